@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.25)
+project(normcheck VERSION 0.1.0 LANGUAGES C CXX)
+
+option(NORMCHECK_TESTS "Build the tests" OFF)
+option(NORMCHECK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(NORMCHECK_PEERS "" CACHE PATH "A conda prefix whose libraries are used instead of the system's")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+# No contraction into FMA: a case id must stand for the same bits on every machine.
+add_compile_options(-O2 -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra
+                    -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ftree-vectorize;-fvect-cost-model=dynamic>")
+endif()
+if(NORMCHECK_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+else()
+  add_compile_definitions(NDEBUG)
+endif()
+
+include(cmake/Folders.cmake)
+include(cmake/Tests.cmake)
+
+add_subdirectory(support)
+add_subdirectory(reference)
+add_subdirectory(impls)
+add_subdirectory(harness)

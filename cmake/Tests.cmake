@@ -1,0 +1,18 @@
+if(NORMCHECK_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED)
+  find_package(rapidcheck REQUIRED)
+endif()
+
+# normcheck_test(NAME SOURCES ... LINK ...): one program of GoogleTest tests. The fixed seed is RapidCheck's.
+function(normcheck_test name)
+  if(NOT NORMCHECK_TESTS)
+    return()
+  endif()
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LINK")
+  add_executable(${name} ${test_SOURCES})
+  target_compile_options(${name} PRIVATE -O1)
+  target_link_libraries(${name} PRIVATE ${test_LINK} GTest::gtest_main GTest::gmock rapidcheck)
+  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
+endfunction()

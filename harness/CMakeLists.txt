@@ -1,0 +1,36 @@
+find_package(benchmark REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(tomlplusplus REQUIRED)
+find_library(CSV_LIBRARY csv REQUIRED)
+find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
+
+# The harness knows back ends through the C header alone.
+add_library(normcheck_harness STATIC
+  cases/case.cpp cases/covering.cpp cases/families.cpp cases/generator.cpp cases/random.cpp cases/region.cpp
+  cases/shape_table.cpp cases/suite.cpp cases/sweep.cpp
+  files/csv.cpp files/text_file.cpp files/toml.cpp
+  judge/certify.cpp judge/element.cpp judge/judge.cpp judge/known.cpp judge/output_judge.cpp judge/stored.cpp
+  report/csv_files.cpp report/explanation.cpp report/layout.cpp report/progress.cpp report/report.cpp
+  report/run_json.cpp report/summary.cpp
+  run/catalog.cpp run/interrupt.cpp run/job.cpp run/machine.cpp run/scheduler.cpp run/worker_process.cpp
+  timing/bench.cpp timing/copy.cpp timing/stage.cpp timing/stopwatch.cpp
+  worker/buffer.cpp worker/kernel_call.cpp worker/library.cpp worker/messages.cpp worker/operand.cpp
+  worker/trial.cpp worker/worker.cpp)
+normcheck_build_by_folder(normcheck_harness)
+target_include_directories(normcheck_harness SYSTEM PRIVATE ${XXHASH_INCLUDE})
+target_compile_definitions(normcheck_harness PUBLIC NORMCHECK_VERSION="${PROJECT_VERSION}")
+target_link_libraries(normcheck_harness
+  PUBLIC normcheck_reference normcheck_header
+  PRIVATE benchmark::benchmark nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ${CSV_LIBRARY} ${CMAKE_DL_LIBS})
+
+add_executable(normcheck cli/list.cpp cli/main.cpp cli/sweep.cpp)
+normcheck_build_by_folder(normcheck)
+target_link_libraries(normcheck PRIVATE normcheck_harness CLI11::CLI11)
+target_compile_options(normcheck PRIVATE -O0)  # nothing here is hot, and CLI11 compiles twice as fast
+set_target_properties(normcheck PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+if(NORMCHECK_PEERS)
+  # conda's libraries need conda's libstdc++, and a process keeps the first one that it finds.
+  set_target_properties(normcheck PROPERTIES BUILD_RPATH ${NORMCHECK_PEERS}/lib)
+endif()
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/suites ${PROJECT_BINARY_DIR}/suites SYMBOLIC)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "harness/cases/families.h"
+#include "reference/operator/operator.h"
+
+namespace normcheck {
+
+// A problem and its inputs. The id is all of it: layer_norm/bf16/64x768/offset=100/eps=1e-6/seed=3.
+class Case {
+ public:
+  Case(Problem problem, InputKind inputs, uint64_t seed);
+  // Takes the parts after the shape in any order. Throws InputError.
+  static Case parse(std::string_view id);
+
+  [[nodiscard]] const std::string& id() const { return id_; }
+  [[nodiscard]] const Problem& problem() const { return problem_; }
+  [[nodiscard]] const InputKind& inputs() const { return inputs_; }
+  [[nodiscard]] uint64_t seed() const { return seed_; }
+  [[nodiscard]] Tensors tensors() const { return problem_.op().tensors(problem_); }
+  [[nodiscard]] int64_t elements() const { return problem_.rows() * problem_.cols(); }
+
+ private:
+  Problem problem_;
+  InputKind inputs_;
+  uint64_t seed_;
+  std::string id_;
+};
+
+// These throw InputError.
+Shape parse_shape(std::string_view text);
+uint64_t parse_seed(std::string_view text);
+
+}  // namespace normcheck

@@ -1,0 +1,82 @@
+#include "harness/cases/generator.h"
+
+#include <cstring>
+
+#include "support/input_error.h"
+
+namespace normcheck {
+
+class Generator::RowDraw : public Draw {
+ public:
+  RowDraw(Generator& generator, Input& input)
+      : generator_(generator), input_(input), random_(generator.case_.seed(), input.name, input.row) {}
+
+  void normal(std::span<double> values) override { random_.normal(values); }
+  void uniform(std::span<double> values) override { random_.uniform(values); }
+  std::span<const double> input(std::string_view tensor) override { return generator_.read(tensor, input_.row); }
+
+  void family(std::span<double> values) override {
+    store_family();
+    input_.tensor.format->load(input_.codes.data(), values);
+  }
+
+  void store_family() {
+    const Format& format = *input_.tensor.format;
+    const InputKind& kind = generator_.case_.inputs();
+    const std::span<double> values = input_.values;
+    random_.normal(values);
+    kind.family->shape({generator_.case_.problem(), format, random_, input_.row, kind.level, values});
+    if (kind.family->gives_codes) {
+      for (size_t i = 0; i < values.size(); ++i) {
+        const auto code = static_cast<uint64_t>(std::min(values[i], 0x1p63));
+        std::memcpy(&input_.codes[i * format.bytes], &code, format.bytes);
+      }
+      return;
+    }
+    if (format.encoding == Encoding::integer) {
+      for (double& value : values) value = (format.lowest + format.highest + 1) / 2 + 32 * value;
+    }
+    format.store(values, input_.codes.data());
+  }
+
+ private:
+  Generator& generator_;
+  Input& input_;
+  RandomRow random_;
+};
+
+Generator::Generator(const Case& subject) : case_(subject) {
+  for (const Tensor& tensor : subject.tensors()) {
+    if (tensor.is_output) continue;
+    inputs_.push_back({tensor.name, tensor, -1, std::vector<std::byte>(tensor.cols * tensor.format->bytes),
+                       std::vector<double>(tensor.cols)});
+  }
+}
+
+bool Generator::has(std::string_view tensor) const { return find_named(inputs_, tensor) != nullptr; }
+
+Generator::Input& Generator::make(std::string_view tensor, int64_t row) {
+  Input& input = require_named(inputs_, "input", tensor);
+  if (input.row == row) return input;
+  input.row = row;
+  input.values_are_stored = false;
+  RowDraw draw(*this, input);
+  if (input.tensor.fill) {
+    input.tensor.fill(draw, input.values);
+    input.tensor.format->store(input.values, input.codes.data());
+  } else {
+    draw.store_family();
+  }
+  return input;
+}
+
+std::span<const std::byte> Generator::codes(std::string_view tensor, int64_t row) { return make(tensor, row).codes; }
+
+std::span<const double> Generator::read(std::string_view tensor, int64_t row) {
+  Input& input = make(tensor, row);
+  if (!input.values_are_stored) input.tensor.format->load(input.codes.data(), input.values);
+  input.values_are_stored = true;
+  return input.values;
+}
+
+}  // namespace normcheck

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "harness/cases/case.h"
+
+namespace normcheck {
+
+// Makes the inputs of a case, any row on its own. It holds one row of each.
+class Generator : public Inputs {
+ public:
+  explicit Generator(const Case& subject);
+
+  [[nodiscard]] bool has(std::string_view tensor) const override;
+  std::span<const double> read(std::string_view tensor, int64_t row) override;
+  // The same row as it lies in memory.
+  std::span<const std::byte> codes(std::string_view tensor, int64_t row);
+
+ private:
+  class RowDraw;
+
+  struct Input {
+    std::string name;
+    Tensor tensor;
+    int64_t row = -1;
+    std::vector<std::byte> codes;
+    std::vector<double> values;
+    bool values_are_stored = false;
+  };
+
+  Input& make(std::string_view tensor, int64_t row);
+
+  const Case& case_;
+  std::vector<Input> inputs_;
+};
+
+}  // namespace normcheck

@@ -1,0 +1,63 @@
+#include "harness/cases/region.h"
+
+#include <array>
+
+#include "support/input_error.h"
+#include "support/text.h"
+
+namespace normcheck {
+namespace {
+
+std::string field_of(const Case& subject, const std::string& field) {
+  const Problem& problem = subject.problem();
+  if (field == "rows") return std::to_string(problem.rows());
+  if (field == "cols") return std::to_string(problem.cols());
+  if (field == "dtype") return std::string(problem.dtype().name);
+  if (field == "inputs") return std::string(subject.inputs().family->name);
+  return std::string(problem.text(field));
+}
+
+}  // namespace
+
+Region::Region(std::string_view conditions, const Operator& op) {
+  for (const std::string& text : split(conditions, ',')) {
+    conditions_.push_back(at(fmt::format("'{}'", text), [&] { return parse(text, op); }));
+  }
+}
+
+Region::Condition Region::parse(const std::string& text, const Operator& op) {
+  const size_t start = std::min(text.find_first_of("=!<>"), text.size());
+  const size_t end = std::min(text.find_first_not_of("=!<>", start), text.size());
+  const std::vector<std::string> left = split(text.substr(0, start), '%');
+  Condition condition{.relation = text.substr(start, end - start), .values = split(text.substr(end), '|')};
+  const bool by_equality = condition.relation == "==" || condition.relation == "!=";
+  const bool by_order = contains(std::array{"<", "<=", ">", ">="}, condition.relation) && condition.values.size() == 1;
+  if (left.empty() || left.size() > 2 || condition.values.empty() || !(by_equality || by_order)) {
+    reject("a condition looks like cols<=4096, cols%8==0 or dtype!=f16|bf16");
+  }
+  condition.field = left[0];
+  if (left.size() == 2) condition.modulus = parse_integer(left[1], 1, int64_t{1} << 44);
+
+  const Options fields = op.options + Options{Option::integer("rows", 0, 0, 0x1p44), Option::integer("cols", 0, 0, 0x1p44),
+                                              Option::choice("dtype", op.dtypes), Option::choice("inputs", names_of(families()))};
+  const Option& field = require_named(fields, "field", condition.field);
+  const bool numeric = field.kind == Option::Kind::integer || field.kind == Option::Kind::number;
+  if (!numeric && (by_order || condition.modulus != 0)) reject("{} is not a number", field.name);
+  for (std::string& value : condition.values) value = numeric ? spell(parse_number(value)) : field.canonical(value);
+  return condition;
+}
+
+bool Region::holds(const Condition& condition, const Case& subject) {
+  std::string actual = field_of(subject, condition.field);
+  if (condition.modulus != 0) actual = spell(std::fmod(parse_number(actual), condition.modulus));
+  const std::string& relation = condition.relation;
+  if (relation == "==" || relation == "!=") return contains(condition.values, actual) == (relation == "==");
+  const double excess = parse_number(actual) - parse_number(condition.values[0]);
+  return excess == 0 ? relation.ends_with('=') : (excess > 0) == relation.starts_with('>');
+}
+
+bool Region::holds(const Case& subject) const {
+  return std::all_of(conditions_.begin(), conditions_.end(), [&](const Condition& one) { return holds(one, subject); });
+}
+
+}  // namespace normcheck

@@ -1,0 +1,41 @@
+// The rule that every element is judged by.
+#pragma once
+
+#include "harness/judge/result.h"
+#include "reference/formats/format.h"
+#include "reference/operator/reference.h"
+
+namespace normcheck {
+
+namespace cause {
+inline constexpr std::string_view kWrongValue = "wrong value";
+inline constexpr std::string_view kNotFinite = "not finite";
+inline constexpr std::string_view kHidesNonFinite = "finite where the answer is not";
+inline constexpr std::string_view kUnwritten = "left unwritten";
+inline constexpr std::string_view kWriteOutside = "write outside the tensor";
+inline constexpr std::string_view kInputModified = "input modified";
+inline constexpr std::string_view kTooWide = "bound too wide";
+inline constexpr std::string_view kMayOverflow = "sound arithmetic may overflow";
+inline constexpr std::string_view kNoScale = "scale is not a positive number";
+}  // namespace cause
+
+struct Finding {
+  Verdict verdict = Verdict::pass;
+  std::string_view cause;
+  double score = 0;
+  double low = 0;
+  double high = 0;
+};
+
+// How far `value` is from the nearest real that rounds to `got`; negative if it rounds to `got` itself.
+inline double distance_from_cell(const Grid& grid, double got, double value, double margin = 0) {
+  // Just below a power of two the spacing is half of what it is above.
+  const double inward = (value - got) * got < 0 ? 1 - 0x1p-30 : 1;
+  return std::abs(got - value) - (0.5 - margin) * grid.ulp(got * inward);
+}
+
+// `grid` is that of `format`, perhaps made saturating or moved by a zero point.
+Finding judge_element(const Format& format, const Grid& grid, double got, double value, double error, double allowance,
+                      Standing standing);
+
+}  // namespace normcheck

@@ -1,0 +1,71 @@
+#include "harness/judge/judge.h"
+
+#include "harness/judge/output_judge.h"
+#include "reference/operator/operator.h"
+#include "support/input_error.h"
+#include "support/text.h"
+
+namespace normcheck {
+namespace {
+
+std::vector<OutputJudge> judges_of(const Answer& answer) {
+  std::vector<OutputJudge> judges;
+  for (const Stored& stored : answer.tensors) {
+    if (!stored.tensor->is_output) continue;
+    const std::optional<Coding>& coding = stored.tensor->coding;
+    judges.emplace_back(stored, coding ? find_named(answer.tensors, coding->scale) : nullptr);
+  }
+  return judges;
+}
+
+void stream(const Problem& problem, const Contract& reading, Inputs& inputs, std::vector<std::vector<OutputJudge>>& judges) {
+  int64_t row = 0;
+  const Sink sink = [&](std::string_view output, const Expected& expected) {
+    for (std::vector<OutputJudge>& of_answer : judges) {
+      if (OutputJudge* judge = find_named(of_answer, output)) judge->add(row, expected);
+    }
+  };
+  const std::unique_ptr<Reference> reference = problem.op().reference.fast(problem, reading, inputs);
+  for (; row < problem.rows(); ++row) reference->row(row, sink);
+  row = 0;
+  reference->finish(sink);
+}
+
+// A contract with open habits is met if any of its readings is.
+void keep_better(std::vector<Result>& best, const std::vector<OutputJudge>& judges, const Contract& reading) {
+  for (size_t i = 0; i < judges.size(); ++i) {
+    Result result = judges[i].result();
+    result.output = judges[i].name;
+    result.reading = reading.text();
+    if (i == best.size()) {
+      best.push_back(std::move(result));
+    } else if (std::tie(result.verdict, result.score) < std::tie(best[i].verdict, best[i].score)) {
+      best[i] = std::move(result);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<std::vector<Result>> judge(const Problem& problem, const std::vector<Answer>& answers) {
+  std::vector<std::vector<Result>> results(answers.size());
+  std::vector<std::vector<Contract>> admitted;
+  std::vector<Contract> distinct;
+  for (const Answer& answer : answers) {
+    for (const Contract& reading : admitted.emplace_back(readings(problem, answer.contract))) {
+      if (!contains(distinct, reading)) distinct.push_back(reading);
+    }
+  }
+  for (const Contract& reading : distinct) {
+    std::vector<std::vector<OutputJudge>> judges(answers.size());
+    for (size_t i = 0; i < answers.size(); ++i) {
+      if (contains(admitted[i], reading)) judges[i] = judges_of(answers[i]);
+    }
+    StoredInputs inputs(answers.front().tensors);
+    stream(problem, reading, inputs, judges);
+    for (size_t i = 0; i < answers.size(); ++i) keep_better(results[i], judges[i], reading);
+  }
+  return results;
+}
+
+}  // namespace normcheck

@@ -1,0 +1,89 @@
+#include "harness/judge/known.h"
+
+#include <fnmatch.h>
+
+#include "harness/files/toml.h"
+#include "support/input_error.h"
+#include "support/text.h"
+
+namespace normcheck {
+namespace {
+
+bool matches(const std::string& pattern, std::string_view text) {
+  return fnmatch(pattern.c_str(), std::string(text).c_str(), 0) == 0;
+}
+
+std::vector<std::string> texts_of(const TomlNode& entry, std::string_view key) {
+  std::vector<std::string> texts;
+  for (const TomlNode& item : entry.items_of(entry.require(key).name)) texts.push_back(item.text());
+  return texts;
+}
+
+// Reads a field with `read`, which may throw InputError.
+template <class Read>
+decltype(auto) read_field(const TomlNode& field, Read read) {
+  return at(field.place, [&, &text = field.text()]() -> decltype(auto) { return read(text); });
+}
+
+Verdict read_verdict(const std::string& name) {
+  for (const Verdict verdict : {Verdict::fail, Verdict::crash, Verdict::timeout}) {
+    if (name == name_of(verdict)) return verdict;
+  }
+  reject_name("verdict", name, {"fail", "crash", "timeout"});
+}
+
+double read_score(const std::string& text) { return text == "inf" ? kInfinity : parse_number(text); }
+
+KnownFailure read_entry(const TomlNode& entry) {
+  entry.allow_only({"impl", "versions", "reason", "op", "outputs", "where", "verdict", "max_score"});
+  const Operator& op = read_field(entry.require("op"), find_operator);
+  const TomlNode* where = entry.find("where");
+  const TomlNode* named_verdict = entry.find("verdict");
+  const Verdict verdict = named_verdict != nullptr ? read_field(*named_verdict, read_verdict) : Verdict::fail;
+  return {.place = entry.place,
+          .impl = entry.require("impl").text(),
+          .versions = texts_of(entry, "versions"),
+          .reason = entry.require("reason").text(),
+          .op = op.name,
+          .outputs = texts_of(entry, "outputs"),
+          .region = where != nullptr ? read_field(*where, [&](const auto& text) { return Region(text, op); }) : Region("", op),
+          .verdict = verdict,
+          .max_score = verdict == Verdict::fail ? read_field(entry.require("max_score"), read_score) : kInfinity};
+}
+
+bool covers(const KnownFailure& record, std::string_view version, const Result& result) {
+  return record.op == result.subject->problem().op().name && contains(record.outputs, result.output) &&
+         matches(record.impl, result.impl) &&
+         std::any_of(record.versions.begin(), record.versions.end(), [&](const auto& one) { return matches(one, version); }) &&
+         record.region.holds(*result.subject);
+}
+
+}  // namespace
+
+std::vector<KnownFailure> read_known_failures(const std::filesystem::path& path) {
+  const TomlNode root = TomlNode::read(path);
+  root.allow_only({"version", "known"});
+  std::vector<KnownFailure> records;
+  for (const TomlNode& entry : root.items_of("known")) records.push_back(read_entry(entry));
+  return records;
+}
+
+void apply_known_failures(std::vector<KnownFailure>& records, std::string_view version, Result& result) {
+  if (!is_decided(result.verdict)) return;
+  KnownFailure* exceeded = nullptr;
+  for (KnownFailure& record : records) {
+    if (!covers(record, version, result)) continue;
+    ++record.judged;
+    if (!is_failure(result.verdict)) continue;
+    if (result.verdict == record.verdict && result.score <= record.max_score) {
+      ++record.matched;
+      result.verdict = Verdict::known;
+      result.cause = record.reason;
+      return;
+    }
+    exceeded = &record;
+  }
+  if (exceeded != nullptr) ++exceeded->worse;
+}
+
+}  // namespace normcheck

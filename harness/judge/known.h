@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+
+#include "harness/cases/region.h"
+#include "harness/judge/result.h"
+
+namespace normcheck {
+
+// A fault that is on record: in which versions, on which cases and how bad.
+struct KnownFailure {
+  std::string place;
+  std::string impl;                   // shell patterns, these two
+  std::vector<std::string> versions;
+  std::string reason;
+  std::string op;
+  std::vector<std::string> outputs;
+  Region region;
+  Verdict verdict;
+  double max_score;
+
+  int64_t judged = 0;   // results in its region
+  int64_t matched = 0;  // of those, the ones that failed as recorded
+  int64_t worse = 0;
+};
+
+// Throws InputError.
+std::vector<KnownFailure> read_known_failures(const std::filesystem::path& path);
+
+// Turns a failure that is no worse than recorded into `known`, and keeps the records' counts.
+void apply_known_failures(std::vector<KnownFailure>& records, std::string_view version, Result& result);
+
+}  // namespace normcheck

@@ -1,0 +1,141 @@
+#include "harness/judge/output_judge.h"
+
+#include <stdexcept>
+
+#include "reference/bound/rounding.h"
+#include "support/vectorized.h"
+
+namespace normcheck {
+
+constexpr size_t kLongestRun = 256;
+
+// Neighbouring elements that share a scale, counted in codes.
+struct OutputJudge::Run {
+  struct Survey {
+    bool all_pass;  // beyond doubt: no tie, NaN or infinity among them
+    double score;
+    double ulps;
+    double distance;
+  };
+
+  NORMCHECK_VECTORIZED void fill(const Expected& expected, double scale, double zero) {
+    const double per_code = 1 / scale;
+    const double relative = scaling_error(scale);
+    const double absolute = kFlush * per_code + zero_point_error(zero);
+    for (size_t i = 0; i < size; ++i) {
+      got[i] -= zero;
+      value[i] = expected.value[i] * per_code;
+      error[i] = expected.error[i] * per_code + relative * std::abs(value[i]) + absolute;
+    }
+    std::fill_n(allowance.begin(), size, 0);
+    for (size_t i = 0; i < expected.allowance.size(); ++i) allowance[i] = expected.allowance[i] * per_code;
+  }
+
+  // Doubles that are not negative order as their bits do, and the maximum of integers vectorizes.
+  [[nodiscard]] NORMCHECK_VECTORIZED Survey survey(Grid grid) const {
+    const auto bits = [](double number) { return std::bit_cast<int64_t>(number); };
+    const auto number = [](int64_t pattern) { return std::bit_cast<double>(pattern); };
+    int64_t score = 0;
+    int64_t ulps = 0;
+    int64_t distance = 0;
+    for (size_t i = 0; i < size; ++i) {
+      const double excess = distance_from_cell(grid, got[i], value[i], 0x1p-30) - allowance[i];
+      score = std::max(score, bits(excess < error[i] ? excess / error[i] : kInfinity));
+      const double held = grid.saturates ? std::min(std::max(value[i], grid.lowest), grid.highest) : value[i];
+      const double apart = std::abs(got[i] - held);
+      const bool counts = apart < kInfinity;
+      distance = std::max(distance, bits(counts ? apart : 0));
+      ulps = std::max(ulps, bits(counts ? apart / grid.ulp(held) : 0));
+      score = std::max(score, bits(error[i] < kInfinity ? 0 : kInfinity));
+    }
+    return {number(score) < 1, number(score), number(ulps), number(distance)};
+  }
+
+  size_t size;
+  std::array<double, kLongestRun> got;
+  std::array<double, kLongestRun> value;
+  std::array<double, kLongestRun> error;
+  std::array<double, kLongestRun> allowance;
+};
+
+OutputJudge::OutputJudge(const Stored& output, const Stored* scale)
+    : name(output.name), output_(output), scale_(scale), grid_(output.tensor->format->grid()), run_length_(kLongestRun) {
+  if (const std::optional<Coding>& coding = output.tensor->coding) {
+    zero_ = coding->zero;
+    grid_ = {grid_.epsilon, grid_.least, grid_.lowest - zero_, grid_.highest - zero_, coding->saturates};
+    if (coding->block != 0) run_length_ = coding->block;
+  }
+}
+
+void OutputJudge::add(int64_t row, const Expected& expected) {
+  const int64_t cols = output_.tensor->cols;
+  const auto size = static_cast<int64_t>(expected.value.size());
+  for (int64_t start = 0, count = 0; start < size; start += count) {
+    count = std::min(run_length_, cols - start % cols);
+    const auto part = [&](std::span<const double> all) { return all.empty() ? all : all.subspan(start, count); };
+    add_run(row + start / cols, start % cols,
+            {part(expected.value), part(expected.error), part(expected.allowance), expected.standing});
+  }
+  seen_ += size;
+}
+
+double OutputJudge::scale_at(int64_t row, int64_t col) const {
+  if (scale_ == nullptr) return 1;
+  const int64_t block = output_.tensor->coding->block;
+  double scale = 0;
+  scale_->tensor->format->load(
+      scale_->at(scale_->tensor->extent == Tensor::Extent::shared ? 0 : row, block == 0 ? 0 : col / block), {&scale, 1});
+  return scale;
+}
+
+void OutputJudge::add_run(int64_t row, int64_t col, const Expected& expected) {
+  const double scale = scale_at(row, col);
+  if (!(scale > 0 && std::isfinite(scale))) return note(Verdict::undecided, cause::kNoScale);
+
+  Run run;
+  run.size = expected.value.size();
+  output_.tensor->format->load(output_.at(row, col), {run.got.data(), run.size});
+  run.fill(expected, scale, zero_);
+  if (expected.standing <= Standing::tainted) {
+    const Run::Survey survey = run.survey(grid_);
+    result_.max_ulp = std::max(result_.max_ulp, survey.ulps);
+    result_.max_abs = std::max(result_.max_abs, survey.distance * scale);
+    if (survey.all_pass && survey.score <= result_.score && result_.worst.row >= 0) return;
+  }
+  examine(row, col, run, expected, scale);
+}
+
+void OutputJudge::examine(int64_t row, int64_t col, const Run& run, const Expected& expected, double scale) {
+  const Format& format = *output_.tensor->format;
+  for (size_t i = 0; i < run.size; ++i, ++col) {
+    const Finding finding =
+        judge_element(format, grid_, run.got[i], run.value[i], run.error[i], run.allowance[i], expected.standing);
+    if (finding.verdict == Verdict::undecided) {
+      note(finding.verdict, finding.cause);
+    } else if (finding.score > result_.score || result_.worst.row < 0) {
+      result_.score = finding.score;
+      result_.worst = {row, col, run.got[i] * scale, expected.value[i], run.error[i] * scale, finding.low * scale, finding.high * scale};
+      if (finding.verdict != Verdict::fail) continue;
+      // One byte of poison is also an ordinary code.
+      const std::byte* bytes = output_.at(row, col);
+      const bool unwritten = format.bytes > 1 && std::count(bytes, bytes + format.bytes, kPoison) == format.bytes;
+      result_.verdict = Verdict::fail;
+      result_.cause = unwritten ? cause::kUnwritten : finding.cause;
+    }
+  }
+}
+
+void OutputJudge::note(Verdict verdict, std::string_view cause) {
+  if (verdict <= result_.verdict) return;
+  result_.verdict = verdict;
+  result_.cause = cause;
+}
+
+Result OutputJudge::result() const {
+  if (seen_ != output_.tensor->rows * output_.tensor->cols) {
+    throw std::logic_error("the reference did not cover all of " + std::string(name));
+  }
+  return result_;
+}
+
+}  // namespace normcheck

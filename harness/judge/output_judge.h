@@ -1,0 +1,38 @@
+#pragma once
+
+#include "harness/judge/element.h"
+#include "harness/judge/stored.h"
+
+namespace normcheck {
+
+// Judges one output of one kernel as the reference streams by.
+class OutputJudge {
+ public:
+  // `scale` is the tensor that the output's Coding names, if it has one.
+  OutputJudge(const Stored& output, const Stored* scale);
+
+  // A shared output comes whole, with 0 for `row`.
+  void add(int64_t row, const Expected& expected);
+  // The verdict, cause, figures and worst element.
+  [[nodiscard]] Result result() const;
+
+  std::string_view name;
+
+ private:
+  struct Run;
+
+  [[nodiscard]] double scale_at(int64_t row, int64_t col) const;
+  void add_run(int64_t row, int64_t col, const Expected& expected);
+  void examine(int64_t row, int64_t col, const Run& run, const Expected& expected, double scale);
+  void note(Verdict verdict, std::string_view cause);
+
+  Stored output_;
+  const Stored* scale_;
+  Grid grid_;
+  double zero_ = 0;
+  int64_t run_length_;
+  int64_t seen_ = 0;
+  Result result_;
+};
+
+}  // namespace normcheck

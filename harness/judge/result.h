@@ -1,0 +1,49 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace normcheck {
+
+class Case;
+
+// From the best to the worst.
+enum class Verdict { pass, unsupported, undecided, known, fail, timeout, crash };
+
+inline constexpr std::array<std::string_view, 7> kVerdictNames = {"pass", "unsupported", "undecided", "known",
+                                                                  "fail", "timeout",     "crash"};
+
+inline std::string_view name_of(Verdict verdict) { return kVerdictNames[static_cast<size_t>(verdict)]; }
+inline bool is_failure(Verdict verdict) { return verdict >= Verdict::fail; }
+inline bool is_decided(Verdict verdict) { return verdict == Verdict::pass || verdict >= Verdict::known; }
+
+// One element of an output. Codes are given as the values that they stand for.
+struct Element {
+  int64_t row = -1;  // -1 if there is none
+  int64_t col = 0;
+  double got = 0;
+  double exact = 0;
+  double error = 0;
+  double low = 0;  // what would have passed
+  double high = 0;
+};
+
+// What became of one output of one kernel on one case.
+struct Result {
+  const Case* subject = nullptr;
+  std::string impl;
+  std::string output;
+  std::string contract;
+  Verdict verdict = Verdict::pass;
+  std::string cause;
+  double score = 0;
+  double max_ulp = 0;
+  double max_abs = 0;
+  std::string digest;   // empty if the kernel gave no output, and then the figures mean nothing
+  Element worst;        // the element with that score
+  std::string reading;  // the contract that it was judged under, with its open habits settled
+};
+
+}  // namespace normcheck

@@ -1,0 +1,36 @@
+#include "harness/judge/stored.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "support/input_error.h"
+
+namespace normcheck {
+
+std::string Stored::digest() const {
+  XXH3_state_t state;
+  XXH3_INITSTATE(&state);
+  XXH3_64bits_reset(&state);
+  if (stride == tensor->cols) {
+    XXH3_64bits_update(&state, data, tensor->rows * row_bytes());
+  } else {
+    for (int64_t row = 0; row < tensor->rows; ++row) XXH3_64bits_update(&state, at(row), row_bytes());
+  }
+  return fmt::format("{:016x}", XXH3_64bits_digest(&state));
+}
+
+StoredInputs::StoredInputs(const std::vector<Stored>& tensors) {
+  for (const Stored& stored : tensors) {
+    if (!stored.tensor->is_output) inputs_.push_back({stored, std::vector<double>(stored.tensor->cols)});
+  }
+}
+
+bool StoredInputs::has(std::string_view tensor) const { return find_named(inputs_, tensor) != nullptr; }
+
+std::span<const double> StoredInputs::read(std::string_view tensor, int64_t row) {
+  Input& input = require_named(inputs_, "input", tensor);
+  input.tensor->format->load(input.at(row), input.values);
+  return input.values;
+}
+
+}  // namespace normcheck

@@ -1,0 +1,54 @@
+#include <ctime>
+#include <nlohmann/json.hpp>
+
+#include "harness/report/report.h"
+#include "harness/run/machine.h"
+
+namespace normcheck {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kFormatVersion = 1;
+
+std::string now() {
+  const std::time_t time = std::time(nullptr);
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), "%FT%TZ", std::gmtime(&time));
+  return text.data();
+}
+
+}  // namespace
+
+std::string run_json(const Report& report) {
+  Json backends = Json::object();
+  for (const Backend& backend : report.backends) {
+    backends[backend.name] = backend.unavailable.empty() ? Json{{"version", backend.version}} : Json{{"unavailable", backend.unavailable}};
+  }
+  VerdictCounts counts{};
+  for (const Result& result : report.judged.results) ++counts[static_cast<size_t>(result.verdict)];
+  Json verdicts;
+  for (size_t i = 0; i < counts.size(); ++i) verdicts[std::string(kVerdictNames[i])] = counts[i];
+  Json files = {"accuracy.csv"};
+  if (report.timings) files.push_back("speed.csv");
+
+  const Json run = {
+      {"format_version", kFormatVersion},
+      {"normcheck", NORMCHECK_VERSION},
+      {"suite", report.suite},
+      {"cases", report.cases.size()},
+      {"complete", report.complete},
+      {"files", files},
+      {"finished", now()},
+      {"seconds", std::round(10 * report.seconds) / 10},
+      {"commit", current_commit()},
+      {"machine", {{"cpu", cpu_name()}, {"cores", available_cores()}, {"system", system_name()}}},
+      {"threads", report.limits.threads},
+      {"backends", backends},
+      {"verdicts", verdicts},
+      {"certified", {{"rows", report.judged.certified_rows}, {"worst_share_of_bound", report.judged.reference_share}}},
+  };
+  return run.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace normcheck

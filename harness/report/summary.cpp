@@ -1,0 +1,158 @@
+#include <map>
+#include <set>
+
+#include "harness/report/layout.h"
+#include "support/input_error.h"
+#include "support/text.h"
+
+namespace normcheck {
+namespace {
+
+using Table = std::vector<std::vector<std::string>>;
+
+std::string counts_table(const Report& report) {
+  constexpr std::array kOrder = {Verdict::pass,        Verdict::fail,  Verdict::known,  Verdict::undecided,
+                                 Verdict::unsupported, Verdict::crash, Verdict::timeout};
+  std::map<std::string, std::pair<VerdictCounts, double>> tallies;
+  for (const Result& result : report.judged.results) {
+    auto& [counts, worst] = tallies[result.impl];
+    ++counts[static_cast<size_t>(result.verdict)];
+    if (result.verdict == Verdict::pass) worst = std::max(worst, result.score);
+  }
+  Table table = {{"impl", "version"}};
+  for (const Verdict verdict : kOrder) table[0].emplace_back(name_of(verdict));
+  table[0].emplace_back("worst pass");
+  for (const auto& [impl, tally] : tallies) {
+    auto& row = table.emplace_back(std::vector{impl, backend_of(report, impl).version});
+    for (const Verdict verdict : kOrder) row.push_back(std::to_string(tally.first[static_cast<size_t>(verdict)]));
+    row.push_back(tally.first[0] == 0 ? "" : fmt::format("{:.2f}", tally.second));
+  }
+  return aligned(table, 2);
+}
+
+// For each operator and dtype, the largest case: the one that says most about a kernel.
+std::string speed_table(const Report& report) {
+  std::map<std::pair<const Operator*, const Format*>, const Case*> largest;
+  for (const Timing& timing : report.timings.value()) {
+    const Case& subject = *timing.subject;
+    const Case*& best = largest[{&subject.problem().op(), &subject.problem().dtype()}];
+    const auto rank = [](const Case& one) { return std::pair(one.elements(), -static_cast<int64_t>(one.id().size())); };
+    if (timing.nanoseconds && (best == nullptr || rank(subject) > rank(*best))) best = &subject;
+  }
+  Table table;
+  for (const auto& entry : largest) {
+    if (entry.second == nullptr) continue;
+    const Problem& problem = entry.second->problem();
+    std::vector<std::string> ratios;
+    for (const Timing& timing : *report.timings) {
+      if (timing.subject != entry.second || timing.cold || !timing.nanoseconds) continue;
+      const std::string verdict = timing.verdict == Verdict::pass ? "" : fmt::format(" ({})", name_of(timing.verdict));
+      ratios.push_back(fmt::format("{} {:.2f}{}", timing.impl, timing.vs_copy, verdict));
+    }
+    table.push_back({problem.op().name, std::string(problem.dtype().name), fmt::format("{}x{}", problem.rows(), problem.cols()), join(ratios, ", ")});
+  }
+  if (table.empty()) return "";
+  return fmt::format("\nTime over that of a copy of the same bytes (largest cases, threads: {}):\n", report.limits.threads) + aligned(table, 4, "  ");
+}
+
+// "bound too wide (12), ...": the most frequent first.
+std::string most_frequent(const std::map<std::string, int64_t>& counts) {
+  constexpr size_t kShown = 3;
+  std::vector<std::pair<std::string, int64_t>> causes(counts.begin(), counts.end());
+  std::stable_sort(causes.begin(), causes.end(), [](const auto& a, const auto& b) { return a.second > b.second; });
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < std::min(kShown, causes.size()); ++i) parts.push_back(fmt::format("{} ({})", causes[i].first, causes[i].second));
+  if (causes.size() > kShown) parts.push_back(fmt::format("{} more", causes.size() - kShown));
+  return join(parts, "; ");
+}
+
+std::string not_checked(const Report& report) {
+  std::set<const Operator*> ops;
+  for (const Case& subject : report.cases) ops.insert(&subject.problem().op());
+  std::map<std::pair<std::string, Verdict>, std::map<std::string, int64_t>> causes;
+  for (const Result& result : report.judged.results) {
+    if (!is_decided(result.verdict)) ++causes[{backend_of(report, result.impl).name, result.verdict}][result.cause];
+  }
+  Table table;
+  for (const Backend& backend : report.backends) {
+    if (!backend.unavailable.empty()) table.push_back({backend.name, "not run", backend.unavailable});
+    std::vector<std::string> absent;
+    for (const Operator* op : ops) {
+      const auto is_for_op = [&](const KernelInfo& kernel) { return kernel.op == op->name; };
+      if (std::none_of(backend.kernels.begin(), backend.kernels.end(), is_for_op)) absent.push_back(op->name);
+    }
+    if (backend.unavailable.empty() && !absent.empty()) table.push_back({backend.name, "no kernel", join(absent, ", ")});
+    for (const Verdict verdict : {Verdict::unsupported, Verdict::undecided}) {
+      const auto found = causes.find({backend.name, verdict});
+      if (found != causes.end()) table.push_back({backend.name, std::string(name_of(verdict)), most_frequent(found->second)});
+    }
+  }
+  return table.empty() ? "" : "\nNot checked:\n" + aligned(table, 3, "  ");
+}
+
+std::string known_failures(const Report& report) {
+  std::string text;
+  for (const KnownFailure& record : report.known) {
+    const std::string what = fmt::format("{}  {}  {}", record.impl, record.op, record.reason);
+    if (record.matched > 0) text += fmt::format("KNOWN  {} ({} of {} in its region)\n", what, record.matched, record.judged);
+    if (record.worse > 0) text += fmt::format("WORSE  {} ({} exceed the record at {})\n", what, record.worse, record.place);
+    if (record.judged > 0 && record.matched + record.worse == 0) {
+      text += fmt::format("FIXED  {} (all {} in its region pass; recorded at {})\n", what, record.judged, record.place);
+    }
+  }
+  return text.empty() ? "" : "\n" + text;
+}
+
+std::string describe_failure(const Report& report, const Result& smallest, int64_t count, int64_t of) {
+  const Problem& problem = smallest.subject->problem();
+  std::string verdict(name_of(smallest.verdict));
+  std::transform(verdict.begin(), verdict.end(), verdict.begin(), toupper);
+  std::string text = fmt::format("\n{}  {}  {} {}  {}  {}: {} of {} cases; the smallest:\n  {}\n", verdict, smallest.impl,
+                                 problem.op().name, problem.dtype().name, smallest.verdict == Verdict::fail ? smallest.output : "",
+                                 smallest.cause, count, of, smallest.subject->id());
+  if (smallest.worst.row >= 0) text += "  " + describe_worst(smallest) + "\n";
+  const Backend& backend = backend_of(report, smallest.impl);
+  std::string flags = backend.by_path ? " --impl " + shell_quoted(backend.path) : "";
+  if (!backend.by_path || smallest.impl != backend.name) flags += " --impl " + shell_quoted(smallest.impl);
+  return text + fmt::format("  normcheck replay {}{}{}\n", smallest.subject->id(), flags, report.replay_flags);
+}
+
+std::string failures(const Report& report) {
+  constexpr size_t kShown = 30;
+  using Group = std::tuple<std::string_view, const Operator*, const Format*>;
+  struct Failure {
+    const Result* smallest;
+    std::set<const Case*> cases;
+  };
+  std::map<Group, std::set<const Case*>> tried;
+  std::map<std::tuple<Group, std::string_view, std::string_view>, Failure> distinct;
+  for (const Result& result : report.judged.results) {
+    const Group group = {result.impl, &result.subject->problem().op(), &result.subject->problem().dtype()};
+    if (result.verdict != Verdict::unsupported) tried[group].insert(result.subject);
+    if (!is_failure(result.verdict)) continue;
+    // A crash takes all outputs with it.
+    const std::string_view output = result.verdict == Verdict::fail ? result.output : std::string_view();
+    Failure& failure = distinct.try_emplace({group, output, result.cause}, Failure{&result}).first->second;
+    const auto size = [](const Result& one) { return std::pair(one.subject->elements(), one.subject->id().size()); };
+    if (size(result) < size(*failure.smallest)) failure.smallest = &result;
+    failure.cases.insert(result.subject);
+  }
+  std::string text;
+  size_t shown = 0;
+  for (const auto& [key, failure] : distinct) {
+    if (shown++ == kShown) return text + fmt::format("\n... and {} more distinct failures; accuracy.csv has all.\n", distinct.size() - kShown);
+    text += describe_failure(report, *failure.smallest, std::ssize(failure.cases), std::ssize(tried[std::get<0>(key)]));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string summary(const Report& report) {
+  return printable(fmt::format("{}: {} cases in {:.1f} s; {} rows certified by the exact reference\n\n", report.suite,
+                               report.cases.size(), report.seconds, report.judged.certified_rows) +
+                   counts_table(report) + (report.timings ? speed_table(report) : "") + not_checked(report) +
+                   known_failures(report) + failures(report));
+}
+
+}  // namespace normcheck

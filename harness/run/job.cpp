@@ -1,0 +1,40 @@
+#include "harness/run/job.h"
+
+#include "harness/worker/operand.h"
+#include "support/input_error.h"
+
+namespace normcheck {
+
+double Job::bytes() const {
+  // The reference holds, in double, some copies of a row of each tensor and of each shared one.
+  constexpr double kWorkingCopies = 6;
+  double bytes = 0;
+  for (const Tensor& tensor : subject->tensors()) {
+    const auto stride = static_cast<double>(Operand::stride_of(tensor, subject->problem()));
+    const auto rows = static_cast<double>(tensor.rows);
+    bytes += rows * stride * tensor.format->bytes * static_cast<double>(tensor.is_output ? kernels.size() : 1);
+    bytes += kWorkingCopies * sizeof(double) * stride * (tensor.extent == Tensor::Extent::shared ? rows : 1);
+  }
+  return bytes;
+}
+
+std::vector<Job> plan_jobs(const std::vector<Case>& cases, const std::vector<Backend>& backends) {
+  std::vector<Job> jobs;
+  for (const Case& subject : cases) {
+    Job job{&subject};
+    for (const Backend& backend : backends) {
+      for (const KernelInfo& kernel : backend.kernels) {
+        if (kernel.op == subject.problem().op().name) job.kernels.push_back(&kernel);
+      }
+    }
+    if (!job.kernels.empty()) jobs.push_back(std::move(job));
+  }
+  return jobs;
+}
+
+void require_room(const Job& job, double bytes, double memory) {
+  if (bytes <= memory) return;
+  reject("{} needs {:.1f} GiB of memory, and {:.1f} GiB can be had here", job.subject->id(), bytes * 0x1p-30, memory * 0x1p-30);
+}
+
+}  // namespace normcheck

@@ -1,0 +1,173 @@
+#include "harness/run/scheduler.h"
+
+#include <deque>
+#include <memory>
+#include <utility>
+
+#include "harness/judge/certify.h"
+#include "harness/run/interrupt.h"
+#include "harness/run/worker_process.h"
+#include "harness/worker/kernel_call.h"
+#include "harness/worker/trial.h"
+
+namespace normcheck {
+namespace {
+
+// A worker has died on a case, and each kernel is being tried on it alone.
+struct Inquiry {
+  Outcome death;
+  const KernelInfo* suspect;  // the last that ran
+  size_t open;
+  bool repeated = false;
+  std::vector<Result> suspects_results;
+};
+
+struct Task {
+  Job job;
+  double bytes;
+  bool certify;
+  std::shared_ptr<Inquiry> inquiry;
+};
+
+struct Slot {
+  WorkerProcess worker;
+  std::optional<Task> task;
+};
+
+class Scheduler {
+ public:
+  explicit Scheduler(const Limits& limits) : limits_(limits), slots_(limits.jobs) {}
+
+  void add(const Job& job) {
+    const Case& subject = *job.subject;
+    Job able{&subject};
+    for (const KernelInfo* kernel : job.kernels) {
+      const std::string feature = missing_feature(*kernel, subject.problem());
+      if (feature.empty()) able.kernels.push_back(kernel);
+      if (!feature.empty()) keep(results_without_outputs(subject, *kernel, Verdict::unsupported, undeclared(feature)));
+    }
+    if (able.kernels.empty()) return;
+    if (const double bytes = able.bytes(); bytes <= limits_.memory) {
+      queue_.push_back({able, bytes, is_sampled(subject)});
+      return;
+    }
+    for (const KernelInfo* kernel : able.kernels) {
+      const Job alone{&subject, {kernel}};
+      require_room(alone, alone.bytes(), limits_.memory);
+      queue_.push_back({alone, alone.bytes(), is_sampled(subject)});
+    }
+  }
+
+  Judged run(const OnProgress& on_progress) {
+    certify_narrowest();
+    try {
+      for (size_t done = 1; fill_slots(); ++done) {
+        settle_next();
+        on_progress(done, done + queue_.size() + busy().size());
+      }
+    } catch (const Interrupted&) {
+      return std::move(judged_);
+    }
+    return std::move(judged_);
+  }
+
+ private:
+  // So that no run goes without a certified row, unless its rows are all very wide.
+  void certify_narrowest() {
+    Task* narrowest = nullptr;
+    for (Task& task : queue_) {
+      if (!can_certify(*task.job.subject)) continue;
+      if (narrowest == nullptr || task.job.subject->problem().cols() < narrowest->job.subject->problem().cols()) narrowest = &task;
+    }
+    if (narrowest != nullptr) narrowest->certify = true;
+  }
+
+  std::vector<Slot*> busy() {
+    std::vector<Slot*> slots;
+    for (Slot& slot : slots_) {
+      if (slot.task) slots.push_back(&slot);
+    }
+    return slots;
+  }
+
+  // Returns whether any worker is busy.
+  bool fill_slots() {
+    double free = limits_.memory;
+    for (const Slot* slot : busy()) free -= slot->task->bytes;
+    for (Slot& slot : slots_) {
+      if (slot.task || queue_.empty() || queue_.front().bytes > free) continue;
+      const Task& task = slot.task.emplace(std::move(queue_.front()));
+      queue_.pop_front();
+      free -= task.bytes;
+      Request request{Request::Kind::judge, task.job.subject->id(), {}, limits_.threads, task.certify};
+      for (const KernelInfo* kernel : task.job.kernels) request.kernels.push_back(*kernel);
+      if (task.inquiry) slot.worker.stop();
+      slot.worker.submit(request, limits_.timeout);
+    }
+    return !busy().empty();
+  }
+
+  void settle_next() {
+    const std::vector<Slot*> slots = busy();
+    std::vector<WorkerProcess*> workers(slots.size());
+    std::transform(slots.begin(), slots.end(), workers.begin(), [](Slot* slot) { return &slot->worker; });
+    auto [index, outcome] = WorkerProcess::wait_for_any(workers);
+    const Task task = *std::exchange(slots[index]->task, std::nullopt);
+    if (task.inquiry) {
+      hear(task, std::move(outcome));
+    } else if (outcome.reply) {
+      keep(results_of(task, std::move(outcome)));
+    } else {
+      inquire(task, outcome);
+    }
+  }
+
+  std::vector<Result> results_of(const Task& task, Outcome outcome) {
+    const Case& subject = *task.job.subject;
+    if (!outcome.reply) return results_without_outputs(subject, *task.job.kernels[outcome.kernel], outcome.verdict, outcome.cause);
+    judged_.certified_rows += outcome.reply->reference_share >= 0 ? 1 : 0;
+    judged_.reference_share = std::max(judged_.reference_share, outcome.reply->reference_share);
+    for (Result& result : outcome.reply->results) result.subject = &subject;
+    return std::move(outcome.reply->results);
+  }
+
+  // The kernel that was running may only have tripped over another's damage.
+  void inquire(const Task& task, const Outcome& death) {
+    const std::vector<const KernelInfo*>& kernels = task.job.kernels;
+    const auto inquiry = std::make_shared<Inquiry>(Inquiry{death, kernels[death.kernel], kernels.size()});
+    for (const KernelInfo* kernel : kernels) {
+      const Job alone{task.job.subject, {kernel}};
+      queue_.push_front({alone, alone.bytes(), task.certify && kernel == kernels.front(), inquiry});
+    }
+  }
+
+  // If no kernel dies alone, the death still happened, and stands against the suspect.
+  void hear(const Task& task, Outcome outcome) {
+    Inquiry& inquiry = *task.inquiry;
+    inquiry.repeated = inquiry.repeated || !outcome.reply;
+    std::vector<Result> results = results_of(task, std::move(outcome));
+    if (task.job.kernels.front() == inquiry.suspect) std::swap(results, inquiry.suspects_results);
+    keep(std::move(results));
+    if (--inquiry.open > 0) return;
+    keep(inquiry.repeated ? std::move(inquiry.suspects_results)
+                          : results_without_outputs(*task.job.subject, *inquiry.suspect, inquiry.death.verdict,
+                                                    inquiry.death.cause + ", though not when tried again alone"));
+  }
+
+  void keep(std::vector<Result> results) { std::move(results.begin(), results.end(), std::back_inserter(judged_.results)); }
+
+  Limits limits_;
+  std::vector<Slot> slots_;
+  std::deque<Task> queue_;
+  Judged judged_;
+};
+
+}  // namespace
+
+Judged judge_jobs(const std::vector<Job>& jobs, const Limits& limits, const OnProgress& on_progress) {
+  Scheduler scheduler(limits);
+  for (const Job& job : jobs) scheduler.add(job);
+  return scheduler.run(on_progress);
+}
+
+}  // namespace normcheck

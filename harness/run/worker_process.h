@@ -1,0 +1,51 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <optional>
+
+#include "harness/worker/messages.h"
+
+namespace normcheck {
+
+// How a request ended: with a reply, or with the worker's death.
+struct Outcome {
+  std::optional<Reply> reply;
+  Verdict verdict = Verdict::crash;  // or timeout
+  std::string cause;
+  size_t kernel = 0;  // the last that was entered
+};
+
+// The parent's handle on a worker. It starts one when it is first needed, and again after a death.
+class WorkerProcess {
+ public:
+  WorkerProcess() = default;
+  WorkerProcess(const WorkerProcess&) = delete;
+  WorkerProcess& operator=(const WorkerProcess&) = delete;
+  ~WorkerProcess() { stop(); }
+
+  // `timeout` is in seconds, for each stay in a kernel's code.
+  void submit(const Request& request, double timeout);
+  // Waits until one of the busy `workers` has an outcome. Throws Interrupted, and what the worker threw.
+  static std::pair<size_t, Outcome> wait_for_any(const std::vector<WorkerProcess*>& workers);
+  // Both in one.
+  Outcome ask(const Request& request, double timeout);
+
+  // Returns the status from waitpid.
+  int stop();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void start();
+  std::optional<Outcome> listen();
+
+  pid_t pid_ = -1;
+  int socket_ = -1;
+  double timeout_ = 0;
+  size_t kernel_ = 0;
+  std::optional<Clock::time_point> entered_;
+};
+
+}  // namespace normcheck

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "harness/run/scheduler.h"
+#include "harness/timing/estimate.h"
+
+namespace normcheck {
+
+// One kernel on one case, with a warm or a cold cache.
+struct Timing {
+  const Case* subject;
+  std::string impl;
+  bool cold;
+  Verdict verdict;                      // the worst among the outputs that it gave
+  std::optional<Estimate> nanoseconds;  // none if it could not be timed
+  double copy_nanoseconds = 0;
+  double vs_copy = 0;
+};
+
+// The memory that timing takes beyond judging.
+double timing_bytes(const Job& job);
+
+// Times the kernels of jobs that have been judged. One that crashes or hangs only now has that put in its results.
+std::vector<Timing> time_jobs(const std::vector<Job>& jobs, const Limits& limits, std::vector<Result>& results,
+                              const OnProgress& on_progress);
+
+}  // namespace normcheck

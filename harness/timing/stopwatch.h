@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+
+namespace normcheck {
+
+// The nanoseconds that one call of `code` takes, by Google Benchmark.
+
+// Over a few milliseconds of calls, after one that fills the caches.
+double time_warm(const std::function<void()>& code);
+// Of a call made just after other data has displaced all that the caches held.
+double time_cold(const std::function<void()>& code);
+
+// The size of the last cache.
+size_t cache_bytes();
+
+}  // namespace normcheck

@@ -1,0 +1,82 @@
+#include "harness/worker/kernel_call.h"
+
+#include "harness/worker/library.h"
+#include "support/input_error.h"
+#include "support/text.h"
+
+namespace normcheck {
+namespace {
+
+template <class T>
+std::vector<const T*> null_ended_list(const std::vector<T>& items) {
+  std::vector<const T*> list(items.size() + 1);
+  for (size_t i = 0; i < items.size(); ++i) list[i] = &items[i];
+  return list;
+}
+
+}  // namespace
+
+std::string missing_feature(const KernelInfo& kernel, const Problem& problem) {
+  for (const Option& option : problem.op().options) {
+    if (problem.sets(option.name) && !option.feature.empty() && !contains(kernel.supports, option.feature)) return option.feature;
+  }
+  return "";
+}
+
+bool is_asked_for(const KernelInfo& kernel, const Tensor& output) {
+  return output.feature.empty() || contains(kernel.supports, output.feature);
+}
+
+KernelCall::KernelCall(const KernelInfo& info, const Problem& problem, const Tensors& tensors,
+                       const std::vector<Operand>& inputs, int threads)
+    : kernel_(load_kernel(info)) {
+  for (const Operand& input : inputs) add_tensor(input.stored());
+  for (const Tensor& tensor : tensors) {
+    if (tensor.is_output && is_asked_for(info, tensor)) add_tensor(outputs_.emplace_back(tensor, problem).stored());
+  }
+  for (const Option& option : problem.op().options) {
+    if (option.told_to_kernels) add_option(option, problem);
+  }
+  tensor_list_ = null_ended_list(tensors_);
+  option_list_ = null_ended_list(options_);
+  call_ = {.size = sizeof(nc_call),
+           .op = problem.op().name.c_str(),
+           .dtype = problem.dtype().name.data(),
+           .rows = problem.rows(),
+           .cols = problem.cols(),
+           .shape = problem.shape().data(),
+           .rank = static_cast<int32_t>(problem.shape().size()),
+           .threads = threads,
+           .tensors = tensor_list_.data(),
+           .options = option_list_.data(),
+           .context = kernel_.context,
+           .message = message_.data(),
+           .message_size = message_.size()};
+}
+
+// The views used here and above are all of whole strings, so they end in a null.
+void KernelCall::add_tensor(const Stored& stored) {
+  const Tensor& tensor = *stored.tensor;
+  tensors_.push_back({sizeof(nc_tensor), tensor.name.c_str(), tensor.format->name.data(), stored.data, tensor.rows,
+                      tensor.cols, stored.stride});
+}
+
+void KernelCall::add_option(const Option& option, const Problem& problem) {
+  const bool numeric = option.kind == Option::Kind::number || option.kind == Option::Kind::integer;
+  const double number = numeric ? problem.number(option.name) : static_cast<double>(problem.flag(option.name));
+  const std::string_view text = option.kind == Option::Kind::type ? problem.type(option.name).name : problem.text(option.name);
+  options_.push_back({sizeof(nc_option), option.name.c_str(), text.data(), number});
+}
+
+nc_status KernelCall::prepare() {
+  const nc_status status = kernel_.prepare == nullptr ? NC_OK : kernel_.prepare(&call_, &state_);
+  prepared_ = status == NC_OK;
+  return status;
+}
+
+void KernelCall::release() {
+  if (prepared_ && kernel_.release != nullptr) kernel_.release(state_);
+  prepared_ = false;
+}
+
+}  // namespace normcheck

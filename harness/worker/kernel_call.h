@@ -1,0 +1,47 @@
+#pragma once
+
+#include <normcheck.h>
+
+#include "harness/worker/messages.h"
+#include "harness/worker/operand.h"
+
+namespace normcheck {
+
+// What the kernel would have to list under `supports` to be given this problem; empty if nothing.
+std::string missing_feature(const KernelInfo& kernel, const Problem& problem);
+bool is_asked_for(const KernelInfo& kernel, const Tensor& output);
+
+// A kernel with its arguments and its own outputs.
+class KernelCall {
+ public:
+  KernelCall(const KernelInfo& info, const Problem& problem, const Tensors& tensors, const std::vector<Operand>& inputs,
+             int threads);
+  KernelCall(const KernelCall&) = delete;
+  KernelCall& operator=(const KernelCall&) = delete;
+  ~KernelCall() { release(); }
+
+  nc_status prepare();
+  nc_status run() { return kernel_.run(&call_, state_); }
+  void release();
+
+  // The reason that the kernel gave for its last answer.
+  [[nodiscard]] std::string message() const { return {message_.data(), strnlen(message_.data(), message_.size())}; }
+  [[nodiscard]] const std::vector<Operand>& outputs() const { return outputs_; }
+
+ private:
+  void add_tensor(const Stored& stored);
+  void add_option(const Option& option, const Problem& problem);
+
+  nc_kernel kernel_;
+  std::vector<Operand> outputs_;
+  std::vector<nc_tensor> tensors_;
+  std::vector<nc_option> options_;
+  std::vector<const nc_tensor*> tensor_list_;
+  std::vector<const nc_option*> option_list_;
+  std::array<char, 256> message_{};
+  nc_call call_{};
+  void* state_ = nullptr;
+  bool prepared_ = false;
+};
+
+}  // namespace normcheck

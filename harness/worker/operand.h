@@ -1,0 +1,28 @@
+#pragma once
+
+#include "harness/cases/case.h"
+#include "harness/judge/stored.h"
+#include "harness/worker/buffer.h"
+
+namespace normcheck {
+
+// A tensor in memory, laid out as the case's pad, out_pad and misalign say. An output starts poisoned.
+class Operand {
+ public:
+  Operand(const Tensor& tensor, const Problem& problem);
+
+  static int64_t stride_of(const Tensor& tensor, const Problem& problem);
+
+  [[nodiscard]] const Stored& stored() const { return stored_; }
+  // Nothing was written before it, after it or between its rows.
+  [[nodiscard]] bool is_contained() const;
+
+ private:
+  Buffer buffer_;
+  Stored stored_;
+};
+
+// The inputs of a case, in memory. `tensors` must outlive them.
+std::vector<Operand> make_inputs(const Case& subject, const Tensors& tensors);
+
+}  // namespace normcheck

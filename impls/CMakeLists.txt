@@ -1,0 +1,30 @@
+# A back end sees the C header and common/, and nothing of the reference or the harness.
+add_library(normcheck_header INTERFACE)
+target_include_directories(normcheck_header INTERFACE include)
+
+add_library(impls_common STATIC common/call.cpp common/library.cpp)
+target_include_directories(impls_common PUBLIC .)
+target_link_libraries(impls_common PUBLIC normcheck_header)
+
+# The program takes every library in this folder as one of its own back ends.
+set(backends_folder ${PROJECT_BINARY_DIR}/backends)
+
+function(normcheck_backend name)
+  add_library(${name}_backend MODULE ${ARGN})
+  target_link_libraries(${name}_backend PRIVATE impls_common)
+  target_compile_definitions(${name}_backend PRIVATE NORMCHECK_VERSION="${PROJECT_VERSION}")
+  normcheck_build_by_folder(${name}_backend)
+  set_target_properties(${name}_backend PROPERTIES PREFIX "" OUTPUT_NAME ${name}
+                                                   LIBRARY_OUTPUT_DIRECTORY ${backends_folder})
+  file(REMOVE ${backends_folder}/${name}.missing)
+endfunction()
+
+# A back end that cannot be built leaves the reason, for `normcheck list` and the summary.
+function(normcheck_missing_backend name reason)
+  file(WRITE ${backends_folder}/${name}.missing "${reason}")
+  file(REMOVE ${backends_folder}/${name}.so)
+endfunction()
+
+add_subdirectory(cpu)
+add_subdirectory(onednn)
+add_subdirectory(specimens)

@@ -1,0 +1,120 @@
+// The element types that our back ends handle, and their plain conversions from and to float.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+namespace impls {
+
+enum class Type { f32, bf16, f16, e4m3, e5m2, i8, u8, e8m0, f64, i64 };
+
+inline constexpr std::array<std::string_view, 10> kTypeNames = {"f32", "bf16", "f16",  "e4m3", "e5m2",
+                                                                "i8",  "u8",   "e8m0", "f64",  "i64"};
+
+constexpr size_t bytes_of(Type type) { return type >= Type::f64 ? 8 : type == Type::f32 ? 4 : type <= Type::f16 ? 2 : 1; }
+constexpr bool is_integer(Type type) { return type == Type::i8 || type == Type::u8; }
+constexpr float lowest_code(Type type) { return type == Type::i8 ? -128 : 0; }
+constexpr float highest_code(Type type) {
+  return type == Type::e4m3 ? 448 : type == Type::e5m2 ? 57344 : type == Type::i8 ? 127 : 255;
+}
+
+// How an element of the first seven types lies in memory.
+template <Type kType>
+using Raw = std::conditional_t<
+    kType == Type::f32, float,
+    std::conditional_t<bytes_of(kType) == 2, uint16_t, std::conditional_t<kType == Type::i8, int8_t, uint8_t>>>;
+
+// f16 and the two fp8 types, which have fewer exponent bits than f32.
+template <Type kType>
+struct Minifloat {
+  static constexpr int kFraction = kType == Type::f16 ? 10 : kType == Type::e4m3 ? 3 : 2;
+  static constexpr int kBias = kType == Type::e4m3 ? 7 : 15;
+  static constexpr int kSignBit = kType == Type::f16 ? 15 : 7;
+  static constexpr int kDropped = 23 - kFraction;
+  static constexpr int32_t kNaN = (1 << kSignBit) - 1;
+  static constexpr int32_t kOverflow = kType == Type::e4m3 ? kNaN : kNaN + 1 - (1 << kFraction);
+  static constexpr int32_t kRebias = (127 - kBias) << 23;
+  static constexpr float kLeastNormal = 1.0F / (1 << (kBias - 1));
+  static constexpr float kLeast = kLeastNormal / (1 << kFraction);
+  // Floats just above this are kLeast apart, so adding it rounds to a subnormal code.
+  static constexpr float kShifter = kLeast * 0x1p23F;
+};
+
+// What becomes of a value on its way into a code.
+struct Narrowing {
+  float zero = 0;  // added to an integer once it is rounded
+  bool saturate = true;
+};
+
+template <Type kType>
+float widen(Raw<kType> raw) {
+  if constexpr (kType == Type::f32 || is_integer(kType)) {
+    return raw;
+  } else if constexpr (kType == Type::bf16) {
+    return std::bit_cast<float>(static_cast<uint32_t>(raw) << 16);
+  } else {
+    using M = Minifloat<kType>;
+    const int32_t code = raw & M::kNaN;
+    float magnitude = std::bit_cast<float>((code << M::kDropped) + M::kRebias);
+    if (code < (1 << M::kFraction)) magnitude = static_cast<float>(code) * M::kLeast;
+    if (code >= M::kOverflow) magnitude = code == M::kOverflow && code != M::kNaN ? INFINITY : NAN;
+    return raw > M::kNaN ? -magnitude : magnitude;
+  }
+}
+
+template <Type kType>
+Raw<kType> narrow(float value, Narrowing how = {}) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  if constexpr (kType == Type::f32) {
+    return value;
+  } else if constexpr (kType == Type::bf16) {
+    return std::isnan(value) ? 0x7FC0 : (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
+  } else if constexpr (is_integer(kType)) {
+    const float code = std::isnan(value) ? 0 : std::rint(value) + how.zero;
+    return static_cast<Raw<kType>>(std::clamp(code, lowest_code(kType), highest_code(kType)));
+  } else {
+    using M = Minifloat<kType>;
+    const uint32_t magnitude = bits & 0x7FFF'FFFF;
+    const uint32_t odd = (magnitude >> M::kDropped) & 1;
+    uint32_t code = (magnitude - M::kRebias + (1 << (M::kDropped - 1)) - 1 + odd) >> M::kDropped;
+    if (std::abs(value) < M::kLeastNormal) {
+      code = std::bit_cast<uint32_t>(std::abs(value) + M::kShifter) - std::bit_cast<uint32_t>(M::kShifter);
+    }
+    code = std::min<uint32_t>(code, kType != Type::f16 && how.saturate ? M::kOverflow - 1 : M::kOverflow);
+    return (std::isnan(value) ? M::kNaN : code) | (bits >> 31 << M::kSignBit);
+  }
+}
+
+// Rounds to odd, after which a rounding to 8 bits gives what one rounding of the double would.
+inline float narrow_to_odd(double value) {
+  const auto nearest = static_cast<float>(value);
+  if (nearest == value || std::isnan(value)) return nearest;
+  const uint32_t toward_zero = std::bit_cast<uint32_t>(nearest) - (std::abs(nearest) > std::abs(value) ? 1 : 0);
+  return std::bit_cast<float>(toward_zero | 1);
+}
+
+// Calls `use` with one of the first seven types as a constant.
+template <class Use>
+decltype(auto) with_type(Type type, Use use) {
+  switch (type) {
+    case Type::bf16: return use(std::integral_constant<Type, Type::bf16>());
+    case Type::f16: return use(std::integral_constant<Type, Type::f16>());
+    case Type::e4m3: return use(std::integral_constant<Type, Type::e4m3>());
+    case Type::e5m2: return use(std::integral_constant<Type, Type::e5m2>());
+    case Type::i8: return use(std::integral_constant<Type, Type::i8>());
+    case Type::u8: return use(std::integral_constant<Type, Type::u8>());
+    default: return use(std::integral_constant<Type, Type::f32>());
+  }
+}
+
+// The nearest value of `type`.
+inline float round_to(Type type, float value) {
+  return with_type(type, [&](auto constant) { return widen<constant()>(narrow<constant()>(value)); });
+}
+
+}  // namespace impls

@@ -1,0 +1,25 @@
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy>=1.0.3)
+
+normcheck_backend(cpu
+  library.cpp team.cpp rows/scalar.cpp rows/simd.cpp
+  casts.cpp norm.cpp norm_gradient.cpp norm_linear.cpp normalizer.cpp quantized_layer_norm.cpp quantizer.cpp softmax.cpp)
+target_link_libraries(cpu_backend PRIVATE PkgConfig::Highway Threads::Threads)
+set_source_files_properties(rows/scalar.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
+set_source_files_properties(rows/simd.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+# Each copy of Eigen gets a namespace of its own, or the linker would mix their functions.
+function(add_products name)
+  add_library(cpu_products_${name} OBJECT product.cpp)
+  target_compile_definitions(cpu_products_${name} PRIVATE NORMCHECK_PRODUCTS=k${name}Products Eigen=Eigen${name})
+  target_compile_options(cpu_products_${name} PRIVATE ${ARGN})
+  target_link_libraries(cpu_products_${name} PRIVATE impls_common Eigen3::Eigen)
+  target_link_libraries(cpu_backend PRIVATE cpu_products_${name})
+endfunction()
+
+add_products(Portable)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_products(Avx2 -mavx2 -mfma)
+endif()

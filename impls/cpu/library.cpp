@@ -1,0 +1,61 @@
+// The table of the cpu back end: every kernel on the best target, and on request on each target by its name.
+#include "cpu/kernels.h"
+#include "cpu/rows/routines.h"
+
+namespace impls::cpu {
+namespace {
+
+// Two passes; nothing is stored in 16 bits on the way but the sum with a residual.
+const std::string kMethod =
+    "welford=false,shifted=false,online=false,lse_formed=false,rsqrt_ulps=1,"
+    "xhat_rounded=false,gamma_rounded=false,logp_rounded=false,residual_rounded=true";
+// See sum_pair and NormGradient::kRowsInFloat. The matrix product promises no order, so the chains have no depth.
+const std::string kContract = kMethod + ",y_rounded=false,depth=46,batch_depth=33";
+const std::string kIntegerContract = kMethod + ",depth=1";
+
+std::vector<Entry> kernels() {
+  std::vector<Entry> entries;
+  for (const std::string op : {"layer_norm", "rms_norm"}) {
+    entries.push_back({op, prepare<norm>, kContract, kAnyNorm});
+    entries.push_back({op + "_backward", prepare<norm_backward>, kContract, kAnyNorm});
+  }
+  for (const std::string pass : {"", "_backward"}) {
+    entries.push_back({"cross_entropy" + pass, prepare<cross_entropy>, kContract, kAnySoftmax});
+    entries.push_back({"norm_linear" + pass, prepare<fused_norm_linear>, kMethod + ",y_rounded=false", kAnyChain});
+    entries.push_back({"norm_linear" + pass, prepare<sequential_norm_linear>, kMethod + ",y_rounded=true", kAnyChain, "sequence"});
+  }
+  entries.push_back({"log_softmax", prepare<log_softmax>, kContract, kAnySoftmax});
+  entries.push_back({"log_softmax_backward", prepare<log_softmax_backward>, kContract, kAnySoftmax});
+  entries.push_back({"quantize", prepare<quantize>, kContract, kAnyCast});
+  entries.push_back({"dequantize", prepare<dequantize>, kContract, kAnyCast});
+  entries.push_back({"quantized_layer_norm", prepare<quantized_layer_norm>, kIntegerContract, kAnyAffine});
+  entries.push_back({"quantized_layer_norm", prepare<quantized_layer_norm_with_float_sums>, kContract, kAnyAffine, "float_sums"});
+  return entries;
+}
+
+std::vector<Entry> kernels_on_all_targets() {
+  std::vector<Target> targets = simd_targets();
+  targets.push_back({"scalar", &scalar_routines()});
+  targets.insert(targets.begin(), {"", targets.front().routines});
+
+  std::vector<Entry> entries;
+  for (const Target& target : targets) {
+    for (Entry entry : kernels()) {
+      // The scalar quantized kernel always runs: with float_sums it shows what each step of tuning buys.
+      const bool is_baseline = target.name == "scalar" && entry.op == "quantized_layer_norm" && entry.name.empty();
+      entry.on_request = !target.name.empty() && !is_baseline;
+      entry.name = target.name + (target.name.empty() || entry.name.empty() ? "" : "/") + entry.name;
+      entry.context = target.routines;
+      entries.push_back(entry);
+    }
+  }
+  return entries;
+}
+
+}  // namespace
+}  // namespace impls::cpu
+
+const nc_library* normcheck_library() {
+  static const impls::Library library("cpu", NORMCHECK_VERSION, impls::cpu::kernels_on_all_targets());
+  return library.table();
+}

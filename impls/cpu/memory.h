@@ -1,0 +1,64 @@
+#pragma once
+
+#include <hwy/aligned_allocator.h>
+#include <unistd.h>
+
+#include "common/call.h"
+#include "cpu/rows/routines.h"
+
+namespace impls::cpu {
+
+inline constexpr int64_t kCacheLine = 64;
+
+// A matrix of the kernel's own, with each row on a cache line.
+class Scratch {
+ public:
+  Scratch(int64_t rows, int64_t cols, Type type = Type::f32)
+      : view{nullptr, type, rows, cols, (cols + kCacheLine - 1) / kCacheLine * kCacheLine},
+        bytes_(hwy::AllocateAligned<uint8_t>(std::max<size_t>(rows * view.stride * bytes_of(type), 1))) {
+    if (!bytes_) throw std::bad_alloc();
+    view.data = bytes_.get();
+  }
+
+  float* operator[](int64_t row) const { return view.row<float>(row); }
+
+  View view;
+
+ private:
+  hwy::AlignedFreeUniquePtr<uint8_t[]> bytes_;  // NOLINT(modernize-avoid-c-arrays)
+};
+
+// An output matrix. One too large for the cache is written past it, which saves reading each line first.
+class Destination {
+ public:
+  explicit Destination(const View& view, Narrowing narrowing = {})
+      : view(view), narrowing_(narrowing), streams_(static_cast<int64_t>(view.rows * view.cols * bytes_of(view.type)) > half_cache()) {}
+
+  Output operator[](int64_t row) const {
+    void* data = view.row(row);
+    return {data, narrowing_, streams_ && reinterpret_cast<uintptr_t>(data) % kCacheLine == 0};
+  }
+
+  View view;
+
+ private:
+  static int64_t half_cache() {
+    static const int64_t cache = sysconf(_SC_LEVEL3_CACHE_SIZE);
+    return std::clamp<int64_t>(cache / 2, 4 << 20, 16 << 20);
+  }
+
+  Narrowing narrowing_;
+  bool streams_;
+};
+
+// The row after `row`, or at the end the same again.
+inline const void* next_row(const View& view, int64_t row) { return view.row(std::min(row + 1, view.rows - 1)); }
+
+// A row as floats: itself, or converted into `spare`.
+inline const float* as_floats(const Routines& routines, const void* row, Type type, int64_t cols, float* spare) {
+  if (type == Type::f32) return static_cast<const float*>(row);
+  routines[type].widen(row, cols, spare);
+  return spare;
+}
+
+}  // namespace impls::cpu

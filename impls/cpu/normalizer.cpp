@@ -1,0 +1,76 @@
+#include "cpu/normalizer.h"
+
+namespace impls::cpu {
+
+Moments two_pass_moments(const TypedRoutines& routines, const void* x, size_t n) {
+  const double share = 1 / static_cast<double>(n);
+  const auto mean = static_cast<float>(routines.sum(x, n) * share);
+  const SumPair sums = routines.deviations(x, n, mean);
+  const double variance = sums.second * share;
+  // The deviations are smaller than x, and so sum more accurately, only where the mean exceeds the spread.
+  const double rest = static_cast<double>(mean) * mean > variance ? sums.first * share : 0;
+  return {mean, static_cast<float>(rest), std::max(variance - rest * rest, 0.0)};
+}
+
+Weights::Weights(const Call& call)
+    : routines_(call.context<Routines>()),
+      gamma_(call["gamma"]),
+      beta_(call["beta"]),
+      cast_(call.type("cast") == call.dtype ? Type::f32 : call.type("cast")),
+      zero_centered_(call.flag("zero_centered")),
+      floats_(2, call.cols),
+      narrowed_(1, call.cols, cast_) {}
+
+void Weights::load(float factor) {
+  if (!gamma_) std::fill_n(floats_[0], floats_.view.cols, factor);
+  gain = gamma_ ? load_one(gamma_, zero_centered_ ? 1 : 0, factor, floats_[0]) : floats_[0];
+  beta = beta_ ? load_one(beta_, 0, factor, floats_[1]) : nullptr;
+}
+
+const float* Weights::load_one(const View& weight, float offset, float factor, float* spare) const {
+  const float* values = as_floats(routines_, weight.data, weight.type, weight.cols, spare);
+  if (cast_ != Type::f32) {
+    routines_[cast_].narrow(values, weight.cols, 1, {narrowed_.view.data});
+    values = as_floats(routines_, narrowed_.view.data, cast_, weight.cols, spare);
+  }
+  if (offset == 0 && factor == 1) return values;
+  std::transform(values, values + weight.cols, spare, [=](float value) { return (value + offset) * factor; });
+  return spare;
+}
+
+Normalizer::Normalizer(const Call& call, int workers)
+    : routines(call.context<Routines>()),
+      weights(call),
+      cols(call.cols),
+      centred(call.centred()),
+      type(call.type("cast")),
+      x_(call["x"] ? call["x"] : call["residual_out"]),
+      residual_(call["residual"]),
+      sum_(call["residual_out"]),
+      eps_(call.number("eps")),
+      rows_(workers, call.cols, type) {}
+
+const void* Normalizer::row(int worker, int64_t index) const {
+  void* changed = sum_ ? sum_.row(index) : rows_.view.row(worker);
+  if (residual_) {
+    routines[type].add(x_.row(index), residual_.row(index), cols, changed);
+  } else if (type != x_.type) {
+    routines[type].narrow(x_.row<float>(index), cols, 1, {changed});
+  } else {
+    return x_.row(index);
+  }
+  return changed;
+}
+
+Normalizing Normalizer::statistics(const void* x, int64_t index) const {
+  const TypedRoutines& typed = routines[type];
+  const Moments moments =
+      centred ? two_pass_moments(typed, x, cols) : Moments{0, 0, typed.sum_squares(x, cols) / static_cast<double>(cols)};
+  return with(moments, static_cast<float>(1 / std::sqrt(moments.variance + eps_)), index);
+}
+
+Normalizing Normalizer::with(const Moments& moments, float rstd, int64_t index) const {
+  return {moments.mean, moments.rest, rstd, weights.gain, weights.beta, next_row(x_, index)};
+}
+
+}  // namespace impls::cpu

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "cpu/memory.h"
+
+namespace impls::cpu {
+
+// Two passes, and a correction of the mean from the second.
+Moments two_pass_moments(const TypedRoutines& routines, const void* x, size_t n);
+
+// gamma and beta as floats, with every option applied.
+class Weights {
+ public:
+  explicit Weights(const Call& call);
+
+  // Reads them anew, and multiplies both by `factor`.
+  void load(float factor = 1);
+
+  const float* gain = nullptr;
+  const float* beta = nullptr;  // null if there is none
+
+ private:
+  const float* load_one(const View& weight, float offset, float factor, float* spare) const;
+
+  const Routines& routines_;
+  View gamma_;
+  View beta_;
+  Type cast_;  // f32 if there is none
+  bool zero_centered_;
+  Scratch floats_;
+  Scratch narrowed_;
+};
+
+// What the forward and the backward pass share: the row that is normalized, and its statistics.
+class Normalizer {
+ public:
+  Normalizer(const Call& call, int workers);
+
+  // x, cast or with its residual added. It has the type `type`.
+  const void* row(int worker, int64_t index) const;
+  [[nodiscard]] Normalizing statistics(const void* x, int64_t index) const;
+  // With statistics that are known already.
+  [[nodiscard]] Normalizing with(const Moments& moments, float rstd, int64_t index) const;
+
+  const Routines& routines;
+  Weights weights;
+  int64_t cols;
+  bool centred;
+  Type type;
+
+ private:
+  View x_;
+  View residual_;
+  View sum_;  // where the sum goes, if it is an output
+  double eps_;
+  Scratch rows_;
+};
+
+}  // namespace impls::cpu

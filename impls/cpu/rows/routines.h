@@ -1,0 +1,132 @@
+// The loops over one row. Each instruction set has a table of them, and the operators are written once on top.
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "common/types.h"
+
+namespace impls::cpu {
+
+inline constexpr size_t kMxBlock = 32;
+
+struct Output {
+  void* data;
+  Narrowing narrowing = {};
+  bool stream = false;  // past the cache
+};
+
+// The mean is mean + rest, which keeps x - mean accurate however large the mean is.
+struct Moments {
+  float mean;
+  float rest;
+  double variance;
+};
+
+// y = ((x - mean) - rest) rstd gain + beta
+struct Normalizing {
+  float mean;
+  float rest;
+  float rstd;
+  const float* gain;
+  const float* beta;  // may be null
+  const void* next;   // a row to fetch meanwhile
+};
+
+struct GradientRow {
+  const void* x;
+  const void* dy;
+  Normalizing how;
+};
+
+struct SumPair {
+  double first;
+  double second;
+};
+
+// The routines for rows of one type. Those that a type has no use for are null.
+struct TypedRoutines {
+  void (*widen)(const void* x, size_t n, float* y);
+  void (*narrow)(const float* x, size_t n, float factor, Output y);
+
+  // Sums of x - shift and of its square.
+  SumPair (*deviations)(const void* x, size_t n, float shift);
+  double (*sum)(const void* x, size_t n);
+  void (*normalize)(const void* x, size_t n, Normalizing how, Output y);
+
+  // For integers: the exact sums of the codes and of their squares.
+  std::array<int64_t, 2> (*code_sums)(const void* x, size_t n);
+
+  // For f32, bf16 and f16.
+  void (*add)(const void* a, const void* b, size_t n, void* sum);
+  double (*sum_squares)(const void* x, size_t n);
+  void (*normalize_to_f32)(const void* x, size_t n, Normalizing how, Output y);
+  // Sums of g = dy gain and of g xhat. It also adds the row's terms to dgamma and dbeta.
+  SumPair (*gradient_sums)(GradientRow row, size_t n, float* dgamma, float* dbeta);
+  // dx = rstd (g - c1 - xhat c2) + more. `more` may be null; `next_dy` is fetched meanwhile.
+  void (*gradient)(GradientRow row, size_t n, float c1, float c2, const void* more, const void* next_dy, Output dx);
+  float (*maximum)(const void* x, size_t n);
+  double (*sum_exp)(const void* x, size_t n, float max, const void* next);
+  // y = (x - max) - log_sum
+  void (*subtract)(const void* x, size_t n, float max, float log_sum, Output y);
+  // dx = dy + factor exp(x - max). `dy` may be null.
+  void (*add_exp)(const void* x, size_t n, float max, float factor, const void* dy, Output dx);
+};
+
+struct Routines {
+  const TypedRoutines& operator[](Type type) const { return typed[static_cast<size_t>(type)]; }
+
+  std::array<TypedRoutines, 7> typed;
+  // The largest magnitude in each run of `block` values. NaNs are passed over.
+  void (*amax)(const float* x, size_t n, size_t block, float* amax);
+  // Multiplies each run of kMxBlock values by its factor.
+  void (*scale_blocks)(const float* x, size_t n, const float* factors, float* y);
+  bool has_avx2;
+};
+
+struct Target {
+  std::string name;
+  const Routines* routines;
+};
+
+// The SIMD targets that this machine can run, the best first.
+std::vector<Target> simd_targets();
+const Routines& scalar_routines();
+
+// Fills a table from `Loops<kType>`, a class of static functions, and `Loops<kType>::template normalize<kOut>`.
+template <template <Type> class Loops, Type kType>
+constexpr TypedRoutines typed_routines() {
+  using L = Loops<kType>;
+  TypedRoutines routines{.widen = L::widen, .narrow = L::narrow};
+  if constexpr (kType != Type::e4m3 && kType != Type::e5m2) {
+    routines.deviations = L::deviations;
+    routines.sum = L::sum;
+    routines.normalize = L::template normalize<kType>;
+  }
+  if constexpr (is_integer(kType)) routines.code_sums = L::code_sums;
+  if constexpr (bytes_of(kType) > 1) {
+    routines.add = L::add;
+    routines.sum_squares = L::sum_squares;
+    routines.normalize_to_f32 = L::template normalize<Type::f32>;
+    routines.gradient_sums = L::gradient_sums;
+    routines.gradient = L::gradient;
+    routines.maximum = L::maximum;
+    routines.sum_exp = L::sum_exp;
+    routines.subtract = L::subtract;
+    routines.add_exp = L::add_exp;
+  }
+  return routines;
+}
+
+template <template <Type> class Loops>
+constexpr Routines routines_of(bool has_avx2 = false) {
+  return {{typed_routines<Loops, Type::f32>(), typed_routines<Loops, Type::bf16>(), typed_routines<Loops, Type::f16>(),
+           typed_routines<Loops, Type::e4m3>(), typed_routines<Loops, Type::e5m2>(), typed_routines<Loops, Type::i8>(),
+           typed_routines<Loops, Type::u8>()},
+          Loops<Type::f32>::amax,
+          Loops<Type::f32>::scale_blocks,
+          has_avx2};
+}
+
+}  // namespace impls::cpu

@@ -1,0 +1,118 @@
+// The baseline: one element at a time, with sums in double.
+#include "cpu/rows/routines.h"
+
+namespace impls::cpu {
+namespace {
+
+template <Type kType>
+struct Loops {
+  static float at(const void* row, size_t i) { return impls::widen<kType>(static_cast<const Raw<kType>*>(row)[i]); }
+
+  static float xhat(const void* x, size_t i, const Normalizing& how) {
+    return ((at(x, i) - how.mean) - how.rest) * how.rstd;
+  }
+
+  template <Type kOut = kType, class Value>
+  static void write(size_t n, Output y, Value value) {
+    for (size_t i = 0; i < n; ++i) static_cast<Raw<kOut>*>(y.data)[i] = impls::narrow<kOut>(value(i), y.narrowing);
+  }
+
+  static void widen(const void* x, size_t n, float* y) {
+    write<Type::f32>(n, {y}, [&](size_t i) { return at(x, i); });
+  }
+
+  static void narrow(const float* x, size_t n, float factor, Output y) {
+    write(n, y, [&](size_t i) { return x[i] * factor; });
+  }
+
+  static void add(const void* a, const void* b, size_t n, void* sum) {
+    write(n, {sum}, [&](size_t i) { return at(a, i) + at(b, i); });
+  }
+
+  static SumPair deviations(const void* x, size_t n, float shift) {
+    SumPair sums{};
+    for (size_t i = 0; i < n; ++i) {
+      const double deviation = at(x, i) - shift;
+      sums = {sums.first + deviation, sums.second + deviation * deviation};
+    }
+    return sums;
+  }
+
+  static double sum(const void* x, size_t n) { return deviations(x, n, 0).first; }
+  static double sum_squares(const void* x, size_t n) { return deviations(x, n, 0).second; }
+
+  static std::array<int64_t, 2> code_sums(const void* x, size_t n) {
+    std::array<int64_t, 2> sums{};
+    for (size_t i = 0; i < n; ++i) {
+      const auto code = static_cast<int64_t>(at(x, i));
+      sums = {sums[0] + code, sums[1] + code * code};
+    }
+    return sums;
+  }
+
+  template <Type kOut>
+  static void normalize(const void* x, size_t n, Normalizing how, Output y) {
+    write<kOut>(n, y, [&](size_t i) { return xhat(x, i, how) * how.gain[i] + (how.beta != nullptr ? how.beta[i] : 0); });
+  }
+
+  static SumPair gradient_sums(GradientRow row, size_t n, float* dgamma, float* dbeta) {
+    SumPair sums{};
+    for (size_t i = 0; i < n; ++i) {
+      const float dy = at(row.dy, i);
+      const float term = dy * xhat(row.x, i, row.how);
+      dgamma[i] += term;
+      dbeta[i] += dy;
+      sums = {sums.first + dy * row.how.gain[i], sums.second + term * row.how.gain[i]};
+    }
+    return sums;
+  }
+
+  static void gradient(GradientRow row, size_t n, float c1, float c2, const void* more, const void* /*next_dy*/,
+                       Output dx) {
+    write(n, dx, [&](size_t i) {
+      const float centred = at(row.dy, i) * row.how.gain[i] - c1 - xhat(row.x, i, row.how) * c2;
+      return centred * row.how.rstd + (more != nullptr ? at(more, i) : 0);
+    });
+  }
+
+  static float maximum(const void* x, size_t n) {
+    float max = -INFINITY;
+    for (size_t i = 0; i < n; ++i) max = std::max(max, at(x, i));
+    return max;
+  }
+
+  static double sum_exp(const void* x, size_t n, float max, const void* /*next*/) {
+    double sum = 0;
+    for (size_t i = 0; i < n; ++i) sum += std::exp(at(x, i) - max);
+    return sum;
+  }
+
+  static void subtract(const void* x, size_t n, float max, float log_sum, Output y) {
+    write(n, y, [&](size_t i) { return (at(x, i) - max) - log_sum; });
+  }
+
+  static void add_exp(const void* x, size_t n, float max, float factor, const void* dy, Output dx) {
+    write(n, dx, [&](size_t i) { return factor * std::exp(at(x, i) - max) + (dy != nullptr ? at(dy, i) : 0); });
+  }
+
+  static void amax(const float* x, size_t n, size_t block, float* amax) {
+    for (size_t start = 0; start < n; start += block) {
+      float largest = 0;
+      for (size_t i = start; i < std::min(n, start + block); ++i) largest = std::max(largest, std::abs(x[i]));
+      *amax++ = largest;
+    }
+  }
+
+  static void scale_blocks(const float* x, size_t n, const float* factors, float* y) {
+    write(n, {y}, [&](size_t i) { return x[i] * factors[i / kMxBlock]; });
+  }
+};
+
+}  // namespace
+
+const Routines& scalar_routines() {
+  static constexpr Routines kRoutines = routines_of<Loops>();
+  return kRoutines;
+}
+
+}  // namespace impls::cpu

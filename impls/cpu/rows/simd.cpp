@@ -1,0 +1,195 @@
+// The routines in Highway. This file is compiled once for each target.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/rows/simd.cpp"
+#include <hwy/foreach_target.h>
+// The order matters.
+#include <hwy/highway.h>
+
+// Highway's own stand-ins for SIMD would only repeat the scalar baseline.
+#undef NORMCHECK_IS_SIMD
+#define NORMCHECK_IS_SIMD (HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128)
+
+#include <hwy/contrib/math/math-inl.h>
+
+#include "cpu/rows/walk-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace impls::cpu::HWY_NAMESPACE {
+
+#if NORMCHECK_IS_SIMD
+
+template <Type kType>
+struct Loops {
+  static HWY_INLINE V load(auto at, const void* row) { return at.template load<kType>(row); }
+  static HWY_INLINE V load_f32(auto at, const float* row) { return at.template load<Type::f32>(row); }
+
+  static HWY_INLINE V xhat(auto at, const void* x, const Normalizing& how) {
+    return hn::MulAdd(hn::Sub(load(at, x), splat(how.mean)), splat(how.rstd), splat(-how.rest * how.rstd));
+  }
+
+  static HWY_INLINE V exp_below(auto at, const void* x, float max) {
+    const V shifted = hn::Sub(load(at, x), splat(max));
+    return hn::IfThenElse(hn::IsNaN(shifted), shifted, hn::Exp(Floats(), hn::Max(shifted, splat(-105))));
+  }
+
+  static void widen(const void* x, size_t n, float* y) {
+    write<Type::f32>(n, {y}, [=](auto at) HWY_ATTR { return load(at, x); });
+  }
+
+  static void narrow(const float* x, size_t n, float factor, Output y) {
+    write<kType>(n, y, [=](auto at) HWY_ATTR { return hn::Mul(load_f32(at, x), splat(factor)); });
+  }
+
+  static void add(const void* a, const void* b, size_t n, void* sum) {
+    write<kType>(n, {sum}, [=](auto at) HWY_ATTR { return hn::Add(load(at, a), load(at, b)); });
+  }
+
+  static double sum(const void* x, size_t n) {
+    return sum_pair(n, [=](auto at, V& sum, V&) HWY_ATTR { sum = hn::Add(sum, load(at, x)); }).first;
+  }
+
+  static double sum_squares(const void* x, size_t n) {
+    const auto add = [=](auto at, V& squares, V&) HWY_ATTR {
+      const V value = load(at, x);
+      squares = hn::MulAdd(value, value, squares);
+    };
+    return sum_pair(n, add).first;
+  }
+
+  static SumPair deviations(const void* x, size_t n, float shift) {
+    return sum_pair(n, [=](auto at, V& sum, V& squares) HWY_ATTR {
+      const V deviation = at.keep(hn::Sub(load(at, x), splat(shift)));
+      sum = hn::Add(sum, deviation);
+      squares = hn::MulAdd(deviation, deviation, squares);
+    });
+  }
+
+  static std::array<int64_t, 2> code_sums(const void* row, size_t n) {
+    constexpr size_t kBlock = 32768;  // 255^2 times this still fits an int32
+    const hn::Repartition<int16_t, Ints> shorts;
+    const auto* x = static_cast<const Raw<kType>*>(row);
+    const size_t lanes = hn::Lanes(shorts);
+    std::array<int64_t, 2> sums{};
+    size_t i = 0;
+    while (i + lanes <= n) {
+      VI sum = splat_int(0), more_sum = sum, squares = sum, more_squares = sum;
+      for (const size_t end = std::min(n, i + kBlock); i + lanes <= end; i += lanes) {
+        const auto codes = hn::PromoteTo(shorts, hn::LoadU(hn::Rebind<Raw<kType>, decltype(shorts)>(), x + i));
+        sum = hn::ReorderWidenMulAccumulate(Ints(), codes, hn::Set(shorts, 1), sum, more_sum);
+        squares = hn::ReorderWidenMulAccumulate(Ints(), codes, codes, squares, more_squares);
+      }
+      sums[0] += hn::GetLane(hn::SumOfLanes(Ints(), hn::Add(sum, more_sum)));
+      sums[1] += hn::GetLane(hn::SumOfLanes(Ints(), hn::Add(squares, more_squares)));
+    }
+    for (; i < n; ++i) sums = {sums[0] + x[i], sums[1] + x[i] * x[i]};
+    return sums;
+  }
+
+  template <Type kOut>
+  static void normalize(const void* x, size_t n, Normalizing how, Output y) {
+    const auto affine = [=](auto at, V beta) HWY_ATTR {
+      at.template fetch<kType>(how.next);
+      return hn::MulAdd(xhat(at, x, how), load_f32(at, how.gain), beta);
+    };
+    if (how.beta == nullptr) {
+      write<kOut>(n, y, [=](auto at) HWY_ATTR { return affine(at, splat(-0.0F)); });
+    } else {
+      write<kOut>(n, y, [=](auto at) HWY_ATTR { return affine(at, load_f32(at, how.beta)); });
+    }
+  }
+
+  static SumPair gradient_sums(GradientRow row, size_t n, float* dgamma, float* dbeta) {
+    return sum_pair(n, [=](auto at, V& c1, V& c2) HWY_ATTR {
+      at.template fetch<kType>(row.how.next);
+      const V dy = load(at, row.dy);
+      const V term = at.keep(hn::Mul(dy, xhat(at, row.x, row.how)));
+      const V gain = load_f32(at, row.how.gain);
+      at.template store<Type::f32>(hn::Add(load_f32(at, dgamma), term), {dgamma});
+      at.template store<Type::f32>(hn::Add(load_f32(at, dbeta), dy), {dbeta});
+      c1 = hn::MulAdd(dy, gain, c1);
+      c2 = hn::MulAdd(term, gain, c2);
+    });
+  }
+
+  static void gradient(GradientRow row, size_t n, float c1, float c2, const void* more, const void* next_dy, Output dx) {
+    write<kType>(n, dx, [=](auto at) HWY_ATTR {
+      at.template fetch<kType>(next_dy);
+      const V g = hn::MulSub(load(at, row.dy), load_f32(at, row.how.gain), splat(c1));
+      const V centred = hn::NegMulAdd(xhat(at, row.x, row.how), splat(c2), g);
+      return hn::MulAdd(centred, splat(row.how.rstd), more != nullptr ? load(at, more) : splat(-0.0F));
+    });
+  }
+
+  static float maximum(const void* x, size_t n) {
+    return largest(0, n, -INFINITY, [=](auto at) HWY_ATTR { return load(at, x); });
+  }
+
+  static double sum_exp(const void* x, size_t n, float max, const void* next) {
+    const auto add = [=](auto at, V& sum, V&) HWY_ATTR {
+      at.template fetch<kType>(next);
+      sum = hn::Add(sum, at.keep(exp_below(at, x, max)));
+    };
+    return sum_pair(n, add).first;
+  }
+
+  static void subtract(const void* x, size_t n, float max, float log_sum, Output y) {
+    write<kType>(n, y, [=](auto at) HWY_ATTR { return hn::Sub(hn::Sub(load(at, x), splat(max)), splat(log_sum)); });
+  }
+
+  static void add_exp(const void* x, size_t n, float max, float factor, const void* dy, Output dx) {
+    write<kType>(n, dx, [=](auto at) HWY_ATTR {
+      return hn::MulAdd(exp_below(at, x, max), splat(factor), dy != nullptr ? load(at, dy) : splat(-0.0F));
+    });
+  }
+
+  static void amax(const float* x, size_t n, size_t block, float* amax) {
+    for (size_t start = 0; start < n; start += block) {
+      *amax++ = largest(start, std::min(n, start + block), 0, [=](auto at) HWY_ATTR { return hn::Abs(load(at, x)); });
+    }
+  }
+
+  static void scale_blocks(const float* x, size_t n, const float* factors, float* y) {
+    for (size_t start = 0; start < n; start += kMxBlock) {
+      walk(start, std::min(n, start + kMxBlock), [=, factor = *factors++](auto at) HWY_ATTR {
+        at.template store<kType>(hn::Mul(load(at, x), splat(factor)), {y});
+      });
+    }
+  }
+};
+
+const Routines* target_routines() {
+  static constexpr Routines kRoutines = routines_of<Loops>(kHasAvx2);
+  return &kRoutines;
+}
+
+#else
+
+const Routines* target_routines() { return nullptr; }
+
+#endif
+
+}  // namespace impls::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+
+namespace impls::cpu {
+
+HWY_EXPORT(target_routines);
+
+std::vector<Target> simd_targets() {
+  std::vector<Target> targets;
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    const Routines* routines = HWY_DYNAMIC_DISPATCH(target_routines)();
+    std::string name = hwy::TargetName(target);
+    for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
+    if (routines != nullptr) targets.push_back({name, routines});
+  }
+  hwy::SetSupportedTargetsForTest(0);
+  return targets;
+}
+
+}  // namespace impls::cpu
+
+#endif

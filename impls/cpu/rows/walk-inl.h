@@ -1,0 +1,137 @@
+// Ways to walk a row. A loop's body is written once, and serves whole vectors and the tail alike.
+#if defined(NORMCHECK_CPU_WALK_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef NORMCHECK_CPU_WALK_INL_H
+#undef NORMCHECK_CPU_WALK_INL_H
+#else
+#define NORMCHECK_CPU_WALK_INL_H
+#endif
+
+#include <hwy/cache_control.h>
+
+#include <cstring>
+
+#include "cpu/rows/convert-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace impls::cpu::HWY_NAMESPACE {
+
+// A place in a row with a whole vector ahead of it.
+struct Whole {
+  template <Type kType>
+  HWY_INLINE V load(const void* row) const {
+    return load_vector<kType>(static_cast<const Raw<kType>*>(row) + index);
+  }
+
+  template <Type kType>
+  HWY_INLINE void store(V value, const Output& y) const {
+    const Tag<Raw<kType>> tag;
+    Raw<kType>* to = static_cast<Raw<kType>*>(y.data) + index;
+    const auto raw = narrow_vector<kType>(value, y.narrowing);
+    // There is no streaming store of less than 16 bytes.
+    if constexpr (hn::MaxLanes(Floats()) * sizeof *to >= 16) {
+      if (y.stream) return hn::Stream(raw, tag, to);
+    }
+    hn::StoreU(raw, tag, to);
+  }
+
+  template <Type kType>
+  HWY_INLINE void fetch(const void* row) const {
+    hwy::Prefetch(static_cast<const Raw<kType>*>(row) + index);
+  }
+
+  static HWY_INLINE V keep(V value, float /*otherwise*/ = 0) { return value; }
+
+  size_t index;
+};
+
+// The last `count` elements. They pass through a buffer, so nothing beyond the row is touched.
+struct Tail {
+  template <Type kType>
+  HWY_INLINE V load(const void* row) const {
+    std::array<Raw<kType>, hn::MaxLanes(Floats())> buffer{};
+    std::memcpy(buffer.data(), static_cast<const Raw<kType>*>(row) + index, count * sizeof buffer[0]);
+    return load_vector<kType>(buffer.data());
+  }
+
+  template <Type kType>
+  HWY_INLINE void store(V value, const Output& y) const {
+    std::array<Raw<kType>, hn::MaxLanes(Floats())> buffer;
+    Whole{0}.store<kType>(value, {buffer.data(), y.narrowing});
+    std::memcpy(static_cast<Raw<kType>*>(y.data) + index, buffer.data(), count * sizeof buffer[0]);
+  }
+
+  template <Type kType>
+  HWY_INLINE void fetch(const void* /*row*/) const {}
+
+  // Replaces the lanes beyond the row.
+  [[nodiscard]] HWY_INLINE V keep(V value, float otherwise = 0) const {
+    return hn::IfThenElse(hn::FirstN(Floats(), count), value, splat(otherwise));
+  }
+
+  size_t index;
+  size_t count;
+};
+
+template <class Body>
+HWY_INLINE void walk(size_t begin, size_t end, Body body) {
+  const size_t lanes = hn::Lanes(Floats());
+  size_t i = begin;
+  for (; i + lanes <= end; i += lanes) body(Whole{i});
+  if (i < end) body(Tail{i, end - i});
+}
+
+template <Type kType, class Value>
+HWY_INLINE void write(size_t n, Output y, Value value) {
+  walk(0, n, [=](auto at) HWY_ATTR { at.template store<kType>(value(at), y); });
+}
+
+HWY_INLINE float total(V a, V b, V c, V d) {
+  return hn::GetLane(hn::SumOfLanes(Floats(), hn::Add(hn::Add(a, b), hn::Add(c, d))));
+}
+
+// Two sums at once; add(at, first, second) adds one vector's terms. Blocks are summed in f32 and joined in double, so
+// a term passes through at most 32 + 4 additions in its lane, 2 between accumulators and 6 across lanes.
+template <class Add>
+HWY_INLINE SumPair sum_pair(size_t n, Add add) {
+  const size_t lanes = hn::Lanes(Floats());
+  SumPair sums{};
+  for (size_t i = 0; i < n;) {
+    const size_t end = std::min(n, i + 128 * lanes);
+    V a0 = splat(0), a1 = a0, a2 = a0, a3 = a0, b0 = a0, b1 = a0, b2 = a0, b3 = a0;
+    for (; i + 4 * lanes <= end; i += 4 * lanes) {
+      add(Whole{i}, a0, b0);
+      add(Whole{i + lanes}, a1, b1);
+      add(Whole{i + 2 * lanes}, a2, b2);
+      add(Whole{i + 3 * lanes}, a3, b3);
+    }
+    walk(i, end, [&](auto at) HWY_ATTR { add(at, a0, b0); });
+    sums = {sums.first + total(a0, a1, a2, a3), sums.second + total(b0, b1, b2, b3)};
+    i = end;
+  }
+  return sums;
+}
+
+// The largest of value(at), or `least`. A NaN never wins a comparison, so it is passed over.
+template <class Value>
+HWY_INLINE float largest(size_t begin, size_t end, float least, Value value) {
+  const auto raise = [&](auto at, V& max) HWY_ATTR {
+    const V next = at.keep(value(at), least);
+    max = hn::IfThenElse(hn::Gt(next, max), next, max);
+  };
+  const size_t lanes = hn::Lanes(Floats());
+  V m0 = splat(least), m1 = m0, m2 = m0, m3 = m0;
+  size_t i = begin;
+  for (; i + 4 * lanes <= end; i += 4 * lanes) {
+    raise(Whole{i}, m0);
+    raise(Whole{i + lanes}, m1);
+    raise(Whole{i + 2 * lanes}, m2);
+    raise(Whole{i + 3 * lanes}, m3);
+  }
+  walk(i, end, [&](auto at) HWY_ATTR { raise(at, m0); });
+  return hn::GetLane(hn::MaxOfLanes(Floats(), hn::Max(hn::Max(m0, m1), hn::Max(m2, m3))));
+}
+
+}  // namespace impls::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <barrier>
+#include <cstdint>
+#include <functional>
+#include <thread>
+#include <vector>
+
+namespace impls::cpu {
+
+// Threads that live as long as a prepared kernel, and share out a range between them.
+class Team {
+ public:
+  // Fewer than `threads` where the work is too little to pay for waking them.
+  Team(int threads, int64_t elements);
+  ~Team();
+
+  [[nodiscard]] int size() const { return size_; }
+
+  // Calls work(worker, index) for each index below `count`. A worker takes neighbouring indices, in order.
+  template <class Work>
+  void for_each(int64_t count, Work work) {
+    const auto share = [&](int worker) {
+      const int64_t end = count * (worker + 1) / size_;
+      for (int64_t index = count * worker / size_; index < end; ++index) work(worker, index);
+      fence();
+    };
+    size_ == 1 ? share(0) : run(std::ref(share));
+  }
+
+ private:
+  // Orders streaming stores before whatever reads them next.
+  static void fence();
+  void run(std::function<void(int)> share);
+
+  int size_;
+  std::function<void(int)> share_;  // empty tells the threads to end
+  std::barrier<> barrier_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace impls::cpu

@@ -1,0 +1,34 @@
+// The table of the oneDNN back end. oneDNN declares no contract, so it gets the default.
+#include "onednn/primitive.h"
+
+namespace impls::onednn {
+namespace {
+
+std::string version() {
+  const dnnl_version_t& loaded = *dnnl_version();
+  return std::to_string(loaded.major) + "." + std::to_string(loaded.minor) + "." + std::to_string(loaded.patch);
+}
+
+std::vector<Entry> kernels() {
+  const std::string affine = kAnyLayout + "no_gamma,no_beta,beta,mixed_types,";
+  return {
+      {"layer_norm", prepare<norm>, "", affine + "stats"},
+      {"rms_norm", prepare<norm>, "", affine + "stats"},
+      {"layer_norm_backward", prepare<norm_backward>, "", affine},
+      {"rms_norm_backward", prepare<norm_backward>, "", affine},
+      {"quantized_layer_norm", prepare<norm>, "", affine},
+      {"quantize", prepare<reorder>, "", kAnyLayout + "no_saturate"},
+      {"dequantize", prepare<reorder>, "", kAnyLayout},
+      {"log_softmax", prepare<log_softmax>, "", kAnyLayout},
+      {"log_softmax_backward", prepare<log_softmax>, "", kAnyLayout},
+      {"norm_linear", prepare<norm_linear>, "", "misaligned,no_gamma,no_beta,no_bias,rms_norm"},
+  };
+}
+
+}  // namespace
+}  // namespace impls::onednn
+
+const nc_library* normcheck_library() {
+  static const impls::Library library("onednn", impls::onednn::version(), impls::onednn::kernels());
+  return library.table();
+}

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "reference/bound/rounding.h"
+#include "reference/exact/row.h"
+#include "reference/operator/reference.h"
+
+namespace normcheck {
+
+// A row of values with their bounds, on its way through an operator. See Expected for the parts.
+struct Bounded {
+  static Bounded exactly(Array value);
+
+  [[nodiscard]] Expected expected() const { return {span_of(value), span_of(error), span_of(allowance), standing}; }
+  // Error and allowance together.
+  [[nodiscard]] Array slack() const;
+
+  void allow(const Array& more);
+  // The kernel may or may not store the values on `grid`.
+  void may_round(const Grid& grid);
+  // The kernel does store them. Where only one stored value is possible, the bound falls to nothing.
+  void must_round(const Grid& grid);
+
+  Array value;
+  Array error;
+  Array allowance;
+  Standing standing = Standing::decided;
+};
+
+// The same for one value.
+struct BoundedScalar {
+  [[nodiscard]] Expected expected() const { return {{&value, 1}, {&error, 1}, {&allowance, 1}, standing}; }
+
+  double value = 0;
+  double error = 0;
+  double allowance = 0;
+  Standing standing = Standing::decided;
+};
+
+Array rounded(const Grid& grid, Array values);
+Array reach(const Grid& grid, const Array& values, const Array& errors);
+
+// Adds bounded rows up, down their columns.
+template <class S>
+class ColumnSum {
+ public:
+  ColumnSum(Eigen::Index cols, const Contract& contract, int64_t rows)
+      : sum_(Row<S>::Zero(cols)), error_(Array::Zero(cols)), relative_error_(column_sum_error(contract, rows)) {}
+
+  void add(const Row<S>& terms, const Array& errors, Standing standing) {
+    sum_ += terms;
+    error_ += errors + relative_error_ * (as<double>(terms).abs() + errors);
+    standing_ = joint(standing_, standing);
+  }
+
+  [[nodiscard]] Bounded total() const { return {as<double>(sum_), error_, {}, standing_}; }
+
+ private:
+  Row<S> sum_;
+  Array error_;
+  double relative_error_;
+  Standing standing_ = Standing::decided;
+};
+
+}  // namespace normcheck

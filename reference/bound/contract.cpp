@@ -1,0 +1,103 @@
+#include "reference/bound/contract.h"
+
+#include <array>
+#include <variant>
+
+#include "support/input_error.h"
+#include "support/text.h"
+
+namespace normcheck {
+namespace {
+
+struct Field {
+  std::string_view name;
+  std::variant<int64_t Contract::*, bool Contract::*, Habit Contract::*> member;
+};
+
+const std::array kFields = std::to_array<Field>({
+    {"lanes", &Contract::lanes},
+    {"depth", &Contract::depth},
+    {"batch_depth", &Contract::batch_depth},
+    {"rsqrt_ulps", &Contract::rsqrt_ulps},
+    {"exp_ulps", &Contract::exp_ulps},
+    {"log_ulps", &Contract::log_ulps},
+    {"welford", &Contract::welford},
+    {"shifted", &Contract::shifted},
+    {"online", &Contract::online},
+    {"lse_formed", &Contract::lse_formed},
+    {"product_rounded", &Contract::product_rounded},
+    {"xhat_rounded", &Contract::xhat_rounded},
+    {"logp_rounded", &Contract::logp_rounded},
+    {"residual_rounded", &Contract::residual_rounded},
+    {"gamma_rounded", &Contract::gamma_rounded},
+    {"y_rounded", &Contract::y_rounded},
+});
+
+struct Preset {
+  std::string_view name;
+  std::string_view fields;
+};
+
+constexpr std::array kPresets = std::to_array<Preset>({
+    {"default", ""},
+    {"llama", "xhat_rounded=true"},
+    {"gemma", "xhat_rounded=false,gamma_rounded=false"},
+});
+
+void read(std::string_view text, int64_t& count) { count = parse_integer(text, 1, Contract::kUnlimited); }
+void read(std::string_view text, bool& flag) { flag = text.empty() || parse_flag(text); }
+void read(std::string_view text, Habit& habit) { read(text, habit.emplace()); }
+
+std::string written(int64_t count) { return std::to_string(count); }
+std::string written(bool flag) { return flag ? "true" : "false"; }
+std::string written(Habit habit) { return written(habit.value_or(false)); }
+
+void set_field(Contract& contract, const Setting& setting) {
+  const Field* field = find_named(kFields, setting.key);
+  if (field == nullptr) {
+    std::vector<std::string> names = names_of(kFields);
+    for (const Preset& preset : kPresets) names.emplace_back(preset.name);
+    reject_name("contract field", setting.key, names);
+  }
+  at(field->name, [&] { std::visit([&](auto member) { read(setting.value, contract.*member); }, field->member); });
+}
+
+}  // namespace
+
+Contract Contract::parse(std::string_view text) {
+  Contract contract;
+  for (const std::string& part : split(text, ',')) {
+    const Preset* preset = find_named(kPresets, part);
+    for (const std::string& field : split(preset != nullptr ? preset->fields : part, ',')) {
+      set_field(contract, split_setting(field));
+    }
+  }
+  return contract;
+}
+
+std::string Contract::text() const {
+  const Contract defaults;
+  std::vector<std::string> parts;
+  for (const Field& field : kFields) {
+    const auto add = [&](auto member) {
+      if (this->*member != defaults.*member) parts.push_back(fmt::format("{}={}", field.name, written(this->*member)));
+    };
+    std::visit(add, field.member);
+  }
+  return parts.empty() ? "default" : join(parts, ",");
+}
+
+std::vector<Contract> Contract::readings(const Forks& forks) const {
+  std::vector<Contract> settled = {*this};
+  for (const auto habit : forks) {
+    if ((this->*habit).has_value()) continue;
+    for (size_t i = 0, count = settled.size(); i < count; ++i) {
+      settled[i].*habit = false;
+      settled.push_back(settled[i]);
+      settled.back().*habit = true;
+    }
+  }
+  return settled;
+}
+
+}  // namespace normcheck

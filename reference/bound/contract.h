@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace normcheck {
+
+struct Contract;
+
+// A rounding that a kernel makes (true), does not make (false), or has said nothing about.
+using Habit = std::optional<bool>;
+using Forks = std::vector<Habit Contract::*>;
+
+// What a kernel promises about its arithmetic, which is f32. The defaults admit every common sound method.
+struct Contract {
+  static constexpr int64_t kUnlimited = int64_t{1} << 44;
+
+  // From "llama", "lanes=32,welford=false" or both together. Throws InputError.
+  static Contract parse(std::string_view text);
+  // The fields that differ from the defaults, as parse() reads them.
+  [[nodiscard]] std::string text() const;
+
+  // The contracts that settle each open habit among `forks` one way or the other.
+  [[nodiscard]] std::vector<Contract> readings(const Forks& forks) const;
+
+  bool operator==(const Contract&) const = default;
+
+  int64_t lanes = 1;                 // a sum along a row runs in at least this many parts, joined by a tree
+  int64_t depth = kUnlimited;        // the most f32 additions that a term passes through, along a row
+  int64_t batch_depth = kUnlimited;  // the same down a column
+  int64_t rsqrt_ulps = 2;
+  int64_t exp_ulps = 2;
+  int64_t log_ulps = 2;
+
+  bool welford = true;           // the variance may come from a running mean
+  bool shifted = true;           // or from one pass over x - x[0]; two passes are always allowed
+  bool online = true;            // a sum of exponentials may be rescaled as its maximum rises
+  bool lse_formed = true;        // max + log(sum) may be rounded before it is subtracted
+  bool product_rounded = false;  // gamma xhat may be stored in 16 bits before beta is added
+
+  Habit xhat_rounded;      // xhat may be stored in 16 bits before times gamma; unsaid, only in RMSNorm
+  Habit logp_rounded;      // log-probabilities may be stored in 16 bits; unsaid, not for a plain gradient
+  Habit residual_rounded;  // the stored x + residual is normalized, not the f32 sum
+  Habit gamma_rounded;     // 1 + gamma is formed in the type of gamma
+  Habit y_rounded;         // a norm's result is stored in the dtype before a cast or a product takes it
+};
+
+}  // namespace normcheck

@@ -1,0 +1,74 @@
+#include "reference/exact/exact.h"
+
+#include <boost/multiprecision/cpp_bin_float.hpp>
+#include <new>
+
+namespace normcheck {
+
+struct Exact::Number {
+  boost::multiprecision::cpp_bin_float_50 value;
+};
+
+Exact::Number& Exact::number() { return *std::launder(reinterpret_cast<Number*>(storage_.data())); }
+const Exact::Number& Exact::number() const { return *std::launder(reinterpret_cast<const Number*>(storage_.data())); }
+
+Exact::Exact(double value) {
+  static_assert(sizeof(Number) <= sizeof storage_ && alignof(Number) <= alignof(Exact));
+  new (storage_.data()) Number{value};
+}
+
+Exact::Exact(const Exact& other) { new (storage_.data()) Number(other.number()); }
+
+Exact& Exact::operator=(const Exact& other) {
+  if (this != &other) number() = other.number();
+  return *this;
+}
+
+Exact::~Exact() { number().~Number(); }
+
+Exact::operator double() const { return number().value.convert_to<double>(); }
+
+Exact& Exact::operator+=(const Exact& other) {
+  number().value += other.number().value;
+  return *this;
+}
+
+Exact& Exact::operator-=(const Exact& other) {
+  number().value -= other.number().value;
+  return *this;
+}
+
+Exact& Exact::operator*=(const Exact& other) {
+  number().value *= other.number().value;
+  return *this;
+}
+
+Exact& Exact::operator/=(const Exact& other) {
+  number().value /= other.number().value;
+  return *this;
+}
+
+bool operator<(const Exact& a, const Exact& b) { return a.number().value < b.number().value; }
+bool operator==(const Exact& a, const Exact& b) { return a.number().value == b.number().value; }
+
+Exact sqrt(const Exact& a) {
+  Exact root;
+  root.number().value = sqrt(a.number().value);
+  return root;
+}
+
+Exact exp(const Exact& a) {
+  // Far below any double. Boost's range reduction goes wrong on arguments near the largest floats.
+  if (a < -1e6) return 0;
+  Exact power;
+  power.number().value = exp(a.number().value);
+  return power;
+}
+
+Exact log(const Exact& a) {
+  Exact logarithm;
+  logarithm.number().value = log(a.number().value);
+  return logarithm;
+}
+
+}  // namespace normcheck

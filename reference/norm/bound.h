@@ -1,0 +1,39 @@
+#pragma once
+
+#include "reference/bound/bounded.h"
+#include "reference/norm/formula.h"
+#include "reference/norm/operands.h"
+
+namespace normcheck {
+
+// The errors that a sound f32 norm may make on one row. docs/bounds.md derives them.
+class NormBound {
+ public:
+  NormBound(const NormOperands& operands, const Array& x, const Normalized<double>& row);
+
+  [[nodiscard]] BoundedScalar mean() const;
+  [[nodiscard]] BoundedScalar rstd() const { return {row_.rstd, row_.rstd * rho_, 0, standing_}; }
+  [[nodiscard]] Array xhat_error() const { return xhat_floor_ + xhat_slope_ * row_.xhat.abs(); }
+  [[nodiscard]] Standing standing() const { return standing_; }
+
+  // These take the exact value, and add its bound. dy may itself be the result of arithmetic.
+  [[nodiscard]] Bounded y(Array value) const;
+  [[nodiscard]] Bounded dx(Array value, const Bounded& dy) const;
+
+ private:
+  // Sets e_mean_, and returns the error of the variance.
+  double bound_moments();
+
+  const NormOperands& operands_;
+  const Array& x_;
+  const Normalized<double>& row_;
+  double sum_error_;
+  double mean_size_;  // |mean|, of the raw codes too where x is codes
+  double e_mean_ = 0;
+  double rho_ = 0;  // the relative error of rstd
+  double xhat_floor_ = 0;
+  double xhat_slope_ = 0;
+  Standing standing_ = Standing::decided;
+};
+
+}  // namespace normcheck

@@ -1,0 +1,76 @@
+// Formula and bound together, as the steps from which the references of norms and of chains are built.
+#pragma once
+
+#include "reference/norm/bound.h"
+#include "reference/norm/description.h"
+
+namespace normcheck {
+
+// One row, normalized.
+template <class S>
+class NormRow {
+ public:
+  NormRow(const NormOperands& operands, int64_t index)
+      : operands_(operands),
+        x_(operands.x(index)),
+        normalized_(normalize<S>(as<S>(x_), operands.eps, operands.centred)),
+        in_double_(in_double(normalized_)),
+        bound_(operands, x_, in_double_) {}
+  NormRow(const NormRow&) = delete;
+  NormRow& operator=(const NormRow&) = delete;
+
+  [[nodiscard]] const Normalized<S>& normalized() const { return normalized_; }
+  [[nodiscard]] const NormBound& bound() const { return bound_; }
+
+  [[nodiscard]] Bounded y() const {
+    return bound_.y(to_double(affine<S>(normalized_.xhat, as<S>(operands_.gain), as<S>(operands_.beta))));
+  }
+
+  [[nodiscard]] Bounded dx(const Bounded& dy) const {
+    const Row<S> g = as<S>(dy.value) * as<S>(operands_.gain);
+    return bound_.dx(to_double(norm_gradient<S>(normalized_, g, operands_.centred)), dy);
+  }
+
+ private:
+  const NormOperands& operands_;
+  Array x_;
+  Normalized<S> normalized_;
+  decltype(in_double(normalized_)) in_double_;
+  NormBound bound_;
+};
+
+// dgamma and dbeta.
+template <class S>
+class WeightGradients {
+ public:
+  WeightGradients(const Problem& problem, const Contract& contract)
+      : problem_(problem),
+        dgamma_(problem.cols(), contract, problem.rows()),
+        dbeta_(problem.cols(), contract, problem.rows()) {}
+
+  void add(const NormRow<S>& row, const Bounded& dy) {
+    const Array xhat = as<double>(row.normalized().xhat).abs();
+    const Array e_dy = dy.slack();
+    // xhat; the product, and the product with rstd where that comes last; dy; a term flushed to zero.
+    const Array error = (dy.value.abs() + e_dy) * (row.bound().xhat_error() + 2 * u * xhat) + e_dy * xhat + kFlush;
+    dgamma_.add(as<S>(dy.value) * row.normalized().xhat, error, joint(row.bound().standing(), dy.standing));
+    dbeta_.add(as<S>(dy.value), e_dy, dy.standing);
+  }
+
+  void finish(const Sink& sink) const {
+    if (problem_.flag("gamma")) give("dgamma", dgamma_.total(), sink);
+    if (has_beta(problem_)) give("dbeta", dbeta_.total(), sink);
+  }
+
+ private:
+  void give(std::string_view output, Bounded sum, const Sink& sink) const {
+    if (problem_.sets("cast")) sum.may_round(problem_.type("cast").grid());  // before the cast is undone
+    sink(output, sum.expected());
+  }
+
+  const Problem& problem_;
+  ColumnSum<S> dgamma_;
+  ColumnSum<S> dbeta_;
+};
+
+}  // namespace normcheck

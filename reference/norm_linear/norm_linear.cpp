@@ -1,0 +1,193 @@
+// norm_linear and norm_linear_backward: h = norm(x), perhaps cast to fp8, then y = h weight^T + bias.
+#include "reference/norm/steps.h"
+#include "reference/norm_linear/operators.h"
+
+namespace normcheck {
+namespace {
+
+template <class S>
+using Matrix = Eigen::Matrix<S, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+// The steps that both passes take.
+template <class S>
+class Chain : public Reference {
+ public:
+  Chain(const Problem& problem, const Contract& contract, Inputs& inputs)
+      : operands_(problem, contract, inputs), weight_(problem.integer("features"), problem.cols()) {
+    for (Eigen::Index i = 0; i < weight_.rows(); ++i) {
+      weight_.row(i) = view(inputs.read("weight", i)).matrix().transpose().template cast<S>();
+    }
+    magnitudes_ = weight_.template cast<double>().cwiseAbs();
+    if (problem.sets("via")) scale_ = inputs.read("scale", 0)[0];
+  }
+
+ protected:
+  // A sequence of kernels stores what passes between them, and a fused one need not.
+  void hand_over(Bounded& row) const {
+    const Format& dtype = operands_.problem.dtype();
+    if (dtype.bytes == 2 && operands_.contract.y_rounded.value_or(false)) row.must_round(dtype.grid());
+  }
+
+  // The row that enters the product. Only elements near a tie of the cast stay uncertain.
+  [[nodiscard]] Bounded operand(const NormRow<S>& row) const {
+    Bounded h = row.y();
+    hand_over(h);
+    if (!operands_.problem.sets("via")) return h;
+    h = {h.value / scale_, (h.slack() + scaling_error(scale_) * h.value.abs()) / scale_, {}, h.standing};
+    h.must_round(operands_.problem.type("via").grid().saturating());
+    // The scale goes on each code, or on their sum.
+    return {h.value * scale_, scaling_error(scale_) * (h.value.abs() + h.allowance) * scale_, h.allowance * scale_, h.standing};
+  }
+
+  // A matrix times a bounded row. Every term is rounded once, and then summed.
+  template <class Weight, class Magnitudes>
+  [[nodiscard]] Bounded product(const Weight& weight, const Magnitudes& magnitudes, const Bounded& row) const {
+    const auto spread = [&](const Array& values) -> Array { return magnitudes.lazyProduct(values.matrix()); };
+    const double relative = row_sum_error(operands_.contract, row.value.size()) + u;
+    Bounded result{to_double(Row<S>(weight.lazyProduct(as<S>(row.value).matrix()))),
+                   spread(row.error + relative * (row.value.abs() + row.slack()) + kFlush),
+                   {},
+                   row.standing};
+    result.error += kFlush * static_cast<double>(row.value.size());  // terms flushed to zero
+    if (row.allowance.size() != 0) result.allowance = spread(row.allowance);
+    return result;
+  }
+
+  NormOperands operands_;
+  Matrix<S> weight_;
+  Matrix<double> magnitudes_;
+  double scale_ = 1;
+};
+
+template <class S>
+class Forward : public Chain<S> {
+ public:
+  using Chain<S>::Chain;
+
+  void row(int64_t index, const Sink& sink) override {
+    const NormOperands& operands = this->operands_;
+    Bounded y = this->product(this->weight_, this->magnitudes_, this->operand(NormRow<S>(operands, index)));
+    if (operands.inputs.has("bias")) {
+      const auto bias = view(operands.inputs.read("bias", 0));
+      // The bias is one more term, and may be the first of the sum.
+      y.error += u * y.value.abs() + (row_sum_error(operands.contract, operands.problem.cols()) + u) * bias.abs();
+      y.value += bias;
+    }
+    sink("y", y.expected());
+  }
+};
+
+// The cast passes the gradient straight through.
+template <class S>
+class Backward : public Chain<S> {
+ public:
+  Backward(const Problem& problem, const Contract& contract, Inputs& inputs)
+      : Chain<S>(problem, contract, inputs),
+        weights_(problem, contract),
+        dweight_(problem.integer("features"), ColumnSum<S>(problem.cols(), contract, problem.rows())),
+        dbias_(problem.integer("features"), contract, problem.rows()) {}
+
+  void row(int64_t index, const Sink& sink) override {
+    const NormRow<S> row(this->operands_, index);
+    const Bounded dy = Bounded::exactly(view(this->operands_.inputs.read("dy", index)));
+    Bounded dh = this->product(this->weight_.transpose(), this->magnitudes_.transpose(), dy);
+    this->hand_over(dh);
+    sink("dx", row.dx(dh).expected());
+    weights_.add(row, dh);
+
+    const Bounded h = this->operand(row);
+    const Array e_term = h.slack() + u * h.value.abs() + kFlush;  // h, and its product with dy
+    for (Eigen::Index i = 0; i < dy.value.size(); ++i) {
+      dweight_[i].add(as<S>(h.value) * S(dy.value[i]), std::abs(dy.value[i]) * e_term + kFlush, h.standing);
+    }
+    dbias_.add(as<S>(dy.value), dy.error, dy.standing);
+  }
+
+  void finish(const Sink& sink) override {
+    weights_.finish(sink);
+    if (this->operands_.problem.flag("bias")) sink("dbias", dbias_.total().expected());
+    const Eigen::Index cols = this->weight_.cols();
+    Bounded dweight = Bounded::exactly(Array(this->weight_.size()));
+    for (Eigen::Index i = 0; i < this->weight_.rows(); ++i) {
+      const Bounded sum = dweight_[i].total();
+      dweight.value.segment(i * cols, cols) = sum.value;
+      dweight.error.segment(i * cols, cols) = sum.error;
+      dweight.standing = sum.standing;
+    }
+    sink("dweight", dweight.expected());
+  }
+
+ private:
+  WeightGradients<S> weights_;
+  std::vector<ColumnSum<S>> dweight_;
+  ColumnSum<S> dbias_;
+};
+
+Tensor features_matrix(std::string name, const Problem& problem) {
+  Tensor tensor = Tensor::matrix(std::move(name), problem.dtype(), problem);
+  tensor.cols = problem.integer("features");
+  return tensor;
+}
+
+Tensors shared_tensors(const Problem& problem) {
+  const Format& dtype = problem.dtype();
+  const Fill weight = fill_normal(0, 1 / std::sqrt(static_cast<double>(problem.cols())));
+  Tensors tensors = {Tensor::matrix("x", dtype, problem).input(),
+                     Tensor::shared("weight", dtype, problem.cols(), problem.integer("features")).input(weight)};
+  if (problem.sets("via")) {
+    tensors.push_back(Tensor::shared("scale", format("f32")).input(fill_constant(problem.number("scale"))));
+  }
+  return tensors + weight_tensors(problem, dtype, has_beta(problem));
+}
+
+Tensors forward_tensors(const Problem& problem) {
+  Tensors tensors = shared_tensors(problem) + Tensors{features_matrix("y", problem).output()};
+  const Tensor bias = Tensor::shared("bias", problem.dtype(), problem.integer("features"));
+  if (problem.flag("bias")) tensors.push_back(bias.input(fill_normal(0, 0.25)));
+  return tensors;
+}
+
+Tensors backward_tensors(const Problem& problem) {
+  const Format& dtype = problem.dtype();
+  const int64_t features = problem.integer("features");
+  Tensors tensors = {features_matrix("dy", problem).input(fill_dy(problem, "x")),
+                     Tensor::matrix("dx", dtype, problem).output(),
+                     Tensor::shared("dweight", dtype, problem.cols(), features).output()};
+  if (problem.flag("bias")) tensors.push_back(Tensor::shared("dbias", dtype, features).output());
+  return shared_tensors(problem) + tensors + weight_gradient_tensors(problem, dtype);
+}
+
+Options chain_options() {
+  const auto casts = [](const Problem& problem) { return problem.sets("via"); };
+  Options options = affine_options(true);
+  for (Option& option : options) {
+    if (option.name == "beta") option = option.only_if(is_centred);  // RMSNorm has none here
+  }
+  return options + Options{Option::choice("norm", {"layer_norm", "rms_norm"}).needs("rms_norm"),
+                           Option::integer("features", 16, 1, 0x1p18).for_tensors(),
+                           Option::flag("bias", true).needs("no_bias"),
+                           Option::type("via", {std::string(kSameType), "e4m3", "e5m2"}).needs("via"),
+                           Option::number("scale", 1, 1e-30, 1e30).for_tensors().only_if(casts)};
+}
+
+}  // namespace
+
+Operator norm_linear_operator() {
+  return {.name = "norm_linear",
+          .dtypes = kFloatTypes,
+          .options = chain_options(),
+          .tensors = forward_tensors,
+          .reference = References::of<Forward>(),
+          .forks = norm_forks};
+}
+
+Operator norm_linear_backward_operator() {
+  return {.name = "norm_linear_backward",
+          .dtypes = kFloatTypes,
+          .options = chain_options() + Options{dy_option()},
+          .tensors = backward_tensors,
+          .reference = References::of<Backward>(),
+          .forks = norm_forks};
+}
+
+}  // namespace normcheck

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "reference/formats/format.h"
+#include "reference/operator/problem.h"
+
+namespace normcheck {
+
+// The inputs of a problem, as stored.
+class Inputs {
+ public:
+  virtual ~Inputs() = default;
+  [[nodiscard]] virtual bool has(std::string_view tensor) const = 0;
+  // One row of a tensor. It stays valid until the next read of the same tensor.
+  virtual std::span<const double> read(std::string_view tensor, int64_t row) = 0;
+};
+
+// What one row of an input is made from. The random values depend on the seed, the tensor, the row and the column alone.
+class Draw {
+ public:
+  virtual ~Draw() = default;
+  virtual void normal(std::span<double> values) = 0;
+  virtual void uniform(std::span<double> values) = 0;  // in (0, 1), and independent of normal()
+  // A row of the case's input family, rounded to the tensor's type.
+  virtual void family(std::span<double> values) = 0;
+  // The matching row of an input that stands earlier in the operator's list.
+  virtual std::span<const double> input(std::string_view tensor) = 0;
+};
+
+// Makes a row. Its bits must be the same on every machine: no libm but sqrt, and no sums in an order that may vary.
+using Fill = std::function<void(Draw&, std::span<double>)>;
+
+Fill fill_constant(double value);
+Fill fill_normal(double mean, double spread);
+Fill fill_uniform(double low, double high);
+
+// An output of codes: value = (code - zero) * scale. The codes are judged against the scale that the kernel used.
+struct Coding {
+  std::string scale;  // the tensor that holds it, an input or an output
+  int64_t block = 0;  // neighbours in a row that share a scale; 0 for all of them
+  double zero = 0;
+  bool saturates = true;
+};
+
+struct Tensor {
+  enum class Extent {
+    matrix,   // a row for each of the problem's rows, with a stride
+    per_row,  // the same but always dense: statistics, scales, targets
+    shared,   // belongs to all rows
+  };
+
+  static Tensor matrix(std::string name, const Format& format, const Problem& problem);
+  static Tensor per_row(std::string name, const Format& format, const Problem& problem, int64_t cols = 1);
+  static Tensor shared(std::string name, const Format& format, int64_t cols = 1, int64_t rows = 1);
+
+  // An input with no fill takes the case's input family.
+  [[nodiscard]] Tensor input(Fill fill = {}) const;
+  [[nodiscard]] Tensor output(std::optional<Coding> coding = {}) const;
+  // An output that only kernels whose `supports` lists this name are asked for.
+  [[nodiscard]] Tensor optional_output(std::string feature) const;
+
+  std::string name;
+  const Format* format;
+  Extent extent;
+  int64_t rows;
+  int64_t cols;
+  bool is_output = false;
+  Fill fill;
+  std::optional<Coding> coding;
+  std::string feature;
+};
+
+using Tensors = std::vector<Tensor>;
+
+}  // namespace normcheck

@@ -1,0 +1,62 @@
+// The operator table.
+#include <set>
+
+#include "reference/norm/operators.h"
+#include "reference/norm_linear/operators.h"
+#include "reference/operator/operator.h"
+#include "reference/quantize/operators.h"
+#include "reference/softmax/operators.h"
+#include "support/input_error.h"
+
+namespace normcheck {
+namespace {
+
+// Every operator has these. They count elements.
+Options layout_options() {
+  return {Option::integer("pad", 0, 0, 0x1p20).needs("strides").for_tensors(),
+          Option::integer("out_pad", 0, 0, 0x1p20).needs("strides").for_tensors(),
+          Option::integer("misalign", 0, 0, 63).needs("misaligned").for_tensors()};
+}
+
+}  // namespace
+
+const std::vector<Operator>& operators() {
+  static const std::vector<Operator> table = [] {
+    std::vector<Operator> all = {
+        norm_operator("layer_norm"),
+        norm_operator("rms_norm"),
+        norm_backward_operator("layer_norm"),
+        norm_backward_operator("rms_norm"),
+        quantized_layer_norm_operator(),
+        quantize_operator(),
+        dequantize_operator(),
+        log_softmax_operator(),
+        log_softmax_backward_operator(),
+        cross_entropy_operator(),
+        cross_entropy_backward_operator(),
+        norm_linear_operator(),
+        norm_linear_backward_operator(),
+    };
+    for (Operator& op : all) op.options = op.options + layout_options();
+    return all;
+  }();
+  return table;
+}
+
+const Operator& find_operator(std::string_view name) { return require_named(operators(), "operator", name); }
+
+std::vector<std::string> features() {
+  std::set<std::string> names;
+  for (const Operator& op : operators()) {
+    for (const Option& option : op.options) names.insert(option.feature);
+    for (const Tensor& tensor : op.tensors(Problem(op, op.dtypes.front(), {1}, {}))) names.insert(tensor.feature);
+  }
+  names.erase("");
+  return {names.begin(), names.end()};
+}
+
+std::vector<Contract> readings(const Problem& problem, const Contract& contract) {
+  return contract.readings(problem.op().forks != nullptr ? problem.op().forks(problem) : Forks());
+}
+
+}  // namespace normcheck

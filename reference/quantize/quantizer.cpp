@@ -1,0 +1,92 @@
+#include "reference/quantize/quantizer.h"
+
+namespace normcheck {
+
+void Quantizer::Amax::include(const Amax& other) {
+  // std::max keeps its first argument where the second is NaN.
+  *this = {std::max(low, other.low), std::max(value, other.value), std::max(high, other.high),
+           joint(standing, other.standing)};
+}
+
+BoundedScalar Quantizer::Amax::bounded() const {
+  return {value, std::isinf(value) ? 0 : std::max(high - value, value - low), 0, standing};
+}
+
+Quantizer::Amax Quantizer::amax_of(const Bounded& y, Eigen::Index start, Eigen::Index count) {
+  Amax amax{.standing = y.standing};
+  for (Eigen::Index i = start; i < start + count; ++i) {
+    const double size = std::abs(y.value[i]);
+    const double slack = y.error[i] + (y.allowance.size() == 0 ? 0 : y.allowance[i]);
+    // Libraries differ on whether a NaN spreads to the scale.
+    amax.include({size - slack, size, size + slack, std::isnan(size) ? Standing::tainted : Standing::decided});
+  }
+  if (y.standing == Standing::tainted) amax.low = 0;  // the kernel may have NaN throughout
+  return amax;
+}
+
+BoundedScalar Quantizer::scale(const Amax& amax) const {
+  BoundedScalar scale = Amax{rule_.scale(amax.low), rule_.scale(amax.value), rule_.scale(amax.high), amax.standing}.bounded();
+  scale.error += 3 * u * scale.value;  // 1 / max and its product; the inversion, where a multiplier is kept
+  return scale;
+}
+
+// An amax of zero or infinity gives no scale, so the fallback stands.
+BoundedScalar Quantizer::tensor_scale(const Amax& amax, double fallback) const {
+  constexpr double kNearUnderflow = 0x1p-100;
+  if (std::isinf(amax.value) || (amax.value == 0 && amax.high < kNearUnderflow)) return {fallback, 0, 0, amax.standing};
+  BoundedScalar bounded = scale(amax);
+  if (amax.low < kNearUnderflow) bounded.standing = joint(bounded.standing, Standing::too_wide);
+  return bounded;
+}
+
+void Quantizer::add(const Bounded& y, const Sink& sink) {
+  if (rule_.kind >= Scaling::mx) {
+    add_blocks(y, sink);
+  } else if (rule_.kind == Scaling::per_row) {
+    sink("scale", scale(amax_of(y, 0, y.value.size())).expected());
+  } else {
+    amax_.include(amax_of(y, 0, y.value.size()));
+  }
+}
+
+// A scale is a power of two, so it must be one of those that the range of its amax leads to.
+void Quantizer::add_blocks(const Bounded& y, const Sink& sink) const {
+  const Eigen::Index blocks = (y.value.size() + kMxBlock - 1) / kMxBlock;
+  const double slip = rule_.kind == Scaling::mx ? 2 * u : 0;  // 1 / max and its product
+  Bounded scales{Array(blocks), Array::Zero(blocks), Array(blocks)};
+  for (Eigen::Index block = 0; block < blocks; ++block) {
+    const Amax amax = amax_of(y, block * kMxBlock, std::min(kMxBlock, y.value.size() - block * kMxBlock));
+    const double low = rule_.scale(amax.low * (1 - slip));
+    const double high = rule_.scale(amax.high * (1 + slip));
+    scales.value[block] = (low + high) / 2;
+    scales.allowance[block] = (high - low) / 2;
+    scales.standing = joint(scales.standing, amax.standing);
+  }
+  sink("scale", scales.expected());
+}
+
+void Quantizer::finish(const Sink& sink) {
+  if (rule_.kind >= Scaling::per_row) return;
+  sink("amax", amax_.bounded().expected());
+  if (rule_.kind == Scaling::current) sink("scale", tensor_scale(amax_, 1).expected());
+  if (rule_.kind == Scaling::delayed) step_history(sink);
+}
+
+// This step's amax goes in at the front, the oldest drops out, and the next scale follows from what is left.
+void Quantizer::step_history(const Sink& sink) {
+  const auto past = view(inputs_.read("history", 0));
+  Bounded history = Bounded::exactly(Array::Zero(past.size()));
+  history.value.tail(past.size() - 1) = past.head(past.size() - 1);
+
+  Amax chosen = amax_;
+  const double earlier = rule_.amax_of(span_of(history.value));
+  chosen.include({earlier, earlier, earlier});
+  sink("scale_out", tensor_scale(chosen, inputs_.read("scale", 0)[0]).expected());
+
+  history.value[0] = amax_.value;
+  history.error[0] = amax_.bounded().error;
+  history.standing = amax_.standing;
+  sink("history_out", history.expected());
+}
+
+}  // namespace normcheck

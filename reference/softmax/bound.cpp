@@ -1,0 +1,76 @@
+#include "reference/softmax/bound.h"
+
+#include <vector>
+
+namespace normcheck {
+namespace {
+
+double exp_error(const Contract& contract) { return static_cast<double>(2 * contract.exp_ulps + 1) * u; }
+
+// How often an online softmax rescales each term: the rises of its lane's running maximum that come after it.
+Array rescales(const Array& x) {
+  Array worst = Array::Zero(x.size());
+  Array before(x.size());
+  for (const Eigen::Index lanes : {1, 2, 8, 32}) {
+    std::vector<double> maximum(lanes, -kInfinity);
+    std::vector<double> rises(lanes);
+    for (Eigen::Index i = 0; i < x.size(); ++i) {
+      const Eigen::Index lane = i & (lanes - 1);
+      if (x[i] > maximum[lane]) {
+        maximum[lane] = x[i];
+        ++rises[lane];
+      }
+      before[i] = rises[lane];
+    }
+    for (Eigen::Index i = 0; i < x.size(); ++i) worst[i] = std::max(worst[i], rises[i & (lanes - 1)] - before[i]);
+  }
+  return worst;
+}
+
+// Keeps 0 x inf out of the products below: a masked class has p = 0 and no error.
+Array unless_masked(const Array& p, const Array& values) { return (p > kFlush * kFlush).select(values, 0); }
+
+}  // namespace
+
+Bounded bound_log_softmax(Array logp, const Array& x, const Contract& contract) {
+  Bounded bounded = Bounded::exactly(std::move(logp));
+  if (bounded.value.hasNaN()) {
+    bounded.standing = Standing::tainted;
+    return bounded;
+  }
+  const double max = x.maxCoeff();
+  const double log_sum = -bounded.value.maxCoeff();
+  const double sum_error = row_sum_error(contract, x.size());
+  const Array p = bounded.value.exp();
+
+  // The relative error of the sum of exponentials.
+  double sigma = sum_error;                                // the sum
+  sigma += 3 * u * unless_masked(p, p * (max - x)).sum();  // x - max, and its product with log2(e)
+  sigma += 2 * exp_error(contract);                        // exp; the rescaling that joins lanes
+  if (contract.online) sigma += exp_error(contract) * (p * rescales(x).min(sum_error / u)).sum();
+
+  double common = -std::log1p(-std::min(sigma, kTooWide));
+  common += static_cast<double>(2 * contract.log_ulps) * u * log_sum;  // log
+  if (contract.lse_formed) common += 2 * u * std::abs(max + log_sum);  // max + log(sum)
+  bounded.error = common + 3 * u * bounded.value.abs();                // the subtractions
+  if (sigma > kTooWide) bounded.standing = Standing::too_wide;
+  return bounded;
+}
+
+Bounded bound_log_softmax_gradient(Array dx, const Bounded& logp, const Array& dy, double dy_error,
+                                   const Contract& contract) {
+  Bounded bounded{std::move(dx), {}, {}, logp.standing};
+  const Array p = logp.value.exp();
+  // p is exp(logp): the error of logp, and its product with log2(e).
+  const Array shift = unless_masked(p, logp.slack() + 2 * u * logp.value.abs());
+  const Array e_p = p * (shift.exp() - 1 + exp_error(contract)) + kFlush;
+  if (logp.standing == Standing::decided && !(e_p.sum() <= kTooWide)) bounded.standing = Standing::too_wide;
+
+  const double total = std::abs(dy.sum());
+  const double e_total = row_sum_error(contract, (dy != 0).count()) * dy.abs().sum();  // adding zero is exact
+  // The product, the subtraction and a division by the sum, in any order.
+  bounded.error = e_p * (total + e_total) + p * e_total + (3 * u + dy_error) * (p * total + dy.abs());
+  return bounded;
+}
+
+}  // namespace normcheck
