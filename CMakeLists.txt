@@ -31,7 +31,11 @@ endif()
 include(cmake/Folders.cmake)
 include(cmake/Tests.cmake)
 
+# What a user runs: the program and its back ends.
+add_custom_target(program)
+
 add_subdirectory(support)
 add_subdirectory(reference)
 add_subdirectory(impls)
 add_subdirectory(harness)
+add_subdirectory(examples)

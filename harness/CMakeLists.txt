@@ -29,8 +29,28 @@ normcheck_build_by_folder(normcheck)
 target_link_libraries(normcheck PRIVATE normcheck_harness CLI11::CLI11)
 target_compile_options(normcheck PRIVATE -O0)  # nothing here is hot, and CLI11 compiles twice as fast
 set_target_properties(normcheck PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_dependencies(program normcheck)
 if(NORMCHECK_PEERS)
   # conda's libraries need conda's libstdc++, and a process keeps the first one that it finds.
   set_target_properties(normcheck PROPERTIES BUILD_RPATH ${NORMCHECK_PEERS}/lib)
 endif()
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/suites ${PROJECT_BINARY_DIR}/suites SYMBOLIC)
+
+add_executable(low-precision-study EXCLUDE_FROM_ALL studies/low_precision.cpp)
+target_link_libraries(low-precision-study PRIVATE normcheck_harness)
+set_target_properties(low-precision-study PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+normcheck_test(harness_test
+  SOURCES cases/case_test.cpp cases/covering_test.cpp cases/generator_test.cpp cases/region_test.cpp files/csv_test.cpp
+          judge/certify_test.cpp judge/judge_test.cpp timing/estimate_test.cpp worker/kernels_test.cpp
+  LINK normcheck_harness)
+if(NORMCHECK_TESTS)
+  add_dependencies(harness_test cpu_backend specimens_backend low-precision-study)
+  set_target_properties(harness_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+  foreach(topic bad_input known_failures sweeps unruly_kernels)
+    add_test(NAME command_line_${topic} COMMAND ${PYTEST} -q -rs ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_${topic}.py)
+    set_tests_properties(command_line_${topic} PROPERTIES
+      LABELS python ENVIRONMENT "NORMCHECK_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
+  endforeach()
+endif()

@@ -17,6 +17,9 @@ function(normcheck_backend name)
   set_target_properties(${name}_backend PROPERTIES PREFIX "" OUTPUT_NAME ${name}
                                                    LIBRARY_OUTPUT_DIRECTORY ${backends_folder})
   file(REMOVE ${backends_folder}/${name}.missing)
+  if(backends_folder MATCHES "/backends$")
+    add_dependencies(program ${name}_backend)
+  endif()
 endfunction()
 
 # A back end that cannot be built leaves the reason, for `normcheck list` and the summary.

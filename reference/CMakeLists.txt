@@ -13,3 +13,10 @@ add_library(normcheck_reference STATIC
   softmax/bound.cpp softmax/cross_entropy.cpp softmax/log_softmax.cpp softmax/portable.cpp)
 target_link_libraries(normcheck_reference PUBLIC normcheck_support PRIVATE Eigen3::Eigen Boost::headers)
 normcheck_build_by_folder(normcheck_reference)
+
+if(NORMCHECK_TESTS)
+  find_library(MPFR_LIBRARY mpfr REQUIRED)
+endif()
+normcheck_test(reference_test
+  SOURCES bound/contract_test.cpp formats/format_test.cpp gradients_test.cpp operators_test.cpp
+  LINK normcheck_reference Eigen3::Eigen ${MPFR_LIBRARY})

@@ -15,7 +15,8 @@ namespace {
 }
 
 Case from_parts(const std::vector<std::string>& parts) {
-  if (parts.size() < 3) reject("a case id is OPERATOR/DTYPE/SHAPE and then more, as in layer_norm/f32/4x768/offset=100/seed=1");
+  if (parts.size() < 3)
+    reject("a case id is OPERATOR/DTYPE/SHAPE and then more, as in layer_norm/f32/4x768/offset=100/seed=1");
   const Operator& op = find_operator(parts[0]);
   std::optional<InputKind> inputs;
   Settings settings;
@@ -37,15 +38,18 @@ Case from_parts(const std::vector<std::string>& parts) {
   const Problem problem(op, parts[1], parse_shape(parts[2]), settings);
   for (const auto& setting : settings) {
     const Option& option = *find_named(op.options, setting.first);
-    if (option.applies != nullptr && !option.applies(problem)) reject("{} has no effect beside the other options", option.name);
+    if (option.applies != nullptr && !option.applies(problem))
+      reject("{} has no effect beside the other options", option.name);
   }
   return {problem, inputs.value_or(InputKind()), seed ? parse_seed(seed.mapped()) : 1};
 }
 
 }  // namespace
 
-Case::Case(Problem problem, InputKind inputs, uint64_t seed) : problem_(std::move(problem)), inputs_(inputs), seed_(seed) {
-  id_ = fmt::format("{}/{}/{}/{}", problem_.op().name, problem_.dtype().name, fmt::join(problem_.shape(), "x"), inputs_.text());
+Case::Case(Problem problem, InputKind inputs, uint64_t seed)
+    : problem_(std::move(problem)), inputs_(inputs), seed_(seed) {
+  id_ = fmt::format("{}/{}/{}/{}", problem_.op().name, problem_.dtype().name, fmt::join(problem_.shape(), "x"),
+                    inputs_.text());
   for (const auto& [option, value] : problem_.settings()) id_ += fmt::format("/{}={}", option, value);
   id_ += fmt::format("/seed={}", seed_);
 }
@@ -57,7 +61,8 @@ Case Case::parse(std::string_view id) {
 Shape parse_shape(std::string_view text) {
   Shape shape;
   at(fmt::format("shape '{}'", text), [&] {
-    for (const std::string& size : split(lowercase(text), 'x')) shape.push_back(parse_integer(size, 0, int64_t{1} << 44));
+    for (const std::string& size : split(lowercase(text), 'x'))
+      shape.push_back(parse_integer(size, 0, int64_t{1} << 44));
     if (shape.empty()) reject("it needs sizes, as in 64x768");
   });
   return shape;

@@ -38,8 +38,9 @@ Region::Condition Region::parse(const std::string& text, const Operator& op) {
   condition.field = left[0];
   if (left.size() == 2) condition.modulus = parse_integer(left[1], 1, int64_t{1} << 44);
 
-  const Options fields = op.options + Options{Option::integer("rows", 0, 0, 0x1p44), Option::integer("cols", 0, 0, 0x1p44),
-                                              Option::choice("dtype", op.dtypes), Option::choice("inputs", names_of(families()))};
+  const Options fields =
+      op.options + Options{Option::integer("rows", 0, 0, 0x1p44), Option::integer("cols", 0, 0, 0x1p44),
+                           Option::choice("dtype", op.dtypes), Option::choice("inputs", names_of(families()))};
   const Option& field = require_named(fields, "field", condition.field);
   const bool numeric = field.kind == Option::Kind::integer || field.kind == Option::Kind::number;
   if (!numeric && (by_order || condition.modulus != 0)) reject("{} is not a number", field.name);

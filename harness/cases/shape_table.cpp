@@ -43,8 +43,12 @@ struct Column {
   std::string (*read)(const std::string&);
 };
 
-constexpr std::array kColumns = std::to_array<Column>(
-    {{"op", read_op}, {"rows", read_size}, {"cols", read_size}, {"eps", read_eps}, {"beta", read_flag}, {"zero_centered", read_flag}});
+constexpr std::array kColumns = std::to_array<Column>({{"op", read_op},
+                                                       {"rows", read_size},
+                                                       {"cols", read_size},
+                                                       {"eps", read_eps},
+                                                       {"beta", read_flag},
+                                                       {"zero_centered", read_flag}});
 
 }  // namespace
 

@@ -15,7 +15,8 @@ namespace fs = std::filesystem;
 fs::path locate(const std::string& name, const fs::path& folder) {
   const std::vector<std::string> stock = stock_suites();
   if (contains(stock, name)) return program_folder() / "suites" / (name + ".toml");
-  if (name.find_first_of("/.") == std::string::npos && !fs::is_regular_file(folder / name)) reject_name("suite", name, stock);
+  if (name.find_first_of("/.") == std::string::npos && !fs::is_regular_file(folder / name))
+    reject_name("suite", name, stock);
   return folder / name;
 }
 
@@ -41,7 +42,8 @@ Suite load(const fs::path& path, std::vector<fs::path> including) {
       return load(other, including).cases;
     }));
   }
-  for (const TomlNode& id : root.items_of("cases")) add({at(id.place, [&text = id.text()] { return Case::parse(text); })});
+  for (const TomlNode& id : root.items_of("cases"))
+    add({at(id.place, [&text = id.text()] { return Case::parse(text); })});
   for (const TomlNode& sweep : root.items_of("sweep")) add(expand_sweep(sweep, path.parent_path()));
   if (cases.empty()) reject("{}: it has no [[sweep]], no cases and no include", path.string());
   add_new_cases(suite.cases, std::move(cases));

@@ -48,12 +48,15 @@ Cover read_cover(const TomlNode& sweep) {
 }
 
 std::vector<Axis> read_shared_axes(const TomlNode& sweep) {
-  const int widths = (sweep.find("cols") != nullptr) + (sweep.find("shapes") != nullptr) + (sweep.find("table") != nullptr);
+  const int widths =
+      (sweep.find("cols") != nullptr) + (sweep.find("shapes") != nullptr) + (sweep.find("table") != nullptr);
   if (widths != 1) reject("{}: a sweep needs exactly one of cols, shapes and table", sweep.place);
   if (sweep.find("shapes") != nullptr && sweep.find("rows") != nullptr) {
     reject("{}: rows does not go with shapes, which have their own", sweep.find("rows")->place);
   }
-  const auto size_from = [](int64_t least) { return [=](const std::string& text) { parse_integer(text, least, int64_t{1} << 44); }; };
+  const auto size_from = [](int64_t least) {
+    return [=](const std::string& text) { parse_integer(text, least, int64_t{1} << 44); };
+  };
   return {read_axis(sweep, "rows", "rows", size_from(0)), read_axis(sweep, "cols", "cols", size_from(1)),
           read_axis(sweep, "shapes", "shape", parse_shape), read_axis(sweep, "inputs", "inputs", InputKind::parse),
           read_axis(sweep, "seeds", "seed", parse_seed)};
@@ -68,7 +71,8 @@ std::vector<Axis> read_option_axes(const TomlNode& sweep, const Operator& op, co
     if (!contains(of_any, field.name)) at(field.place, [&] { reject_name("option", field.name, of_any); });
     const Option* option = find_named(op.options, field.name);
     if (option == nullptr) continue;
-    axes.push_back(read_axis(*options, field.name, field.name, [&](const std::string& text) { return option->canonical(text); }));
+    axes.push_back(
+        read_axis(*options, field.name, field.name, [&](const std::string& text) { return option->canonical(text); }));
   }
   return axes;
 }
@@ -145,7 +149,8 @@ std::vector<Case> expand_sweep(const TomlNode& sweep, const std::filesystem::pat
 
     std::vector<std::string> dtypes;
     const auto check = [&](const std::string& name) { return Problem(*op, name, {1}, {}); };
-    for (const AxisValue& dtype : read_axis(sweep, "dtypes", "dtype", check)) dtypes.push_back(dtype.settings.at("dtype"));
+    for (const AxisValue& dtype : read_axis(sweep, "dtypes", "dtype", check))
+      dtypes.push_back(dtype.settings.at("dtype"));
     for (const std::string& dtype : dtypes.empty() ? op->dtypes : dtypes) {
       at(sweep.place + ": this sweep", [&] { add_cases(*op, dtype, axes, cover, turn++, cases); });
     }

@@ -12,17 +12,21 @@ namespace {
 
 using Table = std::vector<std::vector<std::string>>;
 
-void print_section(std::string_view title, const Table& table) { fmt::print("{}\n{}\n", title, printable(aligned(table, 3, "  "))); }
+void print_section(std::string_view title, const Table& table) {
+  fmt::print("{}\n{}\n", title, printable(aligned(table, 3, "  ")));
+}
 
 void list_backends(const Arguments& arguments) {
   Table backends;
   Table kernels;
   for (const Backend& backend : select_backends(arguments.impls, true, arguments.timeout)) {
-    backends.push_back({backend.name, backend.unavailable.empty() ? backend.version : "unavailable: " + backend.unavailable});
+    backends.push_back(
+        {backend.name, backend.unavailable.empty() ? backend.version : "unavailable: " + backend.unavailable});
     std::map<std::pair<std::string, bool>, std::vector<std::string>> ops;
     for (const KernelInfo& kernel : backend.kernels) ops[{kernel.name, kernel.on_request}].push_back(kernel.op);
     for (const auto& [kernel, names] : ops) {
-      kernels.push_back({kernel.first, kernel.second ? "on request" : "", names.size() == operators().size() ? "every operator" : join(names, " ")});
+      kernels.push_back({kernel.first, kernel.second ? "on request" : "",
+                         names.size() == operators().size() ? "every operator" : join(names, " ")});
     }
   }
   print_section("Back ends", backends);
@@ -39,7 +43,8 @@ int list_command(const Arguments& arguments) {
   print_section("Operators (--op) and their dtypes (--dtype)", ops);
 
   Table inputs;
-  for (const Family& family : families()) inputs.push_back({InputKind::parse(family.name).text(), std::string(family.meaning)});
+  for (const Family& family : families())
+    inputs.push_back({InputKind::parse(family.name).text(), std::string(family.meaning)});
   print_section("Input families", inputs);
 
   Table suites;

@@ -9,13 +9,18 @@ namespace normcheck {
 namespace {
 
 void add_impl_flag(CLI::App& command, Arguments& arguments) {
-  command.add_option("--impl", arguments.impls, "A back end, a kernel, a pattern such as 'cpu/*', or a library's path; may repeat")
-      ->allow_extra_args(false)->type_name("NAME|LIB.so");
+  command
+      .add_option("--impl", arguments.impls,
+                  "A back end, a kernel, a pattern such as 'cpu/*', or a library's path; may repeat")
+      ->allow_extra_args(false)
+      ->type_name("NAME|LIB.so");
 }
 
 template <class Use>
 void add_value(CLI::App& command, const std::string& flag, const std::string& type, const std::string& help, Use use) {
-  command.add_option_function<std::string>(flag, [=](const std::string& text) { at(flag, [&] { use(text); }); }, help)->type_name(type);
+  command.add_option_function<std::string>(
+             flag, [=](const std::string& text) { at(flag, [&] { use(text); }); }, help)
+      ->type_name(type);
 }
 
 void add_kernel_flags(CLI::App& command, Arguments& arguments) {
@@ -24,7 +29,9 @@ void add_kernel_flags(CLI::App& command, Arguments& arguments) {
             [&](const std::string& text) { arguments.contract = text; });
   add_value(command, "--supports", "FEATURES", "Give the kernels these features too, as in strides,no_beta",
             [&](const std::string& text) { arguments.supports = text; });
-  command.add_option("--known", arguments.known, "A file of known failures; may repeat")->allow_extra_args(false)->type_name("FILE");
+  command.add_option("--known", arguments.known, "A file of known failures; may repeat")
+      ->allow_extra_args(false)
+      ->type_name("FILE");
   add_value(command, "--threads", "N", "Threads that a kernel may use (1)",
             [&](const std::string& text) { arguments.threads = static_cast<int>(parse_integer(text, 1, 1024)); });
   add_value(command, "--timeout", "S", "Seconds that one call of a kernel may take (60)", [&](const std::string& text) {
@@ -33,13 +40,20 @@ void add_kernel_flags(CLI::App& command, Arguments& arguments) {
   });
 }
 
-CLI::App& add_sweep(CLI::App& app, const std::string& name, const std::string& help, const std::string& suite, Arguments& arguments) {
+CLI::App& add_sweep(CLI::App& app, const std::string& name, const std::string& help, const std::string& suite,
+                    Arguments& arguments) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.preparse_callback([&arguments, suite](size_t) { arguments.subject = suite; });
   command.add_option("suite", arguments.subject, "A stock suite or a TOML file (" + suite + ")");
   add_kernel_flags(command, arguments);
-  command.add_option("--op", arguments.ops, "Only these operators")->delimiter(',')->allow_extra_args(false)->type_name("NAME,...");
-  command.add_option("--dtype", arguments.dtypes, "Only these dtypes")->delimiter(',')->allow_extra_args(false)->type_name("NAME,...");
+  command.add_option("--op", arguments.ops, "Only these operators")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("NAME,...");
+  command.add_option("--dtype", arguments.dtypes, "Only these dtypes")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("NAME,...");
   command.add_option("--out", arguments.out, "The folder to write to (out)")->type_name("DIR");
   add_value(command, "--jobs", "N", "Workers that judge at once (the cores over the threads)",
             [&](const std::string& text) { arguments.jobs = static_cast<int>(parse_integer(text, 1, 1024)); });
@@ -73,8 +87,11 @@ int dispatch(int argc, char** argv) {
   CLI::App& list = *app.add_subcommand("list", "Show the back ends, kernels, operators, input families and suites");
   add_impl_flag(list, arguments);
   CLI::App& run = add_sweep(app, "run", "Judge kernels, and write accuracy.csv", "quick", arguments);
-  CLI::App& bench = add_sweep(app, "bench", "Judge kernels, then time them, and write speed.csv too", "speed", arguments);
-  bench.add_option("--judge", arguments.also_judged, "Judge this suite too, without timing it")->allow_extra_args(false)->type_name("SUITE");
+  CLI::App& bench =
+      add_sweep(app, "bench", "Judge kernels, then time them, and write speed.csv too", "speed", arguments);
+  bench.add_option("--judge", arguments.also_judged, "Judge this suite too, without timing it")
+      ->allow_extra_args(false)
+      ->type_name("SUITE");
   CLI::App& replay = *app.add_subcommand("replay", "Run one case and explain it");
   replay.add_option("case", arguments.subject, "Such as layer_norm/bf16/64x768/offset=100/seed=3")->required();
   add_kernel_flags(replay, arguments);

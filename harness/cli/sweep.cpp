@@ -24,9 +24,11 @@ void filter(Suite& suite, const Arguments& arguments) {
   const auto keep = [&](std::string_view flag, const std::vector<std::string>& names, auto name_in) {
     for (const std::string& name : names) {
       const auto has_it = [&](const Case& subject) { return name_in(subject) == name; };
-      if (std::none_of(suite.cases.begin(), suite.cases.end(), has_it)) reject("{} {} selects no case of {}", flag, name, suite.name);
+      if (std::none_of(suite.cases.begin(), suite.cases.end(), has_it))
+        reject("{} {} selects no case of {}", flag, name, suite.name);
     }
-    if (!names.empty()) std::erase_if(suite.cases, [&](const Case& subject) { return !contains(names, name_in(subject)); });
+    if (!names.empty())
+      std::erase_if(suite.cases, [&](const Case& subject) { return !contains(names, name_in(subject)); });
   };
   for (const std::string& name : arguments.ops) at("--op", [&] { find_operator(name); });
   for (const std::string& name : arguments.dtypes) at("--dtype", [&] { format(name); });
@@ -36,8 +38,10 @@ void filter(Suite& suite, const Arguments& arguments) {
 
 // A contract on the command line takes the place of the kernels' own; features add to theirs.
 void declare(const Arguments& arguments, Report& report) {
-  const std::string contract = at("--contract", [&] { return Contract::parse(arguments.contract.value_or("")).text(); });
-  const std::vector<std::string> supports = at("--supports", [&] { return parse_supports(arguments.supports.value_or("")); });
+  const std::string contract =
+      at("--contract", [&] { return Contract::parse(arguments.contract.value_or("")).text(); });
+  const std::vector<std::string> supports =
+      at("--supports", [&] { return parse_supports(arguments.supports.value_or("")); });
   for (Backend& backend : report.backends) {
     for (KernelInfo& kernel : backend.kernels) {
       if (arguments.contract) kernel.contract = contract;
@@ -73,7 +77,8 @@ Report prepare(Suite suite, const Arguments& arguments) {
   report.limits = {arguments.jobs > 0 ? arguments.jobs : std::max(available_cores() / arguments.threads, 1),
                    arguments.threads, arguments.timeout, kUsableMemory * available_memory()};
   for (const Backend& backend : arguments.impls.empty() ? std::vector<Backend>() : report.backends) {
-    if (plan_jobs(report.cases, {backend}).empty()) reject("--impl: {} has no kernel for the chosen cases", backend.name);
+    if (plan_jobs(report.cases, {backend}).empty())
+      reject("--impl: {} has no kernel for the chosen cases", backend.name);
   }
   return report;
 }
@@ -90,10 +95,12 @@ void sweep(Report& report, const OnProgress& on_judged, const std::function<bool
   }
   defer_interrupts();
   report.judged = judge_jobs(jobs, report.limits, on_judged);
-  for (Result& result : report.judged.results) apply_known_failures(report.known, backend_of(report, result.impl).version, result);
+  for (Result& result : report.judged.results)
+    apply_known_failures(report.known, backend_of(report, result.impl).version, result);
   if (is_timed) {
     Progress progress("timing");
-    report.timings = time_jobs(was_interrupted() ? std::vector<Job>() : timed, report.limits, report.judged.results, std::ref(progress));
+    report.timings = time_jobs(was_interrupted() ? std::vector<Job>() : timed, report.limits, report.judged.results,
+                               std::ref(progress));
   }
   report.complete = !was_interrupted();
   report.sort();
@@ -109,7 +116,8 @@ int conclude(const Report& report, const Arguments& arguments, const std::string
   };
   const auto idle = std::find_if_not(report.backends.begin(), report.backends.end(), judged);
   std::pair<std::string, int> end = {"PASSED", kPassed};
-  if (!arguments.impls.empty() && idle != report.backends.end()) end = {"NOTHING WAS JUDGED of " + idle->name, kBadInput};
+  if (!arguments.impls.empty() && idle != report.backends.end())
+    end = {"NOTHING WAS JUDGED of " + idle->name, kBadInput};
   if (std::none_of(report.backends.begin(), report.backends.end(), judged)) end = {"NOTHING WAS JUDGED", kBadInput};
   if (report.failed()) end = {"FAILED", kFailed};
   if (!report.complete) end.first = "INCOMPLETE: the run was interrupted";
@@ -131,7 +139,9 @@ int sweep_and_save(Suite suite, const Arguments& arguments, const std::function<
   files.emplace_back(folder / "run.json", run_json(report));
   write_files(files);
   fmt::print("{}", summary(report));
-  return conclude(report, arguments, fmt::format(". Wrote accuracy.csv{} and run.json to {}", report.timings ? ", speed.csv" : "", arguments.out));
+  return conclude(
+      report, arguments,
+      fmt::format(". Wrote accuracy.csv{} and run.json to {}", report.timings ? ", speed.csv" : "", arguments.out));
 }
 
 }  // namespace

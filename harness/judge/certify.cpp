@@ -22,8 +22,8 @@ double share_of_bound(const Case& subject, std::string_view output, double fast,
   if (fast == exact || (std::isnan(fast) && std::isnan(exact))) return 0;
   const double share = std::abs(fast - exact) / (error + kFlush);
   if (share <= kReferenceShare) return share;
-  throw std::logic_error(fmt::format("on {} of {} the fast reference gives {}, but the exact one {}", output,
-                                     subject.id(), fast, exact));
+  throw std::logic_error(
+      fmt::format("on {} of {} the fast reference gives {}, but the exact one {}", output, subject.id(), fast, exact));
 }
 
 void run_rows(References::Make make, const Case& subject, const Contract& reading, int64_t begin, int64_t end,
@@ -79,7 +79,8 @@ std::optional<double> confirm(const Result& result) {
            [&](std::string_view output, const Expected& expected) {
              if (output != result.output) return;
              exact = expected.value[(shared ? element.row * tensor.cols : 0) + element.col];
-             if (expected.standing <= Standing::tainted) share_of_bound(subject, output, element.exact, exact, element.error);
+             if (expected.standing <= Standing::tainted)
+               share_of_bound(subject, output, element.exact, exact, element.error);
            });
   return exact;
 }

@@ -6,7 +6,8 @@ namespace {
 // Where no bound holds, a sound kernel still gives a number, though in a narrow type perhaps one that overflows.
 Finding judge_unbounded(const Grid& grid, double got, double value) {
   const bool impossible = std::isnan(got) || (std::isinf(got) && grid.highest > 0x1p100);
-  if (impossible && std::isfinite(value)) return {Verdict::fail, cause::kNotFinite, kInfinity, grid.lowest, grid.highest};
+  if (impossible && std::isfinite(value))
+    return {Verdict::fail, cause::kNotFinite, kInfinity, grid.lowest, grid.highest};
   return {Verdict::undecided, cause::kTooWide};
 }
 
@@ -26,7 +27,8 @@ Finding judge_element(const Format& format, const Grid& grid, double got, double
 
   Finding finding{.low = grid.round(value - slack), .high = grid.round(value + slack)};
   // Without an infinity, NaN is how a format says that it overflowed.
-  const bool overflowed = std::isnan(got) && !format.has_infinity() && (std::isinf(finding.low) || std::isinf(finding.high));
+  const bool overflowed =
+      std::isnan(got) && !format.has_infinity() && (std::isinf(finding.low) || std::isinf(finding.high));
   const bool passes = overflowed || (finding.low <= got && got <= finding.high);
   if (passes && (!std::isfinite(got) || got == grid.round(value))) return finding;
 

@@ -18,7 +18,8 @@ std::vector<OutputJudge> judges_of(const Answer& answer) {
   return judges;
 }
 
-void stream(const Problem& problem, const Contract& reading, Inputs& inputs, std::vector<std::vector<OutputJudge>>& judges) {
+void stream(const Problem& problem, const Contract& reading, Inputs& inputs,
+            std::vector<std::vector<OutputJudge>>& judges) {
   int64_t row = 0;
   const Sink sink = [&](std::string_view output, const Expected& expected) {
     for (std::vector<OutputJudge>& of_answer : judges) {

@@ -34,28 +34,38 @@ Verdict read_verdict(const std::string& name) {
 
 double read_score(const std::string& text) { return text == "inf" ? kInfinity : parse_number(text); }
 
-KnownFailure read_entry(const TomlNode& entry) {
-  entry.allow_only({"impl", "versions", "reason", "op", "outputs", "where", "verdict", "max_score"});
-  const Operator& op = read_field(entry.require("op"), find_operator);
+std::map<std::string, Region> read_regions(const TomlNode& entry) {
+  std::map<std::string, Region> regions;
   const TomlNode* where = entry.find("where");
+  for (const TomlNode& name : entry.items_of(entry.require("ops").name)) {
+    const Operator& op = read_field(name, find_operator);
+    regions.emplace(op.name, where == nullptr ? Region("", op)
+                                              : read_field(*where, [&](const auto& text) { return Region(text, op); }));
+  }
+  return regions;
+}
+
+KnownFailure read_entry(const TomlNode& entry) {
+  entry.allow_only({"impl", "versions", "reason", "ops", "outputs", "where", "verdict", "max_score"});
   const TomlNode* named_verdict = entry.find("verdict");
   const Verdict verdict = named_verdict != nullptr ? read_field(*named_verdict, read_verdict) : Verdict::fail;
   return {.place = entry.place,
           .impl = entry.require("impl").text(),
           .versions = texts_of(entry, "versions"),
           .reason = entry.require("reason").text(),
-          .op = op.name,
           .outputs = texts_of(entry, "outputs"),
-          .region = where != nullptr ? read_field(*where, [&](const auto& text) { return Region(text, op); }) : Region("", op),
+          .regions = read_regions(entry),
           .verdict = verdict,
           .max_score = verdict == Verdict::fail ? read_field(entry.require("max_score"), read_score) : kInfinity};
 }
 
 bool covers(const KnownFailure& record, std::string_view version, const Result& result) {
-  return record.op == result.subject->problem().op().name && contains(record.outputs, result.output) &&
+  const auto region = record.regions.find(result.subject->problem().op().name);
+  return region != record.regions.end() && contains(record.outputs, result.output) &&
          matches(record.impl, result.impl) &&
-         std::any_of(record.versions.begin(), record.versions.end(), [&](const auto& one) { return matches(one, version); }) &&
-         record.region.holds(*result.subject);
+         std::any_of(record.versions.begin(), record.versions.end(),
+                     [&](const auto& one) { return matches(one, version); }) &&
+         region->second.holds(*result.subject);
 }
 
 }  // namespace

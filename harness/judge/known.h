@@ -10,12 +10,11 @@ namespace normcheck {
 // A fault that is on record: in which versions, on which cases and how bad.
 struct KnownFailure {
   std::string place;
-  std::string impl;                   // shell patterns, these two
+  std::string impl;  // shell patterns, these two
   std::vector<std::string> versions;
   std::string reason;
-  std::string op;
   std::vector<std::string> outputs;
-  Region region;
+  std::map<std::string, Region> regions;  // by operator
   Verdict verdict;
   double max_score;
 

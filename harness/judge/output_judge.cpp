@@ -46,7 +46,7 @@ struct OutputJudge::Run {
       const bool counts = apart < kInfinity;
       distance = std::max(distance, bits(counts ? apart : 0));
       ulps = std::max(ulps, bits(counts ? apart / grid.ulp(held) : 0));
-      score = std::max(score, bits(error[i] < kInfinity ? 0 : kInfinity));
+      score = std::max(score, bits(error[i] + allowance[i] < kInfinity ? 0 : kInfinity));
     }
     return {number(score) < 1, number(score), number(ulps), number(distance)};
   }
@@ -59,7 +59,11 @@ struct OutputJudge::Run {
 };
 
 OutputJudge::OutputJudge(const Stored& output, const Stored* scale)
-    : name(output.name), output_(output), scale_(scale), grid_(output.tensor->format->grid()), run_length_(kLongestRun) {
+    : name(output.name),
+      output_(output),
+      scale_(scale),
+      grid_(output.tensor->format->grid()),
+      run_length_(kLongestRun) {
   if (const std::optional<Coding>& coding = output.tensor->coding) {
     zero_ = coding->zero;
     grid_ = {grid_.epsilon, grid_.least, grid_.lowest - zero_, grid_.highest - zero_, coding->saturates};
@@ -84,7 +88,8 @@ double OutputJudge::scale_at(int64_t row, int64_t col) const {
   const int64_t block = output_.tensor->coding->block;
   double scale = 0;
   scale_->tensor->format->load(
-      scale_->at(scale_->tensor->extent == Tensor::Extent::shared ? 0 : row, block == 0 ? 0 : col / block), {&scale, 1});
+      scale_->at(scale_->tensor->extent == Tensor::Extent::shared ? 0 : row, block == 0 ? 0 : col / block),
+      {&scale, 1});
   return scale;
 }
 
@@ -114,7 +119,13 @@ void OutputJudge::examine(int64_t row, int64_t col, const Run& run, const Expect
       note(finding.verdict, finding.cause);
     } else if (finding.score > result_.score || result_.worst.row < 0) {
       result_.score = finding.score;
-      result_.worst = {row, col, run.got[i] * scale, expected.value[i], run.error[i] * scale, finding.low * scale, finding.high * scale};
+      result_.worst = {row,
+                       col,
+                       run.got[i] * scale,
+                       expected.value[i],
+                       run.error[i] * scale,
+                       finding.low * scale,
+                       finding.high * scale};
       if (finding.verdict != Verdict::fail) continue;
       // One byte of poison is also an ordinary code.
       const std::byte* bytes = output_.at(row, col);

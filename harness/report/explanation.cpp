@@ -27,9 +27,11 @@ std::string describe_tensors(const Case& subject, int64_t row) {
 }
 
 std::string describe_result(const Result& result) {
-  std::string text = fmt::format("  {}: {}{}", result.output, name_of(result.verdict), result.cause.empty() ? "" : " (" + result.cause + ")");
+  std::string text = fmt::format("  {}: {}{}", result.output, name_of(result.verdict),
+                                 result.cause.empty() ? "" : " (" + result.cause + ")");
   if (result.worst.row < 0) return text + "\n";
-  text += fmt::format(", score {:.4g}, off by at most {:.4g} or {:.4g} ulp\n", result.score, result.max_abs, result.max_ulp);
+  text += fmt::format(", score {:.4g}, off by at most {:.4g} or {:.4g} ulp\n", result.score, result.max_abs,
+                      result.max_ulp);
   text += "    " + describe_worst(result) + "\n";
   return result.reading == result.contract ? text : text + "    judged as " + result.reading + "\n";
 }
@@ -39,20 +41,24 @@ std::string describe_result(const Result& result) {
 std::string explanation(const Report& report) {
   const Case& subject = report.cases.front();
   const std::vector<Result>& results = report.judged.results;
-  const auto worst = std::max_element(results.begin(), results.end(), [](const Result& a, const Result& b) { return a.score < b.score; });
+  const auto worst = std::max_element(results.begin(), results.end(),
+                                      [](const Result& a, const Result& b) { return a.score < b.score; });
   std::vector<std::string> options;
   for (const Option& option : subject.problem().op().options) {
     const bool applies = option.applies == nullptr || option.applies(subject.problem());
-    if (option.told_to_kernels && applies) options.push_back(fmt::format("{}={}", option.name, subject.problem().text(option.name)));
+    if (option.told_to_kernels && applies)
+      options.push_back(fmt::format("{}={}", option.name, subject.problem().text(option.name)));
   }
-  std::string text = fmt::format("{}\n  inputs: {}: {}\n", subject.id(), subject.inputs().text(), subject.inputs().family->meaning);
+  std::string text =
+      fmt::format("{}\n  inputs: {}: {}\n", subject.id(), subject.inputs().text(), subject.inputs().family->meaning);
   if (!options.empty()) text += "  options: " + join(options, " ") + "\n";
   text += describe_tensors(subject, worst == results.end() ? 0 : std::max<int64_t>(worst->worst.row, 0));
 
   const std::string* impl = nullptr;
   for (const Result& result : results) {
     if (impl == nullptr || *impl != result.impl) {
-      text += fmt::format("\n{} {}, contract {}\n", result.impl, backend_of(report, result.impl).version, result.contract);
+      text +=
+          fmt::format("\n{} {}, contract {}\n", result.impl, backend_of(report, result.impl).version, result.contract);
     }
     impl = &result.impl;
     text += describe_result(result);

@@ -25,7 +25,9 @@ std::string aligned(const std::vector<std::vector<std::string>>& rows, size_t le
 }
 
 std::string shell_quoted(const std::string& word) {
-  const auto plain = [](unsigned char letter) { return std::isalnum(letter) != 0 || std::string_view("/=,._-+").find(letter) != std::string::npos; };
+  const auto plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || std::string_view("/=,._-+").find(letter) != std::string::npos;
+  };
   if (!word.empty() && std::all_of(word.begin(), word.end(), plain)) return word;
   std::string quoted = "'";
   for (const char letter : word) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
@@ -33,7 +35,8 @@ std::string shell_quoted(const std::string& word) {
 }
 
 std::string printable(std::string text) {
-  std::replace_if(text.begin(), text.end(), [](unsigned char letter) { return letter != '\n' && std::iscntrl(letter) != 0; }, '?');
+  std::replace_if(
+      text.begin(), text.end(), [](unsigned char letter) { return letter != '\n' && std::iscntrl(letter) != 0; }, '?');
   return text;
 }
 
@@ -42,9 +45,9 @@ std::string describe_worst(const Result& result) {
   const std::optional<double> exact = confirm(result);
   const auto number = [](double value) { return std::isnan(value) ? "nan" : fmt::format("{:.9g}", value); };
   const bool single = !(element.low < element.high);
-  return fmt::format("{}[{},{}]  got {}   {} {}   allowed {}{}", result.output, element.row, element.col, number(element.got),
-                     exact ? "exact" : "in f64", number(exact.value_or(element.exact)), number(element.low),
-                     single ? "" : " to " + number(element.high));
+  return fmt::format("{}[{},{}]  got {}   {} {}   allowed {}{}", result.output, element.row, element.col,
+                     number(element.got), exact ? "exact" : "in f64", number(exact.value_or(element.exact)),
+                     number(element.low), single ? "" : " to " + number(element.high));
 }
 
 }  // namespace normcheck

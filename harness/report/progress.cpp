@@ -30,7 +30,8 @@ void Progress::operator()(size_t done, size_t total) {
   if (done < total && now - shown_ < (on_terminal_ ? 100ms : 10s)) return;
   shown_ = now;
   if (on_terminal_) {
-    fmt::print(stderr, "{}{} [{:<{}}] {} of {}", kClearLine, activity_, std::string(kWidth * done / total, '#'), kWidth, done, total);
+    fmt::print(stderr, "{}{} [{:<{}}] {} of {}", kClearLine, activity_, std::string(kWidth * done / total, '#'), kWidth,
+               done, total);
   } else {
     fmt::print(stderr, "{}: {} of {}\n", activity_, done, total);
   }

@@ -22,7 +22,8 @@ void sort_rows(std::vector<Row>& rows, Last Row::*last) {
 }  // namespace
 
 bool Report::failed() const {
-  return std::any_of(judged.results.begin(), judged.results.end(), [](const Result& result) { return is_failure(result.verdict); });
+  return std::any_of(judged.results.begin(), judged.results.end(),
+                     [](const Result& result) { return is_failure(result.verdict); });
 }
 
 void Report::sort() {

@@ -23,7 +23,8 @@ std::string now() {
 std::string run_json(const Report& report) {
   Json backends = Json::object();
   for (const Backend& backend : report.backends) {
-    backends[backend.name] = backend.unavailable.empty() ? Json{{"version", backend.version}} : Json{{"unavailable", backend.unavailable}};
+    backends[backend.name] =
+        backend.unavailable.empty() ? Json{{"version", backend.version}} : Json{{"unavailable", backend.unavailable}};
   }
   VerdictCounts counts{};
   for (const Result& result : report.judged.results) ++counts[static_cast<size_t>(result.verdict)];

@@ -49,10 +49,13 @@ std::string speed_table(const Report& report) {
       const std::string verdict = timing.verdict == Verdict::pass ? "" : fmt::format(" ({})", name_of(timing.verdict));
       ratios.push_back(fmt::format("{} {:.2f}{}", timing.impl, timing.vs_copy, verdict));
     }
-    table.push_back({problem.op().name, std::string(problem.dtype().name), fmt::format("{}x{}", problem.rows(), problem.cols()), join(ratios, ", ")});
+    table.push_back({problem.op().name, std::string(problem.dtype().name),
+                     fmt::format("{}x{}", problem.rows(), problem.cols()), join(ratios, ", ")});
   }
   if (table.empty()) return "";
-  return fmt::format("\nTime over that of a copy of the same bytes (largest cases, threads: {}):\n", report.limits.threads) + aligned(table, 4, "  ");
+  return fmt::format("\nTime over that of a copy of the same bytes (largest cases, threads: {}):\n",
+                     report.limits.threads) +
+         aligned(table, 4, "  ");
 }
 
 // "bound too wide (12), ...": the most frequent first.
@@ -61,7 +64,8 @@ std::string most_frequent(const std::map<std::string, int64_t>& counts) {
   std::vector<std::pair<std::string, int64_t>> causes(counts.begin(), counts.end());
   std::stable_sort(causes.begin(), causes.end(), [](const auto& a, const auto& b) { return a.second > b.second; });
   std::vector<std::string> parts;
-  for (size_t i = 0; i < std::min(kShown, causes.size()); ++i) parts.push_back(fmt::format("{} ({})", causes[i].first, causes[i].second));
+  for (size_t i = 0; i < std::min(kShown, causes.size()); ++i)
+    parts.push_back(fmt::format("{} ({})", causes[i].first, causes[i].second));
   if (causes.size() > kShown) parts.push_back(fmt::format("{} more", causes.size() - kShown));
   return join(parts, "; ");
 }
@@ -81,10 +85,12 @@ std::string not_checked(const Report& report) {
       const auto is_for_op = [&](const KernelInfo& kernel) { return kernel.op == op->name; };
       if (std::none_of(backend.kernels.begin(), backend.kernels.end(), is_for_op)) absent.push_back(op->name);
     }
-    if (backend.unavailable.empty() && !absent.empty()) table.push_back({backend.name, "no kernel", join(absent, ", ")});
+    if (backend.unavailable.empty() && !absent.empty())
+      table.push_back({backend.name, "no kernel", join(absent, ", ")});
     for (const Verdict verdict : {Verdict::unsupported, Verdict::undecided}) {
       const auto found = causes.find({backend.name, verdict});
-      if (found != causes.end()) table.push_back({backend.name, std::string(name_of(verdict)), most_frequent(found->second)});
+      if (found != causes.end())
+        table.push_back({backend.name, std::string(name_of(verdict)), most_frequent(found->second)});
     }
   }
   return table.empty() ? "" : "\nNot checked:\n" + aligned(table, 3, "  ");
@@ -93,11 +99,14 @@ std::string not_checked(const Report& report) {
 std::string known_failures(const Report& report) {
   std::string text;
   for (const KnownFailure& record : report.known) {
-    const std::string what = fmt::format("{}  {}  {}", record.impl, record.op, record.reason);
-    if (record.matched > 0) text += fmt::format("KNOWN  {} ({} of {} in its region)\n", what, record.matched, record.judged);
-    if (record.worse > 0) text += fmt::format("WORSE  {} ({} exceed the record at {})\n", what, record.worse, record.place);
+    const std::string what = fmt::format("{}  {}", record.impl, record.reason);
+    if (record.matched > 0)
+      text += fmt::format("KNOWN  {} ({} of {} in its region)\n", what, record.matched, record.judged);
+    if (record.worse > 0)
+      text += fmt::format("WORSE  {} ({} exceed the record at {})\n", what, record.worse, record.place);
     if (record.judged > 0 && record.matched + record.worse == 0) {
-      text += fmt::format("FIXED  {} (all {} in its region pass; recorded at {})\n", what, record.judged, record.place);
+      text += fmt::format("FIXED  {} (this run has {} in its region, and all pass; recorded at {})\n", what,
+                          record.judged, record.place);
     }
   }
   return text.empty() ? "" : "\n" + text;
@@ -107,9 +116,10 @@ std::string describe_failure(const Report& report, const Result& smallest, int64
   const Problem& problem = smallest.subject->problem();
   std::string verdict(name_of(smallest.verdict));
   std::transform(verdict.begin(), verdict.end(), verdict.begin(), toupper);
-  std::string text = fmt::format("\n{}  {}  {} {}  {}  {}: {} of {} cases; the smallest:\n  {}\n", verdict, smallest.impl,
-                                 problem.op().name, problem.dtype().name, smallest.verdict == Verdict::fail ? smallest.output : "",
-                                 smallest.cause, count, of, smallest.subject->id());
+  std::string text =
+      fmt::format("\n{}  {}  {} {}  {}  {}: {} of {} cases; the smallest:\n  {}\n", verdict, smallest.impl,
+                  problem.op().name, problem.dtype().name, smallest.verdict == Verdict::fail ? smallest.output : "",
+                  smallest.cause, count, of, smallest.subject->id());
   if (smallest.worst.row >= 0) text += "  " + describe_worst(smallest) + "\n";
   const Backend& backend = backend_of(report, smallest.impl);
   std::string flags = backend.by_path ? " --impl " + shell_quoted(backend.path) : "";
@@ -140,7 +150,9 @@ std::string failures(const Report& report) {
   std::string text;
   size_t shown = 0;
   for (const auto& [key, failure] : distinct) {
-    if (shown++ == kShown) return text + fmt::format("\n... and {} more distinct failures; accuracy.csv has all.\n", distinct.size() - kShown);
+    if (shown++ == kShown)
+      return text +
+             fmt::format("\n... and {} more distinct failures; accuracy.csv has all.\n", distinct.size() - kShown);
     text += describe_failure(report, *failure.smallest, std::ssize(failure.cases), std::ssize(tried[std::get<0>(key)]));
   }
   return text;

@@ -38,14 +38,18 @@ std::set<fs::path> own_files() {
 }
 
 Backend load_own(const fs::path& file, double timeout) {
-  return file.extension() == ".so" ? load(file, timeout) : Backend{.name = file.stem(), .unavailable = read_text_file(file)};
+  return file.extension() == ".so" ? load(file, timeout)
+                                   : Backend{.name = file.stem(), .unavailable = read_text_file(file)};
 }
 
-bool is_path(const std::string& request) { return request.ends_with(".so") || request.find(".so.") != std::string::npos; }
+bool is_path(const std::string& request) {
+  return request.ends_with(".so") || request.find(".so.") != std::string::npos;
+}
 
 bool asks_for(const std::string& request, const Backend& backend, const KernelInfo& kernel, bool every_kernel) {
   if (request == backend.name) return every_kernel || !kernel.on_request;
-  return kernel.name == request || kernel.name.starts_with(request + "/") || fnmatch(request.c_str(), kernel.name.c_str(), 0) == 0;
+  return kernel.name == request || kernel.name.starts_with(request + "/") ||
+         fnmatch(request.c_str(), kernel.name.c_str(), 0) == 0;
 }
 
 void require_match(const std::string& request, const std::vector<Backend>& backends) {
@@ -76,7 +80,8 @@ std::vector<Backend> load_all(std::vector<std::string>& requests, double timeout
     if (!backend.unavailable.empty()) reject("{}: {}", request, backend.unavailable);
     backend.by_path = true;
     const Backend* twin = find_named(backends, backend.name);
-    if (twin != nullptr && twin->path != backend.path) reject("{} and {} are both named {}", twin->path, request, twin->name);
+    if (twin != nullptr && twin->path != backend.path)
+      reject("{} and {} are both named {}", twin->path, request, twin->name);
     // Naming some of its kernels as well narrows it to those.
     const auto narrows = [&](const std::string& name) { return name.starts_with(backend.name + "/"); };
     if (std::none_of(names.begin(), names.end(), narrows)) names.push_back(backend.name);
@@ -98,7 +103,8 @@ std::vector<Backend> select_backends(const std::vector<std::string>& requests, b
   for (Backend& backend : backends) {
     const std::vector<std::string> wanted = names.empty() ? std::vector{backend.name} : names;
     std::erase_if(backend.kernels, [&](const KernelInfo& kernel) {
-      return std::none_of(wanted.begin(), wanted.end(), [&](const auto& name) { return asks_for(name, backend, kernel, every_kernel); });
+      return std::none_of(wanted.begin(), wanted.end(),
+                          [&](const auto& name) { return asks_for(name, backend, kernel, every_kernel); });
     });
     if (backend.kernels.empty() && contains(names, backend.name)) {
       reject("--impl: every kernel of {0} runs on request only; name one, or all with '{0}/*'", backend.name);

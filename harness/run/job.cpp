@@ -34,7 +34,8 @@ std::vector<Job> plan_jobs(const std::vector<Case>& cases, const std::vector<Bac
 
 void require_room(const Job& job, double bytes, double memory) {
   if (bytes <= memory) return;
-  reject("{} needs {:.1f} GiB of memory, and {:.1f} GiB can be had here", job.subject->id(), bytes * 0x1p-30, memory * 0x1p-30);
+  reject("{} needs {:.1f} GiB of memory, and {:.1f} GiB can be had here", job.subject->id(), bytes * 0x1p-30,
+         memory * 0x1p-30);
 }
 
 }  // namespace normcheck

@@ -77,7 +77,8 @@ class Scheduler {
     Task* narrowest = nullptr;
     for (Task& task : queue_) {
       if (!can_certify(*task.job.subject)) continue;
-      if (narrowest == nullptr || task.job.subject->problem().cols() < narrowest->job.subject->problem().cols()) narrowest = &task;
+      if (narrowest == nullptr || task.job.subject->problem().cols() < narrowest->job.subject->problem().cols())
+        narrowest = &task;
     }
     if (narrowest != nullptr) narrowest->certify = true;
   }
@@ -124,7 +125,8 @@ class Scheduler {
 
   std::vector<Result> results_of(const Task& task, Outcome outcome) {
     const Case& subject = *task.job.subject;
-    if (!outcome.reply) return results_without_outputs(subject, *task.job.kernels[outcome.kernel], outcome.verdict, outcome.cause);
+    if (!outcome.reply)
+      return results_without_outputs(subject, *task.job.kernels[outcome.kernel], outcome.verdict, outcome.cause);
     judged_.certified_rows += outcome.reply->reference_share >= 0 ? 1 : 0;
     judged_.reference_share = std::max(judged_.reference_share, outcome.reply->reference_share);
     for (Result& result : outcome.reply->results) result.subject = &subject;
@@ -154,7 +156,9 @@ class Scheduler {
                                                     inquiry.death.cause + ", though not when tried again alone"));
   }
 
-  void keep(std::vector<Result> results) { std::move(results.begin(), results.end(), std::back_inserter(judged_.results)); }
+  void keep(std::vector<Result> results) {
+    std::move(results.begin(), results.end(), std::back_inserter(judged_.results));
+  }
 
   Limits limits_;
   std::vector<Slot> slots_;

@@ -99,7 +99,8 @@ std::pair<size_t, Outcome> WorkerProcess::wait_for_any(const std::vector<WorkerP
       WorkerProcess& worker = *workers[i];
       if (sockets[i].revents != 0) {
         if (std::optional<Outcome> outcome = worker.listen()) return {i, std::move(*outcome)};
-      } else if (worker.entered_ && std::chrono::duration<double>(Clock::now() - *worker.entered_).count() > worker.timeout_) {
+      } else if (worker.entered_ &&
+                 std::chrono::duration<double>(Clock::now() - *worker.entered_).count() > worker.timeout_) {
         worker.stop();
         return {i, {{}, Verdict::timeout, fmt::format("no answer in {} s", spell(worker.timeout_)), worker.kernel_}};
       }

@@ -33,7 +33,8 @@ std::optional<Mishap> ask(Contender& contender, const Request& request, const Li
   if (!outcome.reply) return Mishap{contender.kernels[outcome.kernel].name, outcome.verdict, outcome.cause};
   const std::vector<double>& times = outcome.reply->nanoseconds;
   const auto failed = std::find_if(times.begin(), times.end(), [](double time) { return std::isnan(time); });
-  if (failed != times.end()) return Mishap{contender.kernels[failed - times.begin()].name, Verdict::crash, "returned an error"};
+  if (failed != times.end())
+    return Mishap{contender.kernels[failed - times.begin()].name, Verdict::crash, "returned an error"};
   if (!times.empty()) contender.rounds[request.kind == Request::Kind::time_cold ? 1 : 0].push_back(times);
   return std::nullopt;
 }
@@ -41,7 +42,8 @@ std::optional<Mishap> ask(Contender& contender, const Request& request, const Li
 // The contenders take turns, so that a slow spell of the machine falls on all of them.
 std::optional<Mishap> take_turns(const Case& subject, std::list<Contender>& contenders, const Limits& limits) {
   for (Contender& contender : contenders) {
-    if (auto mishap = ask(contender, {Request::Kind::stage, subject.id(), contender.kernels, limits.threads}, limits)) return mishap;
+    if (auto mishap = ask(contender, {Request::Kind::stage, subject.id(), contender.kernels, limits.threads}, limits))
+      return mishap;
   }
   for (int round = 0; round < kRounds; ++round) {
     for (const Request::Kind kind : {Request::Kind::time_warm, Request::Kind::time_cold}) {
@@ -63,11 +65,18 @@ Timing summarize(const Case& subject, const Contender& contender, size_t kernel,
     ratios.push_back(round[kernel] / round.back());
   }
   const std::string& impl = contender.kernels[kernel].name;
-  return {&subject, impl, cold, verdicts.at({&subject, impl}), estimate(own), estimate(copies).median, estimate(ratios).median};
+  return {&subject,
+          impl,
+          cold,
+          verdicts.at({&subject, impl}),
+          estimate(own),
+          estimate(copies).median,
+          estimate(ratios).median};
 }
 
 // Adds the job's timings, unless a kernel fails on the way.
-std::optional<Mishap> time_job(const Job& job, const Limits& limits, const Verdicts& verdicts, std::vector<Timing>& timings) {
+std::optional<Mishap> time_job(const Job& job, const Limits& limits, const Verdicts& verdicts,
+                               std::vector<Timing>& timings) {
   std::list<Contender> contenders;
   std::vector<Timing> own;
   for (const KernelInfo* kernel : job.kernels) {
@@ -117,8 +126,10 @@ std::vector<Timing> time_jobs(const std::vector<Job>& jobs, const Limits& limits
       while (const std::optional<Mishap> mishap = time_job(job, limits, verdicts, timings)) {
         verdicts[{job.subject, mishap->impl}] = mishap->verdict;
         for (Result& result : results) {
-          if (result.subject != job.subject || result.impl != mishap->impl || result.verdict == Verdict::unsupported) continue;
-          result = {job.subject, result.impl, result.output, result.contract, mishap->verdict, mishap->cause + " while timed"};
+          if (result.subject != job.subject || result.impl != mishap->impl || result.verdict == Verdict::unsupported)
+            continue;
+          result = {job.subject,     result.impl,     result.output,
+                    result.contract, mishap->verdict, mishap->cause + " while timed"};
         }
       }
       on_progress(&job - jobs.data() + 1, jobs.size());

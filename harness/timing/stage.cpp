@@ -22,7 +22,8 @@ std::vector<double> Stage::time(bool cold) {
   for (size_t i = 0; i < calls_.size(); ++i) {
     if (!working_[i]) continue;
     bool failed = false;
-    watch_(i, [&] { nanoseconds[i] = measure([&failed, &call = calls_[i]] { failed = call.run() != NC_OK || failed; }); });
+    watch_(i,
+           [&] { nanoseconds[i] = measure([&failed, &call = calls_[i]] { failed = call.run() != NC_OK || failed; }); });
     if (failed) nanoseconds[i] = kNaN;
   }
   nanoseconds.push_back(measure([&] { copy_.run(); }));

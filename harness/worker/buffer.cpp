@@ -23,7 +23,8 @@ std::multimap<size_t, std::byte*>& spare_pages() {
 }
 
 std::span<std::byte> take_pages(size_t least) {
-  const size_t size = least <= kLargestKept ? std::bit_ceil(std::max(least, kGuard)) : (least + kGuard - 1) / kGuard * kGuard;
+  const size_t size =
+      least <= kLargestKept ? std::bit_ceil(std::max(least, kGuard)) : (least + kGuard - 1) / kGuard * kGuard;
   if (const auto spare = spare_pages().extract(size)) return {spare.mapped(), size};
   void* mapping = mmap(nullptr, size + 2 * kGuard, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) throw std::bad_alloc();

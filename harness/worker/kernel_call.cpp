@@ -18,7 +18,8 @@ std::vector<const T*> null_ended_list(const std::vector<T>& items) {
 
 std::string missing_feature(const KernelInfo& kernel, const Problem& problem) {
   for (const Option& option : problem.op().options) {
-    if (problem.sets(option.name) && !option.feature.empty() && !contains(kernel.supports, option.feature)) return option.feature;
+    if (problem.sets(option.name) && !option.feature.empty() && !contains(kernel.supports, option.feature))
+      return option.feature;
   }
   return "";
 }
@@ -64,7 +65,8 @@ void KernelCall::add_tensor(const Stored& stored) {
 void KernelCall::add_option(const Option& option, const Problem& problem) {
   const bool numeric = option.kind == Option::Kind::number || option.kind == Option::Kind::integer;
   const double number = numeric ? problem.number(option.name) : static_cast<double>(problem.flag(option.name));
-  const std::string_view text = option.kind == Option::Kind::type ? problem.type(option.name).name : problem.text(option.name);
+  const std::string_view text =
+      option.kind == Option::Kind::type ? problem.type(option.name).name : problem.text(option.name);
   options_.push_back({sizeof(nc_option), option.name.c_str(), text.data(), number});
 }
 

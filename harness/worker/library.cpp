@@ -53,7 +53,8 @@ KernelInfo describe_kernel(const Backend& backend, const nc_kernel& kernel, size
                   .path = backend.path,
                   .index = index};
   for (const KernelInfo& other : backend.kernels) {
-    if (other.name == info.name && other.op == info.op) reject("kernel {} is also {} for {}", other.index, info.name, info.op);
+    if (other.name == info.name && other.op == info.op)
+      reject("kernel {} is also {} for {}", other.index, info.name, info.op);
   }
   return info;
 }
@@ -64,7 +65,8 @@ Backend describe_library(const std::string& path) {
   const nc_library& library = open_library(path);
   Backend backend{.name = library.name, .version = text_of(library.version), .path = path};
   for (size_t i = 0; i < library.kernel_count; ++i) {
-    backend.kernels.push_back(at(fmt::format("kernel {}", i), [&] { return describe_kernel(backend, kernel_at(library, i), i); }));
+    backend.kernels.push_back(
+        at(fmt::format("kernel {}", i), [&] { return describe_kernel(backend, kernel_at(library, i), i); }));
   }
   return backend;
 }

@@ -10,7 +10,8 @@ namespace normcheck {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelInfo, name, op, contract, supports, on_request, path, index)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Backend, name, version, path, unavailable, kernels)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Element, row, col, got, exact, error, low, high)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Result, impl, output, contract, verdict, cause, score, max_ulp, max_abs, digest, worst, reading)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Result, impl, output, contract, verdict, cause, score, max_ulp, max_abs, digest,
+                                   worst, reading)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, kind, subject, kernels, threads, certify)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, kind, kernel, error, backend, results, nanoseconds, reference_share)
 
@@ -32,7 +33,8 @@ bool send_value(int socket, const nlohmann::json& value) {
   nlohmann::json::to_cbor(value, frame);
   const auto size = static_cast<uint32_t>(frame.size() - sizeof(uint32_t));
   std::memcpy(frame.data(), &size, sizeof size);
-  return move_all(frame.data(), frame.size(), [&](char* data, size_t left) { return ::send(socket, data, left, MSG_NOSIGNAL); });
+  return move_all(frame.data(), frame.size(),
+                  [&](char* data, size_t left) { return ::send(socket, data, left, MSG_NOSIGNAL); });
 }
 
 template <class Message>

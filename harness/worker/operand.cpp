@@ -17,7 +17,8 @@ size_t span_in_bytes(const Tensor& tensor, int64_t stride) {
 }  // namespace
 
 int64_t Operand::stride_of(const Tensor& tensor, const Problem& problem) {
-  return tensor.cols + (tensor.extent == Tensor::Extent::matrix ? problem.integer(tensor.is_output ? "out_pad" : "pad") : 0);
+  return tensor.cols +
+         (tensor.extent == Tensor::Extent::matrix ? problem.integer(tensor.is_output ? "out_pad" : "pad") : 0);
 }
 
 Operand::Operand(const Tensor& tensor, const Problem& problem)
@@ -46,7 +47,8 @@ std::vector<Operand> make_inputs(const Case& subject, const Tensors& tensors) {
   for (int64_t row = 0; row < rows; ++row) {
     for (const Operand& input : inputs) {
       const Stored& stored = input.stored();
-      if (row < stored.tensor->rows) std::memcpy(stored.at(row), generator.codes(stored.name, row).data(), stored.row_bytes());
+      if (row < stored.tensor->rows)
+        std::memcpy(stored.at(row), generator.codes(stored.name, row).data(), stored.row_bytes());
     }
   }
   return inputs;

@@ -39,7 +39,8 @@ nc_status call_once(KernelCall& call) {
 std::vector<Result> refusal(const Case& subject, const Attempt& attempt) {
   const std::string message = attempt.call.message();
   if (attempt.status == NC_UNSUPPORTED) {
-    return results_without_outputs(subject, attempt.kernel, Verdict::unsupported, message.empty() ? "refused" : message);
+    return results_without_outputs(subject, attempt.kernel, Verdict::unsupported,
+                                   message.empty() ? "refused" : message);
   }
   return results_without_outputs(subject, attempt.kernel, Verdict::crash,
                                  "returned an error" + (message.empty() ? "" : ": " + message));
@@ -71,7 +72,8 @@ std::vector<Result> complete(const Case& subject, const Attempt& attempt, std::v
 
 }  // namespace
 
-std::vector<Result> run_trial(const Case& subject, const std::vector<KernelInfo>& kernels, int threads, const Watch& watch) {
+std::vector<Result> run_trial(const Case& subject, const std::vector<KernelInfo>& kernels, int threads,
+                              const Watch& watch) {
   const Tensors tensors = subject.tensors();
   std::vector<Operand> inputs = make_inputs(subject, tensors);
   const std::vector<std::string> digests = digests_of(inputs);
@@ -82,7 +84,8 @@ std::vector<Result> run_trial(const Case& subject, const std::vector<KernelInfo>
     KernelCall& call = calls.emplace_back(kernel, subject.problem(), tensors, inputs, threads);
     Attempt& attempt = attempts.emplace_back(Attempt{kernel, call});
     watch(attempts.size() - 1, [&] { attempt.status = call_once(call); });
-    if (!std::all_of(inputs.begin(), inputs.end(), std::mem_fn(&Operand::is_contained))) attempt.trespass = cause::kWriteOutside;
+    if (!std::all_of(inputs.begin(), inputs.end(), std::mem_fn(&Operand::is_contained)))
+      attempt.trespass = cause::kWriteOutside;
     if (digests_of(inputs) != digests) attempt.trespass = cause::kInputModified;
     if (attempt.trespass.empty()) continue;
     inputs.clear();
@@ -101,7 +104,8 @@ std::vector<Result> run_trial(const Case& subject, const std::vector<KernelInfo>
   std::vector<Result> results;
   auto next = judged.begin();
   for (const Attempt& attempt : attempts) {
-    std::vector<Result> own = attempt.status == NC_OK ? complete(subject, attempt, std::move(*next++)) : refusal(subject, attempt);
+    std::vector<Result> own =
+        attempt.status == NC_OK ? complete(subject, attempt, std::move(*next++)) : refusal(subject, attempt);
     std::move(own.begin(), own.end(), std::back_inserter(results));
   }
   return results;

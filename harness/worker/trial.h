@@ -11,7 +11,8 @@ namespace normcheck {
 using Watch = std::function<void(size_t kernel, const std::function<void()>& code)>;
 
 // Runs each kernel on the case and judges it. The results come kernel by kernel, one for each output.
-std::vector<Result> run_trial(const Case& subject, const std::vector<KernelInfo>& kernels, int threads, const Watch& watch);
+std::vector<Result> run_trial(const Case& subject, const std::vector<KernelInfo>& kernels, int threads,
+                              const Watch& watch);
 
 // The results of a kernel that gave no outputs.
 std::vector<Result> results_without_outputs(const Case& subject, const KernelInfo& kernel, Verdict verdict,

@@ -16,7 +16,9 @@ enum class Type { f32, bf16, f16, e4m3, e5m2, i8, u8, e8m0, f64, i64 };
 inline constexpr std::array<std::string_view, 10> kTypeNames = {"f32", "bf16", "f16",  "e4m3", "e5m2",
                                                                 "i8",  "u8",   "e8m0", "f64",  "i64"};
 
-constexpr size_t bytes_of(Type type) { return type >= Type::f64 ? 8 : type == Type::f32 ? 4 : type <= Type::f16 ? 2 : 1; }
+constexpr size_t bytes_of(Type type) {
+  return type >= Type::f64 ? 8 : type == Type::f32 ? 4 : type <= Type::f16 ? 2 : 1;
+}
 constexpr bool is_integer(Type type) { return type == Type::i8 || type == Type::u8; }
 constexpr float lowest_code(Type type) { return type == Type::i8 ? -128 : 0; }
 constexpr float highest_code(Type type) {
@@ -93,7 +95,7 @@ Raw<kType> narrow(float value, Narrowing how = {}) {
 // Rounds to odd, after which a rounding to 8 bits gives what one rounding of the double would.
 inline float narrow_to_odd(double value) {
   const auto nearest = static_cast<float>(value);
-  if (nearest == value || std::isnan(value)) return nearest;
+  if (nearest == value || !std::isfinite(nearest)) return nearest;
   const uint32_t toward_zero = std::bit_cast<uint32_t>(nearest) - (std::abs(nearest) > std::abs(value) ? 1 : 0);
   return std::bit_cast<float>(toward_zero | 1);
 }

@@ -22,14 +22,16 @@ std::vector<Entry> kernels() {
   for (const std::string pass : {"", "_backward"}) {
     entries.push_back({"cross_entropy" + pass, prepare<cross_entropy>, kContract, kAnySoftmax});
     entries.push_back({"norm_linear" + pass, prepare<fused_norm_linear>, kMethod + ",y_rounded=false", kAnyChain});
-    entries.push_back({"norm_linear" + pass, prepare<sequential_norm_linear>, kMethod + ",y_rounded=true", kAnyChain, "sequence"});
+    entries.push_back(
+        {"norm_linear" + pass, prepare<sequential_norm_linear>, kMethod + ",y_rounded=true", kAnyChain, "sequence"});
   }
   entries.push_back({"log_softmax", prepare<log_softmax>, kContract, kAnySoftmax});
   entries.push_back({"log_softmax_backward", prepare<log_softmax_backward>, kContract, kAnySoftmax});
   entries.push_back({"quantize", prepare<quantize>, kContract, kAnyCast});
   entries.push_back({"dequantize", prepare<dequantize>, kContract, kAnyCast});
   entries.push_back({"quantized_layer_norm", prepare<quantized_layer_norm>, kIntegerContract, kAnyAffine});
-  entries.push_back({"quantized_layer_norm", prepare<quantized_layer_norm_with_float_sums>, kContract, kAnyAffine, "float_sums"});
+  entries.push_back(
+      {"quantized_layer_norm", prepare<quantized_layer_norm_with_float_sums>, kContract, kAnyAffine, "float_sums"});
   return entries;
 }
 

@@ -32,7 +32,9 @@ class Scratch {
 class Destination {
  public:
   explicit Destination(const View& view, Narrowing narrowing = {})
-      : view(view), narrowing_(narrowing), streams_(static_cast<int64_t>(view.rows * view.cols * bytes_of(view.type)) > half_cache()) {}
+      : view(view),
+        narrowing_(narrowing),
+        streams_(static_cast<int64_t>(view.rows * view.cols * bytes_of(view.type)) > half_cache()) {}
 
   Output operator[](int64_t row) const {
     void* data = view.row(row);

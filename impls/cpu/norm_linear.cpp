@@ -85,7 +85,8 @@ class Chain : public Kernel {
   Block start() {
     operand_.start();
     if (weight_.type == Type::f32) return {weight_.row<float>(0), features_, cols_, weight_.stride};
-    team_.for_each(features_, [&](int /*worker*/, int64_t row) { typed_.widen(weight_.row(row), cols_, widened_[row]); });
+    team_.for_each(features_,
+                   [&](int /*worker*/, int64_t row) { typed_.widen(weight_.row(row), cols_, widened_[row]); });
     return rows_of(widened_, 0, features_);
   }
 
@@ -114,7 +115,8 @@ class Forward : public Chain {
 
   void run() override {
     const Block weight = start();
-    const float* bias = bias_ ? as_floats(routines_, bias_.data, bias_.type, features_, sums_[sums_.view.rows - 1]) : nullptr;
+    const float* bias =
+        bias_ ? as_floats(routines_, bias_.data, bias_.type, features_, sums_[sums_.view.rows - 1]) : nullptr;
     team_.for_each(tiles_in(rows_), [&](int worker, int64_t tile) {
       const int64_t own = kTile * worker;
       const int64_t count = std::min(kTile, rows_ - tile * kTile);
@@ -181,7 +183,8 @@ class Backward : public Chain {
     const Block dh = rows_of(dh_, std::min(rows_, kTile) * worker, count);
     products_.a_times_b(rows_of(dys_, tile * kTile, count), weight, dh);
     if (gradient_) return gradient_->add(worker, tile, first, {dh.data, Type::f32, count, cols_, dh.stride});
-    for (int64_t i = 0; i < count; ++i) typed_.narrow(dh.data + i * dh.stride, cols_, 1, {stored_dh_.view.row(first + i)});
+    for (int64_t i = 0; i < count; ++i)
+      typed_.narrow(dh.data + i * dh.stride, cols_, 1, {stored_dh_.view.row(first + i)});
   }
 
   // dweight += dy^T h, and dbias += dy.

@@ -64,8 +64,8 @@ const void* Normalizer::row(int worker, int64_t index) const {
 
 Normalizing Normalizer::statistics(const void* x, int64_t index) const {
   const TypedRoutines& typed = routines[type];
-  const Moments moments =
-      centred ? two_pass_moments(typed, x, cols) : Moments{0, 0, typed.sum_squares(x, cols) / static_cast<double>(cols)};
+  const Moments moments = centred ? two_pass_moments(typed, x, cols)
+                                  : Moments{0, 0, typed.sum_squares(x, cols) / static_cast<double>(cols)};
   return with(moments, static_cast<float>(1 / std::sqrt(moments.variance + eps_)), index);
 }
 

@@ -55,7 +55,9 @@ class QuantizedLayerNorm : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> quantized_layer_norm(const Call& call) { return make<QuantizedLayerNorm<integer_moments>>(call); }
+std::unique_ptr<Kernel> quantized_layer_norm(const Call& call) {
+  return make<QuantizedLayerNorm<integer_moments>>(call);
+}
 
 std::unique_ptr<Kernel> quantized_layer_norm_with_float_sums(const Call& call) {
   return make<QuantizedLayerNorm<two_pass_moments>>(call);

@@ -13,4 +13,6 @@ endif()
 
 normcheck_backend(onednn library.cpp norms.cpp others.cpp primitive.cpp)
 target_include_directories(onednn_backend SYSTEM PRIVATE ${dnnl_include})
-target_link_libraries(onednn_backend PRIVATE ${dnnl_library} OpenMP::OpenMP_CXX)
+target_link_libraries(onednn_backend PRIVATE ${dnnl_library})
+# By its flag, not its path, so that the OpenMP runtime beside oneDNN is the one that is loaded.
+target_link_options(onednn_backend PRIVATE ${OpenMP_CXX_FLAGS})

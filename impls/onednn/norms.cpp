@@ -84,11 +84,15 @@ class NormGradient : public NormPrimitive {
     bind(DNNL_ARG_DIFF_SRC, matrix(dx), dx.data);
     bind(DNNL_ARG_DIFF_SCALE, weights(), call["dgamma"].data);
     bind(DNNL_ARG_DIFF_SHIFT, weights(), call["dbeta"].data);
+#if !ONEDNN_AT_LEAST(3, 0)
+    bind(DNNL_ARG_SHIFT, weights(), call["dbeta"].data);  // never read, but this version counts it among the inputs
+#endif
     const auto kind = call["dgamma"] || call["dbeta"] ? dnnl::prop_kind::backward : dnnl::prop_kind::backward_data;
     create([&]() -> NormBackward::primitive_desc {
 #if ONEDNN_AT_LEAST(3, 3)
       const auto type = data_type(weight_type_);
-      return {engine_, kind, matrix(dx), matrix(dy), matrix(x_), vector(x_.rows), type, type, eps_, flags_, forward(dy)};
+      return {engine_, kind, matrix(dx), matrix(dy), matrix(x_), vector(x_.rows),
+              type,    type, eps_,       flags_,     forward(dy)};
 #elif ONEDNN_AT_LEAST(3, 0)
       return {engine_, kind, matrix(dx), matrix(dy), matrix(x_), vector(x_.rows), eps_, flags_, forward(dy)};
 #else

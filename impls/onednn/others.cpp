@@ -57,8 +57,9 @@ class NormThenProduct : public Kernel {
     if (y_.rows == 0) return;
     norm_->run();
     for (int64_t row = 0; bias_ && row < y_.rows; ++row) std::copy_n(bias_.row<float>(0), y_.cols, y_.row<float>(row));
-    const dnnl::status status = dnnl::sgemm('N', 'T', y_.rows, y_.cols, weight_.cols, 1, h_.data(), weight_.cols,
-                                            weight_.row<float>(0), weight_.stride, bias_ ? 1 : 0, y_.row<float>(0), y_.stride);
+    const dnnl::status status =
+        dnnl::sgemm('N', 'T', y_.rows, y_.cols, weight_.cols, 1, h_.data(), weight_.cols, weight_.row<float>(0),
+                    weight_.stride, bias_ ? 1 : 0, y_.row<float>(0), y_.stride);
     if (status != dnnl::status::success) throw std::runtime_error("oneDNN's sgemm failed");
   }
 

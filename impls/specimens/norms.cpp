@@ -28,7 +28,7 @@ std::pair<float, float> moments(const Steps& steps, const Floats& x) {
   const float shift = steps.is(Trait::shifted) ? x[0] : 0;
   const float mean = steps.sum(x.size(), [&](size_t i) { return x[i] - shift; }) / n;
   if (steps.is(Trait::shifted)) return {shift + mean, std::max(squares_about(shift) - n * mean * mean, 0.0F)};
-  return {mean, steps.is(Trait::one_pass_variance) ? squares_about(0) - n * mean * mean : squares_about(mean)};
+  return {mean, steps.is(Trait::one_pass_variance) ? (squares_about(0) / n - mean * mean) * n : squares_about(mean)};
 }
 
 Statistics statistics(const Steps& steps, const Floats& x) {
@@ -52,7 +52,8 @@ class Norm {
   void load(int64_t row) {
     xhat_ = input(row);
     const bool saved = steps_["dy"] && steps_["rstd"];
-    statistics_ = saved ? Statistics{steps_.read("mean", row)[0], steps_.read("rstd", row)[0]} : statistics(steps_, xhat_);
+    statistics_ =
+        saved ? Statistics{steps_.read("mean", row)[0], steps_.read("rstd", row)[0]} : statistics(steps_, xhat_);
     const auto [mean, rstd] = statistics_;
     for (float& x : xhat_) x = steps_.is(Trait::scale_and_shift) ? x * rstd + -mean * rstd : (x - mean) * rstd;
     if (saved) return;

@@ -3,7 +3,9 @@
 namespace impls::specimens {
 namespace {
 
-float exponential(const Steps& steps, float x) { return steps.is(Trait::coarse_exp) ? round_to(Type::f16, std::exp(x)) : std::exp(x); }
+float exponential(const Steps& steps, float x) {
+  return steps.is(Trait::coarse_exp) ? round_to(Type::f16, std::exp(x)) : std::exp(x);
+}
 
 Floats logp_of(const Steps& steps, Floats x) {
   float max = -INFINITY;
@@ -51,14 +53,17 @@ void cross_entropy(const Steps& steps) {
   std::vector<int64_t> targets;
   float divisor = 0;
   for (int64_t row = 0; row < steps.rows; ++row) {
-    targets.push_back(target_class(steps["target"], row, steps.cols, static_cast<int64_t>(steps.number("ignore_index"))));
+    targets.push_back(
+        target_class(steps["target"], row, steps.cols, static_cast<int64_t>(steps.number("ignore_index"))));
     divisor += targets[row] >= 0 ? weight[targets[row]] : static_cast<float>(steps.is(Trait::ignored_rows_counted));
   }
   if (steps.text("reduction") != "mean") divisor = 1;
 
   // Only the mixed-precision form may store what passes between the two halves of the backward pass.
   const auto pass_on = [&](float value) {
-    return backward && steps.type("cast") == steps.dtype ? value : steps.pass_on(steps.type("cast"), steps.pass_on(steps.dtype, value));
+    return backward && steps.type("cast") == steps.dtype
+               ? value
+               : steps.pass_on(steps.type("cast"), steps.pass_on(steps.dtype, value));
   };
   float total = 0;
   for (int64_t row = 0; row < steps.rows; ++row) {

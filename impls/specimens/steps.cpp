@@ -7,7 +7,8 @@ namespace {
 float truncate(Type type, float value) {
   if (is_integer(type)) return std::trunc(value);
   float nearest = round_to(type, value);
-  for (float shrink = 0x1p-12F; std::abs(nearest) > std::abs(value); shrink *= 2) nearest = round_to(type, value * (1 - shrink));
+  for (float shrink = 0x1p-12F; std::abs(nearest) > std::abs(value); shrink *= 2)
+    nearest = round_to(type, value * (1 - shrink));
   return nearest;
 }
 

@@ -63,7 +63,9 @@ class Steps : public Call {
   // Does nothing if the call has no such tensor.
   void write(const std::string& tensor, int64_t row, const Floats& values, Narrowing how = {}) const;
   // What `value` is once it has been stored in `type`, by a kernel that stores its steps.
-  [[nodiscard]] float pass_on(Type type, float value) const { return is(Trait::stores_steps) ? round_to(type, value) : value; }
+  [[nodiscard]] float pass_on(Type type, float value) const {
+    return is(Trait::stores_steps) ? round_to(type, value) : value;
+  }
 
   // Of term(i) for each i below n.
   template <class Term>

@@ -13,6 +13,11 @@ struct Bounded {
   [[nodiscard]] Expected expected() const { return {span_of(value), span_of(error), span_of(allowance), standing}; }
   // Error and allowance together.
   [[nodiscard]] Array slack() const;
+  // The allowance times `factor`; empty if that is.
+  template <class Factor>
+  [[nodiscard]] Array allowance_times(const Factor& factor) const {
+    return allowance.size() == 0 ? Array() : Array(allowance * factor);
+  }
 
   void allow(const Array& more);
   // The kernel may or may not store the values on `grid`.
@@ -44,19 +49,27 @@ template <class S>
 class ColumnSum {
  public:
   ColumnSum(Eigen::Index cols, const Contract& contract, int64_t rows)
-      : sum_(Row<S>::Zero(cols)), error_(Array::Zero(cols)), relative_error_(column_sum_error(contract, rows)) {}
+      : sum_(Row<S>::Zero(cols)),
+        error_(Array::Zero(cols)),
+        allowance_(error_),
+        relative_error_(column_sum_error(contract, rows)) {}
 
-  void add(const Row<S>& terms, const Array& errors, Standing standing) {
+  // `allowances` may be empty.
+  void add(const Row<S>& terms, const Array& errors, const Array& allowances, Standing standing) {
     sum_ += terms;
     error_ += errors + relative_error_ * (as<double>(terms).abs() + errors);
+    if (allowances.size() != 0) allowance_ += allowances;
     standing_ = joint(standing_, standing);
   }
 
-  [[nodiscard]] Bounded total() const { return {as<double>(sum_), error_, {}, standing_}; }
+  [[nodiscard]] Bounded total() const {
+    return {as<double>(sum_), error_ + relative_error_ * allowance_, allowance_, standing_};
+  }
 
  private:
   Row<S> sum_;
   Array error_;
+  Array allowance_;
   double relative_error_;
   Standing standing_ = Standing::decided;
 };

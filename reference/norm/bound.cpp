@@ -21,13 +21,13 @@ NormBound::NormBound(const NormOperands& operands, const Array& x, const Normali
   if (squares >= kNearOverflow || r * r >= kNearOverflow) standing_ = Standing::overflows;
   if (standing_ != Standing::decided) return;
 
-  rho_ = 1 / std::sqrt(1 - relative) - 1;                              // the variance
-  rho_ += static_cast<double>(2 * operands.contract.rsqrt_ulps) * u;   // the reciprocal root
-  rho_ += 2 * u;                                                       // eps as an f32, and its addition
-  if (operands.x_is_coded) rho_ += 2 * u;                              // the scale, squared inside and once outside
-  xhat_floor_ = r * (e_mean_ * (1 + rho_) + kFlush) + kFlush;          // the mean; x or xhat flushed to zero
-  xhat_floor_ += 3 * u * r * mean_size_;                               // the form x a + b
-  xhat_slope_ = rho_ + 3 * u;                                          // the subtraction and the products
+  rho_ = 1 / std::sqrt(1 - relative) - 1;                             // the variance
+  rho_ += static_cast<double>(2 * operands.contract.rsqrt_ulps) * u;  // the reciprocal root
+  rho_ += 2 * u;                                                      // eps as an f32, and its addition
+  if (operands.x_is_coded) rho_ += 2 * u;                             // the scale, squared inside and once outside
+  xhat_floor_ = r * (e_mean_ * (1 + rho_) + kFlush) + kFlush;         // the mean; x or xhat flushed to zero
+  xhat_floor_ += 3 * u * r * mean_size_;                              // the form x a + b
+  xhat_slope_ = rho_ + 3 * u;                                         // the subtraction and the products
 }
 
 double NormBound::bound_moments() {
@@ -100,10 +100,13 @@ Bounded NormBound::dx(Array value, const Bounded& dy) const {
   Bounded dx{std::move(value), {}, {}, joint(standing_, dy.standing)};
   dx.error = e1 + xhat * e2 + (c2 + e2) * xhat_error() + 5 * u * (g.abs() + c1 + xhat * c2);  // 5u: combining them
 
-  // dx is linear in g, so an error that g comes with passes through the same three terms.
-  const Array e_g = dy.slack() * operands_.gain.abs() + dy.value.abs() * operands_.gain_error;
-  dx.error += e_g + (operands_.centred ? e_g.mean() : 0) + xhat * (e_g * xhat).mean();
+  // dx is linear in g, so what g is off by already passes through the same three terms.
+  const auto passed_on = [&](const Array& off) -> Array {
+    return off + (operands_.centred ? off.mean() : 0) + xhat * (off * xhat).mean();
+  };
+  dx.error += passed_on(dy.error * operands_.gain.abs() + dy.value.abs() * operands_.gain_error);
   dx.error = r * (1 + rho_) * dx.error + dx.value.abs() * rho_;
+  if (dy.allowance.size() != 0) dx.allowance = r * (1 + rho_) * passed_on(dy.allowance * operands_.gain.abs());
 
   // Kernels form r^3 / n, which can leave the range of f32 though dx does not.
   if (standing_ == Standing::tainted) return dx;

@@ -41,8 +41,7 @@ bool has_gamma(const Problem& problem) { return problem.flag("gamma"); }
 }  // namespace
 
 Options affine_options(bool beta_by_default) {
-  return {Option::number("eps", 1e-5, 0, 1e6),
-          Option::flag("gamma", true).needs("no_gamma"),
+  return {Option::number("eps", 1e-5, 0, 1e6), Option::flag("gamma", true).needs("no_gamma"),
           Option::flag("beta", beta_by_default).needs(beta_by_default ? "no_beta" : "beta"),
           Option::flag("zero_centered", false).needs("zero_centered").only_if(has_gamma),
           Option::number("gamma_spread", 0.5, 0, 100).for_tensors().only_if(has_gamma)};

@@ -51,7 +51,8 @@ Tensors forward_tensors(const Problem& problem) {
     tensors.push_back(Tensor::matrix("residual_out", dtype, problem).output());
   }
   if (problem.flag("stats")) {
-    if (is_centred(problem)) tensors.push_back(Tensor::per_row("mean", format("f32"), problem).optional_output("stats"));
+    if (is_centred(problem))
+      tensors.push_back(Tensor::per_row("mean", format("f32"), problem).optional_output("stats"));
     tensors.push_back(Tensor::per_row("rstd", format("f32"), problem).optional_output("stats"));
   }
   if (has_scaled_output(problem)) return tensors + scaled_output_tensors(problem);
@@ -91,8 +92,7 @@ Operator norm_operator(const std::string& norm) {
 }
 
 Operator quantized_layer_norm_operator() {
-  const Options own = {Option::integer("dims", 1, 1, 8),
-                       Option::number("x_scale", 0x1p-5, 1e-12, 1e12).for_tensors(),
+  const Options own = {Option::integer("dims", 1, 1, 8), Option::number("x_scale", 0x1p-5, 1e-12, 1e12).for_tensors(),
                        Option::number("y_scale", 0x1p-5, 1e-12, 1e12).for_tensors(),
                        Option::integer("x_zero", 0, -128, 255), Option::integer("y_zero", 0, -128, 255)};
   return {.name = "quantized_layer_norm",

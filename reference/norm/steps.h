@@ -50,11 +50,12 @@ class WeightGradients {
 
   void add(const NormRow<S>& row, const Bounded& dy) {
     const Array xhat = as<double>(row.normalized().xhat).abs();
-    const Array e_dy = dy.slack();
     // xhat; the product, and the product with rstd where that comes last; dy; a term flushed to zero.
-    const Array error = (dy.value.abs() + e_dy) * (row.bound().xhat_error() + 2 * u * xhat) + e_dy * xhat + kFlush;
-    dgamma_.add(as<S>(dy.value) * row.normalized().xhat, error, joint(row.bound().standing(), dy.standing));
-    dbeta_.add(as<S>(dy.value), e_dy, dy.standing);
+    const Array error =
+        (dy.value.abs() + dy.slack()) * (row.bound().xhat_error() + 2 * u * xhat) + dy.error * xhat + kFlush;
+    dgamma_.add(as<S>(dy.value) * row.normalized().xhat, error, dy.allowance_times(xhat),
+                joint(row.bound().standing(), dy.standing));
+    dbeta_.add(as<S>(dy.value), dy.error, dy.allowance, dy.standing);
   }
 
   void finish(const Sink& sink) const {

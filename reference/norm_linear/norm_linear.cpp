@@ -36,7 +36,8 @@ class Chain : public Reference {
     h = {h.value / scale_, (h.slack() + scaling_error(scale_) * h.value.abs()) / scale_, {}, h.standing};
     h.must_round(operands_.problem.type("via").grid().saturating());
     // The scale goes on each code, or on their sum.
-    return {h.value * scale_, scaling_error(scale_) * (h.value.abs() + h.allowance) * scale_, h.allowance * scale_, h.standing};
+    return {h.value * scale_, scaling_error(scale_) * (h.value.abs() + h.allowance) * scale_, h.allowance * scale_,
+            h.standing};
   }
 
   // A matrix times a bounded row. Every term is rounded once, and then summed.
@@ -96,22 +97,25 @@ class Backward : public Chain<S> {
     weights_.add(row, dh);
 
     const Bounded h = this->operand(row);
-    const Array e_term = h.slack() + u * h.value.abs() + kFlush;  // h, and its product with dy
+    const Array e_term = h.error + u * (h.value.abs() + h.slack()) + kFlush;  // h, and its product with dy
     for (Eigen::Index i = 0; i < dy.value.size(); ++i) {
-      dweight_[i].add(as<S>(h.value) * S(dy.value[i]), std::abs(dy.value[i]) * e_term + kFlush, h.standing);
+      const double size = std::abs(dy.value[i]);
+      dweight_[i].add(as<S>(h.value) * S(dy.value[i]), size * e_term + kFlush, h.allowance_times(size), h.standing);
     }
-    dbias_.add(as<S>(dy.value), dy.error, dy.standing);
+    dbias_.add(as<S>(dy.value), dy.error, {}, dy.standing);
   }
 
   void finish(const Sink& sink) override {
     weights_.finish(sink);
     if (this->operands_.problem.flag("bias")) sink("dbias", dbias_.total().expected());
     const Eigen::Index cols = this->weight_.cols();
-    Bounded dweight = Bounded::exactly(Array(this->weight_.size()));
+    const Eigen::Index size = this->weight_.size();
+    Bounded dweight{Array(size), Array(size), Array(size)};
     for (Eigen::Index i = 0; i < this->weight_.rows(); ++i) {
       const Bounded sum = dweight_[i].total();
       dweight.value.segment(i * cols, cols) = sum.value;
       dweight.error.segment(i * cols, cols) = sum.error;
+      dweight.allowance.segment(i * cols, cols) = sum.allowance;
       dweight.standing = sum.standing;
     }
     sink("dweight", dweight.expected());

@@ -20,7 +20,8 @@ class Inputs {
   virtual std::span<const double> read(std::string_view tensor, int64_t row) = 0;
 };
 
-// What one row of an input is made from. The random values depend on the seed, the tensor, the row and the column alone.
+// What one row of an input is made from. The random values depend on the seed, the tensor, the row and the column
+// alone.
 class Draw {
  public:
   virtual ~Draw() = default;

@@ -10,12 +10,19 @@ template <class S>
 class Quantize : public Reference {
  public:
   Quantize(const Problem& problem, const Contract& /*contract*/, Inputs& inputs)
-      : inputs_(inputs), quantizer_(problem, inputs), narrows_(problem.dtype().name == "f64") {}
+      : inputs_(inputs),
+        quantizer_(problem, inputs),
+        narrows_(problem.dtype().name == "f64"),
+        scale_from_amax_(scaling_of(problem) >= Scaling::current) {}
 
   void row(int64_t index, const Sink& sink) override {
     Bounded y = Bounded::exactly(view(inputs_.read("x", index)));
+    // amax is taken in f32, which an f64 may not fit. Nor do the codes make sense then, if their scale comes from it.
+    const bool overflows = narrows_ && (y.value.isFinite() && y.value.abs() >= kNearOverflow).any();
+    if (overflows && scale_from_amax_) y.standing = Standing::overflows;
     sink("y", y.expected());
-    if (narrows_) y.error = y.value.isFinite().select(u * y.value.abs(), 0);  // amax is taken in f32
+    if (overflows) y.standing = Standing::overflows;
+    if (narrows_) y.error = y.value.isFinite().select(u * y.value.abs(), 0);
     quantizer_.add(y, sink);
   }
 
@@ -25,6 +32,7 @@ class Quantize : public Reference {
   Inputs& inputs_;
   Quantizer quantizer_;
   bool narrows_;
+  bool scale_from_amax_;
 };
 
 template <class S>

@@ -4,28 +4,38 @@ namespace normcheck {
 
 void Quantizer::Amax::include(const Amax& other) {
   // std::max keeps its first argument where the second is NaN.
-  *this = {std::max(low, other.low), std::max(value, other.value), std::max(high, other.high),
+  const auto larger = [](Range a, Range b) { return Range{std::max(a.low, b.low), std::max(a.high, b.high)}; };
+  *this = {std::max(value, other.value), larger(allowed, other.allowed), larger(sound, other.sound),
            joint(standing, other.standing)};
 }
 
 BoundedScalar Quantizer::Amax::bounded() const {
-  return {value, std::isinf(value) ? 0 : std::max(high - value, value - low), 0, standing};
+  if (std::isinf(value)) return {value, 0, 0, standing};
+  return {value, std::max(sound.high - allowed.high, allowed.low - sound.low),
+          std::max(allowed.high - value, value - allowed.low), standing};
 }
 
 Quantizer::Amax Quantizer::amax_of(const Bounded& y, Eigen::Index start, Eigen::Index count) {
   Amax amax{.standing = y.standing};
   for (Eigen::Index i = start; i < start + count; ++i) {
     const double size = std::abs(y.value[i]);
-    const double slack = y.error[i] + (y.allowance.size() == 0 ? 0 : y.allowance[i]);
+    const double allowance = y.allowance.size() == 0 ? 0 : y.allowance[i];
+    const double slack = allowance + y.error[i];
+    if (size + slack <= amax.sound.low) continue;
     // Libraries differ on whether a NaN spreads to the scale.
-    amax.include({size - slack, size, size + slack, std::isnan(size) ? Standing::tainted : Standing::decided});
+    amax.include({size,
+                  {size - allowance, size + allowance},
+                  {size - slack, size + slack},
+                  std::isnan(size) ? Standing::tainted : Standing::decided});
   }
-  if (y.standing == Standing::tainted) amax.low = 0;  // the kernel may have NaN throughout
+  if (y.standing == Standing::tainted) amax.allowed.low = amax.sound.low = 0;  // the kernel may have NaN throughout
   return amax;
 }
 
 BoundedScalar Quantizer::scale(const Amax& amax) const {
-  BoundedScalar scale = Amax{rule_.scale(amax.low), rule_.scale(amax.value), rule_.scale(amax.high), amax.standing}.bounded();
+  const auto scales = [&](Range range) { return Range{rule_.scale(range.low), rule_.scale(range.high)}; };
+  BoundedScalar scale =
+      Amax{rule_.scale(amax.value), scales(amax.allowed), scales(amax.sound), amax.standing}.bounded();
   scale.error += 3 * u * scale.value;  // 1 / max and its product; the inversion, where a multiplier is kept
   return scale;
 }
@@ -33,9 +43,10 @@ BoundedScalar Quantizer::scale(const Amax& amax) const {
 // An amax of zero or infinity gives no scale, so the fallback stands.
 BoundedScalar Quantizer::tensor_scale(const Amax& amax, double fallback) const {
   constexpr double kNearUnderflow = 0x1p-100;
-  if (std::isinf(amax.value) || (amax.value == 0 && amax.high < kNearUnderflow)) return {fallback, 0, 0, amax.standing};
+  if (std::isinf(amax.value) || (amax.value == 0 && amax.sound.high < kNearUnderflow))
+    return {fallback, 0, 0, amax.standing};
   BoundedScalar bounded = scale(amax);
-  if (amax.low < kNearUnderflow) bounded.standing = joint(bounded.standing, Standing::too_wide);
+  if (amax.sound.low < kNearUnderflow) bounded.standing = joint(bounded.standing, Standing::too_wide);
   return bounded;
 }
 
@@ -56,8 +67,8 @@ void Quantizer::add_blocks(const Bounded& y, const Sink& sink) const {
   Bounded scales{Array(blocks), Array::Zero(blocks), Array(blocks)};
   for (Eigen::Index block = 0; block < blocks; ++block) {
     const Amax amax = amax_of(y, block * kMxBlock, std::min(kMxBlock, y.value.size() - block * kMxBlock));
-    const double low = rule_.scale(amax.low * (1 - slip));
-    const double high = rule_.scale(amax.high * (1 + slip));
+    const double low = rule_.scale(amax.sound.low * (1 - slip));
+    const double high = rule_.scale(amax.sound.high * (1 + slip));
     scales.value[block] = (low + high) / 2;
     scales.allowance[block] = (high - low) / 2;
     scales.standing = joint(scales.standing, amax.standing);
@@ -80,11 +91,13 @@ void Quantizer::step_history(const Sink& sink) {
 
   Amax chosen = amax_;
   const double earlier = rule_.amax_of(span_of(history.value));
-  chosen.include({earlier, earlier, earlier});
+  chosen.include({earlier, {earlier, earlier}, {earlier, earlier}});
   sink("scale_out", tensor_scale(chosen, inputs_.read("scale", 0)[0]).expected());
 
   history.value[0] = amax_.value;
   history.error[0] = amax_.bounded().error;
+  history.allowance = Array::Zero(past.size());
+  history.allowance[0] = amax_.bounded().allowance;
   history.standing = amax_.standing;
   sink("history_out", history.expected());
 }

@@ -16,14 +16,19 @@ class Quantizer {
   void finish(const Sink& sink);
 
  private:
-  // The exact amax, and the least and the greatest that a sound kernel can see. NaNs never reach it.
+  struct Range {
+    double low = 0;
+    double high = 0;
+  };
+
+  // The exact amax, and the range of those that a sound kernel can see. NaNs never reach it.
   struct Amax {
     void include(const Amax& other);
     [[nodiscard]] BoundedScalar bounded() const;
 
-    double low = 0;
     double value = 0;
-    double high = 0;
+    Range allowed;  // by the allowances alone
+    Range sound;    // with the errors too
     Standing standing = Standing::decided;
   };
 

@@ -57,19 +57,25 @@ Bounded bound_log_softmax(Array logp, const Array& x, const Contract& contract) 
   return bounded;
 }
 
-Bounded bound_log_softmax_gradient(Array dx, const Bounded& logp, const Array& dy, double dy_error,
-                                   const Contract& contract) {
+Bounded bound_log_softmax_gradient(Array dx, const Bounded& logp, const Bounded& dy, const Contract& contract) {
   Bounded bounded{std::move(dx), {}, {}, logp.standing};
   const Array p = logp.value.exp();
-  // p is exp(logp): the error of logp, and its product with log2(e).
-  const Array shift = unless_masked(p, logp.slack() + 2 * u * logp.value.abs());
-  const Array e_p = p * (shift.exp() - 1 + exp_error(contract)) + kFlush;
-  if (logp.standing == Standing::decided && !(e_p.sum() <= kTooWide)) bounded.standing = Standing::too_wide;
+  // p is exp(logp). This is the most that it can be, where logp is stored on the way.
+  const Array stored_p = logp.allowance.size() == 0 ? p : Array(p * unless_masked(p, logp.allowance).exp());
+  // The error of logp, its product with log2(e), and exp.
+  const Array shift = unless_masked(p, logp.error + 2 * u * logp.value.abs());
+  const Array e_p = stored_p * (shift.exp() - 1 + exp_error(contract)) + kFlush;
+  if (!((e_p + stored_p - p).sum() <= kTooWide) && logp.standing == Standing::decided)
+    bounded.standing = Standing::too_wide;
 
-  const double total = std::abs(dy.sum());
-  const double e_total = row_sum_error(contract, (dy != 0).count()) * dy.abs().sum();  // adding zero is exact
-  // The product, the subtraction and a division by the sum, in any order.
-  bounded.error = e_p * (total + e_total) + p * e_total + (3 * u + dy_error) * (p * total + dy.abs());
+  const double total = std::abs(dy.value.sum());
+  const double a_total = dy.allowance.sum();
+  // The sum, in which adding a zero is exact.
+  const double e_total = row_sum_error(contract, (dy.value != 0).count()) * dy.value.abs().sum() + dy.error.sum();
+  bounded.error = e_p * (total + a_total + e_total) + stored_p * e_total + dy.error;
+  bounded.error += 3 * u * (stored_p * total + dy.value.abs());  // the product, the subtraction, a division by the sum
+  bounded.allowance = (stored_p - p) * total + stored_p * a_total;
+  if (dy.allowance.size() != 0) bounded.allowance += dy.allowance;
   return bounded;
 }
 

@@ -7,8 +7,6 @@ namespace normcheck {
 
 // These take the exact value, and add its bound.
 Bounded bound_log_softmax(Array logp, const Array& x, const Contract& contract);
-// `dy_error` is the relative error that all of dy comes with.
-Bounded bound_log_softmax_gradient(Array dx, const Bounded& logp, const Array& dy, double dy_error,
-                                   const Contract& contract);
+Bounded bound_log_softmax_gradient(Array dx, const Bounded& logp, const Bounded& dy, const Contract& contract);
 
 }  // namespace normcheck

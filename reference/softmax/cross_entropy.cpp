@@ -77,17 +77,16 @@ class CrossEntropy : public Reference {
       loss.allowance *= weight;
       loss.error = weight * loss.error + (weight == 1 ? 0 : u) * loss.value;  // the product
       if (std::isfinite(loss.value[0]) && std::isinf(loss.allowance[0])) loss.standing = Standing::overflows;
-      allowance_ += loss.allowance[0];
     }
     if (per_row_) sink("loss", loss.expected());
-    sum_.add(as<S>(loss.value), loss.error, loss.standing);
+    sum_.add(as<S>(loss.value), loss.error, loss.allowance, loss.standing);
   }
 
   void finish(const Sink& sink) override {
     if (per_row_) return;
     const Bounded sum = sum_.total();
     const double divisor = targets_.divisor;
-    BoundedScalar loss{sum.value[0] / divisor, sum.error[0] / divisor, allowance_ / divisor, sum.standing};
+    BoundedScalar loss{sum.value[0] / divisor, sum.error[0] / divisor, sum.allowance[0] / divisor, sum.standing};
     loss.error += targets_.divisor_error * loss.value;
     if (std::isfinite(sum.value[0]) && sum.value[0] >= kNearOverflow) loss.standing = Standing::overflows;
     sink("loss", loss.expected());
@@ -100,7 +99,6 @@ class CrossEntropy : public Reference {
   std::vector<Grid> grids_;
   bool per_row_;
   ColumnSum<S> sum_;
-  double allowance_ = 0;
 };
 
 template <class S>
@@ -127,14 +125,13 @@ class CrossEntropyBackward : public Reference {
       return;
     }
     const double factor = inputs_.read("dloss", per_row_ ? index : 0)[0] * targets_.weight(*target) / targets_.divisor;
-    double relative = targets_.divisor_error + u;  // the product of dloss and the weight
-    for (const Grid& grid : grids_) {
-      if (factor != 0) relative = reach(grid, factor, relative * std::abs(factor)) / std::abs(factor) + relative;
-    }
-    Array dlogp = Array::Zero(x.size());
-    dlogp[*target] = -factor;
-    Array dlogits = to_double(log_softmax_gradient<S>(logp, as<S>(dlogp)));
-    sink("dlogits", bound_log_softmax_gradient(std::move(dlogits), bounded, dlogp, relative, contract_).expected());
+    const double relative = targets_.divisor_error + u;  // the product of dloss and the weight
+    Bounded dlogp = Bounded::exactly(Array::Zero(x.size()));
+    dlogp.value[*target] = -factor;
+    dlogp.error[*target] = relative * std::abs(factor);
+    for (const Grid& grid : grids_) dlogp.may_round(grid);
+    Array dlogits = to_double(log_softmax_gradient<S>(logp, as<S>(dlogp.value)));
+    sink("dlogits", bound_log_softmax_gradient(std::move(dlogits), bounded, dlogp, contract_).expected());
   }
 
  private:

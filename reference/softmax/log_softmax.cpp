@@ -11,7 +11,8 @@ namespace {
 template <class S>
 class LogSoftmax : public Reference {
  public:
-  LogSoftmax(const Problem& /*problem*/, const Contract& contract, Inputs& inputs) : contract_(contract), inputs_(inputs) {}
+  LogSoftmax(const Problem& /*problem*/, const Contract& contract, Inputs& inputs)
+      : contract_(contract), inputs_(inputs) {}
 
   void row(int64_t index, const Sink& sink) override {
     const Array x = view(inputs_.read("x", index));
@@ -36,9 +37,9 @@ class LogSoftmaxBackward : public Reference {
     if (source.hasNaN()) bounded.standing = Standing::tainted;
     if (recomputes_ && contract_.logp_rounded.value_or(false)) bounded.may_round(problem_.dtype().grid());
 
-    const Array dy = view(inputs_.read("dy", index));
-    Array dx = to_double(log_softmax_gradient<S>(logp, as<S>(dy)));
-    sink("dx", bound_log_softmax_gradient(std::move(dx), bounded, dy, 0, contract_).expected());
+    const Bounded dy = Bounded::exactly(view(inputs_.read("dy", index)));
+    Array dx = to_double(log_softmax_gradient<S>(logp, as<S>(dy.value)));
+    sink("dx", bound_log_softmax_gradient(std::move(dx), bounded, dy, contract_).expected());
   }
 
  private:
@@ -49,7 +50,8 @@ class LogSoftmaxBackward : public Reference {
 };
 
 Tensors log_softmax_tensors(const Problem& problem) {
-  return {Tensor::matrix("x", problem.dtype(), problem).input(), Tensor::matrix("y", problem.dtype(), problem).output()};
+  return {Tensor::matrix("x", problem.dtype(), problem).input(),
+          Tensor::matrix("y", problem.dtype(), problem).output()};
 }
 
 Tensors log_softmax_backward_tensors(const Problem& problem) {
@@ -67,7 +69,10 @@ Tensors log_softmax_backward_tensors(const Problem& problem) {
 }  // namespace
 
 Operator log_softmax_operator() {
-  return {.name = "log_softmax", .dtypes = kFloatTypes, .tensors = log_softmax_tensors, .reference = References::of<LogSoftmax>()};
+  return {.name = "log_softmax",
+          .dtypes = kFloatTypes,
+          .tensors = log_softmax_tensors,
+          .reference = References::of<LogSoftmax>()};
 }
 
 Operator log_softmax_backward_operator() {

@@ -31,7 +31,9 @@ HWY_INLINE VI splat_int(int32_t value) { return hn::Set(Ints(), value); }
 HWY_INLINE VI bits_of(V value) { return hn::BitCast(Ints(), value); }
 HWY_INLINE V from_bits(VI bits) { return hn::BitCast(Floats(), bits); }
 
-HWY_INLINE VI select(hn::Mask<Floats> mask, VI yes, VI no) { return hn::IfThenElse(hn::RebindMask(Ints(), mask), yes, no); }
+HWY_INLINE VI select(hn::Mask<Floats> mask, VI yes, VI no) {
+  return hn::IfThenElse(hn::RebindMask(Ints(), mask), yes, no);
+}
 
 // Drops the low kBits of each lane, to nearest and ties to even.
 template <int kBits>

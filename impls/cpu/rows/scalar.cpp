@@ -52,7 +52,8 @@ struct Loops {
 
   template <Type kOut>
   static void normalize(const void* x, size_t n, Normalizing how, Output y) {
-    write<kOut>(n, y, [&](size_t i) { return xhat(x, i, how) * how.gain[i] + (how.beta != nullptr ? how.beta[i] : 0); });
+    write<kOut>(n, y,
+                [&](size_t i) { return xhat(x, i, how) * how.gain[i] + (how.beta != nullptr ? how.beta[i] : 0); });
   }
 
   static SumPair gradient_sums(GradientRow row, size_t n, float* dgamma, float* dbeta) {

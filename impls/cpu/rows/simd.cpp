@@ -9,14 +9,27 @@
 #undef NORMCHECK_IS_SIMD
 #define NORMCHECK_IS_SIMD (HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128)
 
-#include <hwy/contrib/math/math-inl.h>
-
 #include "cpu/rows/walk-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace impls::cpu::HWY_NAMESPACE {
 
 #if NORMCHECK_IS_SIMD
+
+// exp(x) for x <= 0, within 2 ulp. Unlike Highway's it keeps NaN, and it leaves out the other half of the range.
+HWY_INLINE V exp_up_to_one(V x) {
+  // x = k log(2) + r. The addition rounds k, and leaves k + 127 in the low bits.
+  constexpr float kShifter = 0x1.8p23F + 127;
+  const V shifted = hn::MulAdd(x, splat(0x1.715476p0F), splat(kShifter));
+  const V k = hn::Sub(shifted, splat(kShifter));
+  const V r = hn::NegMulAdd(k, splat(0x1.7F7D1Cp-20F), hn::NegMulAdd(k, splat(0x1.62E4p-1F), x));
+  // The minimax polynomial of degree 5 with p(0) = 1; it errs by 1.6 x 2^-24.
+  V p = hn::MulAdd(splat(0x1.0FA7D8p-7F), r, splat(0x1.573ADp-5F));
+  p = hn::MulAdd(hn::MulAdd(p, r, splat(0x1.555A6Ep-3F)), r, splat(0x1.FFFDC4p-2F));
+  p = hn::MulAdd(hn::MulAdd(p, r, splat(0x1.FFFFF6p-1F)), r, splat(1));
+  const V power = hn::Mul(p, from_bits(hn::ShiftLeft<23>(bits_of(shifted))));
+  return hn::IfThenZeroElse(hn::Lt(x, splat(-87.34F)), power);  // below 2^-126
+}
 
 template <Type kType>
 struct Loops {
@@ -28,8 +41,7 @@ struct Loops {
   }
 
   static HWY_INLINE V exp_below(auto at, const void* x, float max) {
-    const V shifted = hn::Sub(load(at, x), splat(max));
-    return hn::IfThenElse(hn::IsNaN(shifted), shifted, hn::Exp(Floats(), hn::Max(shifted, splat(-105))));
+    return exp_up_to_one(hn::Sub(load(at, x), splat(max)));
   }
 
   static void widen(const void* x, size_t n, float* y) {
@@ -111,7 +123,8 @@ struct Loops {
     });
   }
 
-  static void gradient(GradientRow row, size_t n, float c1, float c2, const void* more, const void* next_dy, Output dx) {
+  static void gradient(GradientRow row, size_t n, float c1, float c2, const void* more, const void* next_dy,
+                       Output dx) {
     write<kType>(n, dx, [=](auto at) HWY_ATTR {
       at.template fetch<kType>(next_dy);
       const V g = hn::MulSub(load(at, row.dy), load_f32(at, row.how.gain), splat(c1));

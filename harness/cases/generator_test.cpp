@@ -1,0 +1,72 @@
+#include "harness/cases/generator.h"
+
+#include <gtest/gtest.h>
+
+#include <numeric>
+#include <set>
+
+#include "harness/cases/testing.h"
+
+namespace normcheck {
+namespace {
+
+std::vector<double> row_of(const std::string& id, const char* tensor, int64_t row) {
+  const Case subject = Case::parse(id);
+  Generator generator(subject);
+  const auto values = generator.read(tensor, row);
+  return {values.begin(), values.end()};
+}
+
+TEST(Generator, GivesTheBitsOfASeparateImplementationInNumPy) {
+  const std::vector<double> x = row_of("layer_norm/f32/64x768/offset=100/seed=3", "x", 5);
+  EXPECT_EQ(std::vector({x[0], x[1], x[766], x[767]}),
+            std::vector({0x1.8F1A6p6, 0x1.8A4AFEp6, 0x1.8DCD08p6, 0x1.90A08Cp6}));
+}
+
+TEST(Generator, IsNearlyStandardNormalAndUncorrelated) {
+  const std::vector<double> x = row_of("layer_norm/f32/2x1000000", "x", 0);
+  const std::vector<double> next = row_of("layer_norm/f32/2x1000000", "x", 1);
+  EXPECT_NEAR(std::accumulate(x.begin(), x.end(), 0.0) / 1e6, 0, 0.004);
+  EXPECT_NEAR(std::inner_product(x.begin(), x.end(), x.begin(), 0.0) / 1e6, 1, 0.006);
+  EXPECT_NEAR(std::inner_product(x.begin() + 1, x.end(), x.begin(), 0.0) / 1e6, 0, 0.004);
+  EXPECT_NEAR(std::inner_product(x.begin(), x.end(), next.begin(), 0.0) / 1e6, 0, 0.004);
+  EXPECT_NEAR(std::count_if(x.begin(), x.end(), [](double value) { return std::abs(value) < 2; }) / 1e6, 0.9545, 0.003);
+}
+
+TEST(Generator, MakesAnyRowAlone) {
+  EXPECT_TRUE(holds_for_any_case([](const Case& subject) {
+    Generator in_order(subject);
+    for (const Tensor& tensor : subject.tensors()) {
+      if (tensor.is_output) continue;
+      for (int64_t row = 0; row < tensor.rows; ++row) in_order.read(tensor.name, row);
+      Generator alone(subject);
+      RC_ASSERT(
+          std::ranges::equal(alone.codes(tensor.name, tensor.rows - 1), in_order.codes(tensor.name, tensor.rows - 1)));
+    }
+  }));
+}
+
+TEST(Generator, SweepsEveryCode) {
+  const Case subject = Case::parse("quantize/f32/4x8/codes=2");
+  Generator generator(subject);
+  const auto codes = generator.codes("x", 3);
+  EXPECT_EQ(codes[0], std::byte{2 * 32 + 3 * 8});
+  EXPECT_EQ(codes[28], std::byte{3 * 32 - 1});
+}
+
+TEST(Generator, HitsTheTiesAndTheirNeighbours) {
+  const std::vector<double> x = row_of("quantize/f64/1x2048/ties", "x", 0);
+  const std::set<double> values(x.begin(), x.begin() + 127 * 8);
+  for (const double value : {1.0625, 1.0625 + 0x1p-30, 1.0625 - 0x1p-52, 464.0, 0x1p-10})
+    EXPECT_TRUE(values.contains(value)) << value;
+}
+
+TEST(Generator, SavesWhatTheForwardPassWould) {
+  EXPECT_EQ(row_of("layer_norm_backward/f32/1x4/ramp=1", "mean", 0)[0], 2.5);
+  EXPECT_EQ(row_of("rms_norm_backward/f32/1x4/ramp=0/eps=0.5", "rstd", 0)[0], 0.5);
+  const double sum = std::log(1 + std::exp(-1.0) + std::exp(-2.0));
+  EXPECT_EQ(row_of("log_softmax_backward/f32/1x3/ramp", "y", 0)[0], static_cast<float>(-2 - sum));
+}
+
+}  // namespace
+}  // namespace normcheck

@@ -1,0 +1,55 @@
+// For tests: cases drawn at random from all operators, dtypes, options and input families.
+#pragma once
+
+#include <rapidcheck.h>
+
+#include "harness/cases/case.h"
+#include "support/input_error.h"
+#include "support/text.h"
+
+namespace normcheck {
+
+template <class T>
+T one_of(const std::vector<T>& values) {
+  return *rc::gen::elementOf(values);
+}
+
+inline std::string any_value(const Option& option) {
+  if (option.kind == Option::Kind::flag) return one_of<std::string>({"true", "false"});
+  if (!option.choices.empty()) return one_of(option.choices);
+  const std::vector<double> numbers = {1e-6, 0.001, 0.03, 0.3, 1, 2.5};
+  const double value = option.kind == Option::Kind::integer ? one_of<double>({0, 1, 2, 3, 17}) : one_of(numbers);
+  return spell(std::clamp(value, option.least, option.most));
+}
+
+inline Case any_case(const Operator& op) {
+  while (true) {
+    Settings settings;
+    for (const Option& option : op.options) {
+      if (one_of<int>({0, 1, 2}) == 0) settings[option.name] = any_value(option);
+    }
+    const int64_t cols = one_of<int64_t>({1, 2, 3, 4, 7, 8, 31, 32, 33, 64, 100, 255, 1003});
+    InputKind inputs = InputKind::parse(one_of(names_of(families())));
+    if (inputs.family->level && !inputs.family->gives_codes) inputs.level *= one_of<double>({1, 1, -1, 0.1, 10});
+    try {
+      const Problem problem(op, one_of(op.dtypes), {one_of<int64_t>({1, 2, 3, 8}), cols}, settings);
+      return {problem, inputs, *rc::gen::resize(100, rc::gen::inRange<uint64_t>(0, 1000000))};
+    } catch (const InputError&) {
+      continue;  // options that do not go together
+    }
+  }
+}
+
+// Checks `property` on random cases of each operator in turn.
+template <class Property>
+bool holds_for_any_case(Property property) {
+  return rc::check([&] {
+    for (const Operator& op : operators()) {
+      const Case subject = any_case(op);
+      RC_LOG() << subject.id() << "\n";
+      property(subject);
+    }
+  });
+}
+
+}  // namespace normcheck

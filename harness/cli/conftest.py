@@ -1,0 +1,60 @@
+"""Runs the built program as a user would."""
+
+import csv
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+BUILD = Path(os.environ.get("NORMCHECK_BUILD", ROOT / "build"))
+
+
+class Session:
+    """A user in an empty folder."""
+
+    program = BUILD / "normcheck"
+    specimens = BUILD / "specimens" / "specimens.so"
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __call__(self, *arguments, status=0):
+        done = subprocess.run([self.program, *map(str, arguments)], cwd=self.folder, capture_output=True, text=True)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    def on_specimens(self, *names):
+        return ["--impl", self.specimens, *(f"--impl=specimens/{name}" for name in names)]
+
+    def write(self, name, text):
+        (self.folder / name).write_text(text)
+        return name
+
+    def suite(self, *cases):
+        return self.write("suite.toml", f"cases = {json.dumps(cases)}")
+
+    def rows(self, name="out/accuracy.csv"):
+        with open(self.folder / name, newline="") as file:
+            return list(csv.DictReader(file, strict=True))
+
+    def manifest(self):
+        return json.loads((self.folder / "out/run.json").read_text())
+
+    def library(self, *edits, name="libmine.so"):
+        """The example library, with each (old, new) replaced in its source."""
+        source = (ROOT / "examples/my_rms_norm.c").read_text()
+        for old, new in edits:
+            assert old in source
+            source = source.replace(old, new)
+        self.write("mine.c", source)
+        flags = ["-std=c99", "-pedantic", "-Wall", "-shared", "-fPIC", "-O2", f"-I{ROOT}/impls/include"]
+        subprocess.run(["cc", *flags, "mine.c", "-o", name, "-lm"], cwd=self.folder, check=True)
+        return f"./{name}"
+
+
+@pytest.fixture
+def normcheck(tmp_path):
+    return Session(tmp_path)

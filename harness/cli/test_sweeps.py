@@ -1,0 +1,112 @@
+"""Runs that end as they should."""
+
+import re
+import shlex
+
+import pytest
+
+
+def test_quick_passes_and_does_not_depend_on_jobs(normcheck):
+    normcheck("run", "--jobs", 1, "--out", "one")
+    assert "PASSED" in normcheck("run", "--jobs", 3)
+    assert (normcheck.folder / "one/accuracy.csv").read_bytes() == (normcheck.folder / "out/accuracy.csv").read_bytes()
+
+    rows = normcheck.rows()
+    header = "impl op case output dtype rows cols inputs verdict score max_ulp max_abs cause contract digest"
+    assert list(rows[0]) == header.split()
+    passed = [row for row in rows if row["impl"] == "cpu" and row["verdict"] == "pass"]
+    assert len({row["op"] for row in passed}) == 13
+    assert len({row["case"].rpartition("/seed")[0] for row in passed if row["op"] in ("layer_norm", "rms_norm")}) > 2000
+    assert any(row["impl"] == "onednn" and row["verdict"] == "pass" for row in rows)
+
+    manifest = normcheck.manifest()
+    assert manifest["complete"]
+    assert manifest["certified"]["rows"] > 100
+    assert sum(manifest["verdicts"].values()) == len(rows)
+
+
+def test_every_cpu_target_is_listed_and_passes_quick(normcheck):
+    listed = set(re.findall(r"^  (cpu/\S+)", normcheck("list"), re.MULTILINE))
+    assert "cpu/scalar" in listed
+    normcheck("run", "--impl", "cpu/*")
+    assert {row["impl"] for row in normcheck.rows() if row["verdict"] == "pass"} == listed
+
+
+def test_quick_catches_every_planted_fault_and_no_sound_specimen(normcheck):
+    normcheck("run", *normcheck.on_specimens("sound"))
+    normcheck(
+        "run",
+        "--dtype",
+        "f32",
+        "--op",
+        "layer_norm,layer_norm_backward,cross_entropy,cross_entropy_backward",
+        *normcheck.on_specimens("faulty"),
+        status=1,
+    )
+    rows = normcheck.rows()
+    assert {row["impl"] for row in rows if row["verdict"] == "fail"} == {row["impl"] for row in rows}
+
+
+def test_onednn_3_13_has_a_wrong_rms_norm_gradient(normcheck):
+    normcheck("run", "--impl", "onednn", "--op", "rms_norm_backward,layer_norm_backward")
+    rows = [row for row in normcheck.rows() if row["op"] == "rms_norm_backward" and "pad" not in row["case"]]
+    version = normcheck.manifest()["backends"]["onednn"]["version"]
+    if version.startswith("3.13."):
+        assert {row["output"] for row in rows if row["verdict"] == "known"} == {"dx"}
+    elif version.startswith("2."):
+        assert {row["verdict"] for row in rows} == {"unsupported"}
+    else:
+        pytest.skip(f"oneDNN {version} is neither the system's of Debian 12 nor the newest")
+
+
+def test_a_failure_comes_with_a_command_that_shows_it_again(normcheck):
+    wrong = normcheck.library(("(float)cols + eps)", "(float)cols) + eps"), name="lib it's mine.so")
+    summary = normcheck("run", "--impl", wrong, "--op", "rms_norm", "--contract", "lanes=2", status=1)
+    element, command = re.search(r"\n  (y\[.*exact.*)\n  normcheck (replay .*)", summary).groups()
+    assert element in normcheck(*shlex.split(command), status=1)
+
+
+def test_the_example_passes_and_what_it_lacks_is_said(normcheck):
+    summary = normcheck("run", "--impl", normcheck.library())
+    assert re.search(r"no kernel +layer_norm,", summary)
+    causes = {row["cause"] for row in normcheck.rows() if row["verdict"] == "unsupported"}
+    assert {"f32 only", "does not declare strides", "does not declare stats"} <= causes
+
+
+def test_a_claim_on_the_command_line_is_checked(normcheck):
+    mine = normcheck.library()
+    normcheck("replay", "rms_norm/f32/3x8/pad=8", "--impl", mine, status=2)
+    normcheck("replay", "rms_norm/f32/3x8/pad=8", "--impl", mine, "--supports", "strides", status=1)
+    llama = ["replay", "rms_norm/bf16/4x512", *normcheck.on_specimens("sound/stores_steps")]
+    normcheck(*llama, "--contract", "llama")
+    normcheck(*llama, "--contract", "gemma", status=1)
+
+
+def test_a_kernels_name_stays_text(normcheck):
+    normcheck("run", normcheck.suite("rms_norm/f32/1x4"), "--impl", normcheck.library(('"mine"', r'"=1+1,\"x\""')))
+    assert {row["impl"] for row in normcheck.rows()} == {'\'=1+1,"x"'}
+
+
+def test_a_suite_takes_its_shapes_from_a_table(normcheck):
+    normcheck.write("models.csv", "Model;Cols;Eps;Op\r\nA;96;1,0E-06;rms_norm\r\nB;64;1E-12;layer_norm\r\n")
+    suite = '[[sweep]]\nops = "rms_norm"\ndtypes = "f16"\ntable = "models.csv"\nrows = ["1..2"]'
+    normcheck("run", normcheck.write("mine.toml", suite), "--impl", "cpu")
+    assert {row["case"] for row in normcheck.rows()} == {f"rms_norm/f16/{n}x96/normal/eps=1e-6/seed=1" for n in (1, 2)}
+
+
+def test_bench_gives_each_figure_an_interval_and_a_verdict(normcheck):
+    suite = normcheck.suite("layer_norm/f32/16x64", "layer_norm/f32/16x3")
+    normcheck("bench", suite, "--impl", "cpu", *normcheck.on_specimens("faulty/n_minus_1", "unruly/crashes"), status=1)
+    rows = normcheck.rows("out/speed.csv")
+    header = "impl op case dtype rows cols threads cache ns ns_low ns_high gb_per_s vs_copy verdict"
+    assert list(rows[0])[:14] == header.split()
+    assert len(rows) == 3 * 2 * 2
+    assert {row["cache"] for row in rows} == {"warm", "cold"}
+    for row in rows:
+        if row["impl"].endswith("crashes") and row["cols"] == "3":
+            assert (row["verdict"], row["ns"]) == ("crash", "")
+            continue
+        assert row["verdict"] == ("fail" if "faulty" in row["impl"] else "pass")
+        assert 0 < float(row["ns_low"]) <= float(row["ns"]) <= float(row["ns_high"])
+        moved = 4 * ((2 * 16 + 2) * int(row["cols"]) + 2 * 16)
+        assert float(row["gb_per_s"]) == pytest.approx(moved / float(row["ns"]), rel=0.01)

@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# What the scripts share: installing what is missing, and building. It is sourced, and moves to the project's root.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+build_packages=(g++ cmake ninja-build ccache pkg-config libeigen3-dev libboost-dev libhwy-dev libcsv-dev libcli11-dev
+  libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libxxhash-dev libbenchmark-dev libdnnl-dev)
+test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libmpfr-dev python3-pytest)
+peer_packages=('onednn=3.13=*omp*')
+peers=
+
+die() {
+  echo "${0##*/}: $*" >&2
+  exit 2
+}
+
+# Takes --peers out of the arguments, and leaves the others in $rest.
+read_arguments() {
+  rest=()
+  for argument in "$@"; do
+    if [[ $argument == --peers ]]; then peers=$PWD/.peers; else rest+=("$argument"); fi
+  done
+}
+
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "There is no apt here, so these must be installed already: $*" >&2
+    return
+  fi
+  local missing=() as_root=() log
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  echo "Installing ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq || echo "Going on with the package lists at hand" >&2
+  log=$("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+    "${missing[@]}" 2>&1) || die "apt-get failed; normcheck needs Debian 12, Ubuntu 24.04 or later"$'\n'"$(tail <<<"$log")"
+}
+
+install_peers() {
+  [[ -n $peers && $(cat "$peers/installed" 2>/dev/null) != "${peer_packages[*]}" ]] || return 0
+  local conda
+  conda=$(command -v micromamba || command -v mamba || command -v conda) ||
+    die "--peers takes its libraries from conda-forge, and needs micromamba, mamba or conda for that"
+  echo "Installing ${peer_packages[*]} from conda-forge" >&2
+  rm -rf "$peers"
+  "$conda" create --yes --quiet --prefix "$peers" --override-channels --channel conda-forge "${peer_packages[@]}" >&2
+  echo "${peer_packages[*]}" >"$peers/installed"
+}
+
+# configure FOLDER [CMAKE ARGUMENTS]
+configure() {
+  install_packages "${build_packages[@]}"
+  install_peers
+  # So that clones in other places share the cache.
+  export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
+  cmake -S . -B "$1" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER="$(command -v ccache)" \
+    -DNORMCHECK_PEERS="$peers" "${@:2}" >/dev/null
+}
+
+# build FOLDER [CMAKE ARGUMENTS]. Tests are built only if `targets` asks for them.
+build() {
+  configure "$@"
+  cmake --build "$1" --target "${targets:-program}" >&2
+}
+
+build_tests() {
+  install_packages "${build_packages[@]}" "${test_packages[@]}"
+  targets=all build "$@" -DNORMCHECK_TESTS=ON
+}
