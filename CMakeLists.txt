@@ -3,6 +3,7 @@ project(normcheck VERSION 0.1.0 LANGUAGES C CXX)
 
 option(NORMCHECK_TESTS "Build the tests" OFF)
 option(NORMCHECK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(NORMCHECK_LINT "Leave out the flags that clang-tidy does not know" OFF)
 set(NORMCHECK_PEERS "" CACHE PATH "A conda prefix whose libraries are used instead of the system's")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -17,7 +18,7 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 # No contraction into FMA: a case id must stand for the same bits on every machine.
 add_compile_options(-O2 -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra
                     -Wno-missing-field-initializers)
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT NORMCHECK_LINT)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ftree-vectorize;-fvect-cost-model=dynamic>")
 endif()
 if(NORMCHECK_SANITIZE)

@@ -1,6 +1,8 @@
 // Long figures here are PyTorch's in float64; short ones can be worked out by hand.
 #include <gmock/gmock.h>
 
+#include <numbers>
+
 #include "reference/testing.h"
 
 namespace normcheck {
@@ -115,7 +117,7 @@ TEST(LogSoftmax, MatchesPyTorch) {
 }
 
 TEST(LogSoftmax, TakesMaskedAndHugeLogits) {
-  const double half = -std::log(2.0);
+  const double half = -std::numbers::ln2;
   expect_outputs(problem("log_softmax", {2, 3}), {{"x", {-kInfinity, 0, 0, 1e38, -1e38, 1e38}}},
                  {{"y", {-kInfinity, half, half, half, -2e38, half}}});
 }

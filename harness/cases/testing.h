@@ -28,7 +28,7 @@ inline Case any_case(const Operator& op) {
     for (const Option& option : op.options) {
       if (one_of<int>({0, 1, 2}) == 0) settings[option.name] = any_value(option);
     }
-    const int64_t cols = one_of<int64_t>({1, 2, 3, 4, 7, 8, 31, 32, 33, 64, 100, 255, 1003});
+    const auto cols = one_of<int64_t>({1, 2, 3, 4, 7, 8, 31, 32, 33, 64, 100, 255, 1003});
     InputKind inputs = InputKind::parse(one_of(names_of(families())));
     if (inputs.family->level && !inputs.family->gives_codes) inputs.level *= one_of<double>({1, 1, -1, 0.1, 10});
     try {

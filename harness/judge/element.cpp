@@ -11,6 +11,11 @@ Finding judge_unbounded(const Grid& grid, double got, double value) {
   return {Verdict::undecided, cause::kTooWide};
 }
 
+std::string_view cause_of(double got, double rounded) {
+  if (std::isfinite(got) == std::isfinite(rounded)) return cause::kWrongValue;
+  return std::isfinite(got) ? cause::kHidesNonFinite : cause::kNotFinite;
+}
+
 }  // namespace
 
 Finding judge_element(const Format& format, const Grid& grid, double got, double value, double error, double allowance,
@@ -20,7 +25,7 @@ Finding judge_element(const Format& format, const Grid& grid, double got, double
   if (std::isnan(value)) {
     // An integer has no way to say NaN, so no code is wrong.
     if (std::isnan(got) || !format.has_nan()) return {.low = got, .high = got};
-    return {Verdict::fail, std::isinf(got) ? cause::kWrongValue : cause::kHidesNonFinite, kInfinity, kNaN, kNaN};
+    return {Verdict::fail, cause_of(got, value), kInfinity, kNaN, kNaN};
   }
   const double slack = std::isinf(value) ? 0 : error + allowance;
   if (standing == Standing::too_wide || !std::isfinite(slack)) return judge_unbounded(grid, got, value);
@@ -38,9 +43,7 @@ Finding judge_element(const Format& format, const Grid& grid, double got, double
   finding.score = passes ? std::min(score, 1.0) : std::max(score, 1.001);
   if (passes) return finding;
   finding.verdict = Verdict::fail;
-  finding.cause = !std::isfinite(got) && std::isfinite(grid.round(value)) ? cause::kNotFinite
-                  : std::isfinite(got) && std::isinf(grid.round(value))   ? cause::kHidesNonFinite
-                                                                          : cause::kWrongValue;
+  finding.cause = cause_of(got, grid.round(value));
   return finding;
 }
 

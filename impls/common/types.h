@@ -62,9 +62,9 @@ float widen(Raw<kType> raw) {
   } else {
     using M = Minifloat<kType>;
     const int32_t code = raw & M::kNaN;
-    float magnitude = std::bit_cast<float>((code << M::kDropped) + M::kRebias);
+    auto magnitude = std::bit_cast<float>((code << M::kDropped) + M::kRebias);
     if (code < (1 << M::kFraction)) magnitude = static_cast<float>(code) * M::kLeast;
-    if (code >= M::kOverflow) magnitude = code == M::kOverflow && code != M::kNaN ? INFINITY : NAN;
+    if (code >= M::kOverflow) magnitude = code == M::kOverflow && kType != Type::e4m3 ? INFINITY : NAN;
     return raw > M::kNaN ? -magnitude : magnitude;
   }
 }

@@ -36,7 +36,7 @@ class Normalizer {
   Normalizer(const Call& call, int workers);
 
   // x, cast or with its residual added. It has the type `type`.
-  const void* row(int worker, int64_t index) const;
+  [[nodiscard]] const void* row(int worker, int64_t index) const;
   [[nodiscard]] Normalizing statistics(const void* x, int64_t index) const;
   // With statistics that are known already.
   [[nodiscard]] Normalizing with(const Moments& moments, float rstd, int64_t index) const;

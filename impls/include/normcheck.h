@@ -12,6 +12,8 @@
 extern "C" {
 #endif
 
+/* NOLINTBEGIN(modernize-*): this is C */
+
 #define NC_ABI_VERSION 1
 
 typedef enum nc_status {
@@ -108,6 +110,8 @@ static inline nc_status nc_answer(const nc_call* call, nc_status status, const c
   call->message[length] = '\0';
   return status;
 }
+
+/* NOLINTEND(modernize-*) */
 
 #ifdef __cplusplus
 }

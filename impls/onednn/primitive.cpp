@@ -1,6 +1,7 @@
 #include "onednn/primitive.h"
 
-#include <omp.h>
+// The one function of OpenMP that we need. Its header comes with each compiler, and the linter has none.
+extern "C" void omp_set_num_threads(int threads);
 
 namespace impls::onednn {
 

@@ -94,7 +94,7 @@ std::vector<Entry> kernels() {
       entry<log_softmax>("log_softmax", kAnySoftmax),
       entry<log_softmax_backward>("log_softmax_backward", kAnySoftmax),
       entry<cross_entropy>("cross_entropy", kAnySoftmax),
-      entry<cross_entropy>("cross_entropy_backward", kAnySoftmax),
+      entry<cross_entropy_backward>("cross_entropy_backward", kAnySoftmax),
       entry<norm_linear>("norm_linear", kAnyChain),
       entry<norm_linear>("norm_linear_backward", kAnyChain),
   };

@@ -33,6 +33,27 @@ Floats gradient(const Steps& steps, const Floats& logp, Floats dy) {
   return dy;
 }
 
+struct Targets {
+  explicit Targets(const Steps& steps)
+      : weight(steps.read("weight", 0, 1)), per_row(steps.text("reduction") == "none") {
+    for (int64_t row = 0; row < steps.rows; ++row) {
+      classes.push_back(
+          target_class(steps["target"], row, steps.cols, static_cast<int64_t>(steps.number("ignore_index"))));
+      divisor += classes[row] >= 0 ? weight[classes[row]] : static_cast<float>(steps.is(Trait::ignored_rows_counted));
+    }
+    if (steps.text("reduction") != "mean") divisor = 1;
+  }
+
+  Floats weight;
+  bool per_row;
+  std::vector<int64_t> classes;
+  float divisor = 0;
+};
+
+float through_cast(const Steps& steps, float value) {
+  return steps.pass_on(steps.type("cast"), steps.pass_on(steps.dtype, value));
+}
+
 }  // namespace
 
 void log_softmax(const Steps& steps) {
@@ -47,41 +68,33 @@ void log_softmax_backward(const Steps& steps) {
 }
 
 void cross_entropy(const Steps& steps) {
-  const Floats weight = steps.read("weight", 0, 1);
-  const bool per_row = steps.text("reduction") == "none";
-  const bool backward(steps["dloss"]);
-  std::vector<int64_t> targets;
-  float divisor = 0;
-  for (int64_t row = 0; row < steps.rows; ++row) {
-    targets.push_back(
-        target_class(steps["target"], row, steps.cols, static_cast<int64_t>(steps.number("ignore_index"))));
-    divisor += targets[row] >= 0 ? weight[targets[row]] : static_cast<float>(steps.is(Trait::ignored_rows_counted));
-  }
-  if (steps.text("reduction") != "mean") divisor = 1;
-
-  // Only the mixed-precision form may store what passes between the two halves of the backward pass.
-  const auto pass_on = [&](float value) {
-    return backward && steps.type("cast") == steps.dtype
-               ? value
-               : steps.pass_on(steps.type("cast"), steps.pass_on(steps.dtype, value));
-  };
+  const Targets targets(steps);
   float total = 0;
   for (int64_t row = 0; row < steps.rows; ++row) {
-    const int64_t target = targets[row];
-    Floats logp = logp_of(steps, steps.read("logits", row));
-    if (backward) {
-      for (float& value : logp) value = steps.type("cast") == steps.dtype ? value : steps.pass_on(steps.dtype, value);
-      const float dloss = steps.is(Trait::dloss_ignored) ? 1 : steps.read("dloss", per_row ? row : 0)[0];
-      Floats dlogp(logp.size());
-      if (target >= 0) dlogp[target] = pass_on(-dloss * weight[target] / divisor);
-      steps.write("dlogits", row, gradient(steps, logp, dlogp));
-      continue;
-    }
-    const float loss = target < 0 ? 0 : -weight[target] * pass_on(logp[target]);
-    if (per_row) steps.write("loss", row, {loss});
+    const int64_t target = targets.classes[row];
+    const Floats logp = logp_of(steps, steps.read("logits", row));
+    const float loss = target < 0 ? 0 : -targets.weight[target] * through_cast(steps, logp[target]);
+    if (targets.per_row) steps.write("loss", row, {loss});
     steps.accumulate(total, row, loss);
   }
-  if (!per_row) steps.write("loss", 0, {total / divisor});
+  if (!targets.per_row) steps.write("loss", 0, {total / targets.divisor});
+}
+
+// Only the mixed-precision form may store what passes between the two halves of this.
+void cross_entropy_backward(const Steps& steps) {
+  const Targets targets(steps);
+  const bool mixed = steps.type("cast") != steps.dtype;
+  for (int64_t row = 0; row < steps.rows; ++row) {
+    Floats logp = logp_of(steps, steps.read("logits", row));
+    for (float& value : logp) value = mixed ? steps.pass_on(steps.dtype, value) : value;
+    Floats dlogp(logp.size());
+    if (const int64_t target = targets.classes[row]; target >= 0) {
+      const float dloss = steps.is(Trait::dloss_ignored) ? 1 : steps.read("dloss", targets.per_row ? row : 0)[0];
+      dlogp[target] = -dloss * targets.weight[target] / targets.divisor;
+      if (mixed) dlogp[target] = through_cast(steps, dlogp[target]);
+    }
+    steps.write("dlogits", row, gradient(steps, logp, dlogp));
+  }
 }
 
 }  // namespace impls::specimens

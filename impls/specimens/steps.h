@@ -92,6 +92,7 @@ void quantize(const Steps& steps);
 void dequantize(const Steps& steps);
 void log_softmax(const Steps& steps);
 void log_softmax_backward(const Steps& steps);
-void cross_entropy(const Steps& steps);  // likewise, if it has dloss
+void cross_entropy(const Steps& steps);
+void cross_entropy_backward(const Steps& steps);
 
 }  // namespace impls::specimens
