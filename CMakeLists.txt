@@ -16,8 +16,8 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
 # No contraction into FMA: a case id must stand for the same bits on every machine.
-add_compile_options(-O2 -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra
-                    -Wno-missing-field-initializers)
+set(host_options -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra -Wno-missing-field-initializers)
+add_compile_options(-O2 "$<$<COMPILE_LANGUAGE:C,CXX>:${host_options}>")
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT NORMCHECK_LINT)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ftree-vectorize;-fvect-cost-model=dynamic>")
 endif()
@@ -34,6 +34,7 @@ include(cmake/Tests.cmake)
 
 # What a user runs: the program and its back ends.
 add_custom_target(program)
+include(cmake/Cuda.cmake)
 
 add_subdirectory(support)
 add_subdirectory(reference)

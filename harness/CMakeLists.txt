@@ -9,6 +9,7 @@ find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
 add_library(normcheck_harness STATIC
   cases/case.cpp cases/covering.cpp cases/families.cpp cases/generator.cpp cases/random.cpp cases/region.cpp
   cases/shape_table.cpp cases/suite.cpp cases/sweep.cpp
+  device/devices.cpp
   files/csv.cpp files/text_file.cpp files/toml.cpp
   judge/certify.cpp judge/element.cpp judge/judge.cpp judge/known.cpp judge/output_judge.cpp judge/stored.cpp
   report/csv_files.cpp report/explanation.cpp report/layout.cpp report/progress.cpp report/report.cpp
@@ -36,6 +37,21 @@ if(NORMCHECK_PEERS)
 endif()
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/suites ${PROJECT_BINARY_DIR}/suites SYMBOLIC)
 
+if(CUDAToolkit_FOUND)
+  add_library(cuda_device MODULE device/cuda_device.cpp)
+  target_include_directories(cuda_device PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(cuda_device PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+  set_target_properties(cuda_device PROPERTIES PREFIX "" OUTPUT_NAME cuda
+                                               LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/devices)
+  add_dependencies(gpu_parts cuda_device)
+endif()
+if(CUDAToolkit_FOUND AND NORMCHECK_TESTS)
+  add_library(mock_device MODULE device/cuda_device.cpp device/mock_runtime.cpp)
+  target_include_directories(mock_device SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_include_directories(mock_device PRIVATE ${PROJECT_SOURCE_DIR})
+  set_target_properties(mock_device PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/specimens)
+endif()
+
 add_executable(low-precision-study EXCLUDE_FROM_ALL studies/low_precision.cpp)
 target_link_libraries(low-precision-study PRIVATE normcheck_harness)
 set_target_properties(low-precision-study PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
@@ -48,7 +64,7 @@ if(NORMCHECK_TESTS)
   add_dependencies(harness_test cpu_backend specimens_backend low-precision-study)
   set_target_properties(harness_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-  foreach(topic bad_input known_failures sweeps unruly_kernels)
+  foreach(topic bad_input cuda known_failures sweeps unruly_kernels)
     add_test(NAME command_line_${topic} COMMAND ${PYTEST} -q -rs ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_${topic}.py)
     set_tests_properties(command_line_${topic} PROPERTIES
       LABELS python ENVIRONMENT "NORMCHECK_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")

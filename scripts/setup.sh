@@ -5,7 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 build_packages=(g++ cmake ninja-build ccache pkg-config libeigen3-dev libboost-dev libhwy-dev libcsv-dev libcli11-dev
   libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libxxhash-dev libbenchmark-dev libdnnl-dev)
-test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libmpfr-dev python3-pytest)
+test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libmpfr-dev libboost-context-dev python3-pytest)
 peer_packages=('onednn=3.13=*omp*')
 peers=
 
@@ -60,13 +60,15 @@ configure() {
   # So that clones in other places share the cache.
   export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
   cmake -S . -B "$1" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER="$(command -v ccache)" \
-    -DNORMCHECK_PEERS="$peers" "${@:2}" >/dev/null
+    -DCMAKE_CUDA_COMPILER_LAUNCHER="$(command -v ccache)" -DNORMCHECK_PEERS="$peers" "${@:2}" >/dev/null
 }
 
 # build FOLDER [CMAKE ARGUMENTS]. Tests are built only if `targets` asks for them.
 build() {
   configure "$@"
-  cmake --build "$1" --target "${targets:-program}" >&2
+  local -a wanted
+  read -ra wanted <<<"${targets:-program}"
+  cmake --build "$1" --target "${wanted[@]}" >&2
 }
 
 build_tests() {

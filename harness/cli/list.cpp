@@ -20,8 +20,8 @@ void list_backends(const Arguments& arguments) {
   Table backends;
   Table kernels;
   for (const Backend& backend : select_backends(arguments.impls, true, arguments.timeout)) {
-    backends.push_back(
-        {backend.name, backend.unavailable.empty() ? backend.version : "unavailable: " + backend.unavailable});
+    backends.push_back({backend.name, backend.unavailable.empty() ? backend.version + "  " + backend.device
+                                                                  : "unavailable: " + backend.unavailable});
     std::map<std::pair<std::string, bool>, std::vector<std::string>> ops;
     for (const KernelInfo& kernel : backend.kernels) ops[{kernel.name, kernel.on_request}].push_back(kernel.op);
     for (const auto& [kernel, names] : ops) {

@@ -67,15 +67,22 @@ std::vector<KnownFailure> known_failures(const Arguments& arguments) {
   return records;
 }
 
+// An emulator runs only when it is named, and is not missed when it is not there.
+bool is_stand_in(const Backend& backend) {
+  return backend.kernels.empty() ? backend.name.ends_with("-emulated") : backend.kernels[0].device == NC_EMULATED;
+}
+
 // Reads and checks all that the user gave, before anything runs.
 Report prepare(Suite suite, const Arguments& arguments) {
   constexpr double kUsableMemory = 0.8;  // the rest is for the kernels' own needs
   filter(suite, arguments);
   Report report{.suite = suite.name, .cases = std::move(suite.cases), .known = known_failures(arguments)};
   report.backends = select_backends(arguments.impls, suite.every_kernel, arguments.timeout);
+  if (arguments.impls.empty()) std::erase_if(report.backends, is_stand_in);
   declare(arguments, report);
   report.limits = {arguments.jobs > 0 ? arguments.jobs : std::max(available_cores() / arguments.threads, 1),
                    arguments.threads, arguments.timeout, kUsableMemory * available_memory()};
+  for (const Backend& backend : report.backends) report.limits.gpus = std::max(report.limits.gpus, backend.gpus);
   for (const Backend& backend : arguments.impls.empty() ? std::vector<Backend>() : report.backends) {
     if (plan_jobs(report.cases, {backend}).empty())
       reject("--impl: {} has no kernel for the chosen cases", backend.name);

@@ -28,7 +28,7 @@ std::string accuracy_csv(const Report& report) {
 
 std::string speed_csv(const Report& report) {
   std::string text = csv_line({"impl", "op", "case", "dtype", "rows", "cols", "threads", "cache", "ns", "ns_low",
-                               "ns_high", "gb_per_s", "vs_copy", "verdict", "copy_ns"});
+                               "ns_high", "gb_per_s", "vs_copy", "verdict", "copy_ns", "note"});
   for (const Timing& timing : report.timings.value()) {
     const Problem& problem = timing.subject->problem();
     const bool timed = timing.nanoseconds.has_value();
@@ -39,7 +39,7 @@ std::string speed_csv(const Report& report) {
          std::to_string(problem.rows()), std::to_string(problem.cols()), std::to_string(report.limits.threads),
          timing.cold ? "cold" : "warm", nanoseconds(time.median), nanoseconds(time.low), nanoseconds(time.high),
          figure(timed, static_cast<double>(bytes_moved(*timing.subject)) / time.median), figure(timed, timing.vs_copy),
-         std::string(name_of(timing.verdict)), nanoseconds(timing.copy_nanoseconds)});
+         std::string(name_of(timing.verdict)), nanoseconds(timing.copy_nanoseconds), timing.note});
   }
   return text;
 }

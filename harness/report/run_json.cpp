@@ -25,6 +25,7 @@ std::string run_json(const Report& report) {
   for (const Backend& backend : report.backends) {
     backends[backend.name] =
         backend.unavailable.empty() ? Json{{"version", backend.version}} : Json{{"unavailable", backend.unavailable}};
+    if (!backend.device.empty()) backends[backend.name]["device"] = backend.device;
   }
   VerdictCounts counts{};
   for (const Result& result : report.judged.results) ++counts[static_cast<size_t>(result.verdict)];

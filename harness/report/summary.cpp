@@ -47,7 +47,8 @@ std::string speed_table(const Report& report) {
     for (const Timing& timing : *report.timings) {
       if (timing.subject != entry.second || timing.cold || !timing.nanoseconds) continue;
       const std::string verdict = timing.verdict == Verdict::pass ? "" : fmt::format(" ({})", name_of(timing.verdict));
-      ratios.push_back(fmt::format("{} {:.2f}{}", timing.impl, timing.vs_copy, verdict));
+      const std::string note = timing.note.empty() ? "" : fmt::format(" ({})", timing.note);
+      ratios.push_back(fmt::format("{} {:.2f}{}{}", timing.impl, timing.vs_copy, verdict, note));
     }
     table.push_back({problem.op().name, std::string(problem.dtype().name),
                      fmt::format("{}x{}", problem.rows(), problem.cols()), join(ratios, ", ")});
@@ -80,6 +81,9 @@ std::string not_checked(const Report& report) {
   Table table;
   for (const Backend& backend : report.backends) {
     if (!backend.unavailable.empty()) table.push_back({backend.name, "not run", backend.unavailable});
+    if (!backend.kernels.empty() && backend.kernels[0].device == NC_EMULATED) {
+      table.push_back({backend.name, "no GPU", "it ran on the CPU, which shows its logic but not a GPU's rounding"});
+    }
     std::vector<std::string> absent;
     for (const Operator* op : ops) {
       const auto is_for_op = [&](const KernelInfo& kernel) { return kernel.op == op->name; };

@@ -32,7 +32,8 @@ std::set<fs::path> own_files() {
   std::set<fs::path> files;
   std::error_code none_there;
   for (const auto& file : fs::directory_iterator(program_folder() / "backends", none_there)) {
-    if (file.path().extension() == ".so" || file.path().extension() == ".missing") files.insert(file);
+    const fs::path library = fs::path(file).replace_extension(".so");
+    if (file.path() == library || (file.path().extension() == ".missing" && !fs::exists(library))) files.insert(file);
   }
   return files;
 }

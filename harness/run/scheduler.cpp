@@ -40,21 +40,14 @@ class Scheduler {
 
   void add(const Job& job) {
     const Case& subject = *job.subject;
-    Job able{&subject};
+    std::array<Job, 2> able = {Job{&subject}, Job{&subject}};  // on the CPU, and on a GPU
     for (const KernelInfo* kernel : job.kernels) {
       const std::string feature = missing_feature(*kernel, subject.problem());
-      if (feature.empty()) able.kernels.push_back(kernel);
+      if (feature.empty()) able[kernel->device == NC_CUDA ? 1 : 0].kernels.push_back(kernel);
       if (!feature.empty()) keep(results_without_outputs(subject, *kernel, Verdict::unsupported, undeclared(feature)));
     }
-    if (able.kernels.empty()) return;
-    if (const double bytes = able.bytes(); bytes <= limits_.memory) {
-      queue_.push_back({able, bytes, is_sampled(subject)});
-      return;
-    }
-    for (const KernelInfo* kernel : able.kernels) {
-      const Job alone{&subject, {kernel}};
-      require_room(alone, alone.bytes(), limits_.memory);
-      queue_.push_back({alone, alone.bytes(), is_sampled(subject)});
+    for (const Job& part : able) {
+      if (!part.kernels.empty()) enqueue(part);
     }
   }
 
@@ -63,7 +56,7 @@ class Scheduler {
     try {
       for (size_t done = 1; fill_slots(); ++done) {
         settle_next();
-        on_progress(done, done + queue_.size() + busy().size());
+        on_progress(done, done + queues_[0].size() + queues_[1].size() + busy().size());
       }
     } catch (const Interrupted&) {
       return std::move(judged_);
@@ -72,10 +65,23 @@ class Scheduler {
   }
 
  private:
+  std::deque<Task>& queue_for(const Job& job) { return queues_[job.kernels.front()->device == NC_CUDA ? 1 : 0]; }
+
+  // Kernels share a worker's inputs and reference, unless their outputs together are too large.
+  void enqueue(const Job& job) {
+    const double bytes = job.bytes();
+    if (bytes > limits_.memory && job.kernels.size() > 1) {
+      for (const KernelInfo* kernel : job.kernels) enqueue({job.subject, {kernel}});
+      return;
+    }
+    require_room(job, bytes, limits_.memory);
+    queue_for(job).push_back({job, bytes, is_sampled(*job.subject)});
+  }
+
   // So that no run goes without a certified row, unless its rows are all very wide.
   void certify_narrowest() {
     Task* narrowest = nullptr;
-    for (Task& task : queue_) {
+    for (Task& task : queues_[queues_[0].empty() ? 1 : 0]) {
       if (!can_certify(*task.job.subject)) continue;
       if (narrowest == nullptr || task.job.subject->problem().cols() < narrowest->job.subject->problem().cols())
         narrowest = &task;
@@ -96,11 +102,14 @@ class Scheduler {
     double free = limits_.memory;
     for (const Slot* slot : busy()) free -= slot->task->bytes;
     for (Slot& slot : slots_) {
-      if (slot.task || queue_.empty() || queue_.front().bytes > free) continue;
-      const Task& task = slot.task.emplace(std::move(queue_.front()));
-      queue_.pop_front();
+      // The first workers have a GPU each, and no other worker touches one.
+      const auto index = static_cast<int>(&slot - slots_.data());
+      std::deque<Task>& queue = queues_[index < limits_.gpus && !queues_[1].empty() ? 1 : 0];
+      if (slot.task || queue.empty() || queue.front().bytes > free) continue;
+      const Task& task = slot.task.emplace(std::move(queue.front()));
+      queue.pop_front();
       free -= task.bytes;
-      Request request{Request::Kind::judge, task.job.subject->id(), {}, limits_.threads, task.certify};
+      Request request{Request::Kind::judge, task.job.subject->id(), {}, limits_.threads, task.certify, index};
       for (const KernelInfo* kernel : task.job.kernels) request.kernels.push_back(*kernel);
       if (task.inquiry) slot.worker.stop();
       slot.worker.submit(request, limits_.timeout);
@@ -139,7 +148,7 @@ class Scheduler {
     const auto inquiry = std::make_shared<Inquiry>(Inquiry{death, kernels[death.kernel], kernels.size()});
     for (const KernelInfo* kernel : kernels) {
       const Job alone{task.job.subject, {kernel}};
-      queue_.push_front({alone, alone.bytes(), task.certify && kernel == kernels.front(), inquiry});
+      queue_for(alone).push_front({alone, alone.bytes(), task.certify && kernel == kernels.front(), inquiry});
     }
   }
 
@@ -162,7 +171,7 @@ class Scheduler {
 
   Limits limits_;
   std::vector<Slot> slots_;
-  std::deque<Task> queue_;
+  std::array<std::deque<Task>, 2> queues_;  // for any worker, and for one with a GPU
   Judged judged_;
 };
 

@@ -11,6 +11,7 @@ struct Limits {
   int threads = 1;      // of each kernel
   double timeout = 60;  // in seconds, for each call of a kernel
   double memory = 0;    // in bytes, for all workers together
+  int gpus = 0;
 };
 
 using OnProgress = std::function<void(size_t done, size_t total)>;

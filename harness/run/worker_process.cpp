@@ -82,6 +82,7 @@ std::optional<Outcome> WorkerProcess::listen() {
       entered_ = Clock::now();
       return std::nullopt;
     case Reply::Kind::left: return std::nullopt;
+    case Reply::Kind::died: stop(); return Outcome{.cause = reply.error, .kernel = kernel_};
     case Reply::Kind::rejected: throw InputError(reply.error);
     case Reply::Kind::broken: throw std::logic_error(reply.error);
     default: return Outcome{std::move(reply)};

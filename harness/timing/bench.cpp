@@ -20,6 +20,7 @@ struct Contender {
   std::vector<KernelInfo> kernels;
   WorkerProcess worker;
   std::array<std::vector<std::vector<double>>, 2> rounds;  // warm and cold
+  bool throttled = false;
 };
 
 struct Mishap {
@@ -35,6 +36,7 @@ std::optional<Mishap> ask(Contender& contender, const Request& request, const Li
   const auto failed = std::find_if(times.begin(), times.end(), [](double time) { return std::isnan(time); });
   if (failed != times.end())
     return Mishap{contender.kernels[failed - times.begin()].name, Verdict::crash, "returned an error"};
+  contender.throttled = contender.throttled || outcome.reply->throttled;
   if (!times.empty()) contender.rounds[request.kind == Request::Kind::time_cold ? 1 : 0].push_back(times);
   return std::nullopt;
 }
@@ -71,7 +73,8 @@ Timing summarize(const Case& subject, const Contender& contender, size_t kernel,
           verdicts.at({&subject, impl}),
           estimate(own),
           estimate(copies).median,
-          estimate(ratios).median};
+          estimate(ratios).median,
+          contender.throttled ? "the GPU was throttled" : ""};
 }
 
 // Adds the job's timings, unless a kernel fails on the way.
@@ -81,11 +84,15 @@ std::optional<Mishap> time_job(const Job& job, const Limits& limits, const Verdi
   std::vector<Timing> own;
   for (const KernelInfo* kernel : job.kernels) {
     const Verdict verdict = verdicts.at({job.subject, kernel->name});
-    if (verdict == Verdict::unsupported || verdict > Verdict::fail) {
-      for (const bool cold : {false, true}) own.push_back({job.subject, kernel->name, cold, verdict});
+    const bool emulated = kernel->device == NC_EMULATED;
+    if (emulated || verdict == Verdict::unsupported || verdict > Verdict::fail) {
+      for (const bool cold : {false, true}) {
+        own.push_back({job.subject, kernel->name, cold, verdict, {}, 0, 0, emulated ? "emulated, so not timed" : ""});
+      }
       continue;
     }
-    if (contenders.empty() || contenders.back().kernels.front().path != kernel->path) contenders.emplace_back();
+    const KernelInfo* last = contenders.empty() ? nullptr : &contenders.back().kernels.back();
+    if (last == nullptr || last->path != kernel->path || last->device != kernel->device) contenders.emplace_back();
     contenders.back().kernels.push_back(*kernel);
   }
   if (auto mishap = take_turns(*job.subject, contenders, limits)) return mishap;

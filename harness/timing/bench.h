@@ -14,6 +14,7 @@ struct Timing {
   std::optional<Estimate> nanoseconds;  // none if it could not be timed
   double copy_nanoseconds = 0;
   double vs_copy = 0;
+  std::string note;
 };
 
 // The memory that timing takes beyond judging.

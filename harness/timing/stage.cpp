@@ -3,12 +3,23 @@
 #include "harness/timing/stopwatch.h"
 
 namespace normcheck {
+namespace {
+
+std::function<void()> make_copy(Device* device, int64_t bytes_moved, int threads) {
+  if (device == nullptr) return [copy = std::make_shared<PlainCopy>(bytes_moved, threads)] { copy->run(); };
+  const size_t size = bytes_moved / 2;
+  return [=, from = std::make_shared<DeviceMemory>(*device, size + 1),
+          to = std::make_shared<DeviceMemory>(*device, size + 1)] { device->copy(to->data(), from->data(), size); };
+}
+
+}  // namespace
 
 Stage::Stage(Case subject, const std::vector<KernelInfo>& kernels, int threads, Watch watch)
-    : case_(std::move(subject)),
+    : device_(device_for(kernels.front().device)),
+      case_(std::move(subject)),
       tensors_(case_.tensors()),
       inputs_(make_inputs(case_, tensors_)),
-      copy_(bytes_moved(case_), threads),
+      copy_(make_copy(device_, bytes_moved(case_), threads)),
       watch_(std::move(watch)) {
   for (const KernelInfo& kernel : kernels) {
     KernelCall& call = calls_.emplace_back(kernel, case_.problem(), tensors_, inputs_, threads);
@@ -16,18 +27,27 @@ Stage::Stage(Case subject, const std::vector<KernelInfo>& kernels, int threads, 
   }
 }
 
-std::vector<double> Stage::time(bool cold) {
-  const auto measure = cold ? time_cold : time_warm;
-  std::vector<double> nanoseconds(calls_.size(), kNaN);
+double Stage::measure(const std::function<bool()>& code, bool cold) {
+  if (device_ != nullptr) return device_->time(code, cold);
+  bool worked = true;
+  const double nanoseconds = (cold ? time_cold : time_warm)([&] { worked = code() && worked; });
+  return worked ? nanoseconds : kNaN;
+}
+
+Reply Stage::time(bool cold) {
+  Reply reply;
+  const auto add = [&](const std::function<bool()>& code) {
+    reply.nanoseconds.push_back(measure(code, cold));
+    reply.throttled = reply.throttled || (device_ != nullptr && device_->was_throttled());
+  };
   for (size_t i = 0; i < calls_.size(); ++i) {
-    if (!working_[i]) continue;
-    bool failed = false;
-    watch_(i,
-           [&] { nanoseconds[i] = measure([&failed, &call = calls_[i]] { failed = call.run() != NC_OK || failed; }); });
-    if (failed) nanoseconds[i] = kNaN;
+    watch_(i, [&] { add([works = bool(working_[i]), &call = calls_[i]] { return works && call.run() == NC_OK; }); });
   }
-  nanoseconds.push_back(measure([&] { copy_.run(); }));
-  return nanoseconds;
+  add([&] {
+    copy_();
+    return true;
+  });
+  return reply;
 }
 
 }  // namespace normcheck

@@ -14,15 +14,18 @@ class Stage {
   Stage(Case subject, const std::vector<KernelInfo>& kernels, int threads, Watch watch);
 
   // One round: nanoseconds for each kernel and then for the copy. NaN for a kernel that did not answer NC_OK.
-  std::vector<double> time(bool cold);
+  Reply time(bool cold);
 
  private:
+  double measure(const std::function<bool()>& code, bool cold);
+
+  Device* device_;  // of all the kernels; null for the CPU
   Case case_;
   Tensors tensors_;
   std::vector<Operand> inputs_;
   std::deque<KernelCall> calls_;
   std::vector<bool> working_;
-  PlainCopy copy_;
+  std::function<void()> copy_;
   Watch watch_;
 };
 

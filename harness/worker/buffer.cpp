@@ -54,6 +54,8 @@ Buffer::~Buffer() {
   }
 }
 
+std::span<std::byte> Buffer::fenced() const { return {data_ - kFence, pages_.data() + pages_.size()}; }
+
 bool Buffer::is_filler(const std::byte* begin, const std::byte* end) const {
   return std::count(begin, end, filler_) == end - begin;
 }

@@ -15,6 +15,8 @@ class Buffer {
   ~Buffer();
 
   [[nodiscard]] std::byte* data() const { return data_; }
+  // The data with both fences.
+  [[nodiscard]] std::span<std::byte> fenced() const;
   [[nodiscard]] bool fences_stand() const;
   [[nodiscard]] bool is_filler(const std::byte* begin, const std::byte* end) const;
 

@@ -30,10 +30,10 @@ bool is_asked_for(const KernelInfo& kernel, const Tensor& output) {
 
 KernelCall::KernelCall(const KernelInfo& info, const Problem& problem, const Tensors& tensors,
                        const std::vector<Operand>& inputs, int threads)
-    : kernel_(load_kernel(info)) {
-  for (const Operand& input : inputs) add_tensor(input.stored());
+    : kernel_(load_kernel(info)), device_(device_for(info.device)) {
+  for (const Operand& input : inputs) add_tensor(input);
   for (const Tensor& tensor : tensors) {
-    if (tensor.is_output && is_asked_for(info, tensor)) add_tensor(outputs_.emplace_back(tensor, problem).stored());
+    if (tensor.is_output && is_asked_for(info, tensor)) add_tensor(outputs_.emplace_back(tensor, problem));
   }
   for (const Option& option : problem.op().options) {
     if (option.told_to_kernels) add_option(option, problem);
@@ -50,15 +50,18 @@ KernelCall::KernelCall(const KernelInfo& info, const Problem& problem, const Ten
            .threads = threads,
            .tensors = tensor_list_.data(),
            .options = option_list_.data(),
+           .stream = device_ == nullptr ? nullptr : device_->stream(),
            .context = kernel_.context,
            .message = message_.data(),
            .message_size = message_.size()};
 }
 
 // The views used here and above are all of whole strings, so they end in a null.
-void KernelCall::add_tensor(const Stored& stored) {
+void KernelCall::add_tensor(const Operand& operand) {
+  const Stored& stored = operand.stored();
+  std::byte* data = device_ == nullptr ? stored.data : mirrors_.emplace_back(*device_, operand.buffer()).data();
   const Tensor& tensor = *stored.tensor;
-  tensors_.push_back({sizeof(nc_tensor), tensor.name.c_str(), tensor.format->name.data(), stored.data, tensor.rows,
+  tensors_.push_back({sizeof(nc_tensor), tensor.name.c_str(), tensor.format->name.data(), data, tensor.rows,
                       tensor.cols, stored.stride});
 }
 
@@ -71,9 +74,18 @@ void KernelCall::add_option(const Option& option, const Problem& problem) {
 }
 
 nc_status KernelCall::prepare() {
+  if (device_ != nullptr) device_->finish();  // the tensors have arrived, whatever stream the kernel uses
   const nc_status status = kernel_.prepare == nullptr ? NC_OK : kernel_.prepare(&call_, &state_);
   prepared_ = status == NC_OK;
   return status;
+}
+
+void KernelCall::collect() {
+  if (device_ == nullptr) return;
+  device_->finish();
+  for (const Mirror& mirror : mirrors_) mirror.copy_back();
+  device_->finish();
+  mirrors_.clear();
 }
 
 void KernelCall::release() {

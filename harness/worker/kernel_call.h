@@ -2,7 +2,10 @@
 
 #include <normcheck.h>
 
+#include <deque>
+
 #include "harness/worker/messages.h"
+#include "harness/worker/mirror.h"
 #include "harness/worker/operand.h"
 
 namespace normcheck {
@@ -22,18 +25,23 @@ class KernelCall {
 
   nc_status prepare();
   nc_status run() { return kernel_.run(&call_, state_); }
+  // Waits for a device, and brings all tensors back from it. Throws DeviceError.
+  void collect();
   void release();
 
   // The reason that the kernel gave for its last answer.
   [[nodiscard]] std::string message() const { return {message_.data(), strnlen(message_.data(), message_.size())}; }
+  [[nodiscard]] Device* device() const { return device_; }
   [[nodiscard]] const std::vector<Operand>& outputs() const { return outputs_; }
 
  private:
-  void add_tensor(const Stored& stored);
+  void add_tensor(const Operand& operand);
   void add_option(const Option& option, const Problem& problem);
 
   nc_kernel kernel_;
+  Device* device_;
   std::vector<Operand> outputs_;
+  std::deque<Mirror> mirrors_;
   std::vector<nc_tensor> tensors_;
   std::vector<nc_option> options_;
   std::vector<const nc_tensor*> tensor_list_;

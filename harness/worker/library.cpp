@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "harness/device/devices.h"
 #include "reference/operator/operator.h"
 #include "support/input_error.h"
 #include "support/text.h"
@@ -43,13 +44,17 @@ nc_kernel kernel_at(const nc_library& library, size_t index) {
 
 KernelInfo describe_kernel(const Backend& backend, const nc_kernel& kernel, size_t index) {
   if (kernel.run == nullptr) reject("it has no run function");
-  if (kernel.device != NC_CPU) reject("it is not for the CPU, which is the only device that this normcheck drives");
+  if (kernel.device > NC_EMULATED) reject("its device is none that this normcheck knows");
+  if (!backend.kernels.empty() && (kernel.device == NC_EMULATED) != (backend.kernels[0].device == NC_EMULATED)) {
+    reject("emulated kernels need a library of their own");
+  }
   const std::string name = text_of(kernel.name);
   KernelInfo info{.name = name.empty() ? backend.name : backend.name + "/" + name,
                   .op = find_operator(text_of(kernel.op)).name,
                   .contract = Contract::parse(text_of(kernel.contract)).text(),
                   .supports = parse_supports(text_of(kernel.supports)),
                   .on_request = kernel.on_request != 0,
+                  .device = kernel.device,
                   .path = backend.path,
                   .index = index};
   for (const KernelInfo& other : backend.kernels) {
@@ -67,6 +72,10 @@ Backend describe_library(const std::string& path) {
   for (size_t i = 0; i < library.kernel_count; ++i) {
     backend.kernels.push_back(
         at(fmt::format("kernel {}", i), [&] { return describe_kernel(backend, kernel_at(library, i), i); }));
+  }
+  for (const KernelInfo& kernel : backend.kernels) {
+    const Device* device = device_for(kernel.device);
+    if (device != nullptr) std::tie(backend.device, backend.gpus) = std::pair(device->name(), device->count());
   }
   return backend;
 }

@@ -7,13 +7,14 @@
 
 namespace normcheck {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelInfo, name, op, contract, supports, on_request, path, index)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Backend, name, version, path, unavailable, kernels)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelInfo, name, op, contract, supports, on_request, device, path, index)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Backend, name, version, path, unavailable, kernels, device, gpus)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Element, row, col, got, exact, error, low, high)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Result, impl, output, contract, verdict, cause, score, max_ulp, max_abs, digest,
                                    worst, reading)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, kind, subject, kernels, threads, certify)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, kind, kernel, error, backend, results, nanoseconds, reference_share)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, kind, subject, kernels, threads, certify, gpu)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, kind, kernel, error, backend, results, nanoseconds, throttled,
+                                   reference_share)
 
 namespace {
 

@@ -1,6 +1,8 @@
 // What the parent and a worker tell each other.
 #pragma once
 
+#include <normcheck.h>
+
 #include <string>
 #include <vector>
 
@@ -14,6 +16,7 @@ struct KernelInfo {
   std::string contract;
   std::vector<std::string> supports;
   bool on_request = false;
+  nc_device device = NC_CPU;
   std::string path;  // of its library
   size_t index = 0;  // in that library's table
 };
@@ -25,6 +28,8 @@ struct Backend {
   std::string unavailable;  // why; empty if it loaded
   bool by_path = false;     // the user gave it so
   std::vector<KernelInfo> kernels;
+  std::string device;  // what its kernels run on, if not the CPU
+  int gpus = 0;
 };
 
 struct Request {
@@ -41,6 +46,7 @@ struct Request {
   std::vector<KernelInfo> kernels;
   int threads = 1;
   bool certify = false;
+  int gpu = 0;
 };
 
 struct Reply {
@@ -49,6 +55,7 @@ struct Reply {
     left,
     done,
     rejected,  // `error` is an InputError's
+    died,      // the worker ends, for the reason in `error`
     broken,    // `error` is a fault of normcheck's own
   };
 
@@ -58,7 +65,8 @@ struct Reply {
   Backend backend;
   std::vector<Result> results;
   std::vector<double> nanoseconds;  // for each staged kernel, and last for the copy
-  double reference_share = -1;      // see certify_row; -1 if no row was certified
+  bool throttled = false;
+  double reference_share = -1;  // see certify_row; -1 if no row was certified
 };
 
 // Over a socket. These return false once the other side is gone.

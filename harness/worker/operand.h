@@ -14,6 +14,7 @@ class Operand {
   static int64_t stride_of(const Tensor& tensor, const Problem& problem);
 
   [[nodiscard]] const Stored& stored() const { return stored_; }
+  [[nodiscard]] const Buffer& buffer() const { return buffer_; }
   // Nothing was written before it, after it or between its rows.
   [[nodiscard]] bool is_contained() const;
 

@@ -31,6 +31,7 @@ nc_status call_once(KernelCall& call) {
   std::fegetenv(&environment);
   nc_status status = call.prepare();
   if (status == NC_OK) status = call.run();
+  call.collect();
   call.release();
   std::fesetenv(&environment);
   return status;

@@ -16,13 +16,20 @@
 namespace normcheck {
 namespace {
 
+[[noreturn]] void die(const std::string& cause) {
+  std::fflush(stdout);
+  send(kWorkerSocket, Reply{.kind = Reply::Kind::died, .error = cause});
+  _exit(1);
+}
+
 void watch(size_t kernel, const std::function<void()>& code) {
   send(kWorkerSocket, Reply{.kind = Reply::Kind::entered, .kernel = kernel});
   try {
     code();
+  } catch (const DeviceError& error) {
+    die(error.what());
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "a kernel threw an exception: %s\n", error.what());
-    std::abort();
+    die(std::string("threw an exception: ") + error.what());
   }
   std::fflush(stdout);
   send(kWorkerSocket, Reply{.kind = Reply::Kind::left});
@@ -39,6 +46,7 @@ Reply judge_case(const Request& request) {
 }
 
 Reply answer(const Request& request, std::unique_ptr<Stage>& stage) {
+  choose_gpu(request.gpu);
   switch (request.kind) {
     case Request::Kind::describe:
       send(kWorkerSocket, Reply{.kind = Reply::Kind::entered});  // loading may hang too
@@ -48,7 +56,7 @@ Reply answer(const Request& request, std::unique_ptr<Stage>& stage) {
       stage.reset();
       stage = std::make_unique<Stage>(Case::parse(request.subject), request.kernels, request.threads, watch);
       return {};
-    default: return {.nanoseconds = stage->time(request.kind == Request::Kind::time_cold)};
+    default: return stage->time(request.kind == Request::Kind::time_cold);
   }
 }
 
@@ -65,6 +73,8 @@ void serve() {
   for (Request request; receive(kWorkerSocket, request);) {
     try {
       send(kWorkerSocket, answer(request, stage));
+    } catch (const DeviceError& error) {
+      die(error.what());
     } catch (const InputError& error) {
       send(kWorkerSocket, Reply{.kind = Reply::Kind::rejected, .error = error.what()});
     } catch (const std::bad_alloc&) {

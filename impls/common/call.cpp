@@ -25,7 +25,12 @@ void View::set(int64_t row, int64_t col, float value, Narrowing how) const {
 }
 
 Call::Call(const nc_call& call)
-    : rows(call.rows), cols(call.cols), threads(call.threads), dtype(type_named(call.dtype)), call_(&call) {
+    : rows(call.rows),
+      cols(call.cols),
+      threads(call.threads),
+      stream(call.stream),
+      dtype(type_named(call.dtype)),
+      call_(&call) {
   for (const nc_tensor* const* next = call.tensors; *next != nullptr; ++next) {
     const nc_tensor& tensor = **next;
     tensors_[tensor.name] = {tensor.data, type_named(tensor.dtype), tensor.rows, tensor.cols, tensor.stride};

@@ -66,6 +66,7 @@ class Call {
   int64_t rows;
   int64_t cols;
   int threads;
+  void* stream;
   Type dtype;
 
  private:

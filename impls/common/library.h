@@ -42,7 +42,7 @@ struct Entry {
 
 class Library {
  public:
-  Library(const char* name, std::string version, std::vector<Entry> entries);
+  Library(const char* name, std::string version, std::vector<Entry> entries, nc_device device = NC_CPU);
   Library(const Library&) = delete;
   Library& operator=(const Library&) = delete;
 
@@ -54,6 +54,11 @@ class Library {
   std::vector<nc_kernel> kernels_;
   nc_library table_;
 };
+
+// Of our own kernels: two passes, and nothing stored in 16 bits on the way but the sum with a residual.
+inline const std::string kTwoPassContract =
+    "welford=false,shifted=false,online=false,lse_formed=false,"
+    "xhat_rounded=false,gamma_rounded=false,logp_rounded=false,residual_rounded=true";
 
 // What a kernel supports if it takes every option of its operator.
 inline const std::string kAnyLayout = "strides,misaligned,";

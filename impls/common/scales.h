@@ -17,17 +17,17 @@ inline Scaling scaling_of(const Call& call) {
   return static_cast<Scaling>(found - kNames.begin());
 }
 
-inline float tensor_scale(float amax, Type codes, float fallback, int margin = 0) {
+IMPLS_ANYWHERE float tensor_scale(float amax, Type codes, float fallback, int margin = 0) {
   if (amax == 0 || std::isinf(amax)) return fallback;
   return std::max(std::ldexp(amax / highest_code(codes), margin), FLT_MIN);
 }
 
-inline float row_scale(float amax, Type codes) {
+IMPLS_ANYWHERE float row_scale(float amax, Type codes) {
   return std::max(amax / highest_code(codes), is_integer(codes) ? 0x1p-23F : 1 / (512 * highest_code(codes)));
 }
 
 // The E8M0 code of a block's scale, which is 2^(code - 127).
-inline uint8_t block_scale_code(float amax, Type codes, Scaling scaling) {
+IMPLS_ANYWHERE uint8_t block_scale_code(float amax, Type codes, Scaling scaling) {
   const auto exponent = [](float value) { return std::bit_cast<int32_t>(value) >> 23; };
   if (std::isinf(amax)) return 254;
   if (scaling == Scaling::mx_floor) return std::max(exponent(amax) - exponent(highest_code(codes)) + 127, 0);
@@ -36,7 +36,9 @@ inline uint8_t block_scale_code(float amax, Type codes, Scaling scaling) {
 }
 
 // 2^(code - 127)
-inline float block_scale(uint8_t code) { return code == 0 ? 0x1p-127F : std::bit_cast<float>(uint32_t{code} << 23); }
+IMPLS_ANYWHERE float block_scale(uint8_t code) {
+  return code == 0 ? 0x1p-127F : std::bit_cast<float>(uint32_t{code} << 23);
+}
 
 // One step of delayed scaling: `amax` joins the history, and the next step's scale follows.
 class History {

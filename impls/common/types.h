@@ -9,6 +9,13 @@
 #include <string_view>
 #include <type_traits>
 
+// For what CUDA kernels call too.
+#ifdef __CUDACC__
+#define IMPLS_ANYWHERE __host__ __device__ inline
+#else
+#define IMPLS_ANYWHERE inline
+#endif
+
 namespace impls {
 
 enum class Type { f32, bf16, f16, e4m3, e5m2, i8, u8, e8m0, f64, i64 };
@@ -93,7 +100,7 @@ Raw<kType> narrow(float value, Narrowing how = {}) {
 }
 
 // Rounds to odd, after which a rounding to 8 bits gives what one rounding of the double would.
-inline float narrow_to_odd(double value) {
+IMPLS_ANYWHERE float narrow_to_odd(double value) {
   const auto nearest = static_cast<float>(value);
   if (nearest == value || !std::isfinite(nearest)) return nearest;
   const uint32_t toward_zero = std::bit_cast<uint32_t>(nearest) - (std::abs(nearest) > std::abs(value) ? 1 : 0);

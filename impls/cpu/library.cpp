@@ -5,10 +5,7 @@
 namespace impls::cpu {
 namespace {
 
-// Two passes; nothing is stored in 16 bits on the way but the sum with a residual.
-const std::string kMethod =
-    "welford=false,shifted=false,online=false,lse_formed=false,rsqrt_ulps=1,"
-    "xhat_rounded=false,gamma_rounded=false,logp_rounded=false,residual_rounded=true";
+const std::string kMethod = kTwoPassContract + ",rsqrt_ulps=1";
 // See sum_pair and NormGradient::kRowsInFloat. The matrix product promises no order, so the chains have no depth.
 const std::string kContract = kMethod + ",y_rounded=false,depth=46,batch_depth=33";
 const std::string kIntegerContract = kMethod + ",depth=1";

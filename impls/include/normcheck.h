@@ -22,7 +22,11 @@ typedef enum nc_status {
   NC_ERROR = 2        /* it should, but could not; the verdict is `crash` */
 } nc_status;
 
-typedef enum nc_device { NC_CPU = 0, NC_CUDA = 1 } nc_device;
+typedef enum nc_device {
+  NC_CPU = 0,
+  NC_CUDA = 1,    /* tensors are in the memory of the current GPU, and work goes on the call's stream */
+  NC_EMULATED = 2 /* stands in for a device on the CPU: it runs only when it is named, and is never timed */
+} nc_device;
 
 /* Element (i, j) is the one at index i * stride + j. A vector is one row; a value for each row is one column. */
 typedef struct nc_tensor {
@@ -54,7 +58,7 @@ typedef struct nc_call {
   int32_t threads;                 /* how many the kernel may use */
   const nc_tensor* const* tensors; /* inputs and outputs; ends with NULL */
   const nc_option* const* options; /* ends with NULL */
-  void* stream;                    /* NULL on the CPU */
+  void* stream;                    /* a cudaStream_t for NC_CUDA; else NULL */
   const void* context;             /* the kernel's own, from its nc_kernel */
   char* message;                   /* see nc_answer */
   size_t message_size;

@@ -1,0 +1,18 @@
+# Everything that needs the CUDA Toolkit is optional, and hangs on the target gpu_parts.
+add_custom_target(gpu_parts)
+find_package(CUDAToolkit 12 QUIET)
+
+# nvcc takes no part in the builds for the sanitizers and the linter; the emulator brings the same source to them.
+if(CUDAToolkit_FOUND AND NOT NORMCHECK_SANITIZE AND NOT NORMCHECK_LINT)
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+  set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+  enable_language(CUDA)
+  # CMake knows these from 3.25.2 on, and Debian 12 has 3.25.1.
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+endif()
+
+execute_process(COMMAND nvidia-smi --list-gpus OUTPUT_VARIABLE gpus ERROR_QUIET)
+if(gpus MATCHES "^GPU 0")
+  add_dependencies(program gpu_parts)
+endif()

@@ -1,0 +1,95 @@
+"""The CUDA kernels without a GPU: their source runs on the emulator."""
+
+import os
+import shutil
+
+import pytest
+from conftest import BUILD
+
+pytestmark = pytest.mark.skipif(
+    not (BUILD / "backends/cuda-emulated.so").exists() and "CI" not in os.environ, reason="needs the CUDA Toolkit"
+)
+without_gpu = pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="this machine may have a GPU")
+
+
+def test_the_emulated_kernels_pass_quick_in_both_orders(normcheck):
+    summary = normcheck("run", normcheck.write("all.toml", 'include = ["quick", "cuda_paths"]'), "--impl=cuda-emulated")
+    assert "it ran on the CPU" in summary
+    digests = {}
+    for row in normcheck.rows():
+        assert row["verdict"] != "unsupported" or "fnuz" in row["case"]
+        digests.setdefault(row["impl"], []).append(row["digest"])
+    assert digests["cuda-emulated"] == digests["cuda-emulated/reversed"]
+    assert len({row["op"] for row in normcheck.rows() if row["verdict"] == "pass"}) == 11
+
+
+@pytest.mark.parametrize(
+    ("mutant", "verdict"),
+    [("no_barrier_after_writing", "fail"), ("no_barrier_after_reading", "fail"), ("wrong_mask", "crash")],
+)
+def test_a_planted_mistake_is_caught(normcheck, mutant, verdict):
+    suite = normcheck.suite("layer_norm/f32/3x4096/offset=3")
+    normcheck("run", suite, "--impl", BUILD / f"specimens/{mutant}.so", status=1)
+    assert {row["verdict"] for row in normcheck.rows() if row["output"] == "y"} == {verdict}
+
+
+def test_an_emulated_kernel_is_never_timed_nor_run_unasked(normcheck):
+    suite = normcheck.suite("rms_norm/f32/2x64")
+    normcheck("bench", suite, "--impl", "cuda-emulated")
+    assert {(row["ns"], row["note"]) for row in normcheck.rows("out/speed.csv")} == {("", "emulated, so not timed")}
+    assert "emulated" not in normcheck("run", suite)
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ('((float*)nc_find_tensor(call, "y")->data)[call->rows * call->cols] = 0;', "write outside the tensor"),
+        ('((float*)nc_find_tensor(call, "x")->data)[0] = 42;', "input modified"),
+        ("return NC_OK;", "left unwritten"),
+    ],
+)
+def test_device_memory_has_the_same_poison_and_fences(normcheck, code, cause):
+    library = normcheck.library((".run = run", ".run = run, .device = NC_EMULATED"), ("(void)state;", code))
+    assert cause in normcheck("run", normcheck.suite("rms_norm/f32/2x8"), "--impl", library, status=1)
+
+
+@pytest.fixture
+def mock_gpu(normcheck):
+    """Makes the program one whose CUDA runtime is a mock, and returns a maker of libraries for that device."""
+    (normcheck.folder / "devices").mkdir()
+    shutil.copy(BUILD / "specimens/mock_device.so", normcheck.folder / "devices/cuda.so")
+    normcheck.program = shutil.copy(normcheck.program, normcheck.folder)
+    headers = "#include <math.h>\n#include <stdio.h>\n#include <unistd.h>"
+    return lambda code: normcheck.library(
+        ("#include <math.h>", headers), (".run = run", ".run = run, .device = NC_CUDA"), ("(void)state;", code)
+    )
+
+
+def test_one_worker_drives_a_gpu_and_a_cuda_error_costs_one_case(normcheck, mock_gpu):
+    library = mock_gpu('printf("pid %d\\n", getpid()); if (call->cols == 20) *(int*)call->stream = 700;')
+    suite = normcheck.suite(*(f"rms_norm/f32/2x{cols}" for cols in range(1, 41)))
+    said = normcheck("run", suite, "--impl", library, "--jobs", 4, status=1)
+    failures = [
+        (row["cols"], row["cause"]) for row in normcheck.rows() if row["verdict"] not in ("pass", "unsupported")
+    ]
+    assert failures == [("20", "CUDA error: illegal address")]
+    # The first, the one that tries the case again, and the one that goes on.
+    assert len({line for line in said.splitlines() if line.startswith("pid ")}) == 3
+    assert normcheck.manifest()["backends"]["mine"]["device"] == "mock"
+
+
+def test_a_device_kernel_is_timed_against_a_copy_on_the_device(normcheck, mock_gpu):
+    normcheck("bench", normcheck.suite("rms_norm/f32/2x8", "rms_norm/f32/512x512"), "--impl", mock_gpu(""))
+    rows = normcheck.rows("out/speed.csv")
+    assert len(rows) == 4
+    assert all(row["verdict"] == "pass" and float(row["ns"]) > 0 and float(row["copy_ns"]) > 0 for row in rows)
+
+
+@without_gpu
+def test_without_a_gpu_the_gpu_back_ends_say_so(normcheck):
+    listed = normcheck("list")
+    summary = normcheck("run", normcheck.suite("rms_norm/f32/1x4"))
+    for name in ("cuda", "cudnn"):
+        assert any(line.split()[:2] == [name, "unavailable:"] for line in listed.splitlines())
+        assert any(line.split()[:3] == [name, "not", "run"] for line in summary.splitlines())
+    assert "no GPU can be used" in normcheck("run", "--impl", "cuda", status=2)

@@ -1,0 +1,102 @@
+// Writing rows of values as 8-bit codes, with the scales and the amax that a call asks for.
+#pragma once
+
+#include "common/scales.h"
+#include "cuda/launch.cuh"
+
+namespace impls::cuda {
+
+struct Coder {
+  explicit Coder(const Call& call)
+      : y(call["y"]),
+        scale(call["y_scale"] ? call["y_scale"] : call["scale"]),
+        amax(call["amax"].row<float>(0)),
+        scaling(scaling_of(call)),
+        zero(static_cast<float>(call.number("y_zero"))) {}
+
+  Tensor y;
+  Tensor scale;
+  float* amax;
+  Scaling scaling;
+  float zero;
+  bool measures_only = false;  // the first of current scaling's two passes
+};
+
+STEP Chunk magnitudes(const Chunk& chunk, Place at) {
+  return chunk_of([&](int i) { return i < at.count ? fabsf(chunk[i]) : 0; });
+}
+
+// values(step, place) gives the row. `amax` is the thread's own, over all its rows.
+template <__nv_saturation_t kOverflow, int kHeld, class Values>
+STEP void write_codes(const Coder& coder, Share<kHeld> share, int64_t row, Values values, float& amax) {
+  float factor = 1;
+  if (coder.scaling == Scaling::per_row) {
+    const float scale =
+        row_scale(share.largest(0, [&](int step, Place at) { return magnitudes(values(step, at), at); }), coder.y.type);
+    if (threadIdx.x == 0) *coder.scale.at<float>(row) = scale;
+    factor = 1 / scale;
+  } else if (coder.scaling < Scaling::per_row && !coder.measures_only) {
+    factor = 1 / *coder.scale.at<float>(0);
+  }
+  share.each([&](int step, Place at) {
+    constexpr int kBlockLanes = 32 / kChunk;
+    const Chunk chunk = values(step, at);
+    float largest = 0;
+    for (const float magnitude : magnitudes(chunk, at).values) largest = fmaxf(largest, magnitude);
+    amax = fmaxf(amax, largest);
+    if (coder.scaling >= Scaling::mx) {
+      const uint8_t code = block_scale_code(across_lanes<kBlockLanes>(largest, Larger()), coder.y.type, coder.scaling);
+      if (at.count > 0 && threadIdx.x % kBlockLanes == 0) *coder.scale.at<uint8_t>(row, at.col / 32) = code;
+      factor = block_scale(254 - code);
+    }
+    if (coder.measures_only) return;
+    put(coder.y, row, at,
+        pack_codes<kOverflow>(chunk_of([&](int i) { return chunk[i] * factor; }), coder.y.type, coder.zero));
+  });
+}
+
+// Floats that are not negative order as their bits do, and a maximum is the same in any order.
+STEP void merge_amax(const Coder& coder, float amax) {
+  if (coder.amax == nullptr) return;
+  float merged[1] = {amax};
+  across_group(merged, 0, Larger());
+  if (threadIdx.x == 0) atomicMax(reinterpret_cast<unsigned*>(coder.amax), __float_as_uint(merged[0]));
+}
+
+// Runs a kernel that has a Coder, with the steps that its scaling needs before and after.
+class Scaler {
+ public:
+  explicit Scaler(const Call& call);
+
+  template <class Arguments>
+  void run(const Plan& plan, void (*kernel)(Arguments), Arguments arguments) const {
+    Coder& coder = arguments.coder;
+    if (coder.amax != nullptr) check(cudaMemsetAsync(coder.amax, 0, sizeof(float), plan.stream));
+    coder.measures_only = coder.scaling == Scaling::current;
+    plan.launch(kernel, arguments);
+    if (coder.scaling == Scaling::current || coder.scaling == Scaling::delayed) next_scale(plan);
+    if (!coder.measures_only) return;
+    coder.measures_only = false;
+    coder.amax = nullptr;
+    plan.launch(kernel, arguments);
+  }
+
+  struct Arguments {
+    const float* amax;
+    const float* history;  // null for current scaling
+    float* history_out;
+    int64_t length;
+    const float* old_scale;
+    float* scale;
+    Type codes;
+    int margin;
+    bool from_newest;
+  };
+
+ private:
+  void next_scale(const Plan& plan) const;
+
+  Arguments arguments_;
+};
+
+}  // namespace impls::cuda

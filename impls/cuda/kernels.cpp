@@ -1,0 +1,22 @@
+#include "cuda/kernels.h"
+
+namespace impls::cuda {
+
+std::vector<Entry> kernels() {
+  // See Share::sum. CUDA documents 2 ulp for rsqrtf and expf, which is the default.
+  const std::string contract = kTwoPassContract + ",y_rounded=false,depth=23";
+  std::vector<Entry> entries = {{"quantized_layer_norm", prepare<norm>, contract, kAnyAffine},
+                                {"quantize", prepare<quantize>, contract, kAnyCast},
+                                {"dequantize", prepare<dequantize>, contract, kAnyCast}};
+  for (const std::string op : {"layer_norm", "rms_norm"}) {
+    entries.push_back({op, prepare<norm>, contract, kAnyNorm});
+    entries.push_back({op + "_backward", prepare<norm_backward>, contract, kAnyNorm});
+  }
+  for (const std::string pass : {"", "_backward"}) {
+    entries.push_back({"log_softmax" + pass, prepare<log_softmax>, contract, kAnySoftmax});
+    entries.push_back({"cross_entropy" + pass, prepare<cross_entropy>, contract, kAnySoftmax});
+  }
+  return entries;
+}
+
+}  // namespace impls::cuda

@@ -1,0 +1,12 @@
+if(CUDAToolkit_FOUND)
+  find_library(cudnn_library cudnn HINTS ${CUDAToolkit_LIBRARY_DIR} NO_CACHE)
+  find_path(cudnn_include cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS} NO_CACHE)
+endif()
+if(NOT cudnn_library OR NOT cudnn_include)
+  normcheck_missing_backend(cudnn "the CUDA Toolkit or cuDNN 9 was not installed when normcheck was built")
+  return()
+endif()
+
+normcheck_gpu_backend(cudnn graph.cpp library.cpp)
+target_include_directories(cudnn_backend SYSTEM PRIVATE ${cudnn_include})
+target_link_libraries(cudnn_backend PRIVATE ${cudnn_library} CUDA::cudart_static)

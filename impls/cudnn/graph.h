@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cudnn.h>
+
+#include "common/library.h"
+#include "cuda/runtime.h"
+
+namespace impls::cudnn {
+
+// A descriptor of cuDNN's backend API.
+class Descriptor {
+ public:
+  explicit Descriptor(cudnnBackendDescriptorType_t type);
+
+  template <class T>
+  Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, const std::vector<T>& values) {
+    return set_array(name, type, static_cast<int64_t>(values.size()), values.data());
+  }
+  template <class T>
+  Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, const T& value) {
+    return set_array(name, type, 1, &value);
+  }
+  Descriptor& set(cudnnBackendAttributeName_t name, const Descriptor& other) {
+    return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, other.get());
+  }
+  // Throws Unsupported if cuDNN says so.
+  Descriptor& finalize();
+
+  [[nodiscard]] cudnnBackendDescriptor_t get() const { return raw_.get(); }
+
+ private:
+  Descriptor& set_array(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t count,
+                        const void* values);
+
+  std::shared_ptr<void> raw_;
+};
+
+// A graph of one operation, with its tensors bound.
+class Graph : public Kernel {
+ public:
+  void run() override;
+
+ protected:
+  Graph(const Call& call, cudnnBackendDescriptorType_t operation);
+
+  // As (rows, cols, 1, 1). Does nothing for an empty view. A scalar by value lies in host memory.
+  void bind(cudnnBackendAttributeName_t role, const View& view, bool by_value = false);
+  // Finds the first engine that builds a plan, or throws Unsupported.
+  void build();
+
+  Descriptor operation_;
+
+ private:
+  bool plan_with(const Descriptor& graph, cudnnBackendHeurMode_t mode);
+
+  cudaStream_t stream_;
+  std::vector<Descriptor> kept_;  // whatever the plan refers to
+  std::vector<int64_t> ids_;
+  std::vector<void*> pointers_;
+  Descriptor plan_{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
+  Descriptor pack_{CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR};
+  cuda::DeviceArray<char> workspace_;
+};
+
+}  // namespace impls::cudnn
