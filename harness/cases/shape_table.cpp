@@ -55,6 +55,8 @@ constexpr std::array kColumns = std::to_array<Column>({{"op", read_op},
 std::vector<AxisValue> read_shape_table(const std::filesystem::path& path) {
   std::vector<AxisValue> values;
   for (const CsvRecord& record : read_csv(path, "cols")) {
+    const auto says_total = [](const auto& field) { return lowercase(field.second) == "total"; };
+    if (std::any_of(record.fields.begin(), record.fields.end(), says_total)) continue;  // a sum of widths is no width
     AxisValue& value = values.emplace_back(AxisValue{record.place});
     for (const auto& field : record.fields) {
       const Column* column = find_named(kColumns, field.first);

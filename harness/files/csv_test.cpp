@@ -24,6 +24,7 @@ TEST(ShapeTable, ReadsWhatSpreadsheetsSave) {
   using namespace std::string_literals;
   for (const std::string& text : {
            "cols,eps\n768,1e-5"s,
+           "model,cols,eps\nA,768,1e-5\nTotal,768,\n"s,
            "\xEF\xBB\xBF\"COLS\",Eps\r\n768.0,0.00001\r\n,\r\n"s,
            "Our models, 2026\n\neps;note;cols\n1,00E-05;\"a;\nb\";768\n"s,
            "model\tcols\teps\r\t 768 \t1e-5\r"s,
