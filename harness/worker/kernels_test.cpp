@@ -46,7 +46,8 @@ TEST(CpuKernels, PassOnEveryTarget) {
 }
 
 TEST(CpuKernels, GiveTheSameBitsOnAnyNumberOfThreads) {
-  for (const char* id : {"layer_norm/bf16/700x300/residual=true", "layer_norm_backward/f32/700x300/dy=correlated",
+  for (const char* id : {"layer_norm/f32/700x300", "rms_norm/f16/700x300", "layer_norm/bf16/700x300/residual=true",
+                         "layer_norm_backward/f32/700x300/dy=correlated",
                          "rms_norm/f32/700x300/scaling=current/y_type=e4m3", "cross_entropy/f32/700x300",
                          "norm_linear/f32/1200x20/features=140", "norm_linear_backward/f32/1200x20/features=140"}) {
     const Case subject = Case::parse(id);

@@ -28,6 +28,10 @@ class Norm : public Kernel {
       return floats_[worker];
     };
     if (quantizer_) return quantizer_->run(in_floats);
+    if (normalizer_.is_direct() && y_.view.type == normalizer_.type) {
+      return team_.for_ranges(y_.view.rows,
+                              [&](int worker, int64_t begin, int64_t end) { pipeline(worker, begin, end); });
+    }
     team_.for_each(y_.view.rows, [&](int worker, int64_t row) {
       if (y_.view.type == normalizer_.type) return normalize(worker, row, typed.normalize, y_[row]);
       routines[y_.view.type].narrow(in_floats(worker, row), normalizer_.cols, 1, y_[row]);
@@ -35,12 +39,28 @@ class Norm : public Kernel {
   }
 
  private:
-  void normalize(int worker, int64_t row, decltype(TypedRoutines::normalize) routine, Output y) const {
-    const void* x = normalizer_.row(worker, row);
-    const Normalizing how = normalizer_.statistics(x, row);
+  Normalizing save_statistics(const void* x, int64_t row, const SumPair* sums = nullptr) const {
+    const Normalizing how = normalizer_.statistics(x, row, sums);
     if (mean_) *mean_.row<float>(row) = how.mean + how.rest;
     if (rstd_) *rstd_.row<float>(row) = how.rstd;
-    routine(x, normalizer_.cols, how, y);
+    return how;
+  }
+
+  void normalize(int worker, int64_t row, decltype(TypedRoutines::normalize) routine, Output y) const {
+    const void* x = normalizer_.row(worker, row);
+    routine(x, normalizer_.cols, save_statistics(x, row), y);
+  }
+
+  // Each row's first pass is made while the one before it is written.
+  void pipeline(int worker, int64_t begin, int64_t end) const {
+    const TypedRoutines& typed = normalizer_.routines[normalizer_.type];
+    SumPair sums{};
+    for (int64_t row = begin; row < end; ++row) {
+      const void* x = normalizer_.row(worker, row);
+      const Normalizing how = save_statistics(x, row, row == begin ? nullptr : &sums);
+      if (row + 1 == end) return typed.normalize(x, normalizer_.cols, how, y_[row]);
+      sums = typed.normalize_and_sum_next(x, normalizer_.cols, how, y_[row]);
+    }
   }
 
   Team team_;

@@ -2,9 +2,9 @@
 
 namespace impls::cpu {
 
-Moments two_pass_moments(const TypedRoutines& routines, const void* x, size_t n) {
+Moments second_pass(const TypedRoutines& routines, const void* x, size_t n, double sum) {
   const double share = 1 / static_cast<double>(n);
-  const auto mean = static_cast<float>(routines.sum(x, n) * share);
+  const auto mean = static_cast<float>(sum * share);
   const SumPair sums = routines.deviations(x, n, mean);
   const double variance = sums.second * share;
   // The deviations are smaller than x, and so sum more accurately, only where the mean exceeds the spread.
@@ -62,10 +62,14 @@ const void* Normalizer::row(int worker, int64_t index) const {
   return changed;
 }
 
-Normalizing Normalizer::statistics(const void* x, int64_t index) const {
+Normalizing Normalizer::statistics(const void* x, int64_t index, const SumPair* sums) const {
   const TypedRoutines& typed = routines[type];
-  const Moments moments = centred ? two_pass_moments(typed, x, cols)
-                                  : Moments{0, 0, typed.sum_squares(x, cols) / static_cast<double>(cols)};
+  Moments moments{};
+  if (centred) {
+    moments = second_pass(typed, x, cols, sums != nullptr ? sums->first : typed.sum(x, cols));
+  } else {
+    moments.variance = (sums != nullptr ? sums->second : typed.sum_squares(x, cols)) / static_cast<double>(cols);
+  }
   return with(moments, static_cast<float>(1 / std::sqrt(moments.variance + eps_)), index);
 }
 

@@ -4,8 +4,8 @@
 
 namespace impls::cpu {
 
-// Two passes, and a correction of the mean from the second.
-Moments two_pass_moments(const TypedRoutines& routines, const void* x, size_t n);
+// The second of two passes, which also corrects the mean. `sum` is from the first.
+Moments second_pass(const TypedRoutines& routines, const void* x, size_t n, double sum);
 
 // gamma and beta as floats, with every option applied.
 class Weights {
@@ -37,7 +37,10 @@ class Normalizer {
 
   // x, cast or with its residual added. It has the type `type`.
   [[nodiscard]] const void* row(int worker, int64_t index) const;
-  [[nodiscard]] Normalizing statistics(const void* x, int64_t index) const;
+  // Whether that is x as it stands.
+  [[nodiscard]] bool is_direct() const { return !residual_ && type == x_.type; }
+  // `sums` are those of the row and of its squares, where they are known.
+  [[nodiscard]] Normalizing statistics(const void* x, int64_t index, const SumPair* sums = nullptr) const;
   // With statistics that are known already.
   [[nodiscard]] Normalizing with(const Moments& moments, float rstd, int64_t index) const;
 

@@ -17,6 +17,10 @@ Moments integer_moments(const TypedRoutines& routines, const void* x, size_t n) 
   return {rounded, static_cast<float>(mean - rounded), static_cast<double>(spread) / (count * count)};
 }
 
+Moments float_moments(const TypedRoutines& routines, const void* x, size_t n) {
+  return second_pass(routines, x, n, routines.sum(x, n));
+}
+
 template <auto kMoments>
 class QuantizedLayerNorm : public Kernel {
  public:
@@ -60,7 +64,7 @@ std::unique_ptr<Kernel> quantized_layer_norm(const Call& call) {
 }
 
 std::unique_ptr<Kernel> quantized_layer_norm_with_float_sums(const Call& call) {
-  return make<QuantizedLayerNorm<two_pass_moments>>(call);
+  return make<QuantizedLayerNorm<float_moments>>(call);
 }
 
 }  // namespace impls::cpu

@@ -17,15 +17,22 @@ class Team {
 
   [[nodiscard]] int size() const { return size_; }
 
-  // Calls work(worker, index) for each index below `count`. A worker takes neighbouring indices, in order.
+  // Calls work(worker, begin, end) once for each worker, with its part of the indices below `count`.
   template <class Work>
-  void for_each(int64_t count, Work work) {
+  void for_ranges(int64_t count, Work work) {
     const auto share = [&](int worker) {
-      const int64_t end = count * (worker + 1) / size_;
-      for (int64_t index = count * worker / size_; index < end; ++index) work(worker, index);
+      work(worker, count * worker / size_, count * (worker + 1) / size_);
       fence();
     };
     size_ == 1 ? share(0) : run(std::ref(share));
+  }
+
+  // Calls work(worker, index) for each of them.
+  template <class Work>
+  void for_each(int64_t count, Work work) {
+    for_ranges(count, [&](int worker, int64_t begin, int64_t end) {
+      for (int64_t index = begin; index < end; ++index) work(worker, index);
+    });
   }
 
  private:

@@ -84,9 +84,7 @@ class NormGradient : public NormPrimitive {
     bind(DNNL_ARG_DIFF_SRC, matrix(dx), dx.data);
     bind(DNNL_ARG_DIFF_SCALE, weights(), call["dgamma"].data);
     bind(DNNL_ARG_DIFF_SHIFT, weights(), call["dbeta"].data);
-#if !ONEDNN_AT_LEAST(3, 0)
-    bind(DNNL_ARG_SHIFT, weights(), call["dbeta"].data);  // never read, but this version counts it among the inputs
-#endif
+    bind(DNNL_ARG_SHIFT, weights(), call["dbeta"].data);  // never read, but older versions count it among the inputs
     const auto kind = call["dgamma"] || call["dbeta"] ? dnnl::prop_kind::backward : dnnl::prop_kind::backward_data;
     create([&]() -> NormBackward::primitive_desc {
 #if ONEDNN_AT_LEAST(3, 3)

@@ -62,6 +62,9 @@ struct TypedRoutines {
   void (*add)(const void* a, const void* b, size_t n, void* sum);
   double (*sum_squares)(const void* x, size_t n);
   void (*normalize_to_f32)(const void* x, size_t n, Normalizing how, Output y);
+  // normalize, which also gives sum and sum_squares of the next row to the bit. Reading one row while another is
+  // written keeps memory busy both ways.
+  SumPair (*normalize_and_sum_next)(const void* x, size_t n, Normalizing how, Output y);
   // Sums of g = dy gain and of g xhat. It also adds the row's terms to dgamma and dbeta.
   SumPair (*gradient_sums)(GradientRow row, size_t n, float* dgamma, float* dbeta);
   // dx = rstd (g - c1 - xhat c2) + more. `more` may be null; `next_dy` is fetched meanwhile.
@@ -109,6 +112,7 @@ constexpr TypedRoutines typed_routines() {
     routines.add = L::add;
     routines.sum_squares = L::sum_squares;
     routines.normalize_to_f32 = L::template normalize<Type::f32>;
+    routines.normalize_and_sum_next = L::normalize_and_sum_next;
     routines.gradient_sums = L::gradient_sums;
     routines.gradient = L::gradient;
     routines.maximum = L::maximum;

@@ -56,6 +56,11 @@ struct Loops {
                 [&](size_t i) { return xhat(x, i, how) * how.gain[i] + (how.beta != nullptr ? how.beta[i] : 0); });
   }
 
+  static SumPair normalize_and_sum_next(const void* x, size_t n, Normalizing how, Output y) {
+    normalize<kType>(x, n, how, y);
+    return deviations(how.next, n, 0);
+  }
+
   static SumPair gradient_sums(GradientRow row, size_t n, float* dgamma, float* dbeta) {
     SumPair sums{};
     for (size_t i = 0; i < n; ++i) {

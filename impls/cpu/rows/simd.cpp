@@ -97,17 +97,26 @@ struct Loops {
     return sums;
   }
 
+  static HWY_INLINE V affine(auto at, const void* x, const Normalizing& how) {
+    return hn::MulAdd(xhat(at, x, how), load_f32(at, how.gain),
+                      how.beta != nullptr ? load_f32(at, how.beta) : splat(-0.0F));
+  }
+
   template <Type kOut>
   static void normalize(const void* x, size_t n, Normalizing how, Output y) {
-    const auto affine = [=](auto at, V beta) HWY_ATTR {
+    write<kOut>(n, y, [=](auto at) HWY_ATTR {
       at.template fetch<kType>(how.next);
-      return hn::MulAdd(xhat(at, x, how), load_f32(at, how.gain), beta);
-    };
-    if (how.beta == nullptr) {
-      write<kOut>(n, y, [=](auto at) HWY_ATTR { return affine(at, splat(-0.0F)); });
-    } else {
-      write<kOut>(n, y, [=](auto at) HWY_ATTR { return affine(at, load_f32(at, how.beta)); });
-    }
+      return affine(at, x, how);
+    });
+  }
+
+  static SumPair normalize_and_sum_next(const void* x, size_t n, Normalizing how, Output y) {
+    return sum_pair(n, [=](auto at, V& sum, V& squares) HWY_ATTR {
+      const V next = load(at, how.next);
+      sum = hn::Add(sum, next);
+      squares = hn::MulAdd(next, next, squares);
+      at.template store<kType>(affine(at, x, how), y);
+    });
   }
 
   static SumPair gradient_sums(GradientRow row, size_t n, float* dgamma, float* dbeta) {
