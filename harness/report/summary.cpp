@@ -126,8 +126,8 @@ std::string describe_failure(const Report& report, const Result& smallest, int64
                   smallest.cause, count, of, smallest.subject->id());
   if (smallest.worst.row >= 0) text += "  " + describe_worst(smallest) + "\n";
   const Backend& backend = backend_of(report, smallest.impl);
-  std::string flags = backend.by_path ? " --impl " + shell_quoted(backend.path) : "";
-  if (!backend.by_path || smallest.impl != backend.name) flags += " --impl " + shell_quoted(smallest.impl);
+  std::string flags = backend.given_as.empty() ? "" : " --impl " + shell_quoted(backend.given_as);
+  if (backend.given_as.empty() || smallest.impl != backend.name) flags += " --impl " + shell_quoted(smallest.impl);
   return text + fmt::format("  normcheck replay {}{}{}\n", smallest.subject->id(), flags, report.replay_flags);
 }
 

@@ -79,7 +79,7 @@ std::vector<Backend> load_all(std::vector<std::string>& requests, double timeout
     if (!fs::is_regular_file(request)) reject("{}: there is no such file", request);
     Backend backend = load(fs::canonical(request), timeout);
     if (!backend.unavailable.empty()) reject("{}: {}", request, backend.unavailable);
-    backend.by_path = true;
+    backend.given_as = request;
     const Backend* twin = find_named(backends, backend.name);
     if (twin != nullptr && twin->path != backend.path)
       reject("{} and {} are both named {}", twin->path, request, twin->name);
