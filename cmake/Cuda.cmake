@@ -2,9 +2,13 @@
 add_custom_target(gpu_parts)
 find_package(CUDAToolkit 12 QUIET)
 
-# nvcc takes no part in the builds for the sanitizers and the linter; the emulator brings the same source to them.
+# nvcc takes no part in the builds for the sanitizers and the linter, and may not accept this host compiler.
 if(CUDAToolkit_FOUND AND NOT NORMCHECK_SANITIZE AND NOT NORMCHECK_LINT)
-  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+  include(CheckLanguage)
+  set(ENV{CUDACXX} ${CUDAToolkit_NVCC_EXECUTABLE})
+  check_language(CUDA)
+endif()
+if(CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
   enable_language(CUDA)
   # CMake knows these from 3.25.2 on, and Debian 12 has 3.25.1.

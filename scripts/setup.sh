@@ -73,5 +73,5 @@ build() {
 
 build_tests() {
   install_packages "${build_packages[@]}" "${test_packages[@]}"
-  targets=all build "$@" -DNORMCHECK_TESTS=ON
+  targets=${targets:-all} build "$@" -DNORMCHECK_TESTS=ON
 }

@@ -85,12 +85,12 @@ void KernelCall::collect() {
   device_->finish();
   for (const Mirror& mirror : mirrors_) mirror.copy_back();
   device_->finish();
-  mirrors_.clear();
 }
 
 void KernelCall::release() {
   if (prepared_ && kernel_.release != nullptr) kernel_.release(state_);
   prepared_ = false;
+  mirrors_.clear();
 }
 
 }  // namespace normcheck

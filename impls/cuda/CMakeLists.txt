@@ -13,6 +13,8 @@ if(CMAKE_CUDA_COMPILER)
   target_compile_options(cuda_backend PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-lineinfo;-Xptxas=--warn-on-spills,--warning-as-error>")
   set_target_properties(cuda_backend PROPERTIES UNITY_BUILD OFF CUDA_STANDARD 20 CUDA_ARCHITECTURES "80-real;90")
+else()
+  normcheck_missing_backend(cuda "nvcc could not be used when normcheck was built")
 endif()
 
 add_subdirectory(emulated)

@@ -75,7 +75,7 @@ struct Share {
 
   // The row's sum, and its largest, of a chunk for each step.
   template <class Terms>
-  __device__ __forceinline__ float sum(Terms terms) const {
+  [[nodiscard]] __device__ __forceinline__ float sum(Terms terms) const {
     float total[1];
     sum(total, [&](int step, Place at, float* part) {
       const Chunk chunk = terms(step, at);
@@ -86,7 +86,7 @@ struct Share {
   }
 
   template <class Terms>
-  __device__ __forceinline__ float largest(float least, Terms terms) const {
+  [[nodiscard]] __device__ __forceinline__ float largest(float least, Terms terms) const {
     float max[1] = {least};
     each([&](int step, Place at) {
       const Chunk chunk = terms(step, at);
