@@ -79,6 +79,9 @@ Report prepare(Suite suite, const Arguments& arguments) {
   Report report{.suite = suite.name, .cases = std::move(suite.cases), .known = known_failures(arguments)};
   report.backends = select_backends(arguments.impls, suite.every_kernel, arguments.timeout);
   if (arguments.impls.empty()) std::erase_if(report.backends, is_stand_in);
+  for (const Backend& backend : report.backends) {
+    if (backend.broken) reject("{}: {}", backend.path, backend.unavailable);
+  }
   declare(arguments, report);
   report.limits = {arguments.jobs > 0 ? arguments.jobs : std::max(available_cores() / arguments.threads, 1),
                    arguments.threads, arguments.timeout, kUsableMemory * available_memory()};
@@ -102,13 +105,15 @@ void sweep(Report& report, const OnProgress& on_judged, const std::function<bool
   }
   defer_interrupts();
   report.judged = judge_jobs(jobs, report.limits, on_judged);
-  for (Result& result : report.judged.results)
-    apply_known_failures(report.known, backend_of(report, result.impl).version, result);
   if (is_timed) {
     Progress progress("timing");
     report.timings = time_jobs(was_interrupted() ? std::vector<Job>() : timed, report.limits, report.judged.results,
                                std::ref(progress));
   }
+  for (Result& result : report.judged.results) {
+    apply_known_failures(report.known, backend_of(report, result.impl).version, result);
+  }
+  if (report.timings) copy_verdicts(report.judged.results, *report.timings);
   report.complete = !was_interrupted();
   report.sort();
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

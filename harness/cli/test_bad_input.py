@@ -1,6 +1,7 @@
 """Mistakes end with status 2, and a message with the place, the cause and the nearest valid name."""
 
 import resource
+import shutil
 import signal
 import subprocess
 
@@ -78,6 +79,13 @@ def test_a_mistake_in_a_library(normcheck, edit, message):
     said = normcheck("run", "--impl", normcheck.library(edit), status=2)
     assert "./libmine.so" in said
     assert message in said
+
+
+def test_a_broken_back_end_of_our_own_is_no_pass(normcheck):
+    shutil.copytree(normcheck.program.parent / "backends", normcheck.folder / "backends")
+    normcheck.program = shutil.copy(normcheck.program, normcheck.folder)
+    normcheck.write("backends/cpu.so", "cut off")
+    assert "cpu.so: it does not load" in normcheck("run", normcheck.suite("layer_norm/f32/1x4"), status=2)
 
 
 def test_nothing_judged_is_no_pass(normcheck):

@@ -32,6 +32,13 @@ def test_it_is_held_to_its_record(normcheck, specimen, change, status, said):
     assert said in normcheck("run", suite, "--known", known, *normcheck.on_specimens(specimen), status=status)
 
 
+def test_a_known_crash_is_not_timed(normcheck):
+    record = RECORD.format(version="*", where="", score=1).replace('"y",', '"y", "mean",') + 'verdict = "crash"'
+    suite = normcheck.suite("layer_norm/f32/2x3")
+    normcheck("bench", suite, "--known", normcheck.write("k.toml", record), *normcheck.on_specimens("unruly/crashes"))
+    assert {(row["verdict"], row["ns"]) for row in normcheck.rows("out/speed.csv")} == {("known", "")}
+
+
 def test_a_record_needs_its_extent(normcheck):
     known = normcheck.write("known.toml", RECORD.format(version="*", where="", score=1).replace("max_score = 1", ""))
     assert "known.toml:2:1: this known needs 'max_score'" in normcheck("run", "--known", known, status=2)

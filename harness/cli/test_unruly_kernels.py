@@ -38,6 +38,17 @@ def test_it_costs_one_case_of_one_kernel(normcheck, specimen, verdict, cause):
     assert blamed == [(f"specimens/unruly/{specimen}", "3", verdict, cause)]
 
 
+def test_an_unwritten_output_fails_even_where_nan_is_right(normcheck):
+    suite = normcheck.suite(*(f"layer_norm/{dtype}/1x3/nan" for dtype in ("f32", "bf16", "f16")))
+    normcheck("run", suite, *normcheck.on_specimens("unruly/writes_nothing"), status=1)
+    assert {row["cause"] for row in normcheck.rows()} == {"left unwritten"}
+
+
+def test_a_slow_kernel_within_its_timeout_can_be_timed(normcheck):
+    slow = normcheck.library(before_run("static int calls; if (++calls <= 2) sleep(1);"))
+    normcheck("bench", normcheck.suite("rms_norm/f32/1x4"), "--impl", slow, "--timeout", 1.9)
+
+
 def test_a_crash_that_does_not_repeat_is_still_reported(normcheck):
     once = normcheck.library(before_run('if (access("ran", F_OK)) { fopen("ran", "w"); abort(); }'))
     assert "not when tried again" in normcheck("run", normcheck.suite("rms_norm/f32/1x4"), "--impl", once, status=1)

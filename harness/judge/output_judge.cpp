@@ -113,8 +113,10 @@ void OutputJudge::add_run(int64_t row, int64_t col, const Expected& expected) {
 void OutputJudge::examine(int64_t row, int64_t col, const Run& run, const Expected& expected, double scale) {
   const Format& format = *output_.tensor->format;
   for (size_t i = 0; i < run.size; ++i, ++col) {
-    const Finding finding =
+    Finding finding =
         judge_element(format, grid_, run.got[i], run.value[i], run.error[i], run.allowance[i], expected.standing);
+    if (std::isnan(run.got[i]) && output_.is_poison(row, col))
+      finding = {Verdict::fail, cause::kUnwritten, kInfinity, finding.low, finding.high};
     if (finding.verdict == Verdict::undecided) {
       note(finding.verdict, finding.cause);
     } else if (finding.score > result_.score || result_.worst.row < 0) {
@@ -127,11 +129,8 @@ void OutputJudge::examine(int64_t row, int64_t col, const Run& run, const Expect
                        finding.low * scale,
                        finding.high * scale};
       if (finding.verdict != Verdict::fail) continue;
-      // One byte of poison is also an ordinary code.
-      const std::byte* bytes = output_.at(row, col);
-      const bool unwritten = format.bytes > 1 && std::count(bytes, bytes + format.bytes, kPoison) == format.bytes;
       result_.verdict = Verdict::fail;
-      result_.cause = unwritten ? cause::kUnwritten : finding.cause;
+      result_.cause = finding.cause;
     }
   }
 }

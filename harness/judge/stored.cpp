@@ -7,6 +7,25 @@
 
 namespace normcheck {
 
+// NaN as a bf16 and as an f16, and twice over as an f32.
+constexpr uint16_t kPoison = 0xFFA5;
+
+void Stored::poison() const {
+  for (int64_t row = 0; row < tensor->rows; ++row) {
+    if (tensor->format->bytes == 1) {
+      std::fill_n(at(row), row_bytes(), std::byte{0xFF});
+    } else {
+      std::fill_n(reinterpret_cast<uint16_t*>(at(row)), row_bytes() / 2, kPoison);
+    }
+  }
+}
+
+bool Stored::is_poison(int64_t row, int64_t col) const {
+  const auto* halves = reinterpret_cast<const uint16_t*>(at(row, col));
+  const int count = tensor->format->bytes / 2;
+  return count > 0 && std::count(halves, halves + count, kPoison) == count;
+}
+
 std::string Stored::digest() const {
   XXH3_state_t state;
   XXH3_INITSTATE(&state);

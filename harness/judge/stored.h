@@ -4,15 +4,16 @@
 
 namespace normcheck {
 
-// Outputs are filled with this before a call. It reads as NaN in nearly every format that has one.
-inline constexpr std::byte kPoison{0xFF};
-
 // A tensor as it lies in memory.
 struct Stored {
   [[nodiscard]] std::byte* at(int64_t row, int64_t col = 0) const {
     return data + (row * stride + col) * tensor->format->bytes;
   }
   [[nodiscard]] size_t row_bytes() const { return tensor->cols * tensor->format->bytes; }
+  // Fills the elements with a NaN that arithmetic does not produce, so that one left unwritten shows even where the
+  // answer is NaN. A single byte has no such value, and gets all ones.
+  void poison() const;
+  [[nodiscard]] bool is_poison(int64_t row, int64_t col) const;
   // Of the elements' bits, whatever the stride.
   [[nodiscard]] std::string digest() const;
 

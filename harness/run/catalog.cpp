@@ -22,8 +22,10 @@ Backend load(const fs::path& path, double timeout) {
     const Outcome outcome = WorkerProcess().ask({Request::Kind::describe, path}, std::max(timeout, kLeastTimeout));
     if (outcome.reply) return outcome.reply->backend;
     failed.unavailable = "while it was loading: " + outcome.cause;
+    failed.broken = true;
   } catch (const InputError& error) {
     failed.unavailable = error.what();
+    failed.broken = failed.name == "cpu";  // it needs nothing that the program does not
   }
   return failed;
 }

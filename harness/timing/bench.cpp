@@ -30,7 +30,8 @@ struct Mishap {
 };
 
 std::optional<Mishap> ask(Contender& contender, const Request& request, const Limits& limits) {
-  const Outcome outcome = contender.worker.ask(request, limits.timeout);
+  // One figure takes up to five calls of a slow kernel, and the time to displace the caches.
+  const Outcome outcome = contender.worker.ask(request, 5 * limits.timeout + 1);
   if (!outcome.reply) return Mishap{contender.kernels[outcome.kernel].name, outcome.verdict, outcome.cause};
   const std::vector<double>& times = outcome.reply->nanoseconds;
   const auto failed = std::find_if(times.begin(), times.end(), [](double time) { return std::isnan(time); });
@@ -116,6 +117,11 @@ Verdicts worst_verdicts(const std::vector<Result>& results) {
 }
 
 }  // namespace
+
+void copy_verdicts(const std::vector<Result>& results, std::vector<Timing>& timings) {
+  const Verdicts verdicts = worst_verdicts(results);
+  for (Timing& timing : timings) timing.verdict = verdicts.at({timing.subject, timing.impl});
+}
 
 double timing_bytes(const Job& job) {
   std::set<std::string> libraries;

@@ -24,4 +24,7 @@ double timing_bytes(const Job& job);
 std::vector<Timing> time_jobs(const std::vector<Job>& jobs, const Limits& limits, std::vector<Result>& results,
                               const OnProgress& on_progress);
 
+// Brings the timings' verdicts up to date with the results.
+void copy_verdicts(const std::vector<Result>& results, std::vector<Timing>& timings);
+
 }  // namespace normcheck

@@ -26,6 +26,7 @@ struct Backend {
   std::string version;
   std::string path;
   std::string unavailable;  // why; empty if it loaded
+  bool broken = false;      // unavailable, and not for want of something on this machine
   std::string given_as;     // the path that the user typed, if they did
   std::vector<KernelInfo> kernels;
   std::string device;  // what its kernels run on, if not the CPU

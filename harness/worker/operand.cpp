@@ -7,8 +7,9 @@
 namespace normcheck {
 namespace {
 
-// What lies around an input reads as NaN or as 3e38, so using it shows. It is not the poison, so copying it shows too.
-std::byte filler_of(const Tensor& tensor) { return tensor.is_output ? kPoison : std::byte{0x7F}; }
+// What lies around an input reads as NaN or as 3e38, so using it shows. That around an output differs, so copying it
+// shows.
+std::byte filler_of(const Tensor& tensor) { return tensor.is_output ? std::byte{0xFF} : std::byte{0x7F}; }
 
 size_t span_in_bytes(const Tensor& tensor, int64_t stride) {
   return tensor.rows == 0 ? 0 : ((tensor.rows - 1) * stride + tensor.cols) * tensor.format->bytes;
@@ -24,7 +25,9 @@ int64_t Operand::stride_of(const Tensor& tensor, const Problem& problem) {
 Operand::Operand(const Tensor& tensor, const Problem& problem)
     : buffer_(span_in_bytes(tensor, stride_of(tensor, problem)), problem.integer("misalign") * tensor.format->bytes,
               filler_of(tensor)),
-      stored_{tensor.name, &tensor, buffer_.data(), stride_of(tensor, problem)} {}
+      stored_{tensor.name, &tensor, buffer_.data(), stride_of(tensor, problem)} {
+  if (tensor.is_output) stored_.poison();
+}
 
 bool Operand::is_contained() const {
   const Tensor& tensor = *stored_.tensor;

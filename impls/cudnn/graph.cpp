@@ -60,11 +60,17 @@ void Graph::bind(cudnnBackendAttributeName_t role, const View& view, bool by_val
   operation_.set(role, tensor.finalize());
 }
 
+bool Graph::accepts(const Descriptor& descriptor) {
+  const cudnnStatus_t status = cudnnBackendFinalize(descriptor.get());
+  if (CUDNN_STATUS_CATEGORY(status) >= CUDNN_STATUS_INTERNAL_ERROR) internal_error_ = status;
+  return status == CUDNN_STATUS_SUCCESS;
+}
+
 bool Graph::plan_with(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
   Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
       .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
-  if (cudnnBackendFinalize(heuristic.get()) != CUDNN_STATUS_SUCCESS) return false;
+  if (!accepts(heuristic)) return false;
   int64_t count = 0;
   check(cudnnBackendGetAttribute(heuristic.get(), CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0,
                                  &count, nullptr));
@@ -78,7 +84,7 @@ bool Graph::plan_with(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
     plan_ = Descriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
     plan_.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle())
         .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, CUDNN_TYPE_BACKEND_DESCRIPTOR, configs[i]);
-    if (cudnnBackendFinalize(plan_.get()) == CUDNN_STATUS_SUCCESS) return true;
+    if (accepts(plan_)) return true;
   }
   return false;
 }
@@ -91,6 +97,7 @@ void Graph::build() {
       .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation_);
   kept_.push_back(graph.finalize());
   if (!plan_with(graph, CUDNN_HEUR_MODE_A) && !plan_with(graph, CUDNN_HEUR_MODE_FALLBACK)) {
+    check(internal_error_);
     throw Unsupported("no engine of cuDNN builds a plan for this");
   }
   int64_t bytes = 0;

@@ -51,9 +51,12 @@ class Graph : public Kernel {
   Descriptor operation_;
 
  private:
+  // Finalizes it. An engine may well decline, but if none is left, an internal error must not pass for a refusal.
+  bool accepts(const Descriptor& descriptor);
   bool plan_with(const Descriptor& graph, cudnnBackendHeurMode_t mode);
 
   cudaStream_t stream_;
+  cudnnStatus_t internal_error_ = CUDNN_STATUS_SUCCESS;
   std::vector<Descriptor> kept_;  // whatever the plan refers to
   std::vector<int64_t> ids_;
   std::vector<void*> pointers_;
