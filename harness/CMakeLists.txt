@@ -69,4 +69,5 @@ if(NORMCHECK_TESTS)
     set_tests_properties(command_line_${topic} PROPERTIES
       LABELS python ENVIRONMENT "NORMCHECK_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
   endforeach()
+  set_tests_properties(command_line_cuda PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED[^\n]*needs the CUDA Toolkit")
 endif()
