@@ -42,6 +42,7 @@ struct BoundedScalar {
 };
 
 Array rounded(const Grid& grid, Array values);
+// How far storing can move values that are known to within `errors`.
 Array reach(const Grid& grid, const Array& values, const Array& errors);
 
 // Adds bounded rows up, down their columns.

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "reference/bound/rounding.h"
+#include "reference/bound/bounded.h"
 #include "reference/formats/format.h"
 #include "support/input_error.h"
 
@@ -40,10 +40,12 @@ TEST(Contract, SetsTheDepthOfASum) {
 }
 
 TEST(Reach, IsHowFarStoringCanMoveAValue) {
-  const Grid bf16 = format("bf16").grid();
-  EXPECT_EQ(reach(bf16, 1, 1e-6), 0);
-  EXPECT_EQ(reach(bf16, 1 + 0x1p-10, 1e-6), 0x1p-10);
-  EXPECT_EQ(reach(bf16, 1 + 0x1p-8 - 0x1p-30, 1e-6), 0x1p-8 + 0x1p-30);  // the tie is within the error
+  const auto moved = [](double value, double error) {
+    return reach(format("bf16").grid(), Array::Constant(1, value), Array::Constant(1, error))[0];
+  };
+  EXPECT_EQ(moved(1, 1e-6), 0);
+  EXPECT_EQ(moved(1 + 0x1p-10, 1e-6), 0x1p-10);
+  EXPECT_EQ(moved(1 + 0x1p-8 - 0x1p-30, 1e-6), 0x1p-8 + 0x1p-30);  // the tie is within the error
 }
 
 }  // namespace

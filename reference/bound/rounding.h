@@ -44,9 +44,4 @@ inline double scaling_error(double scale) { return is_power_of_two(scale) ? 0 : 
 // The absolute error, in codes, of adding a zero point in f32 before the rounding: half an ulp of a sum below 256.
 inline double zero_point_error(double zero) { return zero == 0 ? 0 : 128 * u; }
 
-// How far storing can move a value that is known to within `error`.
-inline double reach(const Grid& grid, double value, double error) {
-  return std::max(grid.round(value + error) - value, value - grid.round(value - error));
-}
-
 }  // namespace normcheck
