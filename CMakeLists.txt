@@ -29,6 +29,9 @@ else()
   add_compile_definitions(NDEBUG)
 endif()
 
+# An RPATH, unlike a RUNPATH, lets the program that loads us have its say: conda's Python needs conda's libstdc++.
+add_link_options(LINKER:--disable-new-dtags)
+
 include(cmake/Folders.cmake)
 include(cmake/Tests.cmake)
 

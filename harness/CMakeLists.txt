@@ -3,18 +3,23 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
+find_library(MINIZIP_LIBRARY minizip REQUIRED)
 find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
 
 # The harness knows back ends through the C header alone.
 add_library(normcheck_harness STATIC
-  cases/case.cpp cases/covering.cpp cases/families.cpp cases/generator.cpp cases/random.cpp cases/region.cpp
+  cases/case.cpp cases/covering.cpp cases/declaration.cpp cases/families.cpp cases/fitter.cpp cases/generator.cpp
+  cases/random.cpp cases/recognize.cpp cases/region.cpp cases/saved_inputs.cpp cases/saved_sweep.cpp
   cases/shape_table.cpp cases/suite.cpp cases/sweep.cpp
   device/devices.cpp
-  files/csv.cpp files/text_file.cpp files/toml.cpp
+  diagnosis/domain.cpp diagnosis/failures.cpp diagnosis/habits.cpp diagnosis/interrogator.cpp
+  files/csv.cpp files/json.cpp files/text_file.cpp files/toml.cpp
   judge/certify.cpp judge/element.cpp judge/judge.cpp judge/known.cpp judge/output_judge.cpp judge/stored.cpp
   report/csv_files.cpp report/explanation.cpp report/layout.cpp report/progress.cpp report/report.cpp
   report/run_json.cpp report/summary.cpp
-  run/catalog.cpp run/interrupt.cpp run/job.cpp run/machine.cpp run/scheduler.cpp run/worker_process.cpp
+  run/catalog.cpp run/interrupt.cpp run/job.cpp run/machine.cpp run/plan.cpp run/scheduler.cpp run/worker_process.cpp
+  session/dump.cpp session/judge_saved.cpp session/prepare.cpp session/saved_kernel.cpp session/session.cpp
+  tensors/npy.cpp tensors/npz.cpp tensors/raw.cpp tensors/safetensors.cpp tensors/saved.cpp
   timing/bench.cpp timing/copy.cpp timing/stage.cpp timing/stopwatch.cpp
   worker/buffer.cpp worker/kernel_call.cpp worker/library.cpp worker/messages.cpp worker/operand.cpp
   worker/trial.cpp worker/worker.cpp)
@@ -23,9 +28,10 @@ target_include_directories(normcheck_harness SYSTEM PRIVATE ${XXHASH_INCLUDE})
 target_compile_definitions(normcheck_harness PUBLIC NORMCHECK_VERSION="${PROJECT_VERSION}")
 target_link_libraries(normcheck_harness
   PUBLIC normcheck_reference normcheck_header
-  PRIVATE benchmark::benchmark nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ${CSV_LIBRARY} ${CMAKE_DL_LIBS})
+  nlohmann_json::nlohmann_json
+  PRIVATE benchmark::benchmark tomlplusplus::tomlplusplus ${CSV_LIBRARY} ${MINIZIP_LIBRARY} ${CMAKE_DL_LIBS})
 
-add_executable(normcheck cli/list.cpp cli/main.cpp cli/sweep.cpp)
+add_executable(normcheck cli/commands.cpp cli/list.cpp cli/main.cpp)
 normcheck_build_by_folder(normcheck)
 target_link_libraries(normcheck PRIVATE normcheck_harness CLI11::CLI11)
 target_compile_options(normcheck PRIVATE -O0)  # nothing here is hot, and CLI11 compiles twice as fast
@@ -34,8 +40,21 @@ add_dependencies(program normcheck)
 if(NORMCHECK_PEERS)
   # conda's libraries need conda's libstdc++, and a process keeps the first one that it finds.
   set_target_properties(normcheck PROPERTIES BUILD_RPATH ${NORMCHECK_PEERS}/lib)
+  file(CREATE_LINK ${NORMCHECK_PEERS}/bin/python ${PROJECT_BINARY_DIR}/peers-python SYMBOLIC)
+else()
+  file(REMOVE ${PROJECT_BINARY_DIR}/peers-python)
 endif()
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/suites ${PROJECT_BINARY_DIR}/suites SYMBOLIC)
+
+# The same harness as a library, for tests in C and C++ and for Python.
+add_library(normcheck_check SHARED api/check.cpp api/guest.cpp api/python.cpp)
+normcheck_build_by_folder(normcheck_check)
+target_include_directories(normcheck_check PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/api/include>)
+target_link_libraries(normcheck_check PUBLIC normcheck_header PRIVATE normcheck_harness)
+target_compile_options(normcheck_check PRIVATE -O1)
+set_target_properties(normcheck_check PROPERTIES OUTPUT_NAME normcheck LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_dependencies(program normcheck_check)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/python ${PROJECT_BINARY_DIR}/python SYMBOLIC)
 
 if(CUDAToolkit_FOUND)
   add_library(cuda_device MODULE device/cuda_device.cpp)

@@ -1,6 +1,6 @@
 # A back end sees the C header and common/, and nothing of the reference or the harness.
 add_library(normcheck_header INTERFACE)
-target_include_directories(normcheck_header INTERFACE include)
+target_include_directories(normcheck_header INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 
 add_library(impls_common STATIC common/call.cpp common/library.cpp)
 target_include_directories(impls_common PUBLIC .)
@@ -41,3 +41,4 @@ add_subdirectory(cuda)
 add_subdirectory(cudnn)
 add_subdirectory(onednn)
 add_subdirectory(specimens)
+add_subdirectory(torch)

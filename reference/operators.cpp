@@ -1,4 +1,5 @@
 // The operator table.
+#include <map>
 #include <set>
 
 #include "reference/norm/operators.h"
@@ -44,6 +45,34 @@ const std::vector<Operator>& operators() {
 }
 
 const Operator& find_operator(std::string_view name) { return require_named(operators(), "operator", name); }
+
+const Operator& forward_pass(const Operator& op) { return find_operator(op.name.substr(0, op.name.find("_backward"))); }
+
+const Tensors& possible_tensors(const Operator& op) {
+  static std::map<const Operator*, Tensors> found;
+  Tensors& tensors = found[&op];
+  if (!tensors.empty()) return tensors;
+  // No tensor hangs on more than two options.
+  std::vector<std::pair<std::string, std::string>> changes;
+  for (const Option& option : op.options) {
+    for (const std::string& value : option.values()) changes.emplace_back(option.name, value);
+  }
+  for (const auto& first : changes) {
+    for (const auto& second : changes) {
+      try {
+        for (const Tensor& tensor : op.tensors(Problem(op, op.dtypes.front(), {1}, {first, second}))) {
+          const auto is_it = [&](const Tensor& one) {
+            return one.name == tensor.name && one.is_output == tensor.is_output;
+          };
+          if (std::none_of(tensors.begin(), tensors.end(), is_it)) tensors.push_back(tensor);
+        }
+      } catch (const InputError&) {
+        continue;  // they do not go together
+      }
+    }
+  }
+  return tensors;
+}
 
 std::vector<std::string> features() {
   std::set<std::string> names;

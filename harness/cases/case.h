@@ -1,6 +1,7 @@
 #pragma once
 
 #include "harness/cases/families.h"
+#include "harness/cases/saved_inputs.h"
 #include "reference/operator/operator.h"
 
 namespace normcheck {
@@ -8,14 +9,18 @@ namespace normcheck {
 // A problem and its inputs. The id is all of it: layer_norm/bf16/64x768/offset=100/eps=1e-6/seed=3.
 class Case {
  public:
-  Case(Problem problem, InputKind inputs, uint64_t seed);
-  // Takes the parts after the shape in any order. Throws InputError.
-  static Case parse(std::string_view id);
+  // Throws InputError if a saved input does not have the size that the problem gives it.
+  Case(Problem problem, InputKind inputs, uint64_t seed, SharedInputs saved = nullptr);
+  // Takes the parts after the shape in any order. Saved inputs must be among `at_hand`. Throws InputError.
+  static Case parse(std::string_view id, const std::vector<SharedInputs>& at_hand = {});
 
   [[nodiscard]] const std::string& id() const { return id_; }
   [[nodiscard]] const Problem& problem() const { return problem_; }
   [[nodiscard]] const InputKind& inputs() const { return inputs_; }
   [[nodiscard]] uint64_t seed() const { return seed_; }
+  [[nodiscard]] const SharedInputs& saved() const { return saved_; }
+  // The family, or "saved" where that fills nothing.
+  [[nodiscard]] std::string inputs_text() const;
   [[nodiscard]] Tensors tensors() const { return problem_.op().tensors(problem_); }
   [[nodiscard]] int64_t elements() const { return problem_.rows() * problem_.cols(); }
 
@@ -23,6 +28,7 @@ class Case {
   Problem problem_;
   InputKind inputs_;
   uint64_t seed_;
+  SharedInputs saved_;
   std::string id_;
 };
 

@@ -20,6 +20,18 @@ class Generator::RowDraw : public Draw {
     input_.tensor.format->load(input_.codes.data(), values);
   }
 
+  void store_saved(const SavedTensor& saved) {
+    const Format& format = saved.known_format();
+    const auto* codes =
+        reinterpret_cast<const std::byte*>(saved.bytes.data()) + input_.row * input_.tensor.cols * format.bytes;
+    if (&format == input_.tensor.format) {
+      std::copy_n(codes, input_.codes.size(), input_.codes.begin());
+      return;
+    }
+    format.load(codes, input_.values);
+    input_.tensor.format->store(input_.values, input_.codes.data());
+  }
+
   void store_family() {
     const Format& format = *input_.tensor.format;
     const InputKind& kind = generator_.case_.inputs();
@@ -61,7 +73,9 @@ Generator::Input& Generator::make(std::string_view tensor, int64_t row) {
   input.row = row;
   input.values_are_stored = false;
   RowDraw draw(*this, input);
-  if (input.tensor.fill) {
+  if (const SavedTensor* saved = case_.saved() ? find_named(case_.saved()->tensors, tensor) : nullptr) {
+    draw.store_saved(*saved);
+  } else if (input.tensor.fill) {
     input.tensor.fill(draw, input.values);
     input.tensor.format->store(input.values, input.codes.data());
   } else {

@@ -1,6 +1,8 @@
 #include "harness/cases/region.h"
 
 #include <array>
+#include <numeric>
+#include <set>
 
 #include "support/input_error.h"
 #include "support/text.h"
@@ -48,8 +50,7 @@ Region::Condition Region::parse(const std::string& text, const Operator& op) {
   return condition;
 }
 
-bool Region::holds(const Condition& condition, const Case& subject) {
-  std::string actual = field_of(subject, condition.field);
+bool Region::holds(const Condition& condition, std::string actual) {
   if (condition.modulus != 0) actual = spell(std::fmod(parse_number(actual), condition.modulus));
   const std::string& relation = condition.relation;
   if (relation == "==" || relation == "!=") return contains(condition.values, actual) == (relation == "==");
@@ -58,7 +59,45 @@ bool Region::holds(const Condition& condition, const Case& subject) {
 }
 
 bool Region::holds(const Case& subject) const {
-  return std::all_of(conditions_.begin(), conditions_.end(), [&](const Condition& one) { return holds(one, subject); });
+  return std::all_of(conditions_.begin(), conditions_.end(),
+                     [&](const Condition& one) { return holds(one, field_of(subject, one.field)); });
+}
+
+bool Region::admits(std::string_view field, int64_t size) const {
+  return size >= (field == "cols" ? 1 : 0) &&
+         std::all_of(conditions_.begin(), conditions_.end(), [&](const Condition& one) {
+           return one.field != field || holds(one, spell(static_cast<double>(size)));
+         });
+}
+
+std::optional<int64_t> Region::nearest(std::string_view field, int64_t size) const {
+  if (admits(field, size)) return size;
+  // A size that meets the conditions lies within a period of the moduli from here, or from a size that they name.
+  constexpr int64_t kLongestPeriod = 1 << 16;
+  int64_t period = 1;
+  std::vector<int64_t> starts = {size};
+  for (const Condition& condition : conditions_) {
+    if (condition.field != field) continue;
+    period = std::min(std::lcm(period, std::clamp<int64_t>(condition.modulus, 1, kLongestPeriod)), kLongestPeriod);
+    for (const std::string& value : condition.values)
+      starts.push_back(std::llround(std::clamp(parse_number(value), 0.0, 0x1p44)));
+  }
+  std::set<int64_t> found;
+  for (const int64_t start : starts) {
+    for (const int64_t step : {1, -1}) {
+      int64_t next = start;
+      while (std::abs(next - start) <= period && !admits(field, next)) next += step;
+      if (admits(field, next)) found.insert(next);
+    }
+  }
+  if (found.empty()) return std::nullopt;
+  return *found.rbegin() < size ? *found.rbegin() : *found.lower_bound(size);
+}
+
+std::optional<int64_t> Region::most(std::string_view field) const {
+  constexpr int64_t kBeyond = int64_t{1} << 44;
+  const std::optional<int64_t> largest = nearest(field, kBeyond);
+  return largest < kBeyond ? largest : std::nullopt;
 }
 
 }  // namespace normcheck

@@ -11,6 +11,10 @@ class Region {
   Region(std::string_view conditions, const Operator& op);
 
   [[nodiscard]] bool holds(const Case& subject) const;
+  // For "rows" or "cols": the least size from `size` on that meets the conditions, or else the largest that does.
+  [[nodiscard]] std::optional<int64_t> nearest(std::string_view field, int64_t size) const;
+  // The largest such size; none if there is no limit.
+  [[nodiscard]] std::optional<int64_t> most(std::string_view field) const;
 
  private:
   struct Condition {
@@ -21,7 +25,8 @@ class Region {
   };
 
   static Condition parse(const std::string& text, const Operator& op);
-  static bool holds(const Condition& condition, const Case& subject);
+  static bool holds(const Condition& condition, std::string actual);
+  [[nodiscard]] bool admits(std::string_view field, int64_t size) const;
 
   std::vector<Condition> conditions_;
 };

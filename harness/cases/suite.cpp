@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "harness/cases/saved_sweep.h"
 #include "harness/cases/sweep.h"
 #include "harness/files/text_file.h"
 #include "support/input_error.h"
@@ -22,7 +23,7 @@ fs::path locate(const std::string& name, const fs::path& folder) {
 
 Suite load(const fs::path& path, std::vector<fs::path> including) {
   const TomlNode root = TomlNode::read(path);
-  root.allow_only({"version", "description", "every_kernel", "include", "cases", "sweep"});
+  root.allow_only({"version", "description", "every_kernel", "include", "cases", "sweep", "saved"});
   including.push_back(fs::canonical(path));
 
   Suite suite{.name = path.stem()};
@@ -45,7 +46,8 @@ Suite load(const fs::path& path, std::vector<fs::path> including) {
   for (const TomlNode& id : root.items_of("cases"))
     add({at(id.place, [&text = id.text()] { return Case::parse(text); })});
   for (const TomlNode& sweep : root.items_of("sweep")) add(expand_sweep(sweep, path.parent_path()));
-  if (cases.empty()) reject("{}: it has no [[sweep]], no cases and no include", path.string());
+  for (const TomlNode& entry : root.items_of("saved")) add(expand_saved(entry, path.parent_path()));
+  if (cases.empty()) reject("{}: it has no [[sweep]], no [[saved]], no cases and no include", path.string());
   add_new_cases(suite.cases, std::move(cases));
   return suite;
 }
@@ -63,6 +65,11 @@ std::vector<std::string> stock_suites() {
 }
 
 Suite load_suite(const std::string& name_or_path) { return load(locate(name_or_path, ""), {}); }
+
+bool is_case_id(const std::string& text) {
+  return find_named(operators(), text.substr(0, text.find('/'))) != nullptr && !text.ends_with(".toml") &&
+         text.find('/') != std::string::npos && !fs::exists(text);
+}
 
 void add_new_cases(std::vector<Case>& cases, std::vector<Case> more) {
   std::unordered_set<std::string> ids;

@@ -18,6 +18,9 @@ std::vector<std::string> stock_suites();
 // A stock suite by its name, or a TOML file. Throws InputError.
 Suite load_suite(const std::string& name_or_path);
 
+// Whether text that may name a suite is meant as a case.
+bool is_case_id(const std::string& text);
+
 // Adds those of `more` that `cases` lacks.
 void add_new_cases(std::vector<Case>& cases, std::vector<Case> more);
 

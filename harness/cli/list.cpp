@@ -16,10 +16,11 @@ void print_section(std::string_view title, const Table& table) {
   fmt::print("{}\n{}\n", title, printable(aligned(table, 3, "  ")));
 }
 
-void list_backends(const Arguments& arguments) {
+void list_backends(const Order& order) {
   Table backends;
   Table kernels;
-  for (const Backend& backend : select_backends(arguments.impls, true, arguments.timeout)) {
+  for (const Backend& backend :
+       select_backends({.requests = order.impls, .ops = order.ops, .every_kernel = true, .for_listing = true})) {
     backends.push_back({backend.name, backend.unavailable.empty() ? backend.version + "  " + backend.device
                                                                   : "unavailable: " + backend.unavailable});
     std::map<std::pair<std::string, bool>, std::vector<std::string>> ops;
@@ -35,8 +36,8 @@ void list_backends(const Arguments& arguments) {
 
 }  // namespace
 
-int list_command(const Arguments& arguments) {
-  list_backends(arguments);
+int list_command(Arguments& arguments) {
+  list_backends(arguments.order);
 
   Table ops;
   for (const Operator& op : operators()) ops.push_back({op.name, join(op.dtypes, " ")});

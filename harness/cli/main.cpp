@@ -8,12 +8,13 @@
 namespace normcheck {
 namespace {
 
-void add_impl_flag(CLI::App& command, Arguments& arguments) {
+void add_impl_flag(CLI::App& command, Order& order) {
   command
-      .add_option("--impl", arguments.impls,
-                  "A back end, a kernel, a pattern such as 'cpu/*', or a library's path; may repeat")
+      .add_option(
+          "--impl", order.impls,
+          "A back end, a kernel, a pattern such as 'cpu/*', a library, a Python function or a model; may repeat")
       ->allow_extra_args(false)
-      ->type_name("NAME|LIB.so");
+      ->type_name("NAME|LIB.so|python:FILE:FUNCTION|MODEL.onnx");
 }
 
 template <class Use>
@@ -23,41 +24,109 @@ void add_value(CLI::App& command, const std::string& flag, const std::string& ty
       ->type_name(type);
 }
 
-void add_kernel_flags(CLI::App& command, Arguments& arguments) {
-  add_impl_flag(command, arguments);
-  add_value(command, "--contract", "FIELDS", "Judge by this contract, not by the kernels' own",
-            [&](const std::string& text) { arguments.contract = text; });
-  add_value(command, "--supports", "FEATURES", "Give the kernels these features too, as in strides,no_beta",
-            [&](const std::string& text) { arguments.supports = text; });
-  command.add_option("--known", arguments.known, "A file of known failures; may repeat")
+void add_list(CLI::App& command, const std::string& flag, const std::string& help, std::vector<std::string>& list) {
+  command.add_option(flag, list, help)->delimiter(',')->allow_extra_args(false)->type_name("NAME,...");
+}
+
+void add_filters(CLI::App& command, Order& order) {
+  add_list(command, "--op", "Only these operators", order.ops);
+  add_list(command, "--dtype", "Only these dtypes", order.dtypes);
+}
+
+void add_declaration(CLI::App& command, Order& order) {
+  for (const DeclarationField& field : kDeclarationFields) {
+    command
+        .add_option("--" + std::string(field.name), order.declared.*field.text,
+                    fmt::format("{}, as in {}", field.meaning, field.example))
+        ->multi_option_policy(CLI::MultiOptionPolicy::Join)
+        ->delimiter(',')
+        ->type_name("LIST");
+  }
+}
+
+void add_known_flag(CLI::App& command, Order& order) {
+  command.add_option("--known", order.known, "A file of known failures; may repeat")
       ->allow_extra_args(false)
       ->type_name("FILE");
+}
+
+void add_out_flag(CLI::App& command, Arguments& arguments) {
+  command.add_option("--out", arguments.out, "The folder to write to (out)")->type_name("DIR");
+}
+
+void add_kernel_flags(CLI::App& command, Order& order) {
+  add_impl_flag(command, order);
+  add_declaration(command, order);
+  add_known_flag(command, order);
   add_value(command, "--threads", "N", "Threads that a kernel may use (1)",
-            [&](const std::string& text) { arguments.threads = static_cast<int>(parse_integer(text, 1, 1024)); });
+            [&](const std::string& text) { order.threads = static_cast<int>(parse_integer(text, 1, 1024)); });
   add_value(command, "--timeout", "S", "Seconds that one call of a kernel may take (60)", [&](const std::string& text) {
-    arguments.timeout = parse_number(text);
-    if (arguments.timeout <= 0) reject("{} is not above zero", text);
+    order.timeout = parse_number(text);
+    if (order.timeout <= 0) reject("{} is not above zero", text);
   });
 }
 
-CLI::App& add_sweep(CLI::App& app, const std::string& name, const std::string& help, const std::string& suite,
-                    Arguments& arguments) {
-  CLI::App& command = *app.add_subcommand(name, help);
-  command.preparse_callback([&arguments, suite](size_t) { arguments.subject = suite; });
-  command.add_option("suite", arguments.subject, "A stock suite or a TOML file (" + suite + ")");
-  add_kernel_flags(command, arguments);
-  command.add_option("--op", arguments.ops, "Only these operators")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->type_name("NAME,...");
-  command.add_option("--dtype", arguments.dtypes, "Only these dtypes")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->type_name("NAME,...");
-  command.add_option("--out", arguments.out, "The folder to write to (out)")->type_name("DIR");
+void add_sweep_flags(CLI::App& command, const std::string& suite, Arguments& arguments) {
+  Order& order = arguments.order;
+  command.preparse_callback([&order, suite](size_t) { order.subject = suite; });
+  command.add_option("suite", order.subject, "A stock suite, a TOML file or a case id (" + suite + ")");
+  add_kernel_flags(command, order);
+  add_filters(command, order);
+  add_out_flag(command, arguments);
   add_value(command, "--jobs", "N", "Workers that judge at once (the cores over the threads)",
-            [&](const std::string& text) { arguments.jobs = static_cast<int>(parse_integer(text, 1, 1024)); });
-  return command;
+            [&](const std::string& text) { order.jobs = static_cast<int>(parse_integer(text, 1, 1024)); });
+}
+
+using Command = int (*)(Arguments&);
+
+std::map<const CLI::App*, Command> add_commands(CLI::App& app, Arguments& arguments) {
+  Order& order = arguments.order;
+  std::map<const CLI::App*, Command> commands;
+  const auto add = [&](const char* name, Command function, const char* help) -> CLI::App& {
+    CLI::App* command = app.add_subcommand(name, help);
+    commands[command] = function;
+    return *command;
+  };
+  CLI::App& list = add("list", list_command, "Show the back ends, kernels, operators, input families and suites");
+  add_impl_flag(list, order);
+  add_list(list, "--op", "What a plain Python function computes", order.ops);
+
+  add_sweep_flags(add("run", run_command, "Judge kernels, and write accuracy.csv"), "quick", arguments);
+
+  CLI::App& bench = add("bench", bench_command, "Judge kernels, then time them, and write speed.csv too");
+  add_sweep_flags(bench, "speed", arguments);
+  bench.add_option("--judge", order.also_judged, "Judge this suite too, without timing it")
+      ->allow_extra_args(false)
+      ->type_name("SUITE");
+
+  CLI::App& replay = add("replay", replay_command, "Run one case and explain it");
+  replay.add_option("case", order.subject, "Such as layer_norm/bf16/64x768/offset=100/seed=3")->required();
+  add_kernel_flags(replay, order);
+
+  CLI::App& dump = add("dump", dump_command, "Write inputs as files, for hardware that normcheck cannot call");
+  dump.add_option("suite", order.subject, "A stock suite, a TOML file or a case id")->required();
+  add_filters(dump, order);
+  add_declaration(dump, order);
+  add_out_flag(dump, arguments);
+  add_value(dump, "--format", "NAME", "safetensors, npz or raw (safetensors)", [&](const std::string& text) {
+    const std::vector<std::string> names = {"safetensors", "npz", "raw"};
+    if (!contains(names, text)) reject_name("format", text, names);
+    arguments.format = text;
+  });
+  for (CLI::App* command : {&replay, &dump}) {
+    command->add_option("--from", order.from, "The suite that has the case's saved inputs")->type_name("SUITE");
+  }
+
+  CLI::App& judge = add("judge", judge_command, "Judge saved tensors");
+  judge.add_option("path", order.subject, "A .safetensors, .npz or .json file, a folder of them, or a dump")
+      ->required();
+  add_filters(judge, order);
+  add_declaration(judge, order);
+  add_known_flag(judge, order);
+  add_out_flag(judge, arguments);
+  judge.add_option("--names", arguments.names, "What the files call our tensors, as in x=input,y=output")
+      ->type_name("LIST");
+  return commands;
 }
 
 // CLI11 would only say that a word was not expected.
@@ -84,18 +153,7 @@ int dispatch(int argc, char** argv) {
   CLI::App app("Tells whether a normalization kernel is right, and how fast it is.", "normcheck");
   app.set_version_flag("--version", NORMCHECK_VERSION);
   app.require_subcommand(0, 1);
-  CLI::App& list = *app.add_subcommand("list", "Show the back ends, kernels, operators, input families and suites");
-  add_impl_flag(list, arguments);
-  CLI::App& run = add_sweep(app, "run", "Judge kernels, and write accuracy.csv", "quick", arguments);
-  CLI::App& bench =
-      add_sweep(app, "bench", "Judge kernels, then time them, and write speed.csv too", "speed", arguments);
-  bench.add_option("--judge", arguments.also_judged, "Judge this suite too, without timing it")
-      ->allow_extra_args(false)
-      ->type_name("SUITE");
-  CLI::App& replay = *app.add_subcommand("replay", "Run one case and explain it");
-  replay.add_option("case", arguments.subject, "Such as layer_norm/bf16/64x768/offset=100/seed=3")->required();
-  add_kernel_flags(replay, arguments);
-
+  const std::map<const CLI::App*, Command> commands = add_commands(app, arguments);
   check_spelling(app, {argv + 1, argv + argc});
   try {
     app.parse(argc, argv);
@@ -103,10 +161,7 @@ int dispatch(int argc, char** argv) {
     if (error.get_exit_code() == 0) return app.exit(error);
     reject("{}; see --help", error.what());
   }
-  if (list.parsed()) return list_command(arguments);
-  if (run.parsed()) return run_command(arguments);
-  if (bench.parsed()) return bench_command(arguments);
-  if (replay.parsed()) return replay_command(arguments);
+  if (!app.get_subcommands().empty()) return commands.at(app.get_subcommands().front())(arguments);
   fmt::print(stderr, "{}", app.help());
   return kBadInput;
 }

@@ -89,4 +89,10 @@ std::vector<TomlNode> TomlNode::items_of(std::string_view key) const {
   return field->items();
 }
 
+std::vector<std::string> TomlNode::texts_of(std::string_view key) const {
+  std::vector<std::string> texts;
+  for (const TomlNode& item : items_of(key)) texts.push_back(item.text());
+  return texts;
+}
+
 }  // namespace normcheck

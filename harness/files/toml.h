@@ -24,6 +24,8 @@ class TomlNode {
   // The items of a field, or none if it is absent.
   [[nodiscard]] std::vector<TomlNode> items_of(std::string_view key) const;
 
+  [[nodiscard]] std::vector<std::string> texts_of(std::string_view key) const;
+
   std::string name;   // its key
   std::string place;  // file:line:column
 

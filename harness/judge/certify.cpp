@@ -78,7 +78,7 @@ std::optional<double> confirm(const Result& result) {
   run_rows(subject.problem().op().reference.exact, subject, Contract::parse(result.reading), begin, end,
            [&](std::string_view output, const Expected& expected) {
              if (output != result.output) return;
-             exact = expected.value[(shared ? element.row * tensor.cols : 0) + element.col];
+             exact = expected.value[(shared ? element.row * tensor.cols : 0) + element.col] + element.start;
              if (expected.standing <= Standing::tainted)
                share_of_bound(subject, output, element.exact, exact, element.error);
            });

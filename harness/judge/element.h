@@ -14,6 +14,7 @@ inline constexpr std::string_view kHidesNonFinite = "finite where the answer is 
 inline constexpr std::string_view kUnwritten = "left unwritten";
 inline constexpr std::string_view kWriteOutside = "write outside the tensor";
 inline constexpr std::string_view kInputModified = "input modified";
+inline constexpr std::string_view kMissing = "missing from the file";
 inline constexpr std::string_view kTooWide = "bound too wide";
 inline constexpr std::string_view kMayOverflow = "sound arithmetic may overflow";
 inline constexpr std::string_view kNoScale = "scale is not a positive number";

@@ -1,6 +1,7 @@
 #include "harness/judge/judge.h"
 
 #include "harness/judge/output_judge.h"
+#include "reference/bound/accumulation.h"
 #include "reference/operator/operator.h"
 #include "support/input_error.h"
 #include "support/text.h"
@@ -18,12 +19,30 @@ std::vector<OutputJudge> judges_of(const Answer& answer) {
   return judges;
 }
 
+void add_to_start(OutputJudge& judge, int64_t row, const Expected& added, const Problem& problem,
+                  const Contract& reading) {
+  const Tensor& tensor = *judge.output().tensor;
+  std::vector<double> start;
+  for (int64_t next = row; start.size() < added.value.size(); ++next) {
+    const std::vector<double> more = judge.output().start(next);
+    start.insert(start.end(), more.begin(), more.end());
+  }
+  accumulate(start, added, *tensor.format, reading, tensor.extent == Tensor::Extent::shared ? problem.rows() : 0,
+             [&](const Expected& sum) { judge.add(row, sum); });
+}
+
 void stream(const Problem& problem, const Contract& reading, Inputs& inputs,
             std::vector<std::vector<OutputJudge>>& judges) {
   int64_t row = 0;
   const Sink sink = [&](std::string_view output, const Expected& expected) {
     for (std::vector<OutputJudge>& of_answer : judges) {
-      if (OutputJudge* judge = find_named(of_answer, output)) judge->add(row, expected);
+      OutputJudge* judge = find_named(of_answer, output);
+      if (judge == nullptr) continue;
+      if (judge->output().accumulated) {
+        add_to_start(*judge, row, expected, problem, reading);
+      } else {
+        judge->add(row, expected);
+      }
     }
   };
   const std::unique_ptr<Reference> reference = problem.op().reference.fast(problem, reading, inputs);

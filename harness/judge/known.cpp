@@ -13,12 +13,6 @@ bool matches(const std::string& pattern, std::string_view text) {
   return fnmatch(pattern.c_str(), std::string(text).c_str(), 0) == 0;
 }
 
-std::vector<std::string> texts_of(const TomlNode& entry, std::string_view key) {
-  std::vector<std::string> texts;
-  for (const TomlNode& item : entry.items_of(entry.require(key).name)) texts.push_back(item.text());
-  return texts;
-}
-
 // Reads a field with `read`, which may throw InputError.
 template <class Read>
 decltype(auto) read_field(const TomlNode& field, Read read) {
@@ -51,9 +45,9 @@ KnownFailure read_entry(const TomlNode& entry) {
   const Verdict verdict = named_verdict != nullptr ? read_field(*named_verdict, read_verdict) : Verdict::fail;
   return {.place = entry.place,
           .impl = entry.require("impl").text(),
-          .versions = texts_of(entry, "versions"),
+          .versions = entry.texts_of(entry.require("versions").name),
           .reason = entry.require("reason").text(),
-          .outputs = texts_of(entry, "outputs"),
+          .outputs = entry.texts_of(entry.require("outputs").name),
           .regions = read_regions(entry),
           .verdict = verdict,
           .max_score = verdict == Verdict::fail ? read_field(entry.require("max_score"), read_score) : kInfinity};

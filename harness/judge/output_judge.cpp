@@ -145,7 +145,10 @@ Result OutputJudge::result() const {
   if (seen_ != output_.tensor->rows * output_.tensor->cols) {
     throw std::logic_error("the reference did not cover all of " + std::string(name));
   }
-  return result_;
+  Result result = result_;
+  if (output_.accumulated && result.worst.row >= 0)
+    result.worst.start = output_.start(result.worst.row)[result.worst.col];
+  return result;
 }
 
 }  // namespace normcheck

@@ -16,6 +16,8 @@ class OutputJudge {
   // The verdict, cause, figures and worst element.
   [[nodiscard]] Result result() const;
 
+  [[nodiscard]] const Stored& output() const { return output_; }
+
   std::string_view name;
 
  private:

@@ -28,6 +28,7 @@ struct Element {
   double error = 0;
   double low = 0;  // what would have passed
   double high = 0;
+  double start = 0;  // what an accumulated output held before
 };
 
 // What became of one output of one kernel on one case.

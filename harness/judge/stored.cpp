@@ -3,6 +3,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "harness/cases/random.h"
 #include "support/input_error.h"
 
 namespace normcheck {
@@ -24,6 +25,13 @@ bool Stored::is_poison(int64_t row, int64_t col) const {
   const auto* halves = reinterpret_cast<const uint16_t*>(at(row, col));
   const int count = tensor->format->bytes / 2;
   return count > 0 && std::count(halves, halves + count, kPoison) == count;
+}
+
+std::vector<double> Stored::start(int64_t row) const {
+  std::vector<double> values(tensor->cols);
+  RandomRow(0, name, row).normal(values);
+  for (double& value : values) value = tensor->format->grid().round(value);
+  return values;
 }
 
 std::string Stored::digest() const {

@@ -14,6 +14,8 @@ struct Stored {
   // answer is NaN. A single byte has no such value, and gets all ones.
   void poison() const;
   [[nodiscard]] bool is_poison(int64_t row, int64_t col) const;
+  // What a row of an accumulated output holds before the call.
+  [[nodiscard]] std::vector<double> start(int64_t row) const;
   // Of the elements' bits, whatever the stride.
   [[nodiscard]] std::string digest() const;
 
@@ -21,6 +23,7 @@ struct Stored {
   const Tensor* tensor;
   std::byte* data;
   int64_t stride;
+  bool accumulated = false;
 };
 
 // Reads inputs back from memory for the reference.

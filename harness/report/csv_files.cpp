@@ -18,7 +18,7 @@ std::string accuracy_csv(const Report& report) {
     const Problem& problem = subject.problem();
     const bool measured = !result.digest.empty() && (result.verdict != Verdict::undecided || result.worst.row >= 0);
     text += csv_line({result.impl, problem.op().name, subject.id(), result.output, std::string(problem.dtype().name),
-                      std::to_string(problem.rows()), std::to_string(problem.cols()), subject.inputs().text(),
+                      std::to_string(problem.rows()), std::to_string(problem.cols()), subject.inputs_text(),
                       std::string(name_of(result.verdict)), figure(measured, result.score),
                       figure(measured, result.max_ulp), figure(measured, result.max_abs), result.cause, result.contract,
                       result.digest});

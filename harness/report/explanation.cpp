@@ -36,11 +36,9 @@ std::string describe_result(const Result& result) {
   return result.reading == result.contract ? text : text + "    judged as " + result.reading + "\n";
 }
 
-}  // namespace
-
-std::string explanation(const Report& report) {
-  const Case& subject = report.cases.front();
-  const std::vector<Result>& results = report.judged.results;
+std::string explain_case(const Report& report, const Case& subject) {
+  std::vector<Result> results = report.judged.results;
+  std::erase_if(results, [&](const Result& result) { return result.subject != &subject; });
   const auto worst = std::max_element(results.begin(), results.end(),
                                       [](const Result& a, const Result& b) { return a.score < b.score; });
   std::vector<std::string> options;
@@ -49,8 +47,9 @@ std::string explanation(const Report& report) {
     if (option.told_to_kernels && applies)
       options.push_back(fmt::format("{}={}", option.name, subject.problem().text(option.name)));
   }
-  std::string text =
-      fmt::format("{}\n  inputs: {}: {}\n", subject.id(), subject.inputs().text(), subject.inputs().family->meaning);
+  std::string text = subject.id() + "\n";
+  if (subject.inputs_text() == subject.inputs().text())
+    text += fmt::format("  inputs: {}: {}\n", subject.inputs().text(), subject.inputs().family->meaning);
   if (!options.empty()) text += "  options: " + join(options, " ") + "\n";
   text += describe_tensors(subject, worst == results.end() ? 0 : std::max<int64_t>(worst->worst.row, 0));
 
@@ -62,7 +61,20 @@ std::string explanation(const Report& report) {
     }
     impl = &result.impl;
     text += describe_result(result);
+    for (const Failure& failure : report.failures) {
+      const bool is_it = failure.smallest.impl == result.impl && failure.smallest.output == result.output;
+      if (is_it && failure.advice != Declaration()) text += "    " + describe_advice(failure.advice) + "\n";
+    }
   }
+  return text;
+}
+
+}  // namespace
+
+// Kernels that fit the case to their declarations may each make another of it.
+std::string explanation(const Report& report) {
+  std::string text;
+  for (const Case& subject : report.cases) text += (text.empty() ? "" : "\n") + explain_case(report, subject);
   for (const Backend& backend : report.backends) {
     if (!backend.unavailable.empty()) text += fmt::format("\n{} was not run: {}\n", backend.name, backend.unavailable);
   }

@@ -2,6 +2,7 @@
 
 #include "harness/judge/certify.h"
 #include "support/input_error.h"
+#include "support/text.h"
 
 namespace normcheck {
 
@@ -38,6 +39,14 @@ std::string printable(std::string text) {
   std::replace_if(
       text.begin(), text.end(), [](unsigned char letter) { return letter != '\n' && std::iscntrl(letter) != 0; }, '?');
   return text;
+}
+
+std::string describe_advice(const Declaration& advice) {
+  std::vector<std::string> fields;
+  for (const DeclarationField& field : kDeclarationFields) {
+    if (!(advice.*field.text).empty()) fields.push_back(fmt::format("{}=\"{}\"", field.name, advice.*field.text));
+  }
+  return fields.empty() ? "" : "if that is meant, declare: " + join(fields, ", ");
 }
 
 std::string describe_worst(const Result& result) {

@@ -17,4 +17,7 @@ std::string printable(std::string text);
 // "y[0,3]  got 1.5   exact 1.25   allowed 1.24 to 1.26", with the exact value from the exact reference.
 std::string describe_worst(const Result& result);
 
+// The fields as Python takes them; empty if there are none.
+std::string describe_advice(const Declaration& advice);
+
 }  // namespace normcheck

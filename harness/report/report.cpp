@@ -21,9 +21,10 @@ void sort_rows(std::vector<Row>& rows, Last Row::*last) {
 
 }  // namespace
 
-bool Report::failed() const {
-  return std::any_of(judged.results.begin(), judged.results.end(),
-                     [](const Result& result) { return is_failure(result.verdict); });
+std::map<std::string, std::string> files_of(const Report& report) {
+  std::map<std::string, std::string> files = {{"accuracy.csv", accuracy_csv(report)}, {"run.json", run_json(report)}};
+  if (report.timings) files["speed.csv"] = speed_csv(report);
+  return files;
 }
 
 void Report::sort() {

@@ -116,50 +116,30 @@ std::string known_failures(const Report& report) {
   return text.empty() ? "" : "\n" + text;
 }
 
-std::string describe_failure(const Report& report, const Result& smallest, int64_t count, int64_t of) {
+std::string describe_failure(const Report& report, const Failure& failure) {
+  const Result& smallest = failure.smallest;
   const Problem& problem = smallest.subject->problem();
   std::string verdict(name_of(smallest.verdict));
   std::transform(verdict.begin(), verdict.end(), verdict.begin(), toupper);
   std::string text =
-      fmt::format("\n{}  {}  {} {}  {}  {}: {} of {} cases; the smallest:\n  {}\n", verdict, smallest.impl,
-                  problem.op().name, problem.dtype().name, smallest.verdict == Verdict::fail ? smallest.output : "",
-                  smallest.cause, count, of, smallest.subject->id());
-  if (smallest.worst.row >= 0) text += "  " + describe_worst(smallest) + "\n";
-  const Backend& backend = backend_of(report, smallest.impl);
-  std::string flags = backend.given_as.empty() ? "" : " --impl " + shell_quoted(backend.given_as);
-  if (backend.given_as.empty() || smallest.impl != backend.name) flags += " --impl " + shell_quoted(smallest.impl);
-  return text + fmt::format("  normcheck replay {}{}{}\n", smallest.subject->id(), flags, report.replay_flags);
+      fmt::format("\n{}  {}  {} {}  {}  {}: {} of {} cases; the smallest:\n", verdict, smallest.impl, problem.op().name,
+                  problem.dtype().name, smallest.verdict == Verdict::fail ? smallest.output : "", smallest.cause,
+                  failure.count, failure.of);
+  for (const std::string& line :
+       {smallest.subject->id(), smallest.worst.row >= 0 ? describe_worst(smallest) : "",
+        describe_advice(failure.advice), report.how_to_repeat(backend_of(report, smallest.impl), smallest)}) {
+    if (!line.empty()) text += "  " + line + "\n";
+  }
+  return text;
 }
 
 std::string failures(const Report& report) {
-  constexpr size_t kShown = 30;
-  using Group = std::tuple<std::string_view, const Operator*, const Format*>;
-  struct Failure {
-    const Result* smallest;
-    std::set<const Case*> cases;
-  };
-  std::map<Group, std::set<const Case*>> tried;
-  std::map<std::tuple<Group, std::string_view, std::string_view>, Failure> distinct;
-  for (const Result& result : report.judged.results) {
-    const Group group = {result.impl, &result.subject->problem().op(), &result.subject->problem().dtype()};
-    if (result.verdict != Verdict::unsupported) tried[group].insert(result.subject);
-    if (!is_failure(result.verdict)) continue;
-    // A crash takes all outputs with it.
-    const std::string_view output = result.verdict == Verdict::fail ? result.output : std::string_view();
-    Failure& failure = distinct.try_emplace({group, output, result.cause}, Failure{&result}).first->second;
-    const auto size = [](const Result& one) { return std::pair(one.subject->elements(), one.subject->id().size()); };
-    if (size(result) < size(*failure.smallest)) failure.smallest = &result;
-    failure.cases.insert(result.subject);
-  }
+  const size_t shown = std::min(report.failures.size(), kMostDiagnosed);
   std::string text;
-  size_t shown = 0;
-  for (const auto& [key, failure] : distinct) {
-    if (shown++ == kShown)
-      return text +
-             fmt::format("\n... and {} more distinct failures; accuracy.csv has all.\n", distinct.size() - kShown);
-    text += describe_failure(report, *failure.smallest, std::ssize(failure.cases), std::ssize(tried[std::get<0>(key)]));
-  }
-  return text;
+  for (size_t i = 0; i < shown; ++i) text += describe_failure(report, report.failures[i]);
+  if (shown == report.failures.size()) return text;
+  return text +
+         fmt::format("\n... and {} more distinct failures; accuracy.csv has all.\n", report.failures.size() - shown);
 }
 
 }  // namespace

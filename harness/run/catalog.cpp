@@ -7,6 +7,7 @@
 
 #include "harness/files/text_file.h"
 #include "harness/run/worker_process.h"
+#include "harness/worker/library.h"
 #include "support/input_error.h"
 #include "support/text.h"
 
@@ -15,12 +16,28 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Backend load(const fs::path& path, double timeout) {
+constexpr std::string_view kPythonPrefix = "python:";
+
+// A build with peers links their interpreter here.
+fs::path peers_python() { return program_folder() / "peers-python"; }
+
+std::string interpreter(const Selection& selection, bool prefers_peers) {
+  if (!selection.python.empty()) return selection.python;
+  if (const char* chosen = std::getenv("NORMCHECK_PYTHON"); chosen != nullptr && *chosen != '\0') return chosen;
+  return prefers_peers && fs::exists(peers_python()) ? fs::read_symlink(peers_python()).string() : "python3";
+}
+
+Backend hosted(Backend backend, const std::string& host) {
+  for (KernelInfo& kernel : backend.kernels) kernel.host = host;
+  return backend;
+}
+
+Backend load(const std::string& path, const std::string& host, double timeout) {
   constexpr double kLeastTimeout = 30;  // a large library may take long to come from the disk
-  Backend failed{.name = path.stem(), .path = path};
+  Backend failed{.name = fs::path(path).stem(), .path = path};
   try {
-    const Outcome outcome = WorkerProcess().ask({Request::Kind::describe, path}, std::max(timeout, kLeastTimeout));
-    if (outcome.reply) return outcome.reply->backend;
+    const Outcome outcome = WorkerProcess().ask({.path = path, .host = host}, std::max(timeout, kLeastTimeout));
+    if (outcome.reply) return hosted(outcome.reply->backend, host);
     failed.unavailable = "while it was loading: " + outcome.cause;
     failed.broken = true;
   } catch (const InputError& error) {
@@ -35,19 +52,37 @@ std::set<fs::path> own_files() {
   std::error_code none_there;
   for (const auto& file : fs::directory_iterator(program_folder() / "backends", none_there)) {
     const fs::path library = fs::path(file).replace_extension(".so");
-    if (file.path() == library || (file.path().extension() == ".missing" && !fs::exists(library))) files.insert(file);
+    const fs::path ending = file.path().extension();
+    if (ending == ".so" || ending == ".py" || (ending == ".missing" && !fs::exists(library))) files.insert(file);
   }
   return files;
 }
 
-Backend load_own(const fs::path& file, double timeout) {
-  return file.extension() == ".so" ? load(file, timeout)
-                                   : Backend{.name = file.stem(), .unavailable = read_text_file(file)};
+Backend load_own(const fs::path& file, const Selection& selection) {
+  if (file.extension() == ".so") return load(file, "", selection.timeout);
+  if (file.extension() == ".missing") return {.name = file.stem(), .unavailable = read_text_file(file)};
+  // Whatever version a user's Python happens to have is not swept unasked.
+  if (selection.requests.empty() && !selection.for_listing && !fs::exists(peers_python())) {
+    return {.name = file.stem(), .unavailable = "it runs when it is named, or in a build with --peers"};
+  }
+  return load(file, interpreter(selection, true), selection.timeout);
 }
 
 bool is_path(const std::string& request) {
-  return request.ends_with(".so") || request.find(".so.") != std::string::npos;
+  return request.starts_with(kPythonPrefix) || lowercase(request).ends_with(".onnx") || request.ends_with(".so") ||
+         request.find(".so.") != std::string::npos;
 }
+
+Backend load_given(const std::string& request, const Selection& selection) {
+  if (request.starts_with(kPythonPrefix)) {
+    return load(request + "#" + join(selection.ops, ","), interpreter(selection, false), selection.timeout);
+  }
+  if (!fs::is_regular_file(request)) reject("{}: there is no such file", request);
+  if (!lowercase(request).ends_with(".onnx")) return load(fs::canonical(request), "", selection.timeout);
+  return load(fs::absolute(request), interpreter(selection, true), selection.timeout);
+}
+
+std::string backend_in(const std::string& request) { return request.substr(0, request.find('/')); }
 
 bool asks_for(const std::string& request, const Backend& backend, const KernelInfo& kernel, bool every_kernel) {
   if (request == backend.name) return every_kernel || !kernel.on_request;
@@ -56,58 +91,66 @@ bool asks_for(const std::string& request, const Backend& backend, const KernelIn
 }
 
 void require_match(const std::string& request, const std::vector<Backend>& backends) {
-  std::vector<std::string> names;
+  std::set<std::string> names;
+  for (const fs::path& file : own_files()) names.insert(file.stem());
   for (const Backend& backend : backends) {
-    if (!backend.unavailable.empty() && request.substr(0, request.find('/')) == backend.name) {
+    if (!backend.unavailable.empty() && backend_in(request) == backend.name) {
       reject("{} is unavailable: {}", backend.name, backend.unavailable);
     }
-    if (!contains(names, backend.name)) names.push_back(backend.name);
+    names.insert(backend.name);
     for (const KernelInfo& kernel : backend.kernels) {
       if (asks_for(request, backend, kernel, true)) return;
-      if (!contains(names, kernel.name)) names.push_back(kernel.name);
+      names.insert(kernel.name);
     }
   }
-  reject_name("back end or kernel", request, names);
+  if (request.find(".py") != std::string::npos) reject("name a Python function as python:FILE.py:FUNCTION");
+  reject_name("back end or kernel", request, {names.begin(), names.end()});
 }
 
 // A library that is given by its path takes the place of one of ours with its name.
-std::vector<Backend> load_all(std::vector<std::string>& requests, double timeout) {
+std::vector<Backend> load_all(const Selection& selection, std::vector<std::string>& names) {
   std::vector<Backend> backends;
-  std::vector<std::string> names;
-  std::copy_if(requests.begin(), requests.end(), std::back_inserter(names), std::not_fn(is_path));
-  const bool needs_own = requests.empty() || !names.empty();
-  for (const std::string& request : requests) {
+  std::copy_if(selection.requests.begin(), selection.requests.end(), std::back_inserter(names), std::not_fn(is_path));
+  for (const std::string& request : selection.requests) {
     if (!is_path(request)) continue;
-    if (!fs::is_regular_file(request)) reject("{}: there is no such file", request);
-    Backend backend = load(fs::canonical(request), timeout);
+    Backend backend = load_given(request, selection);
     if (!backend.unavailable.empty()) reject("{}: {}", request, backend.unavailable);
     backend.given_as = request;
     const Backend* twin = find_named(backends, backend.name);
     if (twin != nullptr && twin->path != backend.path)
-      reject("{} and {} are both named {}", twin->path, request, twin->name);
+      reject("{} and {} are both named {}", twin->given_as, request, twin->name);
     // Naming some of its kernels as well narrows it to those.
     const auto narrows = [&](const std::string& name) { return name.starts_with(backend.name + "/"); };
     if (std::none_of(names.begin(), names.end(), narrows)) names.push_back(backend.name);
     if (twin == nullptr) backends.push_back(std::move(backend));
   }
-  for (const fs::path& file : needs_own ? own_files() : std::set<fs::path>()) {
-    if (find_named(backends, file.stem().string()) == nullptr) backends.push_back(load_own(file, timeout));
+  for (const fs::path& file : own_files()) {
+    const auto means_it = [&](const std::string& name) {
+      return fnmatch(backend_in(name).c_str(), file.stem().c_str(), 0) == 0;
+    };
+    const bool wanted = selection.requests.empty() || std::any_of(names.begin(), names.end(), means_it);
+    if (wanted && find_named(backends, file.stem().string()) == nullptr) backends.push_back(load_own(file, selection));
   }
-  requests = names;
   return backends;
+}
+
+// An emulator runs only when it is named, and is not missed when it is not there.
+bool is_stand_in(const Backend& backend) {
+  return backend.kernels.empty() ? backend.name.ends_with("-emulated") : backend.kernels[0].device == NC_EMULATED;
 }
 
 }  // namespace
 
-std::vector<Backend> select_backends(const std::vector<std::string>& requests, bool every_kernel, double timeout) {
-  std::vector<std::string> names = requests;
-  std::vector<Backend> backends = at("--impl", [&] { return load_all(names, timeout); });
+std::vector<Backend> select_backends(const Selection& selection) {
+  std::vector<std::string> names;
+  std::vector<Backend> backends = at("--impl", [&] { return load_all(selection, names); });
   for (const std::string& name : names) at("--impl", [&] { require_match(name, backends); });
+  if (names.empty() && !selection.for_listing) std::erase_if(backends, is_stand_in);
   for (Backend& backend : backends) {
     const std::vector<std::string> wanted = names.empty() ? std::vector{backend.name} : names;
     std::erase_if(backend.kernels, [&](const KernelInfo& kernel) {
       return std::none_of(wanted.begin(), wanted.end(),
-                          [&](const auto& name) { return asks_for(name, backend, kernel, every_kernel); });
+                          [&](const auto& name) { return asks_for(name, backend, kernel, selection.every_kernel); });
     });
     if (backend.kernels.empty() && contains(names, backend.name)) {
       reject("--impl: every kernel of {0} runs on request only; name one, or all with '{0}/*'", backend.name);
@@ -115,6 +158,12 @@ std::vector<Backend> select_backends(const std::vector<std::string>& requests, b
   }
   if (!names.empty()) std::erase_if(backends, [](const Backend& backend) { return backend.kernels.empty(); });
   return backends;
+}
+
+Backend local_backend(const std::string& path) {
+  Backend backend = hosted(describe_library(path), std::string(kThisProcess));
+  std::erase_if(backend.kernels, std::mem_fn(&KernelInfo::on_request));
+  return backend;
 }
 
 }  // namespace normcheck

@@ -4,10 +4,21 @@
 
 namespace normcheck {
 
-// The back ends that `--impl` asks for, each with only the kernels asked for. With no request, all of our own, and
-// then also those that are unavailable. Throws InputError.
-//
-// A request is the path of a library, the name of a back end or of a kernel, or a shell pattern for kernels' names.
-std::vector<Backend> select_backends(const std::vector<std::string>& requests, bool every_kernel, double timeout);
+struct Selection {
+  // Each is a library's path, python:MODULE_OR_FILE:FUNCTION, an ONNX model, the name of a back end or of a kernel, or
+  // a shell pattern for kernels' names. With none, all of our own are taken, and then also those that are unavailable.
+  std::vector<std::string> requests;
+  std::vector<std::string> ops;  // what a plain Python function computes
+  std::string python;            // the interpreter, if it is not the usual one
+  double timeout = 60;
+  bool every_kernel = false;  // also those that run on request only
+  bool for_listing = false;   // and the back ends that run only when they are named
+};
+
+// Each back end has only the kernels asked for. Throws InputError.
+std::vector<Backend> select_backends(const Selection& selection);
+
+// The same for a library that is in this process.
+Backend local_backend(const std::string& path);
 
 }  // namespace normcheck

@@ -1,12 +1,13 @@
 #include "harness/run/interrupt.h"
 
+#include <atomic>
 #include <csignal>
 #include <cstdio>
 
 namespace normcheck {
 namespace {
 
-volatile std::sig_atomic_t noted = 0;
+std::atomic<int> noted = 0;
 
 }  // namespace
 
@@ -17,6 +18,8 @@ void defer_interrupts() {
   sigaction(SIGINT, &action, nullptr);
   sigaction(SIGTERM, &action, nullptr);
 }
+
+void note_interrupt(int signal) { noted = signal; }
 
 bool was_interrupted() { return noted != 0; }
 

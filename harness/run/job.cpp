@@ -18,20 +18,6 @@ double Job::bytes() const {
   return bytes;
 }
 
-std::vector<Job> plan_jobs(const std::vector<Case>& cases, const std::vector<Backend>& backends) {
-  std::vector<Job> jobs;
-  for (const Case& subject : cases) {
-    Job job{&subject};
-    for (const Backend& backend : backends) {
-      for (const KernelInfo& kernel : backend.kernels) {
-        if (kernel.op == subject.problem().op().name) job.kernels.push_back(&kernel);
-      }
-    }
-    if (!job.kernels.empty()) jobs.push_back(std::move(job));
-  }
-  return jobs;
-}
-
 void require_room(const Job& job, double bytes, double memory) {
   if (bytes <= memory) return;
   reject("{} needs {:.1f} GiB of memory, and {:.1f} GiB can be had here", job.subject->id(), bytes * 0x1p-30,

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "harness/cases/case.h"
 #include "harness/worker/messages.h"
 
 namespace normcheck {
@@ -12,10 +11,9 @@ struct Job {
 
   const Case* subject;
   std::vector<const KernelInfo*> kernels;
+  std::vector<std::string> objections;  // for each kernel, why it is not given the case; empty if it is
+  bool timed = false;
 };
-
-// One for each case that any kernel is for. Both arguments must outlive the jobs.
-std::vector<Job> plan_jobs(const std::vector<Case>& cases, const std::vector<Backend>& backends);
 
 // Throws InputError if the job takes more than `memory`.
 void require_room(const Job& job, double bytes, double memory);

@@ -30,7 +30,9 @@ struct Task {
 };
 
 struct Slot {
-  WorkerProcess worker;
+  WorkerProcess& worker() { return workers[task->job.kernels.front()->host]; }
+
+  std::map<std::string, WorkerProcess> workers;  // by host
   std::optional<Task> task;
 };
 
@@ -40,15 +42,17 @@ class Scheduler {
 
   void add(const Job& job) {
     const Case& subject = *job.subject;
-    std::array<Job, 2> able = {Job{&subject}, Job{&subject}};  // on the CPU, and on a GPU
-    for (const KernelInfo* kernel : job.kernels) {
-      const std::string feature = missing_feature(*kernel, subject.problem());
-      if (feature.empty()) able[kernel->device == NC_CUDA ? 1 : 0].kernels.push_back(kernel);
-      if (!feature.empty()) keep(results_without_outputs(subject, *kernel, Verdict::unsupported, undeclared(feature)));
+    std::map<std::pair<bool, std::string_view>, Job> able;  // by whether they need a GPU, and by host
+    for (size_t i = 0; i < job.kernels.size(); ++i) {
+      const KernelInfo& kernel = *job.kernels[i];
+      if (job.objections[i].empty()) {
+        able.try_emplace({kernel.device == NC_CUDA, kernel.host}, Job{&subject})
+            .first->second.kernels.push_back(&kernel);
+      } else {
+        keep(results_without_outputs(subject, kernel, Verdict::unsupported, job.objections[i]));
+      }
     }
-    for (const Job& part : able) {
-      if (!part.kernels.empty()) enqueue(part);
-    }
+    for (const auto& part : able) enqueue(part.second);
   }
 
   Judged run(const OnProgress& on_progress) {
@@ -109,10 +113,12 @@ class Scheduler {
       const Task& task = slot.task.emplace(std::move(queue.front()));
       queue.pop_front();
       free -= task.bytes;
-      Request request{Request::Kind::judge, task.job.subject->id(), {}, limits_.threads, task.certify, index};
+      Request request{
+          Request::Kind::judge, {CaseText::of(*task.job.subject)}, {}, limits_.threads, task.certify, index};
       for (const KernelInfo* kernel : task.job.kernels) request.kernels.push_back(*kernel);
-      if (task.inquiry) slot.worker.stop();
-      slot.worker.submit(request, limits_.timeout);
+      request.host = task.job.kernels.front()->host;
+      if (task.inquiry) slot.worker().stop();
+      slot.worker().submit(request, limits_.timeout);
     }
     return !busy().empty();
   }
@@ -120,7 +126,7 @@ class Scheduler {
   void settle_next() {
     const std::vector<Slot*> slots = busy();
     std::vector<WorkerProcess*> workers(slots.size());
-    std::transform(slots.begin(), slots.end(), workers.begin(), [](Slot* slot) { return &slot->worker; });
+    std::transform(slots.begin(), slots.end(), workers.begin(), [](Slot* slot) { return &slot->worker(); });
     auto [index, outcome] = WorkerProcess::wait_for_any(workers);
     const Task task = *std::exchange(slots[index]->task, std::nullopt);
     if (task.inquiry) {
@@ -152,10 +158,10 @@ class Scheduler {
     }
   }
 
-  // If no kernel dies alone, the death still happened, and stands against the suspect.
+  // If no kernel dies alone, the death still happened, and stands against the suspect; unless that was only compiling.
   void hear(const Task& task, Outcome outcome) {
     Inquiry& inquiry = *task.inquiry;
-    inquiry.repeated = inquiry.repeated || !outcome.reply;
+    inquiry.repeated = inquiry.repeated || !outcome.reply || outcome.slow;
     std::vector<Result> results = results_of(task, std::move(outcome));
     if (task.job.kernels.front() == inquiry.suspect) std::swap(results, inquiry.suspects_results);
     keep(std::move(results));

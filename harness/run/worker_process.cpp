@@ -10,6 +10,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "harness/files/text_file.h"
 #include "harness/run/interrupt.h"
 #include "harness/worker/worker.h"
 #include "support/input_error.h"
@@ -21,6 +22,19 @@ namespace {
 std::string describe_death(int status) {
   if (WIFSIGNALED(status)) return fmt::format("killed by SIG{}", sigabbrev_np(WTERMSIG(status)));
   return fmt::format("exited with status {}", WEXITSTATUS(status));
+}
+
+// A wheel has this folder inside the Python package, and a build has the package in it.
+std::vector<std::string> worker_command(const std::string& host) {
+  const std::filesystem::path home = program_folder();
+  if (host.empty()) {
+    // This very file, even if a build has replaced it since.
+    const bool is_program = std::filesystem::read_symlink("/proc/self/exe").parent_path() == home;
+    return {is_program ? "/proc/self/exe" : home / "normcheck", kWorkerArgument};
+  }
+  return {host, "-c",
+          "import sys; sys.path.insert(0, sys.argv[1]); import normcheck._worker as w; del sys.path[0]; w.serve()",
+          std::filesystem::exists(home / "python") ? home / "python" : home.parent_path().parent_path()};
 }
 
 }  // namespace
@@ -40,10 +54,10 @@ void WorkerProcess::start() {
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
 
-  std::string name = "normcheck";
-  std::string argument = kWorkerArgument;
-  const std::array<char*, 3> arguments = {name.data(), argument.data(), nullptr};
-  const int error = posix_spawn(&pid_, "/proc/self/exe", &files, &attributes, arguments.data(), environ);
+  std::vector<std::string> command = worker_command(host_);
+  std::vector<char*> arguments(command.size() + 1);
+  std::transform(command.begin(), command.end(), arguments.begin(), [](std::string& word) { return word.data(); });
+  const int error = posix_spawnp(&pid_, arguments[0], &files, &attributes, arguments.data(), environ);
   posix_spawn_file_actions_destroy(&files);
   posix_spawnattr_destroy(&attributes);
   close(sockets[1]);
@@ -51,7 +65,7 @@ void WorkerProcess::start() {
   if (error == 0) return;
   close(socket_);
   pid_ = -1;
-  reject("cannot start a worker: {}", std::strerror(error));
+  reject("cannot start {} as a worker: {}", command[0], std::strerror(error));
 }
 
 int WorkerProcess::stop() {
@@ -61,36 +75,55 @@ int WorkerProcess::stop() {
   waitpid(pid_, &status, 0);
   close(socket_);
   pid_ = -1;
+  called_.clear();
   return status;
 }
 
 void WorkerProcess::submit(const Request& request, double timeout) {
+  if (request.host != host_) stop();
+  host_ = request.host;
+  if (host_ == kThisProcess) {
+    here_ = request;
+    return;
+  }
   if (pid_ < 0) start();
+  if (request.kind == Request::Kind::describe) kernels_ = {request.path};
+  if (!request.kernels.empty()) kernels_.clear();
+  for (const KernelInfo& kernel : request.kernels) kernels_.push_back(kernel.name + " " + kernel.op);
+  slow_ = false;
   timeout_ = timeout;
   kernel_ = 0;
   entered_.reset();
   send(socket_, request);  // if it is dead, listening will tell
 }
 
+double WorkerProcess::seconds_inside() const {
+  return entered_ ? std::chrono::duration<double>(Clock::now() - *entered_).count() : 0;
+}
+
 std::optional<Outcome> WorkerProcess::listen() {
+  constexpr double kFirstCallFactor = 10;
   Reply reply;
   if (!receive(socket_, reply)) return Outcome{.cause = describe_death(stop()), .kernel = kernel_};
+  slow_ = slow_ || seconds_inside() > timeout_;
   entered_.reset();
   switch (reply.kind) {
     case Reply::Kind::entered:
       kernel_ = reply.kernel;
+      allowed_ = (!host_.empty() && called_.insert(kernels_.at(kernel_)).second ? kFirstCallFactor : 1) * timeout_;
       entered_ = Clock::now();
       return std::nullopt;
     case Reply::Kind::left: return std::nullopt;
     case Reply::Kind::died: stop(); return Outcome{.cause = reply.error, .kernel = kernel_};
     case Reply::Kind::rejected: throw InputError(reply.error);
     case Reply::Kind::broken: throw std::logic_error(reply.error);
-    default: return Outcome{std::move(reply)};
+    default: return Outcome{.reply = std::move(reply), .slow = slow_};
   }
 }
 
 std::pair<size_t, Outcome> WorkerProcess::wait_for_any(const std::vector<WorkerProcess*>& workers) {
   constexpr int kTickMilliseconds = 50;
+  if (workers[0]->host_ == kThisProcess && !was_interrupted()) return {0, {answer_here(*workers[0]->here_)}};
   std::vector<pollfd> sockets;
   sockets.reserve(workers.size());
   for (const WorkerProcess* worker : workers) sockets.push_back({worker->socket_, POLLIN, 0});
@@ -100,10 +133,9 @@ std::pair<size_t, Outcome> WorkerProcess::wait_for_any(const std::vector<WorkerP
       WorkerProcess& worker = *workers[i];
       if (sockets[i].revents != 0) {
         if (std::optional<Outcome> outcome = worker.listen()) return {i, std::move(*outcome)};
-      } else if (worker.entered_ &&
-                 std::chrono::duration<double>(Clock::now() - *worker.entered_).count() > worker.timeout_) {
+      } else if (worker.seconds_inside() > worker.allowed_) {
         worker.stop();
-        return {i, {{}, Verdict::timeout, fmt::format("no answer in {} s", spell(worker.timeout_)), worker.kernel_}};
+        return {i, {{}, Verdict::timeout, fmt::format("no answer in {} s", spell(worker.allowed_)), worker.kernel_}};
       }
     }
   }

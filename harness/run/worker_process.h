@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <optional>
+#include <set>
 
 #include "harness/worker/messages.h"
 
@@ -15,9 +16,11 @@ struct Outcome {
   Verdict verdict = Verdict::crash;  // or timeout
   std::string cause;
   size_t kernel = 0;  // the last that was entered
+  bool slow = false;  // a first call needed more than the timeout
 };
 
-// The parent's handle on a worker. It starts one when it is first needed, and again after a death.
+// The parent's handle on a worker. It starts one when it is first needed, and again after a death or for
+// another host. For kThisProcess it starts none.
 class WorkerProcess {
  public:
   WorkerProcess() = default;
@@ -25,7 +28,9 @@ class WorkerProcess {
   WorkerProcess& operator=(const WorkerProcess&) = delete;
   ~WorkerProcess() { stop(); }
 
-  // `timeout` is in seconds, for each stay in a kernel's code.
+  // `timeout` is in seconds, for each stay in a kernel's code. A Python kernel may compile in its first call in a
+  // worker,
+  // so that gets ten times as long.
   void submit(const Request& request, double timeout);
   // Waits until one of the busy `workers` has an outcome. Throws Interrupted, and what the worker threw.
   static std::pair<size_t, Outcome> wait_for_any(const std::vector<WorkerProcess*>& workers);
@@ -40,10 +45,17 @@ class WorkerProcess {
 
   void start();
   std::optional<Outcome> listen();
+  [[nodiscard]] double seconds_inside() const;
 
   pid_t pid_ = -1;
   int socket_ = -1;
+  std::string host_;
+  std::optional<Request> here_;       // what is to be answered in this process
+  std::vector<std::string> kernels_;  // of the request
+  std::set<std::string> called_;
+  bool slow_ = false;
   double timeout_ = 0;
+  double allowed_ = 0;  // for this stay
   size_t kernel_ = 0;
   std::optional<Clock::time_point> entered_;
 };

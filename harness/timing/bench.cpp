@@ -29,7 +29,8 @@ struct Mishap {
   std::string cause;
 };
 
-std::optional<Mishap> ask(Contender& contender, const Request& request, const Limits& limits) {
+std::optional<Mishap> ask(Contender& contender, Request request, const Limits& limits) {
+  request.host = contender.kernels.front().host;
   // One figure takes up to five calls of a slow kernel, and the time to displace the caches.
   const Outcome outcome = contender.worker.ask(request, 5 * limits.timeout + 1);
   if (!outcome.reply) return Mishap{contender.kernels[outcome.kernel].name, outcome.verdict, outcome.cause};
@@ -45,7 +46,8 @@ std::optional<Mishap> ask(Contender& contender, const Request& request, const Li
 // The contenders take turns, so that a slow spell of the machine falls on all of them.
 std::optional<Mishap> take_turns(const Case& subject, std::list<Contender>& contenders, const Limits& limits) {
   for (Contender& contender : contenders) {
-    if (auto mishap = ask(contender, {Request::Kind::stage, subject.id(), contender.kernels, limits.threads}, limits))
+    if (auto mishap =
+            ask(contender, {Request::Kind::stage, {CaseText::of(subject)}, contender.kernels, limits.threads}, limits))
       return mishap;
   }
   for (int round = 0; round < kRounds; ++round) {
@@ -58,7 +60,7 @@ std::optional<Mishap> take_turns(const Case& subject, std::list<Contender>& cont
   return std::nullopt;
 }
 
-Timing summarize(const Case& subject, const Contender& contender, size_t kernel, bool cold, const Verdicts& verdicts) {
+Timing summarize(const Case& subject, const Contender& contender, size_t kernel, bool cold) {
   std::vector<double> own;
   std::vector<double> copies;
   std::vector<double> ratios;
@@ -67,11 +69,9 @@ Timing summarize(const Case& subject, const Contender& contender, size_t kernel,
     copies.push_back(round.back());
     ratios.push_back(round[kernel] / round.back());
   }
-  const std::string& impl = contender.kernels[kernel].name;
   return {&subject,
-          impl,
+          contender.kernels[kernel].name,
           cold,
-          verdicts.at({&subject, impl}),
           estimate(own),
           estimate(copies).median,
           estimate(ratios).median,
@@ -88,7 +88,7 @@ std::optional<Mishap> time_job(const Job& job, const Limits& limits, const Verdi
     const bool emulated = kernel->device == NC_EMULATED;
     if (emulated || verdict == Verdict::unsupported || verdict > Verdict::fail) {
       for (const bool cold : {false, true}) {
-        own.push_back({job.subject, kernel->name, cold, verdict, {}, 0, 0, emulated ? "emulated, so not timed" : ""});
+        own.push_back({job.subject, kernel->name, cold, {}, 0, 0, emulated ? "emulated, so not timed" : ""});
       }
       continue;
     }
@@ -99,7 +99,7 @@ std::optional<Mishap> time_job(const Job& job, const Limits& limits, const Verdi
   if (auto mishap = take_turns(*job.subject, contenders, limits)) return mishap;
   for (const Contender& contender : contenders) {
     for (size_t kernel = 0; kernel < contender.kernels.size(); ++kernel) {
-      for (const bool cold : {false, true}) own.push_back(summarize(*job.subject, contender, kernel, cold, verdicts));
+      for (const bool cold : {false, true}) own.push_back(summarize(*job.subject, contender, kernel, cold));
     }
   }
   timings.insert(timings.end(), own.begin(), own.end());

@@ -10,11 +10,12 @@ struct Timing {
   const Case* subject;
   std::string impl;
   bool cold;
-  Verdict verdict;                      // the worst among the outputs that it gave
+
   std::optional<Estimate> nanoseconds;  // none if it could not be timed
   double copy_nanoseconds = 0;
   double vs_copy = 0;
   std::string note;
+  Verdict verdict = Verdict::unsupported;  // the worst among the outputs that it gave; see copy_verdicts
 };
 
 // The memory that timing takes beyond judging.

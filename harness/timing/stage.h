@@ -17,6 +17,9 @@ class Stage {
   Reply time(bool cold);
 
  private:
+  // What puts back the inputs that the kernel overwrites; empty if there are none.
+  [[nodiscard]] std::function<void()> restorer(const KernelInfo& kernel, const KernelCall& call) const;
+  double measure_kernel(size_t kernel, bool cold);
   double measure(const std::function<bool()>& code, bool cold);
 
   Device* device_;  // of all the kernels; null for the CPU
@@ -25,6 +28,7 @@ class Stage {
   std::vector<Operand> inputs_;
   std::deque<KernelCall> calls_;
   std::vector<bool> working_;
+  std::vector<std::function<void()>> restores_;
   std::function<void()> copy_;
   Watch watch_;
 };

@@ -16,24 +16,14 @@ std::vector<const T*> null_ended_list(const std::vector<T>& items) {
 
 }  // namespace
 
-std::string missing_feature(const KernelInfo& kernel, const Problem& problem) {
-  for (const Option& option : problem.op().options) {
-    if (problem.sets(option.name) && !option.feature.empty() && !contains(kernel.supports, option.feature))
-      return option.feature;
-  }
-  return "";
-}
-
-bool is_asked_for(const KernelInfo& kernel, const Tensor& output) {
-  return output.feature.empty() || contains(kernel.supports, output.feature);
-}
-
-KernelCall::KernelCall(const KernelInfo& info, const Problem& problem, const Tensors& tensors,
-                       const std::vector<Operand>& inputs, int threads)
-    : kernel_(load_kernel(info)), device_(device_for(info.device)) {
+KernelCall::KernelCall(const KernelInfo& info, const Case& subject, const std::vector<Operand>& inputs, int threads)
+    : kernel_(load_kernel(info)),
+      device_(device_for(info.device)),
+      output_tensors_(info.declared.outputs(subject.problem())) {
+  const Problem& problem = subject.problem();
   for (const Operand& input : inputs) add_tensor(input);
-  for (const Tensor& tensor : tensors) {
-    if (tensor.is_output && is_asked_for(info, tensor)) add_tensor(outputs_.emplace_back(tensor, problem));
+  for (const Tensor& tensor : output_tensors_) {
+    add_tensor(outputs_.emplace_back(tensor, problem, !tensor.coding && lists(info.declared.accumulates, tensor.name)));
   }
   for (const Option& option : problem.op().options) {
     if (option.told_to_kernels) add_option(option, problem);
@@ -53,7 +43,8 @@ KernelCall::KernelCall(const KernelInfo& info, const Problem& problem, const Ten
            .stream = device_ == nullptr ? nullptr : device_->stream(),
            .context = kernel_.context,
            .message = message_.data(),
-           .message_size = message_.size()};
+           .message_size = message_.size(),
+           .id = subject.id().c_str()};
 }
 
 // The views used here and above are all of whole strings, so they end in a null.
@@ -62,7 +53,7 @@ void KernelCall::add_tensor(const Operand& operand) {
   std::byte* data = device_ == nullptr ? stored.data : mirrors_.emplace_back(*device_, operand.buffer()).data();
   const Tensor& tensor = *stored.tensor;
   tensors_.push_back({sizeof(nc_tensor), tensor.name.c_str(), tensor.format->name.data(), data, tensor.rows,
-                      tensor.cols, stored.stride});
+                      tensor.cols, stored.stride, tensor.rank, tensor.is_output ? 1 : 0});
 }
 
 void KernelCall::add_option(const Option& option, const Problem& problem) {

@@ -10,21 +10,19 @@
 
 namespace normcheck {
 
-// What the kernel would have to list under `supports` to be given this problem; empty if nothing.
-std::string missing_feature(const KernelInfo& kernel, const Problem& problem);
-bool is_asked_for(const KernelInfo& kernel, const Tensor& output);
-
 // A kernel with its arguments and its own outputs.
 class KernelCall {
  public:
-  KernelCall(const KernelInfo& info, const Problem& problem, const Tensors& tensors, const std::vector<Operand>& inputs,
-             int threads);
+  KernelCall(const KernelInfo& info, const Case& subject, const std::vector<Operand>& inputs, int threads);
   KernelCall(const KernelCall&) = delete;
   KernelCall& operator=(const KernelCall&) = delete;
   ~KernelCall() { release(); }
 
   nc_status prepare();
   nc_status run() { return kernel_.run(&call_, state_); }
+  nc_status finish() { return kernel_.finish == nullptr ? NC_OK : kernel_.finish(&call_, state_); }
+  // Where the kernel finds a tensor; null if the call has none of that name.
+  [[nodiscard]] const nc_tensor* tensor(const std::string& name) const { return nc_find_tensor(&call_, name.c_str()); }
   // Waits for a device, and brings all tensors back from it. Throws DeviceError.
   void collect();
   void release();
@@ -40,13 +38,14 @@ class KernelCall {
 
   nc_kernel kernel_;
   Device* device_;
+  Tensors output_tensors_;
   std::vector<Operand> outputs_;
   std::deque<Mirror> mirrors_;
   std::vector<nc_tensor> tensors_;
   std::vector<nc_option> options_;
   std::vector<const nc_tensor*> tensor_list_;
   std::vector<const nc_option*> option_list_;
-  std::array<char, 256> message_{};
+  std::array<char, 1024> message_{};
   nc_call call_{};
   void* state_ = nullptr;
   bool prepared_ = false;

@@ -72,7 +72,7 @@ TEST(CpuKernels, NameATargetOutOfRange) {
   const std::vector<Operand> inputs = make_inputs(subject, tensors);
   const int64_t stray = 5;
   std::memcpy(inputs[1].stored().at(2), &stray, sizeof stray);
-  KernelCall call(kernels_for(subject, "cpu").front(), subject.problem(), tensors, inputs, 1);
+  KernelCall call(kernels_for(subject, "cpu").front(), subject, inputs, 1);
   ASSERT_EQ(call.prepare(), NC_OK);
   EXPECT_EQ(call.run(), NC_ERROR);
   EXPECT_EQ(call.message(), "target[2] is 5, but the classes are 0 to 4");

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <fmt/format.h>
+
 #include <map>
 
 #include "harness/device/devices.h"
@@ -14,15 +16,24 @@ namespace {
 
 std::string text_of(const char* text) { return text == nullptr ? "" : text; }
 
-const nc_library& open_library(const std::string& path) {
-  static std::map<std::string, const nc_library*> opened;
-  if (const auto found = opened.find(path); found != opened.end()) return *found->second;
+std::map<std::string, const nc_library*> opened;
+Opener foreign_opener = nullptr;
 
+const nc_library* table_at(const std::string& path) {
+  if (foreign_opener != nullptr) {
+    std::array<char, 4096> error{};
+    const nc_library* library = foreign_opener(path.c_str(), error.data(), error.size());
+    if (library == nullptr) reject("{}", error.data());
+    return library;
+  }
   void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) reject("it does not load: {}", dlerror());
   auto* entry = reinterpret_cast<decltype(&normcheck_library)>(dlsym(handle, "normcheck_library"));
   if (entry == nullptr) reject("it exports no function normcheck_library; see normcheck.h");
-  const nc_library* library = entry();
+  return entry();
+}
+
+const nc_library& keep_table(const std::string& path, const nc_library* library) {
   if (library == nullptr) reject("its normcheck_library() returns NULL");
   if (library->abi_version != NC_ABI_VERSION) {
     reject("it has ABI version {}, and this normcheck has version {}", library->abi_version, NC_ABI_VERSION);
@@ -31,6 +42,27 @@ const nc_library& open_library(const std::string& path) {
   if (text_of(library->name).empty()) reject("its table has no name");
   if (library->kernels == nullptr || library->kernel_count == 0) reject("its table has no kernels");
   return *(opened[path] = library);
+}
+
+const nc_library& open_library(const std::string& path) {
+  const auto found = opened.find(path);
+  return found != opened.end() ? *found->second : keep_table(path, table_at(path));
+}
+
+std::vector<SavedTensor> weights_of(const nc_kernel& kernel, const Operator& op) {
+  std::vector<SavedTensor> weights;
+  for (const nc_tensor* const* next = kernel.weights; next != nullptr && *next != nullptr; ++next) {
+    const nc_tensor& given = **next;
+    const Tensor& tensor = require_named(possible_tensors(op), "tensor", text_of(given.name));
+    if (tensor.is_output || tensor.extent != Tensor::Extent::shared) reject("{} cannot be built in", tensor.name);
+    if (given.data == nullptr || given.rows < 1 || given.cols < 1) reject("{} has no data", tensor.name);
+    const Format& type = format(text_of(given.dtype));
+    weights.push_back({tensor.name,
+                       std::string(type.name),
+                       {given.rows, given.cols},
+                       std::string(static_cast<const char*>(given.data), given.rows * given.cols * type.bytes)});
+  }
+  return weights;
 }
 
 // The library's nc_kernel may be shorter or longer than ours.
@@ -49,10 +81,18 @@ KernelInfo describe_kernel(const Backend& backend, const nc_kernel& kernel, size
     reject("emulated kernels need a library of their own");
   }
   const std::string name = text_of(kernel.name);
+  const Operator& op = find_operator(text_of(kernel.op));
+  const Declaration declared{text_of(kernel.contract).empty() ? "default" : kernel.contract,
+                             text_of(kernel.where),
+                             text_of(kernel.options),
+                             text_of(kernel.types),
+                             text_of(kernel.supports),
+                             text_of(kernel.overwrites),
+                             text_of(kernel.accumulates)};
   KernelInfo info{.name = name.empty() ? backend.name : backend.name + "/" + name,
-                  .op = find_operator(text_of(kernel.op)).name,
-                  .contract = Contract::parse(text_of(kernel.contract)).text(),
-                  .supports = parse_supports(text_of(kernel.supports)),
+                  .op = op.name,
+                  .declared = declared.checked(op, {&op}),
+                  .weights = at("weights", [&] { return weights_of(kernel, op); }),
                   .on_request = kernel.on_request != 0,
                   .device = kernel.device,
                   .path = backend.path,
@@ -90,14 +130,12 @@ nc_kernel load_kernel(const KernelInfo& info) {
   });
 }
 
-std::vector<std::string> parse_supports(std::string_view text) {
-  static const std::vector<std::string> known = features();
-  std::vector<std::string> names = split(text, ',');
-  std::erase(names, "");
-  for (const std::string& name : names) {
-    if (!contains(known, name)) reject_name("feature in supports", name, known);
-  }
-  return names;
+LocalLibrary::LocalLibrary(const nc_library* library) : path(fmt::format("library at {}", fmt::ptr(this))) {
+  keep_table(path, library);
 }
+
+LocalLibrary::~LocalLibrary() { opened.erase(path); }
+
+void open_libraries_with(Opener opener) { foreign_opener = opener; }
 
 }  // namespace normcheck

@@ -10,7 +10,20 @@ namespace normcheck {
 Backend describe_library(const std::string& path);
 nc_kernel load_kernel(const KernelInfo& info);
 
-// Splits a `supports` declaration. Throws InputError for a name that no operator knows.
-std::vector<std::string> parse_supports(std::string_view text);
+// A table that is in this process already. It has a path for as long as this lives.
+class LocalLibrary {
+ public:
+  // Throws InputError.
+  explicit LocalLibrary(const nc_library* library);
+  LocalLibrary(const LocalLibrary&) = delete;
+  LocalLibrary& operator=(const LocalLibrary&) = delete;
+  ~LocalLibrary();
+
+  const std::string path;
+};
+
+// A worker that is a Python interpreter opens all paths with this. It gives null, and then the reason in `error`.
+using Opener = const nc_library* (*)(const char* path, char* error, size_t size);
+void open_libraries_with(Opener opener);
 
 }  // namespace normcheck

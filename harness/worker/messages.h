@@ -6,19 +6,26 @@
 #include <string>
 #include <vector>
 
+#include "harness/cases/case.h"
+#include "harness/cases/declaration.h"
 #include "harness/judge/result.h"
 
 namespace normcheck {
 
+// Kernels run in a worker that is this program, in one that is a Python interpreter, or in the caller's own process.
+// A host is empty, that interpreter's command, or this.
+inline constexpr std::string_view kThisProcess = "<this process>";
+
 struct KernelInfo {
   std::string name;  // library/kernel, or the library's name alone
   std::string op;
-  std::string contract;
-  std::vector<std::string> supports;
+  Declaration declared;
+  std::vector<SavedTensor> weights;
   bool on_request = false;
   nc_device device = NC_CPU;
   std::string path;  // of its library
   size_t index = 0;  // in that library's table
+  std::string host;
 };
 
 struct Backend {
@@ -33,21 +40,33 @@ struct Backend {
   int gpus = 0;
 };
 
+// A case as it travels.
+struct CaseText {
+  static CaseText of(const Case& subject);
+  [[nodiscard]] Case parse() const;
+
+  std::string id;
+  std::vector<SavedTensor> saved;
+};
+
 struct Request {
   enum class Kind {
-    describe,  // the library at `subject`
-    judge,     // `kernels` on the case `subject`
-    stage,     // prepare them on it, for the timings that follow
+    describe,  // the library at `path`
+    judge,     // `kernels` on the one case
+    explain,   // why the one kernel fails on the cases
+    stage,     // prepare them on the one case, for the timings that follow
     time_warm,
     time_cold,
   };
 
   Kind kind = Kind::describe;
-  std::string subject;
+  std::vector<CaseText> cases;
   std::vector<KernelInfo> kernels;
   int threads = 1;
   bool certify = false;
   int gpu = 0;
+  std::string path;
+  std::string host;
 };
 
 struct Reply {
@@ -67,6 +86,7 @@ struct Reply {
   std::vector<Result> results;
   std::vector<double> nanoseconds;  // for each staged kernel, and last for the copy
   bool throttled = false;
+  Declaration advice;
   double reference_share = -1;  // see certify_row; -1 if no row was certified
 };
 

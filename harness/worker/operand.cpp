@@ -22,11 +22,13 @@ int64_t Operand::stride_of(const Tensor& tensor, const Problem& problem) {
          (tensor.extent == Tensor::Extent::matrix ? problem.integer(tensor.is_output ? "out_pad" : "pad") : 0);
 }
 
-Operand::Operand(const Tensor& tensor, const Problem& problem)
+Operand::Operand(const Tensor& tensor, const Problem& problem, bool accumulated)
     : buffer_(span_in_bytes(tensor, stride_of(tensor, problem)), problem.integer("misalign") * tensor.format->bytes,
               filler_of(tensor)),
-      stored_{tensor.name, &tensor, buffer_.data(), stride_of(tensor, problem)} {
+      stored_{tensor.name, &tensor, buffer_.data(), stride_of(tensor, problem), accumulated} {
   if (tensor.is_output) stored_.poison();
+  for (int64_t row = 0; accumulated && row < tensor.rows; ++row)
+    tensor.format->store(stored_.start(row), stored_.at(row));
 }
 
 bool Operand::is_contained() const {

@@ -6,10 +6,11 @@
 
 namespace normcheck {
 
-// A tensor in memory, laid out as the case's pad, out_pad and misalign say. An output starts poisoned.
+// A tensor in memory, laid out as the case's pad, out_pad and misalign say. An output starts poisoned, unless it is
+// accumulated.
 class Operand {
  public:
-  Operand(const Tensor& tensor, const Problem& problem);
+  Operand(const Tensor& tensor, const Problem& problem, bool accumulated = false);
 
   static int64_t stride_of(const Tensor& tensor, const Problem& problem);
 

@@ -1,29 +1,12 @@
 #include "harness/worker/trial.h"
 
 #include <cfenv>
-#include <deque>
 
 #include "harness/judge/element.h"
-#include "harness/judge/judge.h"
-#include "harness/worker/kernel_call.h"
 #include "support/input_error.h"
 
 namespace normcheck {
 namespace {
-
-struct Attempt {
-  const KernelInfo& kernel;
-  const KernelCall& call;
-  nc_status status;
-  std::string_view trespass;  // the cause, if it wrote to an input or beside one
-};
-
-std::vector<std::string> digests_of(const std::vector<Operand>& operands) {
-  std::vector<std::string> digests;
-  digests.reserve(operands.size());
-  for (const Operand& operand : operands) digests.push_back(operand.stored().digest());
-  return digests;
-}
 
 nc_status call_once(KernelCall& call) {
   // A kernel that changes the rounding mode must not change the reference with it.
@@ -31,6 +14,7 @@ nc_status call_once(KernelCall& call) {
   std::fegetenv(&environment);
   nc_status status = call.prepare();
   if (status == NC_OK) status = call.run();
+  if (status == NC_OK) status = call.finish();
   call.collect();
   call.release();
   std::fesetenv(&environment);
@@ -47,16 +31,23 @@ std::vector<Result> refusal(const Case& subject, const Attempt& attempt) {
                                  "returned an error" + (message.empty() ? "" : ": " + message));
 }
 
+std::string_view trespass_of(const Attempt& attempt, const Operand& output) {
+  if (!output.is_contained()) return cause::kWriteOutside;
+  if (!attempt.modified.empty()) return cause::kInputModified;
+  return attempt.wrote_beside_input ? cause::kWriteOutside : "";
+}
+
 // Adds what the values alone do not show, and a result for each output that the kernel was not asked for.
 std::vector<Result> complete(const Case& subject, const Attempt& attempt, std::vector<Result> judged) {
+  const KernelInfo& kernel = attempt.kernel;
   for (size_t i = 0; i < judged.size(); ++i) {
     const Operand& output = attempt.call.outputs()[i];
     Result& result = judged[i];
     result.subject = &subject;
-    result.impl = attempt.kernel.name;
-    result.contract = attempt.kernel.contract;
+    result.impl = kernel.name;
+    result.contract = kernel.declared.contract;
     result.digest = output.stored().digest();
-    const std::string_view trespass = output.is_contained() ? attempt.trespass : cause::kWriteOutside;
+    const std::string_view trespass = trespass_of(attempt, output);
     if (trespass.empty()) continue;
     if (result.verdict != Verdict::fail) result.worst = {};
     result.verdict = Verdict::fail;
@@ -64,8 +55,8 @@ std::vector<Result> complete(const Case& subject, const Attempt& attempt, std::v
     result.score = kInfinity;
   }
   for (const Tensor& tensor : subject.tensors()) {
-    if (!tensor.is_output || is_asked_for(attempt.kernel, tensor)) continue;
-    judged.push_back({&subject, attempt.kernel.name, tensor.name, attempt.kernel.contract, Verdict::unsupported,
+    if (!tensor.is_output || kernel.declared.asks_for(tensor)) continue;
+    judged.push_back({&subject, kernel.name, tensor.name, kernel.declared.contract, Verdict::unsupported,
                       undeclared(tensor.feature)});
   }
   return judged;
@@ -73,43 +64,63 @@ std::vector<Result> complete(const Case& subject, const Attempt& attempt, std::v
 
 }  // namespace
 
-std::vector<Result> run_trial(const Case& subject, const std::vector<KernelInfo>& kernels, int threads,
-                              const Watch& watch) {
-  const Tensors tensors = subject.tensors();
-  std::vector<Operand> inputs = make_inputs(subject, tensors);
-  const std::vector<std::string> digests = digests_of(inputs);
+Trial::Trial(const Case& subject, int threads, Watch watch)
+    : subject(subject),
+      threads_(threads),
+      watch_(std::move(watch)),
+      tensors_(subject.tensors()),
+      inputs_(make_inputs(subject, tensors_)) {
+  digests_.reserve(inputs_.size());
+  for (const Operand& input : inputs_) digests_.push_back(input.stored().digest());
+}
 
-  std::deque<KernelCall> calls;
-  std::vector<Attempt> attempts;
-  for (const KernelInfo& kernel : kernels) {
-    KernelCall& call = calls.emplace_back(kernel, subject.problem(), tensors, inputs, threads);
-    Attempt& attempt = attempts.emplace_back(Attempt{kernel, call});
-    watch(attempts.size() - 1, [&] { attempt.status = call_once(call); });
-    if (!std::all_of(inputs.begin(), inputs.end(), std::mem_fn(&Operand::is_contained)))
-      attempt.trespass = cause::kWriteOutside;
-    if (digests_of(inputs) != digests) attempt.trespass = cause::kInputModified;
-    if (attempt.trespass.empty()) continue;
-    inputs.clear();
-    inputs = make_inputs(subject, tensors);
+const Attempt& Trial::run(const KernelInfo& kernel, size_t index) {
+  Attempt& attempt = *attempts_.emplace_back(new Attempt{kernel, {kernel, subject, inputs_, threads_}});
+  watch_(index, [&] { attempt.status = call_once(attempt.call); });
+  bool spoilt = false;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const Stored& stored = inputs_[i].stored();
+    if (!inputs_[i].is_contained()) attempt.wrote_beside_input = true;
+    if (stored.digest() == digests_[i]) continue;
+    spoilt = true;
+    if (!lists(kernel.declared.overwrites, stored.name)) attempt.modified.emplace_back(stored.name);
   }
+  if (spoilt || attempt.wrote_beside_input) {
+    inputs_.clear();
+    inputs_ = make_inputs(subject, tensors_);
+  }
+  return attempt;
+}
 
+Answer Trial::answer_of(const Attempt& attempt) const {
+  Answer answer{Contract::parse(attempt.kernel.declared.contract)};
+  for (const Operand& input : inputs_) answer.tensors.push_back(input.stored());
+  for (const Operand& output : attempt.call.outputs()) answer.tensors.push_back(output.stored());
+  return answer;
+}
+
+std::vector<Result> Trial::results() const {
   std::vector<Answer> answers;
-  for (const Attempt& attempt : attempts) {
-    if (attempt.status != NC_OK) continue;
-    Answer& answer = answers.emplace_back(Answer{Contract::parse(attempt.kernel.contract)});
-    for (const Operand& input : inputs) answer.tensors.push_back(input.stored());
-    for (const Operand& output : attempt.call.outputs()) answer.tensors.push_back(output.stored());
+  for (const auto& attempt : attempts_) {
+    if (attempt->status == NC_OK) answers.push_back(answer_of(*attempt));
   }
   std::vector<std::vector<Result>> judged = judge(subject.problem(), answers);
 
   std::vector<Result> results;
   auto next = judged.begin();
-  for (const Attempt& attempt : attempts) {
+  for (const auto& attempt : attempts_) {
     std::vector<Result> own =
-        attempt.status == NC_OK ? complete(subject, attempt, std::move(*next++)) : refusal(subject, attempt);
+        attempt->status == NC_OK ? complete(subject, *attempt, std::move(*next++)) : refusal(subject, *attempt);
     std::move(own.begin(), own.end(), std::back_inserter(results));
   }
   return results;
+}
+
+std::vector<Result> run_trial(const Case& subject, const std::vector<KernelInfo>& kernels, int threads,
+                              const Watch& watch) {
+  Trial trial(subject, threads, watch);
+  for (size_t i = 0; i < kernels.size(); ++i) trial.run(kernels[i], i);
+  return trial.results();
 }
 
 std::vector<Result> results_without_outputs(const Case& subject, const KernelInfo& kernel, Verdict verdict,
@@ -117,14 +128,12 @@ std::vector<Result> results_without_outputs(const Case& subject, const KernelInf
   std::vector<Result> results;
   for (const Tensor& tensor : subject.tensors()) {
     if (!tensor.is_output) continue;
-    results.push_back({&subject, kernel.name, tensor.name, kernel.contract, verdict, cause});
-    if (is_asked_for(kernel, tensor)) continue;
+    results.push_back({&subject, kernel.name, tensor.name, kernel.declared.contract, verdict, cause});
+    if (kernel.declared.asks_for(tensor)) continue;
     results.back().verdict = Verdict::unsupported;
     results.back().cause = undeclared(tensor.feature);
   }
   return results;
 }
-
-std::string undeclared(std::string_view feature) { return fmt::format("does not declare {}", feature); }
 
 }  // namespace normcheck

@@ -8,6 +8,7 @@
 #include <csignal>
 #include <cstdio>
 
+#include "harness/diagnosis/habits.h"
 #include "harness/judge/certify.h"
 #include "harness/timing/stage.h"
 #include "harness/worker/library.h"
@@ -22,7 +23,7 @@ namespace {
   _exit(1);
 }
 
-void watch(size_t kernel, const std::function<void()>& code) {
+void tell_parent(size_t kernel, const std::function<void()>& code) {
   send(kWorkerSocket, Reply{.kind = Reply::Kind::entered, .kernel = kernel});
   try {
     code();
@@ -35,32 +36,43 @@ void watch(size_t kernel, const std::function<void()>& code) {
   send(kWorkerSocket, Reply{.kind = Reply::Kind::left});
 }
 
-Reply judge_case(const Request& request) {
-  const Case subject = Case::parse(request.subject);
+Reply judge_case(const Request& request, const Watch& watch) {
+  const Case subject = request.cases.front().parse();
   Reply reply{.results = run_trial(subject, request.kernels, request.threads, watch)};
   if (request.certify) {
-    const Contract contract = Contract::parse(request.kernels.front().contract);
+    const Contract contract = Contract::parse(request.kernels.front().declared.contract);
     reply.reference_share = certify_row(subject, readings(subject.problem(), contract).back());
   }
   return reply;
 }
 
-Reply answer(const Request& request, std::unique_ptr<Stage>& stage) {
+Reply explain_cases(const Request& request, const Watch& watch) {
+  std::vector<Case> cases;
+  cases.reserve(request.cases.size());
+  for (const CaseText& text : request.cases) cases.push_back(text.parse());
+  return {.advice = find_habits(cases, request.kernels.front(), request.threads, watch)};
+}
+
+Reply answer(const Request& request, const Watch& watch) {
+  static std::unique_ptr<Stage> stage;
   choose_gpu(request.gpu);
   switch (request.kind) {
-    case Request::Kind::describe:
-      send(kWorkerSocket, Reply{.kind = Reply::Kind::entered});  // loading may hang too
-      return {.backend = describe_library(request.subject)};
-    case Request::Kind::judge: return judge_case(request);
+    case Request::Kind::describe: return {.backend = describe_library(request.path)};
+    case Request::Kind::judge: return judge_case(request, watch);
+    case Request::Kind::explain: return explain_cases(request, watch);
     case Request::Kind::stage:
       stage.reset();
-      stage = std::make_unique<Stage>(Case::parse(request.subject), request.kernels, request.threads, watch);
+      stage = std::make_unique<Stage>(request.cases.front().parse(), request.kernels, request.threads, watch);
       return {};
     default: return stage->time(request.kind == Request::Kind::time_cold);
   }
 }
 
 }  // namespace
+
+Reply answer_here(const Request& request) {
+  return answer(request, [](size_t, const std::function<void()>& code) { code(); });
+}
 
 void serve() {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -69,16 +81,18 @@ void serve() {
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
 
-  std::unique_ptr<Stage> stage;
   for (Request request; receive(kWorkerSocket, request);) {
     try {
-      send(kWorkerSocket, answer(request, stage));
+      if (request.kind == Request::Kind::describe)
+        send(kWorkerSocket, Reply{.kind = Reply::Kind::entered});  // loading may hang too
+      send(kWorkerSocket, answer(request, tell_parent));
     } catch (const DeviceError& error) {
       die(error.what());
     } catch (const InputError& error) {
       send(kWorkerSocket, Reply{.kind = Reply::Kind::rejected, .error = error.what()});
     } catch (const std::bad_alloc&) {
-      send(kWorkerSocket, Reply{.kind = Reply::Kind::rejected, .error = request.subject + ": out of memory"});
+      const std::string subject = request.cases.empty() ? request.path : request.cases.front().id;
+      send(kWorkerSocket, Reply{.kind = Reply::Kind::rejected, .error = subject + ": out of memory"});
     } catch (const std::exception& error) {
       send(kWorkerSocket, Reply{.kind = Reply::Kind::broken, .error = error.what()});
     }

@@ -37,6 +37,8 @@ typedef struct nc_tensor {
   int64_t rows;
   int64_t cols;
   int64_t stride;
+  int32_t rank; /* as an array: 2, or 1 for a vector or a value for each row, or 0 for a scalar */
+  int32_t is_output;
 } nc_tensor;
 
 typedef struct nc_option {
@@ -62,6 +64,7 @@ typedef struct nc_call {
   const void* context;             /* the kernel's own, from its nc_kernel */
   char* message;                   /* see nc_answer */
   size_t message_size;
+  const char* id; /* of the case */
 } nc_call;
 
 typedef struct nc_kernel {
@@ -78,7 +81,15 @@ typedef struct nc_kernel {
   const char* supports;                                    /* beyond the plain dense call: "strides,no_beta" */
   const void* context;
   nc_device device;
-  int32_t on_request; /* if set, it runs only when it is named or a suite asks for every kernel */
+  int32_t on_request;              /* if set, it runs only when it is named or a suite asks for every kernel */
+  const char* where;               /* its domain, into which cases are fitted: "cols%8==0,cols<=32768" */
+  const char* options;             /* those that it has built in: "eps=1e-5,zero_centered=true" */
+  const char* types;               /* of tensors that do not have the case's: "gamma=f32,y=e4m3" */
+  const char* overwrites;          /* inputs that it may destroy: "dy" */
+  const char* accumulates;         /* outputs that it adds to: "dgamma,dbeta" */
+  const nc_tensor* const* weights; /* dense inputs that it has built in, such as gamma; ends with NULL */
+  /* Not timed. It follows a run that is judged, to put outputs where the call wants them. */
+  nc_status (*finish)(const nc_call* call, void* state);
 } nc_kernel;
 
 typedef struct nc_library {

@@ -26,6 +26,7 @@ const std::array kFields = std::to_array<Field>({
     {"online", &Contract::online},
     {"lse_formed", &Contract::lse_formed},
     {"product_rounded", &Contract::product_rounded},
+    {"gradient_rounded", &Contract::gradient_rounded},
     {"xhat_rounded", &Contract::xhat_rounded},
     {"logp_rounded", &Contract::logp_rounded},
     {"residual_rounded", &Contract::residual_rounded},
@@ -40,7 +41,7 @@ struct Preset {
 
 constexpr std::array kPresets = std::to_array<Preset>({
     {"default", ""},
-    {"llama", "xhat_rounded=true"},
+    {"llama", "xhat_rounded=true,gradient_rounded=true"},
     {"gemma", "xhat_rounded=false,gamma_rounded=false"},
 });
 

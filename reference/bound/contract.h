@@ -35,11 +35,12 @@ struct Contract {
   int64_t exp_ulps = 2;
   int64_t log_ulps = 2;
 
-  bool welford = true;           // the variance may come from a running mean
-  bool shifted = true;           // or from one pass over x - x[0]; two passes are always allowed
-  bool online = true;            // a sum of exponentials may be rescaled as its maximum rises
-  bool lse_formed = true;        // max + log(sum) may be rounded before it is subtracted
-  bool product_rounded = false;  // gamma xhat may be stored in 16 bits before beta is added
+  bool welford = true;            // the variance may come from a running mean
+  bool shifted = true;            // or from one pass over x - x[0]; two passes are always allowed
+  bool online = true;             // a sum of exponentials may be rescaled as its maximum rises
+  bool lse_formed = true;         // max + log(sum) may be rounded before it is subtracted
+  bool product_rounded = false;   // gamma xhat may be stored in 16 bits before beta is added
+  bool gradient_rounded = false;  // so may dy gamma, and xhat and dy xhat on their way to dgamma
 
   Habit xhat_rounded;      // xhat may be stored in 16 bits before times gamma; unsaid, only in RMSNorm
   Habit logp_rounded;      // log-probabilities may be stored in 16 bits; unsaid, not for a plain gradient

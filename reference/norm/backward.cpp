@@ -9,7 +9,7 @@ template <class S>
 class Backward : public Reference {
  public:
   Backward(const Problem& problem, const Contract& contract, Inputs& inputs)
-      : operands_(problem, contract, inputs), weights_(problem, contract), residual_(problem.flag("residual")) {}
+      : operands_(problem, contract, inputs), weights_(operands_), residual_(problem.flag("residual")) {}
 
   void row(int64_t index, const Sink& sink) override {
     const Problem& problem = operands_.problem;
@@ -57,7 +57,7 @@ Tensors backward_tensors(const Problem& problem) {
 }  // namespace
 
 Operator norm_backward_operator(const std::string& norm) {
-  const Options own = {Option::type("y_type", kSameOrFloatTypes).needs("mixed_types"),
+  const Options own = {Option::type("y_type", kSameOrFloatTypes).of({"y", "dy"}).needs("mixed_types"),
                        Option::flag("recompute", false).needs("recompute"), dy_option()};
   return {.name = norm + "_backward",
           .dtypes = kFloatTypes,

@@ -106,7 +106,10 @@ Bounded NormBound::dx(Array value, const Bounded& dy) const {
   };
   dx.error += passed_on(dy.error * operands_.gain.abs() + dy.value.abs() * operands_.gain_error);
   dx.error = r * (1 + rho_) * dx.error + dx.value.abs() * rho_;
-  if (dy.allowance.size() != 0) dx.allowance = r * (1 + rho_) * passed_on(dy.allowance * operands_.gain.abs());
+  Bounded stored{g, u * g.abs() + dy.error * operands_.gain.abs() + dy.value.abs() * operands_.gain_error,
+                 dy.allowance_times(operands_.gain.abs())};
+  for (const Grid& grid : operands_.gradient_grids) stored.may_round(grid);
+  if (stored.allowance.size() != 0) dx.allowance = r * (1 + rho_) * passed_on(stored.allowance);
 
   // Kernels form r^3 / n, which can leave the range of f32 though dx does not.
   if (standing_ == Standing::tainted) return dx;

@@ -49,11 +49,13 @@ Options affine_options(bool beta_by_default) {
 
 Options norm_options(const std::string& norm) {
   const auto has_weights = [](const Problem& problem) { return has_gamma(problem) || has_beta(problem); };
-  return affine_options(norm == "layer_norm") +
-         Options{Option::integer("dims", 1, 1, 8),
-                 Option::type("weight_type", kSameOrFloatTypes).needs("mixed_types").only_if(has_weights),
-                 Option::type("cast", kSameOrFloatTypes).needs("cast"),
-                 Option::flag("residual", false).needs("residual")};
+  return affine_options(norm == "layer_norm") + Options{Option::integer("dims", 1, 1, 8),
+                                                        Option::type("weight_type", kSameOrFloatTypes)
+                                                            .of({"gamma", "beta"})
+                                                            .needs("mixed_types")
+                                                            .only_if(has_weights),
+                                                        Option::type("cast", kSameOrFloatTypes).needs("cast"),
+                                                        Option::flag("residual", false).needs("residual")};
 }
 
 Forks norm_forks(const Problem& problem) {

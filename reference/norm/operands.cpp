@@ -39,6 +39,7 @@ NormOperands::NormOperands(const Problem& problem, const Contract& contract, Inp
     const auto is = [&](const char* option) { return &problem.type(option) == &type; };
     if (type.bytes == 2 && (is("cast") || is("weight_type") || is("y_type"))) narrow_grids.push_back(type.grid());
   }
+  if (contract.gradient_rounded) gradient_grids = narrow_grids;
 }
 
 Array NormOperands::read(std::string_view tensor, int64_t row) const {

@@ -25,8 +25,9 @@ struct NormOperands {
   Array gain;
   Array gain_error;  // of forming 1 + gamma in f32
   Array beta;
-  std::vector<Grid> narrow_grids;  // the 16-bit types at hand, in which a kernel might store an intermediate
-  double x_scale = 1;              // where x is codes
+  std::vector<Grid> narrow_grids;    // the 16-bit types at hand, in which a kernel might store an intermediate
+  std::vector<Grid> gradient_grids;  // the same, if the contract has gradient_rounded
+  double x_scale = 1;                // where x is codes
   double x_zero = 0;
   bool x_is_coded;
 

@@ -43,18 +43,20 @@ class NormRow {
 template <class S>
 class WeightGradients {
  public:
-  WeightGradients(const Problem& problem, const Contract& contract)
-      : problem_(problem),
-        dgamma_(problem.cols(), contract, problem.rows()),
-        dbeta_(problem.cols(), contract, problem.rows()) {}
+  explicit WeightGradients(const NormOperands& operands)
+      : problem_(operands.problem),
+        grids_(operands.gradient_grids),
+        dgamma_(problem_.cols(), operands.contract, problem_.rows()),
+        dbeta_(problem_.cols(), operands.contract, problem_.rows()) {}
 
   void add(const NormRow<S>& row, const Bounded& dy) {
     const Array xhat = as<double>(row.normalized().xhat).abs();
     // xhat; the product, and the product with rstd where that comes last; dy; a term flushed to zero.
     const Array error =
         (dy.value.abs() + dy.slack()) * (row.bound().xhat_error() + 2 * u * xhat) + dy.error * xhat + kFlush;
-    dgamma_.add(as<S>(dy.value) * row.normalized().xhat, error, dy.allowance_times(xhat),
-                joint(row.bound().standing(), dy.standing));
+    Array allowance = dy.allowance_times(xhat);
+    if (!grids_.empty()) allowance = stored_terms(dy, xhat, row.bound().xhat_error(), error);
+    dgamma_.add(as<S>(dy.value) * row.normalized().xhat, error, allowance, joint(row.bound().standing(), dy.standing));
     dbeta_.add(as<S>(dy.value), dy.error, dy.allowance, dy.standing);
   }
 
@@ -64,12 +66,24 @@ class WeightGradients {
   }
 
  private:
+  // How far storing xhat, and then its product with dy, can move each term.
+  [[nodiscard]] Array stored_terms(const Bounded& dy, const Array& xhat, const Array& xhat_error,
+                                   const Array& error) const {
+    Bounded factor{xhat, xhat_error};
+    for (const Grid& grid : grids_) factor.may_round(grid);
+    Bounded terms{dy.value * xhat, error, (dy.value.abs() + dy.slack()) * factor.allowance};
+    if (dy.allowance.size() != 0) terms.allowance += dy.allowance * xhat;
+    for (const Grid& grid : grids_) terms.may_round(grid);
+    return terms.allowance;
+  }
+
   void give(std::string_view output, Bounded sum, const Sink& sink) const {
     if (problem_.sets("cast")) sum.may_round(problem_.type("cast").grid());  // before the cast is undone
     sink(output, sum.expected());
   }
 
   const Problem& problem_;
+  std::vector<Grid> grids_;
   ColumnSum<S> dgamma_;
   ColumnSum<S> dbeta_;
 };

@@ -84,7 +84,7 @@ class Backward : public Chain<S> {
  public:
   Backward(const Problem& problem, const Contract& contract, Inputs& inputs)
       : Chain<S>(problem, contract, inputs),
-        weights_(problem, contract),
+        weights_(this->operands_),
         dweight_(problem.integer("features"), ColumnSum<S>(problem.cols(), contract, problem.rows())),
         dbias_(problem.integer("features"), contract, problem.rows()) {}
 

@@ -60,6 +60,10 @@ std::vector<Contract> readings(const Problem& problem, const Contract& contract)
 const std::vector<Operator>& operators();
 // Throws InputError for an unknown name.
 const Operator& find_operator(std::string_view name);
+// The forward pass of a backward one, and else the operator itself.
+const Operator& forward_pass(const Operator& op);
+// Each input and each output that the operator has under any options.
+const Tensors& possible_tensors(const Operator& op);
 // Every name that a kernel's `supports` may list.
 std::vector<std::string> features();
 

@@ -47,6 +47,16 @@ Option Option::only_if(bool (*condition)(const Problem&)) const {
   return option;
 }
 
+Option Option::of(std::vector<std::string> tensors) const {
+  Option option = *this;
+  option.typed = std::move(tensors);
+  return option;
+}
+
+std::vector<std::string> Option::values() const {
+  return kind == Kind::flag ? std::vector<std::string>{fallback, fallback == "true" ? "false" : "true"} : choices;
+}
+
 std::string Option::canonical(std::string_view value) const {
   if (kind == Kind::flag) return parse_flag(value) ? "true" : "false";
   if (kind == Kind::integer) {

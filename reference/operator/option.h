@@ -26,7 +26,11 @@ struct Option {
   // It only decides what the tensors hold or how they lie in memory, so kernels are not told of it.
   [[nodiscard]] Option for_tensors() const;
   [[nodiscard]] Option only_if(bool (*condition)(const Problem&)) const;
+  // A type option sets the type of these tensors.
+  [[nodiscard]] Option of(std::vector<std::string> tensors) const;
 
+  // All that it can take, the default first; none for a number.
+  [[nodiscard]] std::vector<std::string> values() const;
   // The one spelling of a value. Throws InputError for a value that the option cannot take.
   [[nodiscard]] std::string canonical(std::string_view value) const;
 
@@ -37,6 +41,7 @@ struct Option {
   double least = 0;
   double most = 0;
   std::string feature;
+  std::vector<std::string> typed;
   bool told_to_kernels = true;
   bool (*applies)(const Problem&) = nullptr;
 };

@@ -21,16 +21,19 @@ Fill fill_uniform(double low, double high) {
 }
 
 Tensor Tensor::matrix(std::string name, const Format& format, const Problem& problem) {
-  return {std::move(name), &format, Extent::matrix, problem.rows(), problem.cols()};
+  return {std::move(name), &format, Extent::matrix, problem.rows(), problem.cols(), 2};
 }
 
 Tensor Tensor::per_row(std::string name, const Format& format, const Problem& problem, int64_t cols) {
-  return {std::move(name), &format, Extent::per_row, problem.rows(), cols};
+  return {std::move(name), &format, Extent::per_row, problem.rows(), std::max<int64_t>(cols, 1), cols == 0 ? 1 : 2};
 }
 
 Tensor Tensor::shared(std::string name, const Format& format, int64_t cols, int64_t rows) {
-  return {std::move(name), &format, Extent::shared, rows, cols};
+  const int rank = (rows == 0 ? 0 : 1) + (cols == 0 ? 0 : 1);
+  return {std::move(name), &format, Extent::shared, std::max<int64_t>(rows, 1), std::max<int64_t>(cols, 1), rank};
 }
+
+Shape Tensor::shape() const { return rank == 2 ? Shape{rows, cols} : Shape(rank, rows * cols); }
 
 Tensor Tensor::input(Fill fill) const {
   Tensor tensor = *this;

@@ -55,9 +55,10 @@ struct Tensor {
     shared,   // belongs to all rows
   };
 
+  // A size that is left out is no dimension of the shape.
   static Tensor matrix(std::string name, const Format& format, const Problem& problem);
-  static Tensor per_row(std::string name, const Format& format, const Problem& problem, int64_t cols = 1);
-  static Tensor shared(std::string name, const Format& format, int64_t cols = 1, int64_t rows = 1);
+  static Tensor per_row(std::string name, const Format& format, const Problem& problem, int64_t cols = 0);
+  static Tensor shared(std::string name, const Format& format, int64_t cols = 0, int64_t rows = 0);
 
   // An input with no fill takes the case's input family.
   [[nodiscard]] Tensor input(Fill fill = {}) const;
@@ -65,11 +66,14 @@ struct Tensor {
   // An output that only kernels whose `supports` lists this name are asked for.
   [[nodiscard]] Tensor optional_output(std::string feature) const;
 
+  [[nodiscard]] Shape shape() const;
+
   std::string name;
   const Format* format;
   Extent extent;
   int64_t rows;
   int64_t cols;
+  int rank;  // 0 for a scalar, and 1 for a vector, be it a row or a column
   bool is_output = false;
   Fill fill;
   std::optional<Coding> coding;

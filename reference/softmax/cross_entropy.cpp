@@ -196,7 +196,7 @@ Options loss_options() {
           Option::integer("ignore_index", -100, -0x1p31, 0x1p31).needs("ignore_index"),
           Option::number("ignored", 0, 0, 1).needs("ignore_index").for_tensors(),
           Option::integer("label", -1, -1, 0x1p44).for_tensors(),
-          Option::type("cast", kSameOrFloatTypes).needs("cast")};
+          Option::type("cast", kSameOrFloatTypes).of({"loss", "dloss", "weight"}).needs("cast")};
 }
 
 }  // namespace

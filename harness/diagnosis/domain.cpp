@@ -1,0 +1,75 @@
+#include "harness/diagnosis/domain.h"
+
+#include <numeric>
+#include <set>
+
+#include "harness/cases/fitter.h"
+#include "support/input_error.h"
+#include "support/text.h"
+
+namespace normcheck {
+namespace {
+
+int64_t extent_of(const Case& subject, bool in_cols) {
+  return in_cols ? subject.problem().cols() : subject.problem().rows();
+}
+
+// Bisects between a size that runs and one that crashes, and gives the last that runs.
+int64_t last_that_runs(int64_t runs, int64_t crashes, bool in_cols, const Case& model, const KernelInfo& kernel,
+                       Interrogator& interrogator) {
+  const Problem& problem = model.problem();
+  const Fitter fitter(problem.op(), kernel.declared, share_inputs(kernel.weights));
+  for (int64_t limit = crashes; std::abs(limit - runs) > 1;) {
+    const int64_t middle = std::midpoint(runs, limit);
+    const Shape shape = in_cols ? Shape{1, middle} : Shape{middle, problem.cols()};
+    const Case probe = fitter.fit({Problem(problem.op(), problem.dtype().name, shape, {}), InputKind(), 1});
+    const std::vector<Result> results = interrogator.judge(kernel, probe);
+    const auto ran = [](const Result& one) { return !one.digest.empty(); };
+    (std::any_of(results.begin(), results.end(), ran) ? runs : limit) = middle;
+  }
+  return runs;
+}
+
+}  // namespace
+
+std::string domain_without_crashes(const std::vector<const Result*>& crashes,
+                                   const std::map<const Case*, Verdict>& tried, const KernelInfo& kernel,
+                                   Interrogator& interrogator) {
+  std::vector<const Result*> left = crashes;
+  std::vector<std::string> parts;
+  for (const bool in_cols : {true, false}) {
+    std::set<int64_t> ran;
+    for (const auto& [subject, verdict] : tried) {
+      if (verdict <= Verdict::fail) ran.insert(extent_of(*subject, in_cols));
+    }
+    if (ran.empty()) return "";
+    // Takes out the crashes that are outside, and gives the size of the one that is nearest to `from`.
+    const auto exclude = [&](int64_t from, auto is_outside) {
+      std::optional<int64_t> nearest;
+      std::erase_if(left, [&](const Result* crash) {
+        const int64_t size = extent_of(*crash->subject, in_cols);
+        if (is_outside(size) && (!nearest || std::abs(size - from) < std::abs(*nearest - from))) nearest = size;
+        return is_outside(size);
+      });
+      return nearest;
+    };
+    const std::string_view field = in_cols ? "cols" : "rows";
+    const int64_t step = std::accumulate(ran.begin(), ran.end(), int64_t{0}, std::gcd<int64_t, int64_t>);
+    if (ran.size() > 2 && exclude(0, [&](int64_t size) { return size % step != 0; })) {
+      parts.push_back(fmt::format("{}%{}==0", field, step));
+    }
+    KernelInfo limited = kernel;
+    limited.declared = kernel.declared.with({.where = join(parts, ",")});
+    for (const bool upper : {true, false}) {
+      const int64_t edge = upper ? *ran.rbegin() : *ran.begin();
+      const auto beyond = exclude(edge, [&](int64_t size) { return upper ? size > edge : size < edge; });
+      if (!beyond) continue;
+      parts.push_back(
+          fmt::format("{}{}={}", field, upper ? "<" : ">",
+                      last_that_runs(edge, *beyond, in_cols, *crashes.front()->subject, limited, interrogator)));
+    }
+  }
+  return left.empty() ? join(parts, ",") : "";
+}
+
+}  // namespace normcheck

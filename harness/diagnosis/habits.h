@@ -1,0 +1,10 @@
+#pragma once
+
+#include "harness/worker/trial.h"
+
+namespace normcheck {
+
+// In a worker: what the kernel would have to declare besides to pass all of these cases. Empty if nothing does it.
+Declaration find_habits(const std::vector<Case>& cases, const KernelInfo& kernel, int threads, const Watch& watch);
+
+}  // namespace normcheck

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "harness/run/scheduler.h"
+#include "harness/run/worker_process.h"
+
+namespace normcheck {
+
+// Runs a kernel that has failed on further cases. What it learns changes no verdict, so a mishap only leaves it unsaid.
+class Interrogator {
+ public:
+  explicit Interrogator(const Limits& limits) : limits_(limits) {}
+
+  // See find_habits.
+  Declaration habits(const KernelInfo& kernel, const std::vector<const Case*>& cases);
+  // Their subject is not set. None if the kernel may not be given the case.
+  std::vector<Result> judge(const KernelInfo& kernel, const Case& subject);
+
+ private:
+  Outcome ask(Request::Kind kind, const KernelInfo& kernel, const std::vector<const Case*>& cases);
+
+  Limits limits_;
+  WorkerProcess worker_;
+};
+
+}  // namespace normcheck

@@ -1,0 +1,10 @@
+"""Tells whether a normalization kernel is right: print(normcheck.check(my_rms_norm, op="rms_norm"))."""
+
+from normcheck._capture import capture
+from normcheck._check import assert_correct, check, judge
+from normcheck._core import InputError
+from normcheck._kernel import Kernel, kernel
+from normcheck._module import module
+from normcheck._report import Report
+
+__all__ = ["InputError", "Kernel", "Report", "assert_correct", "capture", "check", "judge", "kernel", "module"]

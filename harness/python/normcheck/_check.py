@@ -1,0 +1,151 @@
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from normcheck import _core
+from normcheck._arrays import describe
+from normcheck._core import InputError
+from normcheck._kernel import DECLARED, Fields, Kernel, declaration_in, kernel, text_of, texts_of
+from normcheck._library import Library
+from normcheck._report import Report
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+File: TypeAlias = str | os.PathLike[str]
+
+_UNPICKLER = """import pickle, sys
+with open(__file__ + ".pickle", "rb") as file:
+    sys.path += pickle.load(file)
+    kernel = pickle.load(file)
+"""
+
+
+def check(
+    function: Callable[..., Any] | File,
+    op: str | None = None,
+    *,
+    dtypes: str | Iterable[Any] = (),
+    suite: File = "quick",
+    known: File | None = None,
+    isolate: bool = False,
+    timeout: float = 60,
+    **fields: Unpack[Fields],
+) -> Report:
+    """Judges a function, a Kernel, or whatever --impl takes, on a suite or on one case id.
+
+    It takes the fields of `kernel` too. A function runs in this process, unless `isolate` asks for workers, which
+    survive a segfault and stop a call after `timeout` seconds.
+    """
+    if not timeout > 0:
+        raise InputError(f"timeout: {timeout} is not above zero")
+    order: dict[str, Any] = {"suite": os.fspath(suite), "dtypes": texts_of(dtypes), "timeout": min(timeout, 1e9)}
+    order |= {"known": [os.fspath(known)] if known else [], "python": sys.executable}
+    if isinstance(function, str | os.PathLike):
+        if others := fields.keys() - {*DECLARED, "backward"}:
+            raise InputError(f"{others.pop()} is for a Python function")
+        ops = _ops(op, fields.get("backward", False)) if op else []
+        return _in_workers(order | declaration_in(fields) | {"impls": [os.fspath(function)], "ops": ops})
+    subject = kernel(function, op, **fields)
+    is_one_case = order["suite"].startswith((f"{subject.op}/", f"{subject.op}_backward/"))
+    order["ops"] = [] if is_one_case else _ops(subject.op, subject.backward)
+    return _isolated(subject, order) if isolate else _here(subject, order)
+
+
+def assert_correct(function: Callable[..., Any] | File, op: str | None = None, **arguments: Any) -> Report:
+    """`check`, for a test: raises AssertionError with the report unless that is ok."""
+    __tracebackhide__ = True
+    report = check(function, op, **arguments)
+    if not report.ok:
+        raise AssertionError(f"\n{report}")
+    return report
+
+
+def judge(op: str, *, contract: Any = None, types: Any = None, known: File | None = None, **named: Any) -> Report:
+    """Judges tensors that you already have. It takes inputs, options and outputs by name, and judges the outputs given.
+
+    Options that the tensors show, such as which of them there are, need not be said.
+    """
+    operator = _core.operator(op)
+    tensors, options = [], {}
+    for name, value in named.items():
+        is_tensor = name in operator["inputs"] or name in operator["outputs"]
+        if not is_tensor and name not in operator["options"]:
+            names = dict.fromkeys([*operator["inputs"], *operator["outputs"], *operator["options"]])
+            raise InputError(f"{op} has nothing named {name}; it has {', '.join(names)}")
+        if value is not None and is_tensor:
+            tensors.append(describe(name, value))
+        elif value is not None:
+            options[name] = text_of(value)
+    if not any(saved["name"] in operator["outputs"] for saved, _ in tensors):
+        raise InputError(f"give an output to judge: {', '.join(operator['outputs'])}")
+    declared = declaration_in({"contract": contract, "types": types, "options": options})
+    files = [os.fspath(known)] if known else []
+    return Report(_core.call("judge", ops=[op], tensors=[saved for saved, _ in tensors], known=files, **declared))
+
+
+def _ops(op: str, backward: bool) -> list[str]:
+    return [op, f"{op}_backward"] if backward else [op]
+
+
+def _here(subject: Kernel, order: dict[str, Any]) -> Report:
+    with Library([subject], in_worker=False) as library, _interrupts_to(library):
+        reply = _core.call("check", library=library.address, **order)
+    if library.stopped_by is not None:
+        raise library.stopped_by
+    return Report(reply)
+
+
+@contextlib.contextmanager
+def _interrupts_to(library: Library) -> Iterator[None]:
+    """An exception cannot pass through the core, so outside the kernel Ctrl-C is only noted."""
+
+    def note(*_: Any) -> None:
+        library.stop(KeyboardInterrupt())
+        if library.is_calling:
+            raise KeyboardInterrupt
+
+    if threading.current_thread() is not threading.main_thread() or not callable(signal.getsignal(signal.SIGINT)):
+        yield
+        return
+    before = signal.signal(signal.SIGINT, note)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def _isolated(subject: Kernel, order: dict[str, Any]) -> Report:
+    import cloudpickle
+
+    Library([subject], in_worker=False)  # what is wrong with it shows best here
+    try:
+        pickled = pickle.dumps([os.path.abspath(path) for path in sys.path]) + cloudpickle.dumps(subject)
+    except Exception as error:
+        raise InputError(f"{subject.name} cannot be sent to a worker ({error}); define it in a module") from error
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "isolated_kernel.py")
+        path.write_text(_UNPICKLER)
+        Path(f"{path}.pickle").write_bytes(pickled)
+        return _in_workers(order | {"impls": [f"python:{path}:kernel"]})
+
+
+def _in_workers(order: dict[str, Any]) -> Report:
+    # In a thread, so that this one hears Ctrl-C.
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(_core.call, "check", **order)
+        try:
+            return Report(future.result())
+        finally:
+            if not future.done():
+                _core.interrupt()

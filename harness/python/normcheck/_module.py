@@ -1,0 +1,72 @@
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from normcheck._core import InputError
+from normcheck._kernel import Fields, Kernel, declaration_in, kernel, texts_of
+from normcheck._signature import taking
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_ROLES = {
+    "weight": "gamma",
+    "gamma": "gamma",
+    "scale": "gamma",
+    "gain": "gamma",
+    "g": "gamma",
+    "w": "gamma",
+    "bias": "beta",
+    "beta": "beta",
+    "shift": "beta",
+    "b": "beta",
+}
+
+
+def roles_of(layer: Any) -> dict[str, str]:
+    """The names of a norm layer's parameters, by ours."""
+    roles: dict[str, str] = {}
+    for name, _ in layer.named_parameters():
+        role = _ROLES.get(name.rpartition(".")[2])
+        if role is None or role in roles:
+            raise InputError(f"the parameter {name} of {type(layer).__name__} is neither its one gain nor its one bias")
+        roles[role] = name
+    return roles
+
+
+def module(make: Callable[..., Any], op: str, **fields: Unpack[Fields]) -> Kernel:
+    """A PyTorch norm layer as a kernel. `make(cols, eps)` builds it, and its parameters are filled in.
+
+    With the option residual built in, it is called as layer(x, residual), and gives y and the sum.
+    """
+    import torch
+
+    if op not in ("layer_norm", "rms_norm"):
+        raise InputError(f"a module is for layer_norm or rms_norm; for {op}, call it from a function")
+    if isinstance(make, torch.nn.Module):
+        raise InputError("give a function that builds the module, as in lambda cols, eps: LayerNorm(cols, eps)")
+    try:
+        inspect.signature(make).bind(1, 1)
+        takes = ["eps"]
+    except TypeError:
+        takes = []
+    probe = make(*(64, 1e-5)[: 1 + len(takes)])
+    roles = roles_of(probe)
+    built: dict[tuple[Any, ...], Any] = {}
+
+    def run(x: Any, residual: Any = None, eps: float | None = None, **weights: Any) -> Any:
+        arguments = (x.shape[1], eps)[: 1 + len(takes)]
+        key = (*arguments, x.dtype)
+        if key not in built:
+            built.clear()
+            built[key] = make(*arguments).to(x.device, x.dtype)
+        layer = built[key]
+        parameters = {name: weights[role].view_as(layer.get_parameter(name)) for role, name in roles.items()}
+        result = torch.func.functional_call(layer, parameters, (x,) if residual is None else (x, residual))
+        return result if residual is None else dict(zip(("y", "residual_out"), result, strict=True))
+
+    more = ["residual"] if "residual=true" in texts_of(declaration_in(fields).get("options", "")) else []
+    named: Any = {"name": type(getattr(probe, "_orig_mod", probe)).__name__, **fields}
+    return kernel(taking(["x", *roles, *takes, *more], run), op, **named)

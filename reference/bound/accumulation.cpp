@@ -1,0 +1,17 @@
+#include "reference/bound/accumulation.h"
+
+#include "reference/bound/bounded.h"
+
+namespace normcheck {
+
+void accumulate(std::span<const double> start, const Expected& added, const Format& type, const Contract& contract,
+                int64_t terms, const std::function<void(const Expected&)>& use) {
+  Bounded sum{view(added.value), view(added.error), view(added.allowance), added.standing};
+  if (type.bytes == 2) sum.may_round(type.grid());  // it may be stored before it is added
+  // The start may lead the sum, and so pass through every addition; the last term has one more to pass.
+  sum.error += column_sum_error(contract, terms) * view(start).abs() + u * (view(start).abs() + sum.value.abs());
+  sum.value += view(start);
+  use(sum.expected());
+}
+
+}  // namespace normcheck
