@@ -1,0 +1,27 @@
+// The table of the ggml back end. The build from conda has no AVX, so its times say little about ggml.
+#include "ggml/graph.h"
+
+namespace impls::ggml {
+namespace {
+
+std::vector<Entry> kernels() {
+  // Two passes. A row is summed in f64, after a tree over at most 16 lanes, and the sum is then rounded to f32.
+  const std::string summed_in_f64 = "depth=5,welford=false,shifted=false";
+  const std::string affine = kAnyLayout + "no_gamma,no_beta,beta,residual";
+  return {
+      {"layer_norm", prepare<norm>, summed_in_f64, affine},
+      {"rms_norm", prepare<norm>, summed_in_f64, affine},
+      {"rms_norm_backward", prepare<rms_norm_backward>, summed_in_f64, kAnyLayout + "no_gamma,recompute"},
+      {"cross_entropy", prepare<cross_entropy>, "", kAnyLayout},
+      {"cross_entropy_backward", prepare<cross_entropy>, "", "misaligned"},  // it aborts on a stride
+      {"norm_linear", prepare<norm>, "", "misaligned,no_gamma,no_beta,no_bias,rms_norm"},
+  };
+}
+
+}  // namespace
+}  // namespace impls::ggml
+
+const nc_library* normcheck_library() {
+  static const impls::Library library("ggml", ggml_version(), impls::ggml::kernels());
+  return library.table();
+}
