@@ -1,0 +1,28 @@
+// The table of the ONNX Runtime back end. Its tensors are dense, and it declares no contract, so it gets the default.
+#include "onnxruntime/kernels.h"
+
+namespace impls::ort {
+namespace {
+
+std::vector<Entry> kernels() {
+  return {
+      {"layer_norm", prepare<run_node<layer_normalization>>, "", "misaligned,no_beta,stats"},
+      {"rms_norm", prepare<run_node<rms_normalization>>, "", "misaligned"},
+      {"layer_norm", prepare<run_node<skip_normalization>>, "", "misaligned,no_beta,residual", "skip"},
+      {"rms_norm", prepare<run_node<skip_normalization>>, "", "misaligned,residual", "skip"},
+      {"quantize", prepare_linear, "", "misaligned,no_saturate"},
+      {"dequantize", prepare_linear, "", "misaligned,scaling"},
+      {"quantize", prepare_cast, "", "misaligned,no_saturate", "cast"},
+      {"dequantize", prepare_cast, "", "misaligned", "cast"},
+      {"log_softmax", prepare<run_node<log_softmax>>, "", "misaligned"},
+      {"cross_entropy", prepare<run_node<softmax_cross_entropy_loss>>, "", "misaligned,reduction,weight,ignore_index"},
+  };
+}
+
+}  // namespace
+}  // namespace impls::ort
+
+const nc_library* normcheck_library() {
+  static const impls::Library library("onnxruntime", Ort::GetVersionString(), impls::ort::kernels());
+  return library.table();
+}
