@@ -1,0 +1,67 @@
+"""ONNX Runtime and ggml, which only a build with --peers has."""
+
+from collections import Counter
+from fnmatch import fnmatch
+
+import pytest
+import tomllib
+from conftest import BUILD, ROOT, Session
+
+# The fewest cases of quick in which each kernel must pass, so that no adapter turns green by refusing them.
+FLOORS = {
+    "ggml": {
+        "layer_norm": 380,
+        "rms_norm": 380,
+        "rms_norm_backward": 150,
+        "cross_entropy": 90,
+        "cross_entropy_backward": 90,
+        "norm_linear": 10,
+    },
+    "onnxruntime": {
+        "layer_norm": 650,
+        "rms_norm": 650,
+        "quantize": 30,
+        "dequantize": 60,
+        "log_softmax": 220,
+        "cross_entropy": 260,
+    },
+    "onnxruntime/cast": {"quantize": 15, "dequantize": 30},
+    "onnxruntime/skip": {"layer_norm": 20, "rms_norm": 20},
+}
+
+
+@pytest.fixture(scope="module", params=["ggml", "onnxruntime"])
+def peer(request):
+    if not (BUILD / f"backends/{request.param}.so").exists():
+        pytest.skip("needs a build with --peers")
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def quick(peer, tmp_path_factory):
+    """One run for all the tests of a back end. It must pass."""
+    session = Session(tmp_path_factory.mktemp(peer))
+    assert "PASSED" in session("run", "--impl", peer)
+    return session
+
+
+def test_it_passes_a_fair_number_of_cases(peer, quick):
+    passed = {(row["impl"], row["op"], row["case"]) for row in quick.rows() if row["verdict"] == "pass"}
+    counts = Counter((impl, op) for impl, op, _ in passed)
+    for impl in (name for name in FLOORS if name.startswith(peer)):
+        for op, floor in FLOORS[impl].items():
+            assert counts[impl, op] >= floor, (impl, op)
+
+
+def test_each_recorded_fault_is_still_found(peer, quick):
+    version = quick.manifest()["backends"][peer]["version"]
+    records = tomllib.loads((ROOT / f"suites/known/{peer}.toml").read_text())["known"]
+    recorded = {one["reason"] for one in records if any(fnmatch(version, pattern) for pattern in one["versions"])}
+    assert {row["cause"] for row in quick.rows() if row["verdict"] == "known"} == recorded
+
+
+def test_it_passes_on_two_threads_beside_the_other_back_ends(peer, normcheck):
+    suite = normcheck.suite("layer_norm/f32/65x768", "rms_norm/f32/65x768/residual=true", "cross_entropy/f32/65x1003")
+    normcheck("run", suite, "--threads", 2, "--impl", peer, "--impl", "cpu", "--impl", "onednn")
+    passed = {row["case"] for row in normcheck.rows() if row["impl"].startswith(peer) and row["verdict"] == "pass"}
+    assert len(passed) == 3
