@@ -32,6 +32,7 @@ endif()
 # An RPATH, unlike a RUNPATH, lets the program that loads us have its say: conda's Python needs conda's libstdc++.
 add_link_options(LINKER:--disable-new-dtags)
 
+include(cmake/Packages.cmake)
 include(cmake/Folders.cmake)
 include(cmake/Tests.cmake)
 
@@ -44,3 +45,4 @@ add_subdirectory(reference)
 add_subdirectory(impls)
 add_subdirectory(harness)
 add_subdirectory(examples)
+include(cmake/Install.cmake)

@@ -2,8 +2,8 @@
 add_custom_target(gpu_parts)
 find_package(CUDAToolkit 12 QUIET)
 
-# nvcc takes no part in the builds for the sanitizers and the linter, and may not accept this host compiler.
-if(CUDAToolkit_FOUND AND NOT NORMCHECK_SANITIZE AND NOT NORMCHECK_LINT)
+# nvcc takes no part in the builds for the sanitizers, the linter and a wheel, and may not accept this host compiler.
+if(CUDAToolkit_FOUND AND NOT NORMCHECK_SANITIZE AND NOT NORMCHECK_LINT AND NOT SKBUILD)
   include(CheckLanguage)
   set(ENV{CUDACXX} ${CUDAToolkit_NVCC_EXECUTABLE})
   check_language(CUDA)

@@ -83,10 +83,6 @@ if(NORMCHECK_TESTS)
   add_dependencies(harness_test cpu_backend specimens_backend low-precision-study)
   set_target_properties(harness_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-  foreach(topic bad_input cuda known_failures sweeps unruly_kernels)
-    add_test(NAME command_line_${topic} COMMAND ${PYTEST} -q -rs ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_${topic}.py)
-    set_tests_properties(command_line_${topic} PROPERTIES
-      LABELS python ENVIRONMENT "NORMCHECK_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
-  endforeach()
-  set_tests_properties(command_line_cuda PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED[^\n]*needs the CUDA Toolkit")
+  normcheck_pytest(cli)
+  normcheck_pytest(python)
 endif()

@@ -53,7 +53,7 @@ const Tensors& possible_tensors(const Operator& op) {
   Tensors& tensors = found[&op];
   if (!tensors.empty()) return tensors;
   // No tensor hangs on more than two options.
-  std::vector<std::pair<std::string, std::string>> changes;
+  std::vector<std::pair<std::string, std::string>> changes = {{op.options[0].name, op.options[0].fallback}};
   for (const Option& option : op.options) {
     for (const std::string& value : option.values()) changes.emplace_back(option.name, value);
   }

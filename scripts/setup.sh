@@ -5,7 +5,9 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 build_packages=(g++ cmake ninja-build ccache pkg-config libeigen3-dev libboost-dev libhwy-dev libcsv-dev libcli11-dev
   libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libxxhash-dev libbenchmark-dev libminizip-dev libdnnl-dev)
-test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libmpfr-dev libboost-context-dev python3-pytest)
+test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libmpfr-dev libboost-context-dev python3-venv)
+test_modules=(pytest numpy ml_dtypes cloudpickle safetensors)
+peer_test_modules=(transformers onnxscript triton)
 peer_packages=('onednn=3.13=*omp*' 'onnxruntime-cpp=*=*cpu*' 'llama.cpp=*=cpu*' python=3.12 pytorch-cpu
   'onnxruntime=*=*cpu*' onnx ml_dtypes)
 peers=
@@ -54,6 +56,22 @@ install_peers() {
   echo "${peer_packages[*]}" >"$peers/installed"
 }
 
+# Leaves in $test_python an interpreter with what the tests import. With --peers it sees their packages too.
+install_test_python() {
+  local folder=$PWD/.venv base=(python3 -m venv --clear) modules=("${test_modules[@]}")
+  if [[ -n $peers ]]; then
+    folder=$peers/tests
+    base=("$peers/bin/python" -m venv --clear --system-site-packages)
+    modules+=("${peer_test_modules[@]}")
+  fi
+  test_python=$folder/bin/python
+  [[ $(cat "$folder/installed" 2>/dev/null) != "${modules[*]}" ]] || return 0
+  echo "Installing ${modules[*]} into $folder" >&2
+  "${base[@]}" "$folder"
+  "$test_python" -m pip install --quiet --disable-pip-version-check "${modules[@]}" >&2
+  echo "${modules[*]}" >"$folder/installed"
+}
+
 # configure FOLDER [CMAKE ARGUMENTS]
 configure() {
   install_packages "${build_packages[@]}"
@@ -74,5 +92,7 @@ build() {
 
 build_tests() {
   install_packages "${build_packages[@]}" "${test_packages[@]}"
-  targets=${targets:-all} build "$@" -DNORMCHECK_TESTS=ON
+  install_peers
+  install_test_python
+  targets=${targets:-all} build "$@" -DNORMCHECK_TESTS=ON -DNORMCHECK_TEST_PYTHON="$test_python"
 }

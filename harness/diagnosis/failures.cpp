@@ -20,10 +20,9 @@ std::string without_digits(std::string text) {
   return text;
 }
 
-bool is_smaller(const Result* a, const Result* b) {
-  const auto size = [](const Result* one) {
-    return std::tuple<int64_t, size_t, std::string_view>(one->subject->elements(), one->subject->id().size(),
-                                                         one->subject->id());
+bool is_smaller(const Case* a, const Case* b) {
+  const auto size = [](const Case* one) {
+    return std::tuple<int64_t, size_t, std::string_view>(one->elements(), one->id().size(), one->id());
   };
   return size(a) < size(b);
 }
@@ -37,16 +36,28 @@ const KernelInfo& kernel_of(const Result& result, const std::vector<Backend>& ba
   throw std::logic_error("no kernel is named " + result.impl);
 }
 
-// Some from all over the failures that are cheap, and the smallest in any event.
-std::vector<const Case*> probes_among(const std::vector<const Result*>& by_size) {
+// Some from all over those that are cheap, and the smallest in any event.
+std::vector<const Case*> probes_among(std::vector<const Case*> cases) {
   constexpr int64_t kCheap = 1 << 14;
-  constexpr size_t kProbes = 6;
-  const size_t cheap = std::count_if(by_size.begin(), by_size.end(),
-                                     [](const Result* one) { return one->subject->elements() <= kCheap; });
-  const size_t count = std::clamp<size_t>(cheap, 1, kProbes);
-  std::vector<const Case*> probes(count);
-  for (size_t i = 0; i < count; ++i) probes[i] = by_size[i * cheap / count]->subject;
+  constexpr size_t kProbes = 5;
+  std::sort(cases.begin(), cases.end(), is_smaller);
+  const size_t cheap =
+      std::count_if(cases.begin(), cases.end(), [](const Case* one) { return one->elements() <= kCheap; });
+  std::vector<const Case*> probes(std::min(std::clamp<size_t>(cheap, 1, kProbes), cases.size()));
+  for (size_t i = 0; i < probes.size(); ++i) probes[i] = cases[i * cheap / probes.size()];
   return probes;
+}
+
+// An explanation must fit where the kernel passes, too.
+std::vector<const Case*> probes_for(const std::vector<const Result*>& group,
+                                    const std::map<const Case*, Verdict>& tried) {
+  std::vector<const Case*> failed(group.size());
+  std::transform(group.begin(), group.end(), failed.begin(), std::mem_fn(&Result::subject));
+  std::vector<const Case*> passed;
+  for (const auto& [subject, verdict] : tried) {
+    if (verdict == Verdict::pass) passed.push_back(subject);
+  }
+  return probes_among(failed) + probes_among(passed);
 }
 
 }  // namespace
@@ -69,12 +80,14 @@ std::vector<Failure> distinct_failures(const std::vector<Result>& results, const
   Interrogator interrogator(limits);
   std::vector<Failure> failures;
   for (auto& [key, group] : groups) {
-    std::sort(group.begin(), group.end(), is_smaller);
+    std::sort(group.begin(), group.end(),
+              [](const Result* a, const Result* b) { return is_smaller(a->subject, b->subject); });
     const std::map<const Case*, Verdict>& tried = worst[std::get<Sweep>(key)];
     Failure& failure = failures.emplace_back(Failure{*group.front(), std::ssize(group), std::ssize(tried)});
     if (failures.size() > kMostDiagnosed || was_interrupted()) continue;
     const KernelInfo& kernel = kernel_of(failure.smallest, backends);
-    if (failure.smallest.verdict == Verdict::fail) failure.advice = interrogator.habits(kernel, probes_among(group));
+    if (failure.smallest.verdict == Verdict::fail)
+      failure.advice = interrogator.habits(kernel, probes_for(group, tried));
     if (failure.smallest.verdict == Verdict::crash)
       failure.advice.where = domain_without_crashes(group, tried, kernel, interrogator);
   }

@@ -13,6 +13,7 @@ namespace {
 struct Evidence {
   const Problem& problem;
   Answer answer;
+  bool failed = false;
 };
 
 bool has_same_tensors(const Problem& a, const Problem& b) {
@@ -44,13 +45,13 @@ Verdict verdict_with(const Declaration& habit, const Evidence& evidence) {
 }
 
 bool accounts_for(const Declaration& habit, const std::vector<Evidence>& evidence) {
-  bool passes_any = false;
+  bool mends_any = std::none_of(evidence.begin(), evidence.end(), std::mem_fn(&Evidence::failed));
   for (const Evidence& one : evidence) {
     const Verdict verdict = verdict_with(habit, one);
     if (is_failure(verdict)) return false;
-    passes_any = passes_any || verdict == Verdict::pass;
+    mends_any = mends_any || (one.failed && verdict == Verdict::pass);
   }
-  return passes_any;
+  return mends_any;
 }
 
 // Each list starts with no habit at all, and goes from the common to the rare.
@@ -132,7 +133,8 @@ Declaration find_habits(const std::vector<Case>& cases, const KernelInfo& kernel
   for (Trial& trial : trials) {
     const Attempt& attempt = trial.run(declared, 0);
     if (attempt.status != NC_OK) return {};
-    evidence.push_back({trial.subject.problem(), trial.answer_of(attempt)});
+    Evidence& added = evidence.emplace_back(Evidence{trial.subject.problem(), trial.answer_of(attempt)});
+    added.failed = is_failure(verdict_with({}, added));
   }
   const std::optional<Declaration> in_values = reinterpret(evidence, kernel.declared.contract);
   return in_values ? in_memory.with(*in_values) : Declaration{.overwrites = in_memory.overwrites};

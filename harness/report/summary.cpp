@@ -61,7 +61,7 @@ std::string speed_table(const Report& report) {
 
 // "bound too wide (12), ...": the most frequent first.
 std::string most_frequent(const std::map<std::string, int64_t>& counts) {
-  constexpr size_t kShown = 3;
+  constexpr size_t kShown = 4;
   std::vector<std::pair<std::string, int64_t>> causes(counts.begin(), counts.end());
   std::stable_sort(causes.begin(), causes.end(), [](const auto& a, const auto& b) { return a.second > b.second; });
   std::vector<std::string> parts;

@@ -17,8 +17,7 @@ double relative_error(const std::string& id, const std::string& truth) {
   const Tensors tensors = subject.tensors();
   const std::vector<Operand> inputs = make_inputs(subject, tensors);
   const auto is_wanted = [](const KernelInfo& kernel) { return kernel.name == "cpu" && kernel.op == "layer_norm"; };
-  KernelCall call(*std::find_if(cpu.kernels.begin(), cpu.kernels.end(), is_wanted), subject.problem(), tensors, inputs,
-                  1);
+  KernelCall call(*std::find_if(cpu.kernels.begin(), cpu.kernels.end(), is_wanted), subject, inputs, 1);
   if (call.prepare() != NC_OK || call.run() != NC_OK) throw std::runtime_error(id + ": " + call.message());
   const Stored& y = call.outputs().front().stored();
 

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-import normcheck
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+import normcheck
 
 TYPES = {
     "f32": torch.float32,

@@ -117,8 +117,8 @@ class AutogradCall(TrainingCall):
     def prepare(self) -> None:
         import torch
 
-        for name in ("beta", "bias"):  # no gradient depends on their values
-            if f"d{name}" in self.values:
+        for name in ("beta", "bias"):  # where no gradient depends on their values, the case has none
+            if f"d{name}" in self.values and name not in self.values:
                 self.values[name] = torch.zeros_like(self.values[f"d{name}"])
         super().prepare()
         super().run()

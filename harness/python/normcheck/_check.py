@@ -57,6 +57,8 @@ def check(
         ops = _ops(op, fields.get("backward", False)) if op else []
         return _in_workers(order | declaration_in(fields) | {"impls": [os.fspath(function)], "ops": ops})
     subject = kernel(function, op, **fields)
+    if order["suite"].startswith(f"{subject.op}_backward/"):
+        subject = kernel(subject, backward=True)
     is_one_case = order["suite"].startswith((f"{subject.op}/", f"{subject.op}_backward/"))
     order["ops"] = [] if is_one_case else _ops(subject.op, subject.backward)
     return _isolated(subject, order) if isolate else _here(subject, order)

@@ -4,17 +4,30 @@ import csv
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 BUILD = Path(os.environ.get("NORMCHECK_BUILD", ROOT / "build"))
+
+
+os.environ["NORMCHECK_PYTHON"] = sys.executable
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+def pytest_sessionfinish(session):
+    """A file that has skipped anything must not show as passed."""
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
+        session.exitstatus = 77
 
 
 class Session:
     """A user in an empty folder."""
 
+    root = ROOT
     program = BUILD / "normcheck"
     specimens = BUILD / "specimens" / "specimens.so"
 
@@ -43,9 +56,9 @@ class Session:
     def manifest(self):
         return json.loads((self.folder / "out/run.json").read_text())
 
-    def library(self, *edits, name="libmine.so"):
+    def library(self, *edits, name="libmine.so", example="my_rms_norm.c"):
         """The example library, with each (old, new) replaced in its source."""
-        source = (ROOT / "examples/my_rms_norm.c").read_text()
+        source = (ROOT / "examples" / example).read_text()
         for old, new in edits:
             assert old in source
             source = source.replace(old, new)
@@ -58,3 +71,9 @@ class Session:
 @pytest.fixture
 def normcheck(tmp_path):
     return Session(tmp_path)
+
+
+@pytest.fixture
+def command(normcheck):
+    """The same, for tests that import the package."""
+    return normcheck
