@@ -25,7 +25,7 @@ function(normcheck_pytest folder)
   file(GLOB files CONFIGURE_DEPENDS ${folder}/test_*.py)
   foreach(file IN LISTS files)
     cmake_path(GET file STEM stem)
-    string(REGEX REPLACE "^test" ${folder} name ${stem})
+    string(REGEX REPLACE "(/.*)?/test_" "_" name ${folder}/${stem})
     add_test(NAME ${name} COMMAND ${NORMCHECK_TEST_PYTHON} -m pytest -q -rs ${file})
     set_tests_properties(${name} PROPERTIES LABELS python SKIP_RETURN_CODE 77 ENVIRONMENT
       "NORMCHECK_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${PROJECT_BINARY_DIR}/python;PYTHONDONTWRITEBYTECODE=1")

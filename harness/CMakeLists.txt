@@ -76,13 +76,14 @@ target_link_libraries(low-precision-study PRIVATE normcheck_harness)
 set_target_properties(low-precision-study PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 normcheck_test(harness_test
-  SOURCES cases/case_test.cpp cases/covering_test.cpp cases/generator_test.cpp cases/region_test.cpp files/csv_test.cpp
-          judge/certify_test.cpp judge/judge_test.cpp timing/estimate_test.cpp worker/kernels_test.cpp
+  SOURCES cases/case_test.cpp cases/covering_test.cpp cases/fitter_test.cpp cases/generator_test.cpp cases/region_test.cpp files/csv_test.cpp
+          judge/certify_test.cpp judge/judge_test.cpp tensors/readers_test.cpp
+          timing/estimate_test.cpp worker/kernels_test.cpp
   LINK normcheck_harness)
 if(NORMCHECK_TESTS)
   add_dependencies(harness_test cpu_backend specimens_backend low-precision-study)
   set_target_properties(harness_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
   normcheck_pytest(cli)
-  normcheck_pytest(python)
+  normcheck_pytest(python/tests)
 endif()

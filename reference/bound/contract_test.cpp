@@ -11,7 +11,7 @@ namespace {
 
 TEST(Contract, ReadsPresetsAndFieldsTogether) {
   const Contract contract = Contract::parse("llama, lanes=32,welford=false");
-  EXPECT_EQ(contract.text(), "lanes=32,welford=false,xhat_rounded=true");
+  EXPECT_EQ(contract.text(), "lanes=32,welford=false,gradient_rounded=true,xhat_rounded=true");
   EXPECT_EQ(Contract::parse(contract.text()), contract);
   EXPECT_EQ(Contract::parse("").text(), "default");
   EXPECT_EQ(Contract::parse("default"), Contract());

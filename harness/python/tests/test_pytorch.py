@@ -1,0 +1,128 @@
+"""The package on PyTorch's tensors, and the examples."""
+
+import importlib
+import re
+import sys
+
+import pytest
+from conftest import ROOT
+
+import normcheck
+
+torch = pytest.importorskip("torch")
+sys.path.append(str(ROOT / "examples"))
+habits = importlib.import_module("habits")
+
+
+def passes(report):
+    assert report.ok, report
+    return {(row["impl"], row["dtype"], row["output"]) for row in report.rows if row["verdict"] == "pass"}
+
+
+def test_layer_norm_passes_with_no_contract():
+    report = normcheck.check(
+        normcheck.module(torch.nn.LayerNorm, op="layer_norm"), dtypes=[torch.float32], backward=True
+    )
+    outputs = {("LayerNorm", "f32", name) for name in ("y", "dx", "dgamma", "dbeta")}
+    assert passes(report) == outputs | {("LayerNorm/training", "f32", "y")}
+
+
+def test_the_modules_of_transformers_pass_with_no_contract():
+    from transformers.models.gemma.modeling_gemma import GemmaRMSNorm
+    from transformers.models.llama.modeling_llama import LlamaRMSNorm
+
+    llama = normcheck.module(lambda cols, eps: LlamaRMSNorm(cols, eps), op="rms_norm")
+    gemma = normcheck.module(GemmaRMSNorm, op="rms_norm", options="zero_centered=true")
+    for kernel in (llama, gemma):
+        assert passes(normcheck.check(kernel)) == {(kernel.name, dtype, "y") for dtype in ("f32", "bf16", "f16")}
+    assert 'declare: contract="llama"' in str(normcheck.check(llama, backward=True, dtypes="bf16", suite="jit"))
+    assert normcheck.check(llama, backward=True, contract="llama").ok
+    assert not normcheck.check(llama, contract="gemma", dtypes="bf16", suite="jit").ok
+
+
+def test_a_kernel_that_is_wrong_only_in_training_is_caught():
+    def switches(x, gamma, eps):
+        return torch.rms_norm(x, x.shape[1:], gamma, eps * (2 if x.requires_grad else 1))
+
+    assert normcheck.check(switches, "rms_norm", dtypes="f32", suite="jit").ok
+    report = normcheck.check(switches, "rms_norm", dtypes="f32", suite="jit", backward=True)
+    failed = {(row["impl"], row["op"]) for row in report.rows if row["verdict"] == "fail"}
+    assert failed == {("switches/training", "rms_norm"), ("switches", "rms_norm_backward")}
+
+
+def test_a_missing_gradient_is_named():
+    report = normcheck.check(
+        lambda x, gamma, eps: torch.rms_norm(x, x.shape[1:], gamma.detach(), eps),
+        "rms_norm",
+        suite="rms_norm_backward/f32/2x8",
+    )
+    assert "autograd gives no gradient for gamma" in str(report)
+
+
+def test_the_losses_go_by_position():
+    assert normcheck.check(
+        torch.nn.functional.cross_entropy, "cross_entropy", dtypes="f32", backward=True, suite="jit"
+    ).ok
+    assert normcheck.check(
+        lambda a: a.float().log_softmax(-1).to(a.dtype), "log_softmax", backward=True, suite="jit"
+    ).ok
+
+
+@pytest.mark.parametrize(
+    ("declared", "advice"),
+    [
+        (habits.fused_add, 'overwrites="residual,x"'),
+        (habits.per_row_fp8, 'types="y=e4m3", options="scaling=per_row"'),
+        (habits.liger, 'overwrites="dy"'),
+        (habits.flash, 'where="cols%8==0,cols<=8192"'),
+        (habits.gemma, 'options="zero_centered=true"'),
+    ],
+    ids=lambda value: getattr(value, "name", ""),
+)
+def test_a_habit_is_suggested_and_green_once_declared(declared, advice):
+    report = normcheck.check(declared.function, declared.op, backward=declared.backward, dtypes="bf16")
+    assert not report.ok
+    assert set(re.findall(r"declare: (.*?)(?::|$)", str(report), re.MULTILINE)) == {advice}
+    assert len(passes(normcheck.check(declared))) >= 3
+
+
+def test_the_command_takes_a_plain_function_with_flags(command):
+    impl = ["--impl", f"python:{ROOT}/examples/habits.py:reuse_dy", "--op", "rms_norm_backward", "--dtype", "f32"]
+    text = command("run", "jit", *impl, "--jobs", 1, status=1)
+    replay = next(line for line in text.splitlines() if "normcheck replay" in line).split()[1:]
+    assert "input modified" in command(*replay, status=1)
+    command(*replay, "--overwrites", "dy")
+
+
+def test_compiled_code_is_judged_past_the_limit_on_recompiling():
+    graphs = []
+
+    def backend(graph, _):
+        graphs.append(graph)
+        return graph
+
+    compiled = torch.compile(habits.one_plus_gamma, backend=backend, dynamic=False)
+    assert normcheck.check(compiled, "rms_norm", options="zero_centered=true", dtypes="f32", suite="jit").ok
+    assert len(graphs) >= 12 > torch._dynamo.config.cache_size_limit
+
+
+def test_inductor_is_judged_forward_and_backward():
+    compiled = torch.compile(habits.one_plus_gamma)
+    report = normcheck.check(
+        compiled, "rms_norm", suite="rms_norm_backward/bf16/5x64/zero_centered=true", options="zero_centered=true"
+    )
+    assert {output for _, _, output in passes(report)} == {"dx", "dgamma"}
+
+
+def test_tritons_interpreter_runs_the_example(command):
+    command(
+        "run", "jit", "--impl", f"python:{ROOT}/examples/triton_rms_norm.py:kernel", "--dtype", "f32,f16", "--jobs", 1
+    )
+    assert sum(row["verdict"] == "pass" for row in command.rows()) > 100
+
+
+def test_judge_takes_tensors():
+    x = torch.linspace(-3, 5, 120).view(3, 40).bfloat16().requires_grad_()
+    y = torch.layer_norm(x.double(), [40]).bfloat16()
+    assert normcheck.judge("layer_norm", x=x, y=y).ok
+    assert not normcheck.judge("layer_norm", x=x, y=y.flip(1)).ok
