@@ -26,6 +26,7 @@ set_target_properties(normcheck_check PROPERTIES EXPORT_NAME check)
 install(TARGETS normcheck normcheck_check normcheck_header EXPORT normcheck
         DESTINATION ${home} INCLUDES DESTINATION ${prefix}include)
 install(DIRECTORY impls/include/ harness/api/include/ DESTINATION ${prefix}include)
+install(TARGETS specimens_backend DESTINATION ${home}/specimens)
 install(DIRECTORY suites DESTINATION ${home})
 install(DIRECTORY ${PROJECT_BINARY_DIR}/backends DESTINATION ${home} PATTERN "*.py" EXCLUDE)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/devices DESTINATION ${home} OPTIONAL)

@@ -8,12 +8,18 @@ find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
 
 # The harness knows back ends through the C header alone.
 add_library(normcheck_harness STATIC
+  audit/audit.cpp audit/tables.cpp audit/usual_checks.cpp
   cases/case.cpp cases/covering.cpp cases/declaration.cpp cases/families.cpp cases/fitter.cpp cases/generator.cpp
   cases/random.cpp cases/recognize.cpp cases/region.cpp cases/saved_inputs.cpp cases/saved_sweep.cpp
   cases/shape_table.cpp cases/suite.cpp cases/sweep.cpp
   device/devices.cpp
-  diagnosis/domain.cpp diagnosis/failures.cpp diagnosis/habits.cpp diagnosis/interrogator.cpp
+  diagnosis/domain.cpp diagnosis/failing_region.cpp diagnosis/failures.cpp diagnosis/habits.cpp
+  diagnosis/interrogator.cpp diagnosis/shrink.cpp
+  explanations/fit.cpp explanations/gradients.cpp explanations/implied.cpp explanations/inputs.cpp
+  explanations/rounding.cpp explanations/scene.cpp explanations/softmax.cpp explanations/statistics.cpp
+  explanations/story.cpp
   files/csv.cpp files/json.cpp files/text_file.cpp files/toml.cpp
+  infer/infer.cpp infer/observe.cpp
   judge/certify.cpp judge/element.cpp judge/judge.cpp judge/known.cpp judge/output_judge.cpp judge/stored.cpp
   report/csv_files.cpp report/explanation.cpp report/layout.cpp report/progress.cpp report/report.cpp
   report/run_json.cpp report/summary.cpp
@@ -21,8 +27,8 @@ add_library(normcheck_harness STATIC
   session/dump.cpp session/judge_saved.cpp session/prepare.cpp session/saved_kernel.cpp session/session.cpp
   tensors/npy.cpp tensors/npz.cpp tensors/raw.cpp tensors/safetensors.cpp tensors/saved.cpp
   timing/bench.cpp timing/copy.cpp timing/stage.cpp timing/stopwatch.cpp
-  worker/buffer.cpp worker/kernel_call.cpp worker/library.cpp worker/messages.cpp worker/operand.cpp
-  worker/trial.cpp worker/worker.cpp)
+  worker/buffer.cpp worker/examine.cpp worker/kernel_call.cpp worker/library.cpp worker/messages.cpp
+  worker/operand.cpp worker/strays.cpp worker/trial.cpp worker/worker.cpp)
 normcheck_build_by_folder(normcheck_harness)
 target_include_directories(normcheck_harness SYSTEM PRIVATE ${XXHASH_INCLUDE})
 target_compile_definitions(normcheck_harness PUBLIC NORMCHECK_VERSION="${PROJECT_VERSION}")

@@ -37,10 +37,11 @@ function(normcheck_missing_backend name reason)
 endfunction()
 
 add_subdirectory(cpu)
+add_subdirectory(specimens)
 add_subdirectory(torch)
 # A wheel has only those that need no further library.
 if(NOT SKBUILD)
-  foreach(folder cuda cudnn ggml onednn onnxruntime specimens)
+  foreach(folder cuda cudnn ggml onednn onnxruntime)
     add_subdirectory(${folder})
   endforeach()
 endif()

@@ -3,7 +3,7 @@ find_package(Boost 1.74 REQUIRED CONFIG)
 
 add_library(normcheck_reference STATIC
   operators.cpp
-  bound/accumulation.cpp bound/bounded.cpp bound/contract.cpp
+  bound/accumulation.cpp bound/bounded.cpp bound/contract.cpp bound/row_sums.cpp
   exact/exact.cpp
   formats/codec.cpp formats/format.cpp
   norm/backward.cpp norm/bound.cpp norm/description.cpp norm/forward.cpp norm/operands.cpp

@@ -12,11 +12,21 @@
 namespace normcheck {
 namespace {
 
+bool can_be_in_place(const Problem& problem) {
+  if (!problem.sets("in_place")) return true;  // which has no effect either way, and is quicker to tell
+  const Tensors tensors = problem.op().tensors(problem);
+  return problem.integer("pad") == problem.integer("out_pad") &&
+         std::any_of(tensors.begin(), tensors.end(), [&](const Tensor& output) {
+           return !output.over.empty() && find_named(tensors, output.over)->format == output.format;
+         });
+}
+
 // Every operator has these. They count elements.
 Options layout_options() {
-  return {Option::integer("pad", 0, 0, 0x1p20).needs("strides").for_tensors(),
-          Option::integer("out_pad", 0, 0, 0x1p20).needs("strides").for_tensors(),
-          Option::integer("misalign", 0, 0, 63).needs("misaligned").for_tensors()};
+  return {Option::integer("pad", 0, 0, 0x1p32).needs("strides").for_tensors(),
+          Option::integer("out_pad", 0, 0, 0x1p32).needs("strides").for_tensors(),
+          Option::integer("misalign", 0, 0, 63).needs("misaligned").for_tensors(),
+          Option::flag("in_place", false).needs("in_place").for_tensors().only_if(can_be_in_place)};
 }
 
 }  // namespace

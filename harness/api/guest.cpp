@@ -11,7 +11,6 @@ std::recursive_mutex turns;
 }  // namespace
 
 Guest::Guest() : turn_(turns) {
-  std::fegetenv(&hosts_mode_);
   std::fesetenv(FE_DFL_ENV);
   note_interrupt(0);
 }

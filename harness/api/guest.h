@@ -1,9 +1,9 @@
 #pragma once
 
-#include <cfenv>
 #include <mutex>
 
 #include "harness/session/session.h"
+#include "harness/worker/float_mode.h"
 
 namespace normcheck {
 
@@ -12,13 +12,10 @@ namespace normcheck {
 class Guest {
  public:
   Guest();
-  Guest(const Guest&) = delete;
-  Guest& operator=(const Guest&) = delete;
-  ~Guest() { std::fesetenv(&hosts_mode_); }
 
  private:
   std::scoped_lock<std::recursive_mutex> turn_;
-  std::fenv_t hosts_mode_{};
+  FloatMode hosts_mode_;
 };
 
 // The summary and the last line.

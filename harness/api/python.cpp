@@ -4,6 +4,7 @@
 
 #include "harness/api/guest.h"
 #include "harness/files/text_file.h"
+#include "harness/infer/infer.h"
 #include "harness/run/interrupt.h"
 #include "harness/session/judge_saved.h"
 #include "harness/worker/library.h"
@@ -52,10 +53,28 @@ Message reply_with(const Report& report, const Order& order) {
   return {{"ok", end.status == kPassed}, {"text", full_text(report, end)}, {"files", files_of(report)}};
 }
 
-Message check_kernels(const Message& call) {
+// `library` is to hold the caller's table, if it gives one.
+Order order_in(const Message& call, std::optional<LocalLibrary>& library) {
   Order order = order_in(call);
-  std::optional<LocalLibrary> library;
   if (call.contains("library")) order.library = library.emplace(address_in<nc_library>(call.at("library"))).path;
+  return order;
+}
+
+Message infer_kernels(const Message& call) {
+  std::optional<LocalLibrary> library;
+  const std::vector<Inference> inferences = infer(order_in(call, library));
+  const Inference& first = inferences.front();
+  Message reply = {{"text", describe(first)}, {"by_dtype", first.by_dtype}, {"declaration", nullptr}};
+  for (const DeclarationField& field : kDeclarationFields) {
+    const std::string text = first.declaration.value_or(Declaration()).*field.text;
+    if (!text.empty()) reply["declaration"][std::string(field.name)] = text;
+  }
+  return reply;
+}
+
+Message check_kernels(const Message& call) {
+  std::optional<LocalLibrary> library;
+  const Order order = order_in(call, library);
   Report report = prepare(order);
   sweep(report, false);
   settle(report);
@@ -98,11 +117,9 @@ Message save_files(const Message& call) {
 }
 
 Message answer_python(const Message& call) {
-  const std::map<std::string, Message (*)(const Message&)> functions = {{"check", check_kernels},
-                                                                        {"judge", judge_given},
-                                                                        {"operator", describe_operator},
-                                                                        {"save_tensors", save_tensors},
-                                                                        {"save_files", save_files}};
+  const std::map<std::string, Message (*)(const Message&)> functions = {
+      {"check", check_kernels},        {"infer", infer_kernels},       {"judge", judge_given},
+      {"operator", describe_operator}, {"save_tensors", save_tensors}, {"save_files", save_files}};
   const Guest guest;
   return functions.at(call.at("function"))(call);
 }

@@ -24,7 +24,9 @@ int misfit(const Problem& problem, const std::vector<SavedTensor>& saved) {
       cost += !tensor.is_output ? 4 : tensor.feature.empty() ? 1 : 0;
       continue;
     }
-    cost += (found->type == tensor.format->name ? 0 : 5) + (has_size_of(*found, tensor) ? 0 : 2) - 6;
+    // An output in the wrong shape must not turn the problem into one that it fits.
+    const bool fits = tensor.is_output ? found->elements() == tensor.rows * tensor.cols : has_size_of(*found, tensor);
+    cost += (found->type == tensor.format->name ? 0 : 5) + (fits ? 0 : 2) - 6;
   }
   return cost;
 }

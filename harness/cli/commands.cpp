@@ -1,6 +1,10 @@
 #include "harness/cli/commands.h"
 
+#include <utility>
+
+#include "harness/audit/audit.h"
 #include "harness/files/text_file.h"
+#include "harness/infer/infer.h"
 #include "harness/report/layout.h"
 #include "harness/run/interrupt.h"
 #include "harness/session/dump.h"
@@ -64,6 +68,25 @@ int dump_command(Arguments& arguments) {
 int judge_command(Arguments& arguments) {
   require_writable_folder(arguments.out);
   return save_and_print(judge_files(arguments.order.subject, arguments.names, arguments.order), arguments);
+}
+
+int infer_command(Arguments& arguments) {
+  int status = kPassed;
+  const char* gap = "";
+  for (const Inference& inference : infer(arguments.order)) {
+    fmt::print("{}{}", std::exchange(gap, "\n"), describe(inference));
+    if (!inference.declaration) status = kFailed;
+  }
+  return status;
+}
+
+int audit_command(Arguments& arguments) {
+  require_writable_folder(arguments.out);
+  const Audit result = audit(arguments.order, arguments.seeds);
+  write_files(arguments.out, {{"audit.csv", audit_csv(result)}});
+  fmt::print("{}\n{}. Wrote audit.csv to {}\n", audit_summary(result), result.is_clean() ? "PASSED" : "FAILED",
+             arguments.out);
+  return result.is_clean() ? kPassed : kFailed;
 }
 
 }  // namespace normcheck

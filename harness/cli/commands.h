@@ -9,6 +9,7 @@ struct Arguments {
   std::string out = "out";
   std::string names;
   std::string format = "safetensors";
+  int64_t seeds = 0;
 };
 
 // Each returns the exit status, or throws InputError.
@@ -18,5 +19,7 @@ int bench_command(Arguments& arguments);
 int replay_command(Arguments& arguments);
 int dump_command(Arguments& arguments);
 int judge_command(Arguments& arguments);
+int infer_command(Arguments& arguments);
+int audit_command(Arguments& arguments);
 
 }  // namespace normcheck

@@ -66,6 +66,11 @@ void add_kernel_flags(CLI::App& command, Order& order) {
   });
 }
 
+void add_jobs_flag(CLI::App& command, Order& order) {
+  add_value(command, "--jobs", "N", "Workers that judge at once (the cores over the threads)",
+            [&](const std::string& text) { order.jobs = static_cast<int>(parse_integer(text, 1, 1024)); });
+}
+
 void add_sweep_flags(CLI::App& command, const std::string& suite, Arguments& arguments) {
   Order& order = arguments.order;
   command.preparse_callback([&order, suite](size_t) { order.subject = suite; });
@@ -73,8 +78,7 @@ void add_sweep_flags(CLI::App& command, const std::string& suite, Arguments& arg
   add_kernel_flags(command, order);
   add_filters(command, order);
   add_out_flag(command, arguments);
-  add_value(command, "--jobs", "N", "Workers that judge at once (the cores over the threads)",
-            [&](const std::string& text) { order.jobs = static_cast<int>(parse_integer(text, 1, 1024)); });
+  add_jobs_flag(command, order);
 }
 
 using Command = int (*)(Arguments&);
@@ -126,6 +130,24 @@ std::map<const CLI::App*, Command> add_commands(CLI::App& app, Arguments& argume
   add_out_flag(judge, arguments);
   judge.add_option("--names", arguments.names, "What the files call our tensors, as in x=input,y=output")
       ->type_name("LIST");
+
+  CLI::App& infer =
+      add("infer", infer_command, "Find what a kernel really does, and the tightest contract that it meets");
+  infer.add_option("suite", order.subject, "The suite that the contract is confirmed on (quick)");
+  add_kernel_flags(infer, order);
+  infer.get_option("--impl")->required();
+  add_filters(infer, order);
+  add_jobs_flag(infer, order);
+
+  CLI::App& audit = add("audit", audit_command, "Measure the checker on the specimens, and write audit.csv");
+  audit.add_option("suite", order.subject, "The suite to measure (quick)");
+  audit.add_option("--impl", order.impls, "Only these specimens, as in specimens/faulty/n_minus_1")
+      ->allow_extra_args(false)
+      ->type_name("NAME");
+  add_value(audit, "--seeds", "N", "Run the sound specimens alone, on the suite with N fresh seeds",
+            [&](const std::string& text) { arguments.seeds = parse_integer(text, 1, 1'000'000); });
+  add_out_flag(audit, arguments);
+  add_jobs_flag(audit, order);
   return commands;
 }
 

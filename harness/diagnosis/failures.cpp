@@ -3,95 +3,223 @@
 #include <set>
 
 #include "harness/diagnosis/domain.h"
+#include "harness/diagnosis/failing_region.h"
+#include "harness/diagnosis/shrink.h"
+#include "harness/explanations/story.h"
+#include "harness/judge/element.h"
 #include "harness/run/interrupt.h"
+#include "support/input_error.h"
+#include "support/text.h"
 
 namespace normcheck {
 namespace {
 
-using Sweep = std::tuple<std::string_view, const Operator*, const Format*>;
+// The results of one kernel, operator, dtype and output that fail in one way.
+struct Group {
+  const KernelInfo* kernel;
+  const Format* dtype;
+  std::string_view output;  // empty for a crash, which takes all with it
+  std::string symptom;
+  std::vector<const Result*> results;  // the smallest first
+  bool was_examined = false;
+  std::vector<std::string> fitting;
+  Declaration advice;
+};
 
-Sweep sweep_of(const Result& result) {
-  return {result.impl, &result.subject->problem().op(), &result.subject->problem().dtype()};
-}
+using Verdicts = std::map<const Case*, Verdict>;
 
-// A kernel's message may hold the sizes of the case.
-std::string without_digits(std::string text) {
-  std::erase_if(text, [](unsigned char letter) { return std::isdigit(letter) != 0; });
-  return text;
-}
-
-bool is_smaller(const Case* a, const Case* b) {
-  const auto size = [](const Case* one) {
-    return std::tuple<int64_t, size_t, std::string_view>(one->elements(), one->id().size(), one->id());
-  };
-  return size(a) < size(b);
-}
-
-const KernelInfo& kernel_of(const Result& result, const std::vector<Backend>& backends) {
-  for (const Backend& backend : backends) {
-    for (const KernelInfo& kernel : backend.kernels) {
-      if (kernel.name == result.impl && kernel.op == result.subject->problem().op().name) return kernel;
-    }
-  }
-  throw std::logic_error("no kernel is named " + result.impl);
-}
+// All that is known of one kernel in one dtype.
+struct Sweep {
+  Verdicts worst;
+  std::map<std::string_view, Verdicts> by_output;
+  std::set<std::string> unjudged;  // outputs
+  std::optional<Declaration> advice;
+};
 
 // Some from all over those that are cheap, and the smallest in any event.
-std::vector<const Case*> probes_among(std::vector<const Case*> cases) {
-  constexpr int64_t kCheap = 1 << 14;
-  constexpr size_t kProbes = 5;
+Cases probes_among(Cases cases, size_t most) {
+  constexpr int64_t kCheap = 1 << 15;
   std::sort(cases.begin(), cases.end(), is_smaller);
   const size_t cheap =
       std::count_if(cases.begin(), cases.end(), [](const Case* one) { return one->elements() <= kCheap; });
-  std::vector<const Case*> probes(std::min(std::clamp<size_t>(cheap, 1, kProbes), cases.size()));
-  for (size_t i = 0; i < probes.size(); ++i) probes[i] = cases[i * cheap / probes.size()];
+  Cases probes(std::min(std::clamp<size_t>(cheap, 1, most), cases.size()));
+  for (size_t i = 0; i < probes.size(); ++i)
+    probes[i] = cases[i * (std::max<size_t>(cheap, 1) - 1) / std::max<size_t>(probes.size() - 1, 1)];
   return probes;
 }
 
-// An explanation must fit where the kernel passes, too.
-std::vector<const Case*> probes_for(const std::vector<const Result*>& group,
-                                    const std::map<const Case*, Verdict>& tried) {
-  std::vector<const Case*> failed(group.size());
-  std::transform(group.begin(), group.end(), failed.begin(), std::mem_fn(&Result::subject));
-  std::vector<const Case*> passed;
-  for (const auto& [subject, verdict] : tried) {
-    if (verdict == Verdict::pass) passed.push_back(subject);
+Cases with_verdict(const Verdicts& verdicts, Verdict wanted) {
+  Cases cases;
+  for (const auto& [subject, verdict] : verdicts) {
+    if (verdict == wanted) cases.push_back(subject);
   }
-  return probes_among(failed) + probes_among(passed);
+  return cases;
 }
+
+Cases subjects_of(const std::vector<const Result*>& results) {
+  Cases cases(results.size());
+  std::transform(results.begin(), results.end(), cases.begin(), std::mem_fn(&Result::subject));
+  return cases;
+}
+
+class Diagnosis {
+ public:
+  Diagnosis(const std::vector<Result>& results, const std::vector<Backend>& backends, const Limits& limits)
+      : interrogator_(limits) {
+    std::map<std::pair<std::string_view, std::string_view>, const KernelInfo*> kernels;
+    for (const Backend& backend : backends) {
+      for (const KernelInfo& kernel : backend.kernels) kernels[{kernel.name, kernel.op}] = &kernel;
+    }
+    std::set<std::string_view> failing;
+    for (const Result& result : results) {
+      if (is_failure(result.verdict)) failing.insert(result.impl);
+    }
+    for (const Result& result : results) {
+      if (failing.contains(result.impl)) add(result, kernels.at({result.impl, result.subject->problem().op().name}));
+    }
+    for (Group& group : groups_) {
+      std::sort(group.results.begin(), group.results.end(),
+                [](const Result* a, const Result* b) { return is_smaller(a->subject, b->subject); });
+    }
+  }
+
+  std::vector<Failure> failures(size_t most_examined) {
+    for (size_t i = 0; i < std::min(groups_.size(), most_examined) && !was_interrupted(); ++i) examine(groups_[i]);
+    std::vector<std::pair<std::string, std::vector<const Group*>>> merged;
+    for (const Group& group : groups_) {
+      const std::string explanation = chosen_for(group);
+      const auto is_alike = [&](const auto& other) {
+        const Group& first = *other.second.front();
+        return std::tie(first.kernel, first.symptom, first.advice, first.was_examined, other.first) ==
+               std::tie(group.kernel, group.symptom, group.advice, group.was_examined, explanation);
+      };
+      auto alike = std::find_if(merged.begin(), merged.end(), is_alike);
+      if (alike == merged.end()) alike = merged.insert(alike, {explanation, {}});
+      alike->second.push_back(&group);
+    }
+    std::vector<Failure> all;
+    all.reserve(merged.size());
+    for (const auto& [explanation, groups] : merged) all.push_back(failure_of(groups, explanation));
+    return all;
+  }
+
+ private:
+  void add(const Result& result, const KernelInfo* kernel) {
+    const Format* dtype = &result.subject->problem().dtype();
+    Sweep& sweep = sweeps_[{kernel, dtype}];
+    if (result.digest.empty() && (result.cause == cause::kMissing || result.cause.ends_with(cause::kNotGiven)))
+      sweep.unjudged.insert(result.output);
+    if (result.verdict == Verdict::unsupported) return;
+    sweep.worst[result.subject] = std::max(sweep.worst[result.subject], result.verdict);
+    sweep.by_output[result.output][result.subject] = result.verdict;
+    if (!is_failure(result.verdict)) return;
+    const std::string_view output = result.verdict == Verdict::fail ? result.output : std::string_view();
+    const auto [place, is_new] = places_.try_emplace({kernel, dtype, output, symptom_of(result)}, groups_.size());
+    if (is_new) groups_.push_back({kernel, dtype, output, symptom_of(result)});
+    std::vector<const Result*>& results = groups_[place->second].results;
+    if (results.empty() || results.back()->subject != result.subject) results.push_back(&result);
+  }
+
+  void examine(Group& group) {
+    group.was_examined = true;
+    Sweep& sweep = sweeps_[{group.kernel, group.dtype}];
+    const Result& smallest = *group.results.front();
+    if (smallest.verdict == Verdict::crash)
+      group.advice.where = domain_without_crashes(group.results, sweep.worst, *group.kernel, interrogator_);
+    if (smallest.digest.empty()) return;
+    if (!sweep.advice) {
+      const Cases probes = probes_among(with_verdict(sweep.worst, Verdict::fail), 5) +
+                           probes_among(with_verdict(sweep.worst, Verdict::pass), 4);
+      sweep.advice =
+          interrogator_.explain(*group.kernel, probes, "", {sweep.unjudged.begin(), sweep.unjudged.end()}).advice;
+    }
+    group.advice = *sweep.advice;
+    if (group.symptom != cause::kWrongValue) return;
+    // An explanation must also fit where the kernel passes on like cases.
+    const Cases failed = subjects_of(group.results);
+    const Cases alike =
+        regions_.find(failed, with_verdict(sweep.by_output[group.output], Verdict::pass)).passing_inside;
+    Cases cheap_alike = probes_among(alike, 3);
+    std::erase_if(cheap_alike, [](const Case* one) { return one->elements() > 1 << 15; });
+    group.fitting = interrogator_.explain(*group.kernel, probes_among(failed, 6) + cheap_alike, group.output).fitting;
+  }
+
+  // Of those that fit, the one that fits most of the kernel's other failures too. A loose one is a last resort, and
+  // must fit this output in every dtype.
+  [[nodiscard]] std::string chosen_for(const Group& group) const {
+    std::string best;
+    int most = 0;
+    for (const std::string& name : group.fitting) {
+      const bool loose = find_named(explanations(), name)->loose;
+      int support = 0;
+      bool opposed = false;
+      for (const Group& other : groups_) {
+        if (other.kernel->name != group.kernel->name || !other.was_examined) continue;
+        const bool fits = contains(other.fitting, name);
+        support += fits ? 1 : 0;
+        opposed = opposed || (!fits && other.fitting.empty() &&
+                              std::tie(other.kernel, other.output, other.symptom) ==
+                                  std::tie(group.kernel, group.output, group.symptom) &&
+                              other.dtype->bytes == 4);
+      }
+      if (loose ? best.empty() && !opposed : support > most) std::tie(best, most) = std::pair(name, support);
+    }
+    return best;
+  }
+
+  Failure failure_of(const std::vector<const Group*>& groups, const std::string& explanation) {
+    const Group* lead = groups.front();
+    Failure failure{.was_examined = lead->was_examined && lead->symptom == cause::kWrongValue,
+                    .explanation = explanation,
+                    .advice = lead->advice};
+    std::set<const Case*> failed;
+    std::set<const Case*> tried;
+    for (const Group* group : groups) {
+      if (is_smaller(group->results.front()->subject, lead->results.front()->subject)) lead = group;
+      if (!contains(failure.dtypes, group->dtype->name)) failure.dtypes.emplace_back(group->dtype->name);
+      if (!contains(failure.outputs, group->output)) failure.outputs.emplace_back(group->output);
+      for (const Result* result : group->results) failed.insert(result->subject);
+      for (const auto& entry : sweeps_[{group->kernel, group->dtype}].worst) tried.insert(entry.first);
+    }
+    failure.count = std::ssize(failed);
+    failure.of = std::ssize(tried);
+    failure.smallest = *lead->results.front();
+    if (lead->was_examined && !was_interrupted()) shrink_within(failure, *lead);
+    Cases passed;
+    for (const Case* subject : tried) {
+      if (sweeps_[{lead->kernel, &subject->problem().dtype()}].worst[subject] == Verdict::pass)
+        passed.push_back(subject);
+    }
+    failed.insert(failure.smallest.subject);
+    failure.region = regions_.find({failed.begin(), failed.end()}, passed).text;
+    return failure;
+  }
+
+  // Unless the smaller case fails for another reason.
+  void shrink_within(Failure& failure, const Group& lead) {
+    if (lead.kernel->runs_once || sweeps_[{lead.kernel, lead.dtype}].worst.size() == 1) return;
+    auto [subject, result] = shrink(failure.smallest, *lead.kernel, interrogator_);
+    if (!subject) return;
+    const Cases both = probes_among(subjects_of(lead.results), 3) + Cases{subject.get()};
+    if (!failure.explanation.empty() &&
+        !contains(interrogator_.explain(*lead.kernel, both, lead.output).fitting, failure.explanation))
+      return;
+    failure.shrunk = std::move(subject);
+    failure.smallest = std::move(result);
+  }
+
+  Interrogator interrogator_;
+  RegionFinder regions_;
+  std::map<std::pair<const KernelInfo*, const Format*>, Sweep> sweeps_;
+  std::map<std::tuple<const KernelInfo*, const Format*, std::string_view, std::string>, size_t> places_;
+  std::vector<Group> groups_;
+};
 
 }  // namespace
 
 std::vector<Failure> distinct_failures(const std::vector<Result>& results, const std::vector<Backend>& backends,
-                                       const Limits& limits) {
-  std::map<Sweep, std::map<const Case*, Verdict>> worst;
-  std::map<std::tuple<Sweep, std::string_view, std::string>, std::vector<const Result*>> groups;
-  for (const Result& result : results) {
-    if (result.verdict == Verdict::unsupported) continue;
-    Verdict& verdict = worst[sweep_of(result)][result.subject];
-    verdict = std::max(verdict, result.verdict);
-    if (!is_failure(result.verdict)) continue;
-    // A crash takes all outputs with it.
-    const std::string_view output = result.verdict == Verdict::fail ? result.output : std::string_view();
-    std::vector<const Result*>& group = groups[{sweep_of(result), output, without_digits(result.cause)}];
-    if (group.empty() || group.back()->subject != result.subject) group.push_back(&result);
-  }
-
-  Interrogator interrogator(limits);
-  std::vector<Failure> failures;
-  for (auto& [key, group] : groups) {
-    std::sort(group.begin(), group.end(),
-              [](const Result* a, const Result* b) { return is_smaller(a->subject, b->subject); });
-    const std::map<const Case*, Verdict>& tried = worst[std::get<Sweep>(key)];
-    Failure& failure = failures.emplace_back(Failure{*group.front(), std::ssize(group), std::ssize(tried)});
-    if (failures.size() > kMostDiagnosed || was_interrupted()) continue;
-    const KernelInfo& kernel = kernel_of(failure.smallest, backends);
-    if (failure.smallest.verdict == Verdict::fail)
-      failure.advice = interrogator.habits(kernel, probes_for(group, tried));
-    if (failure.smallest.verdict == Verdict::crash)
-      failure.advice.where = domain_without_crashes(group, tried, kernel, interrogator);
-  }
-  return failures;
+                                       const Limits& limits, size_t most_examined) {
+  return Diagnosis(results, backends, limits).failures(most_examined);
 }
 
 }  // namespace normcheck

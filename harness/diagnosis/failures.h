@@ -4,18 +4,23 @@
 
 namespace normcheck {
 
-// The results of one kernel, operator, dtype and output that fail with one cause.
+// The results of one kernel and operator that fail for one cause.
 struct Failure {
   Result smallest;
-  int64_t count;
-  int64_t of;
-  Declaration advice;  // what would make it none, if it is meant
+  std::shared_ptr<const Case> shrunk;  // its subject, where that is none of the suite's
+  std::vector<std::string> dtypes;
+  std::vector<std::string> outputs;
+  int64_t count = 0;  // cases
+  int64_t of = 0;
+  std::string region;
+  bool was_examined = false;  // explanations were tested on it
+  std::string explanation;    // the name of the one that fits, if any
+  Declaration advice;         // what would make it none, if it is meant
 };
 
-inline constexpr size_t kMostDiagnosed = 30;
-
-// Runs kernels again to explain the first of them. The results must be sorted.
+// Runs kernels again to explain and shrink their failures, for at most so many pairs of a dtype and an output. The
+// results must be sorted.
 std::vector<Failure> distinct_failures(const std::vector<Result>& results, const std::vector<Backend>& backends,
-                                       const Limits& limits);
+                                       const Limits& limits, size_t most_examined);
 
 }  // namespace normcheck

@@ -101,9 +101,9 @@ std::optional<Declaration> reinterpret(const std::vector<Evidence>& evidence, co
 }
 
 // Adding to the NaN that an output starts with leaves a NaN.
-std::set<std::string> outputs_left_nan(const Trial& trial, const Attempt& attempt) {
+std::set<std::string> outputs_left_nan(const Problem& problem, const Answer& answer) {
   std::set<std::string> names;
-  const std::vector<Result> results = judge(trial.subject.problem(), {trial.answer_of(attempt)}).front();
+  const std::vector<Result> results = judge(problem, {answer}).front();
   for (const Result& result : results) {
     if (result.cause == cause::kUnwritten || result.cause == cause::kNotFinite) names.insert(result.output);
   }
@@ -114,16 +114,22 @@ std::string list_of(const std::set<std::string>& names) { return join({names.beg
 
 }  // namespace
 
-Declaration find_habits(const std::vector<Case>& cases, const KernelInfo& kernel, int threads, const Watch& watch) {
+Declaration find_habits(const std::vector<Case>& cases, const KernelInfo& kernel,
+                        const std::vector<std::string>& unjudged, const Rig& rig) {
+  const auto answer_of = [&](const Trial& trial, const Attempt& attempt) {
+    Answer answer = trial.answer_of(attempt);
+    std::erase_if(answer.tensors, [&](const Stored& stored) { return contains(unjudged, stored.name); });
+    return answer;
+  };
   std::list<Trial> trials;
   std::set<std::string> overwritten;
   std::set<std::string> accumulated;
   for (const Case& subject : cases) {
-    Trial& trial = trials.emplace_back(subject, threads, watch);
+    Trial& trial = trials.emplace_back(subject, rig);
     const Attempt& attempt = trial.run(kernel, 0);
     if (attempt.status != NC_OK) return {};
     overwritten.insert(attempt.modified.begin(), attempt.modified.end());
-    accumulated.merge(outputs_left_nan(trial, attempt));
+    accumulated.merge(outputs_left_nan(subject.problem(), answer_of(trial, attempt)));
   }
 
   const Declaration in_memory{.overwrites = list_of(overwritten), .accumulates = list_of(accumulated)};
@@ -133,7 +139,7 @@ Declaration find_habits(const std::vector<Case>& cases, const KernelInfo& kernel
   for (Trial& trial : trials) {
     const Attempt& attempt = trial.run(declared, 0);
     if (attempt.status != NC_OK) return {};
-    Evidence& added = evidence.emplace_back(Evidence{trial.subject.problem(), trial.answer_of(attempt)});
+    Evidence& added = evidence.emplace_back(Evidence{trial.subject.problem(), answer_of(trial, attempt)});
     added.failed = is_failure(verdict_with({}, added));
   }
   const std::optional<Declaration> in_values = reinterpret(evidence, kernel.declared.contract);

@@ -5,6 +5,7 @@
 namespace normcheck {
 
 // In a worker: what the kernel would have to declare besides to pass all of these cases. Empty if nothing does it.
-Declaration find_habits(const std::vector<Case>& cases, const KernelInfo& kernel, int threads, const Watch& watch);
+Declaration find_habits(const std::vector<Case>& cases, const KernelInfo& kernel,
+                        const std::vector<std::string>& unjudged, const Rig& rig);
 
 }  // namespace normcheck

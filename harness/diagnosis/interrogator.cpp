@@ -7,8 +7,10 @@
 
 namespace normcheck {
 
-Outcome Interrogator::ask(Request::Kind kind, const KernelInfo& kernel, const std::vector<const Case*>& cases) {
-  Request request{.kind = kind, .kernels = {kernel}, .threads = limits_.threads, .host = kernel.host};
+Outcome Interrogator::ask(Request request, const KernelInfo& kernel, const std::vector<const Case*>& cases) {
+  request.kernels = {kernel};
+  request.threads = limits_.threads;
+  request.host = kernel.host;
   for (const Case* subject : cases) request.cases.push_back(CaseText::of(*subject));
   try {
     return worker_.ask(request, limits_.timeout);
@@ -20,14 +22,20 @@ Outcome Interrogator::ask(Request::Kind kind, const KernelInfo& kernel, const st
   }
 }
 
-Declaration Interrogator::habits(const KernelInfo& kernel, const std::vector<const Case*>& cases) {
-  return ask(Request::Kind::explain, kernel, cases).reply.value_or(Reply()).advice;
+Explained Interrogator::explain(const KernelInfo& kernel, const std::vector<const Case*>& cases,
+                                std::string_view output, std::vector<std::string> unjudged) {
+  const Request request{.kind = Request::Kind::explain, .output = std::string(output), .unjudged = std::move(unjudged)};
+  return ask(request, kernel, cases).reply.value_or(Reply()).explained;
+}
+
+Observations Interrogator::observe(const KernelInfo& kernel, const Case& subject) {
+  return ask({Request::Kind::observe}, kernel, {&subject}).reply.value_or(Reply()).observations;
 }
 
 std::vector<Result> Interrogator::judge(const KernelInfo& kernel, const Case& subject) {
   if (!Fitter(subject.problem().op(), kernel.declared, share_inputs(kernel.weights)).objection(subject).empty())
     return {};
-  Outcome outcome = ask(Request::Kind::judge, kernel, {&subject});
+  Outcome outcome = ask({Request::Kind::judge}, kernel, {&subject});
   return outcome.reply ? std::move(outcome.reply->results)
                        : results_without_outputs(subject, kernel, outcome.verdict, outcome.cause);
 }

@@ -10,13 +10,15 @@ class Interrogator {
  public:
   explicit Interrogator(const Limits& limits) : limits_(limits) {}
 
-  // See find_habits.
-  Declaration habits(const KernelInfo& kernel, const std::vector<const Case*>& cases);
+  // See Request.
+  Explained explain(const KernelInfo& kernel, const std::vector<const Case*>& cases, std::string_view output,
+                    std::vector<std::string> unjudged = {});
+  Observations observe(const KernelInfo& kernel, const Case& subject);
   // Their subject is not set. None if the kernel may not be given the case.
   std::vector<Result> judge(const KernelInfo& kernel, const Case& subject);
 
  private:
-  Outcome ask(Request::Kind kind, const KernelInfo& kernel, const std::vector<const Case*>& cases);
+  Outcome ask(Request request, const KernelInfo& kernel, const std::vector<const Case*>& cases);
 
   Limits limits_;
   WorkerProcess worker_;

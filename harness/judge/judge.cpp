@@ -19,38 +19,6 @@ std::vector<OutputJudge> judges_of(const Answer& answer) {
   return judges;
 }
 
-void add_to_start(OutputJudge& judge, int64_t row, const Expected& added, const Problem& problem,
-                  const Contract& reading) {
-  const Tensor& tensor = *judge.output().tensor;
-  std::vector<double> start;
-  for (int64_t next = row; start.size() < added.value.size(); ++next) {
-    const std::vector<double> more = judge.output().start(next);
-    start.insert(start.end(), more.begin(), more.end());
-  }
-  accumulate(start, added, *tensor.format, reading, tensor.extent == Tensor::Extent::shared ? problem.rows() : 0,
-             [&](const Expected& sum) { judge.add(row, sum); });
-}
-
-void stream(const Problem& problem, const Contract& reading, Inputs& inputs,
-            std::vector<std::vector<OutputJudge>>& judges) {
-  int64_t row = 0;
-  const Sink sink = [&](std::string_view output, const Expected& expected) {
-    for (std::vector<OutputJudge>& of_answer : judges) {
-      OutputJudge* judge = find_named(of_answer, output);
-      if (judge == nullptr) continue;
-      if (judge->output().accumulated) {
-        add_to_start(*judge, row, expected, problem, reading);
-      } else {
-        judge->add(row, expected);
-      }
-    }
-  };
-  const std::unique_ptr<Reference> reference = problem.op().reference.fast(problem, reading, inputs);
-  for (; row < problem.rows(); ++row) reference->row(row, sink);
-  row = 0;
-  reference->finish(sink);
-}
-
 // A contract with open habits is met if any of its readings is.
 void keep_better(std::vector<Result>& best, const std::vector<OutputJudge>& judges, const Contract& reading) {
   for (size_t i = 0; i < judges.size(); ++i) {
@@ -67,6 +35,26 @@ void keep_better(std::vector<Result>& best, const std::vector<OutputJudge>& judg
 
 }  // namespace
 
+void stream_reference(const Problem& problem, const Contract& reading, Inputs& inputs,
+                      const std::function<void(std::string_view output, int64_t row, const Expected&)>& use) {
+  int64_t row = 0;
+  const Sink sink = [&](std::string_view output, const Expected& expected) { use(output, row, expected); };
+  const std::unique_ptr<Reference> reference = problem.op().reference.fast(problem, reading, inputs);
+  for (; row < problem.rows(); ++row) reference->row(row, sink);
+  row = 0;
+  reference->finish(sink);
+}
+
+void add_expected(OutputJudge& judge, int64_t row, const Expected& expected, const Problem& problem,
+                  const Contract& reading) {
+  if (!judge.output().accumulated) return judge.add(row, expected);
+  const Tensor& tensor = *judge.output().tensor;
+  std::vector<double> start;
+  for (int64_t next = row; start.size() < expected.value.size(); ++next) start = start + judge.output().start(next);
+  accumulate(start, expected, *tensor.format, reading, tensor.extent == Tensor::Extent::shared ? problem.rows() : 0,
+             [&](const Expected& sum) { judge.add(row, sum); });
+}
+
 std::vector<std::vector<Result>> judge(const Problem& problem, const std::vector<Answer>& answers) {
   std::vector<std::vector<Result>> results(answers.size());
   std::vector<std::vector<Contract>> admitted;
@@ -82,7 +70,11 @@ std::vector<std::vector<Result>> judge(const Problem& problem, const std::vector
       if (contains(admitted[i], reading)) judges[i] = judges_of(answers[i]);
     }
     StoredInputs inputs(answers.front().tensors);
-    stream(problem, reading, inputs, judges);
+    stream_reference(problem, reading, inputs, [&](std::string_view output, int64_t row, const Expected& expected) {
+      for (std::vector<OutputJudge>& of_answer : judges) {
+        if (OutputJudge* judge = find_named(of_answer, output)) add_expected(*judge, row, expected, problem, reading);
+      }
+    });
     for (size_t i = 0; i < answers.size(); ++i) keep_better(results[i], judges[i], reading);
   }
   return results;

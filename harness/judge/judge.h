@@ -1,7 +1,6 @@
 #pragma once
 
-#include "harness/judge/result.h"
-#include "harness/judge/stored.h"
+#include "harness/judge/output_judge.h"
 #include "reference/bound/contract.h"
 
 namespace normcheck {
@@ -15,5 +14,13 @@ struct Answer {
 // For each answer, a result for each of its outputs. All answers have the same inputs, and the reference runs once for
 // those that share a contract.
 std::vector<std::vector<Result>> judge(const Problem& problem, const std::vector<Answer>& answers);
+
+// Runs the fast reference over all rows. A shared output comes whole, with 0 for the row.
+void stream_reference(const Problem& problem, const Contract& reading, Inputs& inputs,
+                      const std::function<void(std::string_view output, int64_t row, const Expected&)>& use);
+
+// Adds what an accumulated output started with, and hands the row to the judge.
+void add_expected(OutputJudge& judge, int64_t row, const Expected& expected, const Problem& problem,
+                  const Contract& reading);
 
 }  // namespace normcheck

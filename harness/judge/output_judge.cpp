@@ -69,6 +69,7 @@ OutputJudge::OutputJudge(const Stored& output, const Stored* scale)
     grid_ = {grid_.epsilon, grid_.least, grid_.lowest - zero_, grid_.highest - zero_, coding->saturates};
     if (coding->block != 0) run_length_ = coding->block;
   }
+  blanks_ = {Blank{-zero_}, Blank{.value = kNaN, .fails = !output.tensor->format->has_nan()}};
 }
 
 void OutputJudge::add(int64_t row, const Expected& expected) {
@@ -83,24 +84,15 @@ void OutputJudge::add(int64_t row, const Expected& expected) {
   seen_ += size;
 }
 
-double OutputJudge::scale_at(int64_t row, int64_t col) const {
-  if (scale_ == nullptr) return 1;
-  const int64_t block = output_.tensor->coding->block;
-  double scale = 0;
-  scale_->tensor->format->load(
-      scale_->at(scale_->tensor->extent == Tensor::Extent::shared ? 0 : row, block == 0 ? 0 : col / block),
-      {&scale, 1});
-  return scale;
-}
-
 void OutputJudge::add_run(int64_t row, int64_t col, const Expected& expected) {
-  const double scale = scale_at(row, col);
+  const double scale = scale_ == nullptr ? 1 : scale_at(*scale_, *output_.tensor->coding, row, col);
   if (!(scale > 0 && std::isfinite(scale))) return note(Verdict::undecided, cause::kNoScale);
 
   Run run;
   run.size = expected.value.size();
   output_.tensor->format->load(output_.at(row, col), {run.got.data(), run.size});
   run.fill(expected, scale, zero_);
+  try_blanks(run, expected.standing);
   if (expected.standing <= Standing::tainted) {
     const Run::Survey survey = run.survey(grid_);
     result_.max_ulp = std::max(result_.max_ulp, survey.ulps);
@@ -135,6 +127,20 @@ void OutputJudge::examine(int64_t row, int64_t col, const Run& run, const Expect
   }
 }
 
+void OutputJudge::try_blanks(const Run& run, Standing standing) {
+  const Format& format = *output_.tensor->format;
+  for (size_t i = 0; i < run.size && !(blanks_[0].fails && blanks_[1].fails); ++i) {
+    const double answer = grid_.round(run.value[i]);
+    for (Blank& blank : blanks_) {
+      blank.is_answer = blank.is_answer && (std::isnan(blank.value) ? !std::isfinite(answer) : answer == blank.value);
+      blank.fails =
+          blank.fails ||
+          judge_element(format, grid_, blank.value, run.value[i], run.error[i], run.allowance[i], standing).verdict ==
+              Verdict::fail;
+    }
+  }
+}
+
 void OutputJudge::note(Verdict verdict, std::string_view cause) {
   if (verdict <= result_.verdict) return;
   result_.verdict = verdict;
@@ -146,6 +152,11 @@ Result OutputJudge::result() const {
     throw std::logic_error("the reference did not cover all of " + std::string(name));
   }
   Result result = result_;
+  const auto slips_through = [](const Blank& blank) { return !blank.fails && !blank.is_answer; };
+  if (result.verdict == Verdict::pass && std::any_of(blanks_.begin(), blanks_.end(), slips_through)) {
+    result.verdict = Verdict::undecided;
+    result.cause = cause::kAdmitsBlank;
+  }
   if (output_.accumulated && result.worst.row >= 0)
     result.worst.start = output_.start(result.worst.row)[result.worst.col];
   return result;

@@ -16,6 +16,8 @@ class OutputJudge {
   // The verdict, cause, figures and worst element.
   [[nodiscard]] Result result() const;
 
+  // Of the rows so far.
+  [[nodiscard]] Verdict verdict() const { return result_.verdict; }
   [[nodiscard]] const Stored& output() const { return output_; }
 
   std::string_view name;
@@ -23,7 +25,14 @@ class OutputJudge {
  private:
   struct Run;
 
-  [[nodiscard]] double scale_at(int64_t row, int64_t col) const;
+  // An output that is all zero, or all NaN. A pass says nothing if that would pass too, and is not the answer.
+  struct Blank {
+    double value;
+    bool fails = false;
+    bool is_answer = true;
+  };
+
+  void try_blanks(const Run& run, Standing standing);
   void add_run(int64_t row, int64_t col, const Expected& expected);
   void examine(int64_t row, int64_t col, const Run& run, const Expected& expected, double scale);
   void note(Verdict verdict, std::string_view cause);
@@ -34,6 +43,7 @@ class OutputJudge {
   double zero_ = 0;
   int64_t run_length_;
   int64_t seen_ = 0;
+  std::array<Blank, 2> blanks_;
   Result result_;
 };
 

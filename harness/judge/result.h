@@ -45,6 +45,8 @@ struct Result {
   std::string digest;   // empty if the kernel gave no output, and then the figures mean nothing
   Element worst;        // the element with that score
   std::string reading;  // the contract that it was judged under, with its open habits settled
+  std::string note;     // that its bits differ on a repeat, or with the batch
+  uint32_t alarms = 0;  // for an audit: a bit for each of the usual checks that it fails
 };
 
 }  // namespace normcheck

@@ -46,6 +46,14 @@ std::string Stored::digest() const {
   return fmt::format("{:016x}", XXH3_64bits_digest(&state));
 }
 
+double scale_at(const Stored& scale, const Coding& coding, int64_t row, int64_t col) {
+  double value = 0;
+  scale.tensor->format->load(
+      scale.at(scale.tensor->extent == Tensor::Extent::shared ? 0 : row, coding.block == 0 ? 0 : col / coding.block),
+      {&value, 1});
+  return value;
+}
+
 StoredInputs::StoredInputs(const std::vector<Stored>& tensors) {
   for (const Stored& stored : tensors) {
     if (!stored.tensor->is_output) inputs_.push_back({stored, std::vector<double>(stored.tensor->cols)});

@@ -26,6 +26,9 @@ struct Stored {
   bool accumulated = false;
 };
 
+// The scale of this element of an output of codes, from the tensor that its Coding names.
+double scale_at(const Stored& scale, const Coding& coding, int64_t row, int64_t col);
+
 // Reads inputs back from memory for the reference.
 class StoredInputs : public Inputs {
  public:

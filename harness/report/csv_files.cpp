@@ -12,7 +12,7 @@ std::string figure(bool exists, double value) { return exists ? fmt::format("{:.
 
 std::string accuracy_csv(const Report& report) {
   std::string text = csv_line({"impl", "op", "case", "output", "dtype", "rows", "cols", "inputs", "verdict", "score",
-                               "max_ulp", "max_abs", "cause", "contract", "digest"});
+                               "max_ulp", "max_abs", "cause", "contract", "digest", "note"});
   for (const Result& result : report.judged.results) {
     const Case& subject = *result.subject;
     const Problem& problem = subject.problem();
@@ -21,7 +21,7 @@ std::string accuracy_csv(const Report& report) {
                       std::to_string(problem.rows()), std::to_string(problem.cols()), subject.inputs_text(),
                       std::string(name_of(result.verdict)), figure(measured, result.score),
                       figure(measured, result.max_ulp), figure(measured, result.max_abs), result.cause, result.contract,
-                      result.digest});
+                      result.digest, result.note});
   }
   return text;
 }

@@ -29,11 +29,14 @@ std::string describe_tensors(const Case& subject, int64_t row) {
 std::string describe_result(const Result& result) {
   std::string text = fmt::format("  {}: {}{}", result.output, name_of(result.verdict),
                                  result.cause.empty() ? "" : " (" + result.cause + ")");
+  if (!result.note.empty() && result.note != result.cause) text += " (" + result.note + ")";
   if (result.worst.row < 0) return text + "\n";
   text += fmt::format(", score {:.4g}, off by at most {:.4g} or {:.4g} ulp\n", result.score, result.max_abs,
                       result.max_ulp);
   text += "    " + describe_worst(result) + "\n";
-  return result.reading == result.contract ? text : text + "    judged as " + result.reading + "\n";
+  return Contract::parse(result.reading) == Contract::parse(result.contract).readings({}).front()
+             ? text
+             : text + "    judged as " + result.reading + "\n";
 }
 
 std::string explain_case(const Report& report, const Case& subject) {
@@ -62,8 +65,8 @@ std::string explain_case(const Report& report, const Case& subject) {
     impl = &result.impl;
     text += describe_result(result);
     for (const Failure& failure : report.failures) {
-      const bool is_it = failure.smallest.impl == result.impl && failure.smallest.output == result.output;
-      if (is_it && failure.advice != Declaration()) text += "    " + describe_advice(failure.advice) + "\n";
+      if (failure.smallest.impl != result.impl || failure.outputs.back() != result.output) continue;
+      for (const std::string& line : describe_diagnosis(failure)) text += "    " + line + "\n";
     }
   }
   return text;

@@ -1,5 +1,6 @@
 #include "harness/report/layout.h"
 
+#include "harness/explanations/story.h"
 #include "harness/judge/certify.h"
 #include "support/input_error.h"
 #include "support/text.h"
@@ -27,7 +28,7 @@ std::string aligned(const std::vector<std::vector<std::string>>& rows, size_t le
 
 std::string shell_quoted(const std::string& word) {
   const auto plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || std::string_view("/=,._-+").find(letter) != std::string::npos;
+    return std::isalnum(letter) != 0 || std::string_view("/=,._-+:").find(letter) != std::string::npos;
   };
   if (!word.empty() && std::all_of(word.begin(), word.end(), plain)) return word;
   std::string quoted = "'";
@@ -41,12 +42,26 @@ std::string printable(std::string text) {
   return text;
 }
 
-std::string describe_advice(const Declaration& advice) {
+std::string declaration_text(const Declaration& declaration) {
   std::vector<std::string> fields;
   for (const DeclarationField& field : kDeclarationFields) {
-    if (!(advice.*field.text).empty()) fields.push_back(fmt::format("{}=\"{}\"", field.name, advice.*field.text));
+    if (!(declaration.*field.text).empty())
+      fields.push_back(fmt::format("{}=\"{}\"", field.name, declaration.*field.text));
   }
-  return fields.empty() ? "" : "if that is meant, declare: " + join(fields, ", ");
+  return join(fields, ", ");
+}
+
+std::vector<std::string> describe_diagnosis(const Failure& failure) {
+  std::vector<std::string> lines;
+  if (!failure.region.empty()) lines.push_back("only with: " + failure.region);
+  if (!failure.explanation.empty())
+    lines.push_back(fmt::format("likely cause: {}", find_named(explanations(), failure.explanation)->text));
+  if (failure.advice != Declaration()) {
+    lines.push_back("if that is meant, declare: " + declaration_text(failure.advice));
+  } else if (failure.was_examined && failure.explanation.empty()) {
+    lines.emplace_back("cause unknown: no explanation that was tried fits its output");
+  }
+  return lines;
 }
 
 std::string describe_worst(const Result& result) {

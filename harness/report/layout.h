@@ -18,6 +18,9 @@ std::string printable(std::string text);
 std::string describe_worst(const Result& result);
 
 // The fields as Python takes them; empty if there are none.
-std::string describe_advice(const Declaration& advice);
+std::string declaration_text(const Declaration& declaration);
+
+// A line each for the failure's region, its likely cause and the advice, as far as it has them.
+std::vector<std::string> describe_diagnosis(const Failure& failure);
 
 }  // namespace normcheck

@@ -1,7 +1,7 @@
 #include <ctime>
 #include <nlohmann/json.hpp>
 
-#include "harness/report/report.h"
+#include "harness/report/layout.h"
 #include "harness/run/machine.h"
 
 namespace normcheck {
@@ -31,6 +31,21 @@ std::string run_json(const Report& report) {
   for (const Result& result : report.judged.results) ++counts[static_cast<size_t>(result.verdict)];
   Json verdicts;
   for (size_t i = 0; i < counts.size(); ++i) verdicts[std::string(kVerdictNames[i])] = counts[i];
+  Json failures = Json::array();
+  for (const Failure& failure : report.failures) {
+    const Result& smallest = failure.smallest;
+    failures.push_back({{"impl", smallest.impl},
+                        {"op", smallest.subject->problem().op().name},
+                        {"dtypes", failure.dtypes},
+                        {"outputs", failure.outputs},
+                        {"verdict", name_of(smallest.verdict)},
+                        {"cause", smallest.cause},
+                        {"cases", failure.count},
+                        {"smallest", smallest.subject->id()},
+                        {"region", failure.region},
+                        {"likely_cause", failure.explanation},
+                        {"advice", declaration_text(failure.advice)}});
+  }
   Json files = {"accuracy.csv"};
   if (report.timings) files.push_back("speed.csv");
 
@@ -48,6 +63,7 @@ std::string run_json(const Report& report) {
       {"threads", report.limits.threads},
       {"backends", backends},
       {"verdicts", verdicts},
+      {"failures", failures},
       {"certified", {{"rows", report.judged.certified_rows}, {"worst_share_of_bound", report.judged.reference_share}}},
   };
   return run.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";

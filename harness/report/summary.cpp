@@ -118,23 +118,37 @@ std::string known_failures(const Report& report) {
 
 std::string describe_failure(const Report& report, const Failure& failure) {
   const Result& smallest = failure.smallest;
-  const Problem& problem = smallest.subject->problem();
   std::string verdict(name_of(smallest.verdict));
   std::transform(verdict.begin(), verdict.end(), verdict.begin(), toupper);
-  std::string text =
-      fmt::format("\n{}  {}  {} {}  {}  {}: {} of {} cases; the smallest:\n", verdict, smallest.impl, problem.op().name,
-                  problem.dtype().name, smallest.verdict == Verdict::fail ? smallest.output : "", smallest.cause,
-                  failure.count, failure.of);
-  for (const std::string& line :
-       {smallest.subject->id(), smallest.worst.row >= 0 ? describe_worst(smallest) : "",
-        describe_advice(failure.advice), report.how_to_repeat(backend_of(report, smallest.impl), smallest)}) {
+  std::string text = fmt::format("\n{}  {}  {} {}  {}  {}: {} of {} cases; the smallest:\n", verdict, smallest.impl,
+                                 smallest.subject->problem().op().name, join(failure.dtypes, ","),
+                                 join(failure.outputs, ","), smallest.cause, failure.count, failure.of);
+  const std::vector<std::string> lines =
+      std::vector{smallest.subject->id(), smallest.worst.row >= 0 ? describe_worst(smallest) : ""} +
+      describe_diagnosis(failure) + std::vector{report.how_to_repeat(backend_of(report, smallest.impl), smallest)};
+  for (const std::string& line : lines) {
     if (!line.empty()) text += "  " + line + "\n";
   }
   return text;
 }
 
+// Bits that do not stay the same, where no contract promises that they do.
+std::string unsteady_bits(const Report& report) {
+  std::map<std::tuple<std::string, std::string, std::string>, std::set<const Case*>> noted;
+  for (const Result& result : report.judged.results) {
+    if (!result.note.empty() && !is_failure(result.verdict))
+      noted[{result.impl, result.note, result.subject->problem().op().name}].insert(result.subject);
+  }
+  std::map<std::pair<std::string, std::string>, std::vector<std::string>> lines;
+  for (const auto& [key, cases] : noted)
+    lines[{std::get<0>(key), std::get<1>(key)}].push_back(fmt::format("{} ({})", std::get<2>(key), cases.size()));
+  Table table;
+  for (const auto& [key, ops] : lines) table.push_back({key.first, key.second, join(ops, ", ")});
+  return table.empty() ? "" : "\nNoted, and no failure under their contracts:\n" + aligned(table, 3, "  ");
+}
+
 std::string failures(const Report& report) {
-  const size_t shown = std::min(report.failures.size(), kMostDiagnosed);
+  const size_t shown = std::min<size_t>(report.failures.size(), 30);
   std::string text;
   for (size_t i = 0; i < shown; ++i) text += describe_failure(report, report.failures[i]);
   if (shown == report.failures.size()) return text;
@@ -148,7 +162,7 @@ std::string summary(const Report& report) {
   return printable(fmt::format("{}: {} cases in {:.1f} s; {} rows certified by the exact reference\n\n", report.suite,
                                report.cases.size(), report.seconds, report.judged.certified_rows) +
                    counts_table(report) + (report.timings ? speed_table(report) : "") + not_checked(report) +
-                   known_failures(report) + failures(report));
+                   unsteady_bits(report) + known_failures(report) + failures(report));
 }
 
 }  // namespace normcheck

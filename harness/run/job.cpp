@@ -10,10 +10,11 @@ double Job::bytes() const {
   constexpr double kWorkingCopies = 6;
   double bytes = 0;
   for (const Tensor& tensor : subject->tensors()) {
-    const auto stride = static_cast<double>(Operand::stride_of(tensor, subject->problem()));
+    const auto cols = static_cast<double>(tensor.cols);
     const auto rows = static_cast<double>(tensor.rows);
-    bytes += rows * stride * tensor.format->bytes * static_cast<double>(tensor.is_output ? kernels.size() : 1);
-    bytes += kWorkingCopies * sizeof(double) * stride * (tensor.extent == Tensor::Extent::shared ? rows : 1);
+    bytes += Operand::layout_of(tensor, subject->problem()).touched() *
+             static_cast<double>(tensor.is_output ? kernels.size() : 1);
+    bytes += kWorkingCopies * sizeof(double) * cols * (tensor.extent == Tensor::Extent::shared ? rows : 1);
   }
   return bytes;
 }

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "harness/cases/fitter.h"
+
 #include "support/input_error.h"
 #include "support/text.h"
 

@@ -7,17 +7,18 @@
 #include "harness/judge/certify.h"
 #include "harness/run/interrupt.h"
 #include "harness/run/worker_process.h"
-#include "harness/worker/kernel_call.h"
+
 #include "harness/worker/trial.h"
 
 namespace normcheck {
 namespace {
 
-// A worker has died on a case, and each kernel is being tried on it alone.
+// A worker has died on a case, and kernels are being tried on it alone: the suspect, and if that survives, the others.
 struct Inquiry {
   Outcome death;
   const KernelInfo* suspect;  // the last that ran
-  size_t open;
+  std::vector<const KernelInfo*> others;
+  size_t open = 1;
   bool repeated = false;
   std::vector<Result> suspects_results;
 };
@@ -116,6 +117,7 @@ class Scheduler {
       Request request{
           Request::Kind::judge, {CaseText::of(*task.job.subject)}, {}, limits_.threads, task.certify, index};
       for (const KernelInfo* kernel : task.job.kernels) request.kernels.push_back(*kernel);
+      request.compares = limits_.compares;
       request.host = task.job.kernels.front()->host;
       if (task.inquiry) slot.worker().stop();
       slot.worker().submit(request, limits_.timeout);
@@ -150,12 +152,21 @@ class Scheduler {
 
   // The kernel that was running may only have tripped over another's damage.
   void inquire(const Task& task, const Outcome& death) {
-    const std::vector<const KernelInfo*>& kernels = task.job.kernels;
-    const auto inquiry = std::make_shared<Inquiry>(Inquiry{death, kernels[death.kernel], kernels.size()});
-    for (const KernelInfo* kernel : kernels) {
-      const Job alone{task.job.subject, {kernel}};
-      queue_for(alone).push_front({alone, alone.bytes(), task.certify && kernel == kernels.front(), inquiry});
-    }
+    const auto inquiry = std::make_shared<Inquiry>(Inquiry{death, task.job.kernels[death.kernel], task.job.kernels});
+    std::erase(inquiry->others, inquiry->suspect);
+    retry({task.job.subject, {inquiry->suspect}}, task.certify, inquiry);
+  }
+
+  void retry(const Job& job, bool certify, const std::shared_ptr<Inquiry>& inquiry) {
+    queue_for(job).push_front({job, job.bytes(), certify, inquiry});
+  }
+
+  void try_others(const Task& task) {
+    Inquiry& inquiry = *task.inquiry;
+    if (inquiry.others.empty()) return;
+    if (inquiry.repeated) return retry({task.job.subject, inquiry.others}, task.certify, nullptr);
+    for (const KernelInfo* kernel : inquiry.others) retry({task.job.subject, {kernel}}, false, task.inquiry);
+    inquiry.open += inquiry.others.size();
   }
 
   // If no kernel dies alone, the death still happened, and stands against the suspect; unless that was only compiling.
@@ -163,7 +174,10 @@ class Scheduler {
     Inquiry& inquiry = *task.inquiry;
     inquiry.repeated = inquiry.repeated || !outcome.reply || outcome.slow;
     std::vector<Result> results = results_of(task, std::move(outcome));
-    if (task.job.kernels.front() == inquiry.suspect) std::swap(results, inquiry.suspects_results);
+    if (task.job.kernels.front() == inquiry.suspect) {
+      std::swap(results, inquiry.suspects_results);
+      try_others(task);
+    }
     keep(std::move(results));
     if (--inquiry.open > 0) return;
     keep(inquiry.repeated ? std::move(inquiry.suspects_results)

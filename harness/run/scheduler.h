@@ -12,6 +12,7 @@ struct Limits {
   double timeout = 60;  // in seconds, for each call of a kernel
   double memory = 0;    // in bytes, for all workers together
   int gpus = 0;
+  bool compares = false;  // results also say what the usual checks make of them
 };
 
 using OnProgress = std::function<void(size_t done, size_t total)>;

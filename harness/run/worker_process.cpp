@@ -12,6 +12,7 @@
 
 #include "harness/files/text_file.h"
 #include "harness/run/interrupt.h"
+#include "harness/worker/strays.h"
 #include "harness/worker/worker.h"
 #include "support/input_error.h"
 #include "support/text.h"
@@ -104,7 +105,12 @@ double WorkerProcess::seconds_inside() const {
 std::optional<Outcome> WorkerProcess::listen() {
   constexpr double kFirstCallFactor = 10;
   Reply reply;
-  if (!receive(socket_, reply)) return Outcome{.cause = describe_death(stop()), .kernel = kernel_};
+  if (!receive(socket_, reply)) {
+    const int status = stop();
+    const std::string_view stray = stray_behind(status);
+    return stray.empty() ? Outcome{{}, Verdict::crash, describe_death(status), kernel_}
+                         : Outcome{{}, Verdict::fail, std::string(stray), kernel_};
+  }
   slow_ = slow_ || seconds_inside() > timeout_;
   entered_.reset();
   switch (reply.kind) {

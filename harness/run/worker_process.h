@@ -13,7 +13,7 @@ namespace normcheck {
 // How a request ended: with a reply, or with the worker's death.
 struct Outcome {
   std::optional<Reply> reply;
-  Verdict verdict = Verdict::crash;  // or timeout
+  Verdict verdict = Verdict::crash;  // or timeout; or fail, if it strayed from a tensor
   std::string cause;
   size_t kernel = 0;  // the last that was entered
   bool slow = false;  // a first call needed more than the timeout

@@ -60,7 +60,7 @@ IndexJson dump_case(const Case& subject, const Declaration& declared, const std:
 }
 
 bool has_plain_layout(const Problem& problem) {
-  return !problem.sets("pad") && !problem.sets("out_pad") && !problem.sets("misalign");
+  return !problem.sets("pad") && !problem.sets("out_pad") && !problem.sets("misalign") && !problem.sets("in_place");
 }
 
 }  // namespace

@@ -106,6 +106,7 @@ Report judge_docket(Docket docket, const std::string& title, Order& order, bool 
   std::erase_if(types, [](const std::string& part) { return part.starts_with("x="); });
   as_they_are.declared.types = join(types, ",");
   Report report = prepare(as_they_are, {.name = title, .cases = std::move(docket.cases)});
+  for (KernelInfo& kernel : report.backends[0].kernels) kernel.runs_once = true;
   sweep(report, order.by_flags);
   for (Result& result : report.judged.results) {
     const auto record = kernels.records.find(result.subject->id());
@@ -118,7 +119,7 @@ Report judge_docket(Docket docket, const std::string& title, Order& order, bool 
               result.output,
               result.contract,
               is_due ? Verdict::fail : Verdict::unsupported,
-              is_due ? std::string(cause::kMissing) : result.output + " was not given"};
+              is_due ? std::string(cause::kMissing) : fmt::format("{} {}", result.output, cause::kNotGiven)};
   }
   settle(report);
   std::map<std::string, std::string> places;

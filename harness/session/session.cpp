@@ -54,13 +54,13 @@ void sweep(Report& report, bool shows_progress) {
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-void settle(Report& report) {
+void settle(Report& report, size_t most_examined) {
   for (Result& result : report.judged.results) {
     apply_known_failures(report.known, backend_of(report, result.impl).version, result);
   }
   if (report.timings) copy_verdicts(report.judged.results, *report.timings);
   report.sort();
-  report.failures = distinct_failures(report.judged.results, report.backends, report.limits);
+  report.failures = distinct_failures(report.judged.results, report.backends, report.limits, most_examined);
 }
 
 Conclusion conclude(const Report& report, const Order& order, bool every_output) {

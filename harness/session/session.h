@@ -24,7 +24,7 @@ Report prepare(const Order& order, Suite suite);
 // Judges, and times what is to be timed.
 void sweep(Report& report, bool shows_progress);
 // Sorts, applies the known failures, and explains the others.
-void settle(Report& report);
+void settle(Report& report, size_t most_examined = 100);
 
 struct Conclusion {
   int status;

@@ -16,8 +16,8 @@ int64_t bytes_moved(const Case& subject) {
 PlainCopy::PlainCopy(int64_t bytes_moved, int threads)
     : size_(bytes_moved / 2),
       parts_(std::clamp<size_t>(size_ / kLeastPart, 1, threads)),
-      from_(size_, 0, std::byte{1}),
-      to_(size_, 0, std::byte{2}),
+      from_({1, size_, size_}, std::byte{1}),
+      to_({1, size_, size_}, std::byte{2}),
       barrier_(static_cast<std::ptrdiff_t>(parts_)) {
   for (size_t part = 1; part < parts_; ++part) {
     helpers_.emplace_back([this, part] {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdint>
 #include <map>
 #include <new>
 #include <utility>
@@ -16,52 +17,115 @@ constexpr size_t kFence = 256;
 constexpr size_t kGuard = 64 << 10;  // a multiple of every page size
 constexpr size_t kLargestKept = 4 << 20;
 
-// Fresh pages cost more than most cases do, so small mappings are used again.
-std::multimap<size_t, std::byte*>& spare_pages() {
-  static std::multimap<size_t, std::byte*> spare;
-  return spare;
+struct Mappings {
+  struct Entry {
+    const std::byte* end;
+    const std::byte* first_page;
+  };
+
+  std::map<const std::byte*, Entry> all;
+  // Fresh pages cost more than most cases do, so small mappings are used again.
+  std::multimap<size_t, std::byte*> spare;
+};
+
+// It outlives the static buffers that use it.
+Mappings& mappings() {
+  static auto* const only = new Mappings;
+  return *only;
 }
 
-std::span<std::byte> take_pages(size_t least) {
-  const size_t size =
-      least <= kLargestKept ? std::bit_ceil(std::max(least, kGuard)) : (least + kGuard - 1) / kGuard * kGuard;
-  if (const auto spare = spare_pages().extract(size)) return {spare.mapped(), size};
-  void* mapping = mmap(nullptr, size + 2 * kGuard, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) throw std::bad_alloc();
-  std::byte* pages = static_cast<std::byte*>(mapping) + kGuard;
-  if (mprotect(pages, size, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
-  madvise(pages, size, MADV_HUGEPAGE);
-  return {pages, size};
+size_t rounded_up(size_t size, size_t step) { return (size + step - 1) / step * step; }
+
+std::span<std::byte> reserve(size_t size, size_t front_guard) {
+  void* start = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) throw std::bad_alloc();
+  const std::span mapping(static_cast<std::byte*>(start), size);
+  mappings().all[mapping.data()] = {mapping.data() + size, mapping.data() + front_guard};
+  return mapping;
+}
+
+void open_pages(std::span<std::byte> pages) {
+  if (mprotect(pages.data(), pages.size(), PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
 }
 
 }  // namespace
 
-Buffer::Buffer(size_t size, size_t offset, std::byte filler) : size_(size), filler_(filler) {
-  const size_t used = (offset + size + kLine - 1) / kLine * kLine + kFence;
-  pages_ = take_pages(kFence + used);
-  data_ = pages_.last(used).data() + offset;
-  std::fill(data_ - kFence, pages_.data() + pages_.size(), filler);
+double Layout::touched() const {
+  return static_cast<double>(rows) * static_cast<double>(is_sparse() ? row_bytes + 3 * kGuard : pitch);
 }
 
-Buffer::Buffer(Buffer&& other) noexcept
-    : pages_(std::exchange(other.pages_, {})), data_(other.data_), size_(other.size_), filler_(other.filler_) {}
+Buffer::Buffer(const Layout& layout, std::byte filler) : layout_(layout), filler_(filler) {
+  layout.is_sparse() ? lay_out_sparse() : lay_out_dense();
+  for (const std::span<std::byte> part : parts_) std::fill(part.begin(), part.end(), filler);
+}
 
-Buffer::~Buffer() {
-  if (pages_.size() > kLargestKept) {
-    munmap(pages_.data() - kGuard, pages_.size() + 2 * kGuard);
-  } else if (!pages_.empty()) {
-    spare_pages().emplace(pages_.size(), pages_.data());
+void Buffer::lay_out_dense() {
+  const size_t before = layout_.flush == Flush::start ? 0 : kFence;
+  const size_t used =
+      before + rounded_up(layout_.offset + layout_.span(), kLine) + (layout_.flush == Flush::end ? 0 : kFence);
+  const size_t size = used <= kLargestKept ? std::bit_ceil(std::max(used, kGuard)) : rounded_up(used, kGuard);
+  if (const auto spare = mappings().spare.extract(size + 2 * kGuard)) {
+    mapping_ = {spare.mapped(), spare.key()};
+  } else {
+    mapping_ = reserve(size + 2 * kGuard, kGuard);
+    open_pages(mapping_.subspan(kGuard, size));
+    madvise(mapping_.data() + kGuard, size, MADV_HUGEPAGE);
+  }
+  parts_ = {mapping_.subspan(kGuard + (layout_.flush == Flush::start ? 0 : size - used), used)};
+  data_ = parts_[0].data() + before + layout_.offset;
+}
+
+// An index that wraps lands as far before the data as it should have after it, so the guard there is that long.
+void Buffer::lay_out_sparse() {
+  const size_t front = rounded_up(layout_.span(), kGuard) + kGuard;
+  mapping_ = reserve(2 * front + 3 * kGuard, front);
+  const size_t start = front + kGuard + layout_.offset;
+  data_ = mapping_.data() + start;
+  for (size_t row = 0; row < layout_.rows; ++row) {
+    const size_t begin = (start + row * layout_.pitch - kFence) / kGuard * kGuard;
+    const size_t end = rounded_up(start + row * layout_.pitch + layout_.row_bytes + kFence, kGuard);
+    open_pages(parts_.emplace_back(mapping_.subspan(begin, end - begin)));
   }
 }
 
-std::span<std::byte> Buffer::fenced() const { return {data_ - kFence, pages_.data() + pages_.size()}; }
+Buffer::Buffer(Buffer&& other) noexcept
+    : layout_(other.layout_),
+      filler_(other.filler_),
+      mapping_(std::exchange(other.mapping_, {})),
+      parts_(std::move(other.parts_)),
+      data_(other.data_) {}
 
-bool Buffer::is_filler(const std::byte* begin, const std::byte* end) const {
-  return std::count(begin, end, filler_) == end - begin;
+Buffer::~Buffer() {
+  if (mapping_.empty()) return;
+  if (!layout_.is_sparse() && mapping_.size() <= kLargestKept + 2 * kGuard) {
+    mappings().spare.emplace(mapping_.size(), mapping_.data());
+    return;
+  }
+  mappings().all.erase(mapping_.data());
+  munmap(mapping_.data(), mapping_.size());
 }
 
 bool Buffer::fences_stand() const {
-  return is_filler(data_ - kFence, data_) && is_filler(data_ + size_, pages_.data() + pages_.size());
+  const auto is_filler = [&](const std::byte* begin, const std::byte* end) {
+    return std::count(begin, end, filler_) == end - begin;
+  };
+  const size_t bytes = layout_.is_sparse() ? layout_.row_bytes : layout_.span();
+  for (size_t i = 0; i < parts_.size(); ++i) {
+    const std::byte* start = data_ + i * layout_.pitch;
+    if (!is_filler(parts_[i].data(), start) || !is_filler(start + bytes, parts_[i].data() + parts_[i].size()))
+      return false;
+  }
+  for (size_t row = 1; row < layout_.rows && layout_.pitch > layout_.row_bytes && !layout_.is_sparse(); ++row) {
+    if (!is_filler(data_ + (row - 1) * layout_.pitch + layout_.row_bytes, data_ + row * layout_.pitch)) return false;
+  }
+  return true;
+}
+
+Whereabouts locate_fault(const void* address) {
+  const auto* place = static_cast<const std::byte*>(address);
+  auto found = mappings().all.upper_bound(place);
+  if (found == mappings().all.begin() || place >= (--found)->second.end) return Whereabouts::elsewhere;
+  return place < found->second.first_page - kGuard ? Whereabouts::far_before_a_tensor : Whereabouts::beside_a_tensor;
 }
 
 }  // namespace normcheck

@@ -16,15 +16,25 @@ std::vector<const T*> null_ended_list(const std::vector<T>& items) {
 
 }  // namespace
 
-KernelCall::KernelCall(const KernelInfo& info, const Case& subject, const std::vector<Operand>& inputs, int threads)
+KernelCall::KernelCall(const KernelInfo& info, const Case& subject, const std::vector<Operand>& inputs, int threads,
+                       bool may_be_in_place)
     : kernel_(load_kernel(info)),
       device_(device_for(info.device)),
       output_tensors_(info.declared.outputs(subject.problem())) {
   const Problem& problem = subject.problem();
   for (const Operand& input : inputs) add_tensor(input);
+  std::optional<std::pair<size_t, size_t>> aliased;  // an input, and the output in its place
   for (const Tensor& tensor : output_tensors_) {
-    add_tensor(outputs_.emplace_back(tensor, problem, !tensor.coding && lists(info.declared.accumulates, tensor.name)));
+    const bool accumulated = !tensor.coding && lists(info.declared.accumulates, tensor.name);
+    const Operand& output = outputs_.emplace_back(tensor, problem, accumulated);
+    for (size_t i = 0; i < inputs.size() && may_be_in_place && problem.sets("in_place") && !accumulated; ++i) {
+      if (inputs[i].stored().name != tensor.over || inputs[i].stored().tensor->format != tensor.format) continue;
+      output.copy_rows(inputs[i].stored());
+      aliased = {i, tensors_.size()};
+    }
+    add_tensor(output);
   }
+  if (aliased) tensors_[aliased->first].data = tensors_[aliased->second].data;
   for (const Option& option : problem.op().options) {
     if (option.told_to_kernels) add_option(option, problem);
   }

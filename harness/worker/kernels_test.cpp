@@ -6,9 +6,9 @@
 
 #include "harness/cases/testing.h"
 #include "harness/files/text_file.h"
+#include "harness/worker/examine.h"
 #include "harness/worker/kernel_call.h"
 #include "harness/worker/library.h"
-#include "harness/worker/trial.h"
 
 namespace normcheck {
 namespace {
@@ -24,8 +24,8 @@ std::vector<KernelInfo> kernels_for(const Case& subject, const std::string& pref
 }
 
 std::vector<Result> trial(const Case& subject, const std::string& prefix, int threads = 1) {
-  return run_trial(subject, kernels_for(subject, prefix), threads,
-                   [](size_t, const std::function<void()>& code) { code(); });
+  return examine(subject, kernels_for(subject, prefix),
+                 {threads, [](size_t, const std::function<void()>& code) { code(); }});
 }
 
 void assert_no_alarm(const Case& subject, const std::string& prefix) {
@@ -99,8 +99,8 @@ std::vector<Planted> planted_faults() {
       {"ignored_rows_counted", "cross_entropy/bf16/16x8/ignored=0.3", {"loss"}},
       {"dloss_ignored", "cross_entropy_backward/bf16/4x64/dloss=1.1", {"dlogits"}},
       {"cast_skipped", "norm_linear/bf16/4x64/via=e4m3", {"y"}},
-      {"missing_term", "norm_linear_backward/bf16/4x64/via=e4m3", {"dx"}},
-      {"last_row_dropped", "norm_linear_backward/bf16/40x64/via=e4m3", {"dgamma", "dbeta", "dweight", "dbias"}},
+      {"mean_term", "norm_linear_backward/bf16/4x64/via=e4m3", {"dx"}},
+      {"dropped_rows", "norm_linear_backward/bf16/40x64/via=e4m3", {"dgamma", "dbeta", "dweight", "dbias"}},
   };
   for (const std::string norm : {"layer_norm", "rms_norm"}) {
     faults =
@@ -111,9 +111,9 @@ std::vector<Planted> planted_faults() {
                      {"truncating_cast", norm + "/bf16/4x768/residual=true", {"y", "residual_out"}},
                      {"zero_centered_lost", norm + "/f32/4x64/zero_centered=true", {"y"}},
                      {"stride_ignored", norm + "/f32/4x64/pad=16", {"y"}},
-                     {"missing_term", norm + "_backward/bf16/4x768", {"dx"}},
+                     {"mean_term", norm + "_backward/bf16/4x768", {"dx"}},
                      {"narrow_column_sums", norm + "_backward/bf16/4096x8/beta=true/dy=constant", {"dgamma", "dbeta"}},
-                     {"residual_gradient_lost", norm + "_backward/f32/4x64/residual=true", {"dx", "dresidual"}},
+                     {"residual_ignored", norm + "_backward/f32/4x64/residual=true", {"dx", "dresidual"}},
                  };
   }
   for (const std::string op : {"layer_norm", "rms_norm", "quantize"}) {

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "harness/device/devices.h"
+#include "harness/worker/float_mode.h"
 #include "reference/operator/operator.h"
 #include "support/input_error.h"
 #include "support/text.h"
@@ -46,7 +47,9 @@ const nc_library& keep_table(const std::string& path, const nc_library* library)
 
 const nc_library& open_library(const std::string& path) {
   const auto found = opened.find(path);
-  return found != opened.end() ? *found->second : keep_table(path, table_at(path));
+  if (found != opened.end()) return *found->second;
+  const FloatMode mode;  // a library built with -ffast-math may change it as it loads
+  return keep_table(path, table_at(path));
 }
 
 std::vector<SavedTensor> weights_of(const nc_kernel& kernel, const Operator& op) {

@@ -10,14 +10,16 @@ namespace normcheck {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Declaration, contract, where, options, types, supports, overwrites, accumulates)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedTensor, name, type, shape, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CaseText, id, saved)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelInfo, name, op, declared, weights, on_request, device, path, index)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelInfo, name, op, declared, weights, on_request, device, path, index, runs_once)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Backend, name, version, path, unavailable, kernels, device, gpus)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Element, row, col, got, exact, error, low, high, start)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Result, impl, output, contract, verdict, cause, score, max_ulp, max_abs, digest,
-                                   worst, reading)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, kind, cases, kernels, threads, certify, gpu, path)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, kind, kernel, error, backend, results, nanoseconds, throttled, advice,
-                                   reference_share)
+                                   worst, reading, note, alarms)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Explained, fitting, advice)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, kind, cases, kernels, threads, certify, gpu, path, output, unjudged,
+                                   compares)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, kind, kernel, error, backend, results, nanoseconds, throttled, explained,
+                                   observations, reference_share)
 
 namespace {
 

@@ -26,6 +26,7 @@ struct KernelInfo {
   std::string path;  // of its library
   size_t index = 0;  // in that library's table
   std::string host;
+  bool runs_once = false;  // since it only stands for outputs that are given
 };
 
 struct Backend {
@@ -49,11 +50,21 @@ struct CaseText {
   std::vector<SavedTensor> saved;
 };
 
+// The names of the explanations that fit a failure, and the declaration that would make it none.
+struct Explained {
+  std::vector<std::string> fitting;
+  Declaration advice;
+};
+
+// What a kernel was seen to do: a topic and a sentence each.
+using Observations = std::vector<std::pair<std::string, std::string>>;
+
 struct Request {
   enum class Kind {
     describe,  // the library at `path`
     judge,     // `kernels` on the one case
-    explain,   // why the one kernel fails on the cases
+    explain,   // why `output` of the one kernel fails on some of the cases; with none, what it should declare
+    observe,   // what the one kernel does for the operator and dtype of the one case
     stage,     // prepare them on the one case, for the timings that follow
     time_warm,
     time_cold,
@@ -67,6 +78,9 @@ struct Request {
   int gpu = 0;
   std::string path;
   std::string host;
+  std::string output;
+  std::vector<std::string> unjudged;  // outputs that an explanation is to pass over
+  bool compares = false;              // with the usual checks
 };
 
 struct Reply {
@@ -86,7 +100,8 @@ struct Reply {
   std::vector<Result> results;
   std::vector<double> nanoseconds;  // for each staged kernel, and last for the copy
   bool throttled = false;
-  Declaration advice;
+  Explained explained;
+  Observations observations;
   double reference_share = -1;  // see certify_row; -1 if no row was certified
 };
 

@@ -10,21 +10,25 @@ class Mirror {
  public:
   Mirror(Device& device, const Buffer& buffer)
       : device_(device),
-        host_(buffer.fenced()),
-        offset_(reinterpret_cast<uintptr_t>(host_.data()) % 64),
-        memory_(device, offset_ + host_.size()),
-        data_(memory_.data() + offset_ + (buffer.data() - host_.data())) {
-    device.copy(memory_.data() + offset_, host_.data(), host_.size());
+        parts_(buffer.fenced()),
+        start_(parts_.front().data()),
+        memory_(device, parts_.back().data() + parts_.back().size() - start_),
+        data_(place_of(buffer.data())) {
+    for (const std::span<std::byte> part : parts_) device.copy(place_of(part.data()), part.data(), part.size());
   }
 
   [[nodiscard]] std::byte* data() const { return data_; }
   // Whatever the kernel did, to an input or a fence too, then shows in the buffer.
-  void copy_back() const { device_.copy(host_.data(), memory_.data() + offset_, host_.size()); }
+  void copy_back() const {
+    for (const std::span<std::byte> part : parts_) device_.copy(part.data(), place_of(part.data()), part.size());
+  }
 
  private:
+  [[nodiscard]] std::byte* place_of(const std::byte* host) const { return memory_.data() + (host - start_); }
+
   Device& device_;
-  std::span<std::byte> host_;
-  size_t offset_;
+  std::vector<std::span<std::byte>> parts_;
+  const std::byte* start_;  // at a cache line
   DeviceMemory memory_;
   std::byte* data_;
 };

@@ -11,40 +11,38 @@ namespace {
 // shows.
 std::byte filler_of(const Tensor& tensor) { return tensor.is_output ? std::byte{0xFF} : std::byte{0x7F}; }
 
-size_t span_in_bytes(const Tensor& tensor, int64_t stride) {
-  return tensor.rows == 0 ? 0 : ((tensor.rows - 1) * stride + tensor.cols) * tensor.format->bytes;
-}
-
-}  // namespace
-
-int64_t Operand::stride_of(const Tensor& tensor, const Problem& problem) {
+int64_t stride_of(const Tensor& tensor, const Problem& problem) {
   return tensor.cols +
          (tensor.extent == Tensor::Extent::matrix ? problem.integer(tensor.is_output ? "out_pad" : "pad") : 0);
 }
 
-Operand::Operand(const Tensor& tensor, const Problem& problem, bool accumulated)
-    : buffer_(span_in_bytes(tensor, stride_of(tensor, problem)), problem.integer("misalign") * tensor.format->bytes,
-              filler_of(tensor)),
+}  // namespace
+
+Layout Operand::layout_of(const Tensor& tensor, const Problem& problem, Flush flush) {
+  const auto bytes = [&](int64_t elements) { return static_cast<size_t>(elements * tensor.format->bytes); };
+  return {static_cast<size_t>(tensor.rows), bytes(tensor.cols), bytes(stride_of(tensor, problem)),
+          bytes(problem.integer("misalign")), flush};
+}
+
+Operand::Operand(const Tensor& tensor, const Problem& problem, bool accumulated, Flush flush)
+    : buffer_(layout_of(tensor, problem, flush), filler_of(tensor)),
       stored_{tensor.name, &tensor, buffer_.data(), stride_of(tensor, problem), accumulated} {
   if (tensor.is_output) stored_.poison();
   for (int64_t row = 0; accumulated && row < tensor.rows; ++row)
     tensor.format->store(stored_.start(row), stored_.at(row));
 }
 
-bool Operand::is_contained() const {
-  const Tensor& tensor = *stored_.tensor;
-  for (int64_t row = 1; row < tensor.rows && stored_.stride > tensor.cols; ++row) {
-    if (!buffer_.is_filler(stored_.at(row - 1, tensor.cols), stored_.at(row))) return false;
-  }
-  return buffer_.fences_stand();
+void Operand::copy_rows(const Stored& other, int64_t first) const {
+  for (int64_t row = 0; row < stored_.tensor->rows; ++row)
+    std::memcpy(stored_.at(row), other.at(first + row), stored_.row_bytes());
 }
 
-std::vector<Operand> make_inputs(const Case& subject, const Tensors& tensors) {
+std::vector<Operand> make_inputs(const Case& subject, const Tensors& tensors, Flush flush) {
   std::vector<Operand> inputs;
   int64_t rows = 0;
   for (const Tensor& tensor : tensors) {
     if (tensor.is_output) continue;
-    inputs.emplace_back(tensor, subject.problem());
+    inputs.emplace_back(tensor, subject.problem(), false, flush);
     rows = std::max(rows, tensor.rows);
   }
   // Row by row across the tensors, since some are made from the same row of others.

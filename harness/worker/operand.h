@@ -10,14 +10,16 @@ namespace normcheck {
 // accumulated.
 class Operand {
  public:
-  Operand(const Tensor& tensor, const Problem& problem, bool accumulated = false);
+  Operand(const Tensor& tensor, const Problem& problem, bool accumulated = false, Flush flush = Flush::none);
 
-  static int64_t stride_of(const Tensor& tensor, const Problem& problem);
+  static Layout layout_of(const Tensor& tensor, const Problem& problem, Flush flush = Flush::none);
 
   [[nodiscard]] const Stored& stored() const { return stored_; }
   [[nodiscard]] const Buffer& buffer() const { return buffer_; }
   // Nothing was written before it, after it or between its rows.
-  [[nodiscard]] bool is_contained() const;
+  [[nodiscard]] bool is_contained() const { return buffer_.fences_stand(); }
+  // Takes the values of rows of the other, from `first` on.
+  void copy_rows(const Stored& other, int64_t first = 0) const;
 
  private:
   Buffer buffer_;
@@ -25,6 +27,6 @@ class Operand {
 };
 
 // The inputs of a case, in memory. `tensors` must outlive them.
-std::vector<Operand> make_inputs(const Case& subject, const Tensors& tensors);
+std::vector<Operand> make_inputs(const Case& subject, const Tensors& tensors, Flush flush = Flush::none);
 
 }  // namespace normcheck

@@ -1,24 +1,22 @@
 #include "harness/worker/trial.h"
 
-#include <cfenv>
-
+#include "harness/audit/usual_checks.h"
 #include "harness/judge/element.h"
+#include "harness/worker/float_mode.h"
 #include "support/input_error.h"
 
 namespace normcheck {
 namespace {
 
-nc_status call_once(KernelCall& call) {
-  // A kernel that changes the rounding mode must not change the reference with it.
-  std::fenv_t environment;
-  std::fegetenv(&environment);
-  nc_status status = call.prepare();
-  if (status == NC_OK) status = call.run();
-  if (status == NC_OK) status = call.finish();
+void call_once(Attempt& attempt) {
+  const FloatMode mode;
+  KernelCall& call = attempt.call;
+  attempt.status = call.prepare();
+  if (attempt.status == NC_OK) attempt.status = call.run();
+  if (attempt.status == NC_OK) attempt.status = call.finish();
   call.collect();
   call.release();
-  std::fesetenv(&environment);
-  return status;
+  attempt.changed_mode = mode.has_changed();
 }
 
 std::vector<Result> refusal(const Case& subject, const Attempt& attempt) {
@@ -34,7 +32,8 @@ std::vector<Result> refusal(const Case& subject, const Attempt& attempt) {
 std::string_view trespass_of(const Attempt& attempt, const Operand& output) {
   if (!output.is_contained()) return cause::kWriteOutside;
   if (!attempt.modified.empty()) return cause::kInputModified;
-  return attempt.wrote_beside_input ? cause::kWriteOutside : "";
+  if (attempt.wrote_beside_input) return cause::kWriteOutside;
+  return attempt.changed_mode ? cause::kModeChanged : "";
 }
 
 // Adds what the values alone do not show, and a result for each output that the kernel was not asked for.
@@ -64,19 +63,32 @@ std::vector<Result> complete(const Case& subject, const Attempt& attempt, std::v
 
 }  // namespace
 
-Trial::Trial(const Case& subject, int threads, Watch watch)
-    : subject(subject),
-      threads_(threads),
-      watch_(std::move(watch)),
-      tensors_(subject.tensors()),
-      inputs_(make_inputs(subject, tensors_)) {
+Trial::Trial(const Case& subject, Rig rig, const Trial* whole)
+    : subject(subject), rig_(std::move(rig)), whole_(whole), tensors_(subject.tensors()) {
+  lay_inputs();
   digests_.reserve(inputs_.size());
   for (const Operand& input : inputs_) digests_.push_back(input.stored().digest());
 }
 
-const Attempt& Trial::run(const KernelInfo& kernel, size_t index) {
-  Attempt& attempt = *attempts_.emplace_back(new Attempt{kernel, {kernel, subject, inputs_, threads_}});
-  watch_(index, [&] { attempt.status = call_once(attempt.call); });
+void Trial::lay_inputs() {
+  const Problem& problem = subject.problem();
+  inputs_.clear();
+  if (whole_ == nullptr) {
+    const Flush end = (problem.rows() + problem.cols()) % 3 == 0 ? Flush::start : Flush::end;
+    inputs_ = make_inputs(subject, tensors_, rig_.guards_inputs ? end : Flush::none);
+    return;
+  }
+  for (const Tensor& tensor : tensors_) {
+    if (tensor.is_output) continue;
+    const Stored& all = whole_->inputs_[inputs_.size()].stored();
+    inputs_.emplace_back(tensor, problem).copy_rows(all, all.tensor->rows - tensor.rows);
+  }
+}
+
+const Attempt& Trial::run(const KernelInfo& kernel, size_t index, bool may_be_in_place) {
+  Attempt& attempt =
+      *attempts_.emplace_back(new Attempt{kernel, {kernel, subject, inputs_, rig_.threads, may_be_in_place}});
+  rig_.watch(index, [&] { call_once(attempt); });
   bool spoilt = false;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const Stored& stored = inputs_[i].stored();
@@ -85,10 +97,7 @@ const Attempt& Trial::run(const KernelInfo& kernel, size_t index) {
     spoilt = true;
     if (!lists(kernel.declared.overwrites, stored.name)) attempt.modified.emplace_back(stored.name);
   }
-  if (spoilt || attempt.wrote_beside_input) {
-    inputs_.clear();
-    inputs_ = make_inputs(subject, tensors_);
-  }
+  if (spoilt || attempt.wrote_beside_input) lay_inputs();
   return attempt;
 }
 
@@ -99,28 +108,22 @@ Answer Trial::answer_of(const Attempt& attempt) const {
   return answer;
 }
 
-std::vector<Result> Trial::results() const {
+std::vector<std::vector<Result>> Trial::results() const {
   std::vector<Answer> answers;
   for (const auto& attempt : attempts_) {
     if (attempt->status == NC_OK) answers.push_back(answer_of(*attempt));
   }
   std::vector<std::vector<Result>> judged = judge(subject.problem(), answers);
+  if (rig_.compares) add_usual_alarms(subject.problem(), answers, judged);
 
-  std::vector<Result> results;
+  std::vector<std::vector<Result>> results;
+  results.reserve(attempts_.size());
   auto next = judged.begin();
   for (const auto& attempt : attempts_) {
-    std::vector<Result> own =
-        attempt->status == NC_OK ? complete(subject, *attempt, std::move(*next++)) : refusal(subject, *attempt);
-    std::move(own.begin(), own.end(), std::back_inserter(results));
+    results.push_back(attempt->status == NC_OK ? complete(subject, *attempt, std::move(*next++))
+                                               : refusal(subject, *attempt));
   }
   return results;
-}
-
-std::vector<Result> run_trial(const Case& subject, const std::vector<KernelInfo>& kernels, int threads,
-                              const Watch& watch) {
-  Trial trial(subject, threads, watch);
-  for (size_t i = 0; i < kernels.size(); ++i) trial.run(kernels[i], i);
-  return trial.results();
 }
 
 std::vector<Result> results_without_outputs(const Case& subject, const KernelInfo& kernel, Verdict verdict,
@@ -129,6 +132,7 @@ std::vector<Result> results_without_outputs(const Case& subject, const KernelInf
   for (const Tensor& tensor : subject.tensors()) {
     if (!tensor.is_output) continue;
     results.push_back({&subject, kernel.name, tensor.name, kernel.declared.contract, verdict, cause});
+    if (verdict == Verdict::fail) results.back().score = kInfinity;
     if (kernel.declared.asks_for(tensor)) continue;
     results.back().verdict = Verdict::unsupported;
     results.back().cause = undeclared(tensor.feature);

@@ -9,13 +9,19 @@
 #include <cstdio>
 
 #include "harness/diagnosis/habits.h"
+#include "harness/explanations/fit.h"
+#include "harness/infer/observe.h"
 #include "harness/judge/certify.h"
 #include "harness/timing/stage.h"
+#include "harness/worker/examine.h"
 #include "harness/worker/library.h"
+#include "harness/worker/strays.h"
 #include "support/input_error.h"
 
 namespace normcheck {
 namespace {
+
+bool in_worker = false;
 
 [[noreturn]] void die(const std::string& cause) {
   std::fflush(stdout);
@@ -36,9 +42,26 @@ void tell_parent(size_t kernel, const std::function<void()>& code) {
   send(kWorkerSocket, Reply{.kind = Reply::Kind::left});
 }
 
+// Rows that lie far apart take tens of GiB of addresses, and on a device as much memory. Not every machine has that.
+std::vector<Result> examine_if_room(const Case& subject, const Request& request, const Watch& watch) {
+  const bool is_vast = std::max(subject.problem().integer("pad"), subject.problem().integer("out_pad")) > 1 << 24;
+  try {
+    return examine(subject, request.kernels, {request.threads, watch, in_worker, request.compares});
+  } catch (const std::bad_alloc&) {
+    if (!is_vast) throw;
+  } catch (const InputError&) {
+    if (!is_vast) throw;
+  }
+  std::vector<Result> results;
+  for (const KernelInfo& kernel : request.kernels) {
+    results = results + results_without_outputs(subject, kernel, Verdict::unsupported, "no room for rows so far apart");
+  }
+  return results;
+}
+
 Reply judge_case(const Request& request, const Watch& watch) {
   const Case subject = request.cases.front().parse();
-  Reply reply{.results = run_trial(subject, request.kernels, request.threads, watch)};
+  Reply reply{.results = examine_if_room(subject, request, watch)};
   if (request.certify) {
     const Contract contract = Contract::parse(request.kernels.front().declared.contract);
     reply.reference_share = certify_row(subject, readings(subject.problem(), contract).back());
@@ -50,7 +73,10 @@ Reply explain_cases(const Request& request, const Watch& watch) {
   std::vector<Case> cases;
   cases.reserve(request.cases.size());
   for (const CaseText& text : request.cases) cases.push_back(text.parse());
-  return {.advice = find_habits(cases, request.kernels.front(), request.threads, watch)};
+  const Rig rig{request.threads, watch};
+  const KernelInfo& kernel = request.kernels.front();
+  if (request.output.empty()) return {.explained = {.advice = find_habits(cases, kernel, request.unjudged, rig)}};
+  return {.explained = {fitting_explanations(cases, kernel, request.output, rig)}};
 }
 
 Reply answer(const Request& request, const Watch& watch) {
@@ -60,6 +86,9 @@ Reply answer(const Request& request, const Watch& watch) {
     case Request::Kind::describe: return {.backend = describe_library(request.path)};
     case Request::Kind::judge: return judge_case(request, watch);
     case Request::Kind::explain: return explain_cases(request, watch);
+    case Request::Kind::observe:
+      return {.observations =
+                  observe(request.cases.front().parse().problem(), request.kernels.front(), {request.threads, watch})};
     case Request::Kind::stage:
       stage.reset();
       stage = std::make_unique<Stage>(request.cases.front().parse(), request.kernels, request.threads, watch);
@@ -75,6 +104,8 @@ Reply answer_here(const Request& request) {
 }
 
 void serve() {
+  in_worker = true;
+  name_strays();
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   fcntl(kWorkerSocket, F_SETFD, FD_CLOEXEC);
   // The reference makes and frees rows all the time. By default each wide one would be fresh pages from the system.

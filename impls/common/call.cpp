@@ -27,6 +27,8 @@ void View::set(int64_t row, int64_t col, float value, Narrowing how) const {
 Call::Call(const nc_call& call)
     : rows(call.rows),
       cols(call.cols),
+      last_size(call.shape[call.rank - 1]),
+      id(call.id),
       threads(call.threads),
       stream(call.stream),
       dtype(type_named(call.dtype)),

@@ -65,6 +65,8 @@ class Call {
 
   int64_t rows;
   int64_t cols;
+  int64_t last_size;  // of the shape
+  const char* id;
   int threads;
   void* stream;
   Type dtype;

@@ -5,25 +5,25 @@
 namespace impls::cpu {
 namespace {
 
-const std::string kMethod = kTwoPassContract + ",rsqrt_ulps=1";
+const std::string kMethod = kTwoPassContract + ",rsqrt_ulps=1,repeatable=true";
 // See sum_pair and NormGradient::kRowsInFloat. The matrix product promises no order, so the chains have no depth.
-const std::string kContract = kMethod + ",y_rounded=false,depth=46,batch_depth=33";
+const std::string kContract = kMethod + ",batch_invariant=true,y_rounded=false,depth=46,batch_depth=33";
 const std::string kIntegerContract = kMethod + ",depth=1";
 
 std::vector<Entry> kernels() {
   std::vector<Entry> entries;
   for (const std::string op : {"layer_norm", "rms_norm"}) {
-    entries.push_back({op, prepare<norm>, kContract, kAnyNorm});
-    entries.push_back({op + "_backward", prepare<norm_backward>, kContract, kAnyNorm});
+    entries.push_back({op, prepare<norm>, kContract, kAnyNorm + ",in_place"});
+    entries.push_back({op + "_backward", prepare<norm_backward>, kContract, kAnyNorm + ",in_place"});
   }
   for (const std::string pass : {"", "_backward"}) {
-    entries.push_back({"cross_entropy" + pass, prepare<cross_entropy>, kContract, kAnySoftmax});
+    entries.push_back({"cross_entropy" + pass, prepare<cross_entropy>, kContract, kAnySoftmax + ",in_place"});
     entries.push_back({"norm_linear" + pass, prepare<fused_norm_linear>, kMethod + ",y_rounded=false", kAnyChain});
     entries.push_back(
         {"norm_linear" + pass, prepare<sequential_norm_linear>, kMethod + ",y_rounded=true", kAnyChain, "sequence"});
   }
-  entries.push_back({"log_softmax", prepare<log_softmax>, kContract, kAnySoftmax});
-  entries.push_back({"log_softmax_backward", prepare<log_softmax_backward>, kContract, kAnySoftmax});
+  entries.push_back({"log_softmax", prepare<log_softmax>, kContract, kAnySoftmax + ",in_place"});
+  entries.push_back({"log_softmax_backward", prepare<log_softmax_backward>, kContract, kAnySoftmax + ",in_place"});
   entries.push_back({"quantize", prepare<quantize>, kContract, kAnyCast});
   entries.push_back({"dequantize", prepare<dequantize>, kContract, kAnyCast});
   entries.push_back({"quantized_layer_norm", prepare<quantized_layer_norm>, kIntegerContract, kAnyAffine});

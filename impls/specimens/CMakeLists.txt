@@ -1,5 +1,4 @@
-# Not one of the stock back ends: it is meant to fail.
-if(NORMCHECK_TESTS)
-  set(backends_folder ${PROJECT_BINARY_DIR}/specimens)
-  normcheck_backend(specimens ON_DEMAND casts.cpp library.cpp norms.cpp softmax.cpp steps.cpp)
-endif()
+# For the audit. It is not one of the stock back ends, since it is meant to fail.
+set(backends_folder ${PROJECT_BINARY_DIR}/specimens)
+normcheck_backend(specimens
+  casts.cpp library.cpp misbehaviour.cpp norms.cpp softmax.cpp specimens.cpp statistics.cpp steps.cpp)

@@ -1,66 +1,9 @@
-// The table of specimens: sound/NAME must pass everywhere, faulty/NAME must fail, and unruly/NAME tries the harness.
 #include "common/library.h"
-
-#include <unistd.h>
-
-#include <csignal>
 
 #include "specimens/steps.h"
 
 namespace impls::specimens {
 namespace {
-
-struct Specimen {
-  Trait trait;
-  const char* name;
-};
-
-constexpr std::array kSpecimens = std::to_array<Specimen>({
-    {Trait::plain, "sound/plain"},
-    {Trait::welford, "sound/welford"},
-    {Trait::shifted, "sound/shifted"},
-    {Trait::scale_and_shift, "sound/scale_and_shift"},
-    {Trait::stores_steps, "sound/stores_steps"},
-    {Trait::online, "sound/online"},
-    {Trait::n_minus_1, "faulty/n_minus_1"},
-    {Trait::eps_outside_root, "faulty/eps_outside_root"},
-    {Trait::one_pass_variance, "faulty/one_pass_variance"},
-    {Trait::dropped_tail, "faulty/dropped_tail"},
-    {Trait::truncating_cast, "faulty/truncating_cast"},
-    {Trait::narrow_statistics, "faulty/narrow_statistics"},
-    {Trait::zero_centered_lost, "faulty/zero_centered_lost"},
-    {Trait::stride_ignored, "faulty/stride_ignored"},
-    {Trait::missing_term, "faulty/missing_term"},
-    {Trait::narrow_column_sums, "faulty/narrow_column_sums"},
-    {Trait::last_row_dropped, "faulty/last_row_dropped"},
-    {Trait::residual_gradient_lost, "faulty/residual_gradient_lost"},
-    {Trait::clamp_at_448, "faulty/clamp_at_448"},
-    {Trait::narrow_scale, "faulty/narrow_scale"},
-    {Trait::amax_of_positives, "faulty/amax_of_positives"},
-    {Trait::history_not_rolled, "faulty/history_not_rolled"},
-    {Trait::margin_ignored, "faulty/margin_ignored"},
-    {Trait::cast_skipped, "faulty/cast_skipped"},
-    {Trait::no_max_subtraction, "faulty/no_max_subtraction"},
-    {Trait::coarse_exp, "faulty/coarse_exp"},
-    {Trait::ignored_rows_counted, "faulty/ignored_rows_counted"},
-    {Trait::dloss_ignored, "faulty/dloss_ignored"},
-    {Trait::crashes, "unruly/crashes"},
-    {Trait::hangs, "unruly/hangs"},
-    {Trait::exits, "unruly/exits"},
-    {Trait::returns_error, "unruly/returns_error"},
-    {Trait::writes_outside, "unruly/writes_outside"},
-    {Trait::modifies_input, "unruly/modifies_input"},
-    {Trait::writes_nothing, "unruly/writes_nothing"},
-});
-
-void misbehave(const Steps& steps) {
-  if (steps.is(Trait::crashes)) std::raise(SIGSEGV);
-  if (steps.is(Trait::exits)) _exit(0);
-  if (steps.is(Trait::returns_error)) throw std::runtime_error("out of luck");
-  while (steps.is(Trait::hangs)) pause();
-  if (steps.is(Trait::writes_outside)) steps["y"].set(steps.rows - 1, steps.cols, 0);
-  if (steps.is(Trait::modifies_input)) steps["x"].set(0, 0, 42);
-}
 
 template <void (*kOperator)(const Steps&)>
 class Plain : public Kernel {
@@ -68,9 +11,9 @@ class Plain : public Kernel {
   explicit Plain(const Call& call) : steps_(call) {}
 
   void run() override {
-    const bool unruly = steps_.cols == 3 && steps_.rows > 0 && steps_["x"] && steps_["y"];
-    if (!unruly || !steps_.is(Trait::writes_nothing)) kOperator(steps_);
-    if (unruly) misbehave(steps_);
+    misbehave_before(steps_);
+    if (!steps_.is(Trait::writes_nothing) || !is_unruly(steps_)) kOperator(steps_);
+    misbehave_after(steps_);
   }
 
  private:
@@ -78,8 +21,8 @@ class Plain : public Kernel {
 };
 
 template <void (*kOperator)(const Steps&)>
-Entry entry(std::string op, std::string supports) {
-  return {std::move(op), prepare<make<Plain<kOperator>>>, "", std::move(supports)};
+Entry entry(std::string op, const std::string& supports) {
+  return {std::move(op), prepare<make<Plain<kOperator>>>, "", supports + ",in_place"};
 }
 
 std::vector<Entry> kernels() {
@@ -99,11 +42,13 @@ std::vector<Entry> kernels() {
       entry<norm_linear>("norm_linear_backward", kAnyChain),
   };
   std::vector<Entry> entries;
-  for (const Specimen& specimen : kSpecimens) {
+  for (const Specimen& specimen : specimens()) {
     for (Entry kernel : plain) {
+      if (!specimen.ops.empty() && specimen.ops.find(" " + kernel.op + " ") == std::string::npos) continue;
       kernel.name = specimen.name;
-      kernel.context = &specimen.trait;
-      kernel.on_request = specimen.trait != Trait::plain;
+      kernel.contract = specimen.contract;
+      kernel.context = &specimen;
+      kernel.on_request = specimen.name != "sound/plain";
       entries.push_back(kernel);
     }
   }

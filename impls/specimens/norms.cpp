@@ -3,84 +3,70 @@
 namespace impls::specimens {
 namespace {
 
-struct Statistics {
-  float mean;
-  float rstd;
-};
-
-// The mean, and the sum of squared deviations.
-std::pair<float, float> moments(const Steps& steps, const Floats& x) {
-  const auto n = static_cast<float>(x.size());
-  if (steps.centred() && steps.is(Trait::welford)) {
-    float mean = 0;
-    float squares = 0;
-    for (size_t i = 0; i < x.size(); ++i) {
-      const float step = x[i] - mean;
-      mean += step / static_cast<float>(i + 1);
-      squares += step * (x[i] - mean);
-    }
-    return {mean, squares};
-  }
-  const auto squares_about = [&](float centre) {
-    return steps.sum(x.size(), [&](size_t i) { return (x[i] - centre) * (x[i] - centre); });
-  };
-  if (!steps.centred()) return {0, squares_about(0)};
-  const float shift = steps.is(Trait::shifted) ? x[0] : 0;
-  const float mean = steps.sum(x.size(), [&](size_t i) { return x[i] - shift; }) / n;
-  if (steps.is(Trait::shifted)) return {shift + mean, std::max(squares_about(shift) - n * mean * mean, 0.0F)};
-  return {mean, steps.is(Trait::one_pass_variance) ? (squares_about(0) / n - mean * mean) * n : squares_about(mean)};
-}
-
-Statistics statistics(const Steps& steps, const Floats& x) {
-  const auto [mean, squares] = moments(steps, x);
-  const float variance = squares / static_cast<float>(x.size() - (steps.is(Trait::n_minus_1) && x.size() > 1 ? 1 : 0));
-  const auto eps = static_cast<float>(steps.number("eps"));
-  const float rstd = 1 / (steps.is(Trait::eps_outside_root) ? std::sqrt(variance) + eps : std::sqrt(variance + eps));
-  if (steps.is(Trait::narrow_statistics)) return {round_to(Type::bf16, mean), round_to(Type::bf16, rstd)};
-  return {mean, rstd};
-}
-
 // A norm that takes its rows one by one, forward or backward.
 class Norm {
  public:
   explicit Norm(const Steps& steps)
-      : steps_(steps), gain_(read("gamma", 0, 1)), beta_(read("beta")), dgamma_(steps.cols), dbeta_(steps.cols) {
-    if (!steps.flag("zero_centered") || steps.is(Trait::zero_centered_lost)) return;
-    for (float& gain : gain_) gain = steps.pass_on(casts() ? steps.type("cast") : steps["gamma"].type, 1 + gain);
+      : steps_(steps),
+        narrow_(steps.type("cast")),
+        gain_(read("gamma", 0, 1)),
+        beta_(read("beta")),
+        dgamma_(steps.cols),
+        dbeta_(steps.cols) {
+    if (steps.is(Trait::adds_to_dgamma)) dgamma_ = steps.read("dgamma");
+    if (steps.flag("zero_centered") && !steps.is(Trait::zero_centered_lost)) {
+      const Type type = casts() ? narrow_ : steps["gamma"].type;
+      for (float& gain : gain_) gain = steps.pass_on(type, 1 + gain);
+    }
+    if ((steps.is(Trait::gamma_needs_beta) && !steps["beta"]) || steps.is(Trait::gamma_lost_in_dx))
+      gain_.assign(steps.cols, 1);
   }
 
   void load(int64_t row) {
-    xhat_ = input(row);
+    const Statistics before = statistics_;
+    x_ = xhat_ = input(row);
     const bool saved = steps_["dy"] && steps_["rstd"];
-    statistics_ =
-        saved ? Statistics{steps_.read("mean", row)[0], steps_.read("rstd", row)[0]} : statistics(steps_, xhat_);
-    const auto [mean, rstd] = statistics_;
-    for (float& x : xhat_) x = steps_.is(Trait::scale_and_shift) ? x * rstd + -mean * rstd : (x - mean) * rstd;
+    const size_t width = steps_.is(Trait::last_axis_only) ? steps_.last_size : x_.size();
+    for (size_t end = x_.size(); end > 0; end -= width) {
+      const std::span part = std::span(xhat_).subspan(end - width, width);
+      statistics_ =
+          saved ? as_saved({steps_.read("mean", row)[0], steps_.read("rstd", row)[0]}) : statistics(steps_, part);
+      if (steps_.is(Trait::race) && steps_.is_second_call && row == 1) statistics_ = before;
+      normalize(part);
+    }
     if (saved) return;
-    steps_.write("mean", row, {mean});
-    steps_.write("rstd", row, {rstd});
+    steps_.write("mean", row, {as_saved(statistics_).mean});
+    steps_.write("rstd", row, {as_saved(statistics_).rstd});
   }
 
   [[nodiscard]] Floats y() const {
+    const Trait stores_xhat = steps_.centred() ? Trait::stores_xhat : Trait::stores_steps;
     Floats y = xhat_;
     for (size_t i = 0; i < y.size(); ++i) {
-      y[i] = (steps_.centred() ? y[i] : steps_.pass_on(steps_.type("cast"), y[i])) * gain_[i] + beta_[i];
+      const float xhat = steps_.pass_on(narrow_, y[i], stores_xhat);
+      y[i] = steps_.multiply_add(xhat, gain_[i], beta_[i]);
+      if (steps_.is(Trait::stores_product)) y[i] = round_to(narrow_, xhat * gain_[i]) + beta_[i];
+      if (steps_.is(Trait::beta_before_gamma)) y[i] = (xhat + beta_[i]) * gain_[i];
     }
     return y;
   }
 
   Floats dx(int64_t row, const Floats& dy) {
-    const auto n = static_cast<float>(dy.size());
-    const bool has_c1 = steps_.centred() != steps_.is(Trait::missing_term);  // RMSNorm's fault is to keep it
-    const float c1 = has_c1 ? steps_.sum(dy.size(), [&](size_t i) { return dy[i] * gain_[i]; }) / n : 0;
-    const float c2 = steps_.sum(dy.size(), [&](size_t i) { return dy[i] * gain_[i] * xhat_[i]; }) / n;
-    Floats dx(dy.size());
+    const auto stored = [&](float value) { return steps_.pass_on(narrow_, value, Trait::stores_gradient); };
+    Floats g(dy.size());
     for (size_t i = 0; i < dy.size(); ++i) {
-      dx[i] = statistics_.rstd * (dy[i] * gain_[i] - c1 - xhat_[i] * c2);
-      steps_.accumulate(dgamma_[i], row, dy[i] * xhat_[i]);
+      g[i] = stored(dy[i] * gain_[i]);
+      steps_.accumulate(dgamma_[i], row, stored(dy[i] * stored(steps_.is(Trait::x_for_xhat) ? x_[i] : xhat_[i])));
       steps_.accumulate(dbeta_[i], row, dy[i]);
     }
-    return dx;
+    const auto n = static_cast<float>(dy.size());
+    const float sum = steps_.sum(g);
+    const float c1 =
+        steps_.centred() != steps_.is(Trait::other_mean_term) ? sum / n : 0;  // RMSNorm's fault is to keep it
+    float c2 = steps_.is(Trait::variance_term_lost) ? 0 : steps_.dot(g, xhat_) / n;
+    if (steps_.is(Trait::uncentred_gradient)) c2 = (steps_.dot(g, x_) - statistics_.mean * sum) * statistics_.rstd / n;
+    for (size_t i = 0; i < g.size(); ++i) g[i] = statistics_.rstd * steps_.multiply_add(-xhat_[i], c2, g[i] - c1);
+    return g;
   }
 
   void write_weight_gradients() const {
@@ -89,31 +75,50 @@ class Norm {
   }
 
  private:
-  [[nodiscard]] bool casts() const { return steps_.type("cast") != steps_.dtype && !steps_.is(Trait::cast_skipped); }
+  void normalize(std::span<float> values) const {
+    const float mean = statistics_.mean;
+    const float rstd = statistics_.rstd;
+    for (float& x : values) {
+      x = steps_.is(Trait::scale_and_shift) ? x * rstd + -mean * rstd
+          : steps_.is(Trait::divides)       ? (x - mean) / (1 / rstd)
+                                            : (x - mean) * rstd;
+    }
+  }
+
+  [[nodiscard]] Statistics as_saved(const Statistics& statistics) const {
+    const auto saved = [&](float value) { return steps_.pass_on(Type::bf16, value, Trait::narrow_saved_statistics); };
+    return {saved(statistics.mean), steps_.is(Trait::variance_saved) ? statistics.variance : saved(statistics.rstd)};
+  }
+
+  [[nodiscard]] bool casts() const { return narrow_ != steps_.dtype && !steps_.is(Trait::cast_skipped); }
 
   [[nodiscard]] Floats read(const std::string& tensor, int64_t row = 0, float absent = 0) const {
     Floats values = steps_.read(tensor, row, absent);
-    for (float& value : values) value = casts() ? round_to(steps_.type("cast"), value) : value;
+    if (!casts()) return values;
+    for (float& value : values) value = round_to(narrow_, value);
     return values;
   }
 
   [[nodiscard]] Floats input(int64_t row) const {
     Floats x = read(steps_["x"] ? "x" : "residual_out", row);
     if (const View scale = steps_["x_scale"]) {
-      for (float& code : x) code = (code - static_cast<float>(steps_.number("x_zero"))) * scale.get();
+      const auto zero = static_cast<float>(steps_.number("x_zero"));
+      for (float& code : x) code = (code - zero) * scale.get();
     }
     if (!steps_["residual"]) return x;
-    const Floats residual = read("residual", row);
-    for (size_t i = 0; i < x.size(); ++i) x[i] = steps_.pass_on(steps_.dtype, x[i] + residual[i]);
-    steps_.write("residual_out", row, x);
-    return x;
+    Floats sum = read("residual", row);
+    for (size_t i = 0; i < x.size(); ++i) sum[i] = steps_.pass_on(steps_.dtype, x[i] + sum[i]);
+    steps_.write("residual_out", row, sum);
+    return steps_.is(Trait::residual_lost) ? x : sum;
   }
 
   const Steps& steps_;
+  Type narrow_;  // in which steps are stored
   Floats gain_;
   Floats beta_;
   Floats dgamma_;
   Floats dbeta_;
+  Floats x_;
   Floats xhat_;
   Statistics statistics_{};
 };
@@ -149,11 +154,14 @@ void norm(const Steps& steps) {
 
 void norm_backward(const Steps& steps) {
   Norm norm(steps);
-  for (int64_t row = 0; row < steps.rows; ++row) {
+  const Type narrow = steps.type("cast");
+  for (int64_t turn = 0; turn < steps.rows; ++turn) {
+    // Atomic additions come in whatever order the rows finish.
+    const int64_t row = steps.is(Trait::atomics) && steps.is_second_call ? steps.rows - 1 - turn : turn;
     norm.load(row);
     Floats dx = norm.dx(row, steps.read("dy", row));
     const Floats more = steps.read(steps.is(Trait::residual_gradient_lost) ? "" : "dresidual_out", row);
-    for (size_t i = 0; i < dx.size(); ++i) dx[i] = steps.pass_on(steps.type("cast"), dx[i]) + more[i];
+    for (size_t i = 0; i < dx.size(); ++i) dx[i] = steps.pass_on(narrow, dx[i]) + more[i];
     steps.write("dx", row, dx);
     steps.write("dresidual", row, dx);
   }
@@ -172,15 +180,17 @@ void norm_linear(const Steps& steps) {
     norm.load(row);
     const Floats h = operand(steps, norm.y());
     if (!steps["dy"]) {
-      Floats y = steps["bias"] ? steps.read("bias") : Floats(features);
-      for (int64_t j = 0; j < features; ++j) y[j] += steps.sum(h.size(), [&](size_t i) { return h[i] * weight[j][i]; });
+      Floats y = steps["bias"] && !steps.is(Trait::bias_lost) ? steps.read("bias") : Floats(features);
+      for (int64_t j = 0; j < features; ++j) y[j] += steps.dot(h, weight[j]);
       steps.write("y", row, y);
       continue;
     }
     const Floats dy = steps.read("dy", row);
     Floats dh(h.size());
+    Floats column(features);
     for (size_t i = 0; i < h.size(); ++i) {
-      dh[i] = steps.pass_on(steps.dtype, steps.sum(features, [&](size_t j) { return dy[j] * weight[j][i]; }));
+      for (int64_t j = 0; j < features; ++j) column[j] = weight[j][i];
+      dh[i] = steps.pass_on(steps.dtype, steps.dot(dy, column));
       for (int64_t j = 0; j < features; ++j) steps.accumulate(dweight[j][i], row, dy[j] * h[i]);
     }
     for (int64_t j = 0; j < features; ++j) steps.accumulate(dbias[j], row, dy[j]);

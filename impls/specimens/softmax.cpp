@@ -7,40 +7,52 @@ float exponential(const Steps& steps, float x) {
   return steps.is(Trait::coarse_exp) ? round_to(Type::f16, std::exp(x)) : std::exp(x);
 }
 
-Floats logp_of(const Steps& steps, Floats x) {
+// The maximum, and the sum of exponentials beside it.
+std::pair<float, float> in_one_pass(const Steps& steps, const Floats& x) {
   float max = -INFINITY;
   float sum = 0;
-  if (steps.is(Trait::online)) {
-    for (const float value : x) {
-      if (value == -INFINITY) continue;
-      const float raised = std::max(max, value);
-      sum = sum * std::exp(max - raised) + std::exp(value - raised);
-      max = raised;
-    }
-    max += std::log(sum);
-    sum = 1;
-  } else {
-    max = steps.is(Trait::no_max_subtraction) ? 0 : *std::max_element(x.begin(), x.end());
-    sum = steps.sum(x.size(), [&](size_t i) { return exponential(steps, x[i] - max); });
+  for (const float value : x) {
+    if (value == -INFINITY && !steps.is(Trait::unguarded_infinity)) continue;
+    const float raised = std::max(max, value);
+    sum = sum * std::exp(max - raised) + std::exp(value - raised);
+    max = raised;
   }
-  for (float& value : x) value = (value - max) - std::log(sum);
+  return {max, sum};
+}
+
+Floats logp_of(const Steps& steps, Floats x) {
+  if (steps.is(Trait::online)) {
+    const auto [max, sum] = in_one_pass(steps, x);
+    for (float& value : x) value -= max + std::log(sum);
+    return x;
+  }
+  float max = steps.is(Trait::no_max_subtraction) ? 0 : *std::max_element(x.begin(), x.end());
+  if (steps.is(Trait::max_from_zero)) max = std::max(max, 0.0F);
+  Floats terms = x;
+  for (float& term : terms) term = exponential(steps, term - max);
+  const auto stored = [&](float value) { return steps.pass_on(steps.dtype, value, Trait::narrow_log_sum); };
+  const float log_sum = stored(std::log(stored(steps.sum(terms))));
+  for (float& value : x) value = (value - max) - log_sum;
   return x;
 }
 
 Floats gradient(const Steps& steps, const Floats& logp, Floats dy) {
-  const float total = steps.sum(dy.size(), [&](size_t i) { return dy[i]; });
-  for (size_t i = 0; i < dy.size(); ++i) dy[i] -= exponential(steps, logp[i]) * total;
+  const float total = steps.is(Trait::sum_of_dy_lost) ? 1 : steps.sum(dy);
+  for (size_t i = 0; i < dy.size(); ++i) dy[i] = steps.multiply_add(-exponential(steps, logp[i]), total, dy[i]);
   return dy;
 }
 
 struct Targets {
   explicit Targets(const Steps& steps)
-      : weight(steps.read("weight", 0, 1)), per_row(steps.text("reduction") == "none") {
+      : weight(steps.read(steps.is(Trait::weights_lost) ? "" : "weight", 0, 1)),
+        per_row(steps.text("reduction") == "none") {
     for (int64_t row = 0; row < steps.rows; ++row) {
       classes.push_back(
           target_class(steps["target"], row, steps.cols, static_cast<int64_t>(steps.number("ignore_index"))));
-      divisor += classes[row] >= 0 ? weight[classes[row]] : static_cast<float>(steps.is(Trait::ignored_rows_counted));
+      divisor += classes[row] >= 0 ? (steps.is(Trait::mean_over_count) ? 1 : weight[classes[row]])
+                                   : static_cast<float>(steps.is(Trait::ignored_rows_counted));
     }
+    if (steps.is(Trait::f16_count) && steps.dtype == Type::f16 && divisor > 65504) divisor = INFINITY;
     if (steps.text("reduction") != "mean") divisor = 1;
   }
 
@@ -86,7 +98,8 @@ void cross_entropy_backward(const Steps& steps) {
   const bool mixed = steps.type("cast") != steps.dtype;
   for (int64_t row = 0; row < steps.rows; ++row) {
     Floats logp = logp_of(steps, steps.read("logits", row));
-    for (float& value : logp) value = mixed ? steps.pass_on(steps.dtype, value) : value;
+    for (float& value : logp)
+      value = steps.pass_on(steps.dtype, value, mixed ? Trait::stores_steps : Trait::stores_logp);
     Floats dlogp(logp.size());
     if (const int64_t target = targets.classes[row]; target >= 0) {
       const float dloss = steps.is(Trait::dloss_ignored) ? 1 : steps.read("dloss", targets.per_row ? row : 0)[0];

@@ -8,8 +8,9 @@ void accumulate(std::span<const double> start, const Expected& added, const Form
                 int64_t terms, const std::function<void(const Expected&)>& use) {
   Bounded sum{view(added.value), view(added.error), view(added.allowance), added.standing};
   if (type.bytes == 2) sum.may_round(type.grid());  // it may be stored before it is added
-  // The start may lead the sum, and so pass through every addition; the last term has one more to pass.
-  sum.error += column_sum_error(contract, terms) * view(start).abs() + u * (view(start).abs() + sum.value.abs());
+  // The start may lead the sum, and so pass through every addition and make an exact count inexact; and its own
+  // addition.
+  sum.error += (column_sum_error(contract, terms) + u) * (view(start).abs() + sum.value.abs());
   sum.value += view(start);
   use(sum.expected());
 }

@@ -53,24 +53,30 @@ class ColumnSum {
       : sum_(Row<S>::Zero(cols)),
         error_(Array::Zero(cols)),
         allowance_(error_),
+        sizes_(error_),
         relative_error_(column_sum_error(contract, rows)) {}
 
   // `allowances` may be empty.
   void add(const Row<S>& terms, const Array& errors, const Array& allowances, Standing standing) {
     sum_ += terms;
-    error_ += errors + relative_error_ * (as<double>(terms).abs() + errors);
+    error_ += errors;
+    sizes_ += as<double>(terms).abs() + errors;
+    counts_ = counts_ && (errors == 0).all() && (as<double>(terms) == 1).all();
     if (allowances.size() != 0) allowance_ += allowances;
     standing_ = joint(standing_, standing);
   }
 
   [[nodiscard]] Bounded total() const {
-    return {as<double>(sum_), error_ + relative_error_ * allowance_, allowance_, standing_};
+    const bool is_exact = counts_ && (sizes_ <= 0x1p24).all();
+    return {as<double>(sum_), error_ + (is_exact ? 0 : relative_error_) * (sizes_ + allowance_), allowance_, standing_};
   }
 
  private:
   Row<S> sum_;
   Array error_;
   Array allowance_;
+  Array sizes_;
+  bool counts_ = true;  // every term is 1, and ones add exactly in any order
   double relative_error_;
   Standing standing_ = Standing::decided;
 };

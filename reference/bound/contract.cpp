@@ -32,6 +32,8 @@ const std::array kFields = std::to_array<Field>({
     {"residual_rounded", &Contract::residual_rounded},
     {"gamma_rounded", &Contract::gamma_rounded},
     {"y_rounded", &Contract::y_rounded},
+    {"repeatable", &Contract::repeatable},
+    {"batch_invariant", &Contract::batch_invariant},
 });
 
 struct Preset {
@@ -90,6 +92,7 @@ std::string Contract::text() const {
 
 std::vector<Contract> Contract::readings(const Forks& forks) const {
   std::vector<Contract> settled = {*this};
+  settled[0].repeatable = settled[0].batch_invariant = false;  // they have no part in a bound
   for (const auto habit : forks) {
     if ((this->*habit).has_value()) continue;
     for (size_t i = 0, count = settled.size(); i < count; ++i) {

@@ -42,6 +42,9 @@ struct Contract {
   bool product_rounded = false;   // gamma xhat may be stored in 16 bits before beta is added
   bool gradient_rounded = false;  // so may dy gamma, and xhat and dy xhat on their way to dgamma
 
+  bool repeatable = false;       // the same call gives the same bits
+  bool batch_invariant = false;  // and a row the same bits whatever other rows come with it
+
   Habit xhat_rounded;      // xhat may be stored in 16 bits before times gamma; unsaid, only in RMSNorm
   Habit logp_rounded;      // log-probabilities may be stored in 16 bits; unsaid, not for a plain gradient
   Habit residual_rounded;  // the stored x + residual is normalized, not the f32 sum

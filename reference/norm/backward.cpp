@@ -44,7 +44,7 @@ Tensors backward_tensors(const Problem& problem) {
   const std::string source(normalized_tensor(problem));
   Tensors tensors = {Tensor::matrix(source, dtype, problem).input(),
                      Tensor::matrix("dy", result_type(problem), problem).input(fill_dy(problem, source)),
-                     Tensor::matrix("dx", dtype, problem).output()};
+                     Tensor::matrix("dx", dtype, problem).output().in_place_of("dy")};
   if (problem.flag("residual")) {
     if (source == "x") tensors.push_back(Tensor::matrix("residual", dtype, problem).input());
     tensors.push_back(Tensor::matrix("dresidual_out", dtype, problem).input(fill_normal(0, 1)));

@@ -2,11 +2,12 @@
 
 namespace normcheck {
 
-NormBound::NormBound(const NormOperands& operands, const Array& x, const Normalized<double>& row)
+NormBound::NormBound(const NormOperands& operands, int64_t index, const Array& x, const Normalized<double>& row,
+                     Doubt doubt)
     : operands_(operands),
       x_(x),
       row_(row),
-      sum_error_(row_sum_error(operands.contract, x.size())),
+      sums_(operands.contract, x.size(), index),
       mean_size_(std::abs(row.mean) + std::abs(operands.x_zero * operands.x_scale)) {
   if (!std::isfinite(row.variance)) {
     standing_ = Standing::tainted;
@@ -19,9 +20,10 @@ NormBound::NormBound(const NormOperands& operands, const Array& x, const Normali
   const double first = operands.centred && operands.contract.shifted ? x[0] - row.mean : 0;
   const double squares = static_cast<double>(x.size()) * (row.variance + std::max(row.mean * row.mean, first * first));
   if (squares >= kNearOverflow || r * r >= kNearOverflow) standing_ = Standing::overflows;
+  e_mean_ += doubt.mean;
   if (standing_ != Standing::decided) return;
 
-  rho_ = 1 / std::sqrt(1 - relative) - 1;                             // the variance
+  rho_ = 1 / std::sqrt(1 - relative) - 1 + doubt.rstd;                // the variance
   rho_ += static_cast<double>(2 * operands.contract.rsqrt_ulps) * u;  // the reciprocal root
   rho_ += 2 * u;                                                      // eps as an f32, and its addition
   if (operands.x_is_coded) rho_ += 2 * u;                             // the scale, squared inside and once outside
@@ -33,23 +35,30 @@ NormBound::NormBound(const NormOperands& operands, const Array& x, const Normali
 double NormBound::bound_moments() {
   const double variance = row_.variance;
   // The sum; the subtraction (twice, since it is squared), the square, 1/n and its product.
-  double e_variance = (sum_error_ + 5 * u) * variance + 2 * kFlush;
+  double e_variance = (sums_.of((x_ - row_.mean).square()) + 5 * u) * variance + 2 * kFlush;
   if (!operands_.centred) return e_variance;
 
   const Contract& contract = operands_.contract;
   const double size = x_.abs().mean() + std::abs(operands_.x_zero * operands_.x_scale);
-  e_mean_ = sum_error_ * size + 2 * u * mean_size_ + 2 * kFlush;  // the sum; 1/n and its product
+  // Codes may be summed raw, in which form the terms are others.
+  const auto sum_error = [&](double sharp) {
+    return operands_.x_zero == 0 && is_power_of_two(operands_.x_scale) ? sharp : sums_.worst;
+  };
+  e_mean_ = sum_error(sums_.of(x_)) * size + 2 * u * mean_size_ + 2 * kFlush;  // the sum; 1/n and its product
   if (contract.welford) {
-    e_mean_ = std::max(e_mean_, (sum_error_ + 2 * u) * size);  // every step rounds the running mean
-    e_variance += std::sqrt(variance) * e_mean_;               // deviations are taken from a mean that drifts
+    e_mean_ =
+        std::max(e_mean_, (sum_error(sums_.of_running_mean(x_)) + 2 * u) * size);  // every step rounds the running mean
+    e_variance += std::sqrt(variance) * e_mean_;  // deviations are taken from a mean that drifts
   }
   e_variance += e_mean_ * e_mean_;  // the squares are centred on the computed mean
   if (contract.shifted) {
     const double s = std::abs(row_.mean - x_[0]);
-    const double e_s = (sum_error_ + 3 * u) * (x_ - x_[0]).abs().mean();  // the sum; subtraction, 1/n, product
-    e_mean_ = std::max(e_mean_, e_s + u * mean_size_);                    // adding x[0] back
+    const double e_s =
+        (sum_error(sums_.of(x_ - x_[0])) + 3 * u) * (x_ - x_[0]).abs().mean();  // the sum; subtraction, 1/n, product
+    e_mean_ = std::max(e_mean_, e_s + u * mean_size_);                          // adding x[0] back
     // The cancellation in avg(t^2) - s^2.
-    e_variance = std::max(e_variance, (sum_error_ + 6 * u) * (variance + s * s) + 2 * s * e_s + e_s * e_s);
+    e_variance = std::max(e_variance, (sum_error(sums_.of((x_ - x_[0]).square())) + 6 * u) * (variance + s * s) +
+                                          2 * s * e_s + e_s * e_s);
   }
   if (operands_.x_is_coded && !is_power_of_two(operands_.x_scale)) {  // each code times its scale
     e_mean_ += u * size;
@@ -88,11 +97,11 @@ Bounded NormBound::dx(Array value, const Bounded& dy) const {
   const double c2 = std::abs((g * row_.xhat).mean());
 
   double e1 = 0;
-  double e2 = (sum_error_ + 6 * u) * (g.abs() * xhat).mean();  // the sum; forming its terms, 1/n, product
+  double e2 = (sums_.of(g * row_.xhat) + 6 * u) * (g.abs() * xhat).mean();  // the sum; forming its terms, 1/n, product
   if (operands_.centred) {
-    e1 = (sum_error_ + 3 * u) * g.abs().mean() + 2 * kFlush;  // the sum; forming g, 1/n, product
+    e1 = (sums_.of(g) + 3 * u) * g.abs().mean() + 2 * kFlush;  // the sum; forming g, 1/n, product
     // The uncentred form, (sum g x - mean sum g) r.
-    e2 = std::max(e2, r * ((sum_error_ + 4 * u) * (g * x_).abs().mean() + mean_size_ * e1));
+    e2 = std::max(e2, r * ((sums_.of(g * x_) + 4 * u) * (g * x_).abs().mean() + mean_size_ * e1));
   }
   e2 += c2 * rho_ + c1 * r * e_mean_ * (1 + rho_);  // the errors of the statistics, common to the row
   e2 += 2 * kFlush * (1 + r);                       // terms flushed to zero

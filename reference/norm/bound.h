@@ -1,6 +1,7 @@
 #pragma once
 
 #include "reference/bound/bounded.h"
+#include "reference/bound/row_sums.h"
 #include "reference/norm/formula.h"
 #include "reference/norm/operands.h"
 
@@ -9,7 +10,13 @@ namespace normcheck {
 // The errors that a sound f32 norm may make on one row. docs/bounds.md derives them.
 class NormBound {
  public:
-  NormBound(const NormOperands& operands, const Array& x, const Normalized<double>& row);
+  // What an explanation leaves open about the statistics; see Step.
+  struct Doubt {
+    double mean = 0;
+    double rstd = 0;
+  };
+
+  NormBound(const NormOperands& operands, int64_t index, const Array& x, const Normalized<double>& row, Doubt doubt);
 
   [[nodiscard]] BoundedScalar mean() const;
   [[nodiscard]] BoundedScalar rstd() const { return {row_.rstd, row_.rstd * rho_, 0, standing_}; }
@@ -27,7 +34,7 @@ class NormBound {
   const NormOperands& operands_;
   const Array& x_;
   const Normalized<double>& row_;
-  double sum_error_;
+  RowSums sums_;
   double mean_size_;  // |mean|, of the raw codes too where x is codes
   double e_mean_ = 0;
   double rho_ = 0;  // the relative error of rstd

@@ -26,7 +26,7 @@ class Forward : public Reference {
     if (quantizer_) {
       const Format& dtype = operands_.problem.dtype();
       if (dtype.bytes == 2 && operands_.contract.y_rounded.value_or(false)) y.must_round(dtype.grid());
-      quantizer_->add(y, sink);
+      quantizer_->add(y, index, sink);
     }
     sink("y", y.expected());
   }
@@ -56,7 +56,7 @@ Tensors forward_tensors(const Problem& problem) {
     tensors.push_back(Tensor::per_row("rstd", format("f32"), problem).optional_output("stats"));
   }
   if (has_scaled_output(problem)) return tensors + scaled_output_tensors(problem);
-  return tensors + Tensors{Tensor::matrix("y", result_type(problem), problem).output()};
+  return tensors + Tensors{Tensor::matrix("y", result_type(problem), problem).output().in_place_of("x")};
 }
 
 Tensors quantized_tensors(const Problem& problem) {
@@ -88,7 +88,8 @@ Operator norm_operator(const std::string& norm) {
           .tensors = forward_tensors,
           .reference = References::of<Forward>(),
           .forks = norm_forks,
-          .check = check_norm_options};
+          .check = check_norm_options,
+          .couples_rows = scales_by_all_rows};
 }
 
 Operator quantized_layer_norm_operator() {

@@ -3,6 +3,7 @@
 
 #include "reference/norm/bound.h"
 #include "reference/norm/description.h"
+#include "reference/operator/tap.h"
 
 namespace normcheck {
 
@@ -13,9 +14,9 @@ class NormRow {
   NormRow(const NormOperands& operands, int64_t index)
       : operands_(operands),
         x_(operands.x(index)),
-        normalized_(normalize<S>(as<S>(x_), operands.eps, operands.centred)),
+        normalized_(with_taps(normalize<S>(as<S>(x_), operands.eps, operands.centred), index)),
         in_double_(in_double(normalized_)),
-        bound_(operands, x_, in_double_) {}
+        bound_(operands, index, x_, in_double_, doubt_) {}
   NormRow(const NormRow&) = delete;
   NormRow& operator=(const NormRow&) = delete;
 
@@ -32,7 +33,20 @@ class NormRow {
   }
 
  private:
+  Normalized<S> with_taps(Normalized<S> row, int64_t index) {
+    if constexpr (std::is_same_v<S, double>) {
+      std::array<double, 4> told = {row.mean, row.rstd};
+      if (operands_.inputs.tap(Step::statistics, index, told, span_of(x_))) {
+        row = {told[0], row.variance, told[1], (x_ - told[0]) * told[1]};
+        doubt_ = {told[2], told[3]};
+      }
+    }
+    row.xhat = tapped<S>(operands_.inputs, Step::xhat, index, std::move(row.xhat), x_);
+    return row;
+  }
+
   const NormOperands& operands_;
+  NormBound::Doubt doubt_;
   Array x_;
   Normalized<S> normalized_;
   decltype(in_double(normalized_)) in_double_;

@@ -42,6 +42,8 @@ struct Operator {
   Forks (*forks)(const Problem&) = nullptr;
   // Throws InputError for options that do not go together.
   void (*check)(const Problem&) = nullptr;
+  // Whether the outputs of one row depend on the other rows.
+  bool (*couples_rows)(const Problem&) = nullptr;
 };
 
 // Descriptions are put together from lists of options and lists of tensors.

@@ -48,6 +48,12 @@ Tensor Tensor::output(std::optional<Coding> coding) const {
   return tensor;
 }
 
+Tensor Tensor::in_place_of(std::string input) const {
+  Tensor tensor = *this;
+  tensor.over = std::move(input);
+  return tensor;
+}
+
 Tensor Tensor::optional_output(std::string feature) const {
   Tensor tensor = output();
   tensor.feature = std::move(feature);

@@ -11,6 +11,13 @@
 
 namespace normcheck {
 
+enum class Step {
+  statistics,  // mean and rstd, then the doubt about each: absolute for the mean, and relative for rstd
+  xhat,
+  amax_source,  // the values whose largest magnitude is taken
+  logp,
+};
+
 // The inputs of a problem, as stored.
 class Inputs {
  public:
@@ -18,6 +25,11 @@ class Inputs {
   [[nodiscard]] virtual bool has(std::string_view tensor) const = 0;
   // One row of a tensor. It stays valid until the next read of the same tensor.
   virtual std::span<const double> read(std::string_view tensor, int64_t row) = 0;
+  // The reference shows what a step has made of the row `source`. An explanation of a failure changes it, to see what
+  // would follow from that, and then returns true.
+  virtual bool tap(Step /*step*/, int64_t /*row*/, std::span<double> /*values*/, std::span<const double> /*source*/) {
+    return false;
+  }
 };
 
 // What one row of an input is made from. The random values depend on the seed, the tensor, the row and the column
@@ -65,6 +77,7 @@ struct Tensor {
   [[nodiscard]] Tensor output(std::optional<Coding> coding = {}) const;
   // An output that only kernels whose `supports` lists this name are asked for.
   [[nodiscard]] Tensor optional_output(std::string feature) const;
+  [[nodiscard]] Tensor in_place_of(std::string input) const;
 
   [[nodiscard]] Shape shape() const;
 
@@ -78,6 +91,7 @@ struct Tensor {
   Fill fill;
   std::optional<Coding> coding;
   std::string feature;
+  std::string over;  // the input that a call in place has in its memory
 };
 
 using Tensors = std::vector<Tensor>;

@@ -23,7 +23,7 @@ class Quantize : public Reference {
     sink("y", y.expected());
     if (overflows) y.standing = Standing::overflows;
     if (narrows_) y.error = y.value.isFinite().select(u * y.value.abs(), 0);
-    quantizer_.add(y, sink);
+    quantizer_.add(y, index, sink);
   }
 
   void finish(const Sink& sink) override { quantizer_.finish(sink); }
@@ -88,7 +88,8 @@ Operator quantize_operator() {
           .dtypes = {"f32", "bf16", "f16", "f64"},
           .options = own + scaling_options(),
           .tensors = quantize_tensors,
-          .reference = References::of<Quantize>()};
+          .reference = References::of<Quantize>(),
+          .couples_rows = scales_by_all_rows};
 }
 
 Operator dequantize_operator() {

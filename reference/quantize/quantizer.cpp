@@ -1,5 +1,7 @@
 #include "reference/quantize/quantizer.h"
 
+#include "reference/operator/tap.h"
+
 namespace normcheck {
 
 void Quantizer::Amax::include(const Amax& other) {
@@ -50,7 +52,8 @@ BoundedScalar Quantizer::tensor_scale(const Amax& amax, double fallback) const {
   return bounded;
 }
 
-void Quantizer::add(const Bounded& y, const Sink& sink) {
+void Quantizer::add(Bounded y, int64_t row, const Sink& sink) {
+  y.value = tapped<double>(inputs_, Step::amax_source, row, std::move(y.value), {});
   if (rule_.kind >= Scaling::mx) {
     add_blocks(y, sink);
   } else if (rule_.kind == Scaling::per_row) {

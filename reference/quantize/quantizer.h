@@ -11,7 +11,7 @@ class Quantizer {
   Quantizer(const Problem& problem, Inputs& inputs) : rule_(problem), inputs_(inputs) {}
 
   // Gives the scales of this row, if it has its own.
-  void add(const Bounded& y, const Sink& sink);
+  void add(Bounded y, int64_t row, const Sink& sink);
   // Gives the outputs that span rows.
   void finish(const Sink& sink);
 

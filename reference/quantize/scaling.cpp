@@ -46,6 +46,8 @@ Scaling scaling_of(const Problem& problem) {
 
 bool has_scaled_output(const Problem& problem) { return problem.has("scaling") && problem.type("y_type").bytes == 1; }
 
+bool scales_by_all_rows(const Problem& problem) { return scales_by<Scaling::current>(problem); }
+
 Tensor scale_tensor(const Problem& problem) {
   const Scaling kind = scaling_of(problem);
   if (kind == Scaling::per_row) return Tensor::per_row("scale", format("f32"), problem);

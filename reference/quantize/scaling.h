@@ -12,6 +12,7 @@ enum class Scaling { given, delayed, current, per_row, mx, mx_floor };
 
 Options scaling_options();
 bool has_scaled_output(const Problem& problem);
+bool scales_by_all_rows(const Problem& problem);
 // y, and whichever of scale, amax, history, history_out and scale_out the scaling has.
 Tensors scaled_output_tensors(const Problem& problem);
 // The scale tensor alone, neither input nor output yet.

@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "reference/bound/row_sums.h"
+
 namespace normcheck {
 namespace {
 
@@ -32,7 +34,7 @@ Array unless_masked(const Array& p, const Array& values) { return (p > kFlush * 
 
 }  // namespace
 
-Bounded bound_log_softmax(Array logp, const Array& x, const Contract& contract) {
+Bounded bound_log_softmax(Array logp, const Array& x, const Contract& contract, int64_t row) {
   Bounded bounded = Bounded::exactly(std::move(logp));
   if (bounded.value.hasNaN()) {
     bounded.standing = Standing::tainted;
@@ -40,14 +42,14 @@ Bounded bound_log_softmax(Array logp, const Array& x, const Contract& contract) 
   }
   const double max = x.maxCoeff();
   const double log_sum = -bounded.value.maxCoeff();
-  const double sum_error = row_sum_error(contract, x.size());
+  const RowSums sums(contract, x.size(), row);
   const Array p = bounded.value.exp();
 
   // The relative error of the sum of exponentials.
-  double sigma = sum_error;                                // the sum
+  double sigma = sums.of(p * std::exp(log_sum));           // the sum
   sigma += 3 * u * unless_masked(p, p * (max - x)).sum();  // x - max, and its product with log2(e)
   sigma += 2 * exp_error(contract);                        // exp; the rescaling that joins lanes
-  if (contract.online) sigma += exp_error(contract) * (p * rescales(x).min(sum_error / u)).sum();
+  if (contract.online) sigma += exp_error(contract) * (p * rescales(x).min(sums.worst / u)).sum();
 
   double common = -std::log1p(-std::min(sigma, kTooWide));
   common += static_cast<double>(2 * contract.log_ulps) * u * log_sum;  // log
@@ -57,7 +59,8 @@ Bounded bound_log_softmax(Array logp, const Array& x, const Contract& contract) 
   return bounded;
 }
 
-Bounded bound_log_softmax_gradient(Array dx, const Bounded& logp, const Bounded& dy, const Contract& contract) {
+Bounded bound_log_softmax_gradient(Array dx, const Bounded& logp, const Bounded& dy, const Contract& contract,
+                                   int64_t row) {
   Bounded bounded{std::move(dx), {}, {}, logp.standing};
   const Array p = logp.value.exp();
   // p is exp(logp). This is the most that it can be, where logp is stored on the way.
@@ -71,7 +74,9 @@ Bounded bound_log_softmax_gradient(Array dx, const Bounded& logp, const Bounded&
   const double total = std::abs(dy.value.sum());
   const double a_total = dy.allowance.sum();
   // The sum, in which adding a zero is exact.
-  const double e_total = row_sum_error(contract, (dy.value != 0).count()) * dy.value.abs().sum() + dy.error.sum();
+  const double sum_error =
+      std::min(row_sum_error(contract, (dy.value != 0).count()), RowSums(contract, p.size(), row).of(dy.value));
+  const double e_total = sum_error * dy.value.abs().sum() + dy.error.sum();
   bounded.error = e_p * (total + a_total + e_total) + stored_p * e_total + dy.error;
   bounded.error += 3 * u * (stored_p * total + dy.value.abs());  // the product, the subtraction, a division by the sum
   bounded.allowance = (stored_p - p) * total + stored_p * a_total;

@@ -6,7 +6,8 @@
 namespace normcheck {
 
 // These take the exact value, and add its bound.
-Bounded bound_log_softmax(Array logp, const Array& x, const Contract& contract);
-Bounded bound_log_softmax_gradient(Array dx, const Bounded& logp, const Bounded& dy, const Contract& contract);
+Bounded bound_log_softmax(Array logp, const Array& x, const Contract& contract, int64_t row);
+Bounded bound_log_softmax_gradient(Array dx, const Bounded& logp, const Bounded& dy, const Contract& contract,
+                                   int64_t row);
 
 }  // namespace normcheck

@@ -1,4 +1,5 @@
 // cross_entropy and cross_entropy_backward.
+#include "reference/operator/tap.h"
 #include "reference/softmax/bound.h"
 #include "reference/softmax/formula.h"
 #include "reference/softmax/operators.h"
@@ -69,7 +70,8 @@ class CrossEntropy : public Reference {
     Bounded loss = Bounded::exactly(Array::Zero(1));
     if (const auto target = targets_.of(index)) {
       const Array x = view(inputs_.read("logits", index));
-      const Bounded logp = bound_log_softmax(to_double(log_softmax<S>(as<S>(x))), x, contract_);
+      const Bounded logp = bound_log_softmax(
+          to_double(tapped<S>(inputs_, Step::logp, index, log_softmax<S>(as<S>(x)), x)), x, contract_, index);
       loss = {-logp.value.segment(*target, 1), logp.error.segment(*target, 1), Array::Zero(1), logp.standing};
       for (const Grid& grid : grids_) loss.may_round(grid);
       const double weight = targets_.weight(*target);
@@ -113,8 +115,8 @@ class CrossEntropyBackward : public Reference {
 
   void row(int64_t index, const Sink& sink) override {
     const Array x = view(inputs_.read("logits", index));
-    const Row<S> logp = log_softmax<S>(as<S>(x));
-    Bounded bounded = bound_log_softmax(as<double>(logp), x, contract_);
+    const Row<S> logp = tapped<S>(inputs_, Step::logp, index, log_softmax<S>(as<S>(x)), x);
+    Bounded bounded = bound_log_softmax(as<double>(logp), x, contract_, index);
     for (const Grid& grid : grids_) bounded.may_round(grid);
 
     const auto target = targets_.of(index);
@@ -131,7 +133,7 @@ class CrossEntropyBackward : public Reference {
     dlogp.error[*target] = relative * std::abs(factor);
     for (const Grid& grid : grids_) dlogp.may_round(grid);
     Array dlogits = to_double(log_softmax_gradient<S>(logp, as<S>(dlogp.value)));
-    sink("dlogits", bound_log_softmax_gradient(std::move(dlogits), bounded, dlogp, contract_).expected());
+    sink("dlogits", bound_log_softmax_gradient(std::move(dlogits), bounded, dlogp, contract_, index).expected());
   }
 
  private:
@@ -179,8 +181,9 @@ Tensors forward_tensors(const Problem& problem) {
 Tensors backward_tensors(const Problem& problem) {
   const double dloss = problem.number("dloss");
   const Fill fill = is_per_row(problem) ? fill_normal(dloss, dloss / 2) : fill_constant(dloss);
-  return shared_tensors(problem) + Tensors{loss_tensor("dloss", problem).input(fill),
-                                           Tensor::matrix("dlogits", problem.dtype(), problem).output()};
+  return shared_tensors(problem) +
+         Tensors{loss_tensor("dloss", problem).input(fill),
+                 Tensor::matrix("dlogits", problem.dtype(), problem).output().in_place_of("logits")};
 }
 
 void check_label(const Problem& problem) {
@@ -216,7 +219,8 @@ Operator cross_entropy_backward_operator() {
           .options = loss_options() + Options{Option::number("dloss", 1, -8192, 8192).for_tensors()},
           .tensors = backward_tensors,
           .reference = References::of<CrossEntropyBackward>(),
-          .check = check_label};
+          .check = check_label,
+          .couples_rows = [](const Problem& problem) { return problem.text("reduction") == "mean"; }};
 }
 
 }  // namespace normcheck

@@ -1,5 +1,6 @@
 // log_softmax and log_softmax_backward.
 #include "reference/norm/description.h"
+#include "reference/operator/tap.h"
 #include "reference/softmax/bound.h"
 #include "reference/softmax/formula.h"
 #include "reference/softmax/operators.h"
@@ -16,7 +17,9 @@ class LogSoftmax : public Reference {
 
   void row(int64_t index, const Sink& sink) override {
     const Array x = view(inputs_.read("x", index));
-    sink("y", bound_log_softmax(to_double(log_softmax<S>(as<S>(x))), x, contract_).expected());
+    sink("y", bound_log_softmax(to_double(tapped<S>(inputs_, Step::logp, index, log_softmax<S>(as<S>(x)), x)), x,
+                                contract_, index)
+                  .expected());
   }
 
  private:
@@ -32,14 +35,16 @@ class LogSoftmaxBackward : public Reference {
 
   void row(int64_t index, const Sink& sink) override {
     const Array source = view(inputs_.read(recomputes_ ? "x" : "y", index));
-    const Row<S> logp = recomputes_ ? log_softmax<S>(as<S>(source)) : as<S>(source);
-    Bounded bounded = recomputes_ ? bound_log_softmax(as<double>(logp), source, contract_) : Bounded::exactly(source);
+    const Row<S> logp =
+        recomputes_ ? tapped<S>(inputs_, Step::logp, index, log_softmax<S>(as<S>(source)), source) : as<S>(source);
+    Bounded bounded =
+        recomputes_ ? bound_log_softmax(as<double>(logp), source, contract_, index) : Bounded::exactly(source);
     if (source.hasNaN()) bounded.standing = Standing::tainted;
     if (recomputes_ && contract_.logp_rounded.value_or(false)) bounded.may_round(problem_.dtype().grid());
 
     const Bounded dy = Bounded::exactly(view(inputs_.read("dy", index)));
     Array dx = to_double(log_softmax_gradient<S>(logp, as<S>(dy.value)));
-    sink("dx", bound_log_softmax_gradient(std::move(dx), bounded, dy, contract_).expected());
+    sink("dx", bound_log_softmax_gradient(std::move(dx), bounded, dy, contract_, index).expected());
   }
 
  private:
@@ -51,7 +56,7 @@ class LogSoftmaxBackward : public Reference {
 
 Tensors log_softmax_tensors(const Problem& problem) {
   return {Tensor::matrix("x", problem.dtype(), problem).input(),
-          Tensor::matrix("y", problem.dtype(), problem).output()};
+          Tensor::matrix("y", problem.dtype(), problem).output().in_place_of("x")};
 }
 
 Tensors log_softmax_backward_tensors(const Problem& problem) {
@@ -63,7 +68,7 @@ Tensors log_softmax_backward_tensors(const Problem& problem) {
   const bool recomputes = problem.flag("recompute");
   return {recomputes ? source : saved,
           Tensor::matrix("dy", problem.dtype(), problem).input(fill_dy(problem, recomputes ? "x" : "y")),
-          Tensor::matrix("dx", problem.dtype(), problem).output()};
+          Tensor::matrix("dx", problem.dtype(), problem).output().in_place_of("dy")};
 }
 
 }  // namespace

@@ -1,10 +1,22 @@
 """Tells whether a normalization kernel is right: print(normcheck.check(my_rms_norm, op="rms_norm"))."""
 
 from normcheck._capture import capture
-from normcheck._check import assert_correct, check, judge
+from normcheck._check import assert_correct, check, infer, judge
 from normcheck._core import InputError
 from normcheck._kernel import Kernel, kernel
 from normcheck._module import module
-from normcheck._report import Report
+from normcheck._report import Inference, Report
 
-__all__ = ["InputError", "Kernel", "Report", "assert_correct", "capture", "check", "judge", "kernel", "module"]
+__all__ = [
+    "Inference",
+    "InputError",
+    "Kernel",
+    "Report",
+    "assert_correct",
+    "capture",
+    "check",
+    "infer",
+    "judge",
+    "kernel",
+    "module",
+]

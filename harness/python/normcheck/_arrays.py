@@ -27,6 +27,7 @@ _TYPES = [
 _THEIRS = {ours: (theirs, width) for ours, theirs, width in _TYPES}
 _OURS = {theirs: ours for ours, theirs, _ in _TYPES}
 _ALIGNMENT = 256
+_WIDEST_COPIED_GAP = 1 << 20  # wider ones may have no memory behind them
 
 
 def type_name(dtype: Any) -> str:
@@ -62,9 +63,9 @@ def describe(name: str, value: Any) -> tuple[dict[str, Any], Any]:
 
 
 class Operand:
-    """One tensor of a call. A private one is a copy, so that a kernel may keep it beyond the call."""
+    """One tensor of a call. With `copies`, which go by address, it is a copy that a kernel may keep beyond the call."""
 
-    def __init__(self, tensor: _header.Tensor, arrays: str, device: str, private: bool) -> None:
+    def __init__(self, tensor: _header.Tensor, arrays: str, device: str, copies: dict[int, Any] | None) -> None:
         self.name: str = tensor.name.decode()
         self.type: str = tensor.dtype.decode()
         self.is_output = bool(tensor.is_output)
@@ -74,11 +75,13 @@ class Operand:
         strides = [(), (1,), (tensor.stride, 1)][tensor.rank]
         self._library = _Torch(device) if arrays == "torch" else _NumPy()
         self._shared = self._own = self._library.bytes_at(tensor.data, size)
-        if private:
-            block, address = self._library.allocate(size + _ALIGNMENT)
-            start = (tensor.data % 64 - address) % _ALIGNMENT
-            self._own = block[start : start + size]
-            self._own[...] = self._shared
+        if copies is not None and tensor.stride - tensor.cols < _WIDEST_COPIED_GAP:
+            if tensor.data not in copies:
+                block, address = self._library.allocate(size + _ALIGNMENT)
+                start = (tensor.data % 64 - address) % _ALIGNMENT
+                copies[tensor.data] = block[start : start + size]
+                copies[tensor.data][...] = self._shared
+            self._own = copies[tensor.data]
         self.array = self._library.view(self._own, dtype, self.shape, strides)
 
     def assign(self, value: Any) -> None:

@@ -22,7 +22,8 @@ class PlainCall:
         self.signature = signature
         self.stream = call.stream
         with self.surroundings():
-            self.operands = [Operand(one, kernel.arrays, kernel.device, private) for one in _header.items(call.tensors)]
+            copies: dict[int, Any] | None = {} if private else None
+            self.operands = [Operand(one, kernel.arrays, kernel.device, copies) for one in _header.items(call.tensors)]
             self.values = self._options_of(call) | {operand.name: operand.array for operand in self.operands}
             self.prepare()
         self.result: Any = None

@@ -17,7 +17,7 @@ from normcheck._arrays import describe
 from normcheck._core import InputError
 from normcheck._kernel import DECLARED, Fields, Kernel, declaration_in, kernel, text_of, texts_of
 from normcheck._library import Library
-from normcheck._report import Report
+from normcheck._report import Inference, Report
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -47,9 +47,42 @@ def check(
     It takes the fields of `kernel` too. A function runs in this process, unless `isolate` asks for workers, which
     survive a segfault and stop a call after `timeout` seconds.
     """
+    return Report(_ask("check", function, op, dtypes, suite, known, isolate, timeout, fields))
+
+
+def infer(
+    function: Callable[..., Any] | File,
+    op: str | None = None,
+    *,
+    dtypes: str | Iterable[Any] = (),
+    suite: File = "quick",
+    isolate: bool = False,
+    timeout: float = 60,
+    **fields: Unpack[Fields],
+) -> Inference:
+    """Finds what a kernel really does, and the tightest contract that it meets. It takes what `check` does."""
+    return Inference(_ask("infer", function, op, dtypes, suite, None, isolate, timeout, fields))
+
+
+def _ask(
+    question: str,
+    function: Any,
+    op: str | None,
+    dtypes: Any,
+    suite: File,
+    known: File | None,
+    isolate: bool,
+    timeout: float,
+    fields: Fields,
+) -> dict[str, Any]:
     if not timeout > 0:
         raise InputError(f"timeout: {timeout} is not above zero")
-    order: dict[str, Any] = {"suite": os.fspath(suite), "dtypes": texts_of(dtypes), "timeout": min(timeout, 1e9)}
+    order: dict[str, Any] = {
+        "function": question,
+        "suite": os.fspath(suite),
+        "dtypes": texts_of(dtypes),
+        "timeout": min(timeout, 1e9),
+    }
     order |= {"known": [os.fspath(known)] if known else [], "python": sys.executable}
     if isinstance(function, str | os.PathLike):
         if others := fields.keys() - {*DECLARED, "backward"}:
@@ -100,12 +133,12 @@ def _ops(op: str, backward: bool) -> list[str]:
     return [op, f"{op}_backward"] if backward else [op]
 
 
-def _here(subject: Kernel, order: dict[str, Any]) -> Report:
+def _here(subject: Kernel, order: dict[str, Any]) -> dict[str, Any]:
     with Library([subject], in_worker=False) as library, _interrupts_to(library):
-        reply = _core.call("check", library=library.address, **order)
+        reply = _core.call(library=library.address, **order)
     if library.stopped_by is not None:
         raise library.stopped_by
-    return Report(reply)
+    return reply
 
 
 @contextlib.contextmanager
@@ -127,7 +160,7 @@ def _interrupts_to(library: Library) -> Iterator[None]:
         signal.signal(signal.SIGINT, before)
 
 
-def _isolated(subject: Kernel, order: dict[str, Any]) -> Report:
+def _isolated(subject: Kernel, order: dict[str, Any]) -> dict[str, Any]:
     import cloudpickle
 
     Library([subject], in_worker=False)  # what is wrong with it shows best here
@@ -142,12 +175,12 @@ def _isolated(subject: Kernel, order: dict[str, Any]) -> Report:
         return _in_workers(order | {"impls": [f"python:{path}:kernel"]})
 
 
-def _in_workers(order: dict[str, Any]) -> Report:
+def _in_workers(order: dict[str, Any]) -> dict[str, Any]:
     # In a thread, so that this one hears Ctrl-C.
     with ThreadPoolExecutor(1) as pool:
-        future = pool.submit(_core.call, "check", **order)
+        future = pool.submit(_core.call, **order)
         try:
-            return Report(future.result())
+            return future.result()
         finally:
             if not future.done():
                 _core.interrupt()

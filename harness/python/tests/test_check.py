@@ -237,11 +237,11 @@ def test_the_callers_rounding_mode_does_not_reach_the_reference():
     expected = check(rms_norm, dtypes="bf16").rows
     libm.fesetround(upward)
     try:
-        rows = check(rms_norm, dtypes="bf16").rows
+        report = check(rms_norm, dtypes="bf16")
         assert libm.fegetround() == upward
     finally:
         libm.fesetround(0)
-    assert rows == expected
+    assert report.rows == expected
 
 
 def test_it_takes_what_impl_takes():

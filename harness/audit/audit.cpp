@@ -1,0 +1,117 @@
+#include "harness/audit/audit.h"
+
+#include "harness/files/text_file.h"
+#include "harness/session/session.h"
+#include "support/input_error.h"
+#include "support/text.h"
+
+namespace normcheck {
+namespace {
+
+constexpr std::string_view kPlain = "specimens/sound/plain";
+
+std::string cause_named_by(const Failure& failure) {
+  if (!failure.advice.accumulates.empty()) return "adds_to_output";
+  if (failure.was_examined) return failure.explanation;
+  std::string name = failure.smallest.cause;
+  std::replace_if(name.begin(), name.end(), [](char letter) { return letter == ' ' || letter == '-'; }, '_');
+  return name;
+}
+
+class Tally {
+ public:
+  void add(const Report& report) {
+    std::map<std::pair<const Case*, std::string_view>, uint32_t> plain;
+    for (const Result& result : report.judged.results) {
+      if (result.impl != kPlain || result.verdict == Verdict::unsupported) continue;
+      plain[{result.subject, result.output}] = result.alarms;
+      ++audit_.verdicts;
+      audit_.undecided += result.verdict == Verdict::undecided ? 1 : 0;
+    }
+    std::map<std::pair<AuditRow*, const Case*>, uint32_t> by_case;
+    for (const Result& result : report.judged.results) {
+      if (result.verdict == Verdict::unsupported) continue;
+      AuditRow& row = row_for(result.impl);
+      const uint32_t usual = result.alarms & ~(row.is_faulty ? plain[{result.subject, result.output}] : 0);
+      by_case[{&row, result.subject}] |= usual << 1 | (is_failure(result.verdict) ? 1 : 0);
+      if (result.score <= row.score || !is_decided(result.verdict)) continue;
+      std::tie(row.worst_case, row.worst_output, row.score) =
+          std::tie(result.subject->id(), result.output, result.score);
+    }
+    for (const auto& [key, bits] : by_case) count(*key.first, *key.second, bits);
+    std::map<std::pair<AuditRow*, std::string>, int64_t> cases_by_cause;
+    for (const Failure& failure : report.failures)
+      cases_by_cause[{&row_for(failure.smallest.impl), cause_named_by(failure)}] += failure.count;
+    std::multimap<int64_t, std::pair<AuditRow*, std::string>, std::greater<>> ranked;
+    for (const auto& [key, cases] : cases_by_cause) ranked.emplace(cases, key);
+    for (const auto& [cases, key] : ranked) {
+      if (!key.second.empty() && !contains(key.first->named, key.second)) key.first->named.push_back(key.second);
+    }
+  }
+
+  Audit finish() {
+    for (const auto& entry : rows_) audit_.rows.push_back(entry.second);
+    return audit_;
+  }
+
+ private:
+  AuditRow& row_for(const std::string& impl) {
+    const auto [place, is_new] = rows_.try_emplace(impl);
+    AuditRow& row = place->second;
+    if (!is_new) return row;
+    row.specimen = impl.substr(impl.find('/') + 1);
+    row.is_faulty = row.specimen.starts_with("faulty/");
+    if (row.is_faulty) row.planted = split(split(row.specimen, '/').back(), '.').front();
+    return row;
+  }
+
+  static void count(AuditRow& row, const Case& subject, uint32_t bits) {
+    const bool is_randn = subject.inputs().text() == "normal" && !subject.problem().sets("dy");
+    ++row.cases;
+    row.randn_cases += is_randn ? 1 : 0;
+    for (size_t i = 0; i < row.on_ours.size(); ++i) {
+      row.on_ours[i] += bits >> i & 1;
+      row.on_randn[i] += is_randn ? bits >> i & 1 : 0;
+    }
+  }
+
+  Audit audit_;
+  std::map<std::string, AuditRow> rows_;
+};
+
+}  // namespace
+
+bool Audit::is_clean() const {
+  int64_t faults = 0;
+  int64_t named = 0;
+  for (const AuditRow& row : rows) {
+    if (row.is_faulty != (row.on_ours[0] > 0)) return false;
+    faults += row.is_faulty ? 1 : 0;
+    named += row.is_faulty && row.named == std::vector{row.planted} ? 1 : 0;
+  }
+  return 10 * named >= 9 * faults;
+}
+
+Audit audit(Order order, int64_t seeds) {
+  constexpr uint64_t kFirstFreshSeed = 1000;
+  if (order.impls.empty()) order.impls = {"specimens/sound", seeds == 0 ? "specimens/faulty" : "specimens/sound"};
+  order.impls.insert(order.impls.end(), {program_folder() / "specimens" / "specimens.so", std::string(kPlain)});
+  const Suite suite = suite_of(order);
+  Tally tally;
+  for (int64_t round = 0; round < std::max<int64_t>(seeds, 1); ++round) {
+    Suite drawn = suite;
+    for (size_t i = 0; seeds > 0 && i < drawn.cases.size(); ++i) {
+      const Case& model = suite.cases[i];
+      drawn.cases[i] = {model.problem(), model.inputs(), kFirstFreshSeed + round * suite.cases.size() + i,
+                        model.saved()};
+    }
+    Report report = prepare(order, std::move(drawn));
+    report.limits.compares = seeds == 0;
+    sweep(report, true);
+    settle(report, SIZE_MAX);
+    tally.add(report);
+  }
+  return tally.finish();
+}
+
+}  // namespace normcheck

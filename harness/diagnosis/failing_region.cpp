@@ -1,0 +1,113 @@
+#include "harness/diagnosis/failing_region.h"
+
+#include <set>
+
+#include "harness/cases/generator.h"
+#include "support/input_error.h"
+#include "support/text.h"
+
+namespace normcheck {
+
+struct RegionFinder::Condition {
+  std::string text;
+  std::function<bool(const Case&)> holds;
+};
+
+const RegionFinder::Values& RegionFinder::values_of(const Case& subject) {
+  const auto [place, is_new] = values_.try_emplace(subject.id(), Values{0, 0});
+  if (!is_new || subject.problem().rows() == 0) return place->second;
+  const Tensors tensors = subject.tensors();
+  const auto is_main = [](const Tensor& tensor) {
+    return tensor.extent == Tensor::Extent::matrix && !tensor.is_output;
+  };
+  Generator generator(subject);
+  double count = 0, sum = 0, squares = 0;
+  for (const double value : generator.read(std::find_if(tensors.begin(), tensors.end(), is_main)->name, 0)) {
+    if (!std::isfinite(value)) continue;
+    place->second.largest = std::max(place->second.largest, std::abs(value));
+    std::tie(count, sum, squares) = std::tuple(count + 1, sum + value, squares + value * value);
+  }
+  const double spread = std::sqrt(std::max(count * squares - sum * sum, 0.0));
+  place->second.offset = sum == 0 ? 0 : std::abs(sum) / spread;
+  return place->second;
+}
+
+std::vector<RegionFinder::Condition> RegionFinder::common_to(const Cases& failed) {
+  using Measure = std::function<double(const Case&)>;
+  std::vector<Condition> conditions;
+  const auto range_of = [&](const Measure& measure) {
+    std::set<double> all;
+    for (const Case* subject : failed) all.insert(measure(*subject));
+    return std::pair(*all.begin(), *all.rbegin());
+  };
+  const Problem& first = failed.front()->problem();
+  for (const Option& option : first.op().options) {
+    const std::string value(first.text(option.name));
+    conditions.push_back({option.name + "=" + value,
+                          [&option, value](const Case& one) { return one.problem().text(option.name) == value; }});
+    conditions.push_back({fmt::format("{} other than {}", option.name, option.fallback),
+                          [&option](const Case& one) { return one.problem().sets(option.name); }});
+  }
+  for (int64_t step = 2; step <= 4096; step *= 2) {
+    conditions.push_back({fmt::format("width not a multiple of {}", step),
+                          [=](const Case& one) { return one.problem().cols() % step != 0; }});
+  }
+  conditions.push_back({"width not a power of two", [](const Case& one) {
+                          return !std::has_single_bit(static_cast<uint64_t>(one.problem().cols()));
+                        }});
+  const std::array<std::pair<const char*, Measure>, 2> sizes = {
+      {{"width", [](const Case& one) { return one.problem().cols(); }},
+       {"rows", [](const Case& one) { return one.problem().rows(); }}}};
+  for (const auto& [name, measure] : sizes) {
+    const auto [least, most] = range_of(measure);
+    conditions.push_back({fmt::format("{} at least {}", name, spell(least)),
+                          [least = least, measure = measure](const Case& one) { return measure(one) >= least; }});
+    conditions.push_back({fmt::format("{} at most {}", name, spell(most)),
+                          [most = most, measure = measure](const Case& one) { return measure(one) <= most; }});
+  }
+  const Measure largest = [this](const Case& one) { return values_of(one).largest; };
+  const Measure offset = [this](const Case& one) { return values_of(one).offset; };
+  const double above = binade(range_of(largest).first);
+  const double below = 2 * binade(range_of(largest).second);
+  const double far = std::min(binade(range_of(offset).first), 0x1p20);
+  const bool one_dtype = std::all_of(failed.begin(), failed.end(),
+                                     [&](const Case* one) { return &one->problem().dtype() == &first.dtype(); });
+  const std::string values = one_dtype ? fmt::format("{} values", first.dtype().name) : "values";
+  conditions.push_back(
+      {fmt::format("{} above {:g}", values, above), [=](const Case& one) { return largest(one) >= above; }});
+  conditions.push_back(
+      {fmt::format("{} below {:g}", values, below), [=](const Case& one) { return largest(one) <= below; }});
+  conditions.push_back(
+      {fmt::format("|mean| above {:g} standard deviations", far), [=](const Case& one) { return offset(one) >= far; }});
+  const std::string_view family = failed.front()->inputs().family->name;
+  conditions.push_back(
+      {fmt::format("the inputs {}", family), [=](const Case& one) { return one.inputs().family->name == family; }});
+  std::erase_if(conditions, [&](const Condition& condition) {
+    return !std::all_of(failed.begin(), failed.end(), [&](const Case* one) { return condition.holds(*one); });
+  });
+  return conditions;
+}
+
+FailingRegion RegionFinder::find(const Cases& failed, Cases passed) {
+  constexpr size_t kMostConditions = 2;
+  constexpr double kChance = 1e-3;
+  const std::vector<Condition> conditions = passed.empty() ? std::vector<Condition>() : common_to(failed);
+  std::vector<std::string> texts;
+  while (texts.size() < kMostConditions) {
+    const Condition* best = nullptr;
+    size_t fewest = passed.size();
+    for (const Condition& condition : conditions) {
+      const size_t inside =
+          std::count_if(passed.begin(), passed.end(), [&](const Case* one) { return condition.holds(*one); });
+      if (inside < fewest) std::tie(best, fewest) = std::pair(&condition, inside);
+    }
+    const double share =
+        static_cast<double>(failed.size() + fewest) / static_cast<double>(failed.size() + passed.size());
+    if (best == nullptr || std::pow(share, failed.size() - 1) > kChance || 3 * fewest > 2 * passed.size()) break;
+    texts.push_back(best->text);
+    std::erase_if(passed, [&](const Case* one) { return !best->holds(*one); });
+  }
+  return {join(texts, ", and "), std::move(passed)};
+}
+
+}  // namespace normcheck

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+
+#include "harness/cases/case.h"
+
+namespace normcheck {
+
+using Cases = std::vector<const Case*>;
+
+struct FailingRegion {
+  std::string text;  // "width not a multiple of 8"; empty if the failures have nothing in common that stands out
+  Cases passing_inside;
+};
+
+class RegionFinder {
+ public:
+  // Conditions that all the failures meet, and that so many passing cases do not that it cannot be chance.
+  FailingRegion find(const Cases& failed, Cases passed);
+
+ private:
+  struct Condition;
+  // Of the first row of the main input.
+  struct Values {
+    double largest;
+    double offset;  // |mean| over the standard deviation
+  };
+
+  const Values& values_of(const Case& subject);
+  std::vector<Condition> common_to(const Cases& failed);
+
+  std::map<std::string, Values> values_;
+};
+
+}  // namespace normcheck

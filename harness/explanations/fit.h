@@ -1,0 +1,34 @@
+#pragma once
+
+#include "harness/explanations/story.h"
+#include "harness/worker/trial.h"
+
+namespace normcheck {
+
+// One output of one call of a kernel, to test stories against. The case and the kernel must outlive it.
+class Probe {
+ public:
+  Probe(const Case& subject, const KernelInfo& kernel, std::string_view output, const Rig& rig);
+
+  [[nodiscard]] bool has_output() const { return output_ != nullptr; }
+  // On some rows around the worst; on all of them if they are few, or the output is shared.
+  [[nodiscard]] Verdict verdict_under(const Story& story) const;
+
+  const Case& subject;
+  bool failed = false;
+
+ private:
+  [[nodiscard]] Verdict verdict_under(const Story& story, const Problem& problem, const Contract& reading) const;
+
+  Trial trial_;
+  Answer answer_;
+  const Stored* output_ = nullptr;
+  int64_t first_row_ = 0;
+  int64_t end_row_ = 0;
+};
+
+// In a worker: the names of the explanations under which the output passes on all of the cases.
+std::vector<std::string> fitting_explanations(const std::vector<Case>& cases, const KernelInfo& kernel,
+                                              std::string_view output, const Rig& rig);
+
+}  // namespace normcheck

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "harness/session/order.h"
+#include "harness/worker/messages.h"
+
+namespace normcheck {
+
+// What one kernel really does for one operator, its backward pass included.
+struct Inference {
+  std::string impl;
+  std::string op;
+  std::vector<std::pair<std::string, Observations>> by_dtype;
+  // What it must declare besides, with the tightest contract that it meets. None if no contract makes it pass.
+  std::optional<Declaration> declaration;
+};
+
+// The order's suite is the one that the contract is confirmed on. Throws InputError.
+std::vector<Inference> infer(const Order& order);
+
+std::string describe(const Inference& inference);
+
+}  // namespace normcheck

@@ -1,0 +1,136 @@
+#include "harness/worker/examine.h"
+
+#include <cstring>
+
+#include "harness/cases/region.h"
+#include "harness/judge/element.h"
+#include "support/text.h"
+
+namespace normcheck {
+namespace {
+
+// The outputs of `whole` whose last rows differ from all of `part`'s. Shared ones count only if it has as many rows.
+std::vector<std::string_view> differing(const Attempt& whole, const Attempt& part, int64_t first_row) {
+  std::vector<std::string_view> names;
+  for (size_t i = 0; i < whole.call.outputs().size() && part.status == NC_OK; ++i) {
+    const Stored& ours = whole.call.outputs()[i].stored();
+    const Stored& theirs = part.call.outputs()[i].stored();
+    if (first_row > 0 && (ours.tensor->extent == Tensor::Extent::shared || ours.accumulated)) continue;
+    bool same = true;
+    for (int64_t row = 0; row < theirs.tensor->rows && same; ++row)
+      same = std::memcmp(ours.at(first_row + row), theirs.at(row), ours.row_bytes()) == 0;
+    if (!same) names.push_back(ours.name);
+  }
+  return names;
+}
+
+struct Stability {
+  bool has_second = false;  // attempt, which gave other bits and so is judged too
+  std::vector<std::string_view> unsteady;
+  std::vector<std::string_view> batch_dependent;
+};
+
+class Examiner {
+ public:
+  Examiner(const Case& subject, const Rig& rig) : trial(subject, rig), problem_(subject.problem()), rig_(rig) {}
+
+  Stability run(const KernelInfo& kernel, size_t index) {
+    constexpr int64_t kLargestRepeated = 1 << 22;
+    const Attempt& first = trial.run(kernel, index);
+    if (first.status != NC_OK || kernel.runs_once || kernel.device == NC_EMULATED ||
+        trial.subject.elements() > kLargestRepeated)
+      return {};
+    const Attempt& second = trial.run(kernel, index, false);
+    Stability stability{.unsteady = differing(first, second, 0)};
+    stability.has_second = !stability.unsteady.empty() || second.status == NC_ERROR;
+    if (stability.has_second) return stability;
+    trial.forget_last();
+    if (Part* part = part_for(kernel)) {
+      stability.batch_dependent =
+          differing(first, part->trial.run(kernel, index), problem_.rows() - part->subject.problem().rows());
+      part->trial.forget_last();
+    }
+    return stability;
+  }
+
+  Trial trial;
+
+ private:
+  struct Part {
+    Part(const Problem& problem, const Rig& rig, const Trial& whole)
+        : subject(problem, whole.subject.inputs(), whole.subject.seed()), trial(subject, rig, &whole) {}
+
+    Case subject;
+    Trial trial;
+  };
+
+  // The fewest rows that the kernel takes; null if those are all of them.
+  Part* part_for(const KernelInfo& kernel) {
+    const Operator& op = problem_.op();
+    const int64_t rows = Region(kernel.declared.where, op).nearest("rows", 1).value_or(0);
+    if (rows == 0 || rows >= problem_.rows() || (op.couples_rows != nullptr && op.couples_rows(problem_)))
+      return nullptr;
+    Shape shape(problem_.shape().end() - (problem_.has("dims") ? problem_.integer("dims") : 1), problem_.shape().end());
+    shape.insert(shape.begin(), rows);
+    return &parts_.try_emplace(rows, Problem(op, problem_.dtype().name, shape, problem_.settings()), rig_, trial)
+                .first->second;
+  }
+
+  const Problem& problem_;
+  const Rig& rig_;
+  std::map<int64_t, Part> parts_;
+};
+
+// Of two runs with other bits the worse stands. If only one fails, that is the cause.
+void join_runs(Result& first, Result second, bool in_place) {
+  const bool only_first = first.verdict == Verdict::fail && !is_failure(second.verdict);
+  const bool only_second = second.verdict == Verdict::fail && !is_failure(first.verdict);
+  if (std::tie(second.verdict, second.score) > std::tie(first.verdict, first.score)) first = std::move(second);
+  if (only_first || only_second) first.cause = in_place && only_first ? cause::kWrongInPlace : cause::kWrongAtTimes;
+}
+
+void add_note(Result& result, std::string_view note, bool breaks_promise) {
+  result.note = note;
+  if (!breaks_promise || is_failure(result.verdict)) return;
+  result.verdict = Verdict::fail;
+  result.cause = note;
+  result.score = kInfinity;
+  result.worst = {};
+}
+
+}  // namespace
+
+std::vector<Result> examine(const Case& subject, const std::vector<KernelInfo>& kernels, Rig rig) {
+  // A device gets a copy of the fences, and no guard.
+  if (std::any_of(kernels.begin(), kernels.end(), [](const KernelInfo& one) { return one.device != NC_CPU; }))
+    rig.guards_inputs = false;
+  Examiner examiner(subject, rig);
+  std::vector<Stability> stabilities;
+  stabilities.reserve(kernels.size());
+  for (const KernelInfo& kernel : kernels) stabilities.push_back(examiner.run(kernel, stabilities.size()));
+
+  std::vector<std::vector<Result>> judged = examiner.trial.results();
+  const bool in_place = subject.problem().sets("in_place");
+  std::vector<Result> results;
+  auto next = judged.begin();
+  for (const Stability& stability : stabilities) {
+    std::vector<Result>& own = *next++;
+    for (Result& second : stability.has_second ? std::move(*next++) : std::vector<Result>()) {
+      Result& first =
+          *std::find_if(own.begin(), own.end(), [&](const Result& one) { return one.output == second.output; });
+      join_runs(first, std::move(second), in_place);
+    }
+    for (Result& result : own) {
+      if (!in_place && contains(stability.unsteady, result.output)) {
+        const Contract contract = Contract::parse(result.contract);
+        add_note(result, cause::kBitsDiffer, contract.repeatable || contract.batch_invariant);
+      }
+      if (contains(stability.batch_dependent, result.output))
+        add_note(result, cause::kBatchMatters, Contract::parse(result.contract).batch_invariant);
+      results.push_back(std::move(result));
+    }
+  }
+  return results;
+}
+
+}  // namespace normcheck

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "harness/worker/trial.h"
+
+namespace normcheck {
+
+// Runs each kernel on the case and judges it. Unless the case is large, each is also run once more, and on the last row
+// alone, to see whether its bits stay. The results come kernel by kernel, one for each output.
+std::vector<Result> examine(const Case& subject, const std::vector<KernelInfo>& kernels, Rig rig);
+
+}  // namespace normcheck

@@ -1,0 +1,170 @@
+// sound/NAME must pass everywhere, and unruly/NAME tries the harness. faulty/CAUSE must fail, and that cause be named.
+#include <vector>
+
+#include "specimens/traits.h"
+
+namespace impls::specimens {
+namespace {
+
+using enum Trait;
+
+const std::string kLayerNorm = " layer_norm ";
+const std::string kRmsNorm = " rms_norm ";
+const std::string kNorms = kLayerNorm + kRmsNorm;
+const std::string kLayerNormGradient = " layer_norm_backward ";
+const std::string kRmsNormGradient = " rms_norm_backward ";
+const std::string kNormGradients = kLayerNormGradient + kRmsNormGradient;
+const std::string kQuantized = " quantized_layer_norm ";
+const std::string kQuantize = " quantize ";
+const std::string kDequantize = " dequantize ";
+const std::string kSoftmax = " log_softmax ";
+const std::string kSoftmaxGradient = " log_softmax_backward ";
+const std::string kLoss = " cross_entropy ";
+const std::string kLossGradient = " cross_entropy_backward ";
+const std::string kChain = " norm_linear ";
+const std::string kChainGradient = " norm_linear_backward ";
+const std::string kAllNorms = kNorms + kNormGradients + kQuantized + kChain + kChainGradient;
+const std::string kAllSoftmax = kSoftmax + kSoftmaxGradient + kLoss + kLossGradient;
+const std::string kCentred = kLayerNorm + kLayerNormGradient + kQuantized + kChain + kChainGradient;
+
+const std::vector<Specimen> kSpecimens = {
+    {"sound/plain", {}},
+    {"sound/reversed", {reversed_sums}, kAllNorms + kAllSoftmax},
+    {"sound/eight_lanes", {eight_lanes}, kAllNorms + kAllSoftmax, "lanes=8"},
+    {"sound/warp_with_fma", {warp_lanes, fma, reciprocal_scale}},
+    {"sound/pairwise",
+     {pairwise_sums},
+     kAllNorms + kAllSoftmax,
+     "depth=20,welford=false,shifted=false,online=false,lse_formed=false,xhat_rounded=false,repeatable,batch_"
+     "invariant"},
+    {"sound/double_sums", {double_sums, divides}, kAllNorms + kAllSoftmax},
+    {"sound/fma", {fma}, kAllNorms},
+    {"sound/welford", {welford}, kCentred},
+    {"sound/welford_in_lanes", {welford_in_lanes, eight_lanes, fma}, kCentred},
+    {"sound/shifted", {shifted}, kCentred},
+    {"sound/scale_and_shift", {scale_and_shift}, kCentred},
+    {"sound/newton_rsqrt", {newton_rsqrt, warp_lanes}, kAllNorms},
+    {"sound/uncentred_gradient", {uncentred_gradient}, kNormGradients},
+    {"sound/flushes_to_zero", {flushes_to_zero}, kNorms + kNormGradients + kAllSoftmax},
+    {"sound/online", {online}, kAllSoftmax},
+    {"sound/stores_steps", {stores_steps}},
+    {"sound/stores_every_step", {stores_steps, stores_xhat, stores_product}, kNorms, "xhat_rounded,product_rounded"},
+    {"sound/llama_gradient", {stores_steps, stores_gradient}, kNormGradients, "llama"},
+    {"sound/atomics", {atomics}, kNormGradients},
+    {"sound/switches_by_batch", {lanes_for_one_row}, kNorms + kSoftmax},
+
+    {"faulty/n_minus_1", {n_minus_1}, kNorms},
+    {"faulty/n_minus_1.layer_norm_at_4096", {n_minus_1}, kLayerNorm, "", 4096},
+    {"faulty/n_minus_1.rms_norm_at_16384", {n_minus_1}, kRmsNorm, "", 16384},
+    {"faulty/eps_outside_root", {eps_outside_root}, kNorms},
+    {"faulty/eps_as_floor", {eps_as_floor}, kRmsNorm},
+    {"faulty/eps_dropped", {eps_dropped}, kLayerNorm},
+    {"faulty/eps_dropped.wide", {eps_dropped}, kRmsNorm, "", 16384},
+    {"faulty/eps_ignored", {eps_fixed}, kLayerNorm},
+    {"faulty/one_pass_variance", {one_pass_variance}, kLayerNorm},
+    {"faulty/one_pass_variance.wide", {one_pass_variance, warp_lanes}, kLayerNorm, "", 8192},
+    {"faulty/one_pass_variance.codes", {one_pass_variance}, kQuantized},
+    {"faulty/narrow_squares", {f16_squares}, kNorms},
+    {"faulty/int32_overflow", {int32_squares}, kQuantized, "", 2048},
+    {"faulty/padding_counted", {padding_counted}, kRmsNorm},
+    {"faulty/padding_in_variance", {padding_in_variance}, kLayerNorm},
+    {"faulty/dropped_tail", {dropped_tail}, kNorms},
+    {"faulty/dropped_tail.wide", {dropped_block}, kRmsNorm, "", 8192},
+    {"faulty/dropped_tail.softmax", {dropped_tail}, kSoftmax + kLoss},
+    {"faulty/narrow_statistics", {narrow_mean, narrow_rstd}, kLayerNorm},
+    {"faulty/narrow_statistics.mean", {narrow_mean}, kLayerNorm},
+    {"faulty/narrow_statistics.variance", {narrow_variance}, kRmsNorm},
+    {"faulty/narrow_statistics.wide", {narrow_rstd}, kRmsNorm, "", 32768},
+    {"faulty/narrow_statistics.saved", {narrow_saved_statistics}, kLayerNorm},
+    {"faulty/narrow_statistics.gradient", {narrow_saved_statistics}, kRmsNormGradient},
+    {"faulty/unrefined_rsqrt", {unrefined_rsqrt}, kRmsNorm},
+    {"faulty/unrefined_rsqrt.wide", {unrefined_rsqrt}, kLayerNorm, "", 4096},
+    {"faulty/narrow_row_sums", {narrow_row_sums}, kRmsNorm},
+    {"faulty/wrong_centring", {other_centring}, kNorms},
+    {"faulty/variance_for_rstd", {variance_saved}, kLayerNorm},
+    {"faulty/wrong_axis", {last_axis_only}, kNorms},
+    {"faulty/narrow_xhat", {stores_xhat}, kLayerNorm},
+    {"faulty/narrow_input", {narrow_input}, kRmsNorm},
+    {"faulty/zero_centered_lost", {zero_centered_lost}, kNorms},
+    {"faulty/zero_centered_lost.gradient", {zero_centered_lost}, kNormGradients},
+    {"faulty/gamma_ignored.without_beta", {gamma_needs_beta}, kLayerNorm},
+    {"faulty/beta_before_gamma", {beta_before_gamma}, kLayerNorm},
+    {"faulty/beta_ignored.bias", {bias_lost}, kChain},
+    {"faulty/residual_ignored", {residual_lost}, kRmsNorm},
+    {"faulty/residual_ignored.gradient", {residual_gradient_lost}, kNormGradients},
+    {"faulty/cast_skipped", {cast_skipped}, kLayerNorm + kChain},
+    {"faulty/truncating_cast", {truncating_cast}, kNorms + kQuantized + kQuantize},
+    {"faulty/truncating_cast.wide", {truncating_cast}, kRmsNorm, "", 16384},
+
+    {"faulty/mean_term", {other_mean_term}, kNormGradients + kChainGradient},
+    {"faulty/mean_term.wide", {other_mean_term}, kLayerNormGradient, "", 16384},
+    {"faulty/variance_term", {variance_term_lost}, kRmsNormGradient},
+    {"faulty/gamma_ignored.gradient", {gamma_lost_in_dx}, kLayerNormGradient},
+    {"faulty/x_for_xhat", {x_for_xhat}, kRmsNormGradient},
+    {"faulty/narrow_gradient", {stores_gradient}, kLayerNormGradient},
+    {"faulty/narrow_column_sums", {narrow_column_sums}, kNormGradients},
+    {"faulty/narrow_column_sums.many_rows", {dtype_column_sums}, kLayerNormGradient, "", 0, 4096},
+    {"faulty/narrow_column_sums.loss", {dtype_column_sums}, kLoss},
+    {"faulty/dropped_rows", {last_row_dropped}, kNormGradients + kChainGradient},
+    {"faulty/dropped_rows.many_rows", {last_row_dropped}, kLayerNormGradient, "", 0, 65536},
+    {"faulty/adds_to_output", {adds_to_dgamma}, kRmsNormGradient},
+
+    {"faulty/ties_away", {ties_away}, kQuantize},
+    {"faulty/subnormals_flushed", {subnormals_flushed}, kQuantize},
+    {"faulty/double_rounding", {through_f16}, kQuantize},
+    {"faulty/clamp_at_448", {clamp_at_448}, kQuantize},
+    {"faulty/no_saturation", {no_saturation}, kQuantize},
+    {"faulty/zero_point_ignored", {zero_point_lost}, kQuantized},
+    {"faulty/scale_inverted", {scale_inverted}, kDequantize},
+    {"faulty/narrow_scale", {narrow_scale}, kQuantize + kDequantize},
+    {"faulty/amax_of_positives", {amax_of_positives}, kNorms + kQuantize},
+    {"faulty/history_not_rolled", {history_not_rolled}, kNorms + kQuantize},
+    {"faulty/stale_scale", {stale_scale}, kRmsNorm + kQuantize},
+    {"faulty/margin_ignored", {margin_ignored}, kNorms + kQuantize},
+    {"faulty/wrong_scale_rule", {mx_rounds_down}, kQuantize},
+
+    {"faulty/no_max_subtraction", {no_max_subtraction}, kSoftmax + kLoss},
+    {"faulty/max_starts_at_zero", {max_from_zero}, kSoftmax},
+    {"faulty/masked_start", {online, unguarded_infinity}, kSoftmax + kLossGradient},
+    {"faulty/log_sum_absorbed", {online}, kSoftmax, "lse_formed=false"},
+    {"faulty/coarse_exp", {coarse_exp}, kSoftmax + kSoftmaxGradient},
+    {"faulty/narrow_log_sum", {narrow_log_sum}, kSoftmax},
+    {"faulty/narrow_logp", {stores_logp}, kLossGradient},
+    {"faulty/sum_of_dy_missing", {sum_of_dy_lost}, kSoftmaxGradient},
+    {"faulty/ignored_rows_counted", {ignored_rows_counted}, kLoss + kLossGradient},
+    {"faulty/mean_over_count", {mean_over_count}, kLoss},
+    {"faulty/weights_ignored", {weights_lost}, kLossGradient},
+    {"faulty/f16_overflow", {f16_count}, kLoss},
+    {"faulty/dloss_ignored", {dloss_ignored}, kLossGradient},
+
+    {"faulty/stride_ignored", {stride_ignored}, kNorms},
+    {"faulty/index_wraps_at_32_bits", {signed_index}, kRmsNorm + kSoftmax},
+    {"faulty/unsigned_index_wraps", {unsigned_index}, kRmsNorm},
+    {"faulty/left_unwritten.tail", {tail_unwritten}, kRmsNorm},
+    {"faulty/left_unwritten.grid_limit", {grid_limit}, kLayerNorm},
+    {"faulty/left_unwritten.amax", {amax_unwritten}, kQuantize},
+    {"faulty/read_outside_the_tensor.after", {reads_past_end}, kSoftmax},
+    {"faulty/read_outside_the_tensor.before", {reads_before_start}, kDequantize},
+    {"faulty/write_outside_the_tensor.vector", {writes_whole_vector}, kRmsNorm},
+    {"faulty/write_outside_the_tensor.stride", {output_stride_ignored}, kSoftmax},
+    {"faulty/input_modified", {reuses_dy}, kRmsNormGradient},
+    {"faulty/wrong_only_in_place", {clears_output_first}, kRmsNorm},
+    {"faulty/floating_point_mode_left_changed", {leaves_mode}, kSoftmax},
+    {"faulty/wrong_only_in_some_runs", {race}, kLayerNorm, "", 1024},
+    {"faulty/bits_differ_on_a_repeat", {atomics}, kRmsNormGradient, "repeatable"},
+    {"faulty/bits_depend_on_the_batch", {lanes_for_one_row}, kRmsNorm, "batch_invariant"},
+
+    {"unruly/crashes", {crashes}},
+    {"unruly/hangs", {hangs}},
+    {"unruly/exits", {exits}},
+    {"unruly/returns_error", {returns_error}},
+    {"unruly/writes_outside", {writes_outside}},
+    {"unruly/modifies_input", {modifies_input}},
+    {"unruly/writes_nothing", {writes_nothing}},
+};
+
+}  // namespace
+
+std::span<const Specimen> specimens() { return kSpecimens; }
+
+}  // namespace impls::specimens

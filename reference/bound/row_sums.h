@@ -1,0 +1,29 @@
+#pragma once
+
+#include "reference/bound/rounding.h"
+#include "reference/exact/row.h"
+
+namespace normcheck {
+
+// A sum along a row errs by at most K u times the sum of its terms' magnitudes. These give K u.
+class RowSums {
+ public:
+  RowSums(const Contract& contract, int64_t n, int64_t row);
+
+  template <class Terms>
+  [[nodiscard]] double of(const Terms& terms) const {
+    return sharp_ ? sharpened(terms) : worst;
+  }
+  // For the running mean of x, whose additions are its steps.
+  [[nodiscard]] double of_running_mean(const Array& x) const;
+
+  const double worst;  // K is the depth
+
+ private:
+  [[nodiscard]] double sharpened(const Array& terms) const { return sharpened(terms, terms.abs().sum()); }
+  [[nodiscard]] double sharpened(const Array& terms, double largest_sum) const;
+
+  bool sharp_;
+};
+
+}  // namespace normcheck
