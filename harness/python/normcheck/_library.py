@@ -41,6 +41,7 @@ class Library(contextlib.ExitStack):
         self._calls: dict[int, PlainCall] = {}
         self._kept: list[Any] = []
         self._compiles_freely = False
+        self._given = {(kernel.name, kernel.op) for kernel in kernels}
         name = kernels[0].name.partition("/")[0]
         entries = [entry for kernel in kernels for entry in self._entries(kernel, name)]
         table = (_header.Kernel * len(entries))(*entries)
@@ -63,7 +64,8 @@ class Library(contextlib.ExitStack):
         name = "" if kernel.name == library else kernel.name.removeprefix(f"{library}/")
         declared = merged(signature.implied(), kernel._declared)
         entries = [self._entry(kernel, signature, PlainCall, kernel.op, name, declared)]
-        if kernel.arrays == "torch" and _core.operator(kernel.op)["has_backward"]:
+        has_its_own = (kernel.name, f"{kernel.op}_backward") in self._given
+        if kernel.arrays == "torch" and _core.operator(kernel.op)["has_backward"] and not has_its_own:
             # Autograd starts from x, and keeps the log-probabilities in the dtype.
             implied = {"options": "recompute=true" if kernel.op.endswith(("_norm", "softmax")) else ""}
             implied["contract"] = "logp_rounded=true" if kernel.op in ("log_softmax", "cross_entropy") else ""
