@@ -90,11 +90,14 @@ class Signature:
                     options.append(f"{name}=true")
             elif name in taken and option["told"]:
                 supports.append(option["feature"])
-            elif name in ("eps", "x_zero", "y_zero"):
+            elif name in ("x_zero", "y_zero") or name == "eps" and not self._reads("rstd"):
                 options.append(f"{name}={option['default']}")
         if "recompute" in self._operator["options"] and not {"rstd", "y"} & taken.keys():
             options.append("recompute=true")
         return {"options": ",".join(options), "supports": ",".join(filter(None, supports))}
+
+    def _reads(self, tensor: str) -> bool:
+        return tensor in self.names and tensor in self._operator["inputs"]
 
     def _writes(self, output: str) -> bool:
         return output in self.names and output in self._operator["outputs"]
