@@ -1,5 +1,10 @@
-"""The back end `torch`: PyTorch's CPU kernels, called as its users call them."""
+"""The back end `torch`: PyTorch's CPU kernels, called as its users call them.
 
+`torch` is torch.nn.functional under autograd, and `torch/aten` the operators below it that give or take saved tensors.
+"""
+
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -17,10 +22,16 @@ TYPES = {
     "e4m3fnuz": torch.float8_e4m3fnuz,
     "e5m2fnuz": torch.float8_e5m2fnuz,
 }
-LAYOUTS = "strides,misaligned"
+# By design in later versions, such as 2.13.
+E4M3_SATURATES = torch.tensor(1000.0).to(TYPES["e4m3"]).item() == 448
+PLAIN_Y = "y_type=same"
+
+warnings.filterwarnings("ignore", "Mismatch dtype between input and weight|.*quantized tensor creation")
 
 
 def layer_norm(x: Tensor, eps: float, gamma: Tensor | None = None, beta: Tensor | None = None) -> Tensor:
+    if any(weight is not None and weight.dtype not in (x.dtype, torch.float32) for weight in (gamma, beta)):
+        raise NotImplementedError("its weights have the type of x, or f32")
     return functional.layer_norm(x, x.shape[1:], gamma, beta, eps)
 
 
@@ -33,9 +44,12 @@ def log_softmax(x: Tensor) -> Tensor:
 
 
 def cross_entropy(
-    logits: Tensor, target: Tensor, reduction: str, ignore_index: int, weight: Tensor | None = None
+    logits: Tensor, target: Tensor, reduction: str, ignore_index: int, cast: str, weight: Tensor | None = None
 ) -> Tensor:
-    return functional.cross_entropy(logits, target, weight, ignore_index=ignore_index, reduction=reduction)
+    options: dict[str, Any] = {"weight": weight, "ignore_index": ignore_index, "reduction": reduction}
+    if cast in TYPES:  # the steps that autocast takes
+        return functional.nll_loss(log_softmax(logits).to(TYPES[cast]), target, **options)
+    return functional.cross_entropy(logits, target, **options)
 
 
 def norm_linear(
@@ -47,9 +61,8 @@ def norm_linear(
     beta: Tensor | None = None,
     bias: Tensor | None = None,
 ) -> Tensor:
-    return functional.linear(
-        layer_norm(x, eps, gamma, beta) if norm == "layer_norm" else rms_norm(x, eps, gamma), weight, bias
-    )
+    h = layer_norm(x, eps, gamma, beta) if norm == "layer_norm" else rms_norm(x, eps, gamma)
+    return functional.linear(h, weight, bias)
 
 
 def quantized_layer_norm(
@@ -71,31 +84,79 @@ def quantize(x: Tensor, scale: Tensor, y_type: str, saturate: bool) -> Tensor:
         if x.dtype == torch.float64:
             raise NotImplementedError("quantize_per_tensor takes no f64")
         return torch.quantize_per_tensor(x.float(), scale.item(), 0, torch.qint8).int_repr()
+    if y_type == "e4m3" and not saturate and E4M3_SATURATES:
+        raise NotImplementedError("its cast to e4m3 always saturates")
     scaled = x.to(torch.promote_types(x.dtype, torch.float32)) / scale
     most = torch.finfo(TYPES[y_type]).max
     return (scaled.clamp(-most, most) if saturate else scaled).to(TYPES[y_type])
 
 
-def dequantize(x: Tensor, scale: Tensor, y_type: str) -> Tensor:
-    if x.dtype == torch.int8:
-        return torch._make_per_tensor_quantized_tensor(x, scale.item(), 0).dequantize().to(TYPES[y_type])
-    return (x.float() * scale).to(TYPES[y_type])
+def dequantize(x: Tensor, scale: Tensor, y_type: str, scaling: str) -> Tensor:
+    if x.dtype != torch.int8:
+        values = x.float() * (scale if scaling == "given" else scale[:, None])
+    elif scaling == "given":
+        values = torch._make_per_tensor_quantized_tensor(x, scale.item(), 0).dequantize()
+    else:
+        zeros = torch.zeros(len(scale), dtype=torch.int64)
+        values = torch._make_per_channel_quantized_tensor(x, scale.double(), zeros, 0).dequantize()
+    return values.to(TYPES[y_type])
 
 
-def entry(function: Any, **fields: Any) -> normcheck.Kernel:
-    version = torch.__version__.partition("+")[0]
+def require_f32_statistics(x: Tensor, *weights: Tensor | None) -> None:
+    """They have the type of the weights, or of x where there are none."""
+    if next(tensor for tensor in (*weights, x) if tensor is not None).dtype != torch.float32:
+        raise NotImplementedError("its statistics are f32 only beside f32 weights")
+
+
+def native_layer_norm(
+    x: Tensor, eps: float, gamma: Tensor | None = None, beta: Tensor | None = None
+) -> dict[str, Tensor]:
+    require_f32_statistics(x, gamma, beta)
+    y, mean, rstd = torch.native_layer_norm(x, x.shape[1:], gamma, beta, eps)
+    return {"y": y, "mean": mean, "rstd": rstd}
+
+
+def native_layer_norm_backward(
+    x: Tensor, dy: Tensor, mean: Tensor, rstd: Tensor, gamma: Tensor | None = None, dbeta: Tensor | None = None
+) -> dict[str, Tensor | None]:
+    require_f32_statistics(x, gamma, dbeta)
+    wanted = [True, gamma is not None, dbeta is not None]
+    # Of beta it reads only the shape and type.
+    gradients = torch.ops.aten.native_layer_norm_backward(dy, x, x.shape[1:], mean, rstd, gamma, dbeta, wanted)
+    return dict(zip(("dx", "dgamma", "dbeta"), gradients, strict=True))
+
+
+def fused_rms_norm(x: Tensor, eps: float, gamma: Tensor | None = None) -> dict[str, Tensor]:
+    y, rstd = torch.ops.aten._fused_rms_norm(x, x.shape[1:], gamma, eps)
+    return {"y": y, "rstd": rstd}
+
+
+def log_softmax_backward_data(y: Tensor, dy: Tensor) -> Tensor:
+    return torch.ops.aten._log_softmax_backward_data(dy, y, -1, y.dtype)
+
+
+def entry(function: Callable[..., Any], op: str = "", supports: str = "", **fields: Any) -> normcheck.Kernel:
     return normcheck.kernel(
-        function, function.__name__, **({"name": "torch", "version": version, "supports": LAYOUTS} | fields)
+        function,
+        op or function.__name__,
+        name="torch/aten" if op else "torch",
+        version=torch.__version__.partition("+")[0],
+        supports=f"strides,misaligned,{supports}",
+        **fields,
     )
 
 
 kernels = [
-    entry(layer_norm, backward=True),
-    entry(rms_norm, backward=True),
+    entry(layer_norm, backward=True, supports="mixed_types", options=PLAIN_Y),
+    entry(rms_norm, backward=True, supports="mixed_types", options=PLAIN_Y),
     entry(log_softmax, backward=True),
     entry(cross_entropy, backward=True),
     entry(norm_linear, backward=True),
     entry(quantized_layer_norm),
     entry(quantize),
-    entry(dequantize),
+    entry(dequantize, where="scaling!=mx"),
+    entry(native_layer_norm, "layer_norm", "mixed_types,stats", options=PLAIN_Y),
+    entry(native_layer_norm_backward, "layer_norm_backward", "mixed_types,no_beta", options=PLAIN_Y),
+    entry(fused_rms_norm, "rms_norm", "mixed_types,stats", options=PLAIN_Y),
+    entry(log_softmax_backward_data, "log_softmax_backward"),
 ]
