@@ -1,20 +1,25 @@
 """An ONNX model as two kernels: in ONNX Runtime with its optimiser off, and with it on."""
 
+import ctypes
 import dataclasses
 import math
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy
-import onnx
 import onnxruntime
+from onnx import helper
+from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 from normcheck._arrays import type_name
 from normcheck._core import InputError
 from normcheck._kernel import Kernel, kernel
-from normcheck._onnx_graph import Graph
+from normcheck._onnx_graph import NARROW, Graph, Sizes
+from normcheck._onnx_meaning import Meaning
 from normcheck._signature import taking
 
+_NUMPY_TYPES = {"f32": numpy.float32, "f16": numpy.float16, "bf16": ml_dtypes.bfloat16}
 _LEVELS = {
     "unoptimized": onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL,
     "optimized": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL,
@@ -22,77 +27,94 @@ _LEVELS = {
 
 
 def kernels_of(path: Path) -> list[Kernel]:
-    try:
-        graph = Graph(onnx.load(path))
-    except Exception as error:
-        raise InputError(f"it is cut off, or no ONNX model: {error}") from error
-    return [_Session(path, graph, level).kernel(f"{path.stem}/{name}") for name, level in _LEVELS.items()]
+    model = _Model(path)
+    return [model.kernel(level) for level in _LEVELS]
 
 
-class _Session:
-    def __init__(self, path: Path, graph: Graph, level: Any) -> None:
-        self._graph = graph
-        self._meaning = meaning = graph.meaning()
-        self._main = next(iter(meaning.inputs.values()))
-        shape = graph.shape(self._main)
+class _Model:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._graph = graph = Graph(path)
+        self._meaning = meaning = Meaning(graph)
+        self._dtype = type_name(graph.dtype(meaning.main))
+        if self._dtype not in ("f32", *NARROW):
+            raise InputError(f"the graph's input has the type {self._dtype}, and normcheck judges f32, bf16 and f16")
+        shape = graph.shape(meaning.main)
         self._row = [shape[axis] for axis in meaning.axes]
         self._batch = [size for axis, size in enumerate(shape) if axis not in meaning.axes]
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = level
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 4
-        self._refusal = ""
+        self._sessions: dict[str, Any] = {}
+        # What goes wrong only with the optimiser on is a verdict, and so is left to the first call.
         try:
-            self._session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
-        except onnxruntime.capi.onnxruntime_pybind11_state.NotImplemented as error:
-            self._refusal = str(error)
+            self._session("unoptimized")
+        except NotImplementedError:
+            pass
+        except Exception as error:
+            raise InputError(f"ONNX Runtime rejects it: {error}") from error
 
-    def kernel(self, name: str) -> Kernel:
+    def kernel(self, level: str) -> Kernel:
         meaning = self._meaning
-        dtype = type_name(self._graph.dtype(self._main))
-        if dtype not in ("f32", "bf16", "f16"):
-            raise InputError(f"the graph's input has the type {dtype}, and normcheck judges f32, bf16 and f16")
         widths = [f"cols=={weight.size}" for weight in meaning.weights.values()]
         result = kernel(
-            taking(meaning.inputs, self._run),
+            taking(meaning.inputs, lambda **tensors: self._run(self._session(level), tensors)),
             meaning.op,
-            name=name,
+            name=f"{self._path.stem}/{level}",
             version=onnxruntime.__version__,
             arrays="numpy",
-            # ONNX casts xhat back to the input's type, and each node after it gives that type.
-            contract="xhat_rounded,product_rounded" if meaning.op.endswith("norm") else "",
-            where=[f"dtype=={dtype}", *_conditions("cols", self._row), *_conditions("rows", self._batch), *widths],
-            options=meaning.options | ({"dims": 1} if meaning.op.endswith("norm") else {}),
+            contract=meaning.contract,
+            where=[f"dtype=={self._dtype}", *_domain("cols", self._row), *_domain("rows", self._batch), *widths],
+            options=meaning.options,
+            types=meaning.types,
             supports="ignore_index" if "ignore_index" in meaning.options else "",
         )
         return dataclasses.replace(result, _weights=meaning.weights)
 
-    def _run(self, **tensors: Any) -> Any:
-        if self._refusal:
-            raise NotImplementedError(self._refusal)
-        meaning = self._meaning
-        main = tensors[next(iter(meaning.inputs))]
-        batch, row = _sizes(self._batch, main.shape[0]), _sizes(self._row, main.shape[1])
-        last = range(len(batch), len(batch) + len(row))
+    def _session(self, level: str) -> Any:
+        if level not in self._sessions:
+            options = onnxruntime.SessionOptions()
+            options.graph_optimization_level = _LEVELS[level]
+            options.intra_op_num_threads = 1
+            options.log_severity_level = 4
+            try:
+                self._sessions[level] = onnxruntime.InferenceSession(self._path, options, ["CPUExecutionProvider"])
+            except errors.NotImplemented as error:
+                raise NotImplementedError(str(error).rpartition("NOT_IMPLEMENTED : ")[2]) from error
+        return self._sessions[level]
+
+    def _run(self, session: Any, tensors: dict[str, Any]) -> Any:
+        graph, meaning = self._graph, self._meaning
+        rows, cols = (matrix := tensors["x" if "x" in tensors else "logits"]).shape
+        last = range(-len(self._row), 0)
+        main = numpy.moveaxis(matrix.reshape(_filled(self._batch, rows) + _filled(self._row, cols)), last, meaning.axes)
         feeds = {}
         for ours, theirs in meaning.inputs.items():
-            if theirs == self._main:
-                value = numpy.moveaxis(main.reshape(*batch, *row), last, meaning.axes)
-            else:
-                value = tensors[ours].reshape(_sizes(self._graph.shape(theirs), tensors[ours].size))
-            feeds[theirs] = numpy.ascontiguousarray(value, self._graph.dtype(theirs))
-        (result,) = self._session.run(list(meaning.outputs.values()), feeds)
-        if "loss" in meaning.outputs:
+            value = tensors[ours]
+            value = main if value is matrix else value.reshape(_filled(graph.shape(theirs), value.size))
+            feeds[theirs] = _to_runtime(value.astype(graph.dtype(theirs), order="C", copy=False))
+        result = _from_runtime(session.run_with_ort_values([graph.output], feeds)[0])
+        # Exact, since the graph has at most widened it since.
+        result = result.astype(_NUMPY_TYPES[graph.precision(graph.output)], copy=False)
+        if meaning.op == "cross_entropy":
             return result.reshape(-1)
-        return numpy.moveaxis(result.reshape(feeds[self._main].shape), meaning.axes, last).reshape(main.shape)
+        return numpy.moveaxis(result.reshape(main.shape), meaning.axes, last).reshape(rows, cols)
 
 
-def _conditions(field: str, sizes: list[int | None]) -> list[str]:
+def _to_runtime(array: Any) -> Any:
+    """ONNX Runtime knows no array of bf16, so all go as their bits."""
+    code = helper.np_dtype_to_tensor_dtype(array.dtype)
+    return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(f"u{array.itemsize}"), code)
+
+
+def _from_runtime(value: Any) -> Any:
+    bits = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+    return numpy.frombuffer(bits, helper.tensor_dtype_to_np_dtype(value.element_type()))
+
+
+def _domain(field: str, sizes: Sizes) -> list[str]:
     fixed = math.prod(size or 1 for size in sizes)
     return [f"{field}%{fixed}==0", f"{field}>0"] if None in sizes else [f"{field}=={fixed}"]
 
 
-def _sizes(sizes: list[int | None], total: int) -> list[int]:
+def _filled(sizes: Sizes, total: int) -> list[int]:
     """The first that is not fixed takes up the rest."""
     result = [size or 1 for size in sizes]
     if None in sizes:
