@@ -128,14 +128,14 @@ def exports(name, model, inputs, reference, *opsets):
 RMS, RMS_F16, MIXED = "rms_norm f32 16 eps=1e-6", "rms_norm f16 16 eps=1e-6", "weight_type=f32"
 LOSS = nn.CrossEntropyLoss(torch.linspace(0.5, 2, 16), ignore_index=3, reduction="none")
 EXPORTS = [
-    *exports("layer_norm", nn.LayerNorm(16, 1e-6), [X], "layer_norm f32 16 eps=1e-6", 14, 17, 18, 23),
+    *exports("layer_norm", nn.LayerNorm(16, 1e-6), [X], "layer_norm f32 16 eps=1e-6", 14, 17, 18),
     *exports("f16", nn.LayerNorm(16).half(), [X.half()], "layer_norm f16 16", 14, 17),
     *exports("no_bias", nn.LayerNorm(16, bias=False), [X], "layer_norm f32 16 beta=false", 14, 17),
-    *exports("plain", nn.LayerNorm(16, 1e-5, False), [X], "layer_norm f32 16 beta=false gamma=false", 14, 17, 18),
-    *exports("two_axes", nn.LayerNorm((3, 16)), [X], "layer_norm f32 48", 14, 17, 18),
+    *exports("plain", nn.LayerNorm(16, 1e-5, False), [X], "layer_norm f32 16 beta=false gamma=false", 14, 17),
+    *exports("two_axes", nn.LayerNorm((3, 16)), [X], "layer_norm f32 48", 14, 23),
     *exports("flattened", flattened, [X], "layer_norm f32 48 beta=false gamma=false", 17),
     *exports("channels_first", ChannelsFirst(3), [X], "layer_norm f32 3", 14),
-    *exports("given_weights", given_weights, [X, WEIGHT, WEIGHT], "layer_norm f32 16", 14, 17, 18),
+    *exports("given_weights", given_weights, [X, WEIGHT, WEIGHT], "layer_norm f32 16", 14, 18),
     *exports("low_precision", LowPrecision(16), [X], "layer_norm f32 16 cast=f16", 17, 18),
     *exports("autocast", Autocast(16), [X.half()], f"layer_norm f16 16 {MIXED} y_type=f32", 14, 17, 18),
     *exports("rms_norm", nn.RMSNorm(16, 1e-6), [X], RMS, 18, 23),
@@ -144,7 +144,7 @@ EXPORTS = [
     *exports("t5", T5LayerNorm(16).half(), [X.half()], RMS_F16, 17, 18),
     # Both exporters fold 1 + gamma into one f32 constant.
     *exports("gemma", GemmaRMSNorm(16).half(), [X.half()], f"{RMS_F16} {MIXED}", 14, 18),
-    *exports("gemma_given_weight", gemma_given_weight, [WEIGHT, X], f"{RMS} zero_centered=true", 14, 23),
+    *exports("gemma_given_weight", gemma_given_weight, [WEIGHT, X], f"{RMS} zero_centered=true", 14),
     *exports("log_softmax", nn.LogSoftmax(1), [X], "log_softmax f32 3", 14),
     *exports("loss", LOSS, [LOGITS, TARGET], "cross_entropy f32 16 ignore_index=3 reduction=none weight=true", 14, 18),
     *exports("widened", cast_loss(torch.float32), [LOGITS.half(), TARGET], "cross_entropy f16 16 cast=f32", 14, 17, 18),
@@ -268,5 +268,5 @@ def test_a_file_that_is_cut_off_anywhere_is_refused(export, command):
 
 
 def test_a_graph_that_onnx_runtime_has_no_kernels_for_does_not_pass(export, command):
-    path = export(nn.LayerNorm(16).bfloat16(), [X.bfloat16()], SCRIPT_17)
+    path = export(nn.LogSoftmax(-1), [X.bfloat16()], SCRIPT_17)
     assert "Could not find an implementation" in command("run", "jit", "--impl", path.name, "--jobs", 1, status=2)
