@@ -62,9 +62,11 @@ class Session:
         for old, new in edits:
             assert old in source
             source = source.replace(old, new)
-        self.write("mine.c", source)
+        return self.compile(self.write("mine.c", source), name)
+
+    def compile(self, source, name="libmine.so"):
         flags = ["-std=c99", "-pedantic", "-Wall", "-shared", "-fPIC", "-O2", f"-I{ROOT}/impls/include"]
-        subprocess.run(["cc", *flags, "mine.c", "-o", name, "-lm"], cwd=self.folder, check=True)
+        subprocess.run(["cc", *flags, source, "-o", name, "-lm"], cwd=self.folder, check=True)
         return f"./{name}"
 
 

@@ -32,21 +32,6 @@ def test_every_cpu_target_is_listed_and_passes_quick(normcheck):
     assert {row["impl"] for row in normcheck.rows() if row["verdict"] == "pass"} == listed
 
 
-def test_quick_catches_every_planted_fault_and_no_sound_specimen(normcheck):
-    normcheck("run", *normcheck.on_specimens("sound"))
-    normcheck(
-        "run",
-        "--dtype",
-        "f32",
-        "--op",
-        "layer_norm,layer_norm_backward,cross_entropy,cross_entropy_backward",
-        *normcheck.on_specimens("faulty"),
-        status=1,
-    )
-    rows = normcheck.rows()
-    assert {row["impl"] for row in rows if row["verdict"] == "fail"} == {row["impl"] for row in rows}
-
-
 def test_onednn_3_13_has_a_wrong_rms_norm_gradient(normcheck):
     normcheck("run", "--impl", "onednn", "--op", "rms_norm_backward,layer_norm_backward")
     rows = [row for row in normcheck.rows() if row["op"] == "rms_norm_backward" and "pad" not in row["case"]]

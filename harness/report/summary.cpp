@@ -30,26 +30,29 @@ std::string counts_table(const Report& report) {
   return aligned(table, 2);
 }
 
-// For each operator and dtype, the largest case: the one that says most about a kernel.
+// For each operator and dtype, the largest shape: the one that says most about a kernel. Each kernel shows its plainest
+// case of that shape.
 std::string speed_table(const Report& report) {
-  std::map<std::pair<const Operator*, const Format*>, const Case*> largest;
+  using Size = std::pair<int64_t, int64_t>;
+  std::map<std::pair<const Operator*, const Format*>, std::map<Size, std::map<std::string, const Timing*>>> all;
   for (const Timing& timing : report.timings.value()) {
-    const Case& subject = *timing.subject;
-    const Case*& best = largest[{&subject.problem().op(), &subject.problem().dtype()}];
-    const auto rank = [](const Case& one) { return std::pair(one.elements(), -static_cast<int64_t>(one.id().size())); };
-    if (timing.nanoseconds && (best == nullptr || rank(subject) > rank(*best))) best = &subject;
+    if (timing.cold || !timing.nanoseconds) continue;
+    const Problem& problem = timing.subject->problem();
+    const Timing*& plainest =
+        all[{&problem.op(), &problem.dtype()}][{timing.subject->elements(), problem.cols()}][timing.impl];
+    if (plainest == nullptr || timing.subject->id().size() < plainest->subject->id().size()) plainest = &timing;
   }
   Table table;
-  for (const auto& entry : largest) {
-    if (entry.second == nullptr) continue;
-    const Problem& problem = entry.second->problem();
+  for (const auto& entry : all) {
+    const std::map<std::string, const Timing*>& largest = entry.second.rbegin()->second;
     std::vector<std::string> ratios;
-    for (const Timing& timing : *report.timings) {
-      if (timing.subject != entry.second || timing.cold || !timing.nanoseconds) continue;
-      const std::string verdict = timing.verdict == Verdict::pass ? "" : fmt::format(" ({})", name_of(timing.verdict));
-      const std::string note = timing.note.empty() ? "" : fmt::format(" ({})", timing.note);
-      ratios.push_back(fmt::format("{} {:.2f}{}{}", timing.impl, timing.vs_copy, verdict, note));
+    for (const auto& [impl, timing] : largest) {
+      const std::string verdict =
+          timing->verdict == Verdict::pass ? "" : fmt::format(" ({})", name_of(timing->verdict));
+      ratios.push_back(fmt::format("{} {:.2f}{}{}", impl, timing->vs_copy, verdict,
+                                   timing->note.empty() ? "" : " (" + timing->note + ")"));
     }
+    const Problem& problem = largest.begin()->second->subject->problem();
     table.push_back({problem.op().name, std::string(problem.dtype().name),
                      fmt::format("{}x{}", problem.rows(), problem.cols()), join(ratios, ", ")});
   }

@@ -110,8 +110,9 @@ class CrossEntropy : public Softmax {
     }
     const double factor = dloss_.get(per_row_ ? row : 0) * weight_of(target) / divisor;
     const auto [max, sum] = partition(row);
+    const double p =
+        std::exp(static_cast<double>(x_.get(row, target)) - max) / sum;  // first, as the call may be in place
     routines_.add_exp(x_.row(row), x_.cols, max, static_cast<float>(factor / sum), nullptr, dlogits_[row]);
-    const double p = std::exp(static_cast<double>(x_.get(row, target)) - max) / sum;
     dlogits.set(row, target, static_cast<float>(factor * (p - 1)));
   }
 

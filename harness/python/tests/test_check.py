@@ -281,3 +281,23 @@ def test_the_command_names_what_does_not_load(command, impl, message):
     command.write("mine.py", "def f(x): pass")
     command.write("broken.py", "\n1 / 0")
     assert message in command("run", "--impl", impl, status=2)
+
+
+def test_infer_gives_what_to_declare():
+    def llama(x, gamma):
+        return rms_norm(x, numpy.ones(1), 1e-6) * gamma
+
+    found = normcheck.infer(llama, "rms_norm", arrays="numpy", dtypes=["f32", "f16"], suite="jit")
+    assert found.observations["f32"]["eps"] == "always 1e-06, added under the root"
+    assert "as in Llama" in found.observations["f16"]["rounding"]
+    assert "xhat_rounded=true" in found.contract
+    assert found.contract in str(found)
+    assert check(llama, suite="quick", **found.declaration).ok
+    assert (
+        normcheck.infer(lambda x, gamma, eps: x, "rms_norm", arrays="numpy", dtypes="f32", suite="jit").contract is None
+    )
+
+
+def test_the_report_has_each_failure_with_its_cause():
+    (failure,) = check(lambda x, gamma, eps: rms_norm(x, numpy.ones(1), eps)).failures
+    assert (failure["likely_cause"], sorted(failure["dtypes"])) == ("gamma_ignored", ["bf16", "f16", "f32"])
