@@ -9,6 +9,9 @@ namespace impls {
 
 enum class Scaling { given, delayed, current, per_row, mx, mx_floor };
 
+// How many neighbours share an MX scale.
+inline constexpr int kMxBlock = 32;
+
 inline Scaling scaling_of(const Call& call) {
   constexpr std::array<std::string_view, 6> kNames = {"given", "delayed", "current", "per_row", "mx", "mx_floor"};
   const std::string_view name = call.text("scaling").empty() ? "given" : call.text("scaling");

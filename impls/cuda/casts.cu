@@ -77,7 +77,7 @@ __global__ void __launch_bounds__(kThreads) dequantize_kernel(DequantizeArgument
   for (int64_t row = first_row(); row < a.rows; row += row_step()) {
     Share<0>{a.cols}.each([&](int /*step*/, Place at) {
       const Chunk codes = unpack_codes(fetch(a.x, row, at), a.x.type);
-      const float scale = a.scaling == Scaling::mx ? block_scale(*a.scale.at<uint8_t>(row, at.col / 32))
+      const float scale = a.scaling == Scaling::mx ? block_scale(*a.scale.at<uint8_t>(row, at.col / kMxBlock))
                                                    : *a.scale.at<float>(a.scaling == Scaling::per_row ? row : 0);
       store(a.y, row, at, chunk_of([&](int i) { return codes[i] * scale; }));
     });

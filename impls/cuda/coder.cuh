@@ -39,14 +39,14 @@ STEP void write_codes(const Coder& coder, Share<kHeld> share, int64_t row, Value
     factor = 1 / *coder.scale.at<float>(0);
   }
   share.each([&](int step, Place at) {
-    constexpr int kBlockLanes = 32 / kChunk;
+    constexpr int kBlockLanes = kMxBlock / kChunk;
     const Chunk chunk = values(step, at);
     float largest = 0;
     for (const float magnitude : magnitudes(chunk, at).values) largest = fmaxf(largest, magnitude);
     amax = fmaxf(amax, largest);
     if (coder.scaling >= Scaling::mx) {
       const uint8_t code = block_scale_code(across_lanes<kBlockLanes>(largest, Larger()), coder.y.type, coder.scaling);
-      if (at.count > 0 && threadIdx.x % kBlockLanes == 0) *coder.scale.at<uint8_t>(row, at.col / 32) = code;
+      if (at.count > 0 && threadIdx.x % kBlockLanes == 0) *coder.scale.at<uint8_t>(row, at.col / kMxBlock) = code;
       factor = block_scale(254 - code);
     }
     if (coder.measures_only) return;

@@ -6,8 +6,6 @@
 namespace impls::specimens {
 namespace {
 
-constexpr int64_t kBlock = 32;
-
 float amax_of(const Steps& steps, std::span<const float> values) {
   float amax = 0;
   for (const float value : values) amax = std::max(amax, steps.is(Trait::amax_of_positives) ? value : std::abs(value));
@@ -15,7 +13,7 @@ float amax_of(const Steps& steps, std::span<const float> values) {
 }
 
 float scale_at(const Steps& steps, const View& scale, Scaling scaling, int64_t row, int64_t col) {
-  const float value = scale.get(scaling >= Scaling::per_row ? row : 0, scaling >= Scaling::mx ? col / kBlock : 0);
+  const float value = scale.get(scaling >= Scaling::per_row ? row : 0, scaling >= Scaling::mx ? col / kMxBlock : 0);
   return steps.is(Trait::scale_inverted) ? 1 / value : steps.pass_on(Type::bf16, value, Trait::narrow_scale);
 }
 
@@ -27,10 +25,10 @@ void write_scales(const Steps& steps, Scaling scaling, const std::vector<Floats>
     const std::span values(rows[row]);
     amax = std::max(amax, amax_of(steps, values));
     if (scaling == Scaling::per_row) scale.set(row, 0, row_scale(amax_of(steps, values), codes));
-    for (int64_t start = 0; scaling >= Scaling::mx && start < steps.cols; start += kBlock) {
-      const float largest = amax_of(steps, values.subspan(start, std::min(kBlock, steps.cols - start)));
+    for (int64_t start = 0; scaling >= Scaling::mx && start < steps.cols; start += kMxBlock) {
+      const float largest = amax_of(steps, values.subspan(start, std::min<int64_t>(kMxBlock, steps.cols - start)));
       scale.set(
-          row, start / kBlock,
+          row, start / kMxBlock,
           block_scale(block_scale_code(largest, codes, steps.is(Trait::mx_rounds_down) ? Scaling::mx_floor : scaling)));
     }
   }

@@ -5,11 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "common/types.h"
+#include "common/scales.h"
 
 namespace impls::cpu {
-
-inline constexpr size_t kMxBlock = 32;
 
 struct Output {
   void* data;
