@@ -19,52 +19,55 @@ __global__ void next_scale_kernel(Scaler::Arguments a) {
 }
 
 struct QuantizeArguments {
+  __host__ __device__ bool assume_dense(Type type) { return all(x.assume(type), coder.y.assume(Type::u8)); }
+
   Tensor x;
   Coder coder;
   int64_t rows;
   int64_t cols;
 };
 
-template <int kHeld, __nv_saturation_t kOverflow>
+template <class Share, __nv_saturation_t kOverflow>
 __global__ void __launch_bounds__(kThreads) quantize_kernel(QuantizeArguments a) {
-  const Share<kHeld> share{a.cols};
-  float amax = 0;
-  for (int64_t row = first_row(); row < a.rows; row += row_step()) {
-    if constexpr (kHeld > 0) {
-      write_codes<kOverflow>(a.coder, share, row, read_row(share, a.x, row), amax);
-    } else {
-      const auto values = [&](int /*step*/, Place at) {
-        if (a.x.type != Type::f64) return load(a.x, row, at);
-        return chunk_of([&](int i) { return i < at.count ? narrow_to_odd(a.x.at<double>(row, at.col)[i]) : 0; });
-      };
-      write_codes<kOverflow>(a.coder, share, row, values, amax);
-    }
+  const Share share(a, a.cols);
+  const int64_t row = group_index();
+  if (row >= a.rows) return;
+  if constexpr (Share::kHeld > 0) {
+    write_codes<kOverflow>(a.coder, share, row, read_row(share, a.x, row));
+  } else {
+    const auto values = [&](int /*step*/, Place at) {
+      if (a.x.type != Type::f64) return load(a.x, row, at);
+      return chunk_of([&](int i) { return i < at.count ? narrow_to_odd(a.x.at<double>(row, at.col)[i]) : 0; });
+    };
+    write_codes<kOverflow>(a.coder, share, row, values);
   }
-  merge_amax(a.coder, amax);
 }
 
 class Quantize : public Kernel {
  public:
   explicit Quantize(const Call& call)
-      : plan_(call, kThreads, 2), scaler_(call), arguments_{Tensor(call["x"]), Coder(call), call.rows, call.cols} {
-    // The rare forms all take the general path.
-    if (call.text("saturate") == "false") {
-      kernel_ = quantize_kernel<0, __NV_NOSAT>;
-    } else if (plan_.held == 0 || call.dtype == Type::f64) {
-      kernel_ = quantize_kernel<0, __NV_SATFINITE>;
-    }
-  }
+      : arguments_{Tensor(call["x"]), Coder(call), call.rows, call.cols}, scaler_(call), launch_(launch_for(call)) {}
 
-  void run() override { scaler_.run(plan_, kernel_, arguments_); }
+  void run() override { scaler_.run(launch_, arguments_); }
 
  private:
-  Plan plan_;
-  Scaler scaler_;
+  // The rare forms all take the general path.
+  [[nodiscard]] Launch<QuantizeArguments> launch_for(const Call& call) const {
+    if (call.text("saturate") == "false")
+      return launch_for_rows(call, quantize_kernel<Share<0>, __NV_NOSAT>, 0, {kThreads});
+    if (call.dtype == Type::f64) return launch_for_rows(call, quantize_kernel<Share<0>, __NV_SATFINITE>, 0, {kThreads});
+    return choose(FloatShares<4>(), call, arguments_, {kThreads},
+                  []<class Share>(Share*) { return quantize_kernel<Share, __NV_SATFINITE>; });
+  }
+
   QuantizeArguments arguments_;
-  void (*kernel_)(QuantizeArguments) = quantize_kernel<2, __NV_SATFINITE>;
+  Scaler scaler_;
+  Launch<QuantizeArguments> launch_;
 };
 
 struct DequantizeArguments {
+  __host__ __device__ bool assume_dense(Type type) { return all(x.assume(Type::u8), y.assume(type)); }
+
   Tensor x;
   Tensor scale;
   Tensor y;
@@ -73,29 +76,32 @@ struct DequantizeArguments {
   int64_t cols;
 };
 
+template <class Share>
 __global__ void __launch_bounds__(kThreads) dequantize_kernel(DequantizeArguments a) {
-  for (int64_t row = first_row(); row < a.rows; row += row_step()) {
-    Share<0>{a.cols}.each([&](int /*step*/, Place at) {
-      const Chunk codes = unpack_codes(fetch(a.x, row, at), a.x.type);
-      const float scale = a.scaling == Scaling::mx ? block_scale(*a.scale.at<uint8_t>(row, at.col / kMxBlock))
-                                                   : *a.scale.at<float>(a.scaling == Scaling::per_row ? row : 0);
-      store(a.y, row, at, chunk_of([&](int i) { return codes[i] * scale; }));
-    });
-  }
+  const Share share(a, a.cols);
+  const int64_t row = group_index();
+  if (row >= a.rows) return;
+  const auto x = read_row(share, a.x, row, [&](const Bits& bits, Place) { return unpack_codes(bits, a.x.type); });
+  share.each_inside([&](int step, Place at) {
+    const Chunk codes = x(step, at);
+    const float scale = a.scaling == Scaling::mx ? block_scale(*a.scale.at<uint8_t>(row, at.col / kMxBlock))
+                                                 : *a.scale.at<float>(a.scaling == Scaling::per_row ? row : 0);
+    store(a.y, row, at, chunk_of([&](int i) { return codes[i] * scale; }));
+  });
 }
 
 class Dequantize : public Kernel {
  public:
   explicit Dequantize(const Call& call)
-      : plan_(call, kThreads, 2),
-        arguments_{Tensor(call["x"]), Tensor(call["scale"]), Tensor(call["y"]), scaling_of(call), call.rows,
-                   call.cols} {}
+      : arguments_{Tensor(call["x"]), Tensor(call["scale"]), Tensor(call["y"]), scaling_of(call), call.rows, call.cols},
+        launch_(choose(FloatShares<4>(), call, arguments_, {kThreads},
+                       []<class Share>(Share*) { return dequantize_kernel<Share>; })) {}
 
-  void run() override { plan_.launch(dequantize_kernel, arguments_); }
+  void run() override { launch_(arguments_); }
 
  private:
-  Plan plan_;
   DequantizeArguments arguments_;
+  Launch<DequantizeArguments> launch_;
 };
 
 }  // namespace
@@ -111,7 +117,9 @@ Scaler::Scaler(const Call& call)
                  static_cast<int>(call.number("margin")),
                  call.text("amax_from") == "newest"} {}
 
-void Scaler::next_scale(const Plan& plan) const { plan.with(1, kWarp).launch(next_scale_kernel, arguments_); }
+void Scaler::next_scale(cudaStream_t stream) const {
+  Launch<Arguments>{next_scale_kernel, 1, kWarp, stream}(arguments_);
+}
 
 std::unique_ptr<Kernel> quantize(const Call& call) { return make<Quantize>(call); }
 std::unique_ptr<Kernel> dequantize(const Call& call) { return make<Dequantize>(call); }

@@ -1,9 +1,8 @@
-// A thread moves eight neighbouring elements at a time. Types are told apart at run time, by a branch that a whole grid
-// takes alike, and only after the loads have been issued.
+// A thread moves eight neighbouring elements at a time. Types that a kernel does not assume are told apart by a
+// branch that a whole grid takes alike, and only after the loads have been issued.
 #pragma once
 
-#include "common/call.h"
-#include "cuda/platform.h"
+#include "cuda/tensor.cuh"
 
 namespace impls::cuda {
 
@@ -25,28 +24,6 @@ struct Bits {
 struct Place {
   int64_t col;
   int count;
-};
-
-struct Tensor {
-  Tensor() = default;
-  explicit Tensor(const View& view)
-      : data(static_cast<char*>(view.data)), bytes(static_cast<int>(bytes_of(view.type))), type(view.type) {
-    pitch = view.stride * bytes;
-    const size_t alignment = bytes == 1 ? 8 : 16;
-    aligned = reinterpret_cast<uintptr_t>(data) % alignment == 0 && (view.rows <= 1 || pitch % alignment == 0);
-  }
-
-  __host__ __device__ explicit operator bool() const { return data != nullptr; }
-  template <class T>
-  [[nodiscard]] __device__ T* at(int64_t row, int64_t col = 0) const {
-    return reinterpret_cast<T*>(data + row * pitch + col * bytes);
-  }
-
-  char* data = nullptr;
-  int64_t pitch = 0;
-  int bytes = 4;
-  Type type = Type::f32;
-  bool aligned = false;
 };
 
 template <class Make>
@@ -142,10 +119,20 @@ STEP Bits pack(const Chunk& chunk, Type type) {
   return bits;
 }
 
+// Floats near this are the integers, and their low bits count them. Adding it is eight times as fast as a conversion.
+inline constexpr float kShifter = 0x1.8p23F;
+
+// i8 or u8.
+STEP Chunk unpack_integers(const Bits& bits, Type type) {
+  const uint32_t bias = type == Type::i8 ? 128 : 0;
+  return chunk_of([&](int i) {
+    return __uint_as_float(element<uint8_t>(bits, i) ^ (__float_as_uint(kShifter) | bias)) - (kShifter + bias);
+  });
+}
+
 // The 8-bit types.
 STEP Chunk unpack_codes(const Bits& bits, Type type) {
-  if (type == Type::u8) return chunk_of([&](int i) { return element<uint8_t>(bits, i); });
-  if (type == Type::i8) return chunk_of([&](int i) { return element<int8_t>(bits, i); });
+  if (is_integer(type)) return unpack_integers(bits, type);
   if (type == Type::e5m2) return chunk_of([&](int i) { return from_half(element<uint8_t>(bits, i) << 8); });
   return chunk_of([&](int i) { return from_half(__nv_cvt_fp8_to_halfraw(element<uint8_t>(bits, i), __NV_E4M3).x); });
 }
@@ -164,7 +151,8 @@ STEP Bits pack_codes(const Chunk& chunk, Type type, float zero) {
   if (type == Type::e4m3) return pack_fp8<__NV_E4M3, kOverflow>(chunk);
   if (type == Type::e5m2) return pack_fp8<__NV_E5M2, kOverflow>(chunk);
   return bits_of<uint8_t>([&](int i) {
-    return static_cast<int>(fminf(fmaxf(rintf(chunk[i]) + zero, lowest_code(type)), highest_code(type)));
+    const float clamped = fminf(fmaxf(chunk[i], lowest_code(type) - zero), highest_code(type) - zero);
+    return __float_as_uint((clamped + kShifter) + zero);
   });
 }
 

@@ -26,9 +26,19 @@ STEP Chunk magnitudes(const Chunk& chunk, Place at) {
   return chunk_of([&](int i) { return i < at.count ? fabsf(chunk[i]) : 0; });
 }
 
-// values(step, place) gives the row. `amax` is the thread's own, over all its rows.
-template <__nv_saturation_t kOverflow, int kHeld, class Values>
-STEP void write_codes(const Coder& coder, Share<kHeld> share, int64_t row, Values values, float& amax) {
+// Floats that are not negative order as their bits do, and a maximum is the same in any order.
+STEP void merge_amax(const Coder& coder, float amax) {
+  if (coder.amax == nullptr) return;
+  float merged[1] = {amax};
+  across_group(merged, 0, Larger());
+  // Atomics on one address take turns, and few rows need one. A stale value is only too small.
+  if (threadIdx.x == 0 && merged[0] > *coder.amax)
+    atomicMax(reinterpret_cast<unsigned*>(coder.amax), __float_as_uint(merged[0]));
+}
+
+// values(step, place) gives the row.
+template <__nv_saturation_t kOverflow, class Share, class Values>
+STEP void write_codes(const Coder& coder, Share share, int64_t row, const Values& values) {
   float factor = 1;
   if (coder.scaling == Scaling::per_row) {
     const float scale =
@@ -38,11 +48,14 @@ STEP void write_codes(const Coder& coder, Share<kHeld> share, int64_t row, Value
   } else if (coder.scaling < Scaling::per_row && !coder.measures_only) {
     factor = 1 / *coder.scale.at<float>(0);
   }
+  float amax = 0;
   share.each([&](int step, Place at) {
     constexpr int kBlockLanes = kMxBlock / kChunk;
     const Chunk chunk = values(step, at);
     float largest = 0;
-    for (const float magnitude : magnitudes(chunk, at).values) largest = fmaxf(largest, magnitude);
+    if (coder.amax != nullptr || coder.scaling >= Scaling::mx) {
+      for (const float magnitude : magnitudes(chunk, at).values) largest = fmaxf(largest, magnitude);
+    }
     amax = fmaxf(amax, largest);
     if (coder.scaling >= Scaling::mx) {
       const uint8_t code = block_scale_code(across_lanes<kBlockLanes>(largest, Larger()), coder.y.type, coder.scaling);
@@ -53,14 +66,7 @@ STEP void write_codes(const Coder& coder, Share<kHeld> share, int64_t row, Value
     put(coder.y, row, at,
         pack_codes<kOverflow>(chunk_of([&](int i) { return chunk[i] * factor; }), coder.y.type, coder.zero));
   });
-}
-
-// Floats that are not negative order as their bits do, and a maximum is the same in any order.
-STEP void merge_amax(const Coder& coder, float amax) {
-  if (coder.amax == nullptr) return;
-  float merged[1] = {amax};
-  across_group(merged, 0, Larger());
-  if (threadIdx.x == 0) atomicMax(reinterpret_cast<unsigned*>(coder.amax), __float_as_uint(merged[0]));
+  merge_amax(coder, amax);
 }
 
 // Runs a kernel that has a Coder, with the steps that its scaling needs before and after.
@@ -69,16 +75,16 @@ class Scaler {
   explicit Scaler(const Call& call);
 
   template <class Arguments>
-  void run(const Plan& plan, void (*kernel)(Arguments), Arguments arguments) const {
+  void run(const Launch<Arguments>& launch, Arguments arguments) const {
     Coder& coder = arguments.coder;
-    if (coder.amax != nullptr) check(cudaMemsetAsync(coder.amax, 0, sizeof(float), plan.stream));
+    if (coder.amax != nullptr) check(cudaMemsetAsync(coder.amax, 0, sizeof(float), launch.stream));
     coder.measures_only = coder.scaling == Scaling::current;
-    plan.launch(kernel, arguments);
-    if (coder.scaling == Scaling::current || coder.scaling == Scaling::delayed) next_scale(plan);
+    launch(arguments);
+    if (coder.scaling == Scaling::current || coder.scaling == Scaling::delayed) next_scale(launch.stream);
     if (!coder.measures_only) return;
     coder.measures_only = false;
     coder.amax = nullptr;
-    plan.launch(kernel, arguments);
+    launch(arguments);
   }
 
   struct Arguments {
@@ -94,7 +100,7 @@ class Scaler {
   };
 
  private:
-  void next_scale(const Plan& plan) const;
+  void next_scale(cudaStream_t stream) const;
 
   Arguments arguments_;
 };

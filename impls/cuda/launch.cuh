@@ -1,49 +1,76 @@
+// Choosing a kernel for a call, and sharing its rows out.
 #pragma once
 
 #include "common/library.h"
-#include "cuda/group.cuh"
 #include "cuda/runtime.h"
+#include "cuda/share.cuh"
 
 namespace impls::cuda {
 
-// How a kernel's rows are shared out.
-struct Plan {
-  // `most_threads` is the kernel's launch bound, and `most_held` its largest Share. Blocks beyond `threads_per_sm` for
-  // each multiprocessor are not started: the others take further rows in turn, so there may be any number of those.
-  Plan(const Call& call, int most_threads, int most_held, int threads_per_sm = 32768)
-      : stream(static_cast<cudaStream_t>(call.stream)) {
-    const int64_t chunks = (call.cols + kChunk - 1) / kChunk;
-    held = chunks <= 2 * most_threads ? 2 : 4;
-    const int64_t warps = (chunks + held * kWarp - 1) / (held * kWarp);
-    if (held > most_held || warps * kWarp > most_threads) held = 0;
-    block = warps == 1 ? dim3(kWarp, 4) : dim3(held == 0 ? most_threads : warps * kWarp);
-
-    int device = 0;
-    int multiprocessors = 0;
-    check(cudaGetDevice(&device));
-    check(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device));
-    const int64_t most_blocks = multiprocessors * std::max<int64_t>(threads_per_sm / (block.x * block.y), 1);
-    grid = dim3(std::clamp<int64_t>((call.rows + block.y - 1) / block.y, 1, most_blocks));
-  }
-
-  // The same stream, and another shape.
-  [[nodiscard]] Plan with(dim3 blocks, dim3 threads) const {
-    Plan plan = *this;
-    plan.grid = blocks;
-    plan.block = threads;
-    return plan;
-  }
-
-  template <class Arguments>
-  void launch(void (*kernel)(Arguments), const Arguments& arguments) const {
+template <class Arguments>
+struct Launch {
+  void operator()(const Arguments& arguments) const {
     const cudaLaunchConfig_t config{grid, block, kSharedFloats * sizeof(float), stream};
     check(cudaLaunchKernelEx(&config, kernel, arguments));
   }
 
-  cudaStream_t stream;
-  int held;
+  void (*kernel)(Arguments);
   dim3 grid;
   dim3 block;
+  cudaStream_t stream;
 };
+
+// The shares that a kernel is compiled for, the fastest first. The last must take any row.
+template <class... Kinds>
+struct Shares {};
+
+// For each floating type, these dense ones; then those for everything else.
+template <int... kHeld>
+using FloatShares =
+    Shares<Share<kHeld, Type::f32>..., Share<kHeld, Type::bf16>..., Share<kHeld, Type::f16>..., Share<2>, Share<0>>;
+
+struct Threads {
+  int in_block;  // the kernel's launch bound
+  // With 0 each row has a group. Else the groups take further rows in turn.
+  int in_multiprocessor = 0;
+};
+
+inline int64_t attribute(cudaDeviceAttr name) {
+  int device = 0;
+  int value = 0;
+  check(cudaGetDevice(&device));
+  check(cudaDeviceGetAttribute(&value, name, device));
+  return value;
+}
+
+constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+template <class Arguments>
+Launch<Arguments> launch_for_rows(const Call& call, void (*kernel)(Arguments), int held, Threads most) {
+  const int64_t warps = divide_up(call.cols, std::max(held, 1) * kChunk * kWarp);
+  const dim3 block = warps <= 1 ? dim3(kWarp, 4) : dim3(std::min<int64_t>(warps * kWarp, most.in_block));
+  int64_t blocks = std::max<int64_t>(divide_up(call.rows, block.y), 1);
+  if (most.in_multiprocessor > 0) {
+    blocks = std::min(blocks, most.in_multiprocessor / (block.x * block.y) * attribute(cudaDevAttrMultiProcessorCount));
+  }
+  const int64_t lines = divide_up(blocks, attribute(cudaDevAttrMaxGridDimX));
+  return {kernel, dim3(divide_up(blocks, lines), lines), block, static_cast<cudaStream_t>(call.stream)};
+}
+
+template <class Share, class Arguments>
+bool fits(const Call& call, Arguments arguments, Threads most) {
+  if (Share::kHeld > 0 && call.cols > Share::kHeld * kChunk * most.in_block) return false;
+  return !Share::kDense || (call.cols % kChunk == 0 && arguments.assume_dense(Share::kType));
+}
+
+// Launches kernel_for(Share*) with the first share that fits the call.
+template <class First, class... Others, class Arguments, class KernelFor>
+Launch<Arguments> choose(Shares<First, Others...> /*shares*/, const Call& call, const Arguments& arguments,
+                         Threads most, KernelFor kernel_for) {
+  if constexpr (sizeof...(Others) > 0) {
+    if (!fits<First>(call, arguments, most)) return choose(Shares<Others...>(), call, arguments, most, kernel_for);
+  }
+  return launch_for_rows<Arguments>(call, kernel_for(static_cast<First*>(nullptr)), First::kHeld, most);
+}
 
 }  // namespace impls::cuda

@@ -9,61 +9,105 @@ namespace {
 constexpr int kThreads = 512;
 
 struct Arguments {
+  explicit Arguments(const Call& call)
+      : in(call),
+        dy(call["dy"]),
+        dresidual_out(call["dresidual_out"]),
+        dx(call["dx"]),
+        dresidual(call["dresidual"]),
+        mean(call["mean"].row<float>(0)),
+        rstd(call["rstd"].row<float>(0)) {}
+
+  __host__ __device__ bool assume_dense(Type type) {
+    return all(in.assume_dense(type), dy.assume(type), dresidual_out.assume(type), dx.assume(type),
+               dresidual.assume(type), dgamma_parts.assume(Type::f32), dbeta_parts.assume(Type::f32));
+  }
+
   NormInputs in;
   Tensor dy;
   Tensor dresidual_out;
   Tensor dx;
   Tensor dresidual;
   const float* mean;
-  const float* rstd;  // null if the statistics are recomputed
-  Tensor dgamma;
-  Tensor dbeta;
-  Tensor parts;  // two rows for each group
-  int64_t groups;
+  const float* rstd;    // null if the statistics are recomputed
+  Tensor dgamma_parts;  // a row for each group
+  Tensor dbeta_parts;
 };
 
-// A thread's part of a sum over rows: in registers if the row is, and else in memory.
-template <int kHeld>
+// A thread's part of a sum over rows: in registers if the share is, and else in memory.
+template <class Share>
 class ColumnSum {
  public:
-  __device__ ColumnSum(Share<kHeld> share, const Tensor& parts, int64_t part)
-      : share_(share), parts_(parts), part_(part) {
-    if constexpr (kHeld == 0) share.each([&](int /*step*/, Place at) { store(parts, part, at, {}); });
+  __device__ ColumnSum(Share share, const Tensor& parts) : share_(share), parts_(parts) {
+    if constexpr (kHeld == 0) write();
   }
 
   __device__ __forceinline__ void add(int step, Place at, const Chunk& terms) {
-    const Chunk sums = kHeld > 0 ? held_[step] : load(parts_, part_, at);
-    held_[step] = chunk_of([&](int i) { return sums[i] + terms[i]; });
-    if constexpr (kHeld == 0) store(parts_, part_, at, held_[step]);
+    if (kHeld == 0 && !parts_) return;
+    Chunk sums = kHeld > 0 ? held_[step] : load(parts_, group_index(), at);
+    sums = chunk_of([&](int i) { return sums[i] + terms[i]; });
+    if constexpr (kHeld > 0) {
+      held_[step] = sums;
+    } else {
+      store(parts_, group_index(), at, sums);
+    }
   }
 
   __device__ __forceinline__ void finish() const {
-    if constexpr (kHeld > 0) share_.each([&](int step, Place at) { store(parts_, part_, at, held_[step]); });
+    if constexpr (kHeld > 0) write();
   }
 
  private:
-  Share<kHeld> share_;
+  static constexpr int kHeld = Share::kHeld;
+
+  __device__ __forceinline__ void write() const {
+    if (parts_) share_.each_inside([&](int step, Place at) { store(parts_, group_index(), at, held_[step]); });
+  }
+
+  Share share_;
   const Tensor& parts_;
-  int64_t part_;
   Chunk held_[kHeld > 0 ? kHeld : 1] = {};
 };
 
-template <int kHeld>
+// The sums leave room for few threads, whose own loads could not keep memory busy.
+template <class Share>
+STEP void prefetch_inputs(const Arguments& a, Share share, int64_t row) {
+  if (row >= a.in.rows) return;
+  share.prefetch(a.in.x, row);
+  share.prefetch(a.dy, row);
+  share.prefetch(a.in.residual, row);
+  share.prefetch(a.dresidual_out, row);
+  if (threadIdx.x == 0 && a.mean != nullptr) prefetch_to_l2(a.mean + row);
+  if (threadIdx.x == 0 && a.rstd != nullptr) prefetch_to_l2(a.rstd + row);
+}
+
+// Beside the sums of more than two chunks there is no room for the row, so each pass takes it from the cache.
+template <class Share, class Finish>
+STEP auto read_input(Share share, const Tensor& tensor, int64_t row, Finish finish) {
+  if constexpr (Share::kHeld == 2) {
+    return read_row(share, tensor, row, finish);
+  } else {
+    return [&tensor, row, finish](int /*step*/, Place at) { return finish(fetch(tensor, row, at), at); };
+  }
+}
+
+template <class Share>
 __global__ void __launch_bounds__(kThreads, 1) backward_kernel(Arguments a) {
   const NormInputs& in = a.in;
-  const Share<kHeld> share{in.cols};
-  ColumnSum<kHeld> dgamma(share, a.parts, 2 * first_row());
-  ColumnSum<kHeld> dbeta(share, a.parts, 2 * first_row() + 1);
-  for (int64_t row = first_row(); row < in.rows; row += row_step()) {
+  const Share share(a, in.cols);
+  ColumnSum<Share> dgamma(share, a.dgamma_parts);
+  ColumnSum<Share> dbeta(share, a.dbeta_parts);
+  for (int64_t row = group_index(); row < in.rows; row += group_count()) {
+    prefetch_inputs(a, share, row + group_count());
+    Statistics statistics{a.mean != nullptr ? a.mean[row] : 0, 0, a.rstd != nullptr ? a.rstd[row] : 0};
+    const auto dy = read_input(share, a.dy, row, [&](const Bits& bits, Place) { return unpack(bits, a.dy.type); });
     const auto x =
-        read_row(share, in.x, row, [&](const Bits& bits, Place at) { return input_chunk(in, row, bits, at); });
-    const Statistics statistics = a.rstd != nullptr ? Statistics{in.centred ? a.mean[row] : 0, 0, a.rstd[row]}
-                                                    : statistics_of(share, x, in.centred, in.eps);
-    const auto dy = read_row(share, a.dy, row);
+        read_input(share, in.x, row, [&](const Bits& bits, Place at) { return input_chunk(in, row, bits, at); });
+    if (a.rstd == nullptr) statistics = statistics_of(share, x, in.centred, in.eps);
     float sums[2];
     share.sum(sums, [&](int step, Place at, float* parts) {
-      const Chunk xs = x(step, at);
       const Chunk dys = dy(step, at);
+      const Chunk xs = x(step, at);
       const Chunk terms = chunk_of([&](int i) { return i < at.count ? dys[i] * statistics.xhat(xs[i]) : 0; });
       dgamma.add(step, at, terms);
       dbeta.add(step, at, dys);
@@ -76,9 +120,9 @@ __global__ void __launch_bounds__(kThreads, 1) backward_kernel(Arguments a) {
     });
     const float c1 = in.centred ? sums[0] / static_cast<float>(in.cols) : 0;
     const float c2 = sums[1] / static_cast<float>(in.cols);
-    share.each([&](int step, Place at) {
-      const Chunk xs = x(step, at);
+    share.each_inside([&](int step, Place at) {
       const Chunk dys = dy(step, at);
+      const Chunk xs = x(step, at);
       const Chunk gain = gain_chunk(in, at);
       Chunk dx =
           chunk_of([&](int i) { return statistics.rstd * (dys[i] * gain[i] - c1 - statistics.xhat(xs[i]) * c2); });
@@ -94,53 +138,67 @@ __global__ void __launch_bounds__(kThreads, 1) backward_kernel(Arguments a) {
   dbeta.finish();
 }
 
+struct Join {
+  Tensor parts;
+  Tensor sum;
+};
+
+struct JoinArguments {
+  Join dgamma;
+  Join dbeta;
+  int64_t groups;
+  int64_t cols;
+};
+
 // A block of 32 x 32 threads takes 32 columns; blockIdx.y picks dgamma or dbeta.
-__global__ void __launch_bounds__(kWarp* kWarp) join_kernel(Arguments a) {
-  const Tensor output = blockIdx.y == 0 ? a.dgamma : a.dbeta;
-  if (!output) return;
+__global__ void __launch_bounds__(kWarp* kWarp) join_kernel(JoinArguments a) {
+  const Join join = blockIdx.y == 0 ? a.dgamma : a.dbeta;
+  if (!join.sum) return;
   const int64_t col = static_cast<int64_t>(blockIdx.x) * kWarp + threadIdx.x;
   float sum = 0;
-  for (int64_t group = threadIdx.y; group < a.groups && col < a.in.cols; group += kWarp) {
-    sum += *a.parts.at<float>(2 * group + blockIdx.y, col);
+  if (col < a.cols) {
+#pragma unroll 8
+    for (int64_t group = threadIdx.y; group < a.groups; group += kWarp) sum += *join.parts.at<float>(group, col);
   }
   shared[threadIdx.y * kWarp + threadIdx.x] = sum;
   __syncthreads();
-  if (threadIdx.y != 0 || col >= a.in.cols) return;
+  if (threadIdx.y != 0 || col >= a.cols) return;
   for (int slice = 1; slice < kWarp; ++slice) sum += shared[slice * kWarp + threadIdx.x];
-  store_one(output, 0, col, sum);
+  store_one(join.sum, 0, col, sum);
 }
 
 class NormBackward : public Kernel {
  public:
   // Only as many blocks as fit a multiprocessor's registers at once, since each adds two rows of parts.
   explicit NormBackward(const Call& call)
-      : plan_(call, kThreads, 2, kThreads),
-        groups_(static_cast<int64_t>(plan_.grid.x) * plan_.block.y),
-        stride_((call.cols + kChunk - 1) / kChunk * kChunk),
-        parts_(allocate<float>(2 * groups_ * stride_)),
-        arguments_{NormInputs(call),
-                   Tensor(call["dy"]),
-                   Tensor(call["dresidual_out"]),
-                   Tensor(call["dx"]),
-                   Tensor(call["dresidual"]),
-                   call["mean"].row<float>(0),
-                   call["rstd"].row<float>(0),
-                   Tensor(call["dgamma"]),
-                   Tensor(call["dbeta"]),
-                   Tensor({parts_.get(), Type::f32, 2 * groups_, call.cols, stride_}),
-                   groups_} {}
+      : arguments_(call),
+        launch_(choose(FloatShares<2, 4>(), call, arguments_, {kThreads, kThreads},
+                       []<class Share>(Share*) { return backward_kernel<Share>; })),
+        joins_{.groups = static_cast<int64_t>(launch_.grid.x) * launch_.grid.y * launch_.block.y, .cols = call.cols} {
+    joins_.dgamma = join_to(call["dgamma"]);
+    joins_.dbeta = join_to(call["dbeta"]);
+    arguments_.dgamma_parts = joins_.dgamma.parts;
+    arguments_.dbeta_parts = joins_.dbeta.parts;
+  }
 
   void run() override {
-    plan_.launch(plan_.held == 0 ? backward_kernel<0> : backward_kernel<2>, arguments_);
-    plan_.with(dim3((arguments_.in.cols + kWarp - 1) / kWarp, 2), dim3(kWarp, kWarp)).launch(join_kernel, arguments_);
+    launch_(arguments_);
+    const dim3 grid(divide_up(joins_.cols, kWarp), 2);
+    Launch<JoinArguments>{join_kernel, grid, dim3(kWarp, kWarp), launch_.stream}(joins_);
   }
 
  private:
-  Plan plan_;
-  int64_t groups_;
-  int64_t stride_;
-  DeviceArray<float> parts_;
+  Join join_to(const View& sum) {
+    if (!sum) return {};
+    const int64_t stride = divide_up(sum.cols, kChunk) * kChunk;
+    float* parts = parts_.emplace_back(allocate<float>(joins_.groups * stride)).get();
+    return {Tensor({parts, Type::f32, joins_.groups, sum.cols, stride}), Tensor(sum)};
+  }
+
   Arguments arguments_;
+  Launch<Arguments> launch_;
+  JoinArguments joins_;
+  std::vector<DeviceArray<float>> parts_;
 };
 
 }  // namespace

@@ -17,6 +17,12 @@ struct NormInputs {
         centred(call.centred()),
         zero_centered(call.flag("zero_centered")) {}
 
+  __host__ __device__ bool assume_dense(Type type) {
+    const bool is_cast = cast != Type::f32;
+    cast = Type::f32;
+    return all(!is_cast, x.assume(type), residual.assume(type), gamma.assume_f32_or(type));
+  }
+
   Tensor x;
   Tensor residual;
   Tensor gamma;
@@ -57,10 +63,10 @@ STEP Chunk gain_chunk(const NormInputs& in, Place at) {
 }
 
 // Two passes. Where the mean exceeds the spread, the deviations sum more accurately than x did, and correct it.
-template <int kHeld, class Values>
-STEP Statistics statistics_of(Share<kHeld> share, const Values& x, bool centred, float eps) {
+template <class Share, class Values>
+STEP Statistics statistics_of(Share share, const Values& x, bool centred, float eps) {
   const auto n = static_cast<float>(share.cols);
-  const float mean = centred ? share.sum([&](int step, Place at) { return x(step, at); }) / n : 0;
+  const float mean = centred ? share.sum(x) / n : 0;
   float sums[2];
   share.sum(sums, [&](int step, Place at, float* parts) {
     const Chunk chunk = x(step, at);

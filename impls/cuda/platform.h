@@ -6,6 +6,12 @@
 #include <cuda_fp16.h>
 #include <cuda_fp8.h>
 #include <cuda_runtime.h>
+
+namespace impls::cuda {
+static __device__ __forceinline__ void prefetch_to_l2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+}
+}  // namespace impls::cuda
 #else
 #include "cuda/emulated/shim.h"
 #endif

@@ -13,9 +13,9 @@ struct Partition {
   float sum;  // of exp(x - max)
 };
 
-template <int kHeld, class Values>
-STEP Partition partition_of(Share<kHeld> share, const Values& x) {
-  const float max = share.largest(-INFINITY, [&](int step, Place at) { return x(step, at); });
+template <class Share, class Values>
+STEP Partition partition_of(Share share, const Values& x) {
+  const float max = share.largest(-INFINITY, x);
   return {max, share.sum([&](int step, Place at) {
             const Chunk chunk = x(step, at);
             return chunk_of([&](int i) { return expf(chunk[i] - max); });
@@ -23,6 +23,8 @@ STEP Partition partition_of(Share<kHeld> share, const Values& x) {
 }
 
 struct SoftmaxArguments {
+  __host__ __device__ bool assume_dense(Type type) { return all(x.assume(type), dy.assume(type), result.assume(type)); }
+
   Tensor x;  // or the saved y
   Tensor dy;
   Tensor result;
@@ -31,60 +33,61 @@ struct SoftmaxArguments {
   int64_t cols;
 };
 
-template <int kHeld>
+template <class Share>
 __global__ void __launch_bounds__(kThreads, 1) log_softmax_kernel(SoftmaxArguments a) {
-  const Share<kHeld> share{a.cols};
-  for (int64_t row = first_row(); row < a.rows; row += row_step()) {
-    const auto x = read_row(share, a.x, row);
-    const Partition partition = partition_of(share, x);
-    const float log_sum = logf(partition.sum);
-    share.each([&](int step, Place at) {
-      const Chunk chunk = x(step, at);
-      store(a.result, row, at, chunk_of([&](int i) { return (chunk[i] - partition.max) - log_sum; }));
-    });
-  }
+  const Share share(a, a.cols);
+  const int64_t row = group_index();
+  if (row >= a.rows) return;
+  const auto x = read_row(share, a.x, row);
+  const Partition partition = partition_of(share, x);
+  const float log_sum = logf(partition.sum);
+  share.each_inside([&](int step, Place at) {
+    const Chunk chunk = x(step, at);
+    store(a.result, row, at, chunk_of([&](int i) { return (chunk[i] - partition.max) - log_sum; }));
+  });
 }
 
-template <int kHeld>
+template <class Share>
 __global__ void __launch_bounds__(kThreads, 1) log_softmax_backward_kernel(SoftmaxArguments a) {
-  const Share<kHeld> share{a.cols};
-  for (int64_t row = first_row(); row < a.rows; row += row_step()) {
-    const auto x = read_row(share, a.x, row);
-    const Partition partition = a.saved ? Partition{0, 1} : partition_of(share, x);
-    const auto dy = read_row(share, a.dy, row);
-    const float factor = share.sum([&](int step, Place at) { return dy(step, at); }) / partition.sum;
-    share.each([&](int step, Place at) {
-      const Chunk xs = x(step, at);
-      const Chunk dys = dy(step, at);
-      store(a.result, row, at, chunk_of([&](int i) { return dys[i] - factor * expf(xs[i] - partition.max); }));
-    });
-  }
+  const Share share(a, a.cols);
+  const int64_t row = group_index();
+  if (row >= a.rows) return;
+  share.prefetch(a.dy, row);
+  const auto x = read_row(share, a.x, row);
+  const Partition partition = a.saved ? Partition{0, 1} : partition_of(share, x);
+  const auto dy = read_row(share, a.dy, row);
+  const float factor = share.sum(dy) / partition.sum;
+  share.each_inside([&](int step, Place at) {
+    const Chunk xs = x(step, at);
+    const Chunk dys = dy(step, at);
+    store(a.result, row, at, chunk_of([&](int i) { return dys[i] - factor * expf(xs[i] - partition.max); }));
+  });
 }
 
 class LogSoftmax : public Kernel {
  public:
   explicit LogSoftmax(const Call& call)
-      : plan_(call, kThreads, 2),
-        arguments_{Tensor(call[call["x"] ? "x" : "y"]),
+      : arguments_{Tensor(call[call["x"] ? "x" : "y"]),
                    Tensor(call["dy"]),
                    Tensor(call[call["dy"] ? "dx" : "y"]),
                    !call["x"],
                    call.rows,
-                   call.cols} {}
+                   call.cols},
+        launch_(arguments_.dy ? choose(FloatShares<2, 0>(), call, arguments_, {kThreads},
+                                       []<class Share>(Share*) { return log_softmax_backward_kernel<Share>; })
+                              : choose(FloatShares<4, 0>(), call, arguments_, {kThreads},
+                                       []<class Share>(Share*) { return log_softmax_kernel<Share>; })) {}
 
-  void run() override {
-    if (arguments_.dy)
-      return plan_.launch(plan_.held == 0 ? log_softmax_backward_kernel<0> : log_softmax_backward_kernel<2>,
-                          arguments_);
-    plan_.launch(plan_.held == 0 ? log_softmax_kernel<0> : log_softmax_kernel<2>, arguments_);
-  }
+  void run() override { launch_(arguments_); }
 
  private:
-  Plan plan_;
   SoftmaxArguments arguments_;
+  Launch<SoftmaxArguments> launch_;
 };
 
 struct LossArguments {
+  __host__ __device__ bool assume_dense(Type type) { return all(logits.assume(type), dlogits.assume(type)); }
+
   Tensor logits;
   Tensor weight;
   Tensor loss;
@@ -135,37 +138,36 @@ __global__ void __launch_bounds__(kThreads) reduce_kernel(LossArguments a) {
 }
 
 // divisor_kernel has checked the targets.
-template <int kHeld>
+template <class Share>
 __global__ void __launch_bounds__(kThreads, 1) loss_kernel(LossArguments a) {
-  const Share<kHeld> share{a.cols};
-  for (int64_t row = first_row(); row < a.rows; row += row_step()) {
-    const int64_t target = a.targets[row] == a.ignore_index ? -1 : a.targets[row];
-    const auto x = read_row(share, a.logits, row);
-    const Partition partition = partition_of(share, x);
-    if (a.dloss) {
-      const float factor = load_one(a.dloss, a.per_row ? row : 0, 0) * weight_of(a, target) / a.losses[a.rows];
-      const float share_of_p = factor / partition.sum;
-      share.each([&](int step, Place at) {
-        const Chunk chunk = x(step, at);
-        const auto gradient = [&](int i) {
-          return share_of_p * expf(chunk[i] - partition.max) - (at.col + i == target ? factor : 0);
-        };
-        store(a.dlogits, row, at, target < 0 ? Chunk{} : chunk_of(gradient));
-      });
-    } else if (threadIdx.x == 0) {
-      a.losses[row] =
-          target < 0 ? 0
-                     : weight_of(a, target) * (logf(partition.sum) - (load_one(a.logits, row, target) - partition.max));
-      if (a.per_row) store_one(a.loss, row, 0, a.losses[row]);
-    }
+  const Share share(a, a.cols);
+  const int64_t row = group_index();
+  if (row >= a.rows) return;
+  const int64_t target = a.targets[row] == a.ignore_index ? -1 : a.targets[row];
+  const auto x = read_row(share, a.logits, row);
+  const Partition partition = partition_of(share, x);
+  if (a.dloss) {
+    const float factor = load_one(a.dloss, a.per_row ? row : 0, 0) * weight_of(a, target) / a.losses[a.rows];
+    const float share_of_p = factor / partition.sum;
+    share.each_inside([&](int step, Place at) {
+      const Chunk chunk = x(step, at);
+      const auto gradient = [&](int i) {
+        return share_of_p * expf(chunk[i] - partition.max) - (at.col + i == target ? factor : 0);
+      };
+      store(a.dlogits, row, at, target < 0 ? Chunk{} : chunk_of(gradient));
+    });
+  } else if (threadIdx.x == 0) {
+    a.losses[row] =
+        target < 0 ? 0
+                   : weight_of(a, target) * (logf(partition.sum) - (load_one(a.logits, row, target) - partition.max));
+    if (a.per_row) store_one(a.loss, row, 0, a.losses[row]);
   }
 }
 
 class CrossEntropy : public Kernel {
  public:
   explicit CrossEntropy(const Call& call)
-      : plan_(call, kThreads, 2),
-        losses_(allocate<float>(call.rows + 1)),
+      : losses_(allocate<float>(call.rows + 1)),
         arguments_{Tensor(call["logits"]),
                    Tensor(call["weight"]),
                    Tensor(call["loss"]),
@@ -177,19 +179,24 @@ class CrossEntropy : public Kernel {
                    call.rows,
                    call.cols,
                    call.text("reduction") == "none",
-                   call.text("reduction") == "mean"} {}
+                   call.text("reduction") == "mean"},
+        launch_(choose(FloatShares<4, 0>(), call, arguments_, {kThreads},
+                       []<class Share>(Share*) { return loss_kernel<Share>; })) {}
 
   void run() override {
-    const Plan one_block = plan_.with(1, arguments_.rows < kThreads ? kWarp : kThreads);
-    one_block.launch(divisor_kernel, arguments_);
-    plan_.launch(plan_.held == 0 ? loss_kernel<0> : loss_kernel<2>, arguments_);
-    if (arguments_.loss && !arguments_.per_row) one_block.launch(reduce_kernel, arguments_);
+    in_one_block(divisor_kernel);
+    launch_(arguments_);
+    if (arguments_.loss && !arguments_.per_row) in_one_block(reduce_kernel);
   }
 
  private:
-  Plan plan_;
+  void in_one_block(void (*kernel)(LossArguments)) const {
+    Launch<LossArguments>{kernel, 1, dim3(arguments_.rows < kThreads ? kWarp : kThreads), launch_.stream}(arguments_);
+  }
+
   DeviceArray<float> losses_;
   LossArguments arguments_;
+  Launch<LossArguments> launch_;
 };
 
 }  // namespace

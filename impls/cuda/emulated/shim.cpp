@@ -141,15 +141,15 @@ void run_grid(const cudaLaunchConfig_t& config, const std::function<void()>& thr
 
 }  // namespace impls::cuda
 
-// The runtime, of a device with two multiprocessors: so few that blocks must take many rows in turn.
+// The runtime, of a device so small that blocks must take many rows in turn, and grids need their second dimension.
 cudaError_t cudaGetDevice(int* device) {
   *device = 0;
   return cudaSuccess;
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int /*device*/) {
-  *value = 2;
-  return attr == cudaDevAttrMultiProcessorCount ? cudaSuccess : cudaErrorNotSupported;
+  *value = attr == cudaDevAttrMultiProcessorCount ? 2 : 100;
+  return attr == cudaDevAttrMultiProcessorCount || attr == cudaDevAttrMaxGridDimX ? cudaSuccess : cudaErrorNotSupported;
 }
 
 cudaError_t cudaMalloc(void** devPtr, size_t size) {
