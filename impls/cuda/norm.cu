@@ -17,7 +17,7 @@ struct Arguments {
         coder(call) {}
 
   __host__ __device__ bool assume_dense(Type type) {
-    return all(in.assume_dense(type), beta.assume_f32_or(type), residual_out.assume(type),
+    return all(in.assume_dense(type), beta.assume(weight_type_for(type)), residual_out.assume(type),
                coder.y.assume(kCoded ? Type::u8 : type));
   }
 
@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(threads_for(kCoded), 1) norm_kernel(Arguments<
   const auto y = [&](int step, Place at) {
     const Chunk chunk = x(step, at);
     const Chunk gain = gain_chunk(in, at);
-    const Chunk beta = weight_chunk(in, a.beta, at, 0);
+    const Chunk beta = weight_chunk(in, a.beta, at);
     return chunk_of([&](int i) { return statistics.xhat(chunk[i]) * gain[i] + beta[i]; });
   };
   if constexpr (kCoded) {

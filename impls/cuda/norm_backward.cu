@@ -77,55 +77,59 @@ STEP void prefetch_inputs(const Arguments& a, Share share, int64_t row) {
   share.prefetch(a.dy, row);
   share.prefetch(a.in.residual, row);
   share.prefetch(a.dresidual_out, row);
-  if (threadIdx.x == 0 && a.mean != nullptr) prefetch_to_l2(a.mean + row);
-  if (threadIdx.x == 0 && a.rstd != nullptr) prefetch_to_l2(a.rstd + row);
 }
 
-// Beside the sums of more than two chunks there is no room for the row, so each pass takes it from the cache.
-template <class Share, class Finish>
-STEP auto read_input(Share share, const Tensor& tensor, int64_t row, Finish finish) {
-  if constexpr (Share::kHeld == 2) {
-    return read_row(share, tensor, row, finish);
-  } else {
-    return [&tensor, row, finish](int /*step*/, Place at) { return finish(fetch(tensor, row, at), at); };
-  }
+STEP Statistics saved_statistics(const Arguments& a, int64_t row) {
+  if (a.rstd == nullptr || row >= a.in.rows) return {};
+  return {a.mean != nullptr ? a.mean[row] : 0, 0, a.rstd[row]};
 }
 
 template <class Share>
 __global__ void __launch_bounds__(kThreads, 1) backward_kernel(Arguments a) {
   const NormInputs& in = a.in;
   const Share share(a, in.cols);
+  // Beside the sums of more than two chunks there is no room for the row, so each pass takes it from the cache.
+  constexpr bool kKeep = Share::kHeld == 2;
   ColumnSum<Share> dgamma(share, a.dgamma_parts);
   ColumnSum<Share> dbeta(share, a.dbeta_parts);
+  Statistics next = saved_statistics(a, group_index());
   for (int64_t row = group_index(); row < in.rows; row += group_count()) {
     prefetch_inputs(a, share, row + group_count());
-    Statistics statistics{a.mean != nullptr ? a.mean[row] : 0, 0, a.rstd != nullptr ? a.rstd[row] : 0};
-    const auto dy = read_input(share, a.dy, row, [&](const Bits& bits, Place) { return unpack(bits, a.dy.type); });
+    const auto dy = read_row<kKeep>(share, a.dy, row);
     const auto x =
-        read_input(share, in.x, row, [&](const Bits& bits, Place at) { return input_chunk(in, row, bits, at); });
-    if (a.rstd == nullptr) statistics = statistics_of(share, x, in.centred, in.eps);
+        read_row<kKeep>(share, in.x, row, [&](const Bits& bits, Place at) { return input_chunk(in, row, bits, at); });
+    const Statistics statistics = a.rstd != nullptr ? next : statistics_of(share, x, in.centred, in.eps);
+    const auto xhat = hold<kKeep>(share, [&](int step, Place at) {
+      const Chunk xs = x(step, at);
+      return chunk_of([&](int i) { return statistics.xhat(xs[i]); });
+    });
+    const auto g = hold<kKeep>(share, [&](int step, Place at) {
+      const Chunk dys = dy(step, at);
+      const Chunk gain = gain_chunk(in, at);
+      return chunk_of([&](int i) { return dys[i] * gain[i]; });
+    });
+
     float sums[2];
     share.sum(sums, [&](int step, Place at, float* parts) {
       const Chunk dys = dy(step, at);
-      const Chunk xs = x(step, at);
-      const Chunk terms = chunk_of([&](int i) { return i < at.count ? dys[i] * statistics.xhat(xs[i]) : 0; });
-      dgamma.add(step, at, terms);
+      const Chunk gs = g(step, at);
+      const Chunk xhats = xhat(step, at);
+      dgamma.add(step, at, chunk_of([&](int i) { return dys[i] * xhats[i]; }));
       dbeta.add(step, at, dys);
-      const Chunk gain = gain_chunk(in, at);
 #pragma unroll
       for (int i = 0; i < kChunk; ++i) {
-        parts[0] += dys[i] * gain[i];
-        parts[1] += terms[i] * gain[i];
+        parts[0] += gs[i];
+        parts[1] += i < at.count ? gs[i] * xhats[i] : 0;
       }
     });
+    next = saved_statistics(a, row + group_count());
+
     const float c1 = in.centred ? sums[0] / static_cast<float>(in.cols) : 0;
     const float c2 = sums[1] / static_cast<float>(in.cols);
     share.each_inside([&](int step, Place at) {
-      const Chunk dys = dy(step, at);
-      const Chunk xs = x(step, at);
-      const Chunk gain = gain_chunk(in, at);
-      Chunk dx =
-          chunk_of([&](int i) { return statistics.rstd * (dys[i] * gain[i] - c1 - statistics.xhat(xs[i]) * c2); });
+      const Chunk gs = g(step, at);
+      const Chunk xhats = xhat(step, at);
+      Chunk dx = chunk_of([&](int i) { return statistics.rstd * (gs[i] - c1 - xhats[i] * c2); });
       if (a.dresidual) {
         const Chunk more = load(a.dresidual_out, row, at);
         dx = chunk_of([&](int i) { return dx[i] + more[i]; });

@@ -5,6 +5,9 @@
 
 namespace impls::cuda {
 
+// In a dense call.
+constexpr Type weight_type_for(Type rows) { return bytes_of(rows) == 1 ? Type::f32 : rows; }
+
 struct NormInputs {
   explicit NormInputs(const Call& call)
       : x(call["x"] ? call["x"] : call["residual_out"]),
@@ -14,13 +17,13 @@ struct NormInputs {
         cols(call.cols),
         eps(static_cast<float>(call.number("eps"))),
         cast(call.type("cast") == call.dtype ? Type::f32 : call.type("cast")),
-        centred(call.centred()),
-        zero_centered(call.flag("zero_centered")) {}
+        gain_offset(!gamma || call.flag("zero_centered") ? 1 : 0),
+        centred(call.centred()) {}
 
   __host__ __device__ bool assume_dense(Type type) {
     const bool is_cast = cast != Type::f32;
     cast = Type::f32;
-    return all(!is_cast, x.assume(type), residual.assume(type), gamma.assume_f32_or(type));
+    return all(!is_cast, x.assume(type), residual.assume(type), gamma.assume(weight_type_for(type)));
   }
 
   Tensor x;
@@ -30,8 +33,8 @@ struct NormInputs {
   int64_t cols;
   float eps;
   Type cast;  // f32 if there is none
+  float gain_offset;
   bool centred;
-  bool zero_centered;
 };
 
 // The mean is mean + rest, which keeps x - mean accurate however large the mean is.
@@ -51,15 +54,15 @@ STEP Chunk input_chunk(const NormInputs& in, int64_t row, const Bits& bits, Plac
   return rounded(chunk_of([&](int i) { return x[i] + residual[i]; }), in.x.type);
 }
 
-STEP Chunk weight_chunk(const NormInputs& in, const Tensor& weight, Place at, float absent, float offset = 0) {
-  if (!weight) return chunk_of([&](int) { return absent; });
-  Chunk chunk = load(weight, 0, at);
-  if (in.cast != Type::f32) chunk = rounded(chunk, in.cast);
-  return chunk_of([&](int i) { return chunk[i] + offset; });
+// Zeros if there is no such tensor.
+STEP Chunk weight_chunk(const NormInputs& in, const Tensor& weight, Place at) {
+  const Chunk chunk = load(weight, 0, {at.col, weight ? at.count : 0});
+  return in.cast == Type::f32 ? chunk : rounded(chunk, in.cast);
 }
 
 STEP Chunk gain_chunk(const NormInputs& in, Place at) {
-  return weight_chunk(in, in.gamma, at, 1, in.zero_centered ? 1 : 0);
+  const Chunk gamma = weight_chunk(in, in.gamma, at);
+  return chunk_of([&](int i) { return gamma[i] + in.gain_offset; });
 }
 
 // Two passes. Where the mean exceeds the spread, the deviations sum more accurately than x did, and correct it.

@@ -51,7 +51,7 @@ struct Share {
 
   // Starts a row on its way from memory, which takes no registers.
   __device__ __forceinline__ void prefetch(const Tensor& tensor, int64_t row) const {
-    if (tensor) each_inside([&](int /*step*/, Place at) { prefetch_to_l2(tensor.at<char>(row, at.col)); });
+    if (tensor) prefetch_bytes(tensor.at<char>(row), cols * tensor.bytes);
   }
 
   // The row's sums of what add(step, place, sums) adds for each chunk. A term passes through at most 8 additions in
@@ -101,10 +101,11 @@ struct Share {
   int64_t cols;
 };
 
-// A row, as a function of step and place. Where the share is held, each chunk is computed here, once.
-template <class Share, class Values>
+// A row, as a function of step and place. Where the share is held, each chunk is computed here, once,
+// unless the caller has no registers to keep it in.
+template <bool kKeep = true, class Share, class Values>
 STEP auto hold(Share share, Values values) {
-  if constexpr (Share::kHeld == 0) {
+  if constexpr (Share::kHeld == 0 || !kKeep) {
     return values;
   } else {
     Chunk held[Share::kHeld];
@@ -114,10 +115,10 @@ STEP auto hold(Share share, Values values) {
 }
 
 // One row of a tensor, after finish(bits, place), with all its loads in flight together.
-template <class Share, class Finish>
+template <bool kKeep = true, class Share, class Finish>
 STEP auto read_row(Share share, const Tensor& tensor, int64_t row, Finish finish) {
-  if constexpr (Share::kHeld == 0) {
-    share.prefetch(tensor, row);
+  if constexpr (Share::kHeld == 0 || !kKeep) {
+    if constexpr (kKeep) share.prefetch(tensor, row);
     return [&tensor, row, finish](int /*step*/, Place at) { return finish(fetch(tensor, row, at), at); };
   } else {
     Bits bits[Share::kHeld];
@@ -126,9 +127,10 @@ STEP auto read_row(Share share, const Tensor& tensor, int64_t row, Finish finish
   }
 }
 
-template <class Share>
+template <bool kKeep = true, class Share>
 STEP auto read_row(Share share, const Tensor& tensor, int64_t row) {
-  return read_row(share, tensor, row, [type = tensor.type](const Bits& bits, Place) { return unpack(bits, type); });
+  return read_row<kKeep>(share, tensor, row,
+                         [type = tensor.type](const Bits& bits, Place) { return unpack(bits, type); });
 }
 
 }  // namespace impls::cuda

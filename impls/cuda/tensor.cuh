@@ -32,11 +32,6 @@ struct Tensor {
     return was_so;
   }
 
-  // Weights may be f32 beside 16-bit rows, and are beside codes.
-  __host__ __device__ bool assume_f32_or(Type known) {
-    return assume(bytes_of(known) == 2 && type != Type::f32 ? known : Type::f32);
-  }
-
   char* data = nullptr;
   int64_t pitch = 0;
   int bytes = 4;

@@ -36,7 +36,7 @@ inline uint32_t __float_as_uint(float value) { return std::bit_cast<uint32_t>(va
 // CUDA's passes over a signalling NaN too, which the C library's does not.
 inline float fmaxf(float a, float b) { return std::isnan(a) || a < b ? b : a; }
 inline float rsqrtf(float value) { return 1 / std::sqrt(value); }
-inline void prefetch_to_l2(const void* /*address*/) {}
+inline void prefetch_bytes(const char* /*begin*/, int64_t /*size*/) {}
 inline void atomicMax(unsigned* address, unsigned value) { *address = std::max(*address, value); }
 
 // Runs every thread of the grid to its end. Throws if they misuse a barrier or a shuffle.
