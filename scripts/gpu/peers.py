@@ -1,6 +1,6 @@
 """Times PyTorch's norms, and a Triton RMSNorm, against a device copy of the same bytes.
 
-Usage: peers.py OUT.csv. The shapes are those of suites/gpu_speed.toml, so vs_copy compares with that of speed.csv.
+Usage: peers.py OUT.csv. The method is that of bench, so vs_copy compares with that of speed.csv.
 These kernels are not judged here, and the verdict column says so.
 """
 
@@ -14,7 +14,8 @@ from functools import partial
 
 import torch
 
-SHAPES = [(16384, 768), (16384, 4096), (16384, 8192)]
+# Large enough that the kernels take longer than Python needs to launch them.
+SHAPES = [(16384, 4096), (16384, 8192), (16384, 16384)]
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
 EPS = 1e-5
 ROUNDS = 9
@@ -63,14 +64,25 @@ def measure(dtype: str, rows: int, cols: int) -> Iterator[list[object]]:
         rounds = [(nanoseconds(launch), nanoseconds(partial(target.copy_, source))) for _ in range(ROUNDS)]
         time = statistics.median(own for own, _ in rounds)
         ratio = statistics.median(own / copy for own, copy in rounds)
-        yield [impl, op, dtype, rows, cols, f"{time:.1f}", f"{moved / time:.4g}", f"{ratio:.4g}", "not judged"]
+        yield [
+            impl,
+            importlib.import_module(impl).__version__,
+            op,
+            dtype,
+            rows,
+            cols,
+            f"{time:.1f}",
+            f"{moved / time:.4g}",
+            f"{ratio:.4g}",
+            "not judged",
+        ]
 
 
 def main(path: str) -> None:
     draft = f"{path}.tmp"
     with open(draft, "w", newline="", buffering=1) as file:
         writer = csv.writer(file)
-        writer.writerow(["impl", "op", "dtype", "rows", "cols", "ns", "gb_per_s", "vs_copy", "verdict"])
+        writer.writerow(["impl", "version", "op", "dtype", "rows", "cols", "ns", "gb_per_s", "vs_copy", "verdict"])
         for dtype in DTYPES:
             for rows, cols in SHAPES:
                 writer.writerows(measure(dtype, rows, cols))
