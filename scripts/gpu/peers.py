@@ -15,7 +15,7 @@ from functools import partial
 import torch
 
 # Large enough that the kernels take longer than Python needs to launch them.
-SHAPES = [(16384, 4096), (16384, 8192), (16384, 16384)]
+SHAPES = [(16384, 4096), (16384, 8192)]
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
 EPS = 1e-5
 ROUNDS = 9
