@@ -32,6 +32,8 @@ class Case {
   std::string id_;
 };
 
+using Cases = std::vector<const Case*>;
+
 // These throw InputError.
 Shape parse_shape(std::string_view text);
 uint64_t parse_seed(std::string_view text);

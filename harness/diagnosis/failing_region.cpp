@@ -21,15 +21,20 @@ const RegionFinder::Values& RegionFinder::values_of(const Case& subject) {
     return tensor.extent == Tensor::Extent::matrix && !tensor.is_output;
   };
   Generator generator(subject);
-  double count = 0, sum = 0, squares = 0;
-  for (const double value : generator.read(std::find_if(tensors.begin(), tensors.end(), is_main)->name, 0)) {
-    if (!std::isfinite(value)) continue;
-    place->second.largest = std::max(place->second.largest, std::abs(value));
-    std::tie(count, sum, squares) = std::tuple(count + 1, sum + value, squares + value * value);
+  const std::string& name = std::find_if(tensors.begin(), tensors.end(), is_main)->name;
+  Values& values = place->second;
+  constexpr int64_t kSampled = 1 << 12;  // elements
+  for (int64_t row = 0; row < subject.problem().rows() && row * subject.problem().cols() < kSampled; ++row) {
+    double count = 0, sum = 0, squares = 0;
+    for (const double value : generator.read(name, row)) {
+      if (!std::isfinite(value)) continue;
+      values.largest = std::max(values.largest, std::abs(value));
+      std::tie(count, sum, squares) = std::tuple(count + 1, sum + value, squares + value * value);
+    }
+    if (sum != 0)
+      values.offset = std::max(values.offset, std::abs(sum) / std::sqrt(std::max(count * squares - sum * sum, 0.0)));
   }
-  const double spread = std::sqrt(std::max(count * squares - sum * sum, 0.0));
-  place->second.offset = sum == 0 ? 0 : std::abs(sum) / spread;
-  return place->second;
+  return values;
 }
 
 std::vector<RegionFinder::Condition> RegionFinder::common_to(const Cases& failed) {
@@ -42,6 +47,7 @@ std::vector<RegionFinder::Condition> RegionFinder::common_to(const Cases& failed
   };
   const Problem& first = failed.front()->problem();
   for (const Option& option : first.op().options) {
+    if (!first.sets(option.name)) continue;
     const std::string value(first.text(option.name));
     conditions.push_back({option.name + "=" + value,
                           [&option, value](const Case& one) { return one.problem().text(option.name) == value; }});
@@ -60,8 +66,9 @@ std::vector<RegionFinder::Condition> RegionFinder::common_to(const Cases& failed
        {"rows", [](const Case& one) { return one.problem().rows(); }}}};
   for (const auto& [name, measure] : sizes) {
     const auto [least, most] = range_of(measure);
-    conditions.push_back({fmt::format("{} at least {}", name, spell(least)),
-                          [least = least, measure = measure](const Case& one) { return measure(one) >= least; }});
+    if (least > 1)
+      conditions.push_back({fmt::format("{} at least {}", name, spell(least)),
+                            [least = least, measure = measure](const Case& one) { return measure(one) >= least; }});
     conditions.push_back({fmt::format("{} at most {}", name, spell(most)),
                           [most = most, measure = measure](const Case& one) { return measure(one) <= most; }});
   }
@@ -73,12 +80,16 @@ std::vector<RegionFinder::Condition> RegionFinder::common_to(const Cases& failed
   const bool one_dtype = std::all_of(failed.begin(), failed.end(),
                                      [&](const Case* one) { return &one->problem().dtype() == &first.dtype(); });
   const std::string values = one_dtype ? fmt::format("{} values", first.dtype().name) : "values";
-  conditions.push_back(
-      {fmt::format("{} above {:g}", values, above), [=](const Case& one) { return largest(one) >= above; }});
-  conditions.push_back(
-      {fmt::format("{} below {:g}", values, below), [=](const Case& one) { return largest(one) <= below; }});
-  conditions.push_back(
-      {fmt::format("|mean| above {:g} standard deviations", far), [=](const Case& one) { return offset(one) >= far; }});
+  // What ordinary rows meet too would say little.
+  if (above >= 8)
+    conditions.push_back(
+        {fmt::format("{} above {:g}", values, above), [=](const Case& one) { return largest(one) >= above; }});
+  if (below <= 0.5)
+    conditions.push_back(
+        {fmt::format("{} below {:g}", values, below), [=](const Case& one) { return largest(one) <= below; }});
+  if (far >= 2)
+    conditions.push_back({fmt::format("|mean| above {:g} standard deviations", far),
+                          [=](const Case& one) { return offset(one) >= far; }});
   const std::string_view family = failed.front()->inputs().family->name;
   conditions.push_back(
       {fmt::format("the inputs {}", family), [=](const Case& one) { return one.inputs().family->name == family; }});

@@ -6,8 +6,6 @@
 
 namespace normcheck {
 
-using Cases = std::vector<const Case*>;
-
 struct FailingRegion {
   std::string text;  // "width not a multiple of 8"; empty if the failures have nothing in common that stands out
   Cases passing_inside;
@@ -20,7 +18,7 @@ class RegionFinder {
 
  private:
   struct Condition;
-  // Of the first row of the main input.
+  // The largest of each over the first rows of the main input.
   struct Values {
     double largest;
     double offset;  // |mean| over the standard deviation

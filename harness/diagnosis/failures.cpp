@@ -22,7 +22,7 @@ struct Group {
   std::string symptom;
   std::vector<const Result*> results;  // the smallest first
   bool was_examined = false;
-  std::vector<std::string> fitting;
+  Explained explained;
   Declaration advice;
 };
 
@@ -36,9 +36,10 @@ struct Sweep {
   std::optional<Declaration> advice;
 };
 
+constexpr int64_t kCheap = 1 << 15;  // elements
+
 // Some from all over those that are cheap, and the smallest in any event.
 Cases probes_among(Cases cases, size_t most) {
-  constexpr int64_t kCheap = 1 << 15;
   std::sort(cases.begin(), cases.end(), is_smaller);
   const size_t cheap =
       std::count_if(cases.begin(), cases.end(), [](const Case* one) { return one->elements() <= kCheap; });
@@ -59,6 +60,29 @@ Cases with_verdict(const Verdicts& verdicts, Verdict wanted) {
 Cases subjects_of(const std::vector<const Result*>& results) {
   Cases cases(results.size());
   std::transform(results.begin(), results.end(), cases.begin(), std::mem_fn(&Result::subject));
+  return cases;
+}
+
+// Cheap ones whose sizes lie among those of the failures.
+Cases of_like_size(Cases cases, const Cases& failed) {
+  for (const auto size : {&Problem::rows, &Problem::cols}) {
+    const auto size_of = [&](const Case* one) { return (one->problem().*size)(); };
+    const auto range = std::ranges::minmax(failed, {}, size_of);
+    std::erase_if(cases, [&](const Case* one) {
+      return size_of(one) < size_of(range.min) || size_of(one) > size_of(range.max) || one->elements() > kCheap;
+    });
+  }
+  return cases;
+}
+
+// A small one for each kind of input.
+Cases witnesses_among(Cases cases) {
+  std::sort(cases.begin(), cases.end(), is_smaller);
+  std::set<std::string> kinds;
+  std::erase_if(cases, [&](const Case* one) {
+    return one->problem().cols() < 7 || one->problem().rows() == 0 || one->elements() > 4096 ||
+           !kinds.insert(one->inputs().text()).second;
+  });
   return cases;
 }
 
@@ -130,39 +154,38 @@ class Diagnosis {
     if (!sweep.advice) {
       const Cases probes = probes_among(with_verdict(sweep.worst, Verdict::fail), 5) +
                            probes_among(with_verdict(sweep.worst, Verdict::pass), 4);
-      sweep.advice =
-          interrogator_.explain(*group.kernel, probes, "", {sweep.unjudged.begin(), sweep.unjudged.end()}).advice;
+      sweep.advice = interrogator_.habits(*group.kernel, probes, {sweep.unjudged.begin(), sweep.unjudged.end()});
     }
     group.advice = *sweep.advice;
     if (group.symptom != cause::kWrongValue) return;
     // An explanation must also fit where the kernel passes on like cases.
     const Cases failed = subjects_of(group.results);
-    const Cases alike =
-        regions_.find(failed, with_verdict(sweep.by_output[group.output], Verdict::pass)).passing_inside;
-    Cases cheap_alike = probes_among(alike, 3);
-    std::erase_if(cheap_alike, [](const Case* one) { return one->elements() > 1 << 15; });
-    group.fitting = interrogator_.explain(*group.kernel, probes_among(failed, 6) + cheap_alike, group.output).fitting;
+    const Cases passed = with_verdict(sweep.by_output[group.output], Verdict::pass);
+    const Cases alike = of_like_size(regions_.find(failed, passed).passing_inside, failed);
+    group.explained = interrogator_.explain(*group.kernel, group.output,
+                                            probes_among(failed, 6) + probes_among(alike, 3), witnesses_among(passed));
   }
 
-  // Of those that fit, the one that fits most of the kernel's other failures too. A loose one is a last resort, and
-  // must fit this output in every dtype.
+  // Of those that fit, the one that accounts for most of all the kernel's failures. An exact one counts for more. A
+  // loose one must also fit in f32, which shows most.
   [[nodiscard]] std::string chosen_for(const Group& group) const {
+    constexpr double kLooseWeight = 0.5;
     std::string best;
-    int most = 0;
-    for (const std::string& name : group.fitting) {
+    double most = 0;
+    for (const std::string& name : group.explained.fitting) {
       const bool loose = find_named(explanations(), name)->loose;
-      int support = 0;
-      bool opposed = false;
+      double support = 0;
       for (const Group& other : groups_) {
         if (other.kernel->name != group.kernel->name || !other.was_examined) continue;
-        const bool fits = contains(other.fitting, name);
-        support += fits ? 1 : 0;
-        opposed = opposed || (!fits && other.fitting.empty() &&
-                              std::tie(other.kernel, other.output, other.symptom) ==
-                                  std::tie(group.kernel, group.output, group.symptom) &&
-                              other.dtype->bytes == 4);
+        const bool is_twin =
+            std::tie(other.kernel, other.output, other.symptom) == std::tie(group.kernel, group.output, group.symptom);
+        if (contains(other.explained.favoured, name)) {
+          support += (loose ? kLooseWeight : 1) * static_cast<double>(other.results.size());
+        } else if (loose && is_twin && other.dtype->bytes == 4 && !contains(other.explained.fitting, name)) {
+          support = -kInfinity;
+        }
       }
-      if (loose ? best.empty() && !opposed : support > most) std::tie(best, most) = std::pair(name, support);
+      if (support > most) std::tie(best, most) = std::pair(name, support);
     }
     return best;
   }
@@ -202,7 +225,7 @@ class Diagnosis {
     if (!subject) return;
     const Cases both = probes_among(subjects_of(lead.results), 3) + Cases{subject.get()};
     if (!failure.explanation.empty() &&
-        !contains(interrogator_.explain(*lead.kernel, both, lead.output).fitting, failure.explanation))
+        !contains(interrogator_.explain(*lead.kernel, lead.output, both).fitting, failure.explanation))
       return;
     failure.shrunk = std::move(subject);
     failure.smallest = std::move(result);

@@ -7,7 +7,7 @@
 
 namespace normcheck {
 
-Outcome Interrogator::ask(Request request, const KernelInfo& kernel, const std::vector<const Case*>& cases) {
+Outcome Interrogator::ask(Request request, const KernelInfo& kernel, const Cases& cases) {
   request.kernels = {kernel};
   request.threads = limits_.threads;
   request.host = kernel.host;
@@ -22,10 +22,16 @@ Outcome Interrogator::ask(Request request, const KernelInfo& kernel, const std::
   }
 }
 
-Explained Interrogator::explain(const KernelInfo& kernel, const std::vector<const Case*>& cases,
-                                std::string_view output, std::vector<std::string> unjudged) {
-  const Request request{.kind = Request::Kind::explain, .output = std::string(output), .unjudged = std::move(unjudged)};
-  return ask(request, kernel, cases).reply.value_or(Reply()).explained;
+Declaration Interrogator::habits(const KernelInfo& kernel, const Cases& cases, std::vector<std::string> unjudged) {
+  return ask({.kind = Request::Kind::explain, .unjudged = std::move(unjudged)}, kernel, cases)
+      .reply.value_or(Reply())
+      .advice;
+}
+
+Explained Interrogator::explain(const KernelInfo& kernel, std::string_view output, const Cases& cases,
+                                const Cases& witnesses) {
+  const Request request{.kind = Request::Kind::explain, .output = std::string(output), .witnesses = witnesses.size()};
+  return ask(request, kernel, cases + witnesses).reply.value_or(Reply()).explained;
 }
 
 Observations Interrogator::observe(const KernelInfo& kernel, const Case& subject) {

@@ -10,15 +10,15 @@ class Interrogator {
  public:
   explicit Interrogator(const Limits& limits) : limits_(limits) {}
 
-  // See Request.
-  Explained explain(const KernelInfo& kernel, const std::vector<const Case*>& cases, std::string_view output,
-                    std::vector<std::string> unjudged = {});
+  // See find_habits, fitting_explanations and observe.
+  Declaration habits(const KernelInfo& kernel, const Cases& cases, std::vector<std::string> unjudged);
+  Explained explain(const KernelInfo& kernel, std::string_view output, const Cases& cases, const Cases& witnesses = {});
   Observations observe(const KernelInfo& kernel, const Case& subject);
   // Their subject is not set. None if the kernel may not be given the case.
   std::vector<Result> judge(const KernelInfo& kernel, const Case& subject);
 
  private:
-  Outcome ask(Request request, const KernelInfo& kernel, const std::vector<const Case*>& cases);
+  Outcome ask(Request request, const KernelInfo& kernel, const Cases& cases);
 
   Limits limits_;
   WorkerProcess worker_;

@@ -40,7 +40,7 @@ Problem problem_under(const Story& story, const Problem& problem) {
   return {problem.op(), problem.dtype().name, problem.shape(), settings};
 }
 
-// Most of the failures must be decided under it, and none of the cases may fail.
+// None of the cases may fail under it, and a third of the failures must be decided.
 bool story_fits(const Story& story, const std::list<Probe>& probes) {
   int mended = 0;
   int unsettled = 0;
@@ -50,7 +50,25 @@ bool story_fits(const Story& story, const std::list<Probe>& probes) {
     if (verdict == Verdict::fail) return false;
     if (probe.failed) ++(verdict == Verdict::pass || story.reads_filler ? mended : unsettled);
   }
-  return mended > 0 && mended >= unsettled;
+  return mended > 0 && 2 * mended >= unsettled;
+}
+
+struct Candidate {
+  const Explanation* explanation;
+  const Story* story;
+  int64_t objections = 0;
+};
+
+// Witnesses also object to the right explanation of a fault that starts at some size, and never to a loose one. So a
+// loose one sets the standard only where the evidence is too thin to trust an exact fit.
+void weed_out(std::vector<Candidate>& candidates, const std::list<Probe>& witnesses, bool is_thin) {
+  int64_t fewest = std::ssize(witnesses);
+  for (Candidate& candidate : candidates) {
+    candidate.objections = std::ranges::count_if(
+        witnesses, [&](const Probe& one) { return one.verdict_under(*candidate.story) == Verdict::fail; });
+    if (is_thin || !candidate.explanation->loose) fewest = std::min(fewest, candidate.objections);
+  }
+  std::erase_if(candidates, [&](const Candidate& candidate) { return candidate.objections > fewest; });
 }
 
 }  // namespace
@@ -103,8 +121,10 @@ Verdict Probe::verdict_under(const Story& story, const Problem& problem, const C
   Scene scene{subject.problem(), answer_.tensors, output};
   StoryInputs inputs(story, scene);
   int64_t row = first_row_;
+  bool was_told = first_row_ == end_row_;  // other options may leave no such output
   const Sink sink = [&](std::string_view name, const Expected& expected) {
-    if (name != output.name) return;
+    if (name != output.name || expected.value.size() % tensor.cols != 0) return;
+    was_told = true;
     Told told{row,
               {expected.value.begin(), expected.value.end()},
               {expected.error.begin(), expected.error.end()},
@@ -117,22 +137,34 @@ Verdict Probe::verdict_under(const Story& story, const Problem& problem, const C
   for (; row < end_row_ && judge.verdict() != Verdict::fail; ++row) reference->row(row, sink);
   row = 0;
   if (tensor.extent == Tensor::Extent::shared) reference->finish(sink);
-  return judge.verdict();
+  return was_told ? judge.verdict() : Verdict::fail;
 }
 
-std::vector<std::string> fitting_explanations(const std::vector<Case>& cases, const KernelInfo& kernel,
-                                              std::string_view output, const Rig& rig) {
-  std::list<Probe> probes;
-  for (const Case& subject : cases) {
-    if (!probes.emplace_back(subject, kernel, output, rig).has_output()) probes.pop_back();
-  }
-  std::vector<std::string> names;
+Explained fitting_explanations(std::span<const Case> cases, std::span<const Case> witnesses, const KernelInfo& kernel,
+                               std::string_view output, const Rig& rig) {
+  const auto probes_of = [&](std::span<const Case> subjects) {
+    std::list<Probe> probes;
+    for (const Case& subject : subjects) {
+      if (!probes.emplace_back(subject, kernel, output, rig).has_output()) probes.pop_back();
+    }
+    return probes;
+  };
+  const std::list<Probe> probes = probes_of(cases);
+  std::vector<Candidate> candidates;
+  Explained explained;
   for (const Explanation& explanation : explanations()) {
     if (probes.empty() || !explanation.applies(probes.front().subject.problem(), output)) continue;
-    const auto fits = [&](const Story& story) { return story_fits(story, probes); };
-    if (std::any_of(explanation.stories.begin(), explanation.stories.end(), fits)) names.emplace_back(explanation.name);
+    const auto story = std::find_if(explanation.stories.begin(), explanation.stories.end(),
+                                    [&](const Story& one) { return story_fits(one, probes); });
+    if (story == explanation.stories.end()) continue;
+    candidates.push_back({&explanation, &*story});
+    explained.fitting.emplace_back(explanation.name);
   }
-  return names;
+  if (candidates.size() > 1)
+    weed_out(candidates, probes_of(witnesses), std::ranges::count_if(probes, &Probe::failed) <= 2);
+
+  for (const Candidate& candidate : candidates) explained.favoured.emplace_back(candidate.explanation->name);
+  return explained;
 }
 
 }  // namespace normcheck

@@ -27,8 +27,8 @@ class Probe {
   int64_t end_row_ = 0;
 };
 
-// In a worker: the names of the explanations under which the output passes on all of the cases.
-std::vector<std::string> fitting_explanations(const std::vector<Case>& cases, const KernelInfo& kernel,
-                                              std::string_view output, const Rig& rig);
+// In a worker: the explanations under which the output passes on all of the cases. The kernel passes on the witnesses.
+Explained fitting_explanations(std::span<const Case> cases, std::span<const Case> witnesses, const KernelInfo& kernel,
+                               std::string_view output, const Rig& rig);
 
 }  // namespace normcheck

@@ -1,14 +1,15 @@
 #include "harness/explanations/implied.h"
 
 #include "reference/norm/description.h"
+#include "support/input_error.h"
 
 namespace normcheck {
 namespace {
 
 // Weighted least squares for y - beta = gain (a xhat + b).
-RowStatistics fitted_to_y(const Moments& m) {
+RowStatistics fitted_to_y(const Moments& m, const Stored& y) {
   const Scene& scene = m.scene;
-  const Tensor& tensor = *scene.output.tensor;
+  const Tensor& tensor = *y.tensor;
   const Grid grid = tensor.format->grid();
   const std::vector<double> got = scene.stored("y", m.row);
   const std::vector<double> gain = scene.gain();
@@ -19,7 +20,7 @@ RowStatistics fitted_to_y(const Moments& m) {
   for (size_t i = 0; i < got.size(); ++i) {
     if (!std::isfinite(got[i])) return {m.mean, kNaN};
     if (tensor.coding && (got[i] <= grid.lowest || got[i] >= grid.highest)) continue;
-    const double scale = scene.scale(m.row, static_cast<int64_t>(i));
+    const double scale = scene.scale(y, m.row, static_cast<int64_t>(i));
     const double by_a = gain[i] * (m.x[i] - m.mean) * m.rstd;
     const double excess = (got[i] - (tensor.coding ? tensor.coding->zero : 0)) * scale - beta[i] - by_a;
     const double noise = grid.ulp(got[i]) * scale + stored * std::abs(by_a) + 0x1p-22 * std::abs(gain[i]) + 0x1p-100;
@@ -62,8 +63,9 @@ RowStatistics implied_statistics(const Moments& moments) {
   const Scene& scene = moments.scene;
   if (scene.output.name == "mean") return {scene.stored("mean", moments.row)[0], moments.rstd};
   if (scene.output.name == "rstd") return {moments.mean, scene.stored("rstd", moments.row)[0]};
-  if (scene.output.name == "y" && !scene.problem.has("features")) return fitted_to_y(moments);
-  return {moments.mean, moments.rstd};
+  const Stored* y = find_named(scene.tensors, "y");
+  return y != nullptr && !scene.problem.has("features") ? fitted_to_y(moments, *y)
+                                                        : RowStatistics{moments.mean, moments.rstd};
 }
 
 }  // namespace normcheck

@@ -28,7 +28,7 @@ struct RowStatistics {
 
 Story with_statistics(const std::function<RowStatistics(const Moments&)>& statistics);
 
-// Those that the kernel has used, as its output shows them: by least squares where that is y. They are the true ones
+// Those that the kernel has used, as its output shows them, or else by least squares from y. They are the true ones
 // where it shows nothing, and NaN where it is not finite.
 RowStatistics implied_statistics(const Moments& moments);
 

@@ -100,15 +100,17 @@ Explanations rounding_explanations() {
   const auto narrow = [](const char* type) {
     return with_other_scale([grid = format(type).grid()](double scale) { return grid.round(scale); });
   };
-  return Explanations{
-             {"truncating_cast",
-              "the result is cut off towards zero or rounded down, not rounded to the nearest",
-              {rounding_by(truncated), rounding_by(on_grid<std::floor>)}},
-             {"ties_away", "ties are rounded away from zero, not to even", {rounding_by(on_grid<std::round>)}},
-             {"subnormals_flushed", "results below the least normal value become zero", {rounding_by(flushed)}},
-             {"double_rounding", "the result is rounded to another type on its way to its own",
-              in_16_bits(through) + Stories{through(format("f32").grid())}},
-         } +
+  return applying_if(
+             [](const Problem&, std::string_view output) { return output != "mean" && output != "rstd"; },
+             {
+                 {"truncating_cast",
+                  "the result is cut off towards zero or rounded down, not rounded to the nearest",
+                  {rounding_by(truncated), rounding_by(on_grid<std::floor>)}},
+                 {"ties_away", "ties are rounded away from zero, not to even", {rounding_by(on_grid<std::round>)}},
+                 {"subnormals_flushed", "results below the least normal value become zero", {rounding_by(flushed)}},
+                 {"double_rounding", "the result is rounded to another type on its way to its own",
+                  in_16_bits(through) + Stories{through(format("f32").grid())}},
+             }) +
          applying_if(
              has_codes,
              {

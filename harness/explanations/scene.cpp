@@ -26,8 +26,8 @@ std::vector<double> Scene::gain() const { return weight_row(*this, "gamma", 1, p
 
 std::vector<double> Scene::beta() const { return weight_row(*this, "beta", 0, 0); }
 
-double Scene::scale(int64_t row, int64_t col) const {
-  const std::optional<Coding>& coding = output.tensor->coding;
+double Scene::scale(const Stored& tensor, int64_t row, int64_t col) const {
+  const std::optional<Coding>& coding = tensor.tensor->coding;
   return coding ? scale_at(*find_named(tensors, coding->scale), *coding, row, col) : 1;
 }
 

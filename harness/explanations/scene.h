@@ -12,8 +12,9 @@ struct Scene {
   // gamma as it multiplies xhat, and beta as it is added.
   [[nodiscard]] std::vector<double> gain() const;
   [[nodiscard]] std::vector<double> beta() const;
-  // The value of one step of the output's codes; 1 if it has none.
-  [[nodiscard]] double scale(int64_t row, int64_t col) const;
+  // The value of one step of the tensor's codes; 1 if it has none.
+  [[nodiscard]] double scale(const Stored& tensor, int64_t row, int64_t col) const;
+  [[nodiscard]] double scale(int64_t row, int64_t col) const { return scale(output, row, col); }
 
   const Problem& problem;
   const std::vector<Stored>& tensors;

@@ -86,7 +86,8 @@ void overflowing_f16(const Scene& scene, Told& told) {
 Story summing_losses_in(const Grid& grid) {
   return with_output({"loss"}, [=](const Scene& scene, Told& told) {
     const auto rows = static_cast<double>(scene.problem.rows());
-    if (scene.problem.text("reduction") != "none" && scene.output.tensor->format->bytes == 2) {
+    if (scene.problem.text("reduction") != "none" &&
+        (scene.problem.dtype().bytes == 2 || scene.output.tensor->format->bytes == 2)) {
       told.error[0] += std::min(rows * grid.epsilon, 1.0) * told.value[0];
     }
   });

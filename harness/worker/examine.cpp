@@ -35,16 +35,17 @@ class Examiner {
   Examiner(const Case& subject, const Rig& rig) : trial(subject, rig), problem_(subject.problem()), rig_(rig) {}
 
   Stability run(const KernelInfo& kernel, size_t index) {
-    constexpr int64_t kLargestRepeated = 1 << 22;
+    constexpr int64_t kMostRepeated = 1 << 21;  // elements, with a row counted as 32 more
     const Attempt& first = trial.run(kernel, index);
-    if (first.status != NC_OK || kernel.runs_once || kernel.device == NC_EMULATED ||
-        trial.subject.elements() > kLargestRepeated)
-      return {};
-    const Attempt& second = trial.run(kernel, index, false);
-    Stability stability{.unsteady = differing(first, second, 0)};
-    stability.has_second = !stability.unsteady.empty() || second.status == NC_ERROR;
-    if (stability.has_second) return stability;
-    trial.forget_last();
+    if (first.status != NC_OK || kernel.runs_once || kernel.device == NC_EMULATED) return {};
+    Stability stability;
+    if (trial.subject.elements() + 32 * problem_.rows() <= kMostRepeated) {
+      const Attempt& second = trial.run(kernel, index, false);
+      stability.unsteady = differing(first, second, 0);
+      stability.has_second = !stability.unsteady.empty() || second.status == NC_ERROR;
+      if (stability.has_second) return stability;
+      trial.forget_last();
+    }
     if (Part* part = part_for(kernel)) {
       stability.batch_dependent =
           differing(first, part->trial.run(kernel, index), problem_.rows() - part->subject.problem().rows());

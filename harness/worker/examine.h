@@ -4,8 +4,8 @@
 
 namespace normcheck {
 
-// Runs each kernel on the case and judges it. Unless the case is large, each is also run once more, and on the last row
-// alone, to see whether its bits stay. The results come kernel by kernel, one for each output.
+// Runs each kernel on the case and judges it. Each is also run on the last row alone, and unless the case is large
+// once more, to see whether its bits stay. The results come kernel by kernel, one for each output.
 std::vector<Result> examine(const Case& subject, const std::vector<KernelInfo>& kernels, Rig rig);
 
 }  // namespace normcheck

@@ -15,11 +15,11 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Backend, name, version, path, unavailable, ke
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Element, row, col, got, exact, error, low, high, start)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Result, impl, output, contract, verdict, cause, score, max_ulp, max_abs, digest,
                                    worst, reading, note, alarms)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Explained, fitting, advice)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, kind, cases, kernels, threads, certify, gpu, path, output, unjudged,
-                                   compares)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Explained, fitting, favoured)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, kind, cases, kernels, threads, certify, gpu, path, output, witnesses,
+                                   unjudged, compares)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, kind, kernel, error, backend, results, nanoseconds, throttled, explained,
-                                   observations, reference_share)
+                                   advice, observations, reference_share)
 
 namespace {
 

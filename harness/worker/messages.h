@@ -50,10 +50,10 @@ struct CaseText {
   std::vector<SavedTensor> saved;
 };
 
-// The names of the explanations that fit a failure, and the declaration that would make it none.
+// The names of the explanations that fit a failure.
 struct Explained {
   std::vector<std::string> fitting;
-  Declaration advice;
+  std::vector<std::string> favoured;  // those of them that the witnesses speak least against
 };
 
 // What a kernel was seen to do: a topic and a sentence each.
@@ -79,6 +79,7 @@ struct Request {
   std::string path;
   std::string host;
   std::string output;
+  size_t witnesses = 0;               // how many of the cases, at the end, are such; see fitting_explanations
   std::vector<std::string> unjudged;  // outputs that an explanation is to pass over
   bool compares = false;              // with the usual checks
 };
@@ -101,6 +102,7 @@ struct Reply {
   std::vector<double> nanoseconds;  // for each staged kernel, and last for the copy
   bool throttled = false;
   Explained explained;
+  Declaration advice;
   Observations observations;
   double reference_share = -1;  // see certify_row; -1 if no row was certified
 };

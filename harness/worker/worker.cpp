@@ -75,8 +75,10 @@ Reply explain_cases(const Request& request, const Watch& watch) {
   for (const CaseText& text : request.cases) cases.push_back(text.parse());
   const Rig rig{request.threads, watch};
   const KernelInfo& kernel = request.kernels.front();
-  if (request.output.empty()) return {.explained = {.advice = find_habits(cases, kernel, request.unjudged, rig)}};
-  return {.explained = {fitting_explanations(cases, kernel, request.output, rig)}};
+  if (request.output.empty()) return {.advice = find_habits(cases, kernel, request.unjudged, rig)};
+  const std::span<const Case> all = cases;
+  return {.explained = fitting_explanations(all.first(all.size() - request.witnesses), all.last(request.witnesses),
+                                            kernel, request.output, rig)};
 }
 
 Reply answer(const Request& request, const Watch& watch) {

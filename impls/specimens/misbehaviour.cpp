@@ -9,7 +9,7 @@ namespace impls::specimens {
 namespace {
 
 void touch(const View& view, int64_t row, int64_t col) {
-  std::ignore = *static_cast<volatile char*>(view.at(row, col));
+  [[maybe_unused]] const char unused = *static_cast<volatile char*>(view.at(row, col));
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ class Norm {
   }
 
   [[nodiscard]] Floats y() const {
-    const Trait stores_xhat = steps_.centred() ? Trait::stores_xhat : Trait::stores_steps;
+    const Trait stores_xhat = steps_.is_centred ? Trait::stores_xhat : Trait::stores_steps;
     Floats y = xhat_;
     for (size_t i = 0; i < y.size(); ++i) {
       const float xhat = steps_.pass_on(narrow_, y[i], stores_xhat);
@@ -62,7 +62,7 @@ class Norm {
     const auto n = static_cast<float>(dy.size());
     const float sum = steps_.sum(g);
     const float c1 =
-        steps_.centred() != steps_.is(Trait::other_mean_term) ? sum / n : 0;  // RMSNorm's fault is to keep it
+        steps_.is_centred != steps_.is(Trait::other_mean_term) ? sum / n : 0;  // RMSNorm's fault is to keep it
     float c2 = steps_.is(Trait::variance_term_lost) ? 0 : steps_.dot(g, xhat_) / n;
     if (steps_.is(Trait::uncentred_gradient)) c2 = (steps_.dot(g, x_) - statistics_.mean * sum) * statistics_.rstd / n;
     for (size_t i = 0; i < g.size(); ++i) g[i] = statistics_.rstd * steps_.multiply_add(-xhat_[i], c2, g[i] - c1);

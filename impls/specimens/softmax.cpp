@@ -4,7 +4,7 @@ namespace impls::specimens {
 namespace {
 
 float exponential(const Steps& steps, float x) {
-  return steps.is(Trait::coarse_exp) ? round_to(Type::f16, std::exp(x)) : std::exp(x);
+  return steps.is(Trait::coarse_exp) ? to_12_bits(std::exp(x)) : std::exp(x);
 }
 
 // The maximum, and the sum of exponentials beside it.

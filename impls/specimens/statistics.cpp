@@ -67,8 +67,8 @@ Moments of_codes(const Steps& steps, std::span<const float> x) {
 }
 
 Moments moments(const Steps& steps, std::span<const float> x, float n) {
-  if (steps.centred() == steps.is(Trait::other_centring)) return {0, squares_about(steps, x, 0)};
-  if (steps["x_scale"] && (steps.is(Trait::int32_squares) || steps.is(Trait::one_pass_variance)))
+  if (steps.is_centred == steps.is(Trait::other_centring)) return {0, squares_about(steps, x, 0)};
+  if ((steps.is(Trait::int32_squares) || steps.is(Trait::one_pass_variance)) && is_integer(steps.dtype))
     return of_codes(steps, x);
   if (steps.is(Trait::welford) || steps.is(Trait::welford_in_lanes))
     return running(steps, x, steps.is(Trait::welford) ? 1 : 8);
@@ -83,20 +83,12 @@ Moments moments(const Steps& steps, std::span<const float> x, float n) {
   return {mean, squares_about(steps, x, mean) + (padding == 0 ? 0 : padding * mean * mean)};
 }
 
-// To 12 bits, as the hardware's estimate is.
-float estimate_rsqrt(float value) {
-  const float exact = 1 / std::sqrt(value);
-  return std::isfinite(exact) ? std::bit_cast<float>((std::bit_cast<uint32_t>(exact) + 0x800) & ~0xFFFU) : exact;
-}
-
 float reciprocal_root(const Steps& steps, float variance) {
-  const auto eps = steps.is(Trait::eps_dropped) ? 0
-                   : steps.is(Trait::eps_fixed) ? 1e-5F
-                                                : static_cast<float>(steps.number("eps"));
+  const auto eps = steps.is(Trait::eps_dropped) ? 0 : steps.is(Trait::eps_fixed) ? 1e-5F : steps.eps;
   if (steps.is(Trait::eps_outside_root)) return 1 / (std::sqrt(variance) + eps);
   const float sum = steps.is(Trait::eps_as_floor) ? std::max(variance, eps) : variance + eps;
   if (!steps.is(Trait::unrefined_rsqrt) && !steps.is(Trait::newton_rsqrt)) return 1 / std::sqrt(sum);
-  const float guess = estimate_rsqrt(sum);
+  const float guess = to_12_bits(1 / std::sqrt(sum));
   return steps.is(Trait::newton_rsqrt) ? guess * (1.5F - 0.5F * sum * guess * guess) : guess;
 }
 

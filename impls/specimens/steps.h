@@ -37,6 +37,8 @@ class Steps : public Call {
 
   // What varies from run to run does so by this, so that an audit repeats.
   const bool is_second_call;
+  const bool is_centred = centred();
+  const float eps = static_cast<float>(number("eps"));
 
  private:
   [[nodiscard]] float in_lanes(std::span<const float> a, std::span<const float> b, size_t lanes) const;
@@ -44,6 +46,11 @@ class Steps : public Call {
 
   Traits traits_;
 };
+
+// As the hardware's estimates are.
+inline float to_12_bits(float value) {
+  return std::isfinite(value) ? std::bit_cast<float>((std::bit_cast<uint32_t>(value) + 0x800) & ~0xFFFU) : value;
+}
 
 struct Statistics {
   float mean;

@@ -37,7 +37,8 @@ class NormRow {
     if constexpr (std::is_same_v<S, double>) {
       std::array<double, 4> told = {row.mean, row.rstd};
       if (operands_.inputs.tap(Step::statistics, index, told, span_of(x_))) {
-        row = {told[0], row.variance, told[1], (x_ - told[0]) * told[1]};
+        const double variance = std::min(row.variance, std::max(1 / (told[1] * told[1]) - operands_.eps, 0.0));
+        row = {told[0], variance, told[1], (x_ - told[0]) * told[1]};
         doubt_ = {told[2], told[3]};
       }
     }
