@@ -27,11 +27,15 @@ def normalize_row(x: tl.tensor, gamma: tl.tensor, y: tl.tensor, cols: int, eps: 
 
 def rms_norm(x: torch.Tensor, gamma: torch.Tensor, eps: float) -> torch.Tensor:
     y = torch.empty_like(x)
-    normalize_row[(len(x),)](x, gamma, y, x.shape[1], eps, width=triton.next_power_of_2(x.shape[1]))
+    launcher[(len(x),)](x, gamma, y, x.shape[1], eps, width=triton.next_power_of_2(x.shape[1]))
     return y
 
 
 if torch.cuda.is_available():
+    launcher = triton.autotune([triton.Config({}, num_warps=warps) for warps in (4, 8, 16)], key=["width"])(
+        normalize_row
+    )
     kernel = normcheck.kernel(rms_norm, op="rms_norm", name="triton", device="cuda", where="cols<=65536")
 else:  # the interpreter takes milliseconds for a row
+    launcher = normalize_row
     kernel = normcheck.kernel(rms_norm, op="rms_norm", name="triton", where="rows<=16")

@@ -162,8 +162,12 @@ class Diagnosis {
     const Cases failed = subjects_of(group.results);
     const Cases passed = with_verdict(sweep.by_output[group.output], Verdict::pass);
     const Cases alike = of_like_size(regions_.find(failed, passed).passing_inside, failed);
-    group.explained = interrogator_.explain(*group.kernel, group.output,
-                                            probes_among(failed, 6) + probes_among(alike, 3), witnesses_among(passed));
+    // A row of one element is a case of its own for many kernels.
+    Cases telling = failed;
+    std::erase_if(telling, [](const Case* one) { return one->problem().cols() == 1; });
+    group.explained = interrogator_.explain(
+        *group.kernel, group.output, probes_among(telling.empty() ? failed : telling, 6) + probes_among(alike, 3),
+        witnesses_among(passed));
   }
 
   // Of those that fit, the one that accounts for most of all the kernel's failures. An exact one counts for more. A

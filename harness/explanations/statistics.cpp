@@ -126,6 +126,20 @@ Statistics summed_in(const Moments& m, const Grid& grid) {
                 m.rstd_of(std::max(squares - steps, 0.0) / m.n));
 }
 
+// Half a step each for the deviation, its square, the variance, the sum with eps and the root; and the range of the
+// type.
+Statistics in_the_dtype(const Moments& m) {
+  const Grid grid = m.scene.problem.type("cast").grid();
+  const double mean = grid.round(m.mean);
+  const double variance = m.variance + (mean - m.mean) * (mean - m.mean);
+  const double underflow = grid.least / (variance + m.eps);
+  const bool overflows = std::any_of(
+      m.x.begin(), m.x.end(), [&](double value) { return std::isinf(grid.round((value - mean) * (value - mean))); });
+  if (overflows) return {mean, m.rstd / 2, grid.ulp(mean), 1};
+  return {m.mean, m.rstd, m.centred ? grid.ulp(mean) : 0,
+          2 * grid.epsilon + underflow + (variance - m.variance) * m.rstd * m.rstd};
+}
+
 // Each stretch of the last dimension is normalized by itself; what is saved is that of the first.
 bool along_last_axis(const Scene& scene, Step step, int64_t row, std::span<double> values, std::span<const double> x) {
   const auto width = static_cast<size_t>(scene.problem.shape().back());
@@ -163,12 +177,16 @@ Explanations statistics_explanations() {
         return problem.has("eps") && output != "dbeta" && output != "dbias";
       },
       {
-          {"n_minus_1", "the variance is divided by n - 1, not by n", {with_rstd([](const Moments& m) {
-             return m.rstd_of(m.variance * m.n / std::max(m.n - 1, 1.0));
-           })}},
+          {"n_minus_1",
+           "the variance is divided by n - 1, not by n",
+           {with_rstd([](const Moments& m) { return m.rstd_of(m.variance * m.n / std::max(m.n - 1, 1.0)); }),
+            with_rstd([](const Moments& m) { return m.rstd_of(m.variance * m.n / (m.n - 1)); })}},
           {"eps_outside_root",
            "eps is added to the root of the variance, not under it",
            {with_rstd([](const Moments& m) { return 1 / (std::sqrt(m.variance) + m.eps); })}},
+          {"unbiased_std_plus_eps",
+           "it divides by std + eps, with n - 1 in std: eps belongs under the root, and n in the variance",
+           {with_rstd([](const Moments& m) { return 1 / (std::sqrt(m.variance * m.n / (m.n - 1)) + m.eps); })}},
           {"eps_as_floor",
            "eps is a floor for the variance or for its root, and is not added",
            {with_rstd([](const Moments& m) { return 1 / std::sqrt(std::max(m.variance, m.eps)); }),
@@ -215,6 +233,11 @@ Explanations statistics_explanations() {
            true},
           {"narrow_row_sums", "the sums along a row are kept in 16 bits",
            in_16_bits([](Grid grid) { return with_statistics([=](const Moments& m) { return summed_in(m, grid); }); }),
+           true},
+          {"narrow_steps",
+           "the errors are those of taking every step in 16 bits; compute in f32, and round once",
+           {{.contract = "xhat_rounded=true,product_rounded=true,gradient_rounded=true",
+             .step = with_statistics(in_the_dtype).step}},
            true},
       });
 }

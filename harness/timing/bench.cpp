@@ -7,6 +7,7 @@
 #include "harness/run/interrupt.h"
 #include "harness/run/worker_process.h"
 #include "harness/timing/copy.h"
+#include "support/input_error.h"
 
 namespace normcheck {
 namespace {
@@ -18,10 +19,13 @@ using Verdicts = std::map<std::pair<const Case*, std::string>, Verdict>;
 // A back end in a process of its own, so that no other's threads, allocator or memory pages affect its figures.
 struct Contender {
   std::vector<KernelInfo> kernels;
-  WorkerProcess worker;
+  std::shared_ptr<WorkerProcess> worker;
   std::array<std::vector<std::vector<double>>, 2> rounds;  // warm and cold
   bool throttled = false;
 };
+
+// An interpreter takes seconds to start, so it stays from one case to the next. They go by library and device.
+using Interpreters = std::map<std::string, std::shared_ptr<WorkerProcess>>;
 
 struct Mishap {
   std::string impl;
@@ -32,7 +36,7 @@ struct Mishap {
 std::optional<Mishap> ask(Contender& contender, Request request, const Limits& limits) {
   request.host = contender.kernels.front().host;
   // One figure takes up to five calls of a slow kernel, and the time to displace the caches.
-  const Outcome outcome = contender.worker.ask(request, 5 * limits.timeout + 1);
+  const Outcome outcome = contender.worker->ask(request, 5 * limits.timeout + 1);
   if (!outcome.reply) return Mishap{contender.kernels[outcome.kernel].name, outcome.verdict, outcome.cause};
   const std::vector<double>& times = outcome.reply->nanoseconds;
   const auto failed = std::find_if(times.begin(), times.end(), [](double time) { return std::isnan(time); });
@@ -80,7 +84,7 @@ Timing summarize(const Case& subject, const Contender& contender, size_t kernel,
 
 // Adds the job's timings, unless a kernel fails on the way.
 std::optional<Mishap> time_job(const Job& job, const Limits& limits, const Verdicts& verdicts,
-                               std::vector<Timing>& timings) {
+                               Interpreters& interpreters, std::vector<Timing>& timings) {
   std::list<Contender> contenders;
   std::vector<Timing> own;
   for (const KernelInfo* kernel : job.kernels) {
@@ -93,9 +97,15 @@ std::optional<Mishap> time_job(const Job& job, const Limits& limits, const Verdi
       continue;
     }
     const KernelInfo* last = contenders.empty() ? nullptr : &contenders.back().kernels.back();
-    if (last == nullptr || last->path != kernel->path || last->device != kernel->device) contenders.emplace_back();
+    if (last == nullptr || last->path != kernel->path || last->device != kernel->device) {
+      auto worker = std::make_shared<WorkerProcess>();
+      const std::string key = fmt::format("{} {}", kernel->path, static_cast<int>(kernel->device));
+      contenders.push_back(
+          {.worker = kernel->host.empty() ? worker : interpreters.try_emplace(key, worker).first->second});
+    }
     contenders.back().kernels.push_back(*kernel);
   }
+  std::erase_if(interpreters, [](const auto& entry) { return entry.second.use_count() == 1; });  // with their tensors
   if (auto mishap = take_turns(*job.subject, contenders, limits)) return mishap;
   for (const Contender& contender : contenders) {
     for (size_t kernel = 0; kernel < contender.kernels.size(); ++kernel) {
@@ -134,9 +144,10 @@ std::vector<Timing> time_jobs(const std::vector<Job>& jobs, const Limits& limits
                               const OnProgress& on_progress) {
   Verdicts verdicts = worst_verdicts(results);
   std::vector<Timing> timings;
+  Interpreters interpreters;
   try {
     for (const Job& job : jobs) {
-      while (const std::optional<Mishap> mishap = time_job(job, limits, verdicts, timings)) {
+      while (const std::optional<Mishap> mishap = time_job(job, limits, verdicts, interpreters, timings)) {
         verdicts[{job.subject, mishap->impl}] = mishap->verdict;
         for (Result& result : results) {
           if (result.subject != job.subject || result.impl != mishap->impl || result.verdict == Verdict::unsupported)

@@ -50,6 +50,26 @@ def test_a_kernel_that_is_wrong_only_in_training_is_caught():
     assert failed == {("switches/training", "rms_norm"), ("switches", "rms_norm_backward")}
 
 
+@pytest.mark.filterwarnings("ignore:.*degrees of freedom")
+@pytest.mark.parametrize(
+    ("function", "dtype", "cause"),
+    [
+        (lambda x: (x - x.mean(-1, True)) * (x.var(-1, keepdim=True) + 1e-5).rsqrt(), "f32", "n_minus_1"),
+        (lambda x: (x - x.mean(-1, True)) / (x.std(-1, keepdim=True) + 1e-5), "f32", "unbiased_std_plus_eps"),
+        (
+            lambda x: (x - x.mean(-1, True)) / (x.square().mean(-1, True) - x.mean(-1, True) ** 2 + 1e-5).sqrt(),
+            "f32",
+            "one_pass_variance",
+        ),
+        (lambda x: (x - x.mean(-1, True)) * (x.var(-1, False, True) + 1e-5).rsqrt(), "bf16", "narrow_steps"),
+        (lambda x: (x - x.mean(-1, True)) * (x.var(-1, False, True) + 1e-5).rsqrt(), "f16", "narrow_steps"),
+    ],
+)
+def test_the_usual_mistakes_are_named(function, dtype, cause):
+    report = normcheck.check(lambda x, gamma, beta: function(x) * gamma + beta, "layer_norm", dtypes=dtype)
+    assert [failure["likely_cause"] for failure in report.failures] == [cause]
+
+
 def test_a_missing_gradient_is_named():
     report = normcheck.check(
         lambda x, gamma, eps: torch.rms_norm(x, x.shape[1:], gamma.detach(), eps),
