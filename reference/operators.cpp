@@ -85,7 +85,7 @@ const Tensors& possible_tensors(const Operator& op) {
 }
 
 std::vector<std::string> features() {
-  std::set<std::string> names;
+  std::set<std::string> names = {std::string(kAnyOptionalOutputs)};
   for (const Operator& op : operators()) {
     for (const Option& option : op.options) names.insert(option.feature);
     for (const Tensor& tensor : op.tensors(Problem(op, op.dtypes.front(), {1}, {}))) names.insert(tensor.feature);

@@ -104,6 +104,12 @@ Message describe_operator(const Message& call) {
   return reply;
 }
 
+Message nearest_width(const Message& call) {
+  const Operator& op = find_operator(call.at("op").get<std::string>());
+  const Region domain(order_in(call).declared.checked(op, {&op}).where, op);
+  return {{"cols", domain.nearest("cols", call.at("cols")).value_or(call.at("cols"))}};
+}
+
 Message save_tensors(const Message& call) {
   write_tensors(call.at("path").get<std::string>(), tensors_in(call));
   return Message::object();
@@ -118,8 +124,9 @@ Message save_files(const Message& call) {
 
 Message answer_python(const Message& call) {
   const std::map<std::string, Message (*)(const Message&)> functions = {
-      {"check", check_kernels},        {"infer", infer_kernels},       {"judge", judge_given},
-      {"operator", describe_operator}, {"save_tensors", save_tensors}, {"save_files", save_files}};
+      {"check", check_kernels},        {"infer", infer_kernels},         {"judge", judge_given},
+      {"operator", describe_operator}, {"nearest_width", nearest_width}, {"save_tensors", save_tensors},
+      {"save_files", save_files}};
   const Guest guest;
   return functions.at(call.at("function"))(call);
 }

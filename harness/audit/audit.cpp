@@ -18,6 +18,19 @@ std::string cause_named_by(const Failure& failure) {
   return name;
 }
 
+// The few large cases would take most of the time, so each comes in one round of eight.
+Suite reseeded(const Suite& suite, int64_t round) {
+  constexpr uint64_t kFirstFreshSeed = 1000;
+  Suite drawn{.name = suite.name};
+  for (size_t i = 0; i < suite.cases.size(); ++i) {
+    const Case& model = suite.cases[i];
+    if (model.elements() > 1 << 14 && (i + round) % 8 != 0) continue;
+    drawn.cases.emplace_back(model.problem(), model.inputs(), kFirstFreshSeed + round * suite.cases.size() + i,
+                             model.saved());
+  }
+  return drawn;
+}
+
 class Tally {
  public:
   void add(const Report& report) {
@@ -93,19 +106,13 @@ bool Audit::is_clean() const {
 }
 
 Audit audit(Order order, int64_t seeds) {
-  constexpr uint64_t kFirstFreshSeed = 1000;
   if (order.impls.empty()) order.impls = {"specimens/sound", seeds == 0 ? "specimens/faulty" : "specimens/sound"};
   order.impls.insert(order.impls.end(), {program_folder() / "specimens" / "specimens.so", std::string(kPlain)});
   const Suite suite = suite_of(order);
   Tally tally;
   for (int64_t round = 0; round < std::max<int64_t>(seeds, 1); ++round) {
-    Suite drawn = suite;
-    for (size_t i = 0; seeds > 0 && i < drawn.cases.size(); ++i) {
-      const Case& model = suite.cases[i];
-      drawn.cases[i] = {model.problem(), model.inputs(), kFirstFreshSeed + round * suite.cases.size() + i,
-                        model.saved()};
-    }
-    Report report = prepare(order, std::move(drawn));
+    Report report = prepare(order, seeds == 0 ? suite : reseeded(suite, round));
+    for (KernelInfo& kernel : report.backends.front().kernels) kernel.runs_once = seeds > 0;
     report.limits.compares = seeds == 0;
     sweep(report, true);
     settle(report, SIZE_MAX);

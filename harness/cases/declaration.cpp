@@ -124,9 +124,9 @@ std::string Declaration::missing_feature(const Problem& problem) const {
   return "";
 }
 
-bool Declaration::asks_for(const Tensor& output) const {
-  return output.feature.empty() || lists(supports, output.feature);
-}
+bool Declaration::asks_for(const Tensor& output) const { return owes(output) || lists(supports, kAnyOptionalOutputs); }
+
+bool Declaration::owes(const Tensor& output) const { return output.feature.empty() || lists(supports, output.feature); }
 
 Tensors Declaration::outputs(const Problem& problem) const {
   Tensors tensors = problem.op().tensors(problem);

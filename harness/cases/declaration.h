@@ -20,6 +20,8 @@ struct Declaration {
   // What it would have to list under `supports` to be given this problem; empty if nothing.
   [[nodiscard]] std::string missing_feature(const Problem& problem) const;
   [[nodiscard]] bool asks_for(const Tensor& output) const;
+  // It is asked for it, and may not leave it out.
+  [[nodiscard]] bool owes(const Tensor& output) const;
   // Those that it is asked for, in the types that it gives them.
   [[nodiscard]] Tensors outputs(const Problem& problem) const;
 

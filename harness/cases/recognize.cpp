@@ -21,7 +21,7 @@ int misfit(const Problem& problem, const std::vector<SavedTensor>& saved) {
   for (const Tensor& tensor : tensors) {
     const SavedTensor* found = find_named(saved, tensor.name);
     if (found == nullptr) {
-      cost += !tensor.is_output ? 4 : tensor.feature.empty() ? 1 : 0;
+      cost += !tensor.is_output ? (has_default(problem, tensor) ? 0 : 4) : tensor.feature.empty() ? 1 : 0;
       continue;
     }
     // An output in the wrong shape must not turn the problem into one that it fits.
@@ -63,7 +63,9 @@ Settings settings_in(TensorFile& file, const Operator& op) {
     if (!is_option) return false;
     double value = 0;
     tensor.known_format().load(reinterpret_cast<const std::byte*>(tensor.bytes.data()), {&value, 1});
-    settings[tensor.name] = spell(value);
+    settings[tensor.name] = find_named(op.options, tensor.name)->kind != Option::Kind::flag ? spell(value)
+                            : value != 0                                                    ? "true"
+                                                                                            : "false";
     return true;
   });
   return settings;
@@ -121,9 +123,13 @@ SharedInputs inputs_among(const std::vector<SavedTensor>& tensors, const Problem
   return share_inputs(std::move(inputs));
 }
 
+bool has_default(const Problem& problem, const Tensor& input) {
+  return input.rank == 0 && problem.has(input.name) && !problem.sets("scaling");
+}
+
 void require_fit(SavedTensor& saved, const Tensor& due) {
   if (saved.type == kUntypedByte && due.format->bytes == 1) saved.type = due.format->name;
-  if (saved.type == due.format->name && has_size_of(saved, due)) return;
+  if (saved.type == due.format->name && (has_size_of(saved, due) || saved.shape == Shape{due.rows * due.cols})) return;
   reject("{} is {}, but {} {} is due", saved.name, saved.text(), due.format->name, shape_text(due.shape()));
 }
 

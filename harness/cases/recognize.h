@@ -14,6 +14,9 @@ const Operator& operator_of(const TensorFile& file, const std::string& given);
 // Copies of those that are inputs of the problem.
 SharedInputs inputs_among(const std::vector<SavedTensor>& tensors, const Problem& problem);
 
+// An input of one value that an option of its name fills, such as a scale or dloss. A file may leave it out.
+bool has_default(const Problem& problem, const Tensor& input);
+
 // Gives untyped bytes the type that is due, and throws InputError unless type and size then agree.
 void require_fit(SavedTensor& saved, const Tensor& due);
 

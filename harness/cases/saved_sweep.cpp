@@ -50,7 +50,7 @@ std::vector<Case> expand_saved(const TomlNode& entry, const std::filesystem::pat
     const std::filesystem::path path = folder / name.text();
     TensorFile file = at(name.place, [&] { return read_tensors(path); });
     at(name.place + ": " + path.string(), [&] {
-      rename_tensors(file, join(names, ","));
+      rename_tensors(file, join(names, ","), true);
       for (const std::string& op : ops) add_saved_cases(operator_of(file, op), file, options, dtypes, cases);
     });
   }

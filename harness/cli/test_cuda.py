@@ -17,7 +17,7 @@ def test_the_emulated_kernels_pass_quick_in_both_orders(normcheck):
     assert "it ran on the CPU" in summary
     digests = {}
     for row in normcheck.rows():
-        assert row["verdict"] != "unsupported" or "fnuz" in row["case"]
+        assert row["verdict"] != "unsupported" or "fnuz" in row["case"] or "in_place" in row["case"]
         digests.setdefault(row["impl"], []).append(row["digest"])
     assert digests["cuda-emulated"] == digests["cuda-emulated/reversed"]
     assert len({row["op"] for row in normcheck.rows() if row["verdict"] == "pass"}) == 11
@@ -66,7 +66,9 @@ def mock_gpu(normcheck):
 
 
 def test_one_worker_drives_a_gpu_and_a_cuda_error_costs_one_case(normcheck, mock_gpu):
-    library = mock_gpu('printf("pid %d\\n", getpid()); if (call->cols == 20) *(int*)call->stream = 700;')
+    library = mock_gpu(
+        'printf("pid %d\\ncols %d\\n", getpid(), (int)call->cols); if (call->cols == 20) *(int*)call->stream = 700;'
+    )
     suite = normcheck.suite(*(f"rms_norm/f32/2x{cols}" for cols in range(1, 41)))
     said = normcheck("run", suite, "--impl", library, "--jobs", 4, status=1)
     failures = [
@@ -74,7 +76,7 @@ def test_one_worker_drives_a_gpu_and_a_cuda_error_costs_one_case(normcheck, mock
     ]
     assert failures == [("20", "CUDA error: illegal address")]
     # The first, the one that tries the case again, and the one that goes on.
-    assert len({line for line in said.splitlines() if line.startswith("pid ")}) == 3
+    assert len({line for line in said.partition("cols 40")[0].splitlines() if line.startswith("pid ")}) == 3
     assert normcheck.manifest()["backends"]["mine"]["device"] == "mock"
 
 

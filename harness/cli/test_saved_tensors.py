@@ -133,6 +133,17 @@ def test_every_form_of_one_file_gives_the_same_rows(normcheck):
         assert normcheck.rows() == expected
 
 
+def test_what_is_named_and_not_there_is_no_pass(normcheck):
+    numpy.savez(normcheck.folder / "a.npz", **TENSORS, inverse=numpy.zeros(6, "float32"), zero_centered=False)
+    judge = ["judge", "a.npz", "--op", "rms_norm"]
+    normcheck(*judge)
+    assert "without its" not in normcheck(*judge, "--names", "rstd=inverse", status=1)
+    assert "did you mean 'inverse'" in normcheck(*judge, "--names", "rstd=invers", status=2)
+    assert "did you mean 'rstd'" in normcheck(*judge, "--names", "rsdt=inverse", status=2)
+    assert "NOTHING WAS JUDGED of bf16" in normcheck(*judge, "--dtype", "f32,bf16", status=2)
+    assert "without its inverse" in normcheck(*judge, "--options", "eps=1", status=1)
+
+
 def test_numpys_fp8_needs_its_type_said(normcheck):
     numpy.savez(normcheck.folder / "a.npz", x=X, scale=numpy.float32(1), y=X.astype(ml_dtypes.float8_e4m3fn))
     assert "--types y=e4m3" in normcheck("judge", "a.npz", "--op", "quantize", status=2)

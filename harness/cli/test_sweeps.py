@@ -7,12 +7,13 @@ import pytest
 
 
 def test_quick_passes_and_does_not_depend_on_jobs(normcheck):
-    normcheck("run", "--jobs", 1, "--out", "one")
-    assert "PASSED" in normcheck("run", "--jobs", 3)
+    impls = ["--impl", "cpu", "--impl", "onednn"]
+    normcheck("run", *impls, "--jobs", 1, "--out", "one")
+    assert "PASSED" in normcheck("run", *impls, "--jobs", 3)
     assert (normcheck.folder / "one/accuracy.csv").read_bytes() == (normcheck.folder / "out/accuracy.csv").read_bytes()
 
     rows = normcheck.rows()
-    header = "impl op case output dtype rows cols inputs verdict score max_ulp max_abs cause contract digest"
+    header = "impl op case output dtype rows cols inputs verdict score max_ulp max_abs cause contract digest note"
     assert list(rows[0]) == header.split()
     passed = [row for row in rows if row["impl"] == "cpu" and row["verdict"] == "pass"]
     assert len({row["op"] for row in passed}) == 13

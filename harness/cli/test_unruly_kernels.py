@@ -38,6 +38,11 @@ def test_it_costs_one_case_of_one_kernel(normcheck, specimen, verdict, cause):
     assert blamed == [(f"specimens/unruly/{specimen}", "3", verdict, cause)]
 
 
+def test_a_kernel_that_always_hangs_is_given_up(normcheck):
+    library = normcheck.library(before_run("pause();"))
+    assert "not tried after 5 timeouts" in normcheck("run", "--impl", library, "--timeout", 0.1, status=1)
+
+
 def test_an_unwritten_output_fails_even_where_nan_is_right(normcheck):
     suite = normcheck.suite(*(f"layer_norm/{dtype}/1x3/nan" for dtype in ("f32", "bf16", "f16")))
     normcheck("run", suite, *normcheck.on_specimens("unruly/writes_nothing"), status=1)

@@ -131,7 +131,8 @@ class Diagnosis {
   void add(const Result& result, const KernelInfo* kernel) {
     const Format* dtype = &result.subject->problem().dtype();
     Sweep& sweep = sweeps_[{kernel, dtype}];
-    if (result.digest.empty() && (result.cause == cause::kMissing || result.cause.ends_with(cause::kNotGiven)))
+    if (result.digest.empty() && result.subject->problem().rows() > 0 &&
+        (result.cause == cause::kMissing || result.cause.ends_with(cause::kNotGiven)))
       sweep.unjudged.insert(result.output);
     if (result.verdict == Verdict::unsupported) return;
     sweep.worst[result.subject] = std::max(sweep.worst[result.subject], result.verdict);

@@ -59,14 +59,22 @@ struct Candidate {
   int64_t objections = 0;
 };
 
+// Few failures, and those in few or coarse values, can fit by coincidence.
+bool is_thin(const std::list<Probe>& probes) {
+  const auto is_rich = [](const Probe& one) {
+    return one.failed && one.tensor().format->bytes > 1 && one.tensor().cols >= 64;
+  };
+  return std::ranges::count_if(probes, &Probe::failed) <= 2 && std::ranges::none_of(probes, is_rich);
+}
+
 // Witnesses also object to the right explanation of a fault that starts at some size, and never to a loose one. So a
 // loose one sets the standard only where the evidence is too thin to trust an exact fit.
-void weed_out(std::vector<Candidate>& candidates, const std::list<Probe>& witnesses, bool is_thin) {
+void weed_out(std::vector<Candidate>& candidates, const std::list<Probe>& witnesses, bool thin) {
   int64_t fewest = std::ssize(witnesses);
   for (Candidate& candidate : candidates) {
     candidate.objections = std::ranges::count_if(
         witnesses, [&](const Probe& one) { return one.verdict_under(*candidate.story) == Verdict::fail; });
-    if (is_thin || !candidate.explanation->loose) fewest = std::min(fewest, candidate.objections);
+    if (thin || !candidate.explanation->loose) fewest = std::min(fewest, candidate.objections);
   }
   std::erase_if(candidates, [&](const Candidate& candidate) { return candidate.objections > fewest; });
 }
@@ -160,8 +168,7 @@ Explained fitting_explanations(std::span<const Case> cases, std::span<const Case
     candidates.push_back({&explanation, &*story});
     explained.fitting.emplace_back(explanation.name);
   }
-  if (candidates.size() > 1)
-    weed_out(candidates, probes_of(witnesses), std::ranges::count_if(probes, &Probe::failed) <= 2);
+  if (candidates.size() > 1) weed_out(candidates, probes_of(witnesses), is_thin(probes));
 
   for (const Candidate& candidate : candidates) explained.favoured.emplace_back(candidate.explanation->name);
   return explained;

@@ -11,6 +11,7 @@ class Probe {
   Probe(const Case& subject, const KernelInfo& kernel, std::string_view output, const Rig& rig);
 
   [[nodiscard]] bool has_output() const { return output_ != nullptr; }
+  [[nodiscard]] const Tensor& tensor() const { return *output_->tensor; }
   // On some rows around the worst; on all of them if they are few, or the output is shared.
   [[nodiscard]] Verdict verdict_under(const Story& story) const;
 

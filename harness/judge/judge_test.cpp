@@ -71,7 +71,7 @@ TEST(Judge, KnowsWhereNaNAndInfinityBelong) {
   EXPECT_EQ(verdict({"f16", 65504, 65520}), Verdict::fail);
   EXPECT_EQ(verdict({"e4m3", kNaN, 465}), Verdict::pass);
   EXPECT_EQ(verdict({"e4m3", kNaN, 464}), Verdict::fail);
-  EXPECT_EQ(verdict({"f32", kNaN, 0, 0, 0, Standing::tainted}), Verdict::pass);
+  EXPECT_EQ(verdict({"f32", kNaN, 0, 0, 0, Standing::tainted}), Verdict::undecided);
   EXPECT_EQ(verdict({"f32", 1, 0, 0, 0, Standing::tainted}), Verdict::fail);
 }
 
@@ -84,6 +84,13 @@ TEST(Judge, NeverPassesWhatItCannotDecide) {
   EXPECT_EQ(verdict({"f32", 1, 1, 0, kInfinity}), Verdict::undecided);
 }
 
+TEST(Judge, DoesNotPassWhereABlankWould) {
+  EXPECT_EQ(verdict({"f32", 1, 1, 1.5}), Verdict::undecided);
+  EXPECT_EQ(verdict({"f32", 1, 1, 0.5}), Verdict::pass);
+  EXPECT_EQ(verdict({"f32", 0, 0, 1.5}), Verdict::pass);
+  EXPECT_EQ(verdict({"f32", 9, 1, 1.5}), Verdict::fail);
+}
+
 TEST(Judge, PassesExactlyTheRoundedInterval) {
   EXPECT_TRUE(rc::check([](int16_t steps, int8_t apart, uint8_t room) {
     for (const char* type : {"bf16", "f16", "e4m3", "e5m2", "i8"}) {
@@ -93,7 +100,7 @@ TEST(Judge, PassesExactlyTheRoundedInterval) {
       const double error = grid.ulp(got) * (room % 12) / 8 + 0x1p-40;
       const bool inside = grid.round(value - error) <= got && got <= grid.round(value + error);
       const Result result = judged({type, got, value, error});
-      RC_ASSERT((result.verdict == Verdict::pass) == inside);
+      RC_ASSERT((result.verdict != Verdict::fail) == inside);
       RC_ASSERT((result.score <= 1) == inside);
     }
   }));

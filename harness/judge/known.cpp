@@ -72,11 +72,11 @@ std::vector<KnownFailure> read_known_failures(const std::filesystem::path& path)
   return records;
 }
 
-void apply_known_failures(std::vector<KnownFailure>& records, std::string_view version, Result& result) {
+void apply_known_failures(std::vector<KnownFailure>& records, std::string_view version, bool is_ours, Result& result) {
   if (!is_decided(result.verdict)) return;
   KnownFailure* exceeded = nullptr;
   for (KnownFailure& record : records) {
-    if (!covers(record, version, result)) continue;
+    if ((record.is_stock && !is_ours) || !covers(record, version, result)) continue;
     ++record.judged;
     if (!is_failure(result.verdict)) continue;
     if (result.verdict == record.verdict && result.score <= record.max_score) {

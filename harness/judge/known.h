@@ -18,6 +18,7 @@ struct KnownFailure {
   Verdict verdict;
   double max_score;
 
+  bool is_stock = false;
   int64_t judged = 0;   // results in its region
   int64_t matched = 0;  // of those, the ones that failed as recorded
   int64_t worse = 0;
@@ -26,7 +27,8 @@ struct KnownFailure {
 // Throws InputError.
 std::vector<KnownFailure> read_known_failures(const std::filesystem::path& path);
 
-// Turns a failure that is no worse than recorded into `known`, and keeps the records' counts.
-void apply_known_failures(std::vector<KnownFailure>& records, std::string_view version, Result& result);
+// Turns a failure that is no worse than recorded into `known`, and keeps the records' counts. The stock
+// records are for our own back ends alone, whatever a user's is named.
+void apply_known_failures(std::vector<KnownFailure>& records, std::string_view version, bool is_ours, Result& result);
 
 }  // namespace normcheck

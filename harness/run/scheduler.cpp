@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <memory>
+#include <set>
 #include <utility>
 
 #include "harness/judge/certify.h"
@@ -9,6 +10,7 @@
 #include "harness/run/worker_process.h"
 
 #include "harness/worker/trial.h"
+#include "support/input_error.h"
 
 namespace normcheck {
 namespace {
@@ -154,7 +156,12 @@ class Scheduler {
   void inquire(const Task& task, const Outcome& death) {
     const auto inquiry = std::make_shared<Inquiry>(Inquiry{death, task.job.kernels[death.kernel], task.job.kernels});
     std::erase(inquiry->others, inquiry->suspect);
-    retry({task.job.subject, {inquiry->suspect}}, task.certify, inquiry);
+    const Job alone{task.job.subject, {inquiry->suspect}};
+    if (!death.slow) return retry(alone, task.certify, inquiry);
+    // It has had all the time that a retry would give it.
+    Outcome same = death;
+    same.kernel = 0;
+    hear({alone, 0, task.certify, inquiry}, std::move(same));
   }
 
   void retry(const Job& job, bool certify, const std::shared_ptr<Inquiry>& inquiry) {
@@ -172,7 +179,8 @@ class Scheduler {
   // If no kernel dies alone, the death still happened, and stands against the suspect; unless that was only compiling.
   void hear(const Task& task, Outcome outcome) {
     Inquiry& inquiry = *task.inquiry;
-    inquiry.repeated = inquiry.repeated || !outcome.reply || outcome.slow;
+    inquiry.repeated =
+        inquiry.repeated || !outcome.reply || (outcome.slow && inquiry.death.verdict == Verdict::timeout);
     std::vector<Result> results = results_of(task, std::move(outcome));
     if (task.job.kernels.front() == inquiry.suspect) {
       std::swap(results, inquiry.suspects_results);
@@ -185,13 +193,36 @@ class Scheduler {
                                                     inquiry.death.cause + ", though not when tried again alone"));
   }
 
+  // A kernel that hangs on every case would hold a run up for days. Its remaining cases say that they were not tried.
+  void give_up_on(const Result& timeout) {
+    constexpr size_t kMostTimeouts = 5;
+    const std::string& op = timeout.subject->problem().op().name;
+    std::set<const Case*>& cases = timeouts_[{timeout.impl, op}];
+    if (!cases.insert(timeout.subject).second || cases.size() != kMostTimeouts) return;
+    for (std::deque<Task>& queue : queues_) {
+      for (Task& task : queue) {
+        std::erase_if(task.job.kernels, [&](const KernelInfo* kernel) {
+          if (task.inquiry || kernel->name != timeout.impl || kernel->op != op) return false;
+          keep(results_without_outputs(*task.job.subject, *kernel, Verdict::unsupported,
+                                       fmt::format("not tried after {} timeouts", kMostTimeouts)));
+          return true;
+        });
+      }
+      std::erase_if(queue, [](const Task& task) { return task.job.kernels.empty(); });
+    }
+  }
+
   void keep(std::vector<Result> results) {
+    for (const Result& result : results) {
+      if (result.verdict == Verdict::timeout) give_up_on(result);
+    }
     std::move(results.begin(), results.end(), std::back_inserter(judged_.results));
   }
 
   Limits limits_;
   std::vector<Slot> slots_;
   std::array<std::deque<Task>, 2> queues_;  // for any worker, and for one with a GPU
+  std::map<std::pair<std::string, std::string>, std::set<const Case*>> timeouts_;
   Judged judged_;
 };
 

@@ -141,7 +141,12 @@ std::pair<size_t, Outcome> WorkerProcess::wait_for_any(const std::vector<WorkerP
         if (std::optional<Outcome> outcome = worker.listen()) return {i, std::move(*outcome)};
       } else if (worker.seconds_inside() > worker.allowed_) {
         worker.stop();
-        return {i, {{}, Verdict::timeout, fmt::format("no answer in {} s", spell(worker.allowed_)), worker.kernel_}};
+        return {i,
+                {{},
+                 Verdict::timeout,
+                 fmt::format("no answer in {} s", spell(worker.allowed_)),
+                 worker.kernel_,
+                 worker.allowed_ > worker.timeout_}};
       }
     }
   }

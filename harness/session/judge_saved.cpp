@@ -26,7 +26,7 @@ struct Docket {
 };
 
 // Outputs may also lie beside it, as in 00001.out.npz.
-TensorFile read_with_outputs(const fs::path& path, const std::string& names) {
+TensorFile read_with_outputs(const fs::path& path, const std::string& names, bool needs_all) {
   TensorFile file = read_tensors(path);
   for (const std::string& ending : tensor_file_endings()) {
     const fs::path beside = fs::path(path).replace_extension(".out" + ending);
@@ -35,7 +35,7 @@ TensorFile read_with_outputs(const fs::path& path, const std::string& names) {
       file.tensors.push_back(std::move(tensor));
     }
   }
-  at("--names", [&] { rename_tensors(file, names); });
+  at(path.string() + ": --names", [&] { rename_tensors(file, names, needs_all); });
   return file;
 }
 
@@ -60,17 +60,21 @@ void add_file(Docket& docket, TensorFile file, const std::string& place, const O
   const Tensors tensors = op.tensors(problem);
   for (const Tensor& tensor : tensors) {
     SavedTensor* saved = find_named(file.tensors, tensor.name);
-    if (tensor.is_output) continue;
+    if (tensor.is_output || (saved == nullptr && has_default(problem, tensor))) continue;
     if (saved == nullptr) reject("{} is missing; the tensors are: {}", tensor.name, join(names_of(file.tensors), ", "));
     require_fit(*saved, tensor);
   }
+  std::vector<std::string> ignored;
   for (const SavedTensor& saved : file.tensors) {
+    if (find_named(possible_tensors(op), saved.name) == nullptr) ignored.push_back(saved.name);
     if (find_named(possible_tensors(op), saved.name) != nullptr && find_named(tensors, saved.name) == nullptr) {
       reject("it has {}, for which its other tensors and options leave no place", saved.name);
     }
   }
   const Case subject(problem, InputKind(), 1, inputs_among(file.tensors, problem));
-  docket.add(subject, {place, [kept = std::make_shared<TensorFile>(std::move(file))] { return kept->tensors; }});
+  docket.add(subject,
+             {ignored.empty() ? place : fmt::format("{} (without its {}; see --names)", place, join(ignored, ", ")),
+              [kept = std::make_shared<TensorFile>(std::move(file))] { return kept->tensors; }});
 }
 
 // The whole dump, or with `only` one file of it. Returns whether there was any.
@@ -80,7 +84,7 @@ bool add_dump(Docket& docket, const fs::path& folder, const fs::path& only, cons
   for (const auto& [path, id] : index.cases) {
     if (!only.empty() && path.filename() != only) continue;
     const auto read = [&names, path = path] {
-      return fs::exists(path) ? read_with_outputs(path, names).tensors : std::vector<SavedTensor>();
+      return fs::exists(path) ? read_with_outputs(path, names, false).tensors : std::vector<SavedTensor>();
     };
     const fs::path inputs = saved_inputs_beside(path);
     const SharedInputs saved = fs::exists(inputs) ? share_inputs(read_tensors(inputs).tensors) : nullptr;
@@ -113,7 +117,7 @@ Report judge_docket(Docket docket, const std::string& title, Order& order, bool 
     if (record == kernels.records.end()) reject("{}: its tensors do not have the declared types", title);
     if (!record->second.missing.contains(result.output)) continue;
     const Tensors tensors = result.subject->tensors();
-    const bool is_due = needs_every_output && order.declared.asks_for(*find_named(tensors, result.output));
+    const bool is_due = needs_every_output && order.declared.owes(*find_named(tensors, result.output));
     result = {result.subject,
               result.impl,
               result.output,
@@ -134,6 +138,8 @@ Report judge_docket(Docket docket, const std::string& title, Order& order, bool 
 
 Report judge_files(const fs::path& path, const std::string& names, Order& order) {
   if (!fs::exists(path)) reject("{}: there is no such file or folder", path.string());
+  for (const std::string& name : order.ops) at("--op", [&] { find_operator(name); });
+  for (const std::string& name : order.dtypes) at("--dtype", [&] { format(name); });
   Docket docket;
   const bool is_folder = fs::is_directory(path);
   const fs::path only = is_folder || path.filename() == kDumpIndex ? "" : path.filename();
@@ -145,7 +151,7 @@ Report judge_files(const fs::path& path, const std::string& names, Order& order)
     }
     if (is_folder && (files.empty() || fs::exists(path / kDumpIndex))) reject("{} has no file to judge", path.string());
     for (const fs::path& file : is_folder ? files : std::set{path}) {
-      TensorFile tensors = read_with_outputs(file, names);
+      TensorFile tensors = read_with_outputs(file, names, true);
       at(file.string(), [&] { add_file(docket, std::move(tensors), file, order); });
     }
   }

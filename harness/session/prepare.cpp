@@ -43,6 +43,7 @@ std::vector<KnownFailure> known_failures(const Order& order) {
   }
   std::vector<KnownFailure> records;
   for (const auto& file : stock) records = records + read_known_failures(file);
+  for (KnownFailure& record : records) record.is_stock = true;
   for (const auto& file : order.known) records = records + read_known_failures(file);
   return records;
 }

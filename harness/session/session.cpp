@@ -11,26 +11,37 @@
 namespace normcheck {
 namespace {
 
-// What the order asks of the back end that has no verdict either way; empty if nothing.
-std::string unjudged(const Report& report, const Backend& backend, const Order& order, bool every_output) {
+// The first thing that the order asks for that has no verdict either way; empty if there is none.
+std::string unjudged(const Report& report, const Order& order, bool every_output) {
+  const bool names_kernels = !order.impls.empty() || !order.library.empty();
   std::map<std::string, bool> decided;
+  for (const std::string& name : order.ops + order.dtypes) decided[name] = false;
+  for (size_t i = 0; names_kernels && i < report.backends.size(); ++i) decided[report.backends[i].name] = false;
   for (const Result& result : report.judged.results) {
-    if (find_named(backend.kernels, result.impl) == nullptr) continue;
-    const Problem& problem = result.subject->problem();
+    const std::string& op = result.subject->problem().op().name;
+    const std::string dtype(result.subject->problem().dtype().name);
     const auto expect = [&](const std::string& what) { decided[what] |= is_decided(result.verdict); };
-    expect(backend.name);
-    if (!order.dtypes.empty()) expect(fmt::format("{} in {}", backend.name, problem.dtype().name));
-    if (!order.ops.empty()) expect(fmt::format("{} for {}", backend.name, problem.op().name));
-    if (!every_output) continue;
-    if (!order.dtypes.empty())
-      expect(fmt::format("{} for {} in {}", result.impl, problem.op().name, problem.dtype().name));
-    if (result.verdict != Verdict::unsupported) {
-      expect(fmt::format("{} for {} of {} in {}", result.impl, result.output, problem.op().name, problem.dtype().name));
+    if (!order.ops.empty()) expect(op);
+    if (!order.dtypes.empty()) expect(dtype);
+    if (!names_kernels) continue;
+    const std::string& backend = backend_of(report, result.impl).name;
+    expect(backend);
+    if (!order.ops.empty() || !order.dtypes.empty())
+      expect(backend + (order.ops.empty() ? "" : " for " + op) + (order.dtypes.empty() ? "" : " in " + dtype));
+    if (!every_output || result.verdict == Verdict::unsupported) continue;
+    expect(fmt::format("{} for {} of {} in {}", result.impl, result.output, op, dtype));
+    // A dtype that it takes in one pass it must take in the other.
+    for (const std::string& other : order.ops) {
+      if (&forward_pass(find_operator(other)) == &forward_pass(find_operator(op)))
+        decided[fmt::format("{} for {} in {}", backend, other, dtype)] |= other == op && is_decided(result.verdict);
     }
   }
-  if (decided.empty()) return backend.name;
-  const auto gap = std::find_if(decided.begin(), decided.end(), [](const auto& entry) { return !entry.second; });
-  return gap == decided.end() ? "" : gap->first;
+  // One that names a back end says more.
+  std::string gap;
+  for (const auto& [what, is] : decided) {
+    if (!is && (gap.empty() || contains(order.ops + order.dtypes, gap))) gap = what;
+  }
+  return gap;
 }
 
 }  // namespace
@@ -56,7 +67,9 @@ void sweep(Report& report, bool shows_progress) {
 
 void settle(Report& report, size_t most_examined) {
   for (Result& result : report.judged.results) {
-    apply_known_failures(report.known, backend_of(report, result.impl).version, result);
+    const Backend& backend = backend_of(report, result.impl);
+    const bool is_ours = backend.given_as.empty() && backend.kernels.front().host != kThisProcess;
+    apply_known_failures(report.known, backend.version, is_ours, result);
   }
   if (report.timings) copy_verdicts(report.judged.results, *report.timings);
   report.sort();
@@ -66,11 +79,8 @@ void settle(Report& report, size_t most_examined) {
 Conclusion conclude(const Report& report, const Order& order, bool every_output) {
   const std::vector<Result>& results = report.judged.results;
   Conclusion end = {kPassed, "PASSED"};
-  for (const Backend& backend : report.backends) {
-    const std::string gap =
-        order.impls.empty() && order.library.empty() ? "" : unjudged(report, backend, order, every_output);
-    if (!gap.empty()) end = {kBadInput, "NOTHING WAS JUDGED of " + gap};
-  }
+  if (const std::string gap = unjudged(report, order, every_output); !gap.empty())
+    end = {kBadInput, "NOTHING WAS JUDGED of " + gap};
   if (std::none_of(results.begin(), results.end(), [](const Result& one) { return is_decided(one.verdict); })) {
     end = {kBadInput, "NOTHING WAS JUDGED"};
   }

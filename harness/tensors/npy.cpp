@@ -23,6 +23,7 @@ constexpr std::array kNumpyTypes = std::to_array<NumpyType>({
     {"f2", "f16"},
     {"i1", "i8"},
     {"u1", "u8"},
+    {"b1", "u8"},
     {"i4", "i32"},
     {"i8", "i64"},
     {"V2", "bf16"},

@@ -3,8 +3,10 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <set>
 
 #include "harness/tensors/file_formats.h"
+#include "reference/operator/operator.h"
 #include "support/input_error.h"
 #include "support/text.h"
 
@@ -27,6 +29,15 @@ const FileFormat& file_format(const std::filesystem::path& path) {
   const FileFormat* found = find_named(kFileFormats, lowercase(path.extension().string()));
   if (found == nullptr) reject("its name must end in one of {}", join(tensor_file_endings(), ", "));
   return *found;
+}
+
+void require_tensor_name(const std::string& name) {
+  std::set<std::string> names;
+  for (const Operator& op : operators()) {
+    for (const Tensor& tensor : possible_tensors(op)) names.insert(tensor.name);
+    if (names.contains(name)) return;
+  }
+  reject_name("tensor of ours,", name, {names.begin(), names.end()});
 }
 
 }  // namespace
@@ -73,14 +84,16 @@ void write_tensors(const std::filesystem::path& path, const TensorFile& file) {
   at(path.string(), [&] { return file_format(path); }).write(path, file);
 }
 
-void rename_tensors(TensorFile& file, std::string_view names) {
+void rename_tensors(TensorFile& file, std::string_view names, bool needs_all) {
   std::vector<SavedTensor> renamed;
   std::vector<std::string> replaced;
   for (const std::string& part : split(names, ',')) {
     const auto [ours, theirs] = split_setting(part);
     if (theirs.empty()) reject("'{}' must give our name and then the file's, as in x=input", part);
     const SavedTensor* tensor = find_named(file.tensors, theirs);
-    if (tensor == nullptr) continue;  // whoever needs it will say so
+    require_tensor_name(ours);
+    if (tensor == nullptr && needs_all) reject_name("tensor", theirs, names_of(file.tensors));
+    if (tensor == nullptr) continue;
     renamed.emplace_back(*tensor).name = ours;
     replaced.insert(replaced.end(), {ours, theirs});
   }

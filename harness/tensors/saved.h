@@ -36,8 +36,8 @@ std::vector<std::string> tensor_file_endings();
 TensorFile read_tensors(const std::filesystem::path& path);
 void write_tensors(const std::filesystem::path& path, const TensorFile& file);
 
-// `names` is "x=input,y=output": ours on the left. Throws InputError.
-void rename_tensors(TensorFile& file, std::string_view names);
+// `names` is "x=input,y=output": ours on the left. With `needs_all` the file must have each. Throws InputError.
+void rename_tensors(TensorFile& file, std::string_view names, bool needs_all);
 // Indices come in any width, and the operators take 64 bits.
 void widen_indices(SavedTensor& tensor);
 

@@ -36,6 +36,14 @@ std::string_view trespass_of(const Attempt& attempt, const Operand& output) {
   return attempt.changed_mode ? cause::kModeChanged : "";
 }
 
+// Optional outputs have one column.
+bool is_untouched(const Stored& output) {
+  for (int64_t row = 0; row < output.tensor->rows; ++row) {
+    if (!output.is_poison(row, 0)) return false;
+  }
+  return true;
+}
+
 // Adds what the values alone do not show, and a result for each output that the kernel was not asked for.
 std::vector<Result> complete(const Case& subject, const Attempt& attempt, std::vector<Result> judged) {
   const KernelInfo& kernel = attempt.kernel;
@@ -47,6 +55,11 @@ std::vector<Result> complete(const Case& subject, const Attempt& attempt, std::v
     result.contract = kernel.declared.contract;
     result.digest = output.stored().digest();
     const std::string_view trespass = trespass_of(attempt, output);
+    if (!kernel.declared.owes(*output.stored().tensor) && is_untouched(output.stored())) {
+      result = {&subject,        kernel.name,          result.output,
+                result.contract, Verdict::unsupported, fmt::format("{} {}", result.output, cause::kNotGiven)};
+      continue;
+    }
     if (trespass.empty()) continue;
     if (result.verdict != Verdict::fail) result.worst = {};
     result.verdict = Verdict::fail;
@@ -133,7 +146,7 @@ std::vector<Result> results_without_outputs(const Case& subject, const KernelInf
     if (!tensor.is_output) continue;
     results.push_back({&subject, kernel.name, tensor.name, kernel.declared.contract, verdict, cause});
     if (verdict == Verdict::fail) results.back().score = kInfinity;
-    if (kernel.declared.asks_for(tensor)) continue;
+    if (kernel.declared.owes(tensor)) continue;
     results.back().verdict = Verdict::unsupported;
     results.back().cause = undeclared(tensor.feature);
   }

@@ -66,6 +66,8 @@ const Operator& find_operator(std::string_view name);
 const Operator& forward_pass(const Operator& op);
 // Each input and each output that the operator has under any options.
 const Tensors& possible_tensors(const Operator& op);
+// A kernel that supports this is offered each optional output, and is judged on those that it writes.
+inline constexpr std::string_view kAnyOptionalOutputs = "optional_outputs";
 // Every name that a kernel's `supports` may list.
 std::vector<std::string> features();
 

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from normcheck import _core, _header
-from normcheck._arrays import Operand, type_name
+from normcheck._arrays import Operand, is_torch, type_name
 from normcheck._kernel import Kernel, texts_of
 from normcheck._signature import Signature
 
 _MAIN_OUTPUTS = ("y", "loss", "dx", "dlogits")
+_OPTIONAL_OUTPUTS = ("mean", "rstd", "amax")
 
 
 class WrongAnswer(Exception):
@@ -47,6 +48,8 @@ class PlainCall:
             return stack
         import torch
 
+        if torch.is_inference_mode_enabled():
+            stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.set_grad_enabled(gradients))
         if self.kernel.device == "cuda":
             stack.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(self.stream)))
@@ -67,6 +70,16 @@ class PlainCall:
                 if operand.is_output and operand.name in results:
                     operand.assign(_fitting(operand, results))
                 operand.hand_back()
+            if self.kernel.backward or self.kernel.device == "cuda":
+                self._spoil(results)
+
+    def _spoil(self, results: Mapping[str, Any]) -> None:
+        """An allocator that hands this memory out again would give the next call on the case its answer."""
+        ours = {operand.array.untyped_storage().data_ptr() for operand in self.operands}
+        for value in results.values():
+            if is_torch(value) and value.is_floating_point() and value.untyped_storage().data_ptr() not in ours:
+                with contextlib.suppress(RuntimeError):  # it cannot be written to
+                    value.detach().fill_(float("nan"))
 
     def results(self) -> Mapping[str, Any]:
         results = self.named(self.result)
@@ -74,6 +87,8 @@ class PlainCall:
         for operand in self.operands:
             if not operand.is_output or operand.name in self.signature.names:
                 continue
+            if operand.name not in results and operand.name in _OPTIONAL_OUTPUTS:
+                continue  # the core knows whether it is due
             if operand.name not in results:
                 raise WrongAnswer(f"it gives no {operand.name}; return it in a dict, or take it as a parameter")
             if operand.name in accumulates:

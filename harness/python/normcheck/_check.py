@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import pickle
 import signal
@@ -45,7 +46,7 @@ def check(
     """Judges a function, a Kernel, or whatever --impl takes, on a suite or on one case id.
 
     It takes the fields of `kernel` too. A function runs in this process, unless `isolate` asks for workers, which
-    survive a segfault and stop a call after `timeout` seconds.
+    survive a segfault and stop a call after `timeout` seconds, or a first one after ten times that.
     """
     return Report(_ask("check", function, op, dtypes, suite, known, isolate, timeout, fields))
 
@@ -120,8 +121,12 @@ def judge(op: str, *, contract: Any = None, types: Any = None, known: File | Non
             raise InputError(f"{op} has nothing named {name}; it has {', '.join(names)}")
         if value is not None and is_tensor:
             tensors.append(describe(name, value))
-        elif value is not None:
+        elif value is not None and math.prod(getattr(value, "shape", ())) == 1:
             options[name] = text_of(value)
+        elif value is not None and operator["options"][name]["kind"] != "flag":
+            raise InputError(f"{name} is an option of {op}, and takes one value")
+        elif value is not None:  # such as beta in a backward pass, where only its presence counts
+            options[name] = "true"
     if not any(saved["name"] in operator["outputs"] for saved, _ in tensors):
         raise InputError(f"give an output to judge: {', '.join(operator['outputs'])}")
     declared = declaration_in({"contract": contract, "types": types, "options": options})

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from normcheck import _core
 from normcheck._core import InputError
 from normcheck._kernel import Fields, Kernel, declaration_in, kernel, texts_of
 from normcheck._signature import taking
@@ -52,7 +53,11 @@ def module(make: Callable[..., Any], op: str, **fields: Unpack[Fields]) -> Kerne
         takes = ["eps"]
     except TypeError:
         takes = []
-    probe = make(*(64, 1e-5)[: 1 + len(takes)])
+    if takes and list(inspect.signature(make).parameters)[1:2] == ["bias"]:
+        raise InputError("the module's second argument is its bias, not eps; give lambda cols: Module(cols, bias=...)")
+    # At a width that it takes.
+    domain = declaration_in(fields).get("where", "")
+    probe = make(*(_core.call("nearest_width", op=op, where=domain, cols=64)["cols"], 1e-5)[: 1 + len(takes)])
     roles = roles_of(probe)
     built: dict[tuple[Any, ...], Any] = {}
 

@@ -45,6 +45,7 @@ class Graph:
         self._types = {one.name: one.type.tensor_type for one in (*graph.input, *graph.value_info, *graph.output)}
         self.inputs = [one.name for one in graph.input if one.name not in self._constants]
         self.output: str = graph.output[0].name
+        self.opset = max((one.version for one in model.opset_import if one.domain in ("", "ai.onnx")), default=0)
         self._makers: dict[str, Any] = {}
         made = {"", *self.inputs, *self._constants}
         for node in graph.node:  # in order, so that no way back is a loop

@@ -35,7 +35,7 @@ class Meaning:
         if node := graph.maker(graph.output, "SoftmaxCrossEntropyLoss", "NegativeLogLikelihoodLoss"):
             self._read_loss(node)
         elif node := graph.maker(graph.output, "LogSoftmax"):
-            self._read_rows("log_softmax", "x", node.input[0], [attribute(node, "axis", -1)])
+            self._read_rows("log_softmax", "x", node.input[0], self._softmax_axes(node))
             self.types = {"y": graph.precision(graph.output)}
         else:
             self._read_norm()
@@ -45,6 +45,13 @@ class Meaning:
 
     def _refuse(self, value: str, due: str) -> NoReturn:
         raise InputError(f"the graph is no norm and no loss: it has {self._graph.origin(value)} where {due} is due")
+
+    def _softmax_axes(self, node: Any) -> list[int]:
+        """Before opset 13, a row is every axis from that one on."""
+        if self._graph.opset >= 13:
+            return [attribute(node, "axis", -1)]
+        first = attribute(node, "axis", 1)
+        return list(range(first, 0 if first < 0 else len(self._graph.shape(node.input[0]))))
 
     def _read_input(self, name: str, value: str) -> None:
         self.inputs[name] = self._graph.source(value)
@@ -78,13 +85,13 @@ class Meaning:
                 raise InputError(f"the graph's {name} has the shape {constant.shape}, but a row {tuple(row)}") from None
 
     def _read_loss(self, node: Any) -> None:
-        logits, axis = node.input[0], 1
+        logits, axes = node.input[0], [1]
         if node.op_type == "NegativeLogLikelihoodLoss":
             softmax = self._graph.maker(logits, "LogSoftmax") or self._refuse(logits, "that of LogSoftmax")
             if self._graph.is_reshaped(logits):
-                axis = attribute(softmax, "axis", -1)
+                axes = self._softmax_axes(softmax)
             logits = softmax.input[0]
-        self._read_rows("cross_entropy", "logits", logits, [axis])
+        self._read_rows("cross_entropy", "logits", logits, axes)
         self._read_input("target", node.input[1])
         self._read_weight("weight", operand(node, 2))
         ignore_index = attribute(node, "ignore_index")

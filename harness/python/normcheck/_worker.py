@@ -82,12 +82,18 @@ def _named_kernels(path: str) -> list[Kernel]:
     if isinstance(found, list | tuple):
         if not found or not all(isinstance(one, Kernel) for one in found):
             raise InputError(f"{name} must hold what normcheck.kernel or normcheck.module gives")
-        return list(found)
+        return _with_backward(list(found), ops)
     if isinstance(found, Kernel):
-        return [dataclasses.replace(found, backward=found.backward or f"{found.op}_backward" in ops)]
+        return _with_backward([found], ops)
     if not ops:
         raise InputError("say what it computes with --op, or wrap it with normcheck.kernel")
     return _plain_kernels(found, name.rpartition(".")[2], ops)
+
+
+def _with_backward(kernels: list[Kernel], ops: list[str]) -> list[Kernel]:
+    """Autograd stands in for each backward operator that is asked for and has no kernel."""
+    missing = set(ops) - {one.op for one in kernels}
+    return [dataclasses.replace(one, backward=one.backward or f"{one.op}_backward" in missing) for one in kernels]
 
 
 def _plain_kernels(function: Any, name: str, ops: list[str]) -> list[Kernel]:

@@ -35,7 +35,7 @@ def test_a_sound_function_passes_in_each_dtype():
     for dtype in ("f32", "bf16", "f16"):
         assert sum(row["verdict"] == "pass" and row["dtype"] == dtype for row in report.rows) > 300
     assert str(report).endswith("PASSED")
-    assert "does not declare stats" in str(report)
+    assert "rstd was not given" in str(report)
 
 
 def test_a_fault_is_shown_with_a_case_that_repeats_it():
@@ -72,8 +72,34 @@ def test_parameters_go_by_name_or_else_by_position():
     assert check(lambda eps, gamma, x: rms_norm(x, gamma, eps)).ok
     assert check(lambda hidden, weight, tiny, block=128: rms_norm(hidden, weight, tiny)).ok
     assert check(functools.partial(lambda eps, x, gamma, fast: rms_norm(x, gamma, eps), fast=True)).ok
+    for function in [
+        lambda x, weight, bias=None, eps=1e-6: rms_norm(x, weight, eps),
+        lambda x, weight, *, epsilon=1e-6: rms_norm(x, weight, epsilon),
+        lambda x, scale, eps: rms_norm(x, scale, eps),
+        lambda x, eps, gamma, fast=False: rms_norm(x, gamma, eps),
+        lambda x, weight: rms_norm(x, weight, 1e-5),
+        functools.partial(rms_norm, eps=1e-6),
+    ]:
+        assert check(function, dtypes="f32").ok
+    assert not check(lambda x, scale=None, eps=1e-6: rms_norm(x, numpy.ones(1), eps), dtypes="f32").ok
     with pytest.raises(normcheck.InputError, match=r"by position it would get \(x, gamma, eps\).*which weight is not"):
-        check(lambda x, weight: x)
+        check(lambda x, eps, weight: x)
+
+
+def test_statistics_are_judged_if_they_are_returned():
+    def with_rstd(x, gamma, eps, factor=1):
+        return {"y": rms_norm(x, gamma, eps), "rstd": factor / numpy.sqrt((x * x).mean(-1) + eps)}
+
+    assert ("rstd", "pass") in {(row["output"], row["verdict"]) for row in check(with_rstd, dtypes="f32").rows}
+    assert not check(functools.partial(with_rstd, factor=2), dtypes="f32").ok
+    assert not check(rms_norm, dtypes="f32", supports="stats").ok
+
+
+def test_the_faults_of_a_library_are_no_excuse_for_a_kernel_of_its_name():
+    def log_softmax(x):
+        return x - numpy.log(numpy.exp(x).sum(-1, keepdims=True)) + numpy.float32(2e-6)
+
+    assert not check(log_softmax, "log_softmax", suite="log_softmax/f32/1x2", name="onednn", version="3.13.4").ok
 
 
 def test_parameters_declare_what_they_show():
@@ -212,6 +238,14 @@ def test_compiling_for_each_width_is_no_timeout(tmp_path):
     suite.write_text(f"cases = {[f'rms_norm/f32/2x{cols}' for cols in range(1, 2 + os.cpu_count())]}")
     assert check(compiles, isolate=True, suite=suite, timeout=0.5).ok
 
+    def crashes_once(x, gamma, eps):
+        if not (tmp_path / "mark").exists():
+            (tmp_path / "mark").touch()
+            os.abort()
+        return compiles(x, gamma, eps)
+
+    assert not check(crashes_once, isolate=True, suite=SMALL, timeout=0.5).ok
+
 
 @pytest.mark.parametrize("isolate", [False, True])
 def test_ctrl_c_ends_a_check(isolate):
@@ -244,8 +278,9 @@ def test_the_callers_rounding_mode_does_not_reach_the_reference():
     assert report.rows == expected
 
 
-def test_it_takes_what_impl_takes():
+def test_it_takes_what_impl_takes(command):
     assert normcheck.check("cpu", op="rms_norm", suite="jit", backward=True).ok
+    assert not normcheck.check(command.folder / command.library(), op="rms_norm", suite="jit", backward=True).ok
 
 
 def test_the_command_times_a_function_and_restores_what_it_overwrites(command):

@@ -62,9 +62,10 @@ def test_the_tensors_show_their_options():
     scale = abs(X).max(-1) / numpy.float32(448)
     codes = (X / scale[..., None]).astype(ml_dtypes.float8_e4m3fn)
     assert options("quantize", x=X, scale=scale, y=codes) == ["scaling=per_row"]
+    assert options("quantize", x=X, y=X.astype(ml_dtypes.float8_e4m3fn)) == []
     assert options("quantize", x=X, scale=1.0, y=X.astype(ml_dtypes.float8_e5m2)) == ["y_type=e5m2"]
     dbeta = DY.sum((0, 1))
-    assert options("layer_norm_backward", x=X, dy=DY, dbeta=dbeta) == ["gamma=false", "recompute=true"]
+    assert options("layer_norm_backward", x=X, dy=DY, beta=BETA, dbeta=dbeta) == ["gamma=false", "recompute=true"]
     loss = numpy.log(numpy.exp(X.astype("float64")).sum(-1)) - X[..., 3]
     target = numpy.full((2, 3), 3, "int32")
     assert options("cross_entropy", logits=X, target=target, loss=loss.astype("float32")) == ["reduction=none"]

@@ -270,3 +270,15 @@ def test_a_file_that_is_cut_off_anywhere_is_refused(export, command):
 def test_a_graph_that_onnx_runtime_has_no_kernels_for_does_not_pass(export, command):
     path = export(nn.LogSoftmax(-1), [X.bfloat16()], SCRIPT_17)
     assert "Could not find an implementation" in command("run", "jit", "--impl", path.name, "--jobs", 1, status=2)
+
+
+def test_an_old_log_softmax_takes_all_axes_from_its_own_on(tmp_path):
+    helper = onnx.helper
+    x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["n", 4, 16]) for name in "xy")
+    graph = helper.make_graph([helper.make_node("LogSoftmax", ["x"], ["y"])], "old", [x], [y])
+    onnx.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)], ir_version=7), tmp_path / "old.onnx"
+    )
+    report = normcheck.check(tmp_path / "old.onnx", suite="jit", dtypes="f32")
+    assert report.ok
+    assert {row["cols"] for row in report.rows if row["verdict"] == "pass"} == {64}

@@ -79,6 +79,39 @@ def test_a_missing_gradient_is_named():
     assert "autograd gives no gradient for gamma" in str(report)
 
 
+def test_a_dtype_that_only_the_forward_pass_takes_is_not_ok():
+    def refuses(x, gamma, eps):
+        if x.requires_grad and x.dtype == torch.bfloat16:
+            raise NotImplementedError
+        return torch.rms_norm(x, x.shape[1:], gamma, eps)
+
+    assert "NOTHING WAS JUDGED of refuses for rms_norm_backward in bf16" in str(
+        normcheck.check(refuses, "rms_norm", suite="jit", backward=True)
+    )
+    with torch.inference_mode():
+        assert normcheck.check(refuses, "rms_norm", suite="jit", backward=True, dtypes="f32").ok
+
+
+def test_recycled_memory_does_not_hide_what_training_leaves_unwritten():
+    pool = torch.zeros(3, 8)
+
+    def recycles(x, gamma, eps):
+        rows = 1 if x.requires_grad else len(x)
+        pool[:rows] = torch.rms_norm(x, x.shape[1:], gamma, eps).detach()[:rows]
+        return pool[: len(x)]
+
+    report = normcheck.check(recycles, "rms_norm", suite="rms_norm/f32/3x8", backward=True)
+    assert {row["impl"] for row in report.rows if row["verdict"] == "fail"} == {"recycles/training"}
+
+
+def test_a_module_is_built_only_in_its_domain():
+    def make(cols, eps):
+        assert cols % 128 == 0
+        return torch.nn.RMSNorm(cols, eps)
+
+    assert normcheck.check(normcheck.module(make, "rms_norm", where="cols%128==0"), suite="jit").ok
+
+
 def test_the_losses_go_by_position():
     assert normcheck.check(
         torch.nn.functional.cross_entropy, "cross_entropy", dtypes="f32", backward=True, suite="jit"
