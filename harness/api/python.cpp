@@ -62,7 +62,7 @@ Order order_in(const Message& call, std::optional<LocalLibrary>& library) {
 
 Message infer_kernels(const Message& call) {
   std::optional<LocalLibrary> library;
-  const std::vector<Inference> inferences = infer(order_in(call, library));
+  const std::vector<Inference> inferences = infer(order_in(call, library), 1);
   const Inference& first = inferences.front();
   Message reply = {{"text", describe(first)}, {"by_dtype", first.by_dtype}, {"declaration", nullptr}};
   for (const DeclarationField& field : kDeclarationFields) {

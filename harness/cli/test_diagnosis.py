@@ -143,7 +143,9 @@ def test_infer_reads_a_black_box(normcheck):
         "variance": "holds where the mean far exceeds the spread",
     }
     assert seen("sound/plain", "rms_norm", "bf16")["rounding"] == "once, at the end"
-    assert "as in Llama" in seen("sound/stores_steps", "rms_norm", "bf16")["rounding"]
+    llama = seen("sound/stores_steps", "rms_norm", "bf16")
+    assert "as in Llama" in llama["rounding"]
+    assert llama["statistics"].endswith("that y can show")
     assert "each rounded" in seen("sound/stores_every_step", "layer_norm", "f16")["rounding"]
     assert seen("faulty/n_minus_1", "rms_norm", "bf16")["divisor"] == "n - 1"
     assert seen("faulty/eps_outside_root", "layer_norm", "f32")["eps"] == "the one given, added to the root"

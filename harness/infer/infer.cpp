@@ -56,8 +56,8 @@ class Tightener {
   // Takes on what the failures advise. Returns whether the kernels then pass.
   bool settle_habits(const std::vector<Case>& cases, Declaration& added) {
     for (int round = 0; round < 3; ++round) {
-      Report report = judged(cases, {""}, false);
-      settle(report);
+      Report report = judged(cases, {""}, true);
+      settle(report, 3);
       if (report.failures.empty()) return is_judged(report);
       Declaration advice;
       for (const Failure& failure : report.failures) {
@@ -175,7 +175,7 @@ Inference infer_one(const std::vector<KernelInfo>& kernels, const Order& order, 
 
 }  // namespace
 
-std::vector<Inference> infer(const Order& order) {
+std::vector<Inference> infer(const Order& order, size_t most) {
   const Report report = prepare(order);
   const std::vector<Case> confirming = suite_of(order).cases;
   std::map<std::pair<std::string, const Operator*>, std::vector<KernelInfo>> families;
@@ -187,7 +187,9 @@ std::vector<Inference> infer(const Order& order) {
   }
   std::vector<Inference> inferences;
   inferences.reserve(families.size());
-  for (const auto& entry : families) inferences.push_back(infer_one(entry.second, order, confirming, report.limits));
+  for (const auto& entry : families) {
+    if (inferences.size() < most) inferences.push_back(infer_one(entry.second, order, confirming, report.limits));
+  }
   return inferences;
 }
 

@@ -14,8 +14,9 @@ struct Inference {
   std::optional<Declaration> declaration;
 };
 
-// The order's suite is the one that the contract is confirmed on. Throws InputError.
-std::vector<Inference> infer(const Order& order);
+// For the first `most` kernels by name. The order's suite is the one that the contract is confirmed on. Throws
+// InputError.
+std::vector<Inference> infer(const Order& order, size_t most = SIZE_MAX);
 
 std::string describe(const Inference& inference);
 

@@ -97,8 +97,10 @@ class Observer {
       return std::pair(one.implied.rstd, one.implied.rstd * (one.implied.rstd_doubt + 0x1p-22));
     });
     if (!narrow.empty()) return join(narrow, ", ");
-    const auto [error, doubt] = rstd_error(rows);
+    auto [error, doubt] = rstd_error(rows);
     if (!std::isfinite(error)) return kUntold;
+    // Equal values of x give equal roundings of xhat, so those do not average out.
+    if (stores_xhat_) doubt += problem_.dtype().grid().epsilon / 2;
     if (error > doubt + 0x1p-18) return fmt::format("rstd is good to about {:.0f} bits", -std::log2(error));
     return doubt < 0x1p-18 ? "f32" : fmt::format("good to the {:.0f} bits that y can show", -std::log2(doubt));
   }
@@ -127,6 +129,7 @@ class Observer {
     const Story own = with_statistics(implied_statistics);
     for (const auto& [contract, text] : orders) {
       if (probe.verdict_under({.contract = contract, .step = own.step}) != Verdict::pass) continue;
+      stores_xhat_ = contract != orders[0].first;
       return text;
     }
     return probe.verdict_under(find_named(explanations(), "truncating_cast")->stories[0]) == Verdict::pass
@@ -196,6 +199,7 @@ class Observer {
   const Rig& rig_;
   Fitter fitter_;
   double lost_degrees_ = 0;
+  bool stores_xhat_ = false;
 };
 
 }  // namespace
@@ -204,9 +208,11 @@ Observations observe(const Problem& problem, const KernelInfo& kernel, const Rig
   const std::string& op = problem.op().name;
   if (op != "layer_norm" && op != "rms_norm") return {};
   Observer observer(problem, kernel, rig);
-  Observations seen = {{"divisor", observer.divisor()}, {"eps", observer.eps()}, {"statistics", observer.precision()}};
-  if (op == "layer_norm") seen.emplace_back("variance", observer.cancellation());
+  // Each builds on those before it.
+  Observations seen = {{"divisor", observer.divisor()}, {"eps", observer.eps()}};
   if (problem.dtype().bytes == 2) seen.emplace_back("rounding", observer.rounding());
+  seen.emplace_back("statistics", observer.precision());
+  if (op == "layer_norm") seen.emplace_back("variance", observer.cancellation());
   return seen;
 }
 

@@ -75,7 +75,10 @@ bool is_path(const std::string& request) {
 
 Backend load_given(const std::string& request, const Selection& selection) {
   if (request.starts_with(kPythonPrefix)) {
-    return load(request + "#" + join(selection.ops, ","), interpreter(selection, false), selection.timeout);
+    const bool trains =
+        std::ranges::any_of(selection.requests, [](const std::string& name) { return name.ends_with("/training"); });
+    return load(request + "#" + join(selection.ops, ",") + (trains ? ",training" : ""), interpreter(selection, false),
+                selection.timeout);
   }
   if (!fs::is_regular_file(request)) reject("{}: there is no such file", request);
   if (!lowercase(request).ends_with(".onnx")) return load(fs::canonical(request), "", selection.timeout);

@@ -95,7 +95,6 @@ class Library(contextlib.ExitStack):
             finish=_header.Run(self._guarded(lambda _, state: self._calls[state].finish())),
             release=_header.Release(self._calls.__delitem__),
             device=_header.DEVICES[kernel.device],
-            on_request=kind is not PlainCall and not kernel.backward,
             weights=self._weights_of(kernel),
             **{field: text.encode() for field, text in declared.items()},
         )

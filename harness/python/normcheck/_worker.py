@@ -78,7 +78,9 @@ def _named_kernels(path: str) -> list[Kernel]:
         found = reduce(getattr, name.split("."), module)
     except AttributeError:
         raise InputError(f"{source} has nothing named {name}") from None
-    ops = [op for op in op_list.split(",") if op]
+    ops = [op for op in op_list.split(",") if op and op != "training"]
+    if "training" in op_list:  # a kernel NAME/training is asked for, which only comes with the backward pass
+        ops += [f"{op}_backward" for op in ops if not op.endswith("_backward")]
     if isinstance(found, list | tuple):
         if not found or not all(isinstance(one, Kernel) for one in found):
             raise InputError(f"{name} must hold what normcheck.kernel or normcheck.module gives")

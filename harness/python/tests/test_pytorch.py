@@ -145,6 +145,15 @@ def test_the_command_takes_a_plain_function_with_flags(command):
     replay = next(line for line in text.splitlines() if "normcheck replay" in line).split()[1:]
     assert "input modified" in command(*replay, status=1)
     command(*replay, "--overwrites", "dy")
+    assert "reuse_dy/training" in command("replay", "rms_norm/f32/2x8", *impl[:2], "--impl", "reuse_dy/training")
+
+
+def test_a_suite_of_every_kernel_adds_no_backward_pass(command):
+    suite = command.write(
+        "suite.toml", 'every_kernel = true\ncases = ["rms_norm/f32/2x8", "rms_norm_backward/f32/2x8"]'
+    )
+    command("run", suite, "--impl", f"python:{ROOT}/examples/habits.py:gemma")
+    assert {(row["impl"], row["op"]) for row in command.rows()} == {("one_plus_gamma", "rms_norm")}
 
 
 def test_compiled_code_is_judged_past_the_limit_on_recompiling():
