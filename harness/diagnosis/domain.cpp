@@ -30,6 +30,26 @@ int64_t last_that_runs(int64_t runs, int64_t crashes, bool in_cols, const Case& 
   return runs;
 }
 
+// Takes out the crashes that are outside, and gives the size of the one that is nearest to `from`.
+std::optional<int64_t> exclude(std::vector<const Result*>& crashes, bool in_cols, int64_t from,
+                               const std::function<bool(int64_t)>& is_outside) {
+  std::optional<int64_t> nearest;
+  std::erase_if(crashes, [&](const Result* crash) {
+    const int64_t size = extent_of(*crash->subject, in_cols);
+    if (is_outside(size) && (!nearest || std::abs(size - from) < std::abs(*nearest - from))) nearest = size;
+    return is_outside(size);
+  });
+  return nearest;
+}
+
+std::set<int64_t> sizes_that_ran(const std::map<const Case*, Verdict>& tried, bool in_cols) {
+  std::set<int64_t> ran;
+  for (const auto& [subject, verdict] : tried) {
+    if (verdict <= Verdict::fail) ran.insert(extent_of(*subject, in_cols));
+  }
+  return ran;
+}
+
 }  // namespace
 
 std::string domain_without_crashes(const std::vector<const Result*>& crashes,
@@ -38,36 +58,24 @@ std::string domain_without_crashes(const std::vector<const Result*>& crashes,
   std::vector<const Result*> left = crashes;
   std::vector<std::string> parts;
   for (const bool in_cols : {true, false}) {
-    std::set<int64_t> ran;
-    for (const auto& [subject, verdict] : tried) {
-      if (verdict <= Verdict::fail) ran.insert(extent_of(*subject, in_cols));
-    }
+    const std::set<int64_t> ran = sizes_that_ran(tried, in_cols);
     if (ran.empty()) return "";
-    // Takes out the crashes that are outside, and gives the size of the one that is nearest to `from`.
-    const auto exclude = [&](int64_t from, auto is_outside) {
-      std::optional<int64_t> nearest;
-      std::erase_if(left, [&](const Result* crash) {
-        const int64_t size = extent_of(*crash->subject, in_cols);
-        if (is_outside(size) && (!nearest || std::abs(size - from) < std::abs(*nearest - from))) nearest = size;
-        return is_outside(size);
-      });
-      return nearest;
-    };
     const std::string_view field = in_cols ? "cols" : "rows";
     const int64_t step = std::accumulate(ran.begin(), ran.end(), int64_t{0}, std::gcd<int64_t, int64_t>);
-    if (ran.size() > 2 && exclude(0, [&](int64_t size) { return size % step != 0; })) {
+    if (ran.size() > 2 && exclude(left, in_cols, 0, [&](int64_t size) { return size % step != 0; })) {
       parts.push_back(fmt::format("{}%{}==0", field, step));
     }
     KernelInfo limited = kernel;
     limited.declared = kernel.declared.with({.where = join(parts, ",")});
-    for (const bool upper : {true, false}) {
-      const int64_t edge = upper ? *ran.rbegin() : *ran.begin();
-      const auto beyond = exclude(edge, [&](int64_t size) { return upper ? size > edge : size < edge; });
-      if (!beyond) continue;
+    const auto add_limit = [&](int64_t edge, std::string_view relation, const std::function<bool(int64_t)>& is_beyond) {
+      const std::optional<int64_t> beyond = exclude(left, in_cols, edge, is_beyond);
+      if (!beyond) return;
       parts.push_back(
-          fmt::format("{}{}={}", field, upper ? "<" : ">",
+          fmt::format("{}{}{}", field, relation,
                       last_that_runs(edge, *beyond, in_cols, *crashes.front()->subject, limited, interrogator)));
-    }
+    };
+    add_limit(*ran.rbegin(), "<=", [&](int64_t size) { return size > *ran.rbegin(); });
+    add_limit(*ran.begin(), ">=", [&](int64_t size) { return size < *ran.begin(); });
   }
   return left.empty() ? join(parts, ",") : "";
 }

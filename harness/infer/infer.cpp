@@ -78,7 +78,8 @@ class Tightener {
     std::string fields;
     for (const Texts& alternatives : tightenings(kernels_, base.judged.results)) {
       Texts contracts;
-      for (const std::string& alternative : alternatives) contracts.push_back(fields + "," + alternative);
+      for (const std::string& alternative : alternatives)
+        contracts.push_back(fmt::format("{},{}", fields, alternative));
       // Half of the bound stays spare, so that other inputs raise no alarm.
       std::set<std::string> missed;
       const Report report = judged(cases, contracts, true);

@@ -101,9 +101,18 @@ bool add_dump(Docket& docket, const fs::path& folder, const fs::path& only, cons
   return true;
 }
 
+std::set<fs::path> files_in(const fs::path& folder) {
+  std::set<fs::path> files;
+  for (const auto& file : fs::directory_iterator(folder)) {
+    if (is_tensor_file(file) && file.path().stem().extension() != ".out") files.insert(file);
+  }
+  if (files.empty() || fs::exists(folder / kDumpIndex)) reject("{} has no file to judge", folder.string());
+  return files;
+}
+
 Report judge_docket(Docket docket, const std::string& title, Order& order, bool needs_every_output) {
   SavedKernels kernels(std::move(docket.records), docket.cases);
-  order.library = kernels.library.path;
+  order.library = kernels.path();
   Order as_they_are = order;
   as_they_are.declared.where = as_they_are.declared.options = "";
   std::vector<std::string> types = split(order.declared.types, ',');
@@ -145,12 +154,7 @@ Report judge_files(const fs::path& path, const std::string& names, Order& order)
   const fs::path only = is_folder || path.filename() == kDumpIndex ? "" : path.filename();
   if (!add_dump(docket, is_folder ? path : path.parent_path(), only, names, order)) {
     if (order.ops.size() > 1) reject("--op: files of your own take one operator");
-    std::set<fs::path> files;
-    for (const auto& file : is_folder ? fs::directory_iterator(path) : fs::directory_iterator()) {
-      if (is_tensor_file(file) && file.path().stem().extension() != ".out") files.insert(file);
-    }
-    if (is_folder && (files.empty() || fs::exists(path / kDumpIndex))) reject("{} has no file to judge", path.string());
-    for (const fs::path& file : is_folder ? files : std::set{path}) {
+    for (const fs::path& file : is_folder ? files_in(path) : std::set{path}) {
       TensorFile tensors = read_with_outputs(file, names, true);
       at(file.string(), [&] { add_file(docket, std::move(tensors), file, order); });
     }

@@ -11,7 +11,7 @@ SavedKernels::SavedKernels(std::map<std::string, Record> records, const std::vec
       features_(join(features(), ",")),
       kernels_(kernels_for(cases)),
       table_{sizeof(nc_library), NC_ABI_VERSION, "saved", "", kernels_.data(), kernels_.size()},
-      library(&table_) {}
+      library_(&table_) {}
 
 std::vector<nc_kernel> SavedKernels::kernels_for(const std::vector<Case>& cases) const {
   std::vector<nc_kernel> kernels;
@@ -25,10 +25,10 @@ std::vector<nc_kernel> SavedKernels::kernels_for(const std::vector<Case>& cases)
 
 // Inputs are copied too, so that one that has changed shows.
 nc_status SavedKernels::run(const nc_call* call, void* /*state*/) {
-  auto& records = static_cast<SavedKernels*>(const_cast<void*>(call->context))->records;
+  const auto& records = static_cast<const SavedKernels*>(call->context)->records;
   const auto found = records.find(call->id);
   if (found == records.end()) return NC_UNSUPPORTED;
-  Record& record = found->second;
+  const Record& record = found->second;
   std::vector<SavedTensor> tensors = record.read();
   for (const nc_tensor* const* next = call->tensors; *next != nullptr; ++next) {
     const nc_tensor& tensor = **next;

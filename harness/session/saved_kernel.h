@@ -12,26 +12,26 @@ namespace normcheck {
 class SavedKernels {
  public:
   struct Record {
-    std::string place;                                // for messages
-    std::function<std::vector<SavedTensor>()> read;   // may throw InputError
-    std::set<std::string, std::less<>> missing = {};  // outputs, once it has run
+    std::string place;                               // for messages
+    std::function<std::vector<SavedTensor>()> read;  // may throw InputError
+    mutable std::set<std::string> missing;           // outputs, once it has run
   };
 
   // The records go by case id.
   SavedKernels(std::map<std::string, Record> records, const std::vector<Case>& cases);
 
-  std::map<std::string, Record> records;
+  [[nodiscard]] const std::string& path() const { return library_.path; }
+
+  const std::map<std::string, Record> records;
 
  private:
   static nc_status run(const nc_call* call, void* state);
-  std::vector<nc_kernel> kernels_for(const std::vector<Case>& cases) const;
+  [[nodiscard]] std::vector<nc_kernel> kernels_for(const std::vector<Case>& cases) const;
 
   std::string features_;
   std::vector<nc_kernel> kernels_;
   nc_library table_;
-
- public:
-  const LocalLibrary library;
+  LocalLibrary library_;
 };
 
 }  // namespace normcheck

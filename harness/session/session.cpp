@@ -11,37 +11,46 @@
 namespace normcheck {
 namespace {
 
-// The first thing that the order asks for that has no verdict either way; empty if there is none.
+// All that the order asks for of this result's kernel, in words, and whether the result speaks for each.
+std::vector<std::pair<std::string, bool>> claims_of(const Result& result, const std::string& backend,
+                                                    const Order& order, bool every_output) {
+  const Operator& op = result.subject->problem().op();
+  const std::string_view dtype = result.subject->problem().dtype().name;
+  std::string named = backend;
+  if (!order.ops.empty()) named += " for " + op.name;
+  if (!order.dtypes.empty()) named += fmt::format(" in {}", dtype);
+  std::vector<std::pair<std::string, bool>> claims = {{backend, true}, {named, true}};
+  if (!every_output || result.verdict == Verdict::unsupported) return claims;
+  claims.emplace_back(fmt::format("{} for {} of {} in {}", result.impl, result.output, op.name, dtype), true);
+  // A dtype that it takes in one pass it must take in the other.
+  for (const std::string& other : order.ops) {
+    if (&forward_pass(find_operator(other)) != &forward_pass(op)) continue;
+    claims.emplace_back(fmt::format("{} for {} in {}", backend, other, dtype), other == op.name);
+  }
+  return claims;
+}
+
+// Something that the order asks for that has no verdict either way; empty if there is none.
 std::string unjudged(const Report& report, const Order& order, bool every_output) {
   const bool names_kernels = !order.impls.empty() || !order.library.empty();
   std::map<std::string, bool> decided;
-  for (const std::string& name : order.ops + order.dtypes) decided[name] = false;
+  std::set<std::string_view> seen;  // operators and dtypes
   for (size_t i = 0; names_kernels && i < report.backends.size(); ++i) decided[report.backends[i].name] = false;
   for (const Result& result : report.judged.results) {
-    const std::string& op = result.subject->problem().op().name;
-    const std::string dtype(result.subject->problem().dtype().name);
-    const auto expect = [&](const std::string& what) { decided[what] |= is_decided(result.verdict); };
-    if (!order.ops.empty()) expect(op);
-    if (!order.dtypes.empty()) expect(dtype);
+    if (is_decided(result.verdict))
+      seen.insert({result.subject->problem().op().name, result.subject->problem().dtype().name});
     if (!names_kernels) continue;
-    const std::string& backend = backend_of(report, result.impl).name;
-    expect(backend);
-    if (!order.ops.empty() || !order.dtypes.empty())
-      expect(backend + (order.ops.empty() ? "" : " for " + op) + (order.dtypes.empty() ? "" : " in " + dtype));
-    if (!every_output || result.verdict == Verdict::unsupported) continue;
-    expect(fmt::format("{} for {} of {} in {}", result.impl, result.output, op, dtype));
-    // A dtype that it takes in one pass it must take in the other.
-    for (const std::string& other : order.ops) {
-      if (&forward_pass(find_operator(other)) == &forward_pass(find_operator(op)))
-        decided[fmt::format("{} for {} in {}", backend, other, dtype)] |= other == op && is_decided(result.verdict);
+    for (const auto& [what, speaks] : claims_of(result, backend_of(report, result.impl).name, order, every_output)) {
+      decided[what] |= speaks && is_decided(result.verdict);
     }
   }
-  // One that names a back end says more.
-  std::string gap;
   for (const auto& [what, is] : decided) {
-    if (!is && (gap.empty() || contains(order.ops + order.dtypes, gap))) gap = what;
+    if (!is) return what;
   }
-  return gap;
+  for (const std::string& name : order.ops + order.dtypes) {
+    if (!seen.contains(name)) return name;
+  }
+  return "";
 }
 
 }  // namespace

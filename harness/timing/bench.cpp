@@ -24,7 +24,7 @@ struct Contender {
   bool throttled = false;
 };
 
-// An interpreter takes seconds to start, so it stays from one case to the next. They go by library and device.
+// An interpreter takes seconds to start, so it stays from one case to the next.
 using Interpreters = std::map<std::string, std::shared_ptr<WorkerProcess>>;
 
 struct Mishap {
@@ -82,6 +82,18 @@ Timing summarize(const Case& subject, const Contender& contender, size_t kernel,
           contender.throttled ? "the GPU was throttled" : ""};
 }
 
+// Neighbouring kernels of one library and device share a contender.
+void enter(const KernelInfo& kernel, std::list<Contender>& contenders, Interpreters& interpreters) {
+  const KernelInfo* last = contenders.empty() ? nullptr : &contenders.back().kernels.back();
+  if (last == nullptr || last->path != kernel.path || last->device != kernel.device) {
+    const auto worker = std::make_shared<WorkerProcess>();
+    const std::string key = fmt::format("{} {}", kernel.path, contenders.size());
+    contenders.push_back(
+        {.worker = kernel.host.empty() ? worker : interpreters.try_emplace(key, worker).first->second});
+  }
+  contenders.back().kernels.push_back(kernel);
+}
+
 // Adds the job's timings, unless a kernel fails on the way.
 std::optional<Mishap> time_job(const Job& job, const Limits& limits, const Verdicts& verdicts,
                                Interpreters& interpreters, std::vector<Timing>& timings) {
@@ -96,14 +108,7 @@ std::optional<Mishap> time_job(const Job& job, const Limits& limits, const Verdi
       }
       continue;
     }
-    const KernelInfo* last = contenders.empty() ? nullptr : &contenders.back().kernels.back();
-    if (last == nullptr || last->path != kernel->path || last->device != kernel->device) {
-      auto worker = std::make_shared<WorkerProcess>();
-      const std::string key = fmt::format("{} {}", kernel->path, static_cast<int>(kernel->device));
-      contenders.push_back(
-          {.worker = kernel->host.empty() ? worker : interpreters.try_emplace(key, worker).first->second});
-    }
-    contenders.back().kernels.push_back(*kernel);
+    enter(*kernel, contenders, interpreters);
   }
   std::erase_if(interpreters, [](const auto& entry) { return entry.second.use_count() == 1; });  // with their tensors
   if (auto mishap = take_turns(*job.subject, contenders, limits)) return mishap;

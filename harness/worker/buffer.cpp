@@ -123,9 +123,10 @@ bool Buffer::fences_stand() const {
 
 Whereabouts locate_fault(const void* address) {
   const auto* place = static_cast<const std::byte*>(address);
-  auto found = mappings().all.upper_bound(place);
-  if (found == mappings().all.begin() || place >= (--found)->second.end) return Whereabouts::elsewhere;
-  return place < found->second.first_page - kGuard ? Whereabouts::far_before_a_tensor : Whereabouts::beside_a_tensor;
+  const auto next = mappings().all.upper_bound(place);
+  if (next == mappings().all.begin() || place >= std::prev(next)->second.end) return Whereabouts::elsewhere;
+  return place < std::prev(next)->second.first_page - kGuard ? Whereabouts::far_before_a_tensor
+                                                             : Whereabouts::beside_a_tensor;
 }
 
 }  // namespace normcheck

@@ -145,8 +145,8 @@ class Traits {
 struct Specimen {
   std::string name;
   Traits traits;
-  std::string ops = {};  // with spaces around each; all if empty
-  std::string contract = {};
+  std::string ops;  // with spaces around each; all if empty
+  std::string contract;
   // Real kernels switch code paths by size. Smaller cases get the plain kernel.
   int64_t least_cols = 0;
   int64_t least_rows = 0;

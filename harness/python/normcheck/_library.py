@@ -65,7 +65,7 @@ class Library(contextlib.ExitStack):
         declared = merged(signature.implied(), kernel._declared)
         entries = [self._entry(kernel, signature, PlainCall, kernel.op, name, declared)]
         has_its_own = (kernel.name, f"{kernel.op}_backward") in self._given
-        if kernel.arrays == "torch" and _core.operator(kernel.op)["has_backward"] and not has_its_own:
+        if kernel.backward and kernel.arrays == "torch" and not has_its_own:
             # Autograd starts from x, and keeps the log-probabilities in the dtype.
             implied = {"options": "recompute=true" if kernel.op.endswith(("_norm", "softmax")) else ""}
             implied["contract"] = "logp_rounded=true" if kernel.op in ("log_softmax", "cross_entropy") else ""
