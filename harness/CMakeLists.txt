@@ -14,7 +14,7 @@ add_library(normcheck_harness STATIC
   cases/shape_table.cpp cases/suite.cpp cases/sweep.cpp
   device/devices.cpp
   diagnosis/domain.cpp diagnosis/failing_region.cpp diagnosis/failures.cpp diagnosis/habits.cpp
-  diagnosis/interrogator.cpp diagnosis/shrink.cpp
+  diagnosis/interrogator.cpp diagnosis/probes.cpp diagnosis/shrink.cpp
   explanations/fit.cpp explanations/gradients.cpp explanations/implied.cpp explanations/inputs.cpp
   explanations/rounding.cpp explanations/scene.cpp explanations/softmax.cpp explanations/statistics.cpp
   explanations/story.cpp

@@ -1,4 +1,4 @@
-# cmake -S examples/gtest -B /tmp/mine -DCMAKE_PREFIX_PATH=WHERE_NORMCHECK_IS_INSTALLED
+# cmake -S examples/gtest -B build-mine -DCMAKE_PREFIX_PATH=WHERE_NORMCHECK_IS_INSTALLED
 cmake_minimum_required(VERSION 3.20)
 project(mine C CXX)
 

@@ -34,7 +34,7 @@ def test_every_cpu_target_is_listed_and_passes_quick(normcheck):
 
 
 def test_onednn_3_13_has_a_wrong_rms_norm_gradient(normcheck):
-    normcheck("run", "--impl", "onednn", "--op", "rms_norm_backward,layer_norm_backward")
+    normcheck("run", "--impl", "onednn")
     rows = [row for row in normcheck.rows() if row["op"] == "rms_norm_backward" and "pad" not in row["case"]]
     version = normcheck.manifest()["backends"]["onednn"]["version"]
     if version.startswith("3.13."):
@@ -48,7 +48,7 @@ def test_onednn_3_13_has_a_wrong_rms_norm_gradient(normcheck):
 def test_a_failure_comes_with_a_command_that_shows_it_again(normcheck):
     wrong = normcheck.library(("(float)cols + eps)", "(float)cols) + eps"), name="lib it's mine.so")
     summary = normcheck("run", "--impl", wrong, "--op", "rms_norm", "--contract", "lanes=2", status=1)
-    element, command = re.search(r"\n  (y\[.*exact.*)\n  normcheck (replay .*)", summary).groups()
+    element, command = re.search(r"\n  (y\[.*exact.*)\n(?:  .*\n)*?  normcheck (replay .*)", summary).groups()
     assert element in normcheck(*shlex.split(command), status=1)
 
 

@@ -27,8 +27,8 @@ const RegionFinder::Values& RegionFinder::values_of(const Case& subject) {
   for (int64_t row = 0; row < subject.problem().rows() && row * subject.problem().cols() < kSampled; ++row) {
     double count = 0, sum = 0, squares = 0;
     for (const double value : generator.read(name, row)) {
+      values.largest = std::max(values.largest, std::isnan(value) ? kInfinity : std::abs(value));
       if (!std::isfinite(value)) continue;
-      values.largest = std::max(values.largest, std::abs(value));
       std::tie(count, sum, squares) = std::tuple(count + 1, sum + value, squares + value * value);
     }
     if (sum != 0)
@@ -81,7 +81,7 @@ std::vector<RegionFinder::Condition> RegionFinder::common_to(const Cases& failed
                                      [&](const Case* one) { return &one->problem().dtype() == &first.dtype(); });
   const std::string values = one_dtype ? fmt::format("{} values", first.dtype().name) : "values";
   // What ordinary rows meet too would say little.
-  if (above >= 8)
+  if (above >= 8 && std::isfinite(above))
     conditions.push_back(
         {fmt::format("{} above {:g}", values, above), [=](const Case& one) { return largest(one) >= above; }});
   if (below <= 0.5)

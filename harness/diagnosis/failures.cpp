@@ -4,6 +4,7 @@
 
 #include "harness/diagnosis/domain.h"
 #include "harness/diagnosis/failing_region.h"
+#include "harness/diagnosis/probes.h"
 #include "harness/diagnosis/shrink.h"
 #include "harness/explanations/story.h"
 #include "harness/judge/element.h"
@@ -36,19 +37,6 @@ struct Sweep {
   std::optional<Declaration> advice;
 };
 
-constexpr int64_t kCheap = 1 << 15;  // elements
-
-// Some from all over those that are cheap, and the smallest in any event.
-Cases probes_among(Cases cases, size_t most) {
-  std::sort(cases.begin(), cases.end(), is_smaller);
-  const size_t cheap =
-      std::count_if(cases.begin(), cases.end(), [](const Case* one) { return one->elements() <= kCheap; });
-  Cases probes(std::min(std::clamp<size_t>(cheap, 1, most), cases.size()));
-  for (size_t i = 0; i < probes.size(); ++i)
-    probes[i] = cases[i * (std::max<size_t>(cheap, 1) - 1) / std::max<size_t>(probes.size() - 1, 1)];
-  return probes;
-}
-
 Cases with_verdict(const Verdicts& verdicts, Verdict wanted) {
   Cases cases;
   for (const auto& [subject, verdict] : verdicts) {
@@ -60,29 +48,6 @@ Cases with_verdict(const Verdicts& verdicts, Verdict wanted) {
 Cases subjects_of(const std::vector<const Result*>& results) {
   Cases cases(results.size());
   std::transform(results.begin(), results.end(), cases.begin(), std::mem_fn(&Result::subject));
-  return cases;
-}
-
-// Cheap ones whose sizes lie among those of the failures.
-Cases of_like_size(Cases cases, const Cases& failed) {
-  for (const auto size : {&Problem::rows, &Problem::cols}) {
-    const auto size_of = [&](const Case* one) { return (one->problem().*size)(); };
-    const auto range = std::ranges::minmax(failed, {}, size_of);
-    std::erase_if(cases, [&](const Case* one) {
-      return size_of(one) < size_of(range.min) || size_of(one) > size_of(range.max) || one->elements() > kCheap;
-    });
-  }
-  return cases;
-}
-
-// A small one for each kind of input.
-Cases witnesses_among(Cases cases) {
-  std::sort(cases.begin(), cases.end(), is_smaller);
-  std::set<std::string> kinds;
-  std::erase_if(cases, [&](const Case* one) {
-    return one->problem().cols() < 7 || one->problem().rows() == 0 || one->elements() > 4096 ||
-           !kinds.insert(one->inputs().text()).second;
-  });
   return cases;
 }
 

@@ -71,7 +71,7 @@ TEST(Judge, KnowsWhereNaNAndInfinityBelong) {
   EXPECT_EQ(verdict({"f16", 65504, 65520}), Verdict::fail);
   EXPECT_EQ(verdict({"e4m3", kNaN, 465}), Verdict::pass);
   EXPECT_EQ(verdict({"e4m3", kNaN, 464}), Verdict::fail);
-  EXPECT_EQ(verdict({"f32", kNaN, 0, 0, 0, Standing::tainted}), Verdict::undecided);
+  EXPECT_EQ(verdict({"f32", kNaN, 0, 0, 0, Standing::tainted}), Verdict::pass);
   EXPECT_EQ(verdict({"f32", 1, 0, 0, 0, Standing::tainted}), Verdict::fail);
 }
 

@@ -1,0 +1,17 @@
+// Choosing the few cases that explanations are tested on.
+#pragma once
+
+#include "harness/cases/case.h"
+
+namespace normcheck {
+
+// Some from all over those that are cheap, and the smallest in any event.
+Cases probes_among(Cases cases, size_t most);
+
+// Cheap ones whose sizes lie among those of the failures.
+Cases of_like_size(Cases cases, const Cases& failed);
+
+// A small one for each kind of input.
+Cases witnesses_among(Cases cases);
+
+}  // namespace normcheck
