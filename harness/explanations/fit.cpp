@@ -68,7 +68,8 @@ bool is_thin(const std::list<Probe>& probes) {
 }
 
 // Witnesses also object to the right explanation of a fault that starts at some size, and never to a loose one. So a
-// loose one sets the standard only where the evidence is too thin to trust an exact fit.
+// loose one sets the standard only where the evidence is too thin to trust an exact fit; and if they object to all,
+// none is weeded out.
 void weed_out(std::vector<Candidate>& candidates, const std::list<Probe>& witnesses, bool thin) {
   int64_t fewest = std::ssize(witnesses);
   for (Candidate& candidate : candidates) {
@@ -76,7 +77,7 @@ void weed_out(std::vector<Candidate>& candidates, const std::list<Probe>& witnes
         witnesses, [&](const Probe& one) { return one.verdict_under(*candidate.story) == Verdict::fail; });
     if (thin || !candidate.explanation->loose) fewest = std::min(fewest, candidate.objections);
   }
-  std::erase_if(candidates, [&](const Candidate& candidate) { return candidate.objections > fewest; });
+  if (fewest == 0) std::erase_if(candidates, [](const Candidate& candidate) { return candidate.objections > 0; });
 }
 
 }  // namespace

@@ -129,7 +129,9 @@ Statistics summed_in(const Moments& m, const Grid& grid) {
 // Half a step each for the deviation, its square, the variance, the sum with eps and the root; and the range of the
 // type.
 Statistics in_the_dtype(const Moments& m) {
-  const Grid grid = m.scene.problem.type("cast").grid();
+  const Format& type = m.scene.problem.type("cast");
+  if (type.bytes != 2) return {m.mean, m.rstd};
+  const Grid grid = type.grid();
   const double mean = grid.round(m.mean);
   const double variance = m.variance + (mean - m.mean) * (mean - m.mean);
   const double underflow = grid.least / (variance + m.eps);

@@ -6,8 +6,8 @@ namespace normcheck {
 
 const Explanations& explanations() {
   static const Explanations all = [] {
-    Explanations table = input_explanations() + rounding_explanations() + statistics_explanations() +
-                         gradient_explanations() + softmax_explanations();
+    Explanations table = input_explanations() + rounding_explanations() + gradient_explanations() +
+                         statistics_explanations() + softmax_explanations();
     std::stable_partition(table.begin(), table.end(), [](const Explanation& one) { return !one.loose; });
     return table;
   }();

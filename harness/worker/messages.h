@@ -53,7 +53,7 @@ struct CaseText {
 // The names of the explanations that fit a failure.
 struct Explained {
   std::vector<std::string> fitting;
-  std::vector<std::string> favoured;  // those of them that the witnesses speak least against
+  std::vector<std::string> favoured;  // those of them that the witnesses leave standing
 };
 
 // What a kernel was seen to do: a topic and a sentence each.
