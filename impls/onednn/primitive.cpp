@@ -22,7 +22,10 @@ dnnl::memory::data_type data_type(Type type) {
 }
 
 dnnl::memory::desc matrix(const View& view) {
-  return {{view.rows, view.cols}, data_type(view.type), dnnl::memory::dims{view.stride, 1}};
+  // oneDNN's cache of primitives overlooks the stride of a single row, but its choice among them does not. So the bits
+  // of a dense row would depend on whether a padded one came before it.
+  const int64_t stride = view.rows == 1 ? view.cols : view.stride;
+  return {{view.rows, view.cols}, data_type(view.type), dnnl::memory::dims{stride, 1}};
 }
 
 dnnl::memory::desc vector(int64_t size, Type type) { return {{size}, data_type(type), dnnl::memory::format_tag::a}; }
