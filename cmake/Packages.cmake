@@ -1,7 +1,7 @@
 # Names all that is missing in one line, since `pip install` from source does not go through scripts/setup.sh.
 set(missing "")
 foreach(pair IN ITEMS libeigen3-dev:eigen3/Eigen/Core libboost-dev:boost/version.hpp libhwy-dev:hwy/highway.h
-                      libcsv-dev:csv.h libcli11-dev:CLI/CLI.hpp libfmt-dev:fmt/core.h libtomlplusplus-dev:toml++/toml.h
+                      libcli11-dev:CLI/CLI.hpp libfmt-dev:fmt/core.h libtomlplusplus-dev:toml++/toml.h
                       nlohmann-json3-dev:nlohmann/json.hpp libxxhash-dev:xxhash.h libbenchmark-dev:benchmark/benchmark.h
                       libminizip-dev:minizip/unzip.h)
   string(REPLACE ":" ";" pair ${pair})

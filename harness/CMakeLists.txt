@@ -2,13 +2,13 @@ find_package(benchmark REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
-find_library(CSV_LIBRARY csv REQUIRED)
 find_library(MINIZIP_LIBRARY minizip REQUIRED)
 find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
 
 # The harness knows back ends through the C header alone.
 add_library(normcheck_harness STATIC
   audit/audit.cpp audit/tables.cpp audit/usual_checks.cpp
+  bisect/bisect.cpp bisect/process.cpp bisect/sampler.cpp bisect/step.cpp bisect/symptom.cpp bisect/worktree.cpp
   cases/case.cpp cases/covering.cpp cases/declaration.cpp cases/families.cpp cases/fitter.cpp cases/generator.cpp
   cases/random.cpp cases/recognize.cpp cases/region.cpp cases/saved_inputs.cpp cases/saved_sweep.cpp
   cases/shape_table.cpp cases/suite.cpp cases/sweep.cpp
@@ -19,11 +19,14 @@ add_library(normcheck_harness STATIC
   explanations/rounding.cpp explanations/scene.cpp explanations/softmax.cpp explanations/statistics.cpp
   explanations/story.cpp
   files/csv.cpp files/json.cpp files/text_file.cpp files/toml.cpp
+  history/circumstances.cpp history/compare.cpp history/comparison_text.cpp history/known_file.cpp history/merge.cpp
+  history/saved_run.cpp history/statistics.cpp
   infer/infer.cpp infer/observe.cpp
   judge/certify.cpp judge/element.cpp judge/judge.cpp judge/known.cpp judge/output_judge.cpp judge/stored.cpp
   report/csv_files.cpp report/explanation.cpp report/layout.cpp report/progress.cpp report/report.cpp
-  report/run_json.cpp report/summary.cpp
-  run/catalog.cpp run/interrupt.cpp run/job.cpp run/machine.cpp run/plan.cpp run/scheduler.cpp run/worker_process.cpp
+  report/rows.cpp report/run_json.cpp report/summary.cpp
+  run/catalog.cpp run/fingerprint.cpp run/interrupt.cpp run/job.cpp run/journal.cpp run/machine.cpp run/plan.cpp
+  run/scheduler.cpp run/shard.cpp run/worker_process.cpp
   session/dump.cpp session/judge_saved.cpp session/prepare.cpp session/saved_kernel.cpp session/session.cpp
   tensors/npy.cpp tensors/npz.cpp tensors/raw.cpp tensors/safetensors.cpp tensors/saved.cpp
   timing/bench.cpp timing/copy.cpp timing/stage.cpp timing/stopwatch.cpp
@@ -31,13 +34,13 @@ add_library(normcheck_harness STATIC
   worker/operand.cpp worker/strays.cpp worker/trial.cpp worker/worker.cpp)
 normcheck_build_by_folder(normcheck_harness)
 target_include_directories(normcheck_harness SYSTEM PRIVATE ${XXHASH_INCLUDE})
-target_compile_definitions(normcheck_harness PUBLIC NORMCHECK_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(normcheck_harness PUBLIC NORMCHECK_VERSION="${PROJECT_VERSION}" PRIVATE XXH_INLINE_ALL)
 target_link_libraries(normcheck_harness
   PUBLIC normcheck_reference normcheck_header
   nlohmann_json::nlohmann_json
-  PRIVATE benchmark::benchmark tomlplusplus::tomlplusplus ${CSV_LIBRARY} ${MINIZIP_LIBRARY} ${CMAKE_DL_LIBS})
+  PRIVATE benchmark::benchmark tomlplusplus::tomlplusplus ${MINIZIP_LIBRARY} ${CMAKE_DL_LIBS})
 
-add_executable(normcheck cli/commands.cpp cli/list.cpp cli/main.cpp)
+add_executable(normcheck cli/commands.cpp cli/history_commands.cpp cli/list.cpp cli/main.cpp)
 normcheck_build_by_folder(normcheck)
 target_link_libraries(normcheck PRIVATE normcheck_harness CLI11::CLI11)
 target_compile_options(normcheck PRIVATE -O0)  # nothing here is hot, and CLI11 compiles twice as fast

@@ -48,7 +48,7 @@ TensorFile tensors_in(const Message& call) {
   return file;
 }
 
-Message reply_with(const Report& report, const Order& order) {
+Message reply_with(Report& report, const Order& order) {
   const Conclusion end = conclude(report, order, true);
   return {{"ok", end.status == kPassed}, {"text", full_text(report, end)}, {"files", files_of(report)}};
 }
@@ -83,7 +83,7 @@ Message check_kernels(const Message& call) {
 
 Message judge_given(const Message& call) {
   Order order = order_in(call);
-  const Report report = judge_tensors(tensors_in(call), order);
+  Report report = judge_tensors(tensors_in(call), order);
   order.ops.clear();
   return reply_with(report, order);
 }

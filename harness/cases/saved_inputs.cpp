@@ -1,6 +1,5 @@
 #include "harness/cases/saved_inputs.h"
 
-#define XXH_INLINE_ALL
 #include <fmt/core.h>
 #include <xxhash.h>
 

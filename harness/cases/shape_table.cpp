@@ -15,13 +15,7 @@ double read_decimal(std::string text) {
   return parse_number(text);
 }
 
-std::string read_size(const std::string& text) {
-  const size_t mark = text.find_last_of(".,");
-  if (mark != std::string::npos && text.size() - mark == 4) {
-    reject("'{}' may have a decimal mark or a thousands separator; write the size with digits alone", text);
-  }
-  return std::to_string(parse_integer(spell(read_decimal(text)), 0, int64_t{1} << 44));
-}
+std::string read_extent(const std::string& text) { return std::to_string(read_size(text)); }
 
 std::string read_eps(const std::string& text) {
   const double eps = read_decimal(text);
@@ -43,9 +37,9 @@ struct Column {
   std::string (*read)(const std::string&);
 };
 
-constexpr std::array kColumns = std::to_array<Column>({{"op", read_op},
-                                                       {"rows", read_size},
-                                                       {"cols", read_size},
+constexpr std::array kColumns = std::to_array<Column>({{"cols", read_extent},
+                                                       {"op", read_op},
+                                                       {"rows", read_extent},
                                                        {"eps", read_eps},
                                                        {"beta", read_flag},
                                                        {"zero_centered", read_flag}});
@@ -54,17 +48,20 @@ constexpr std::array kColumns = std::to_array<Column>({{"op", read_op},
 
 std::vector<AxisValue> read_shape_table(const std::filesystem::path& path) {
   std::vector<AxisValue> values;
-  for (const CsvRecord& record : read_csv(path, "cols")) {
-    const auto says_total = [](const auto& field) { return lowercase(field.second) == "total"; };
-    if (std::any_of(record.fields.begin(), record.fields.end(), says_total)) continue;  // a sum of widths is no width
-    AxisValue& value = values.emplace_back(AxisValue{record.place});
-    for (const auto& field : record.fields) {
-      const Column* column = find_named(kColumns, field.first);
-      if (column == nullptr) continue;
-      value.settings[field.first] = at(record.place + ": " + field.first, [&] { return column->read(field.second); });
+  CsvColumns columns;
+  for (const Column& column : kColumns) columns.names.push_back(column.name);
+  read_csv(path, columns, [&](const CsvRecord& record) {
+    const auto says_total = [](std::string_view cell) { return lowercase(cell) == "total"; };
+    if (std::ranges::any_of(record.cells, says_total)) return;  // a sum of widths is no width
+    if (record.fields[0].empty()) reject("cols is empty");
+    AxisValue& value = values.emplace_back(AxisValue{fmt::format("{}:{}", path.string(), record.line)});
+    for (size_t i = 0; i < kColumns.size(); ++i) {
+      if (record.fields[i].empty()) continue;
+      const Column& column = kColumns[i];
+      value.settings[std::string(column.name)] =
+          at(column.name, [&] { return column.read(std::string(record.fields[i])); });
     }
-    if (!value.settings.contains("cols")) reject("{}: cols is empty", record.place);
-  }
+  });
   if (values.empty()) reject("{}: there is no row below the header", path.string());
   return values;
 }

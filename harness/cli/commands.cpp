@@ -14,19 +14,19 @@
 namespace normcheck {
 namespace {
 
-int print_conclusion(const Report& report, const Order& order, const std::string& more) {
-  const Conclusion end = conclude(report, order);
+int print_conclusion(const Conclusion& end, const std::string& more) {
   fmt::print("\n{}{}\n", printable(end.line), more);
   end_if_interrupted();
   return end.status;
 }
 
-int save_and_print(const Report& report, const Arguments& arguments) {
+int save_and_print(Report report, const Arguments& arguments, Journal* journal = nullptr) {
+  const Conclusion end = conclude(report, arguments.order);
   write_files(arguments.out, files_of(report));
+  if (journal != nullptr && report.complete) journal->discard();
   fmt::print("{}", summary(report));
-  return print_conclusion(
-      report, arguments.order,
-      fmt::format(". Wrote accuracy.csv{} and run.json to {}", report.timings ? ", speed.csv" : "", arguments.out));
+  return print_conclusion(end, fmt::format(". Wrote accuracy.csv{} and run.json to {}",
+                                           report.timings ? ", speed.csv" : "", arguments.out));
 }
 
 }  // namespace
@@ -34,10 +34,13 @@ int save_and_print(const Report& report, const Arguments& arguments) {
 int run_command(Arguments& arguments) {
   Report report = prepare(arguments.order);
   require_writable_folder(arguments.out);
+  Fingerprint of_shard = report.fingerprint;
+  of_shard["shard"] = report.shard.value_or(Shard()).text();
+  Journal journal(arguments.out, of_shard, arguments.resumes);
   defer_interrupts();
-  sweep(report, true);
+  sweep(report, true, &journal);
   settle(report);
-  return save_and_print(report, arguments);
+  return save_and_print(std::move(report), arguments, &journal);
 }
 
 int bench_command(Arguments& arguments) {
@@ -52,7 +55,7 @@ int replay_command(Arguments& arguments) {
   sweep(report, false);
   settle(report);
   fmt::print("{}", explanation(report));
-  return print_conclusion(report, arguments.order, "");
+  return print_conclusion(conclude(report, arguments.order), "");
 }
 
 int dump_command(Arguments& arguments) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/bisect/bisect.h"
 #include "harness/session/session.h"
 
 namespace normcheck {
@@ -10,6 +11,10 @@ struct Arguments {
   std::string names;
   std::string format = "safetensors";
   int64_t seeds = 0;
+  Search search;
+  bool resumes = false;
+  std::vector<std::string> folders;  // of runs
+  std::string known_file = "known.toml";
 };
 
 // Each returns the exit status, or throws InputError.
@@ -21,5 +26,9 @@ int dump_command(Arguments& arguments);
 int judge_command(Arguments& arguments);
 int infer_command(Arguments& arguments);
 int audit_command(Arguments& arguments);
+int compare_command(Arguments& arguments);
+int merge_command(Arguments& arguments);
+int bisect_command(Arguments& arguments);
+int known_command(Arguments& arguments);
 
 }  // namespace normcheck

@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <csignal>
 
 #include "harness/cli/commands.h"
 #include "harness/worker/worker.h"
@@ -79,6 +80,34 @@ void add_sweep_flags(CLI::App& command, const std::string& suite, Arguments& arg
   add_filters(command, order);
   add_out_flag(command, arguments);
   add_jobs_flag(command, order);
+  add_value(command, "--shard", "I/N", "Only part I of N, counted from 0; see merge",
+            [&](const std::string& text) { order.shard = Shard::parse(text); });
+  command.add_flag("--resume", arguments.resumes, "Go on with the unfinished run in the folder, if there is one");
+}
+
+void add_bisect_flags(CLI::App& command, Arguments& arguments) {
+  Order& order = arguments.order;
+  Search& search = arguments.search;
+  command.preparse_callback([&](size_t) { order.subject.clear(); });
+  command.add_option("suite", order.subject, "A stock suite, a TOML file or a case id (quick; speed for --for speed)");
+  CLI::Option* good = command.add_option("--good", search.good, "A commit without the change")->type_name("REV");
+  CLI::Option* bad = command.add_option("--bad", search.bad, "A later one with it")->type_name("REV");
+  command.add_option("--build", search.build, "A shell command that builds the kernel")->type_name("CMD");
+  add_value(command, "--for", "CHANGE",
+            "fail, accuracy, speed or bits (the first of fail, accuracy and bits that shows)",
+            [&](const std::string& text) {
+              const auto* found = std::ranges::find(kSymptomNames, text);
+              if (found == kSymptomNames.end())
+                reject_name("change", text, {kSymptomNames.begin(), kSymptomNames.end()});
+              search.symptom = static_cast<Symptom>(found - kSymptomNames.begin());
+            });
+  command.add_flag("--step", search.is_step, "Judge the working directory alone, for git bisect run")
+      ->excludes(good, bad);
+  command.add_option("--against", search.against, "For a step: the run of a good commit")->type_name("DIR");
+  add_kernel_flags(command, order);
+  command.get_option("--impl")->required();
+  add_filters(command, order);
+  add_jobs_flag(command, order);
 }
 
 using Command = int (*)(Arguments&);
@@ -148,6 +177,21 @@ std::map<const CLI::App*, Command> add_commands(CLI::App& app, Arguments& argume
             [&](const std::string& text) { arguments.seeds = parse_integer(text, 1, 1'000'000); });
   add_out_flag(audit, arguments);
   add_jobs_flag(audit, order);
+  add("compare", compare_command, "Tell what got worse or better between two runs")
+      .add_option("runs", arguments.folders, "The folder of the old run, then that of the new")
+      ->required()
+      ->expected(2)
+      ->type_name("DIR");
+
+  add_bisect_flags(add("bisect", bisect_command, "Find the commit that made a kernel worse"), arguments);
+
+  CLI::App& merge = add("merge", merge_command, "Join the shards of a run, or make a checked copy of a whole one");
+  merge.add_option("shards", arguments.folders, "Their folders")->required()->type_name("DIR");
+  add_out_flag(merge, arguments);
+
+  CLI::App& known = add("known", known_command, "Add the failures of a run to a file of known failures");
+  known.add_option("run", arguments.folders, "Its folder")->required()->expected(1)->type_name("DIR");
+  known.add_option("--out", arguments.known_file, "The file (known.toml)")->type_name("FILE");
   return commands;
 }
 
@@ -194,11 +238,14 @@ int dispatch(int argc, char** argv) {
 int main(int argc, char** argv) {
   try {
     if (argc == 2 && std::string_view(argv[1]) == normcheck::kWorkerArgument) normcheck::serve();
+    std::signal(SIGXFSZ, SIG_IGN);  // a file that grows too large is then an error like any other
     return normcheck::dispatch(argc, argv);
   } catch (const normcheck::InputError& error) {
     std::fprintf(stderr, "normcheck: %s\n", error.what());
   } catch (const std::exception& error) {
     std::fprintf(stderr, "normcheck: internal error, so no verdict stands: %s\n", error.what());
   }
-  return normcheck::kBadInput;
+  // git would take a 2 for a bad commit.
+  const bool is_step = normcheck::contains(std::vector<std::string_view>(argv, argv + argc), "--step");
+  return is_step ? normcheck::kGiveUp : normcheck::kBadInput;
 }

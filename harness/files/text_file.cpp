@@ -9,7 +9,6 @@
 #include <cstdio>
 #include <cstring>
 #include <fstream>
-#include <iterator>
 
 #include "support/input_error.h"
 
@@ -66,18 +65,42 @@ void replace_files(const std::vector<fs::path>& paths, const std::function<bool(
 
 }  // namespace
 
-std::string read_text(const fs::path& path, uintmax_t largest) {
+TextStream::TextStream(const fs::path& path, uintmax_t largest) : file_(path, std::ios::binary) {
+  const std::string cause = std::strerror(errno);
   std::error_code error;
   const uintmax_t size = fs::file_size(path, error);
-  if (error) reject("cannot read it: {}", error.message());
+  if (error || !file_) reject("cannot read it: {}", error ? error.message() : cause);
   if (size > largest) reject("it is larger than {} MiB", largest >> 20);
-  std::ifstream file(path, std::ios::binary);
-  if (!file) reject("cannot read it: {}", std::strerror(errno));
-  std::string text(std::istreambuf_iterator<char>(file), {});
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) text = from_utf16(text);
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  left_ = size;
+  if (file_.peek() == 0xFF || file_.peek() == 0xFE) {
+    look_ahead(size);
+    text = buffer_ = from_utf16(std::move(buffer_));
+  }
+  look_ahead(1 << 12);
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  if (text.starts_with("PK\3\4")) reject("it is a workbook or another zip file; save it as CSV");
   if (text.find('\0') != std::string::npos) reject("it is not a text file");
-  return with_plain_line_ends(text);
+}
+
+bool TextStream::look_ahead(size_t size) {
+  if (text.size() >= size || left_ == 0) return !text.empty();
+  const size_t kept = text.size();
+  buffer_.erase(0, buffer_.size() - kept);
+  const size_t more = size + (3 << 20);
+  buffer_.resize(kept + std::min<uintmax_t>(more, left_));
+  file_.read(buffer_.data() + kept, static_cast<std::streamsize>(buffer_.size() - kept));
+  left_ -= buffer_.size() - kept;
+  if (file_.bad()) reject("cannot read it: {}", std::strerror(errno));
+  buffer_.resize(kept + file_.gcount());
+  text = buffer_;
+  return !text.empty();
+}
+
+std::string read_text(const fs::path& path, uintmax_t largest) {
+  TextStream stream(path, largest);
+  stream.look_ahead(fs::file_size(path));
+  if (stream.text.find('\0') != std::string::npos) reject("it is not a text file");
+  return with_plain_line_ends(stream.text);
 }
 
 std::string read_text_file(const fs::path& path) {

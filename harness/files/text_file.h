@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <fstream>
 #include <functional>
 #include <map>
 #include <string>
@@ -8,11 +9,29 @@
 
 namespace normcheck {
 
+inline constexpr uintmax_t kLargestText = 16 << 20;
+
 // A file that a person may have saved, as UTF-8 with '\n' for line ends. Throws InputError.
 std::string read_text_file(const std::filesystem::path& path);
 
 // The same, for a caller that names the file in its errors.
-std::string read_text(const std::filesystem::path& path, uintmax_t largest = 16 << 20);
+std::string read_text(const std::filesystem::path& path, uintmax_t largest = kLargestText);
+
+// The same a piece at a time, and with its line ends as they are.
+class TextStream {
+ public:
+  TextStream(const std::filesystem::path& path, uintmax_t largest);
+
+  // Makes `text` this long, or all that is left. Returns whether any is.
+  bool look_ahead(size_t size);
+
+  std::string_view text;  // the caller takes off its start what it has read
+
+ private:
+  std::ifstream file_;
+  uintmax_t left_ = 0;  // in the file
+  std::string buffer_;
+};
 
 // Writes all of them under other names first, so that a full disk leaves the old ones whole. Throws InputError.
 void write_files(const std::vector<std::pair<std::filesystem::path, std::string>>& files);

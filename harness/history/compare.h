@@ -42,9 +42,10 @@ struct Comparison {
   int64_t results = 0;             // that both runs decided
   int64_t timings = 0;
   bool judges_speed = true;  // not across machines
+  bool is_whole = true;      // the later run was not interrupted
 };
 
-// Throws InputError if neither run has decided anything.
+// Throws InputError if the earlier run has decided nothing.
 Comparison compare(const SavedRun& before, const SavedRun& after);
 
 // For a terminal, without the conclusion.

@@ -4,7 +4,7 @@ namespace normcheck {
 namespace {
 
 // Where no bound holds, a sound kernel still gives a number, though in a narrow type perhaps one that overflows.
-Finding judge_unbounded(const Grid& grid, double got, double value) {
+Ruling judge_unbounded(const Grid& grid, double got, double value) {
   const bool impossible = std::isnan(got) || (std::isinf(got) && grid.highest > 0x1p100);
   if (impossible && std::isfinite(value))
     return {Verdict::fail, cause::kNotFinite, kInfinity, grid.lowest, grid.highest};
@@ -18,8 +18,8 @@ std::string_view cause_of(double got, double rounded) {
 
 }  // namespace
 
-Finding judge_element(const Format& format, const Grid& grid, double got, double value, double error, double allowance,
-                      Standing standing) {
+Ruling judge_element(const Format& format, const Grid& grid, double got, double value, double error, double allowance,
+                     Standing standing) {
   if (standing == Standing::overflows) return {Verdict::undecided, cause::kMayOverflow};
   if (standing == Standing::tainted && !std::isfinite(got)) return {.low = got, .high = got};
   if (std::isnan(value)) {
@@ -30,21 +30,21 @@ Finding judge_element(const Format& format, const Grid& grid, double got, double
   const double slack = std::isinf(value) ? 0 : error + allowance;
   if (standing == Standing::too_wide || !std::isfinite(slack)) return judge_unbounded(grid, got, value);
 
-  Finding finding{.low = grid.round(value - slack), .high = grid.round(value + slack)};
+  Ruling ruling{.low = grid.round(value - slack), .high = grid.round(value + slack)};
   // Without an infinity, NaN is how a format says that it overflowed.
   const bool overflowed =
-      std::isnan(got) && !format.has_infinity() && (std::isinf(finding.low) || std::isinf(finding.high));
-  const bool passes = overflowed || (finding.low <= got && got <= finding.high);
-  if (passes && (!std::isfinite(got) || got == grid.round(value))) return finding;
+      std::isnan(got) && !format.has_infinity() && (std::isinf(ruling.low) || std::isinf(ruling.high));
+  const bool passes = overflowed || (ruling.low <= got && got <= ruling.high);
+  if (passes && (!std::isfinite(got) || got == grid.round(value))) return ruling;
 
   const bool comparable = std::isfinite(got) && std::isfinite(value);
   const double score = comparable ? std::max(distance_from_cell(grid, got, value) - allowance, 0.0) / error : kInfinity;
   // The interval decides. Only on a tie can the score say otherwise, and then it is made to agree.
-  finding.score = passes ? std::min(score, 1.0) : std::max(score, 1.001);
-  if (passes) return finding;
-  finding.verdict = Verdict::fail;
-  finding.cause = cause_of(got, grid.round(value));
-  return finding;
+  ruling.score = passes ? std::min(score, 1.0) : std::max(score, 1.001);
+  if (passes) return ruling;
+  ruling.verdict = Verdict::fail;
+  ruling.cause = cause_of(got, grid.round(value));
+  return ruling;
 }
 
 }  // namespace normcheck

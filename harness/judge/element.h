@@ -29,7 +29,7 @@ inline constexpr std::string_view kMayOverflow = "sound arithmetic may overflow"
 inline constexpr std::string_view kNoScale = "scale is not a positive number";
 }  // namespace cause
 
-struct Finding {
+struct Ruling {
   Verdict verdict = Verdict::pass;
   std::string_view cause;
   double score = 0;
@@ -45,7 +45,7 @@ inline double distance_from_cell(const Grid& grid, double got, double value, dou
 }
 
 // `grid` is that of `format`, perhaps made saturating or moved by a zero point.
-Finding judge_element(const Format& format, const Grid& grid, double got, double value, double error, double allowance,
-                      Standing standing);
+Ruling judge_element(const Format& format, const Grid& grid, double got, double value, double error, double allowance,
+                     Standing standing);
 
 }  // namespace normcheck

@@ -39,24 +39,37 @@ std::map<std::string, Region> read_regions(const TomlNode& entry) {
   return regions;
 }
 
-KnownFailure read_entry(const TomlNode& entry) {
-  entry.allow_only({"impl", "versions", "reason", "ops", "outputs", "where", "verdict", "max_score"});
+std::set<std::string, std::less<>> read_cases(const TomlNode& entry) {
+  std::set<std::string, std::less<>> ids;
+  for (const TomlNode& id : entry.items_of("cases")) {
+    // An id with saved inputs cannot be read without them.
+    const bool is_saved = id.text().find("/saved=") != std::string::npos;
+    ids.insert(is_saved ? id.text() : read_field(id, [](const std::string& text) { return Case::parse(text).id(); }));
+  }
+  if (ids.empty() && entry.find("cases") != nullptr) reject("{}: cases is empty", entry.place);
+  return ids;
+}
+
+KnownFailure read_entry(const std::filesystem::path& file, const TomlNode& entry) {
+  entry.allow_only({"impl", "versions", "reason", "ops", "outputs", "where", "cases", "verdict", "max_score"});
   const TomlNode* named_verdict = entry.find("verdict");
   const Verdict verdict = named_verdict != nullptr ? read_field(*named_verdict, read_verdict) : Verdict::fail;
-  return {.place = entry.place,
+  return {.file = file,
+          .place = entry.place,
           .impl = entry.require("impl").text(),
           .versions = entry.texts_of(entry.require("versions").name),
           .reason = entry.require("reason").text(),
           .outputs = entry.texts_of(entry.require("outputs").name),
           .regions = read_regions(entry),
+          .cases = read_cases(entry),
           .verdict = verdict,
           .max_score = verdict == Verdict::fail ? read_field(entry.require("max_score"), read_score) : kInfinity};
 }
 
 bool covers(const KnownFailure& record, std::string_view version, const Result& result) {
   const auto region = record.regions.find(result.subject->problem().op().name);
-  return region != record.regions.end() && contains(record.outputs, result.output) &&
-         matches(record.impl, result.impl) &&
+  return region != record.regions.end() && (record.cases.empty() || record.cases.contains(result.subject->id())) &&
+         contains(record.outputs, result.output) && matches(record.impl, result.impl) &&
          std::any_of(record.versions.begin(), record.versions.end(),
                      [&](const auto& one) { return matches(one, version); }) &&
          region->second.holds(*result.subject);
@@ -68,7 +81,7 @@ std::vector<KnownFailure> read_known_failures(const std::filesystem::path& path)
   const TomlNode root = TomlNode::read(path);
   root.allow_only({"version", "known"});
   std::vector<KnownFailure> records;
-  for (const TomlNode& entry : root.items_of("known")) records.push_back(read_entry(entry));
+  for (const TomlNode& entry : root.items_of("known")) records.push_back(read_entry(path, entry));
   return records;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 
 #include "harness/cases/region.h"
 #include "harness/judge/result.h"
@@ -9,12 +10,14 @@ namespace normcheck {
 
 // A fault that is on record: in which versions, on which cases and how bad.
 struct KnownFailure {
+  std::string file;
   std::string place;
   std::string impl;  // shell patterns, these two
   std::vector<std::string> versions;
   std::string reason;
   std::vector<std::string> outputs;
-  std::map<std::string, Region> regions;  // by operator
+  std::map<std::string, Region> regions;     // by operator
+  std::set<std::string, std::less<>> cases;  // if it has any, only these
   Verdict verdict;
   double max_score;
 

@@ -105,24 +105,24 @@ void OutputJudge::add_run(int64_t row, int64_t col, const Expected& expected) {
 void OutputJudge::examine(int64_t row, int64_t col, const Run& run, const Expected& expected, double scale) {
   const Format& format = *output_.tensor->format;
   for (size_t i = 0; i < run.size; ++i, ++col) {
-    Finding finding =
+    Ruling ruling =
         judge_element(format, grid_, run.got[i], run.value[i], run.error[i], run.allowance[i], expected.standing);
     if (std::isnan(run.got[i]) && output_.is_poison(row, col))
-      finding = {Verdict::fail, cause::kUnwritten, kInfinity, finding.low, finding.high};
-    if (finding.verdict == Verdict::undecided) {
-      note(finding.verdict, finding.cause);
-    } else if (finding.score > result_.score || result_.worst.row < 0) {
-      result_.score = finding.score;
+      ruling = {Verdict::fail, cause::kUnwritten, kInfinity, ruling.low, ruling.high};
+    if (ruling.verdict == Verdict::undecided) {
+      note(ruling.verdict, ruling.cause);
+    } else if (ruling.score > result_.score || result_.worst.row < 0) {
+      result_.score = ruling.score;
       result_.worst = {row,
                        col,
                        run.got[i] * scale,
                        expected.value[i],
                        run.error[i] * scale,
-                       finding.low * scale,
-                       finding.high * scale};
-      if (finding.verdict != Verdict::fail) continue;
+                       ruling.low * scale,
+                       ruling.high * scale};
+      if (ruling.verdict != Verdict::fail) continue;
       result_.verdict = Verdict::fail;
-      result_.cause = finding.cause;
+      result_.cause = ruling.cause;
     }
   }
 }

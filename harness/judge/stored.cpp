@@ -1,6 +1,5 @@
 #include "harness/judge/stored.h"
 
-#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "harness/cases/random.h"

@@ -2,9 +2,16 @@
 
 #include "harness/diagnosis/failures.h"
 #include "harness/judge/known.h"
+#include "harness/run/fingerprint.h"
+#include "harness/run/shard.h"
 #include "harness/timing/bench.h"
 
 namespace normcheck {
+
+inline constexpr int kRunFormatVersion = 1;
+
+// Each thing that was asked for, in words, and whether anything of it was judged.
+using Coverage = std::map<std::string, bool>;
 
 // All that a run found. The writers turn it into files and text.
 struct Report {
@@ -15,11 +22,14 @@ struct Report {
   std::vector<Case> cases;
   std::vector<Backend> backends;
   std::vector<Job> jobs;
+  std::optional<Shard> shard;  // that the jobs are cut down to
+  Fingerprint fingerprint;     // of all the jobs
   Limits limits;
   Judged judged;
   std::vector<KnownFailure> known;
   std::optional<std::vector<Timing>> timings;
   std::vector<Failure> failures;
+  Coverage coverage;
   bool complete = true;
   double seconds = 0;
   std::function<std::string(const Backend&, const Result&)> how_to_repeat;  // a line for the user, or none

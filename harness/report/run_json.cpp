@@ -9,8 +9,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr int kFormatVersion = 1;
-
 std::string now() {
   const std::time_t time = std::time(nullptr);
   std::array<char, 32> text{};
@@ -25,6 +23,7 @@ std::string run_json(const Report& report) {
   for (const Backend& backend : report.backends) {
     backends[backend.name] =
         backend.unavailable.empty() ? Json{{"version", backend.version}} : Json{{"unavailable", backend.unavailable}};
+    if (!backend.given_as.empty()) backends[backend.name]["given_as"] = backend.given_as;
     if (!backend.device.empty()) backends[backend.name]["device"] = backend.device;
   }
   VerdictCounts counts{};
@@ -45,12 +44,14 @@ std::string run_json(const Report& report) {
                         {"region", failure.region},
                         {"likely_cause", failure.explanation},
                         {"advice", declaration_text(failure.advice)}});
+    const std::string replay = report.how_to_repeat(backend_of(report, smallest.impl), smallest);
+    if (replay.starts_with("normcheck ")) failures.back()["replay"] = replay;
   }
   Json files = {"accuracy.csv"};
   if (report.timings) files.push_back("speed.csv");
 
-  const Json run = {
-      {"format_version", kFormatVersion},
+  Json run = {
+      {"format_version", kRunFormatVersion},
       {"normcheck", NORMCHECK_VERSION},
       {"suite", report.suite},
       {"cases", report.cases.size()},
@@ -65,7 +66,10 @@ std::string run_json(const Report& report) {
       {"verdicts", verdicts},
       {"failures", failures},
       {"certified", {{"rows", report.judged.certified_rows}, {"worst_share_of_bound", report.judged.reference_share}}},
+      {"judged", report.coverage},
+      {"fingerprint", report.fingerprint},
   };
+  if (report.shard) run["shard"] = report.shard->text();
   return run.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

@@ -49,7 +49,7 @@ std::string speed_table(const Report& report) {
     for (const auto& [impl, timing] : largest) {
       const std::string verdict =
           timing->verdict == Verdict::pass ? "" : fmt::format(" ({})", name_of(timing->verdict));
-      ratios.push_back(fmt::format("{} {:.2f}{}{}", impl, timing->vs_copy, verdict,
+      ratios.push_back(fmt::format("{} {:.2f}{}{}", impl, timing->vs_copy.median, verdict,
                                    timing->note.empty() ? "" : " (" + timing->note + ")"));
     }
     const Problem& problem = largest.begin()->second->subject->problem();
@@ -162,8 +162,10 @@ std::string failures(const Report& report) {
 }  // namespace
 
 std::string summary(const Report& report) {
-  return printable(fmt::format("{}: {} cases in {:.1f} s; {} rows certified by the exact reference\n\n", report.suite,
-                               report.cases.size(), report.seconds, report.judged.certified_rows) +
+  const std::string share =
+      report.shard ? fmt::format("shard {}, with {} of ", report.shard->text(), report.jobs.size()) : "";
+  return printable(fmt::format("{}: {}{} cases in {:.1f} s; {} rows certified by the exact reference\n\n", report.suite,
+                               share, report.cases.size(), report.seconds, report.judged.certified_rows) +
                    counts_table(report) + (report.timings ? speed_table(report) : "") + not_checked(report) +
                    unsteady_bits(report) + known_failures(report) + failures(report));
 }

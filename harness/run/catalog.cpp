@@ -16,8 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kPythonPrefix = "python:";
-
 // A build with peers links their interpreter here.
 fs::path peers_python() { return program_folder() / "peers-python"; }
 
@@ -68,11 +66,6 @@ Backend load_own(const fs::path& file, const Selection& selection) {
   return load(file, interpreter(selection, true), selection.timeout);
 }
 
-bool is_path(const std::string& request) {
-  return request.starts_with(kPythonPrefix) || lowercase(request).ends_with(".onnx") || request.ends_with(".so") ||
-         request.find(".so.") != std::string::npos;
-}
-
 Backend load_given(const std::string& request, const Selection& selection) {
   if (request.starts_with(kPythonPrefix)) {
     const bool trains =
@@ -113,9 +106,10 @@ void require_match(const std::string& request, const std::vector<Backend>& backe
 // A library that is given by its path takes the place of one of ours with its name.
 std::vector<Backend> load_all(const Selection& selection, std::vector<std::string>& names) {
   std::vector<Backend> backends;
-  std::copy_if(selection.requests.begin(), selection.requests.end(), std::back_inserter(names), std::not_fn(is_path));
+  std::copy_if(selection.requests.begin(), selection.requests.end(), std::back_inserter(names),
+               std::not_fn(is_given_by_path));
   for (const std::string& request : selection.requests) {
-    if (!is_path(request)) continue;
+    if (!is_given_by_path(request)) continue;
     Backend backend = load_given(request, selection);
     if (!backend.unavailable.empty()) reject("{}: {}", request, backend.unavailable);
     backend.given_as = request;
@@ -143,6 +137,11 @@ bool is_stand_in(const Backend& backend) {
 }
 
 }  // namespace
+
+bool is_given_by_path(const std::string& request) {
+  return request.starts_with(kPythonPrefix) || lowercase(request).ends_with(".onnx") || request.ends_with(".so") ||
+         request.find(".so.") != std::string::npos;
+}
 
 std::vector<Backend> select_backends(const Selection& selection) {
   std::vector<std::string> names;

@@ -4,6 +4,11 @@
 
 namespace normcheck {
 
+inline constexpr std::string_view kPythonPrefix = "python:";
+
+// Whether this --impl is a library, a Python function or a model, rather than a name.
+bool is_given_by_path(const std::string& request);
+
 struct Selection {
   // Each is a library's path, python:MODULE_OR_FILE:FUNCTION, an ONNX model, the name of a back end or of a kernel, or
   // a shell pattern for kernels' names. With none, all of our own are taken, and then also those that are unavailable.

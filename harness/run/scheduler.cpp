@@ -41,7 +41,8 @@ struct Slot {
 
 class Scheduler {
  public:
-  explicit Scheduler(const Limits& limits) : limits_(limits), slots_(limits.jobs) {}
+  Scheduler(const Limits& limits, OnResults on_results)
+      : limits_(limits), on_results_(std::move(on_results)), slots_(limits.jobs) {}
 
   void add(const Job& job) {
     const Case& subject = *job.subject;
@@ -52,7 +53,8 @@ class Scheduler {
         able.try_emplace({kernel.device == NC_CUDA, kernel.host}, Job{&subject})
             .first->second.kernels.push_back(&kernel);
       } else {
-        keep(results_without_outputs(subject, kernel, Verdict::unsupported, job.objections[i]));
+        std::ranges::move(results_without_outputs(subject, kernel, Verdict::unsupported, job.objections[i]),
+                          std::back_inserter(judged_.results));
       }
     }
     for (const auto& part : able) enqueue(part.second);
@@ -213,6 +215,7 @@ class Scheduler {
   }
 
   void keep(std::vector<Result> results) {
+    if (on_results_) on_results_(results);
     for (const Result& result : results) {
       if (result.verdict == Verdict::timeout) give_up_on(result);
     }
@@ -220,6 +223,7 @@ class Scheduler {
   }
 
   Limits limits_;
+  OnResults on_results_;
   std::vector<Slot> slots_;
   std::array<std::deque<Task>, 2> queues_;  // for any worker, and for one with a GPU
   std::map<std::pair<std::string, std::string>, std::set<const Case*>> timeouts_;
@@ -228,8 +232,9 @@ class Scheduler {
 
 }  // namespace
 
-Judged judge_jobs(const std::vector<Job>& jobs, const Limits& limits, const OnProgress& on_progress) {
-  Scheduler scheduler(limits);
+Judged judge_jobs(const std::vector<Job>& jobs, const Limits& limits, const OnProgress& on_progress,
+                  const OnResults& on_results) {
+  Scheduler scheduler(limits, on_results);
   for (const Job& job : jobs) scheduler.add(job);
   return scheduler.run(on_progress);
 }

@@ -17,6 +17,9 @@ struct Limits {
 
 using OnProgress = std::function<void(size_t done, size_t total)>;
 
+// Each call has all results of some kernels on one case.
+using OnResults = std::function<void(const std::vector<Result>&)>;
+
 struct Judged {
   std::vector<Result> results;
   int64_t certified_rows = 0;
@@ -25,6 +28,7 @@ struct Judged {
 
 // Has workers run and judge the jobs. After an interrupt it returns what is done. Throws InputError, before anything
 // runs, for a case that is too large.
-Judged judge_jobs(const std::vector<Job>& jobs, const Limits& limits, const OnProgress& on_progress);
+Judged judge_jobs(const std::vector<Job>& jobs, const Limits& limits, const OnProgress& on_progress,
+                  const OnResults& on_results = {});
 
 }  // namespace normcheck

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "harness/cases/declaration.h"
+#include "harness/run/shard.h"
 
 namespace normcheck {
 
@@ -17,6 +18,7 @@ struct Order {
   std::vector<std::string> dtypes;
   std::vector<std::string> known;
   Declaration declared;
+  std::optional<Shard> shard;
   int jobs = 0;  // as many as the cores allow
   int threads = 1;
   double timeout = 60;

@@ -117,6 +117,9 @@ Report assemble(const Order& order, Suite suite, std::vector<Backend> backends, 
       reject("{}{} has no kernel for the chosen cases", order.by_flags ? "--impl: " : "", backend.name);
     }
   }
+  if (order.by_flags) report.fingerprint = fingerprint_of(report.jobs, report.backends, report.known, report.limits);
+  report.shard = order.shard;
+  if (order.shard) report.jobs = order.shard->share_of(std::move(report.jobs));
   return report;
 }
 

@@ -30,40 +30,49 @@ std::vector<std::pair<std::string, bool>> claims_of(const Result& result, const 
   return claims;
 }
 
-// Something that the order asks for that has no verdict either way; empty if there is none.
-std::string unjudged(const Report& report, const Order& order, bool every_output) {
+constexpr const char* kAnything = "anything";
+
+Coverage coverage_of(const Report& report, const Order& order, bool every_output) {
   const bool names_kernels = !order.impls.empty() || !order.library.empty();
-  std::map<std::string, bool> decided;
-  std::set<std::string_view> seen;  // operators and dtypes
+  Coverage decided = {{kAnything, false}};
+  for (const std::string& name : order.ops + order.dtypes) decided[name] = false;
   for (size_t i = 0; names_kernels && i < report.backends.size(); ++i) decided[report.backends[i].name] = false;
+  std::set<std::tuple<std::string_view, const Operator*, const Format*, std::string_view, Verdict>> seen;
   for (const Result& result : report.judged.results) {
-    if (is_decided(result.verdict))
-      seen.insert({result.subject->problem().op().name, result.subject->problem().dtype().name});
+    const Problem& problem = result.subject->problem();
+    if (!seen.emplace(result.impl, &problem.op(), &problem.dtype(), result.output, result.verdict).second) continue;
+    for (const std::string& name : {std::string(kAnything), problem.op().name, std::string(problem.dtype().name)}) {
+      if (decided.contains(name)) decided[name] |= is_decided(result.verdict);
+    }
     if (!names_kernels) continue;
     for (const auto& [what, speaks] : claims_of(result, backend_of(report, result.impl).name, order, every_output)) {
       decided[what] |= speaks && is_decided(result.verdict);
     }
   }
-  for (const auto& [what, is] : decided) {
-    if (!is) return what;
-  }
-  for (const std::string& name : order.ops + order.dtypes) {
-    if (!seen.contains(name)) return name;
-  }
-  return "";
+  return decided;
+}
+
+Judged judge_rest(const Report& report, Journal& journal, const OnProgress& on_progress) {
+  std::vector<Job> jobs = report.jobs;
+  std::vector<Result> done = journal.take_done(jobs);
+  if (!done.empty()) fmt::print(stderr, "resuming: {} results are there already\n", done.size());
+  Judged judged = judge_jobs(jobs, report.limits, on_progress, std::bind_front(&Journal::add, &journal));
+  std::ranges::move(done, std::back_inserter(judged.results));
+  return judged;
 }
 
 }  // namespace
 
-void sweep(Report& report, bool shows_progress) {
+void sweep(Report& report, bool shows_progress, Journal* journal) {
   const auto start = std::chrono::steady_clock::now();
   const auto with_progress = [&](const char* activity, auto work) {
     if (!shows_progress) return work([](size_t, size_t) {});
     Progress progress(activity);
     return work(std::ref(progress));
   };
-  report.judged =
-      with_progress("judging", [&](const OnProgress& tell) { return judge_jobs(report.jobs, report.limits, tell); });
+  report.judged = with_progress("judging", [&](const OnProgress& tell) {
+    return journal != nullptr ? judge_rest(report, *journal, tell) : judge_jobs(report.jobs, report.limits, tell);
+  });
   if (report.timings && !was_interrupted()) {
     std::vector<Job> timed;
     std::copy_if(report.jobs.begin(), report.jobs.end(), std::back_inserter(timed), std::mem_fn(&Job::timed));
@@ -74,26 +83,36 @@ void sweep(Report& report, bool shows_progress) {
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-void settle(Report& report, size_t most_examined) {
+void apply_known_failures(Report& report) {
   for (Result& result : report.judged.results) {
     const Backend& backend = backend_of(report, result.impl);
     const bool is_ours = backend.given_as.empty() && backend.kernels.front().host != kThisProcess;
     apply_known_failures(report.known, backend.version, is_ours, result);
   }
   if (report.timings) copy_verdicts(report.judged.results, *report.timings);
+}
+
+void settle(Report& report, size_t most_examined) {
+  apply_known_failures(report);
   report.sort();
   report.failures = distinct_failures(report.judged.results, report.backends, report.limits, most_examined);
 }
 
-Conclusion conclude(const Report& report, const Order& order, bool every_output) {
-  const std::vector<Result>& results = report.judged.results;
-  Conclusion end = {kPassed, "PASSED"};
-  if (const std::string gap = unjudged(report, order, every_output); !gap.empty())
-    end = {kBadInput, "NOTHING WAS JUDGED of " + gap};
-  if (std::none_of(results.begin(), results.end(), [](const Result& one) { return is_decided(one.verdict); })) {
-    end = {kBadInput, "NOTHING WAS JUDGED"};
+Conclusion conclude(const Coverage& coverage, bool has_failed) {
+  if (has_failed) return {kFailed, "FAILED"};
+  if (!coverage.contains(kAnything) || !coverage.at(kAnything)) return {kBadInput, "NOTHING WAS JUDGED"};
+  for (const auto& [what, is_judged] : coverage) {
+    if (!is_judged) return {kBadInput, "NOTHING WAS JUDGED of " + what};
   }
-  if (!report.failures.empty()) end = {kFailed, "FAILED"};
+  return {kPassed, "PASSED"};
+}
+
+Conclusion conclude(Report& report, const Order& order, bool every_output) {
+  report.coverage = coverage_of(report, order, every_output);
+  Conclusion end = conclude(report.coverage, !report.failures.empty());
+  // What one shard lacks another may have, so that is for the merge to say.
+  if (report.shard && report.shard->count > 1 && end.status == kBadInput)
+    end = {kPassed, "NOTHING FAILED in this shard"};
   if (!report.complete) end = {std::max(end.status, kFailed), "INCOMPLETE: the run was interrupted"};
   return end;
 }

@@ -3,6 +3,7 @@
 
 #include "harness/cases/suite.h"
 #include "harness/report/report.h"
+#include "harness/run/journal.h"
 #include "harness/session/order.h"
 
 namespace normcheck {
@@ -21,8 +22,9 @@ Report prepare(const Order& order);
 // The same for cases that are at hand, and are taken as they are.
 Report prepare(const Order& order, Suite suite);
 
-// Judges, and times what is to be timed.
-void sweep(Report& report, bool shows_progress);
+// Judges what the journal does not have yet, and times what is to be timed.
+void sweep(Report& report, bool shows_progress, Journal* journal = nullptr);
+void apply_known_failures(Report& report);
 // Sorts, applies the known failures, and explains the others.
 void settle(Report& report, size_t most_examined = 100);
 
@@ -32,6 +34,8 @@ struct Conclusion {
 };
 
 // Nothing that the order names may go unjudged. With `every_output`, nor may any output in any dtype that was run.
-Conclusion conclude(const Report& report, const Order& order, bool every_output = false);
+// It notes in the report what has been.
+Conclusion conclude(Report& report, const Order& order, bool every_output = false);
+Conclusion conclude(const Coverage& coverage, bool has_failed);
 
 }  // namespace normcheck

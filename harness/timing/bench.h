@@ -13,7 +13,7 @@ struct Timing {
 
   std::optional<Estimate> nanoseconds;  // none if it could not be timed
   double copy_nanoseconds = 0;
-  double vs_copy = 0;
+  Estimate vs_copy;
   std::string note;
   Verdict verdict = Verdict::unsupported;  // the worst among the outputs that it gave; see copy_verdicts
 };

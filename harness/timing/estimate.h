@@ -12,6 +12,12 @@ struct Estimate {
   double high = 0;
 };
 
+inline double median(std::vector<double> samples) {
+  const auto middle = samples.begin() + std::ssize(samples) / 2;
+  std::ranges::nth_element(samples, middle);
+  return samples.size() % 2 == 1 ? *middle : (*std::max_element(samples.begin(), middle) + *middle) / 2;
+}
+
 // The median, between the two samples that hold the true one with a chance of 95% or more, whatever the distribution.
 // Fewer than six samples cannot reach that, and give their whole range.
 inline Estimate estimate(std::vector<double> samples) {
@@ -25,7 +31,7 @@ inline Estimate estimate(std::vector<double> samples) {
     tail += term;
     if (tail > 0.025) break;
   }
-  return {(samples[(n - 1) / 2] + samples[n / 2]) / 2, samples[left_out], samples[n - 1 - left_out]};
+  return {median(samples), samples[left_out], samples[n - 1 - left_out]};
 }
 
 }  // namespace normcheck

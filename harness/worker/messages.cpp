@@ -3,25 +3,94 @@
 #include <sys/socket.h>
 
 #include <cerrno>
-#include <nlohmann/json.hpp>
+#include <cstring>
+#include <tuple>
 
 namespace normcheck {
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Declaration, contract, where, options, types, supports, overwrites, accumulates)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedTensor, name, type, shape, bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CaseText, id, saved)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelInfo, name, op, declared, weights, on_request, device, path, index, runs_once)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Backend, name, version, path, unavailable, kernels, device, gpus)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Element, row, col, got, exact, error, low, high, start)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Result, impl, output, contract, verdict, cause, score, max_ulp, max_abs, digest,
-                                   worst, reading, note, alarms)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Explained, fitting, favoured)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, kind, cases, kernels, threads, certify, gpu, path, output, witnesses,
-                                   unjudged, compares)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, kind, kernel, error, backend, results, nanoseconds, throttled, explained,
-                                   advice, observations, reference_share)
-
 namespace {
+
+// What travels of each. Both ends are one build, so numbers go as they lie in memory.
+auto fields(Declaration& it) {
+  return std::tie(it.contract, it.where, it.options, it.types, it.supports, it.overwrites, it.accumulates);
+}
+auto fields(SavedTensor& it) { return std::tie(it.name, it.type, it.shape, it.bytes); }
+auto fields(CaseText& it) { return std::tie(it.id, it.saved); }
+auto fields(KernelInfo& it) {
+  return std::tie(it.name, it.op, it.declared, it.weights, it.on_request, it.device, it.path, it.index, it.runs_once);
+}
+auto fields(Backend& it) {
+  return std::tie(it.name, it.version, it.path, it.unavailable, it.kernels, it.device, it.gpus);
+}
+auto fields(Result& it) {
+  return std::tie(it.impl, it.output, it.contract, it.verdict, it.cause, it.score, it.max_ulp, it.max_abs, it.digest,
+                  it.worst, it.reading, it.note, it.alarms);
+}
+auto fields(Explained& it) { return std::tie(it.fitting, it.favoured); }
+auto fields(Observations::value_type& it) { return std::tie(it.first, it.second); }
+auto fields(Request& it) {
+  return std::tie(it.kind, it.cases, it.kernels, it.threads, it.certify, it.gpu, it.path, it.output, it.witnesses,
+                  it.unjudged, it.compares);
+}
+auto fields(Reply& it) {
+  return std::tie(it.kind, it.kernel, it.error, it.backend, it.results, it.nanoseconds, it.throttled, it.explained,
+                  it.advice, it.observations, it.reference_share);
+}
+
+struct Packer {
+  void move(const void* data, size_t size) { bytes.append(static_cast<const char*>(data), size); }
+  void fit(auto& /*list*/, size_t /*size*/) {}
+
+  std::string bytes;
+};
+
+// A kernel may have damaged the worker, so nothing is taken on trust.
+struct Unpacker {
+  void move(void* data, size_t size) {
+    is_whole = is_whole && size <= bytes.size();
+    if (is_whole && size > 0) bytes.remove_prefix(bytes.copy(static_cast<char*>(data), size));
+  }
+  void fit(auto& list, size_t size) {
+    is_whole = is_whole && size <= bytes.size();
+    list.resize(is_whole ? size : 0);
+  }
+
+  std::string_view bytes;
+  bool is_whole = true;
+};
+
+template <class Archive, class Value>
+void transfer(Archive& archive, Value& value) {
+  if constexpr (std::is_trivially_copyable_v<Value>) {
+    archive.move(&value, sizeof value);
+  } else if constexpr (requires { value.data(); }) {
+    size_t size = value.size();
+    transfer(archive, size);
+    archive.fit(value, size);
+    if constexpr (std::is_trivially_copyable_v<typename Value::value_type>) {
+      archive.move(value.data(), value.size() * sizeof(typename Value::value_type));
+    } else {
+      for (auto& item : value) transfer(archive, item);
+    }
+  } else {
+    std::apply([&](auto&... field) { (transfer(archive, field), ...); }, fields(value));
+  }
+}
+
+// After `room` bytes for the caller.
+template <class Message>
+std::string packed(const Message& message, size_t room) {
+  Packer packer{std::string(room, '\0')};
+  transfer(packer, const_cast<Message&>(message));  // which a Packer only reads
+  return std::move(packer.bytes);
+}
+
+template <class Message>
+bool unpack(std::string_view bytes, Message& message) {
+  Unpacker unpacker{bytes};
+  message = {};
+  transfer(unpacker, message);
+  return unpacker.is_whole && unpacker.bytes.empty();
+}
 
 template <class Move>
 bool move_all(void* data, size_t size, Move move) {
@@ -33,11 +102,11 @@ bool move_all(void* data, size_t size, Move move) {
   return true;
 }
 
-// A length, then CBOR, which unlike JSON carries NaN, infinities and any bytes in a string.
-bool send_value(int socket, const nlohmann::json& value) {
-  std::string frame(sizeof(uint64_t), '\0');
-  nlohmann::json::to_cbor(value, frame);
-  const auto size = static_cast<uint64_t>(frame.size() - sizeof(uint64_t));
+// A length, then the message.
+template <class Message>
+bool send_value(int socket, const Message& message) {
+  std::string frame = packed(message, sizeof(uint64_t));
+  const uint64_t size = frame.size() - sizeof(uint64_t);
   std::memcpy(frame.data(), &size, sizeof size);
   return move_all(frame.data(), frame.size(),
                   [&](char* data, size_t left) { return ::send(socket, data, left, MSG_NOSIGNAL); });
@@ -50,13 +119,7 @@ bool receive_value(int socket, Message& message) {
   uint64_t size = 0;
   if (!move_all(&size, sizeof size, read) || size > kLargest) return false;
   std::string frame(size, '\0');
-  if (!move_all(frame.data(), size, read)) return false;
-  try {
-    nlohmann::json::from_cbor(frame).get_to(message);
-    return true;
-  } catch (const nlohmann::json::exception&) {
-    return false;  // a kernel has damaged the worker
-  }
+  return move_all(frame.data(), size, read) && unpack(frame, message);
 }
 
 }  // namespace
@@ -66,6 +129,9 @@ CaseText CaseText::of(const Case& subject) {
 }
 
 Case CaseText::parse() const { return Case::parse(id, {share_inputs(saved)}); }
+
+std::string encode(const Reply& reply) { return packed(reply, 0); }
+bool decode(std::string_view bytes, Reply& reply) { return unpack(bytes, reply); }
 
 bool send(int socket, const Request& request) { return send_value(socket, request); }
 bool send(int socket, const Reply& reply) { return send_value(socket, reply); }

@@ -107,6 +107,10 @@ struct Reply {
   double reference_share = -1;  // see certify_row; -1 if no row was certified
 };
 
+// For this build alone. `decode` returns whether the bytes were a whole reply.
+std::string encode(const Reply& reply);
+bool decode(std::string_view bytes, Reply& reply);
+
 // Over a socket. These return false once the other side is gone.
 bool send(int socket, const Request& request);
 bool send(int socket, const Reply& reply);

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from normcheck import _core, _header
+from normcheck._checkout import Worktree
 from normcheck._core import InputError
 from normcheck._kernel import Kernel, kernel
 from normcheck._library import Library, explain
@@ -18,15 +19,18 @@ from normcheck._library import Library, explain
 
 def serve() -> None:
     libraries = []
+    worktree = Worktree.enter()
 
     def open_library(path: bytes, error: int, size: int) -> int | None:
         try:
             libraries.append(Library(_kernels_at(os.fsdecode(path)), in_worker=True))
+            if worktree:
+                worktree.verify()
             return libraries[-1].address
         except BaseException as problem:
             hint = (
                 f"; that is in {sys.executable}, and NORMCHECK_PYTHON chooses another"
-                if isinstance(problem, ImportError)
+                if isinstance(problem, ImportError) and not worktree
                 else ""
             )
             _header.write_message(error, size, explain(problem) + hint)

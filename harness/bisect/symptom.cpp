@@ -1,0 +1,105 @@
+#include "harness/bisect/symptom.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "harness/history/statistics.h"
+#include "harness/timing/estimate.h"
+#include "support/input_error.h"
+#include "support/text.h"
+
+namespace normcheck {
+
+bool shows(const Finding& finding, Symptom symptom) {
+  const Change change = finding.change;
+  switch (symptom) {
+    case Symptom::fail: return change == Change::newly_failing;
+    case Symptom::accuracy: return change == Change::less_accurate;
+    case Symptom::speed: return change == Change::slower;
+    default:
+      return change == Change::bits_changed || change == Change::less_accurate || change == Change::more_accurate ||
+             (change == Change::newly_failing && !finding.figures.ends_with("not run"));
+  }
+}
+
+Witness::Witness(Symptom symptom, const Finding& finding)
+    : symptom(symptom), impl(finding.impl), outputs_(finding.outputs) {
+  constexpr std::array<size_t, 4> kMostCases = {8, 40, 3, 40};
+  const size_t all = finding.cases.size();
+  const size_t count = std::min(all, kMostCases[static_cast<size_t>(symptom)]);
+  // The very clearest losses are partly luck, which any reordering would undo. So those come from the clearer half.
+  // Failures are taken in turn, since a later commit may add wider ones; bits from cases of every size.
+  const size_t pool = symptom == Symptom::accuracy ? all / 2 : symptom == Symptom::bits ? all : count;
+  for (size_t i = 0; i < count; ++i) cases.push_back(finding.cases[i * std::max(pool, count) / count]);
+}
+
+bool Witness::concerns(const Subject& row) const { return row.impl == impl && contains(cases, row.id); }
+
+bool Witness::concerns(const AccuracyRow& row) const {
+  return concerns(static_cast<const Subject&>(row)) && (outputs_.empty() || contains(outputs_, row.output));
+}
+
+std::vector<double> Witness::steps_in_results(const SavedRun& good, const SavedRun& run) const {
+  std::vector<double> steps;
+  for_each_pair(good.accuracy, run.accuracy, [&](const Pair<AccuracyRow>& pair) {
+    const auto [before, after] = pair;
+    if (after == nullptr || !concerns(*after)) return;
+    if (symptom == Symptom::fail) {
+      const bool failed_before = before != nullptr && is_failure(before->verdict);
+      const bool passed_before = before != nullptr && before->verdict == Verdict::pass;
+      const bool fails = is_failure(after->verdict) || (passed_before && after->verdict == Verdict::known);
+      // A case that the good end does not take may be refused until the commit that brings the fault.
+      if (!failed_before && (is_decided(after->verdict) || !passed_before)) steps.push_back(fails ? 1 : 0);
+    } else if (before != nullptr && symptom == Symptom::bits) {
+      if (!before->digest.empty() && !after->digest.empty()) steps.push_back(has_other_bits(pair) ? 1 : 0);
+    } else if (before != nullptr && before->verdict == Verdict::pass && is_decided(after->verdict)) {
+      steps.push_back(after->verdict == Verdict::pass ? error_growth(pair) : kNoFigure);  // a fault hides the loss
+    }
+  });
+  return steps;
+}
+
+std::vector<double> Witness::steps_in_time(const SavedRun& good, const SavedRun& run) const {
+  std::vector<Pair<SpeedRow>> pairs;
+  for_each_pair(good.speed, run.speed, [&](const Pair<SpeedRow>& pair) {
+    if (pair.before == nullptr || pair.after == nullptr || !concerns(*pair.after)) return;
+    if (!std::isnan(pair.before->ns.median + pair.after->ns.median)) pairs.push_back(pair);
+  });
+  const SpeedJudge judge(pairs);
+  std::vector<double> steps(pairs.size());
+  std::ranges::transform(pairs, steps.begin(), [&](const Pair<SpeedRow>& pair) { return judge.growth(pair); });
+  return steps;
+}
+
+std::optional<double> Witness::distance(const SavedRun& good, const SavedRun& run) const {
+  const std::vector<double> steps = symptom == Symptom::speed ? steps_in_time(good, run) : steps_in_results(good, run);
+  const double mean = std::reduce(steps.begin(), steps.end()) / static_cast<double>(steps.size());
+  if (steps.empty() || std::isnan(mean)) return std::nullopt;
+  return symptom == Symptom::fail || symptom == Symptom::bits ? std::ceil(mean) : mean;
+}
+
+std::string Witness::figures(const SavedRun& run) const {
+  std::vector<std::string> parts;
+  for (const SpeedRow& row : run.speed) {
+    if (row.impl != impl || row.id != cases[0]) continue;
+    parts.push_back(fmt::format("{} {:.0f} ns, {:.3g} times the copy", row.cold ? "cold" : "warm", row.ns.median,
+                                row.vs_copy.median));
+  }
+  if (!parts.empty()) return join(parts, "; ");
+  std::map<Verdict, int> counts;
+  std::vector<double> scores;
+  std::string cause;
+  for (const AccuracyRow& row : run.accuracy) {
+    if (!concerns(row)) continue;
+    ++counts[row.verdict];
+    if (!std::isnan(row.score)) scores.push_back(row.score);
+    if (cause.empty() && is_failure(row.verdict)) cause = row.cause;
+  }
+  for (const auto& [verdict, count] : counts) parts.push_back(fmt::format("{} {}", count, name_of(verdict)));
+  std::string text = join(parts, ", ") + (cause.empty() ? "" : " (" + cause + ")");
+  if (!scores.empty())
+    text += fmt::format("; median score {:.3g}, worst {:.3g}", median(scores), std::ranges::max(scores));
+  return text;
+}
+
+}  // namespace normcheck

@@ -1,0 +1,174 @@
+"""compare and known, on real runs and on files as spreadsheets save them."""
+
+import csv
+import json
+import math
+import random
+import shutil
+
+import pytest
+
+SUM = "for (int64_t i = 0; i < cols; ++i) squares += x[i] * x[i];"
+REVERSED = (SUM, "for (int64_t i = cols - 1; i >= 0; --i) squares += x[i] * x[i];")
+IN_LANES = (
+    SUM,
+    "float s[4] = {0}; for (int64_t i = 0; i < cols; ++i) s[i % 4] += x[i] * x[i]; "
+    "squares = s[0] + s[1] + s[2] + s[3];",
+)
+ROUGH = ("x[i] * rstd * gamma[i]", "x[i] * (rstd * 1.0000004f) * gamma[i]")
+WRONG = ("(float)cols + eps", "(float)(cols > 64 ? cols - 1 : cols) + eps")
+NARROW = ("!= 0) return", "!= 0 || call->cols > 100) return")
+
+
+def run(normcheck, out, *edits, status=0, flags=()):
+    normcheck("run", "--impl", normcheck.library(*edits), "--op=rms_norm", "--out", out, *flags, status=status)
+
+
+def rewrite(path, change, **dialect):
+    with open(path, newline="", encoding="utf-8-sig") as file:
+        rows = list(csv.reader(file))
+    with open(path, "w", newline="", encoding=dialect.pop("encoding", "utf-8")) as file:
+        csv.writer(file, **dialect).writerows(change(rows))
+
+
+def test_tells_each_kind_of_change_apart(normcheck):
+    run(normcheck, "plain")
+    run(normcheck, "reversed", REVERSED)
+    run(normcheck, "lanes", IN_LANES)
+    run(normcheck, "rough", ROUGH)
+    run(normcheck, "wrong", WRONG, status=1)
+    run(normcheck, "narrow", NARROW)
+    for old, new, status, words in [
+        ("plain", "plain", 0, "NO WORSE"),
+        ("plain", "reversed", 0, "bits changed, but no worse:"),
+        ("reversed", "plain", 0, "bits changed, but no worse:"),
+        ("plain", "lanes", 0, "NO WORSE"),
+        ("plain", "rough", 1, "WORSE: less accurate, though still passing\n"),
+        ("rough", "plain", 0, "more accurate:"),
+        ("plain", "wrong", 1, "WORSE: newly failing"),
+        ("wrong", "plain", 0, "fixed:"),
+        ("wrong", "wrong", 0, "NO WORSE"),
+        ("plain", "narrow", 1, "WORSE: no longer checked\n"),
+        ("narrow", "plain", 0, "newly checked:"),
+    ]:
+        assert words in normcheck("compare", old, new, status=status), (old, new)
+
+
+def test_a_looser_contract_hides_no_drift(normcheck):
+    run(normcheck, "plain")
+    run(normcheck, "rough", ROUGH, flags=["--contract", "rsqrt_ulps=1000"])
+    text = normcheck("compare", "plain", "rough", status=1)
+    assert "mine has another contract" in text
+    assert "less accurate" in text
+
+
+def test_records_failures_case_by_case(normcheck):
+    run(normcheck, "wrong", WRONG, status=1)
+    normcheck.write("known.toml", "# ours\nversion = 1")
+    assert "Added 0" not in normcheck("known", "wrong")
+    recorded = (normcheck.folder / "known.toml").read_text()
+    assert recorded.startswith("# ours\n")
+    assert "Added 0" in normcheck("known", "wrong")
+    assert (normcheck.folder / "known.toml").read_text() == recorded
+
+    run(normcheck, "excused", WRONG, flags=["--known", "known.toml"])
+    failed = {row["case"] for row in normcheck.rows("wrong/accuracy.csv") if row["verdict"] == "fail"}
+    assert {row["case"] for row in normcheck.rows("excused/accuracy.csv") if row["verdict"] == "known"} == failed
+    for old, new in [("cols > 64", "cols > 8"), ("cols - 1", "cols - 9")]:  # in other cases; worse in the same
+        run(normcheck, "more", WRONG, (old, new), flags=["--known", "known.toml"], status=1)
+
+
+def in_german(rows):
+    figures = {rows[0].index(name) for name in ("score", "max_ulp", "max_abs")}
+    return [[cell.replace(".", ",").upper() if i in figures else cell for i, cell in enumerate(row)] for row in rows]
+
+
+def with_digests_as_numbers(rows):
+    at = rows[0].index("digest")
+    return rows[:1] + [[*row[:at], row[at] and "1.23457E+15", *row[at + 1 :]] for row in rows[1:]]
+
+
+SAVED_AS = [
+    (in_german, {"delimiter": ";", "encoding": "utf-8-sig"}),
+    (in_german, {}),
+    (lambda rows: rows, {"delimiter": "\t", "encoding": "utf-16", "lineterminator": "\r"}),
+    (lambda rows: [["Baseline, May"], [], *rows[:5], [""] * 16, *rows[:4:-1], []], {"quoting": csv.QUOTE_ALL}),
+    (lambda rows: [["remark", *row[::-1]] for row in rows], {}),
+    (lambda rows: [[cell if cell == "'=mine" else cell.upper() for cell in row] for row in rows], {}),
+    (with_digests_as_numbers, {}),
+]
+
+
+def test_reads_baselines_as_spreadsheets_save_them(normcheck):
+    name = ('"mine"', '"=mine"')
+    run(normcheck, "plain", name)
+    run(normcheck, "rough", ROUGH, name)
+    expected = normcheck("compare", "plain", "rough", status=1)
+    assert "  =mine  rms_norm" in expected
+    for change, dialect in SAVED_AS:
+        shutil.copytree(normcheck.folder / "plain", normcheck.folder / "saved", dirs_exist_ok=True)
+        rewrite(normcheck.folder / "saved/accuracy.csv", change, **dialect)
+        assert normcheck("compare", "saved", "rough", status=1) == expected
+        assert normcheck("compare", "saved", "plain").endswith("0 timings.\n\nNO WORSE\n")
+
+
+HEADER = "impl,op,case,output,dtype,rows,cols,inputs,verdict,score,max_ulp,max_abs,cause,contract,digest\n"
+ROW = "k,rms_norm,a,y,f32,1,8,normal,pass,0.5,1,1e-7,,default,00000000000000ab\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (HEADER.replace("verdict", "result") + ROW, "old.csv:1: there is no column named 'verdict'"),
+        (HEADER + ROW.replace("pass", "pas"), "old.csv:2: unknown verdict 'pas'"),
+        (HEADER + ROW.replace("0.5", "#NAME?"), "old.csv:2: score: '#NAME?' is not a number"),
+        (HEADER + ROW.replace("0.5,1,", '0.5,"1,234",'), "old.csv:2: max_ulp: '1,234' has ','"),
+        (HEADER + ROW + ROW.replace("pass", "fail"), "two rows differ on k for a"),
+        (HEADER + ROW + ROW[:40], "old.csv:3: the file is cut off"),
+        (HEADER, "nothing was judged in it"),
+        ("PK\3\4", "save it as CSV"),
+    ],
+)
+def test_names_what_is_wrong_with_a_baseline(normcheck, text, message):
+    assert message in normcheck(
+        "compare", normcheck.write("old.csv", text), normcheck.write("new.csv", HEADER + ROW), status=2
+    )
+
+
+def test_refuses_a_file_beyond_the_limit(normcheck):
+    with open(normcheck.folder / "old.csv", "w") as file:
+        file.truncate(3 << 30)
+    assert "larger than 2048 MiB" in normcheck("compare", "old.csv", "old.csv", status=2)
+
+
+def timed(normcheck, name, seed, kernel=1.0, machine=1.0, cpu="one"):
+    """Nine rounds of 24 timings, with 5% of noise in each sample and 2% in each third of them."""
+    draw = random.Random(seed)
+    lines = [
+        "impl,op,case,dtype,rows,cols,threads,cache,ns,ns_low,ns_high,gb_per_s,verdict,vs_copy,vs_copy_low,vs_copy_high"
+    ]
+    for case in range(24):
+        spells = [math.exp(draw.gauss(0, 0.02)) for _ in range(3)]
+        own = [1000 * kernel * machine * spell * math.exp(draw.gauss(0, 0.05)) for spell in spells * 3]
+        ratios = sorted(time / (1000 * machine * math.exp(draw.gauss(0, 0.05))) for time in own)
+        ns, ratio = (",".join(str(sorted(samples)[i]) for i in (4, 1, 7)) for samples in (own, ratios))
+        lines.append(f"k,rms_norm,c{case},f32,1,8,1,warm,{ns},1,pass,{ratio}")
+    (normcheck.folder / name).mkdir(exist_ok=True)
+    normcheck.write(f"{name}/speed.csv", "\n".join(lines) + "\n")
+    normcheck.write(f"{name}/accuracy.csv", HEADER + ROW)
+    normcheck.write(f"{name}/run.json", json.dumps({"format_version": 1, "machine": {"cpu": cpu}}))
+    return name
+
+
+def test_tells_a_slower_kernel_from_a_noisy_or_other_machine(normcheck):
+    timed(normcheck, "old", 0)
+    for seed in range(1, 21):
+        assert "slower" not in normcheck("compare", "old", timed(normcheck, "new", seed, machine=0.7 + seed / 20))
+    assert "WORSE: slower" in normcheck("compare", "old", timed(normcheck, "new", 1, 1.2, machine=0.8), status=1)
+    assert "faster:" in normcheck("compare", "new", "old")
+
+    text = normcheck("compare", "old", timed(normcheck, "new", 1, 1.2, cpu="two"))
+    assert "the processor is two, and was one" in text
+    assert "Speed was not judged" in text
+    (normcheck.folder / "new/speed.csv").unlink()
+    assert "not timed, as it was before" in normcheck("compare", "old", "new", status=1)

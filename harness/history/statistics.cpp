@@ -1,0 +1,123 @@
+#include "harness/history/statistics.h"
+
+#include <cmath>
+
+#include "harness/timing/estimate.h"
+
+namespace normcheck {
+namespace {
+
+constexpr double kLeastChance = 1e-4;
+
+// A spreadsheet turns a digest that looks like a number into a shorter one.
+bool is_digest(std::string_view text) {
+  return text.size() == 16 &&
+         std::ranges::all_of(text, [](unsigned char letter) { return std::isxdigit(letter) != 0; });
+}
+
+bool lie_close(double a, double b) { return a == b || !(std::abs(a - b) > 0.01 * std::min(a, b)); }
+
+// Scores under two contracts have different units.
+std::pair<double, double> errors_of(const Pair<AccuracyRow>& pair) {
+  if (pair.before->contract == pair.after->contract) return {pair.before->score, pair.after->score};
+  return {pair.before->max_abs, pair.after->max_abs};
+}
+
+double bounded_growth(double before, double after) {
+  const double floor = std::max(before, after) / 10;
+  return floor > 0 && std::isfinite(floor) ? std::log((after + floor) / (before + floor)) : 0;
+}
+
+// A reordered sum moves errors both ways, about as many up as down. A loss moves them up.
+bool rises(std::span<const std::pair<double, double>> errors) {
+  constexpr int kLopsided = 5;
+  // The larger factor finds a loss in a few cases while the rest are only shuffled.
+  return std::ranges::any_of(std::array{1.5, 4.0}, [&](double factor) {
+    const auto up = std::ranges::count_if(errors, [&](auto error) { return error.second > factor * error.first; });
+    const auto down = std::ranges::count_if(errors, [&](auto error) { return error.first > factor * error.second; });
+    return up >= kLopsided * down && chance_of(up, up + down) < kLeastChance;
+  });
+}
+
+// Too few cases for a count can still be plain: each has lost three bits or more, and is several ulps off.
+bool all_leap(std::span<const Pair<AccuracyRow>> pairs, bool backwards) {
+  return std::ranges::all_of(pairs, [&](Pair<AccuracyRow> pair) {
+    if (backwards) std::swap(pair.before, pair.after);
+    return pair.after->max_abs > 8 * pair.before->max_abs && pair.after->max_ulp > 8;
+  });
+}
+
+// A file from elsewhere may lack the ratio's own interval.
+Figure ratio_of(const SpeedRow& row) {
+  if (!std::isnan(row.vs_copy.low + row.vs_copy.high)) return row.vs_copy;
+  const double per_nanosecond = row.vs_copy.median / row.ns.median;
+  return {row.vs_copy.median, row.ns.low * per_nanosecond, row.ns.high * per_nanosecond};
+}
+
+}  // namespace
+
+double chance_of(int64_t heads, int64_t tosses) {
+  const auto log_factorial = [](int64_t n) { return std::lgamma(static_cast<double>(n) + 1); };
+  double chance = 0;
+  for (int64_t k = heads; k <= tosses; ++k) {
+    chance += std::exp(log_factorial(tosses) - log_factorial(k) - log_factorial(tosses - k) -
+                       static_cast<double>(tosses) * std::log(2));
+  }
+  return chance;
+}
+
+bool has_other_bits(const Pair<AccuracyRow>& pair) {
+  const auto [before, after] = pair;
+  if (before->digest == after->digest) return false;
+  if (is_digest(before->digest) && is_digest(after->digest)) return true;
+  return !lie_close(before->max_abs, after->max_abs) || !lie_close(before->max_ulp, after->max_ulp);
+}
+
+double error_growth(const Pair<AccuracyRow>& pair) { return std::apply(bounded_growth, errors_of(pair)); }
+
+Trend error_trend(std::span<const Pair<AccuracyRow>> pairs) {
+  std::vector<std::pair<double, double>> errors(pairs.size());
+  std::ranges::transform(pairs, errors.begin(), errors_of);
+  if (rises(errors) || all_leap(pairs, false)) return Trend::up;
+  for (auto& [before, after] : errors) std::swap(before, after);
+  return rises(errors) || all_leap(pairs, true) ? Trend::down : Trend::none;
+}
+
+SpeedJudge::SpeedJudge(std::span<const Pair<SpeedRow>> pairs) {
+  std::vector<double> factors;
+  for (const auto [before, after] : pairs)
+    factors.push_back(after->ns.median / after->vs_copy.median / (before->ns.median / before->vs_copy.median));
+  if (!factors.empty()) machine_ = median(factors);
+}
+
+// A case's own copy may have had a lucky spell, and so may all the copies of the run. The lesser change counts.
+double SpeedJudge::growth(const Pair<SpeedRow>& pair) const {
+  const double by_own = std::log(pair.after->vs_copy.median / pair.before->vs_copy.median);
+  const double by_all = std::log(pair.after->ns.median / pair.before->ns.median / machine_);
+  if (by_own * by_all < 0) return 0;
+  return std::abs(by_own) < std::abs(by_all) ? by_own : by_all;
+}
+
+bool SpeedJudge::lie_apart(const Pair<SpeedRow>& pair, Trend trend) const {
+  const auto [before, after] = pair;
+  const auto apart = [&](const Figure& old, const Figure& now, double unit) {
+    return trend == Trend::up ? now.low > old.high * unit : now.high < old.low * unit;
+  };
+  return apart(ratio_of(*before), ratio_of(*after), 1) && apart(before->ns, after->ns, machine_);
+}
+
+std::vector<Pair<SpeedRow>> SpeedJudge::moved(std::span<const Pair<SpeedRow>> pairs, Trend trend) const {
+  const double least = std::log(1.1);
+  const double sign = trend == Trend::up ? 1 : -1;
+  std::vector<Pair<SpeedRow>> far;
+  std::vector<Pair<SpeedRow>> apart;
+  for (const Pair<SpeedRow>& pair : pairs) {
+    if (sign * growth(pair) < least) continue;
+    far.push_back(pair);
+    if (lie_apart(pair, trend)) apart.push_back(pair);
+  }
+  const bool most_moved = chance_of(std::ssize(far), std::ssize(pairs)) < kLeastChance;
+  return most_moved ? far : apart;
+}
+
+}  // namespace normcheck
