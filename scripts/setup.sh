@@ -4,7 +4,8 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 build_packages=(g++ cmake ninja-build ccache pkg-config libeigen3-dev libboost-dev libhwy-dev libcli11-dev
-  libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libxxhash-dev libbenchmark-dev libminizip-dev libdnnl-dev)
+  libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libxxhash-dev libbenchmark-dev libminizip-dev zlib1g-dev
+  libdnnl-dev)
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libmpfr-dev libboost-context-dev python3-venv)
 test_modules=(pytest numpy ml_dtypes cloudpickle safetensors)
 peer_test_modules=(transformers onnxscript triton)

@@ -77,6 +77,8 @@ Generator::Input& Generator::make(std::string_view tensor, int64_t row) {
     draw.store_saved(*saved);
   } else if (input.tensor.fill) {
     input.tensor.fill(draw, input.values);
+    // The NaN that arithmetic makes is negative on x86, and positive on Arm.
+    for (double& value : input.values) value = std::isnan(value) ? kNaN : value;
     input.tensor.format->store(input.values, input.codes.data());
   } else {
     draw.store_family();

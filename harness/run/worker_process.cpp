@@ -29,6 +29,9 @@ std::string describe_death(int status) {
 std::vector<std::string> worker_command(const std::string& host) {
   const std::filesystem::path home = program_folder();
   if (host.empty()) {
+    // Without binfmt_misc, an emulated program cannot start its own kind.
+    if (const char* emulator = std::getenv("NORMCHECK_EMULATOR"); emulator != nullptr && *emulator != '\0')
+      return {emulator, home / "normcheck", kWorkerArgument};
     // This very file, even if a build has replaced it since.
     const bool is_program = std::filesystem::read_symlink("/proc/self/exe").parent_path() == home;
     return {is_program ? "/proc/self/exe" : home / "normcheck", kWorkerArgument};
