@@ -1,8 +1,10 @@
 """The back end `torch`: PyTorch's CPU kernels, called as its users call them.
 
 `torch` is torch.nn.functional under autograd, and `torch/aten` the operators below it that give or take saved tensors.
+`torch/fp8` is a norm, a scaling and a cast, one after the other.
 """
 
+import ctypes
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -25,8 +27,39 @@ TYPES = {
 # By design in later versions, such as 2.13.
 E4M3_SATURATES = torch.tensor(1000.0).to(TYPES["e4m3"]).item() == 448
 PLAIN_Y = "y_type=same"
+FP8_Y = "y_type==e4m3|e5m2"
 
 warnings.filterwarnings("ignore", "Mismatch dtype between input and weight|.*quantized tensor creation")
+
+
+def keep_freed_memory() -> None:
+    """PyTorch allocates each result. By default a large one is fresh pages, which cost more than the kernel."""
+    m_trim_threshold, m_mmap_max = -1, -4
+    libc = ctypes.CDLL(None)
+    libc.mallopt(m_mmap_max, 0)
+    libc.mallopt(m_trim_threshold, -1)
+
+
+def view_of(tensor: Tensor, empty: Tensor) -> Tensor:
+    return empty.set_(tensor.untyped_storage(), tensor.storage_offset(), tensor.shape, tensor.stride())
+
+
+# A model keeps its tensors quantized, so it does not pay for the copies that PyTorch's own conversions make.
+def as_quantized(codes: Tensor, scale: Tensor, zero: int = 0) -> Tensor:
+    dtype = torch.qint8 if codes.dtype == torch.int8 else torch.quint8
+    return view_of(codes, torch._empty_affine_quantized([0], scale=scale.item(), zero_point=zero, dtype=dtype))
+
+
+def as_codes(quantized: Tensor) -> Tensor:
+    return view_of(quantized, torch.empty(0, dtype=torch.int8 if quantized.dtype == torch.qint8 else torch.uint8))
+
+
+def as_fp8(scaled: Tensor, y_type: str, saturate: bool = True) -> Tensor:
+    """It may overwrite `scaled`."""
+    if saturate and not (y_type == "e4m3" and E4M3_SATURATES):
+        most = torch.finfo(TYPES[y_type]).max
+        scaled.clamp_(-most, most)
+    return scaled.to(TYPES[y_type])
 
 
 def layer_norm(x: Tensor, eps: float, gamma: Tensor | None = None, beta: Tensor | None = None) -> Tensor:
@@ -37,6 +70,14 @@ def layer_norm(x: Tensor, eps: float, gamma: Tensor | None = None, beta: Tensor 
 
 def rms_norm(x: Tensor, eps: float, gamma: Tensor | None = None) -> Tensor:
     return functional.rms_norm(x, x.shape[1:], gamma, eps)
+
+
+def layer_norm_to_fp8(x: Tensor, gamma: Tensor, beta: Tensor, scale: Tensor, eps: float, y_type: str) -> Tensor:
+    return as_fp8(layer_norm(x, eps, gamma, beta).float().div_(scale), y_type)
+
+
+def rms_norm_to_fp8(x: Tensor, gamma: Tensor, scale: Tensor, eps: float, y_type: str) -> Tensor:
+    return as_fp8(rms_norm(x, eps, gamma).float().div_(scale), y_type)
 
 
 def log_softmax(x: Tensor) -> Tensor:
@@ -75,27 +116,25 @@ def quantized_layer_norm(
     gamma: Tensor | None = None,
     beta: Tensor | None = None,
 ) -> Tensor:
-    codes = torch._make_per_tensor_quantized_tensor(x, x_scale.item(), x_zero)
-    return torch.ops.quantized.layer_norm(codes, x.shape[1:], gamma, beta, eps, y_scale.item(), y_zero).int_repr()
+    codes = as_quantized(x, x_scale, x_zero)
+    return as_codes(torch.ops.quantized.layer_norm(codes, x.shape[1:], gamma, beta, eps, y_scale.item(), y_zero))
 
 
 def quantize(x: Tensor, scale: Tensor, y_type: str, saturate: bool) -> Tensor:
     if y_type == "i8":
         if x.dtype == torch.float64:
             raise NotImplementedError("quantize_per_tensor takes no f64")
-        return torch.quantize_per_tensor(x.float(), scale.item(), 0, torch.qint8).int_repr()
+        return as_codes(torch.quantize_per_tensor(x.float(), scale.item(), 0, torch.qint8))
     if y_type == "e4m3" and not saturate and E4M3_SATURATES:
         raise NotImplementedError("its cast to e4m3 always saturates")
-    scaled = x.to(torch.promote_types(x.dtype, torch.float32)) / scale
-    most = torch.finfo(TYPES[y_type]).max
-    return (scaled.clamp(-most, most) if saturate else scaled).to(TYPES[y_type])
+    return as_fp8(x.to(torch.promote_types(x.dtype, torch.float32)) / scale, y_type, saturate)
 
 
 def dequantize(x: Tensor, scale: Tensor, y_type: str, scaling: str) -> Tensor:
     if x.dtype != torch.int8:
         values = x.float() * (scale if scaling == "given" else scale[:, None])
     elif scaling == "given":
-        values = torch._make_per_tensor_quantized_tensor(x, scale.item(), 0).dequantize()
+        values = as_quantized(x, scale).dequantize()
     else:
         zeros = torch.zeros(len(scale), dtype=torch.int64)
         values = torch._make_per_channel_quantized_tensor(x, scale.double(), zeros, 0).dequantize()
@@ -135,17 +174,20 @@ def log_softmax_backward_data(y: Tensor, dy: Tensor) -> Tensor:
     return torch.ops.aten._log_softmax_backward_data(dy, y, -1, y.dtype)
 
 
-def entry(function: Callable[..., Any], op: str = "", supports: str = "", **fields: Any) -> normcheck.Kernel:
+def entry(
+    function: Callable[..., Any], op: str = "", supports: str = "", name: str = "torch/aten", **fields: Any
+) -> normcheck.Kernel:
     return normcheck.kernel(
         function,
         op or function.__name__,
-        name="torch/aten" if op else "torch",
+        name=name if op else "torch",
         version=torch.__version__.partition("+")[0],
         supports=f"strides,misaligned,{supports}",
         **fields,
     )
 
 
+keep_freed_memory()
 kernels = [
     entry(layer_norm, backward=True, supports="mixed_types", options=PLAIN_Y),
     entry(rms_norm, backward=True, supports="mixed_types", options=PLAIN_Y),
@@ -159,4 +201,6 @@ kernels = [
     entry(native_layer_norm_backward, "layer_norm_backward", "mixed_types,no_beta", options=PLAIN_Y),
     entry(fused_rms_norm, "rms_norm", "mixed_types,stats", options=PLAIN_Y),
     entry(log_softmax_backward_data, "log_softmax_backward"),
+    entry(layer_norm_to_fp8, "layer_norm", "mixed_types", "torch/fp8", where=FP8_Y),
+    entry(rms_norm_to_fp8, "rms_norm", "mixed_types", "torch/fp8", where=FP8_Y),
 ]
