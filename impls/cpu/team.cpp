@@ -3,35 +3,57 @@
 #include <hwy/cache_control.h>
 
 #include <algorithm>
+#include <chrono>
 
 namespace impls::cpu {
 
-constexpr int64_t kLeastShare = 65536;
+constexpr int64_t kLeastShare = 8192;  // elements
+// Waking a thread takes longer than a small call does, so one that waits stays awake this long.
+constexpr std::chrono::microseconds kSpin(200);
 
 Team::Team(int threads, int64_t elements)
-    : size_(static_cast<int>(std::clamp<int64_t>(elements / kLeastShare, 1, threads))), barrier_(size_) {
+    : size_(static_cast<int>(std::clamp<int64_t>(elements / kLeastShare, 1, threads))), seats_(size_) {
   for (int worker = 1; worker < size_; ++worker) {
     threads_.emplace_back([this, worker] {
-      for (barrier_.arrive_and_wait(); share_; barrier_.arrive_and_wait()) {
-        share_(worker);
-        barrier_.arrive_and_wait();
-      }
+      while (seats_[worker].wait_while(State::idle) != State::ended) take(worker);
     });
   }
 }
 
 Team::~Team() {
-  share_ = nullptr;
-  barrier_.arrive_and_wait();
+  for (Seat& seat : seats_) seat.set(State::ended);
+}
+
+void Team::Seat::set(State next) {
+  state = next;
+  state.notify_all();
+}
+
+Team::State Team::Seat::wait_while(State old) const {
+  const auto until = std::chrono::steady_clock::now() + kSpin;
+  while (state == old && std::chrono::steady_clock::now() < until) hwy::Pause();
+  state.wait(old);
+  return state;
 }
 
 void Team::fence() { hwy::FlushStream(); }
 
+void Team::take(int worker) {
+  Seat& seat = seats_[worker];
+  State posted = State::posted;
+  if (!seat.state.compare_exchange_strong(posted, State::taken)) {
+    seat.wait_while(State::taken);
+    return;
+  }
+  share_(worker);
+  seat.set(State::idle);
+}
+
 void Team::run(std::function<void(int)> share) {
   share_ = std::move(share);
-  barrier_.arrive_and_wait();
+  for (int worker = 1; worker < size_; ++worker) seats_[worker].set(State::posted);
   share_(0);
-  barrier_.arrive_and_wait();
+  for (int worker = 1; worker < size_; ++worker) take(worker);
 }
 
 }  // namespace impls::cpu

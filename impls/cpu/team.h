@@ -1,6 +1,6 @@
 #pragma once
 
-#include <barrier>
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <thread>
@@ -36,13 +36,25 @@ class Team {
   }
 
  private:
+  enum class State { idle, posted, taken, ended };
+
+  // Where a worker's share is handed over. It has a cache line to itself.
+  struct alignas(64) Seat {
+    void set(State next);
+    State wait_while(State old) const;  // NOLINT(modernize-use-nodiscard)
+
+    std::atomic<State> state = State::idle;
+  };
+
   // Orders streaming stores before whatever reads them next.
   static void fence();
+  // Does a posted share, or waits for the thread that came first. So the caller never waits for one to wake.
+  void take(int worker);
   void run(std::function<void(int)> share);
 
   int size_;
-  std::function<void(int)> share_;  // empty tells the threads to end
-  std::barrier<> barrier_;
+  std::function<void(int)> share_;
+  std::vector<Seat> seats_;
   std::vector<std::jthread> threads_;
 };
 
