@@ -8,8 +8,6 @@
 
 namespace impls::cpu {
 
-inline constexpr int64_t kCacheLine = 64;
-
 // A matrix of the kernel's own, with each row on a cache line.
 class Scratch {
  public:
@@ -34,12 +32,11 @@ class Destination {
   explicit Destination(const View& view, Narrowing narrowing = {})
       : view(view),
         narrowing_(narrowing),
-        streams_(static_cast<int64_t>(view.rows * view.cols * bytes_of(view.type)) > half_cache()) {}
+        pitch_(view.stride * bytes_of(view.type)),
+        streams_(static_cast<int64_t>(view.rows * view.cols * bytes_of(view.type)) >= half_cache() &&
+                 (reinterpret_cast<uintptr_t>(view.data) | pitch_) % kCacheLine == 0) {}
 
-  Output operator[](int64_t row) const {
-    void* data = view.row(row);
-    return {data, narrowing_, streams_ && reinterpret_cast<uintptr_t>(data) % kCacheLine == 0};
-  }
+  Output operator[](int64_t row) const { return {static_cast<char*>(view.data) + row * pitch_, narrowing_, streams_}; }
 
   View view;
 
@@ -50,6 +47,7 @@ class Destination {
   }
 
   Narrowing narrowing_;
+  size_t pitch_;
   bool streams_;
 };
 

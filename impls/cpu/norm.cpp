@@ -7,15 +7,20 @@
 namespace impls::cpu {
 namespace {
 
+constexpr int64_t kTileBytes = 4096;
+constexpr int64_t kTallestTile = 16;
+
 class Norm : public Kernel {
  public:
   explicit Norm(const Call& call)
       : team_(call.threads, call.rows * call.cols),
         normalizer_(call, team_.size()),
+        x_(call["x"]),
         mean_(call["mean"]),
         rstd_(call["rstd"]),
         y_(call["y"]),
-        floats_(team_.size(), call.cols) {
+        floats_(team_.size(), call.cols),
+        one_at_a_time_(x_.type == Type::f32 && call.cols > 2048 && call.cols <= 4096 && call.rows <= 256) {
     if (bytes_of(y_.view.type) == 1) quantizer_.emplace(call, team_);
   }
 
@@ -28,9 +33,8 @@ class Norm : public Kernel {
       return floats_[worker];
     };
     if (quantizer_) return quantizer_->run(in_floats);
-    if (normalizer_.is_direct() && y_.view.type == normalizer_.type) {
-      return team_.for_ranges(y_.view.rows,
-                              [&](int worker, int64_t begin, int64_t end) { pipeline(worker, begin, end); });
+    if (normalizer_.is_direct() && y_.view.type == normalizer_.type && !one_at_a_time_) {
+      return team_.for_ranges(y_.view.rows, [&](int /*worker*/, int64_t begin, int64_t end) { pipeline(begin, end); });
     }
     team_.for_each(y_.view.rows, [&](int worker, int64_t row) {
       if (y_.view.type == normalizer_.type) return normalize(worker, row, typed.normalize, y_[row]);
@@ -39,36 +43,59 @@ class Norm : public Kernel {
   }
 
  private:
-  Normalizing save_statistics(const void* x, int64_t row, const SumPair* sums = nullptr) const {
-    const Normalizing how = normalizer_.statistics(x, row, sums);
-    if (mean_) *mean_.row<float>(row) = how.mean + how.rest;
-    if (rstd_) *rstd_.row<float>(row) = how.rstd;
-    return how;
+  Statistics saved(const Statistics& statistics, int64_t row) const {
+    if (mean_) *mean_.row<float>(row) = statistics.mean + statistics.rest;
+    if (rstd_) *rstd_.row<float>(row) = statistics.rstd;
+    return statistics;
   }
 
   void normalize(int worker, int64_t row, decltype(TypedRoutines::normalize) routine, Output y) const {
     const void* x = normalizer_.row(worker, row);
-    routine(x, normalizer_.cols, save_statistics(x, row), y);
+    Normalizing how = normalizer_.with(saved(normalizer_.statistics(x), row), row);
+    if (one_at_a_time_) how.next = x;
+    routine(x, normalizer_.cols, how, y);
   }
 
-  // Each row's first pass is made while the one before it is written.
-  void pipeline(int worker, int64_t begin, int64_t end) const {
-    const TypedRoutines& typed = normalizer_.routines[normalizer_.type];
-    SumPair sums{};
-    for (int64_t row = begin; row < end; ++row) {
-      const void* x = normalizer_.row(worker, row);
-      const Normalizing how = save_statistics(x, row, row == begin ? nullptr : &sums);
-      if (row + 1 == end) return typed.normalize(x, normalizer_.cols, how, y_[row]);
-      sums = typed.normalize_and_sum_next(x, normalizer_.cols, how, y_[row]);
+  // Each tile of rows is summed while the one before it is written. Narrow rows come several to a tile, so that their
+  // roots and divisions overlap.
+  void pipeline(int64_t begin, int64_t end) const {
+    const TypedRoutines& typed = normalizer_.routines[x_.type];
+    const int64_t height =
+        std::min(std::clamp<int64_t>(kTileBytes / (x_.cols * bytes_of(x_.type)), 1, kTallestTile), end - begin);
+    std::array<Statistics, kTallestTile> statistics;
+    std::array<SumPair, kTallestTile> sums;
+    for (int64_t i = 0; i < height; ++i) statistics[i] = saved(normalizer_.statistics(x_.row(begin + i)), begin + i);
+
+    Tile tile{.x_pitch = x_.stride * bytes_of(x_.type),
+              .y_pitch = y_.view.stride * bytes_of(x_.type),
+              .gain = normalizer_.weights.gain,
+              .beta = normalizer_.weights.beta,
+              .statistics = statistics.data(),
+              .later_sums = sums.data()};
+    for (int64_t row = begin; row < end - height; row += height) {
+      tile.rows = std::min(height, end - height - row);
+      tile.x = x_.row(row);
+      tile.later = x_.row(row + height);
+      tile.y = y_[row];
+      typed.normalize_and_sum(tile, x_.cols);
+      for (size_t i = 0; i < tile.rows; ++i) {
+        statistics[i] = saved(normalizer_.statistics(tile.later_row(i), sums[i]), row + height + i);
+      }
+    }
+    for (int64_t row = end - height; row < end; ++row) {
+      typed.normalize(x_.row(row), x_.cols, normalizer_.with(statistics[(row - begin) % height], row), y_[row]);
     }
   }
 
   Team team_;
   Normalizer normalizer_;
+  View x_;
   View mean_;
   View rstd_;
   Destination y_;
   Scratch floats_;
+  // Such a row just stays in the first cache, unless the next is read meanwhile. So few of them are in some cache.
+  bool one_at_a_time_;
   std::optional<Quantizer> quantizer_;
 };
 

@@ -76,9 +76,9 @@ void NormGradient::add_row(int worker, int64_t index, const void* dy, const void
   const int64_t cols = normalizer_.cols;
   const void* x = normalizer_.row(worker, index);
   const void* more = dresidual_out_ ? dresidual_out_.row(index) : nullptr;
-  const Normalizing how =
-      rstd_ ? normalizer_.with({mean_ ? *mean_.row<float>(index) : 0}, *rstd_.row<float>(index), index)
-            : normalizer_.statistics(x, index);
+  const Normalizing how = normalizer_.with(
+      rstd_ ? Statistics{mean_ ? *mean_.row<float>(index) : 0, 0, *rstd_.row<float>(index)} : normalizer_.statistics(x),
+      index);
   Output dx = dx_[index];
   dx.stream = dx.stream && !dresidual_;  // it is read back for the copy
 

@@ -51,7 +51,7 @@ class Operand {
     const View& stored = scale_ ? codes_.view : stored_.view;
     if (steps_.empty()) {
       const void* x = normalizer_.row(worker, row);
-      routines[normalizer_.type].normalize_to_f32(x, cols, normalizer_.statistics(x, row), {values});
+      routines[normalizer_.type].normalize_to_f32(x, cols, normalizer_.with(normalizer_.statistics(x), row), {values});
       if (!scale_) return;
       routines[stored.type].narrow(values, cols, 1 / scale_.get(), {stored.row(worker)});
     }

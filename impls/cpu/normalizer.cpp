@@ -2,9 +2,8 @@
 
 namespace impls::cpu {
 
-Moments second_pass(const TypedRoutines& routines, const void* x, size_t n, double sum) {
+Moments second_pass(const TypedRoutines& routines, const void* x, size_t n, float mean) {
   const double share = 1 / static_cast<double>(n);
-  const auto mean = static_cast<float>(sum * share);
   const SumPair sums = routines.deviations(x, n, mean);
   const double variance = sums.second * share;
   // The deviations are smaller than x, and so sum more accurately, only where the mean exceeds the spread.
@@ -18,13 +17,16 @@ Weights::Weights(const Call& call)
       beta_(call["beta"]),
       cast_(call.type("cast") == call.dtype ? Type::f32 : call.type("cast")),
       zero_centered_(call.flag("zero_centered")),
+      centred_(call.centred()),
       floats_(2, call.cols),
-      narrowed_(1, call.cols, cast_) {}
+      narrowed_(1, call.cols, cast_) {
+  std::fill_n(floats_[1], call.cols, -0.0F);  // stands in for beta, and changes no sum
+}
 
 void Weights::load(float factor) {
   if (!gamma_) std::fill_n(floats_[0], floats_.view.cols, factor);
   gain = gamma_ ? load_one(gamma_, zero_centered_ ? 1 : 0, factor, floats_[0]) : floats_[0];
-  beta = beta_ ? load_one(beta_, 0, factor, floats_[1]) : nullptr;
+  beta = beta_ ? load_one(beta_, 0, factor, floats_[1]) : centred_ ? floats_[1] : nullptr;
 }
 
 const float* Weights::load_one(const View& weight, float offset, float factor, float* spare) const {
@@ -48,6 +50,7 @@ Normalizer::Normalizer(const Call& call, int workers)
       residual_(call["residual"]),
       sum_(call["residual_out"]),
       eps_(call.number("eps")),
+      share_(1 / static_cast<double>(cols)),
       rows_(workers, call.cols, type) {}
 
 const void* Normalizer::row(int worker, int64_t index) const {
@@ -62,19 +65,8 @@ const void* Normalizer::row(int worker, int64_t index) const {
   return changed;
 }
 
-Normalizing Normalizer::statistics(const void* x, int64_t index, const SumPair* sums) const {
-  const TypedRoutines& typed = routines[type];
-  Moments moments{};
-  if (centred) {
-    moments = second_pass(typed, x, cols, sums != nullptr ? sums->first : typed.sum(x, cols));
-  } else {
-    moments.variance = (sums != nullptr ? sums->second : typed.sum_squares(x, cols)) / static_cast<double>(cols);
-  }
-  return with(moments, static_cast<float>(1 / std::sqrt(moments.variance + eps_)), index);
-}
-
-Normalizing Normalizer::with(const Moments& moments, float rstd, int64_t index) const {
-  return {moments.mean, moments.rest, rstd, weights.gain, weights.beta, next_row(x_, index)};
+Normalizing Normalizer::with(const Statistics& statistics, int64_t index) const {
+  return {statistics, weights.gain, weights.beta, next_row(x_, index)};
 }
 
 }  // namespace impls::cpu

@@ -18,7 +18,8 @@ Moments integer_moments(const TypedRoutines& routines, const void* x, size_t n) 
 }
 
 Moments float_moments(const TypedRoutines& routines, const void* x, size_t n) {
-  return second_pass(routines, x, n, routines.sum(x, n));
+  const SumPair sums = routines.sums(x, n);
+  return moments_of(routines, x, n, sums.first / static_cast<double>(n), sums.second / static_cast<double>(n));
 }
 
 template <auto kMoments>
@@ -41,7 +42,7 @@ class QuantizedLayerNorm : public Kernel {
       const Moments moments = kMoments(routines_, x_.row(row), x_.cols);
       // On a constant row every deviation is zero, whatever rstd is.
       const auto rstd = static_cast<float>(moments.variance > 0 ? 1 / std::sqrt(moments.variance + eps_in_codes) : 0);
-      const Normalizing how{moments.mean, moments.rest, rstd, weights_.gain, weights_.beta, next_row(x_, row)};
+      const Normalizing how{{moments.mean, moments.rest, rstd}, weights_.gain, weights_.beta, next_row(x_, row)};
       routines_.normalize(x_.row(row), x_.cols, how, y_[row]);
     });
   }

@@ -35,13 +35,6 @@ HWY_INLINE VI select(hn::Mask<Floats> mask, VI yes, VI no) {
   return hn::IfThenElse(hn::RebindMask(Ints(), mask), yes, no);
 }
 
-// Drops the low kBits of each lane, to nearest and ties to even.
-template <int kBits>
-HWY_INLINE VI round_off(VI bits) {
-  const VI odd = hn::And(hn::ShiftRight<kBits>(bits), splat_int(1));
-  return hn::ShiftRight<kBits>(hn::Add(hn::Add(bits, odd), splat_int((1 << (kBits - 1)) - 1)));
-}
-
 template <Type kType>
 HWY_INLINE V from_minifloat(VI raw) {
   using M = Minifloat<kType>;
@@ -56,13 +49,18 @@ HWY_INLINE V from_minifloat(VI raw) {
 template <Type kType>
 HWY_INLINE VI to_minifloat(V value, bool saturate) {
   using M = Minifloat<kType>;
-  const V magnitude = hn::Abs(value);
-  const VI normal = round_off<M::kDropped>(hn::Sub(bits_of(magnitude), splat_int(M::kRebias)));
-  const VI subnormal = hn::Sub(bits_of(hn::Add(magnitude, splat(M::kShifter))), bits_of(splat(M::kShifter)));
-  VI code = select(hn::Lt(magnitude, splat(M::kLeastNormal)), subnormal, normal);
-  code = hn::Min(code, splat_int(saturate ? M::kOverflow - 1 : M::kOverflow));
-  code = select(hn::IsNaN(value), splat_int(M::kNaN), code);
-  return hn::Or(code, hn::And(hn::ShiftRight<31>(bits_of(value)), splat_int(1 << M::kSignBit)));
+  constexpr int32_t kAll = 2 * M::kNaN + 1;
+  const int32_t limit = ((saturate ? M::kOverflow - 1 : M::kOverflow) << M::kDropped) + M::kRebias;
+  const V magnitude = hn::Min(hn::Abs(value), from_bits(splat_int(limit)));
+  const V binade = hn::Max(hn::And(magnitude, splat(INFINITY)), splat(M::kLeastNormal));
+  // Floats just above binade x 2^kDropped are one code apart, so adding that rounds, and leaves the significand in the
+  // low bits. The shifter's own low bits take the bias off the exponent, which is added next.
+  constexpr int32_t kShifter =
+      ((127 + M::kDropped) << 23) + (-(std::bit_cast<int32_t>(M::kLeastNormal) >> M::kDropped) & kAll);
+  const VI significand = bits_of(hn::MulAdd(binade, from_bits(splat_int(kShifter)), magnitude));
+  const VI code = hn::And(hn::Add(significand, hn::ShiftRight<M::kDropped>(bits_of(binade))), splat_int(kAll));
+  const VI sign = hn::And(hn::ShiftRight<31>(bits_of(value)), splat_int(1 << M::kSignBit));
+  return hn::Or(select(hn::IsNaN(value), splat_int(M::kNaN), code), sign);
 }
 
 template <Type kType>
@@ -71,6 +69,11 @@ HWY_INLINE V load_vector(const Raw<kType>* raw) {
     return hn::LoadU(Floats(), raw);
   } else if constexpr (kType == Type::f16 && kHardwareF16) {
     return hn::PromoteTo(Floats(), hn::BitCast(Tag<hwy::float16_t>(), hn::LoadU(Tag<uint16_t>(), raw)));
+  } else if constexpr (kType == Type::bf16 && HWY_TARGET == HWY_AVX2) {
+    // Loading the codes into both halves is free, and then one shuffle does the work of a promotion and a shift.
+    const VI from = hn::Add(hn::Mul(hn::Iota(Ints(), 0), splat_int(0x0202'0000)), splat_int(0x0100'8080));
+    const auto codes = hn::LoadDup128(hn::Repartition<uint16_t, Floats>(), raw);
+    return from_bits(hn::TableLookupBytesOr0(hn::BitCast(Ints(), codes), from));
   } else {
     const VI wide = hn::PromoteTo(Ints(), hn::LoadU(Tag<Raw<kType>>(), raw));
     if constexpr (kType == Type::bf16) {
@@ -83,6 +86,25 @@ HWY_INLINE V load_vector(const Raw<kType>* raw) {
   }
 }
 
+// What a saturating demotion turns into the codes.
+template <Type kType>
+HWY_INLINE VI wide_codes(V value, Narrowing how) {
+  if constexpr (kType == Type::bf16) {
+    // Half a unit, less one after an even code. A NaN gets none; it comes from arithmetic, so its top bits say NaN.
+    const auto even = hn::Eq(hn::And(bits_of(value), splat_int(0x1'0000)), splat_int(0));
+    const VI half = hn::Add(hn::VecFromMask(Ints(), even), splat_int(0x8000));
+    return hn::ShiftRight<16>(
+        hn::Add(bits_of(value), hn::IfThenZeroElse(hn::RebindMask(Ints(), hn::IsNaN(value)), half)));
+  } else if constexpr (is_integer(kType)) {
+    // Floats just above 1.5 x 2^23 are integers, so the addition rounds.
+    constexpr float kShifter = 0x1.8p23F;
+    const V shifted = hn::Add(hn::Min(hn::Max(value, splat(-512)), splat(512)), splat(kShifter));
+    return hn::Sub(bits_of(shifted), bits_of(splat(kShifter - how.zero)));
+  } else {
+    return to_minifloat<kType>(value, kType != Type::f16 && how.saturate);
+  }
+}
+
 template <Type kType>
 HWY_INLINE hn::Vec<Tag<Raw<kType>>> narrow_vector(V value, Narrowing how) {
   const Tag<Raw<kType>> raw;
@@ -91,16 +113,51 @@ HWY_INLINE hn::Vec<Tag<Raw<kType>>> narrow_vector(V value, Narrowing how) {
   } else if constexpr (kType == Type::f16 && kHardwareF16) {
     return hn::BitCast(raw, hn::DemoteTo(Tag<hwy::float16_t>(), value));
   } else if constexpr (kType == Type::bf16) {
-    const VI code = select(hn::IsNaN(value), splat_int(0x7FC0), round_off<16>(bits_of(value)));
-    return hn::BitCast(raw, hn::DemoteTo(Tag<int16_t>(), code));
-  } else if constexpr (is_integer(kType)) {
-    // Floats just above 1.5 x 2^23 are integers, so the addition rounds. The demotion saturates.
-    constexpr float kShifter = 0x1.8p23F;
-    const V shifted = hn::Add(hn::Min(hn::Max(value, splat(-512)), splat(512)), splat(kShifter));
-    return hn::DemoteTo(raw, hn::Sub(bits_of(shifted), bits_of(splat(kShifter - how.zero))));
+    return hn::BitCast(raw, hn::DemoteTo(Tag<int16_t>(), wide_codes<kType>(value, how)));
   } else {
-    return hn::DemoteTo(raw, to_minifloat<kType>(value, kType != Type::f16 && how.saturate));
+    return hn::DemoteTo(raw, wide_codes<kType>(value, how));
   }
+}
+
+template <class D>
+HWY_INLINE void put(hn::Vec<D> raw, D tag, hn::TFromD<D>* to, bool stream) {
+  // There is no streaming store of less than 16 bytes.
+  if constexpr (hn::MaxLanes(D()) * sizeof *to >= 16) {
+    if (stream) return hn::Stream(raw, tag, to);
+  }
+  hn::StoreU(raw, tag, to);
+}
+
+template <Type kType>
+HWY_INLINE void store_vector(V value, Raw<kType>* to, const Output& y) {
+  put(narrow_vector<kType>(value, y.narrowing), Tag<Raw<kType>>(), to, y.stream);
+}
+
+template <Type kType>
+HWY_INLINE void store_four(V a, V b, V c, V d, Raw<kType>* to, const Output& y) {
+  const size_t lanes = hn::Lanes(Floats());
+#if HWY_TARGET == HWY_AVX2
+  // Packing whole vectors takes a third of the shuffles, but Highway 1.0 cannot do it in order. The packs work within
+  // 128-bit halves, which one permutation undoes.
+  if constexpr (kType != Type::f32 && kType != Type::f16) {
+    const hn::Repartition<Raw<kType>, Floats> full;
+    using Full = hn::Vec<decltype(full)>;
+    const __m256i ab = _mm256_packs_epi32(wide_codes<kType>(a, y.narrowing).raw, wide_codes<kType>(b, y.narrowing).raw);
+    const __m256i cd = _mm256_packs_epi32(wide_codes<kType>(c, y.narrowing).raw, wide_codes<kType>(d, y.narrowing).raw);
+    if constexpr (kType == Type::bf16) {
+      put(Full{_mm256_permute4x64_epi64(ab, 0xD8)}, full, to, y.stream);
+      return put(Full{_mm256_permute4x64_epi64(cd, 0xD8)}, full, to + 2 * lanes, y.stream);
+    } else {
+      const __m256i bytes = kType == Type::i8 ? _mm256_packs_epi16(ab, cd) : _mm256_packus_epi16(ab, cd);
+      const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+      return put(Full{_mm256_permutevar8x32_epi32(bytes, order)}, full, to, y.stream);
+    }
+  }
+#endif
+  store_vector<kType>(a, to, y);
+  store_vector<kType>(b, to + lanes, y);
+  store_vector<kType>(c, to + 2 * lanes, y);
+  store_vector<kType>(d, to + 3 * lanes, y);
 }
 
 }  // namespace impls::cpu::HWY_NAMESPACE

@@ -9,6 +9,8 @@
 
 namespace impls::cpu {
 
+inline constexpr int64_t kCacheLine = 64;
+
 struct Output {
   void* data;
   Narrowing narrowing = {};
@@ -22,13 +24,16 @@ struct Moments {
   double variance;
 };
 
-// y = ((x - mean) - rest) rstd gain + beta
-struct Normalizing {
+struct Statistics {
   float mean;
   float rest;
   float rstd;
+};
+
+// y = ((x - mean) - rest) rstd gain + beta
+struct Normalizing : Statistics {
   const float* gain;
-  const float* beta;  // may be null
+  const float* beta;  // may be null where the mean is not taken
   const void* next;   // a row to fetch meanwhile
 };
 
@@ -43,14 +48,34 @@ struct SumPair {
   double second;
 };
 
+// Neighbouring rows to normalize, and as many later ones to sum. Pitches are in bytes.
+struct Tile {
+  [[nodiscard]] const void* x_row(size_t row) const { return static_cast<const char*>(x) + row * x_pitch; }
+  [[nodiscard]] const void* later_row(size_t row) const { return static_cast<const char*>(later) + row * x_pitch; }
+  [[nodiscard]] Output y_row(size_t row) const {
+    return {static_cast<char*>(y.data) + row * y_pitch, y.narrowing, y.stream};
+  }
+
+  size_t rows;
+  const void* x;
+  const void* later;
+  size_t x_pitch;
+  Output y;
+  size_t y_pitch;
+  const float* gain;
+  const float* beta;  // if null, the mean is not taken, and the first of the sums is not due
+  const Statistics* statistics;
+  SumPair* later_sums;
+};
+
 // The routines for rows of one type. Those that a type has no use for are null.
 struct TypedRoutines {
   void (*widen)(const void* x, size_t n, float* y);
   void (*narrow)(const float* x, size_t n, float factor, Output y);
 
-  // Sums of x - shift and of its square.
+  // Sums of x and of its square, and the same of x - shift.
+  SumPair (*sums)(const void* x, size_t n);
   SumPair (*deviations)(const void* x, size_t n, float shift);
-  double (*sum)(const void* x, size_t n);
   void (*normalize)(const void* x, size_t n, Normalizing how, Output y);
 
   // For integers: the exact sums of the codes and of their squares.
@@ -58,11 +83,10 @@ struct TypedRoutines {
 
   // For f32, bf16 and f16.
   void (*add)(const void* a, const void* b, size_t n, void* sum);
-  double (*sum_squares)(const void* x, size_t n);
+  double (*sum)(const void* x, size_t n);
   void (*normalize_to_f32)(const void* x, size_t n, Normalizing how, Output y);
-  // normalize, which also gives sum and sum_squares of the next row to the bit. Reading one row while another is
-  // written keeps memory busy both ways.
-  SumPair (*normalize_and_sum_next)(const void* x, size_t n, Normalizing how, Output y);
+  // normalize and sums, to the bit. Reading one row while another is written keeps memory busy both ways.
+  void (*normalize_and_sum)(const Tile& tile, size_t n);
   // Sums of g = dy gain and of g xhat. It also adds the row's terms to dgamma and dbeta.
   SumPair (*gradient_sums)(GradientRow row, size_t n, float* dgamma, float* dbeta);
   // dx = rstd (g - c1 - xhat c2) + more. `more` may be null; `next_dy` is fetched meanwhile.
@@ -102,15 +126,15 @@ constexpr TypedRoutines typed_routines() {
   TypedRoutines routines{.widen = L::widen, .narrow = L::narrow};
   if constexpr (kType != Type::e4m3 && kType != Type::e5m2) {
     routines.deviations = L::deviations;
-    routines.sum = L::sum;
+    routines.sums = L::sums;
     routines.normalize = L::template normalize<kType>;
   }
   if constexpr (is_integer(kType)) routines.code_sums = L::code_sums;
   if constexpr (bytes_of(kType) > 1) {
     routines.add = L::add;
-    routines.sum_squares = L::sum_squares;
+    routines.sum = L::sum;
     routines.normalize_to_f32 = L::template normalize<Type::f32>;
-    routines.normalize_and_sum_next = L::normalize_and_sum_next;
+    routines.normalize_and_sum = L::normalize_and_sum;
     routines.gradient_sums = L::gradient_sums;
     routines.gradient = L::gradient;
     routines.maximum = L::maximum;

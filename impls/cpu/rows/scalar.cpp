@@ -39,7 +39,7 @@ struct Loops {
   }
 
   static double sum(const void* x, size_t n) { return deviations(x, n, 0).first; }
-  static double sum_squares(const void* x, size_t n) { return deviations(x, n, 0).second; }
+  static SumPair sums(const void* x, size_t n) { return deviations(x, n, 0); }
 
   static std::array<int64_t, 2> code_sums(const void* x, size_t n) {
     std::array<int64_t, 2> sums{};
@@ -56,9 +56,11 @@ struct Loops {
                 [&](size_t i) { return xhat(x, i, how) * how.gain[i] + (how.beta != nullptr ? how.beta[i] : 0); });
   }
 
-  static SumPair normalize_and_sum_next(const void* x, size_t n, Normalizing how, Output y) {
-    normalize<kType>(x, n, how, y);
-    return deviations(how.next, n, 0);
+  static void normalize_and_sum(const Tile& tile, size_t n) {
+    for (size_t row = 0; row < tile.rows; ++row) {
+      normalize<kType>(tile.x_row(row), n, {tile.statistics[row], tile.gain, tile.beta}, tile.y_row(row));
+      tile.later_sums[row] = sums(tile.later_row(row), n);
+    }
   }
 
   static SumPair gradient_sums(GradientRow row, size_t n, float* dgamma, float* dbeta) {

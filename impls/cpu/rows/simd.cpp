@@ -31,6 +31,10 @@ HWY_INLINE V exp_up_to_one(V x) {
   return hn::IfThenZeroElse(hn::Lt(x, splat(-87.34F)), power);  // below 2^-126
 }
 
+// How many bytes ahead of a load, and of a store, memory is fetched.
+constexpr size_t kLoadLead = 2048;
+constexpr size_t kStoreLead = 512;
+
 template <Type kType>
 struct Loops {
   static HWY_INLINE V load(auto at, const void* row) { return at.template load<kType>(row); }
@@ -45,35 +49,33 @@ struct Loops {
   }
 
   static void widen(const void* x, size_t n, float* y) {
-    write<Type::f32>(n, {y}, [=](auto at) HWY_ATTR { return load(at, x); });
+    write<Type::f32>(n, {y}, [=](auto at) NORMCHECK_BODY { return load(at, x); });
   }
 
   static void narrow(const float* x, size_t n, float factor, Output y) {
-    write<kType>(n, y, [=](auto at) HWY_ATTR { return hn::Mul(load_f32(at, x), splat(factor)); });
+    write<kType>(n, y, [=](auto at) NORMCHECK_BODY { return hn::Mul(load_f32(at, x), splat(factor)); });
   }
 
   static void add(const void* a, const void* b, size_t n, void* sum) {
-    write<kType>(n, {sum}, [=](auto at) HWY_ATTR { return hn::Add(load(at, a), load(at, b)); });
+    write<kType>(n, {sum}, [=](auto at) NORMCHECK_BODY { return hn::Add(load(at, a), load(at, b)); });
   }
 
   static double sum(const void* x, size_t n) {
-    return sum_pair(n, [=](auto at, V& sum, V&) HWY_ATTR { sum = hn::Add(sum, load(at, x)); }).first;
+    return sum_pair(n, [=](auto at, V& sum, V&) NORMCHECK_BODY { sum = hn::Add(sum, load(at, x)); }).first;
   }
 
-  static double sum_squares(const void* x, size_t n) {
-    const auto add = [=](auto at, V& squares, V&) HWY_ATTR {
-      const V value = load(at, x);
-      squares = hn::MulAdd(value, value, squares);
-    };
-    return sum_pair(n, add).first;
+  static HWY_INLINE void add_powers(V value, V& sum, V& squares) {
+    sum = hn::Add(sum, value);
+    squares = hn::MulAdd(value, value, squares);
+  }
+
+  static SumPair sums(const void* x, size_t n) {
+    return sum_pair(n, [=](auto at, V& sum, V& squares) NORMCHECK_BODY { add_powers(load(at, x), sum, squares); });
   }
 
   static SumPair deviations(const void* x, size_t n, float shift) {
-    return sum_pair(n, [=](auto at, V& sum, V& squares) HWY_ATTR {
-      const V deviation = at.keep(hn::Sub(load(at, x), splat(shift)));
-      sum = hn::Add(sum, deviation);
-      squares = hn::MulAdd(deviation, deviation, squares);
-    });
+    return sum_pair(n, [=](auto at, V& sum, V& squares)
+                           NORMCHECK_BODY { add_powers(at.keep(hn::Sub(load(at, x), splat(shift))), sum, squares); });
   }
 
   static std::array<int64_t, 2> code_sums(const void* row, size_t n) {
@@ -97,30 +99,41 @@ struct Loops {
     return sums;
   }
 
+  // Without kShifts there is neither a mean nor a beta.
+  template <bool kShifts>
   static HWY_INLINE V affine(auto at, const void* x, const Normalizing& how) {
-    return hn::MulAdd(xhat(at, x, how), load_f32(at, how.gain),
-                      how.beta != nullptr ? load_f32(at, how.beta) : splat(-0.0F));
+    if constexpr (kShifts) return hn::MulAdd(xhat(at, x, how), load_f32(at, how.gain), load_f32(at, how.beta));
+    return hn::Mul(hn::Mul(load(at, x), splat(how.rstd)), load_f32(at, how.gain));
   }
 
-  template <Type kOut>
+  template <Type kOut, bool kShifts = true>
   static void normalize(const void* x, size_t n, Normalizing how, Output y) {
-    write<kOut>(n, y, [=](auto at) HWY_ATTR {
+    if (kShifts && how.beta == nullptr) return normalize<kOut, false>(x, n, how, y);
+    write<kOut>(n, y, [=](auto at) NORMCHECK_BODY {
       at.template fetch<kType>(how.next);
-      return affine(at, x, how);
+      return affine<kShifts>(at, x, how);
     });
   }
 
-  static SumPair normalize_and_sum_next(const void* x, size_t n, Normalizing how, Output y) {
-    return sum_pair(n, [=](auto at, V& sum, V& squares) HWY_ATTR {
-      const V next = load(at, how.next);
-      sum = hn::Add(sum, next);
-      squares = hn::MulAdd(next, next, squares);
-      at.template store<kType>(affine(at, x, how), y);
-    });
+  template <bool kShifts = true>
+  static void normalize_and_sum(const Tile& given, size_t n) {
+    if (kShifts && given.beta == nullptr) return normalize_and_sum<false>(given, n);
+    const Tile tile = given;  // which no store can change
+    for (size_t row = 0; row < tile.rows; ++row) {
+      const Normalizing how{tile.statistics[row], tile.gain, tile.beta};
+      const auto value = [=, x = tile.x_row(row)](auto at) NORMCHECK_BODY { return affine<kShifts>(at, x, how); };
+      const auto add = [later = tile.later_row(row), y = tile.y_row(row)](auto at, V& sum, V& squares) NORMCHECK_BODY {
+        at.template fetch<kType>(static_cast<const char*>(later) + kLoadLead);
+        if (!y.stream) at.template fetch<kType>(static_cast<const char*>(y.data) + kStoreLead);
+        add_powers(load(at, later), sum, squares);
+      };
+      const SumPair sums = sum_pair(n, add, Writer<kType, decltype(value)>{tile.y_row(row), value});
+      tile.later_sums[row] = {kShifts ? sums.first : 0, sums.second};
+    }
   }
 
   static SumPair gradient_sums(GradientRow row, size_t n, float* dgamma, float* dbeta) {
-    return sum_pair(n, [=](auto at, V& c1, V& c2) HWY_ATTR {
+    return sum_pair(n, [=](auto at, V& c1, V& c2) NORMCHECK_BODY {
       at.template fetch<kType>(row.how.next);
       const V dy = load(at, row.dy);
       const V term = at.keep(hn::Mul(dy, xhat(at, row.x, row.how)));
@@ -134,7 +147,7 @@ struct Loops {
 
   static void gradient(GradientRow row, size_t n, float c1, float c2, const void* more, const void* next_dy,
                        Output dx) {
-    write<kType>(n, dx, [=](auto at) HWY_ATTR {
+    write<kType>(n, dx, [=](auto at) NORMCHECK_BODY {
       at.template fetch<kType>(next_dy);
       const V g = hn::MulSub(load(at, row.dy), load_f32(at, row.how.gain), splat(c1));
       const V centred = hn::NegMulAdd(xhat(at, row.x, row.how), splat(c2), g);
@@ -143,11 +156,11 @@ struct Loops {
   }
 
   static float maximum(const void* x, size_t n) {
-    return largest(0, n, -INFINITY, [=](auto at) HWY_ATTR { return load(at, x); });
+    return largest(0, n, -INFINITY, [=](auto at) NORMCHECK_BODY { return load(at, x); });
   }
 
   static double sum_exp(const void* x, size_t n, float max, const void* next) {
-    const auto add = [=](auto at, V& sum, V&) HWY_ATTR {
+    const auto add = [=](auto at, V& sum, V&) NORMCHECK_BODY {
       at.template fetch<kType>(next);
       sum = hn::Add(sum, at.keep(exp_below(at, x, max)));
     };
@@ -155,24 +168,26 @@ struct Loops {
   }
 
   static void subtract(const void* x, size_t n, float max, float log_sum, Output y) {
-    write<kType>(n, y, [=](auto at) HWY_ATTR { return hn::Sub(hn::Sub(load(at, x), splat(max)), splat(log_sum)); });
+    write<kType>(n, y,
+                 [=](auto at) NORMCHECK_BODY { return hn::Sub(hn::Sub(load(at, x), splat(max)), splat(log_sum)); });
   }
 
   static void add_exp(const void* x, size_t n, float max, float factor, const void* dy, Output dx) {
-    write<kType>(n, dx, [=](auto at) HWY_ATTR {
+    write<kType>(n, dx, [=](auto at) NORMCHECK_BODY {
       return hn::MulAdd(exp_below(at, x, max), splat(factor), dy != nullptr ? load(at, dy) : splat(-0.0F));
     });
   }
 
   static void amax(const float* x, size_t n, size_t block, float* amax) {
     for (size_t start = 0; start < n; start += block) {
-      *amax++ = largest(start, std::min(n, start + block), 0, [=](auto at) HWY_ATTR { return hn::Abs(load(at, x)); });
+      *amax++ =
+          largest(start, std::min(n, start + block), 0, [=](auto at) NORMCHECK_BODY { return hn::Abs(load(at, x)); });
     }
   }
 
   static void scale_blocks(const float* x, size_t n, const float* factors, float* y) {
     for (size_t start = 0; start < n; start += kMxBlock) {
-      walk(start, std::min(n, start + kMxBlock), [=, factor = *factors++](auto at) HWY_ATTR {
+      walk(start, std::min(n, start + kMxBlock), [=, factor = *factors++](auto at) NORMCHECK_BODY {
         at.template store<kType>(hn::Mul(load(at, x), splat(factor)), {y});
       });
     }

@@ -12,6 +12,10 @@
 
 #include "cpu/rows/convert-inl.h"
 
+// Follows the parameters of a lambda that is a loop's body. GCC would leave the longer ones as calls.
+#undef NORMCHECK_BODY
+#define NORMCHECK_BODY HWY_ATTR __attribute__((always_inline))
+
 HWY_BEFORE_NAMESPACE();
 namespace impls::cpu::HWY_NAMESPACE {
 
@@ -24,24 +28,22 @@ struct Whole {
 
   template <Type kType>
   HWY_INLINE void store(V value, const Output& y) const {
-    const Tag<Raw<kType>> tag;
-    Raw<kType>* to = static_cast<Raw<kType>*>(y.data) + index;
-    const auto raw = narrow_vector<kType>(value, y.narrowing);
-    // There is no streaming store of less than 16 bytes.
-    if constexpr (hn::MaxLanes(Floats()) * sizeof *to >= 16) {
-      if (y.stream) return hn::Stream(raw, tag, to);
-    }
-    hn::StoreU(raw, tag, to);
+    store_vector<kType>(value, static_cast<Raw<kType>*>(y.data) + index, y);
   }
 
   template <Type kType>
   HWY_INLINE void fetch(const void* row) const {
+    if (turn * hn::Lanes(Floats()) * sizeof(Raw<kType>) % kCacheLine != 0) return;
     hwy::Prefetch(static_cast<const Raw<kType>*>(row) + index);
   }
 
   static HWY_INLINE V keep(V value, float /*otherwise*/ = 0) { return value; }
 
+  // In a step of four vectors, the one whose turn that is.
+  [[nodiscard]] HWY_INLINE Whole operator[](size_t turn) const { return {index + turn * hn::Lanes(Floats()), turn}; }
+
   size_t index;
+  size_t turn = 0;
 };
 
 // The last `count` elements. They pass through a buffer, so nothing beyond the row is touched.
@@ -80,9 +82,31 @@ HWY_INLINE void walk(size_t begin, size_t end, Body body) {
   if (i < end) body(Tail{i, end - i});
 }
 
+// Stores value(at) in a row.
+template <Type kType, class Value>
+struct Writer {
+  HWY_INLINE void one(auto at) const { at.template store<kType>(value(at), y); }
+  HWY_INLINE void four(Whole at) const {
+    store_four<kType>(value(at[0]), value(at[1]), value(at[2]), value(at[3]),
+                      static_cast<Raw<kType>*>(y.data) + at.index, y);
+  }
+
+  Output y;
+  Value value;
+};
+
+struct NoWriter {
+  HWY_INLINE void one(auto /*at*/) const {}
+  HWY_INLINE void four(Whole /*at*/) const {}
+};
+
 template <Type kType, class Value>
 HWY_INLINE void write(size_t n, Output y, Value value) {
-  walk(0, n, [=](auto at) HWY_ATTR { at.template store<kType>(value(at), y); });
+  const Writer<kType, Value> writer{y, value};
+  const size_t step = 4 * hn::Lanes(Floats());
+  size_t i = 0;
+  for (; i + step <= n; i += step) writer.four(Whole{i});
+  walk(i, n, [&](auto at) NORMCHECK_BODY { writer.one(at); });
 }
 
 HWY_INLINE float total(V a, V b, V c, V d) {
@@ -90,21 +114,26 @@ HWY_INLINE float total(V a, V b, V c, V d) {
 }
 
 // Two sums at once; add(at, first, second) adds one vector's terms. Blocks are summed in f32 and joined in double, so
-// a term passes through at most 32 + 4 additions in its lane, 2 between accumulators and 6 across lanes.
-template <class Add>
-HWY_INLINE SumPair sum_pair(size_t n, Add add) {
+// a term passes through at most 16 + 4 additions in its lane, 2 between accumulators and 6 across lanes.
+template <class Add, class AnyWriter = NoWriter>
+HWY_INLINE SumPair sum_pair(size_t n, Add add, AnyWriter meanwhile = {}) {
   const size_t lanes = hn::Lanes(Floats());
   SumPair sums{};
   for (size_t i = 0; i < n;) {
-    const size_t end = std::min(n, i + 128 * lanes);
+    const size_t end = std::min(n, i + 64 * lanes);
     V a0 = splat(0), a1 = a0, a2 = a0, a3 = a0, b0 = a0, b1 = a0, b2 = a0, b3 = a0;
     for (; i + 4 * lanes <= end; i += 4 * lanes) {
-      add(Whole{i}, a0, b0);
-      add(Whole{i + lanes}, a1, b1);
-      add(Whole{i + 2 * lanes}, a2, b2);
-      add(Whole{i + 3 * lanes}, a3, b3);
+      const Whole at{i};
+      add(at[0], a0, b0);
+      add(at[1], a1, b1);
+      add(at[2], a2, b2);
+      add(at[3], a3, b3);
+      meanwhile.four(at);
     }
-    walk(i, end, [&](auto at) HWY_ATTR { add(at, a0, b0); });
+    walk(i, end, [&](auto at) NORMCHECK_BODY {
+      add(at, a0, b0);
+      meanwhile.one(at);
+    });
     sums = {sums.first + total(a0, a1, a2, a3), sums.second + total(b0, b1, b2, b3)};
     i = end;
   }
@@ -114,20 +143,22 @@ HWY_INLINE SumPair sum_pair(size_t n, Add add) {
 // The largest of value(at), or `least`. A NaN never wins a comparison, so it is passed over.
 template <class Value>
 HWY_INLINE float largest(size_t begin, size_t end, float least, Value value) {
-  const auto raise = [&](auto at, V& max) HWY_ATTR {
+  const auto raise = [&](auto at, V& max) NORMCHECK_BODY {
     const V next = at.keep(value(at), least);
-    max = hn::IfThenElse(hn::Gt(next, max), next, max);
+    // On x86 that is just what Max does.
+    max = HWY_ARCH_X86 ? hn::Max(next, max) : hn::IfThenElse(hn::Gt(next, max), next, max);
   };
   const size_t lanes = hn::Lanes(Floats());
   V m0 = splat(least), m1 = m0, m2 = m0, m3 = m0;
   size_t i = begin;
   for (; i + 4 * lanes <= end; i += 4 * lanes) {
-    raise(Whole{i}, m0);
-    raise(Whole{i + lanes}, m1);
-    raise(Whole{i + 2 * lanes}, m2);
-    raise(Whole{i + 3 * lanes}, m3);
+    const Whole at{i};
+    raise(at[0], m0);
+    raise(at[1], m1);
+    raise(at[2], m2);
+    raise(at[3], m3);
   }
-  walk(i, end, [&](auto at) HWY_ATTR { raise(at, m0); });
+  walk(i, end, [&](auto at) NORMCHECK_BODY { raise(at, m0); });
   return hn::GetLane(hn::MaxOfLanes(Floats(), hn::Max(hn::Max(m0, m1), hn::Max(m2, m3))));
 }
 
