@@ -8,14 +8,17 @@
 namespace impls::cpu {
 namespace {
 
-constexpr int64_t kFloatRows = 5;
+// Enough for a small batch to be shared out, but each one costs a pass over two rows of doubles.
+int64_t parts_for(int64_t rows) {
+  return std::clamp<int64_t>(rows / NormGradient::kRowsInFloat, 1, std::clamp<int64_t>(rows / 128, 8, 64));
+}
 
 class NormBackward : public Kernel {
  public:
   explicit NormBackward(const Call& call)
       : team_(call.threads, call.rows * call.cols),
         dy_(call["dy"]),
-        parts_(std::clamp<int64_t>(call.rows / 128, 1, 64)),
+        parts_(parts_for(call.rows)),
         gradient_(call, team_.size(), parts_, dy_.type) {}
 
   void run() override {
@@ -38,7 +41,7 @@ class NormBackward : public Kernel {
 }  // namespace
 
 NormGradient::NormGradient(const Call& call, int workers, int64_t parts, Type dy_type)
-    : normalizer_(call, workers),
+    : normalizer_(call, 2 * workers),
       mean_(call["mean"]),
       rstd_(call["rstd"]),
       dresidual_out_(call["dresidual_out"]),
@@ -47,58 +50,79 @@ NormGradient::NormGradient(const Call& call, int workers, int64_t parts, Type dy
       dbeta_(call["dbeta"]),
       dx_(call["dx"]),
       dy_type_(dy_type),
-      floats_(kFloatRows * workers, call.cols),
-      parts_(2 * parts, call.cols, Type::f64) {}
+      mixed_(dy_type != normalizer_.type || dx_.view.type != normalizer_.type),
+      columns_(int64_t{2} * workers, call.cols),
+      floats_(mixed_ ? 6 * workers : 0, call.cols),
+      parts_(2 * parts, call.cols, Type::f64),
+      has_rows_(parts) {}
 
 void NormGradient::start() {
   normalizer_.weights.load();
-  std::fill_n(parts_.view.row<double>(0), parts_.view.rows * parts_.view.stride, 0);
+  std::ranges::fill(has_rows_, 0);
 }
 
+// Each row is summed while dx of the one before it is written.
 void NormGradient::add(int worker, int64_t part, int64_t first, const View& dy) {
+  if (dy.rows == 0) return;
   const int64_t cols = normalizer_.cols;
-  const std::array sums = {floats_[kFloatRows * worker], floats_[kFloatRows * worker + 1]};
-  for (int64_t begin = 0; begin < dy.rows; begin += kRowsInFloat) {
-    for (float* sum : sums) std::fill_n(sum, cols, 0);
-    for (int64_t row = begin; row < std::min(dy.rows, begin + kRowsInFloat); ++row) {
-      add_row(worker, first + row, dy.row(row), next_row(dy, row), sums[0], sums[1]);
-    }
-    for (int64_t which = 0; which < 2; ++which) {
-      auto* total = parts_.view.row<double>(2 * part + which);
-      std::transform(total, total + cols, sums[which], total, std::plus());
-    }
+  const double share = 1 / static_cast<double>(cols);
+  const TypedRoutines& typed = normalizer_.routines[mixed_ ? Type::f32 : normalizer_.type];
+  const ColumnSums columns{columns_[int64_t{2} * worker], dbeta_ ? columns_[int64_t{2} * worker + 1] : nullptr};
+  GradientRow earlier{};
+  for (int64_t i = 0; i < dy.rows; ++i) {
+    if (i % kRowsInFloat == 0) std::fill_n(columns.dgamma, (dbeta_ ? 2 : 1) * columns_.view.stride, 0);
+    GradientRow row = read(2 * worker + static_cast<int>(i % 2), first + i, dy.row(i));
+    const SumPair sums = typed.gradient_sums(row, cols, columns, i > 0 ? &earlier : nullptr);
+    if (i > 0) complete(earlier, first + i - 1);
+    earlier = row;
+    earlier.c1 = static_cast<float>(normalizer_.centred ? sums.first * share : 0);
+    earlier.c2 = static_cast<float>(sums.second * share);
+    if ((i + 1) % kRowsInFloat == 0 || i + 1 == dy.rows) flush(columns, part);
   }
+  typed.gradient(earlier, cols);
+  complete(earlier, first + dy.rows - 1);
 }
 
-void NormGradient::add_row(int worker, int64_t index, const void* dy, const void* next_dy, float* dgamma,
-                           float* dbeta) {
-  const Routines& routines = normalizer_.routines;
-  const int64_t cols = normalizer_.cols;
-  const void* x = normalizer_.row(worker, index);
-  const void* more = dresidual_out_ ? dresidual_out_.row(index) : nullptr;
-  const Normalizing how = normalizer_.with(
-      rstd_ ? Statistics{mean_ ? *mean_.row<float>(index) : 0, 0, *rstd_.row<float>(index)} : normalizer_.statistics(x),
-      index);
-  Output dx = dx_[index];
-  dx.stream = dx.stream && !dresidual_;  // it is read back for the copy
+Output NormGradient::dx_at(int64_t index) const {
+  return dresidual_ ? Output{dx_.view.row(index)} : dx_[index];  // not past the cache if it is read back for the copy
+}
 
-  // Mixed types all go through f32.
-  const bool mixed = dy_type_ != normalizer_.type || dx_.view.type != normalizer_.type;
-  float* spare = floats_[kFloatRows * worker + 4];
-  if (mixed) {
-    x = as_floats(routines, x, normalizer_.type, cols, floats_[kFloatRows * worker + 2]);
-    dy = as_floats(routines, dy, dy_type_, cols, floats_[kFloatRows * worker + 3]);
-    if (more != nullptr) more = as_floats(routines, more, dresidual_out_.type, cols, spare);
+GradientRow NormGradient::read(int slot, int64_t index, const void* dy) const {
+  const void* x = normalizer_.row(slot, index);
+  const Statistics statistics =
+      rstd_ ? Statistics{mean_ ? *mean_.row<float>(index) : 0, 0, *rstd_.row<float>(index)} : normalizer_.statistics(x);
+  GradientRow row{.x = x,
+                  .dy = dy,
+                  .more = dresidual_out_ ? dresidual_out_.row(index) : nullptr,
+                  .how = normalizer_.with(statistics, index),
+                  .dx = dx_at(index)};
+  if (!mixed_) return row;
+
+  const auto widened = [&](const void* data, Type type, int which) {
+    return as_floats(normalizer_.routines, data, type, normalizer_.cols, floats_[3 * slot + which]);
+  };
+  row.x = row.how.next = widened(x, normalizer_.type, 0);
+  row.dy = widened(dy, dy_type_, 1);
+  if (row.more != nullptr) row.more = widened(row.more, dresidual_out_.type, 2);
+  row.dx = {floats_[3 * slot + 2]};
+  return row;
+}
+
+void NormGradient::complete(const GradientRow& row, int64_t index) const {
+  const View& dx = dx_.view;
+  if (mixed_) normalizer_.routines[dx.type].narrow(static_cast<const float*>(row.dx.data), dx.cols, 1, dx_at(index));
+  if (dresidual_) std::memcpy(dresidual_.row(index), dx.row(index), dx.cols * bytes_of(dx.type));
+}
+
+void NormGradient::flush(ColumnSums columns, int64_t part) {
+  const int64_t cols = normalizer_.cols;
+  for (int64_t which = 0; which < (dbeta_ ? 2 : 1); ++which) {
+    const float* sums = which == 0 ? columns.dgamma : columns.dbeta;
+    auto* total = parts_.view.row<double>(2 * part + which);
+    has_rows_[part] != 0 ? std::transform(total, total + cols, sums, total, std::plus())
+                         : std::copy_n(sums, cols, total);
   }
-  const TypedRoutines& typed = routines[mixed ? Type::f32 : normalizer_.type];
-  GradientRow row{x, dy, how};
-  if (mixed) row.how.next = x;
-  const SumPair sums = typed.gradient_sums(row, cols, dgamma, dbeta);
-  const auto c1 = static_cast<float>(normalizer_.centred ? sums.first / static_cast<double>(cols) : 0);
-  const auto c2 = static_cast<float>(sums.second / static_cast<double>(cols));
-  typed.gradient(row, cols, c1, c2, more, mixed ? dy : next_dy, mixed ? Output{spare} : dx);
-  if (mixed) routines[dx_.view.type].narrow(spare, cols, 1, dx);
-  if (dresidual_) std::memcpy(dresidual_.row(index), dx.data, cols * bytes_of(dresidual_.type));
+  has_rows_[part] = 1;
 }
 
 void NormGradient::finish() {
@@ -107,11 +131,13 @@ void NormGradient::finish() {
     const View& output = which == 0 ? dgamma_ : dbeta_;
     if (!output) continue;
     auto* total = parts_.view.row<double>(which);
-    for (int64_t row = which + 2; row < parts_.view.rows; row += 2) {
-      std::transform(total, total + cols, parts_.view.row<double>(row), total, std::plus());
+    if (has_rows_[0] == 0) std::fill_n(total, cols, 0);
+    for (int64_t part = 1; part < std::ssize(has_rows_); ++part) {
+      if (has_rows_[part] == 0) continue;
+      std::transform(total, total + cols, parts_.view.row<double>(2 * part + which), total, std::plus());
     }
-    std::copy_n(total, cols, floats_[0]);
-    normalizer_.routines[output.type].narrow(floats_[0], cols, 1, {output.data});
+    std::copy_n(total, cols, columns_[0]);
+    normalizer_.routines[output.type].narrow(columns_[0], cols, 1, {output.data});
   }
 }
 

@@ -20,7 +20,12 @@ class NormGradient {
   void finish();
 
  private:
-  void add_row(int worker, int64_t index, const void* dy, const void* next_dy, float* dgamma, float* dbeta);
+  [[nodiscard]] Output dx_at(int64_t index) const;
+  // Two rows are under way at a time, so each worker has two slots for what is converted.
+  [[nodiscard]] GradientRow read(int slot, int64_t index, const void* dy) const;
+  // What is left to do once its dx has been computed.
+  void complete(const GradientRow& row, int64_t index) const;
+  void flush(ColumnSums columns, int64_t part);
 
   Normalizer normalizer_;
   View mean_;
@@ -31,8 +36,11 @@ class NormGradient {
   View dbeta_;
   Destination dx_;
   Type dy_type_;
-  Scratch floats_;  // for each worker: two sums, then x, dy and dresidual_out where their types differ
-  Scratch parts_;   // for each part: dgamma and dbeta in double
+  bool mixed_;                  // then all goes through f32
+  Scratch columns_;             // for each worker: dgamma and dbeta
+  Scratch floats_;              // for each slot: x, dy, and dresidual_out, which becomes dx
+  Scratch parts_;               // for each part: dgamma and dbeta in double
+  std::vector<char> has_rows_;  // for each part
 };
 
 }  // namespace impls::cpu

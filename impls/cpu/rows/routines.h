@@ -37,10 +37,20 @@ struct Normalizing : Statistics {
   const void* next;   // a row to fetch meanwhile
 };
 
+// dx = rstd (g - c1 - xhat c2) + more, where g = dy gain
 struct GradientRow {
   const void* x;
   const void* dy;
+  const void* more;  // may be null
   Normalizing how;
+  float c1;
+  float c2;
+  Output dx;
+};
+
+struct ColumnSums {
+  float* dgamma;
+  float* dbeta;  // may be null
 };
 
 struct SumPair {
@@ -87,10 +97,9 @@ struct TypedRoutines {
   void (*normalize_to_f32)(const void* x, size_t n, Normalizing how, Output y);
   // normalize and sums, to the bit. Reading one row while another is written keeps memory busy both ways.
   void (*normalize_and_sum)(const Tile& tile, size_t n);
-  // Sums of g = dy gain and of g xhat. It also adds the row's terms to dgamma and dbeta.
-  SumPair (*gradient_sums)(GradientRow row, size_t n, float* dgamma, float* dbeta);
-  // dx = rstd (g - c1 - xhat c2) + more. `more` may be null; `next_dy` is fetched meanwhile.
-  void (*gradient)(GradientRow row, size_t n, float c1, float c2, const void* more, const void* next_dy, Output dx);
+  // Sums of g and of g xhat. It also adds the row's terms to the columns, and writes dx of `earlier` if there is one.
+  SumPair (*gradient_sums)(const GradientRow& row, size_t n, ColumnSums columns, const GradientRow* earlier);
+  void (*gradient)(const GradientRow& row, size_t n);
   float (*maximum)(const void* x, size_t n);
   double (*sum_exp)(const void* x, size_t n, float max, const void* next);
   // y = (x - max) - log_sum

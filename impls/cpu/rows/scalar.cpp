@@ -63,23 +63,23 @@ struct Loops {
     }
   }
 
-  static SumPair gradient_sums(GradientRow row, size_t n, float* dgamma, float* dbeta) {
+  static SumPair gradient_sums(const GradientRow& row, size_t n, ColumnSums columns, const GradientRow* earlier) {
+    if (earlier != nullptr) gradient(*earlier, n);
     SumPair sums{};
     for (size_t i = 0; i < n; ++i) {
       const float dy = at(row.dy, i);
       const float term = dy * xhat(row.x, i, row.how);
-      dgamma[i] += term;
-      dbeta[i] += dy;
+      columns.dgamma[i] += term;
+      if (columns.dbeta != nullptr) columns.dbeta[i] += dy;
       sums = {sums.first + dy * row.how.gain[i], sums.second + term * row.how.gain[i]};
     }
     return sums;
   }
 
-  static void gradient(GradientRow row, size_t n, float c1, float c2, const void* more, const void* /*next_dy*/,
-                       Output dx) {
-    write(n, dx, [&](size_t i) {
-      const float centred = at(row.dy, i) * row.how.gain[i] - c1 - xhat(row.x, i, row.how) * c2;
-      return centred * row.how.rstd + (more != nullptr ? at(more, i) : 0);
+  static void gradient(const GradientRow& row, size_t n) {
+    write(n, row.dx, [&](size_t i) {
+      const float centred = at(row.dy, i) * row.how.gain[i] - row.c1 - xhat(row.x, i, row.how) * row.c2;
+      return centred * row.how.rstd + (row.more != nullptr ? at(row.more, i) : 0);
     });
   }
 

@@ -127,32 +127,42 @@ struct Loops {
         if (!y.stream) at.template fetch<kType>(static_cast<const char*>(y.data) + kStoreLead);
         add_powers(load(at, later), sum, squares);
       };
-      const SumPair sums = sum_pair(n, add, Writer<kType, decltype(value)>{tile.y_row(row), value});
+      const SumPair sums = sum_pair(n, add, writer<kType>(tile.y_row(row), value));
       tile.later_sums[row] = {kShifts ? sums.first : 0, sums.second};
     }
   }
 
-  static SumPair gradient_sums(GradientRow row, size_t n, float* dgamma, float* dbeta) {
-    return sum_pair(n, [=](auto at, V& c1, V& c2) NORMCHECK_BODY {
+  template <bool kMore>
+  static HWY_INLINE auto dx_of(const GradientRow& row) {
+    return [row](auto at) NORMCHECK_BODY {
+      const V g = hn::MulSub(load(at, row.dy), load_f32(at, row.how.gain), splat(row.c1));
+      const V centred = hn::NegMulAdd(xhat(at, row.x, row.how), splat(row.c2), g);
+      if constexpr (kMore) return hn::MulAdd(centred, splat(row.how.rstd), load(at, row.more));
+      return hn::Mul(centred, splat(row.how.rstd));
+    };
+  }
+
+  static SumPair gradient_sums(const GradientRow& row, size_t n, ColumnSums columns, const GradientRow* earlier) {
+    const auto add = [row, columns](auto at, V& c1, V& c2) NORMCHECK_BODY {
       at.template fetch<kType>(row.how.next);
+      at.template fetch<kType>(static_cast<const char*>(row.dy) + kLoadLead);
       const V dy = load(at, row.dy);
       const V term = at.keep(hn::Mul(dy, xhat(at, row.x, row.how)));
       const V gain = load_f32(at, row.how.gain);
-      at.template store<Type::f32>(hn::Add(load_f32(at, dgamma), term), {dgamma});
-      at.template store<Type::f32>(hn::Add(load_f32(at, dbeta), dy), {dbeta});
+      at.template store<Type::f32>(hn::Add(load_f32(at, columns.dgamma), term), {columns.dgamma});
+      if (columns.dbeta != nullptr) {
+        at.template store<Type::f32>(hn::Add(load_f32(at, columns.dbeta), dy), {columns.dbeta});
+      }
       c1 = hn::MulAdd(dy, gain, c1);
       c2 = hn::MulAdd(term, gain, c2);
-    });
+    };
+    if (earlier == nullptr) return sum_pair(n, add);
+    if (earlier->more != nullptr) return sum_pair(n, add, writer<kType>(earlier->dx, dx_of<true>(*earlier)));
+    return sum_pair(n, add, writer<kType>(earlier->dx, dx_of<false>(*earlier)));
   }
 
-  static void gradient(GradientRow row, size_t n, float c1, float c2, const void* more, const void* next_dy,
-                       Output dx) {
-    write<kType>(n, dx, [=](auto at) NORMCHECK_BODY {
-      at.template fetch<kType>(next_dy);
-      const V g = hn::MulSub(load(at, row.dy), load_f32(at, row.how.gain), splat(c1));
-      const V centred = hn::NegMulAdd(xhat(at, row.x, row.how), splat(c2), g);
-      return hn::MulAdd(centred, splat(row.how.rstd), more != nullptr ? load(at, more) : splat(-0.0F));
-    });
+  static void gradient(const GradientRow& row, size_t n) {
+    row.more != nullptr ? write<kType>(n, row.dx, dx_of<true>(row)) : write<kType>(n, row.dx, dx_of<false>(row));
   }
 
   static float maximum(const void* x, size_t n) {

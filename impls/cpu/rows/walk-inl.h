@@ -95,6 +95,11 @@ struct Writer {
   Value value;
 };
 
+template <Type kType, class Value>
+HWY_INLINE Writer<kType, Value> writer(Output y, Value value) {
+  return {y, value};
+}
+
 struct NoWriter {
   HWY_INLINE void one(auto /*at*/) const {}
   HWY_INLINE void four(Whole /*at*/) const {}
@@ -102,11 +107,11 @@ struct NoWriter {
 
 template <Type kType, class Value>
 HWY_INLINE void write(size_t n, Output y, Value value) {
-  const Writer<kType, Value> writer{y, value};
+  const auto out = writer<kType>(y, value);
   const size_t step = 4 * hn::Lanes(Floats());
   size_t i = 0;
-  for (; i + step <= n; i += step) writer.four(Whole{i});
-  walk(i, n, [&](auto at) NORMCHECK_BODY { writer.one(at); });
+  for (; i + step <= n; i += step) out.four(Whole{i});
+  walk(i, n, [&](auto at) NORMCHECK_BODY { out.one(at); });
 }
 
 HWY_INLINE float total(V a, V b, V c, V d) {
