@@ -33,8 +33,7 @@ class Destination {
       : view(view),
         narrowing_(narrowing),
         pitch_(view.stride * bytes_of(view.type)),
-        streams_(static_cast<int64_t>(view.rows * view.cols * bytes_of(view.type)) >= half_cache() &&
-                 (reinterpret_cast<uintptr_t>(view.data) | pitch_) % kCacheLine == 0) {}
+        streams_(static_cast<int64_t>(view.rows * view.cols * bytes_of(view.type)) >= half_cache()) {}
 
   Output operator[](int64_t row) const { return {static_cast<char*>(view.data) + row * pitch_, narrowing_, streams_}; }
 

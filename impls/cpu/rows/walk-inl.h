@@ -95,9 +95,12 @@ struct Writer {
   Value value;
 };
 
+HWY_INLINE size_t bytes_to_line(const void* place) { return -reinterpret_cast<uintptr_t>(place) % kCacheLine; }
+
+// For a walk from the start of the row.
 template <Type kType, class Value>
 HWY_INLINE Writer<kType, Value> writer(Output y, Value value) {
-  return {y, value};
+  return {{y.data, y.narrowing, y.stream && bytes_to_line(y.data) == 0}, value};
 }
 
 struct NoWriter {
@@ -107,11 +110,15 @@ struct NoWriter {
 
 template <Type kType, class Value>
 HWY_INLINE void write(size_t n, Output y, Value value) {
-  const auto out = writer<kType>(y, value);
   const size_t step = 4 * hn::Lanes(Floats());
-  size_t i = 0;
-  for (; i + step <= n; i += step) out.four(Whole{i});
-  walk(i, n, [&](auto at) NORMCHECK_BODY { out.one(at); });
+  // Streaming starts at a cache line, so what lies before the first is a short row of its own.
+  const size_t head = y.stream ? std::min(n, bytes_to_line(y.data) / sizeof(Raw<kType>)) : 0;
+  for (size_t i = 0, end = 0; i < n; i = end) {
+    end = i < head ? head : n;
+    const Writer<kType, Value> out{{y.data, y.narrowing, y.stream && i >= head}, value};
+    for (; i + step <= end; i += step) out.four(Whole{i});
+    walk(i, end, [&](auto at) NORMCHECK_BODY { out.one(at); });
+  }
 }
 
 HWY_INLINE float total(V a, V b, V c, V d) {
