@@ -29,6 +29,8 @@ FLOORS = {
     ("torch/aten", "layer_norm_backward"): 120,
     ("torch/aten", "log_softmax_backward"): 260,
     ("torch/aten", "rms_norm"): 1100,
+    ("torch/fp8", "layer_norm"): 25,
+    ("torch/fp8", "rms_norm"): 25,
     ("torch/training", "cross_entropy"): 370,
     ("torch/training", "layer_norm"): 1110,
     ("torch/training", "log_softmax"): 160,

@@ -1,0 +1,33 @@
+"""scripts/speed_table.py, on made-up times."""
+
+import subprocess
+import sys
+
+from conftest import ROOT
+
+HEADER = "impl,op,case,dtype,rows,cols,threads,cache,ns,vs_copy,verdict\n"
+
+
+def tabulate(tmp_path, text):
+    (tmp_path / "speed.csv").write_text(text)
+    command = [sys.executable, ROOT / "scripts/speed_table.py", tmp_path / "speed.csv"]
+    return subprocess.run(command, capture_output=True, encoding="utf-8")
+
+
+def row(impl, rows, ns, verdict="pass", cache="warm"):
+    return f"{impl},layer_norm,layer_norm/f32/{rows}x4096,f32,{rows},4096,1,{cache},{ns},{ns / 100},{verdict}\n"
+
+
+def test_it_counts_a_peers_fastest_warm_time_that_was_judged_right(tmp_path):
+    small = row("cpu", 1, 10) + row("torch", 1, 40) + row("torch/aten", 1, 20, "known") + row("onednn", 1, 5, "fail")
+    large = row("cpu", 8192, 100) + row("torch", 8192, 50) + row("torch", 8192, 1, cache="cold")
+    lines = tabulate(tmp_path, HEADER + small + large + row("cpu/scalar", 8192, 900)).stdout
+    assert "| ahead of PyTorch | 0.50 | 1.25 | **missed** in 1 of 2, worst at layer_norm f32 8192×4096 |" in lines
+    assert "| ahead of oneDNN |  |  | not measured |" in lines
+    assert "| within 1.1× a copy | 1.00 | 1.00 | met in all 1 |" in lines
+
+
+def test_it_names_what_another_file_lacks(tmp_path):
+    done = tabulate(tmp_path, HEADER.replace("vs_copy,", ""))
+    assert done.returncode == 2
+    assert "lacks vs_copy" in done.stderr

@@ -1,0 +1,149 @@
+#!/usr/bin/env python3
+"""Prints how the `cpu` kernels stand against their speed targets, as a Markdown table.
+
+Each file is the speed.csv of `normcheck bench peers` on some number of threads. Warm times count, where the verdict is
+pass or known. Of a peer's kernels for one case the fastest counts.
+"""
+
+import argparse
+import csv
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+COLUMNS = {"impl", "op", "case", "dtype", "rows", "cols", "threads", "cache", "ns", "vs_copy", "verdict"}
+PEERS = {"onednn": "oneDNN", "onnxruntime": "ONNX Runtime", "torch": "PyTorch"}
+OUT_OF_CACHE = 8192 * 4096  # elements
+
+
+@dataclass
+class Case:
+    id: str
+    op: str
+    dtype: str
+    rows: int
+    cols: int
+    ns: dict[str, float] = field(default_factory=dict)  # by back end
+    vs_copy: float | None = None  # of cpu
+
+    def __str__(self) -> str:
+        return f"{self.op} {self.dtype} {self.rows}×{self.cols}"
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    covers: Callable[[Case], bool]
+    against: str  # a peer, or "copy"
+    goal: float
+
+    def ratios(self, cases: list[Case]) -> Iterator[tuple[float, Case]]:
+        for case in filter(self.covers, cases):
+            if self.against == "copy" and case.vs_copy is not None:
+                yield case.vs_copy, case
+            elif self.against in case.ns and "cpu" in case.ns:
+                yield case.ns[self.against] / case.ns["cpu"], case
+
+    def is_met(self, ratio: float) -> bool:
+        return ratio <= self.goal if self.against == "copy" else ratio >= self.goal
+
+    def __str__(self) -> str:
+        if self.against == "copy":
+            return f"within {self.goal:g}× a copy"
+        return f"ahead of {PEERS[self.against]}" if self.goal == 1 else f"{self.goal:g}× {PEERS[self.against]}"
+
+
+def of_ops(*ops: str) -> Callable[[Case], bool]:
+    return lambda case: case.op in ops
+
+
+def is_fp8(case: Case) -> bool:
+    return case.op in ("layer_norm", "rms_norm") and "/y_type=e" in case.id
+
+
+def is_forward(case: Case) -> bool:
+    return case.op in ("layer_norm", "rms_norm") and "/y_type=" not in case.id
+
+
+def out_of_cache(*dtypes: str) -> Callable[[Case], bool]:
+    return lambda case: is_forward(case) and case.dtype in dtypes and case.rows * case.cols >= OUT_OF_CACHE
+
+
+TARGETS = [
+    Target("Forward f32, out of cache", out_of_cache("f32"), "copy", 1.1),
+    Target("Forward bf16 and f16, out of cache", out_of_cache("bf16", "f16"), "copy", 1.4),
+    *(Target("Forward, models' shapes", is_forward, peer, 1) for peer in PEERS),
+    Target("Backward", of_ops("layer_norm_backward", "rms_norm_backward"), "torch", 3),
+    Target("Backward", of_ops("layer_norm_backward", "rms_norm_backward"), "onednn", 1),
+    Target("Quantized LayerNorm", of_ops("quantized_layer_norm"), "torch", 3),
+    Target("Norm with fp8 output", is_fp8, "torch", 10),
+    Target("Log-softmax and cross-entropy", of_ops("log_softmax", "cross_entropy"), "torch", 1.5),
+]
+
+
+def read_run(path: Path) -> tuple[int, list[Case]]:
+    """The number of threads, and the cases."""
+    with path.open(newline="", encoding="utf-8") as file:
+        reader = csv.DictReader(file, restval="")
+        if missing := COLUMNS - set(reader.fieldnames or ()):
+            raise ValueError(f"it is no speed.csv, since it lacks {', '.join(sorted(missing))}")
+        rows = list(reader)
+    threads = {int(row["threads"]) for row in rows}
+    if len(threads) != 1:
+        raise ValueError("it must hold one run, on one number of threads")
+
+    timed: dict[str, list[dict[str, str]]] = defaultdict(list)
+    for row in rows:
+        if row["cache"] == "warm" and row["ns"] and row["verdict"] in ("pass", "known"):
+            timed[row["case"]].append(row)
+    return threads.pop(), [case_of(rows) for rows in timed.values()]
+
+
+def case_of(rows: list[dict[str, str]]) -> Case:
+    first = rows[0]
+    case = Case(first["case"], first["op"], first["dtype"], int(first["rows"]), int(first["cols"]))
+    for row in rows:
+        backend, ns = row["impl"].partition("/")[0], float(row["ns"])
+        if row["impl"] == "cpu":
+            case.ns["cpu"], case.vs_copy = ns, float(row["vs_copy"])
+        elif backend in PEERS:
+            case.ns[backend] = min(ns, case.ns.get(backend, ns))
+    return case
+
+
+def cells(target: Target, cases: list[Case]) -> list[str]:
+    ratios = list(target.ratios(cases))
+    if not ratios:
+        return ["", "", "not measured"]
+    worst, where = (max if target.against == "copy" else min)(ratios, key=lambda pair: pair[0])
+    missed = sum(not target.is_met(ratio) for ratio, _ in ratios)
+    result = f"**missed** in {missed} of {len(ratios)}, worst at {where}" if missed else f"met in all {len(ratios)}"
+    return [f"{worst:.2f}", f"{statistics.median(ratio for ratio, _ in ratios):.2f}", result]
+
+
+def table(runs: list[tuple[int, list[Case]]]) -> str:
+    lines = [["What", "Target"], ["---", "---"], *([target.name, str(target)] for target in TARGETS)]
+    for threads, cases in runs:
+        lines[0] += [f"{threads} thread{'s' if threads > 1 else ''}: worst", "median", "result"]
+        lines[1] += ["---:", "---:", "---"]
+        for line, target in zip(lines[2:], TARGETS, strict=True):
+            line += cells(target, cases)
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="+", type=Path, metavar="SPEED_CSV")
+    runs = []
+    for path in parser.parse_args().files:
+        try:
+            runs.append(read_run(path))
+        except (OSError, ValueError, csv.Error) as error:
+            parser.error(f"{path}: {error}")
+    print(table(runs))
+
+
+if __name__ == "__main__":
+    main()
