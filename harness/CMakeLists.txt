@@ -40,12 +40,13 @@ target_link_libraries(normcheck_harness
   nlohmann_json::nlohmann_json
   PRIVATE benchmark::benchmark tomlplusplus::tomlplusplus ${MINIZIP_LIBRARY} ${CMAKE_DL_LIBS})
 
-add_executable(normcheck cli/commands.cpp cli/history_commands.cpp cli/list.cpp cli/main.cpp)
+add_executable(normcheck cli/commands.cpp cli/history_commands.cpp cli/list.cpp cli/main.cpp cli/report.cpp)
 normcheck_build_by_folder(normcheck)
 target_link_libraries(normcheck PRIVATE normcheck_harness CLI11::CLI11)
 target_compile_options(normcheck PRIVATE -O0)  # nothing here is hot, and CLI11 compiles twice as fast
 set_target_properties(normcheck PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_dependencies(program normcheck)
+add_subdirectory(publish)
 if(NORMCHECK_PEERS)
   # conda's libraries need conda's libstdc++, and a process keeps the first one that it finds.
   set_target_properties(normcheck PROPERTIES BUILD_RPATH ${NORMCHECK_PEERS}/lib)

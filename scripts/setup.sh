@@ -6,8 +6,11 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 build_packages=(g++ cmake ninja-build ccache pkg-config libeigen3-dev libboost-dev libhwy-dev libcli11-dev
   libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libxxhash-dev libbenchmark-dev libminizip-dev zlib1g-dev
   libdnnl-dev)
-test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libmpfr-dev libboost-context-dev python3-venv)
-test_modules=(pytest numpy ml_dtypes cloudpickle safetensors)
+test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libmpfr-dev libboost-context-dev python3-venv chromium)
+# Only CI installs these unasked, since they bring system services with them.
+# shellcheck disable=SC2034
+slurm_packages=(slurmctld slurmd slurm-client munge)
+test_modules=(pytest numpy ml_dtypes cloudpickle safetensors markdown-it-py)
 peer_test_modules=(transformers onnxscript triton)
 peer_packages=('onednn=3.13=*omp*' 'onnxruntime-cpp=*=*cpu*' 'llama.cpp=*=cpu*' python=3.12 pytorch-cpu
   'onnxruntime=*=*cpu*' onnx ml_dtypes)
@@ -46,14 +49,19 @@ install_packages() {
     "${missing[@]}" 2>&1) || die "apt-get failed; normcheck needs Debian 12, Ubuntu 24.04 or later"$'\n'"$(tail <<<"$log")"
 }
 
-install_peers() {
-  [[ -n $peers && $(cat "$peers/installed" 2>/dev/null) != "${peer_packages[*]}" ]] || return 0
+# from_conda_forge FOLDER PACKAGES
+from_conda_forge() {
   local conda
   conda=$(command -v micromamba || command -v mamba || command -v conda) ||
-    die "--peers takes its libraries from conda-forge, and needs micromamba, mamba or conda for that"
-  echo "Installing ${peer_packages[*]} from conda-forge" >&2
-  rm -rf "$peers"
-  "$conda" create --yes --quiet --prefix "$peers" --override-channels --channel conda-forge "${peer_packages[@]}" >&2
+    die "micromamba, mamba or conda is needed to take these from conda-forge: ${*:2}"
+  echo "Installing ${*:2} from conda-forge" >&2
+  rm -rf "$1"
+  "$conda" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
+}
+
+install_peers() {
+  [[ -n $peers && $(cat "$peers/installed" 2>/dev/null) != "${peer_packages[*]}" ]] || return 0
+  from_conda_forge "$peers" "${peer_packages[@]}"
   echo "${peer_packages[*]}" >"$peers/installed"
 }
 

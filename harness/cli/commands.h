@@ -1,12 +1,14 @@
 #pragma once
 
 #include "harness/bisect/bisect.h"
+#include "harness/cli/report.h"
 #include "harness/session/session.h"
 
 namespace normcheck {
 
 struct Arguments {
   Order order{.by_flags = true};
+  ReportOrder report;
   std::string out = "out";
   std::string names;
   std::string format = "safetensors";
@@ -22,6 +24,7 @@ int list_command(Arguments& arguments);
 int run_command(Arguments& arguments);
 int bench_command(Arguments& arguments);
 int replay_command(Arguments& arguments);
+int report_command(Arguments& arguments);
 int dump_command(Arguments& arguments);
 int judge_command(Arguments& arguments);
 int infer_command(Arguments& arguments);

@@ -160,6 +160,9 @@ std::map<const CLI::App*, Command> add_commands(CLI::App& app, Arguments& argume
   judge.add_option("--names", arguments.names, "What the files call our tensors, as in x=input,y=output")
       ->type_name("LIST");
 
+  add_report_flags(add("report", report_command, "Write a run as HTML, Markdown, CSV tables and JUnit XML"),
+                   arguments.report);
+
   CLI::App& infer =
       add("infer", infer_command, "Find what a kernel really does, and the tightest contract that it meets");
   infer.add_option("suite", order.subject, "The suite that the contract is confirmed on (quick)");

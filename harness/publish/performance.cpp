@@ -1,0 +1,134 @@
+// The tables of cases against kernels.
+#include <cmath>
+#include <set>
+#include <span>
+
+#include "harness/files/csv.h"
+#include "harness/publish/escape.h"
+#include "harness/publish/markdown.h"
+#include "harness/publish/publication.h"
+#include "support/input_error.h"
+
+namespace normcheck {
+namespace {
+
+std::set<std::string_view> kernels_in(std::span<const SpeedLine> lines) {
+  std::set<std::string_view> kernels;
+  for (const SpeedLine& line : lines) {
+    for (const auto& entry : line.timings) kernels.insert(entry.first);
+  }
+  return kernels;
+}
+
+// Three digits, and never an exponent.
+std::string rounded(double value) { return fmt::format("{:.{}f}", value, value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2); }
+
+std::string duration_text(double ns) {
+  for (const char* unit : {"ns", "µs", "ms"}) {
+    if (ns < 999.5) return rounded(ns) + " " + unit;
+    ns /= 1000;
+  }
+  return rounded(ns) + " s";
+}
+
+std::string markdown_cell(const SpeedLine& line, const SpeedRow& timing) {
+  const auto stressed = [](bool is, std::string_view text) { return fmt::format("{0}{1}{0}", is ? "**" : "", text); };
+  const std::string time = std::isnan(timing.ns.median) ? "not timed" : duration_text(timing.ns.median);
+  std::vector<std::string> parts = {stressed(&timing == line.fastest(), time) + ", " +
+                                    stressed(timing.verdict != Verdict::pass, name_of(timing.verdict))};
+  const auto add = [&](double value, const char* unit) {
+    if (std::isfinite(value)) parts.push_back(rounded(value) + unit);
+  };
+  add(timing.gb_per_s, " GB/s");
+  add(timing.vs_copy.median, "× copy");
+  if (&timing != line.versus) add(line.speed_up(timing), "× speed-up");
+  if (!timing.note.empty()) parts.push_back(as_markdown(timing.note));
+  return join(parts, "<br>");
+}
+
+// They share an operator, a state of the cache and a number of threads.
+std::string markdown_table(std::span<const SpeedLine> lines) {
+  const SpeedRow& first = lines.front().subject();
+  const std::set<std::string_view> kernels = kernels_in(lines);
+  std::vector<std::string> names = {"dtype", "shape", "options"};
+  for (const std::string_view kernel : kernels) names.push_back(as_markdown(kernel));
+  std::string text =
+      fmt::format("\n## {}, {} cache, {} thread{}\n{}", as_markdown(first.op), first.cold ? "cold" : "warm",
+                  first.threads, first.threads == 1 ? "" : "s", table_head(names, 3));
+  for (const SpeedLine& line : lines) {
+    std::vector cells = {as_markdown(line.subject().dtype), as_markdown(line.shape()), as_markdown(line.variant())};
+    for (const std::string_view kernel : kernels) {
+      const auto found = line.timings.find(kernel);
+      cells.push_back(found == line.timings.end() ? "" : markdown_cell(line, *found->second));
+    }
+    text += table_row(cells);
+  }
+  return text;
+}
+
+struct CsvColumn {
+  const char* name;
+  std::string (*cell)(const SpeedLine&, const SpeedRow&);
+};
+
+std::string csv_figure(double value, int digits) {
+  return std::isfinite(value) ? fmt::format("{:.{}g}", value, digits) : "";
+}
+
+constexpr std::array<CsvColumn, 5> kCsvColumns = {{
+    {"verdict", [](const SpeedLine&, const SpeedRow& row) { return std::string(name_of(row.verdict)); }},
+    {"ns", [](const SpeedLine&, const SpeedRow& row) { return csv_figure(row.ns.median, 12); }},
+    {"gb_per_s", [](const SpeedLine&, const SpeedRow& row) { return csv_figure(row.gb_per_s, 4); }},
+    {"vs_copy", [](const SpeedLine&, const SpeedRow& row) { return csv_figure(row.vs_copy.median, 4); }},
+    {"speed_up", [](const SpeedLine& line, const SpeedRow& row) { return csv_figure(line.speed_up(row), 4); }},
+}};
+
+}  // namespace
+
+std::string performance_markdown(const Publication& publication) {
+  if (publication.speeds.empty()) return "# Performance\n\nNothing was timed; `normcheck bench` does that.\n";
+  std::string text =
+      "# Performance\n\nEach cell has the median time of a call and its verdict, the bandwidth, and the time over that "
+      "of a plain copy of the same bytes. The best time among the kernels that pass is bold.\n";
+  if (!publication.versus.empty()) text += fmt::format("Speed-ups are over {}.\n", as_markdown(publication.versus));
+  for (const Caveat& caveat : publication.caveats)
+    text += fmt::format("\n> **{}.** {}\n", caveat.name, as_markdown(caveat.text));
+
+  constexpr int64_t kMostTimings = 5000;  // viewers give up on a longer file
+  const auto table_of = [](const SpeedRow& row) { return std::tie(row.op, row.cold, row.threads); };
+  auto start = publication.speeds.begin();
+  for (int64_t room = kMostTimings; start != publication.speeds.end() && room > 0;) {
+    auto end = start;
+    while (end != publication.speeds.end() && room > 0 && table_of(end->subject()) == table_of(start->subject()))
+      room -= std::ssize(end++->timings);
+    text += markdown_table({start, end});
+    start = end;
+  }
+  const auto left = publication.speeds.end() - start;
+  return left == 0 ? text : text + fmt::format("\n… and {} more rows; performance.csv has all.\n", left);
+}
+
+std::string performance_csv(const Publication& publication) {
+  const std::set<std::string_view> kernels = kernels_in(publication.speeds);
+  const std::span columns = std::span(kCsvColumns).first(kCsvColumns.size() - (publication.versus.empty() ? 1 : 0));
+  std::vector<std::string> cells = {"op", "case", "dtype", "rows", "cols", "threads", "cache"};
+  for (const std::string_view kernel : kernels) {
+    for (const CsvColumn& column : columns) cells.push_back(legible(kernel) + " " + column.name);
+  }
+  std::string text = csv_line(cells);
+  for (const SpeedLine& line : publication.speeds) {
+    const SpeedRow& row = line.subject();
+    cells = {legible(row.op),           legible(row.id),          legible(row.dtype),
+             std::to_string(row.rows),  std::to_string(row.cols), std::to_string(row.threads),
+             row.cold ? "cold" : "warm"};
+    for (const std::string_view kernel : kernels) {
+      const auto found = line.timings.find(kernel);
+      for (const CsvColumn& column : columns)
+        cells.push_back(found == line.timings.end() ? "" : column.cell(line, *found->second));
+    }
+    text += csv_line(cells);
+  }
+  return text;
+}
+
+}  // namespace normcheck
