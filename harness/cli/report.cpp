@@ -9,6 +9,8 @@
 namespace normcheck {
 
 void add_report_flags(CLI::App& command, ReportOrder& order) {
+  // An unset variable in a script must not pass for a flag that was left out.
+  const auto filled = [](const std::string& text) { return std::string(text.empty() ? "it is empty" : ""); };
   command.add_option("folder", order.folder, "What run, bench, judge or merge has written")->required();
   command.add_option("--baseline", order.baseline, "An earlier run to compare it with")->type_name("DIR");
   command.add_option("--versus", order.versus, "The kernel that speed-ups are taken over")->type_name("IMPL");
@@ -16,6 +18,7 @@ void add_report_flags(CLI::App& command, ReportOrder& order) {
   command.add_option("--problem", order.problems, "Report this as a failure too, even with no run there; may repeat")
       ->allow_extra_args(false)
       ->type_name("TEXT");
+  for (const char* name : {"folder", "--baseline", "--versus", "--out"}) command.get_option(name)->check(filled);
 }
 
 // It judges nothing, so its status is 0 once the files are written.

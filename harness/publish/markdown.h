@@ -1,5 +1,7 @@
 #pragma once
 
+#include "harness/publish/escape.h"
+#include "harness/publish/publication.h"
 #include "support/text.h"
 
 namespace normcheck {
@@ -12,6 +14,13 @@ inline std::string table_head(const std::vector<std::string>& names, size_t left
   std::vector<std::string> rules(names.size(), "---:");
   std::fill_n(rules.begin(), std::min(left, rules.size()), "---");
   return "\n" + table_row(names) + table_row(rules);
+}
+
+inline std::string caveat_quotes(const Publication& publication) {
+  std::string text;
+  for (const Caveat& caveat : publication.caveats)
+    text += "\n> **" + as_markdown(caveat.name) + ".** " + as_markdown(caveat.text) + "\n";
+  return text;
 }
 
 }  // namespace normcheck

@@ -91,8 +91,7 @@ std::string performance_markdown(const Publication& publication) {
       "# Performance\n\nEach cell has the median time of a call and its verdict, the bandwidth, and the time over that "
       "of a plain copy of the same bytes. The best time among the kernels that pass is bold.\n";
   if (!publication.versus.empty()) text += fmt::format("Speed-ups are over {}.\n", as_markdown(publication.versus));
-  for (const Caveat& caveat : publication.caveats)
-    text += fmt::format("\n> **{}.** {}\n", caveat.name, as_markdown(caveat.text));
+  text += caveat_quotes(publication);
 
   constexpr int64_t kMostTimings = 5000;  // viewers give up on a longer file
   const auto table_of = [](const SpeedRow& row) { return std::tie(row.op, row.cold, row.threads); };

@@ -1,5 +1,6 @@
 #include "harness/publish/publication.h"
 
+#include "harness/history/circumstances.h"
 #include "support/input_error.h"
 #include "support/text.h"
 
@@ -8,10 +9,17 @@ namespace {
 
 std::vector<Caveat> caveats_of(const SavedRun& run, const Tally& tally, const std::vector<std::string>& problems) {
   std::vector<Caveat> caveats;
+  const std::string shard = run.fact("/shard");
   if (!problems.empty()) caveats.push_back({"A STEP FAILED", join(problems, "; ")});
   if (!run.is_complete()) caveats.push_back({"INCOMPLETE", "The run was interrupted, so some cases have no result."});
   if (tally.count(is_decided) == 0) caveats.push_back({"NOTHING WAS JUDGED", "No case has passed or failed."});
-  if (const std::string shard = run.fact("/shard"); !shard.empty()) {
+  for (const auto& claim : field_of(run.manifest, "judged").items()) {
+    // What one shard lacks another may have.
+    if (claim.value() == false && caveats.empty() && shard.empty())
+      caveats.push_back({"NOTHING WAS JUDGED of " + claim.key(), "It was asked for, but no case has passed or failed."});
+  }
+  if (!miscount(run).empty()) caveats.push_back({"ROWS ARE MISSING OR ADDED", miscount(run)});
+  if (!shard.empty()) {
     caveats.push_back({"ONE SHARD",
                        fmt::format("This is shard {} alone; `normcheck merge` joins it with the others.", shard),
                        false});

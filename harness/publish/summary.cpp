@@ -78,8 +78,7 @@ std::string remarks_section(const std::string& title, const std::vector<Remark>&
 std::string summary_markdown(const Publication& publication) {
   const Overview& overview = publication.overview;
   std::string text = fmt::format("# normcheck: {}\n", as_markdown(publication.conclusion()));
-  for (const Caveat& caveat : publication.caveats)
-    text += fmt::format("\n> **{}.** {}\n", caveat.name, as_markdown(caveat.text));
+  text += caveat_quotes(publication);
   std::vector<std::string> facts;
   for (const auto& [name, value] : overview.facts) facts.push_back(fmt::format("{}: {}", name, as_markdown(value)));
   if (!facts.empty()) text += "\n" + join(facts, " · ") + "\n";
