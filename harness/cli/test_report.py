@@ -88,7 +88,7 @@ def test_tables_set_kernels_against_shapes(normcheck, race):
             *("f32", "4x1000", ""),
             "8.00 µs, pass\n4.00 GB/s\n4.00× copy",
             "2.50 µs, pass\n12.8 GB/s\n1.25× copy\n3.20× speed-up",
-            "1.00 µs, fail\n32.0 GB/s\n0.50× copy\n8.00× speed-up",
+            "1.00 µs, fail\n32.0 GB/s\n0.500× copy\n8.00× speed-up",
         ],
     ]
     assert [node.text for node in rendered(race / "performance.md").iter("strong")] == ["2.50 µs", "fail"]
@@ -153,8 +153,8 @@ def test_only_findings_for_the_worse_are_failures(normcheck, browser):
 
 
 def test_each_replay_command_shows_its_failure_again(normcheck, browser):
-    wrong = normcheck.library(("(float)cols + eps)", "(float)cols) + eps"), name="lib it's mine.so")
-    suite = normcheck.suite("rms_norm/f32/2x8/near_eps", "rms_norm/f32/2x64/zero", "rms_norm/f32/2x300/offset=10")
+    wrong = normcheck.library(("(float)cols + eps", "(float)(cols - 1) + eps"), name="lib it's mine.so")
+    suite = normcheck.suite("rms_norm/f32/2x8", "rms_norm/f32/2x64", "rms_norm/f32/2x300/offset=10")
     normcheck("run", suite, "--impl", wrong, "--contract", "lanes=2", status=1)
     normcheck("report", "out")
     out = normcheck.folder / "out"
@@ -165,7 +165,7 @@ def test_each_replay_command_shows_its_failure_again(normcheck, browser):
     assert len(listed) == len(normcheck.manifest()["failures"]) > 0
     assert listed == [node.text.strip() for node in rendered(out / "summary.md").iter("code")]
     assert listed[0] in ElementTree.parse(out / "junit.xml").find(".//failure").text
-    assert "likely cause: eps" in "".join(browser.each("#failures p"))
+    assert "likely cause: the variance is divided by n - 1" in "".join(browser.each("#failures p"))
     for command in [picked, *listed]:
         assert "--contract lanes=2" in command
         assert "FAILED" in normcheck(*shlex.split(command)[1:], status=1)

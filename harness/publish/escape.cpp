@@ -37,9 +37,10 @@ size_t shown_length(std::string_view text) {
 // Tags, emphasis and table cells, and what GitHub takes for a link, a formula or an emoji.
 bool is_markup(std::string_view text, size_t i) {
   const auto is_word = [&](size_t at) { return at < text.size() && std::isalnum(text[at] & 0xFF) != 0; };
+  const auto is_digit = [&](size_t at) { return is_word(at) && text[at] <= '9'; };
   switch (text[i]) {
     case '_': return !is_word(i - 1) || !is_word(i + 1);
-    case ':': return i + 1 < text.size() && text[i + 1] != ' ';
+    case ':': return i + 1 < text.size() && text[i + 1] != ' ' && !(is_digit(i - 1) && is_digit(i + 1));
     case '.': return text.substr(0, i).ends_with("www");
     default: return std::string_view("\\`*[]<>|&#~$@").find(text[i]) != std::string_view::npos;
   }

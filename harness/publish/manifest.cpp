@@ -2,6 +2,7 @@
 
 #include "harness/report/layout.h"
 #include "support/input_error.h"
+#include "support/text.h"
 
 namespace normcheck {
 
@@ -48,9 +49,11 @@ std::string backend_fact(const SavedRun& run, std::string_view impl, const std::
 
 std::string impl_flags(const SavedRun& run, std::string_view impl) {
   const std::string given = backend_fact(run, impl, "given_as");
-  std::string kernel = "--impl " + shell_quoted(std::string(impl));
-  if (given.empty()) return kernel;
-  return "--impl " + shell_quoted(given) + (impl == backend_name(run, impl) ? "" : " " + kernel);
+  std::vector<std::string> flags;
+  if (!given.empty()) flags.push_back("--impl " + shell_quoted(given));
+  if (given.empty() || impl != backend_name(run, impl)) flags.push_back("--impl " + shell_quoted(std::string(impl)));
+  if (const std::string more = run.fact("/replay_flags"); !more.empty()) flags.push_back(more);
+  return join(flags, " ");
 }
 
 std::string replay_command(const SavedRun& run, std::string_view impl, std::string_view id) {

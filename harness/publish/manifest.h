@@ -19,7 +19,7 @@ std::string backend_name(const SavedRun& run, std::string_view impl);
 // Such as its "version" or its "device".
 std::string backend_fact(const SavedRun& run, std::string_view impl, const std::string& key);
 
-// "--impl ./libmine.so --impl mine/fast": what makes a command run this kernel.
+// "--impl ./libmine.so --impl mine/fast": what makes a command run this kernel as the run did.
 std::string impl_flags(const SavedRun& run, std::string_view impl);
 std::string replay_command(const SavedRun& run, std::string_view impl, std::string_view id);
 

@@ -21,7 +21,11 @@ std::set<std::string_view> kernels_in(std::span<const SpeedLine> lines) {
 }
 
 // Three digits, and never an exponent.
-std::string rounded(double value) { return fmt::format("{:.{}f}", value, value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2); }
+std::string rounded(double value) {
+  int decimals = 0;
+  while (decimals < 6 && value * std::pow(10, decimals) < 99.95) ++decimals;
+  return fmt::format("{:.{}f}", value, decimals);
+}
 
 std::string duration_text(double ns) {
   for (const char* unit : {"ns", "µs", "ms"}) {

@@ -32,6 +32,7 @@ struct Report {
   Coverage coverage;
   bool complete = true;
   double seconds = 0;
+  std::string replay_flags;  // what a replay needs beside the case and the kernel
   std::function<std::string(const Backend&, const Result&)> how_to_repeat;  // a line for the user, or none
 };
 

@@ -3,6 +3,7 @@
 
 #include "harness/report/layout.h"
 #include "harness/run/machine.h"
+#include "support/text.h"
 
 namespace normcheck {
 namespace {
@@ -69,6 +70,7 @@ std::string run_json(const Report& report) {
       {"judged", report.coverage},
       {"fingerprint", report.fingerprint},
   };
+  if (!report.replay_flags.empty()) run["replay_flags"] = trim(report.replay_flags);
   if (report.shard) run["shard"] = report.shard->text();
   return run.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }

@@ -105,6 +105,7 @@ Report assemble(const Order& order, Suite suite, std::vector<Backend> backends, 
                    order.timeout, kUsableMemory * available_memory()};
   if (!order.library.empty()) report.limits.jobs = 1;
   if (order.times) report.timings.emplace();
+  report.replay_flags = replay_flags(order);
   report.how_to_repeat = std::bind_front(how_to_repeat, order);
   std::set<std::string_view> planned;
   for (const Job& job : report.jobs) {

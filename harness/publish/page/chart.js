@@ -82,14 +82,16 @@ function namesOf(series, x, y) {
 }
 
 // series: [{colour, name, isRoof, points: [{x, y, verdict, tip, pick}]}]. Above `limit` lies failure.
-function plot({ title, series, xAxis, yAxis, xTitle, limit }) {
+function plot({ title, series, xAxis, yAxis, xTitle, limit, joins = () => true }) {
   const points = series.flatMap(one => one.points);
   const x = xAxis(points.map(point => point.x), FRAME.left, FRAME.right);
   const y = yAxis(points.map(point => point.y), FRAME.bottom, FRAME.top);
   const size = points.length > 150 ? 1.2 : points.length > 20 ? 2 : 3.2;
   const drawn = series.map(({ colour, isRoof, points }) =>
     svg("g", { class: isRoof ? "roof" : "series", style: `--colour:${colour}` },
-      svg("polyline", { class: "curve", points: points.map(point => `${x.at(point.x)},${y.at(point.y)}`).join(" ") }),
+      svg("polyline", {
+        class: "curve", points: points.filter(joins).map(point => `${x.at(point.x)},${y.at(point.y)}`).join(" "),
+      }),
       points.map(point => mark(x.at(point.x), y.at(point.y), point.verdict, isRoof ? 1.2 : size))));
 
   const ring = svg("circle", { class: "ring", r: 0 });

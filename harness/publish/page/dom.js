@@ -19,6 +19,7 @@ const svg = (tag, attributes = {}, ...children) =>
 const section = (id, title, ...children) => html("section", { id }, html("h2", {}, title), children);
 const soft = (...children) => html("p", { class: "soft" }, children);
 const badge = (tone, text = tone) => html("span", { class: `badge tinted ${tone}` }, text);
+const breakable = name => name.split(/(?<=[_/])/).map(word => [word, html("wbr")]);
 const table = (names, rows) => html("div", { class: "scrolls" }, html("table", {},
   html("thead", {}, html("tr", {}, names.map(name => html("th", { scope: "col" }, name)))), html("tbody", {}, rows)));
 

@@ -3,7 +3,7 @@ const COLOURS = 10;
 const kernels = new Map(run.kernels.map(kernel => [kernel.name, kernel]));
 const view = { op: null, dtype: null, setting: null, line: null, kernels: [], shown: new Set() };
 
-const scoreAxis = logAxis({ base: 10, range: [1e-5, 1e9], spans: [0.1, 10] });
+const scoreAxis = logAxis({ base: 10, range: [1e-5, 1e7], spans: [0.1, 10] });
 const colourOf = impl => `var(--k${view.kernels.indexOf(impl) % COLOURS})`;
 const isInView = item => item.op === view.op && item.dtype === view.dtype;
 const shownGroups = () => run.groups.filter(group => isInView(group) && view.shown.has(group.impl));
@@ -118,7 +118,7 @@ function timingTable() {
   };
   return names.length > 0 && html("div", { id: "timings" }, html("h3", {}, "Timings"),
     soft("Choose a shape to plot accuracy against its times.", run.versus && ` Speed-ups are over ${run.versus}.`),
-    table(["case", ...names.map(impl => [key(impl), impl])], lines.map(row)),
+    table(["case", ...names.map(impl => [key(impl), breakable(impl)])], lines.map(row)),
     run.speeds.length < run.speedCount &&
       soft(`This page has ${whole(run.speeds.length)} of ${counted(run.speedCount, "timed case")}; performance.csv has all.`));
 }
@@ -140,6 +140,11 @@ function menu(id, values, chosen, change) {
     html("select", { id, "aria-label": id, onchange: event => change(values[event.target.selectedIndex]) }, values.map(option));
 }
 
+function markChosenChips() {
+  for (const chip of document.querySelectorAll(".chip"))
+    chip.classList.toggle("chosen", chip.dataset.view === `${view.op} ${view.dtype}`);
+}
+
 function draw() {
   const focus = document.activeElement.id;
   const dtypes = distinct(run.groups.filter(group => group.op === view.op).map(group => group.dtype));
@@ -154,7 +159,8 @@ function draw() {
     html("div", { class: "row" }, folded(view.kernels, toggle, 2 * COLOURS)),
     html("div", { class: "charts" },
       scoreChart("width", {
-        title: "Score against width", caption: "The worst case near each width.", empty: "Nothing here was decided.",
+        title: "Score against width", caption: "The worst case near each width. Lines join those that pass.",
+        joins: point => point.verdict === "pass", empty: "Nothing here was decided.",
         xTitle: "columns", xAxis: logAxis({ base: 2, label: cols => inUnits(cols, 1024, ["", "Ki", "Mi", "Gi"]) }),
       }),
       scoreChart("offset", {
@@ -164,8 +170,7 @@ function draw() {
     html("div", { id: "picked" }),
     html("div", { class: "charts" }, bandwidthChart(), tradeChart()),
     timingTable());
-  for (const chip of document.querySelectorAll(".chip"))
-    chip.classList.toggle("chosen", chip.dataset.view === `${view.op} ${view.dtype}`);
+  markChosenChips();
   document.getElementById(focus)?.focus({ preventScroll: true });
 }
 

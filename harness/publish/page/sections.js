@@ -14,17 +14,19 @@ function headline() {
     html("h1", {}, run.conclusion),
     html("div", { class: "row facts" },
       run.facts.map(([name, value]) => html("span", {}, `${name} `, html("b", {}, value))),
-      !run.comparison && html("span", {}, "no baseline, so nothing was compared"),
-      run.failureCount > 0 && html("a", { href: "#failures" }, counted(run.failureCount, "distinct failure"))),
+      !run.comparison && html("span", {}, "no baseline, so nothing was compared")),
     run.caveats.map(([name, text]) =>
       html("p", { class: `caveat tinted ${run.isGood ? "known" : "fail"}` }, html("b", {}, `${name}. `), text)),
     html("div", { class: "counts" }, run.verdicts.map(count)));
 }
 
 // The first few, and the others on request.
-function folded(items, render, shown = 8) {
+function folded(items, render, shown) {
   if (items.length <= shown + 2) return items.map(render);
-  const unfold = event => event.target.replaceWith(...items.slice(shown).map(render));
+  const unfold = event => {
+    event.target.replaceWith(...items.slice(shown).map(render));
+    markChosenChips();
+  };
   return [items.slice(0, shown).map(render),
     html("button", { class: "plain", onclick: unfold }, `Show ${items.length - shown} more`)];
 }
@@ -39,7 +41,7 @@ function comparison() {
   return section("comparison", ["Against the baseline ", badge(isWorse ? "fail" : "pass", isWorse ? "worse" : "no worse")],
     soft(`${conclusion}. Compared ${counted(results, "result")} and ${counted(timings, "timing")} with ${baseline}.`),
     notes.length > 0 && html("ul", {}, notes.map(note => html("li", {}, note))),
-    folded(findings, finding, 4), more(findings.length, findingCount, "normcheck compare lists them"));
+    folded(findings, finding, 3), more(findings.length, findingCount, "normcheck compare lists them"));
 }
 
 function chip(group) {
@@ -65,14 +67,13 @@ function matrix() {
   const byKernel = grouped(run.groups, group => group.impl);
   const row = kernel => {
     const byOp = grouped(byKernel.get(kernel.name), group => group.op);
-    return html("tr", {}, html("th", { scope: "row" }, kernel.name, html("small", {}, kernel.version)),
+    return html("tr", {}, html("th", { scope: "row" }, breakable(kernel.name), html("small", {}, kernel.version)),
       ops.map(op => html("td", {}, byOp.has(op) && html("div", { class: "chips" }, byOp.get(op).map(chip)))));
   };
   const fails = kernel => byKernel.get(kernel.name).some(group => isFailure(verdictOf(group)));
   return section("matrix", "Verdicts",
     soft("The worst verdict in each dtype, over a bar with the shares of all. Choose one for its charts."),
-    table(["kernel", ...ops.map(op => op.split(/(?<=_)/).map(word => [word, html("wbr")]))],
-      [...run.kernels].sort((a, b) => fails(b) - fails(a)).map(row)),
+    table(["kernel", ...ops.map(breakable)], folded([...run.kernels].sort((a, b) => fails(b) - fails(a)), row, 12)),
     run.leftOut && soft(`There is no room here for all kernels. Left out, but counted above: ${run.leftOut}.`));
 }
 
@@ -82,7 +83,7 @@ function failures() {
     html("h3", {}, badge("fail", one.verdict), ` ${one.impl} `, html("span", { class: "soft" }, one.subject)),
     [one.extent, ...one.diagnosis].map(line => html("p", {}, line)), command(one.replay));
   return section("failures", "Failures", soft("Each distinct failure once, with the command that replays its smallest case."),
-    folded(run.failures, failure, 20), more(run.failures.length, run.failureCount, "accuracy.csv has all"));
+    folded(run.failures, failure, 3), more(run.failures.length, run.failureCount, "accuracy.csv has all"));
 }
 
 function remarks(id, title, rows) {
