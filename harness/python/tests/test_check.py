@@ -172,7 +172,7 @@ def test_a_dtype_that_was_asked_for_must_have_a_pass():
     report = check(f32_only, dtypes=["f32", "bf16"])
     assert not report.ok
     assert ("unsupported", "f32 only") in causes(report)
-    assert "NOTHING WAS JUDGED of f32_only" in str(report)
+    assert "NOTHING WAS JUDGED of bf16" in str(report)
 
 
 @pytest.mark.parametrize(
