@@ -3,7 +3,7 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_library(MINIZIP_LIBRARY minizip REQUIRED)
-find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
+find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
 # The harness knows back ends through the C header alone.
 add_library(normcheck_harness STATIC
@@ -22,7 +22,8 @@ add_library(normcheck_harness STATIC
   history/circumstances.cpp history/compare.cpp history/comparison_text.cpp history/known_file.cpp history/merge.cpp
   history/saved_run.cpp history/statistics.cpp
   infer/infer.cpp infer/observe.cpp
-  judge/certify.cpp judge/element.cpp judge/judge.cpp judge/known.cpp judge/output_judge.cpp judge/stored.cpp
+  judge/certify.cpp judge/digest.cpp judge/element.cpp judge/judge.cpp judge/known.cpp judge/output_judge.cpp
+  judge/sieve.cpp judge/stored.cpp
   report/csv_files.cpp report/explanation.cpp report/layout.cpp report/progress.cpp report/report.cpp
   report/rows.cpp report/run_json.cpp report/summary.cpp
   run/catalog.cpp run/fingerprint.cpp run/interrupt.cpp run/job.cpp run/journal.cpp run/machine.cpp run/plan.cpp
@@ -33,12 +34,11 @@ add_library(normcheck_harness STATIC
   worker/buffer.cpp worker/examine.cpp worker/kernel_call.cpp worker/library.cpp worker/messages.cpp
   worker/operand.cpp worker/strays.cpp worker/trial.cpp worker/worker.cpp)
 normcheck_build_by_folder(normcheck_harness)
-target_include_directories(normcheck_harness SYSTEM PRIVATE ${XXHASH_INCLUDE})
-target_compile_definitions(normcheck_harness PUBLIC NORMCHECK_VERSION="${PROJECT_VERSION}" PRIVATE XXH_INLINE_ALL)
+target_compile_definitions(normcheck_harness PUBLIC NORMCHECK_VERSION="${PROJECT_VERSION}")
 target_link_libraries(normcheck_harness
   PUBLIC normcheck_reference normcheck_header
   nlohmann_json::nlohmann_json
-  PRIVATE benchmark::benchmark tomlplusplus::tomlplusplus ${MINIZIP_LIBRARY} ${CMAKE_DL_LIBS})
+  PRIVATE benchmark::benchmark tomlplusplus::tomlplusplus ${MINIZIP_LIBRARY} ${XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
 
 add_executable(normcheck cli/commands.cpp cli/history_commands.cpp cli/list.cpp cli/main.cpp cli/report.cpp)
 normcheck_build_by_folder(normcheck)

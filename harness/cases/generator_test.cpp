@@ -20,7 +20,7 @@ std::vector<double> row_of(const std::string& id, const char* tensor, int64_t ro
 TEST(Generator, GivesTheBitsOfASeparateImplementationInNumPy) {
   const std::vector<double> x = row_of("layer_norm/f32/64x768/offset=100/seed=3", "x", 5);
   EXPECT_EQ(std::vector({x[0], x[1], x[766], x[767]}),
-            std::vector({0x1.8F1A6p6, 0x1.8A4AFEp6, 0x1.8DCD08p6, 0x1.90A08Cp6}));
+            std::vector({0x1.8F15EEp6, 0x1.8A49EAp6, 0x1.8DC74Cp6, 0x1.90A3D6p6}));
 }
 
 TEST(Generator, IsNearlyStandardNormalAndUncorrelated) {

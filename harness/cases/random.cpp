@@ -1,6 +1,7 @@
 #include "harness/cases/random.h"
 
-#include <cmath>
+#include <algorithm>
+#include <array>
 
 #include "support/vectorized.h"
 
@@ -24,14 +25,24 @@ float chance(uint64_t key, uint32_t column) {
   return static_cast<float>(static_cast<int32_t>((bits >> 8) | 1)) * 0x1p-24F;
 }
 
-float eighth_root(float value) { return std::sqrt(std::sqrt(std::sqrt(value))); }
+// A rational function of p (1 - p), fitted to the normal's quantiles. Times kUnitVariance, it is within 1.2% of them
+// for p from 3e-6 on.
+float quantile(float p) {
+  const float w = p * (1 - p);
+  const float above = (p - 0.5F) * (w + 0.188F) * ((w + 0.00285F) * (w + 3.39e-5F));
+  return above / ((w + 0.0737F) * ((w + 0.00192F) * (w + 2.59e-5F)));
+}
 
-// Tukey's lambda distribution has the quantiles p^l - (1 - p)^l. With l = 1/8 it is nearly normal, and needs no libm.
+constexpr double kUnitVariance = 1.857828;
+
+// One loop would be a chain too long for the processor to overlap its turns.
 NORMCHECK_VECTORIZED void fill_normal(uint64_t key, std::span<double> values) {
-  constexpr double kUnitVariance = 5.3868;
-  for (size_t i = 0; i < values.size(); ++i) {
-    const float p = chance(key, static_cast<uint32_t>(i));
-    values[i] = kUnitVariance * (eighth_root(p) - eighth_root(1 - p));
+  std::array<float, 512> block;
+  for (size_t start = 0; start < values.size(); start += block.size()) {
+    const auto count = static_cast<uint32_t>(std::min(block.size(), values.size() - start));
+    for (uint32_t i = 0; i < count; ++i) block[i] = chance(key, static_cast<uint32_t>(start) + i);
+    for (uint32_t i = 0; i < count; ++i) block[i] = quantile(block[i]);
+    for (size_t i = 0; i < count; ++i) values[start + i] = kUnitVariance * block[i];
   }
 }
 

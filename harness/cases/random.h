@@ -15,7 +15,7 @@ class RandomRow {
  public:
   RandomRow(uint64_t seed, std::string_view tensor, int64_t row);
 
-  // Close to a standard normal, and within 4.8 of zero.
+  // Close to a standard normal, and within 4.61 of zero.
   void normal(std::span<double> values) const;
   // In (0, 1), and independent of normal().
   void uniform(std::span<double> values) const;

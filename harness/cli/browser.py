@@ -54,7 +54,9 @@ class Browser:
 
     def send(self, method, **params):
         number = next(self.numbers)
-        self.process.stdin.write(json.dumps({"id": number, "method": method, "params": params, **self.tab}).encode() + b"\0")
+        self.process.stdin.write(
+            json.dumps({"id": number, "method": method, "params": params, **self.tab}).encode() + b"\0"
+        )
         while (answer := self.receive()).get("id") != number:
             pass
         assert "error" not in answer, answer
@@ -84,7 +86,9 @@ class Browser:
         return self(f"[...document.querySelectorAll({json.dumps(selector)})].map(node => {expression})")
 
     def centres(self, selector):
-        return self.each(selector, "(box => [box.x + box.width / 2, box.y + box.height / 2])(node.getBoundingClientRect())")
+        return self.each(
+            selector, "(box => [box.x + box.width / 2, box.y + box.height / 2])(node.getBoundingClientRect())"
+        )
 
     def click(self, selector):
         self(f"document.querySelector({json.dumps(selector)}).scrollIntoView({{block: 'center'}})")

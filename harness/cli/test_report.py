@@ -74,7 +74,10 @@ def race(normcheck):
     accuracy = [judged(impl, cols, score=cols / 4000) for impl in ("plain", "tuned", "wrong") for cols in (10, 1000)]
     accuracy += [judged("wrong", 10, inputs="offset=3"), judged("wrong", 10, "fail", 50, "wrong value", "offset=-100")]
     accuracy += [judged("plain", 7, "unsupported", "", "odd width"), judged("tuned", 7, "undecided", "", "too wide")]
-    accuracy += [judged("tuned", 10, "unsupported", "", "f32 only", dtype="bf16"), judged("plain", 9, "known", 3, "old")]
+    accuracy += [
+        judged("tuned", 10, "unsupported", "", "f32 only", dtype="bf16"),
+        judged("plain", 9, "known", 3, "old"),
+    ]
     speed = [timed("plain", 10, 200), timed("plain", 1000, 8000), timed("tuned", 1000, 2500)]
     return save(normcheck.folder / "out", accuracy, [*speed, timed("wrong", 1000, 1000, "fail")])
 
@@ -137,12 +140,16 @@ def test_a_run_that_is_not_whole_says_so(normcheck, browser, verdict, manifest, 
 
 
 def test_only_findings_for_the_worse_are_failures(normcheck, browser):
-    save(normcheck.folder / "old", [judged("broken", 8), judged("mended", 8, "fail", 9, "wrong value")], commit="1" * 40)
+    save(
+        normcheck.folder / "old", [judged("broken", 8), judged("mended", 8, "fail", 9, "wrong value")], commit="1" * 40
+    )
     out = save(normcheck.folder / "out", [judged("broken", 8, "crash", "", "SIGSEGV"), judged("mended", 8)])
     assert "WORSE: newly failing" in normcheck("report", "out", "--baseline", "old")
     failed = [name for (suite, name), outcome in outcomes(out).items() if "baseline" in suite and outcome == "failure"]
     assert failed == ["no worse", "newly failing: broken rms_norm f32"]
-    assert {("newly failing", "broken"), ("fixed", "mended")} <= {tuple(row[:2]) for row in table_rows(out / "summary.md")}
+    assert {("newly failing", "broken"), ("fixed", "mended")} <= {
+        tuple(row[:2]) for row in table_rows(out / "summary.md")
+    }
     browser.open(out / "report.html")
     assert browser.each("#comparison article .badge") == ["newly failing", "fixed"]
     assert "old, commit 111111111111." in browser.each("#comparison p")[0]
@@ -232,7 +239,7 @@ def test_a_run_without_timings_leaves_no_old_tables(normcheck, browser, race):
     ("text", "shown"),
     [
         ("</script><img src=x onerror=alert(1)><!--", None),
-        ("=1+1|*a* _b_ `c` [d](e) ~~f~~ &amp; \\| \"g\" ]]> {{data}} é", None),
+        ('=1+1|*a* _b_ `c` [d](e) ~~f~~ &amp; \\| "g" ]]> {{data}} é', None),
         ("a\x1b[2J\nb\udcff\udced\udca0\udc80\uffff\udce2", r"a\x1b[2J\x0ab\xff\xed\xa0\x80\xef\xbf\xbf\xe2"),
     ],
     ids=["html", "markup", "bytes"],

@@ -39,8 +39,8 @@ void run_rows(References::Make make, const Case& subject, const Contract& readin
 bool can_certify(const Case& subject) { return subject.problem().rows() > 0 && row_cost(subject) < 1e6; }
 
 bool is_sampled(const Case& subject) {
-  constexpr double kCaseOverhead = 20'000;  // in elements
-  constexpr double kSlowdown = 100 * 20;    // of the exact reference, and the share of the work
+  constexpr double kCaseOverhead = 60'000;  // in elements
+  constexpr double kSlowdown = 300 * 20;    // of the exact reference, and the share of the work
   const double cost = row_cost(subject);
   const double work = kCaseOverhead + cost * static_cast<double>(subject.problem().rows());
   const double chance = static_cast<double>(hash_text(subject.id())) * 0x1p-64;

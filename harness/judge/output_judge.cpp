@@ -31,6 +31,10 @@ struct OutputJudge::Run {
     for (size_t i = 0; i < expected.allowance.size(); ++i) allowance[i] = expected.allowance[i] * per_code;
   }
 
+  [[nodiscard]] Expected expected() const {
+    return {{value.data(), size}, {error.data(), size}, {allowance.data(), size}};
+  }
+
   // Doubles that are not negative order as their bits do, and the maximum of integers vectorizes.
   [[nodiscard]] NORMCHECK_VECTORIZED Survey survey(Grid grid) const {
     const auto bits = [](double number) { return std::bit_cast<int64_t>(number); };
@@ -90,8 +94,14 @@ void OutputJudge::add_run(int64_t row, int64_t col, const Expected& expected) {
 
   Run run;
   run.size = expected.value.size();
+  output_.prefetch(row + 1, col, std::ssize(expected.value));
   output_.tensor->format->load(output_.at(row, col), {run.got.data(), run.size});
+  const bool is_plain = scale == 1 && zero_ == 0;
+  const bool may_skip = expected.standing <= Standing::tainted && result_.worst.row >= 0 && blanks_fail();
+  if (may_skip && is_plain && is_unremarkable(grid_, run.got.data(), expected, records(1))) return;
   run.fill(expected, scale, zero_);
+  if (may_skip && !is_plain && is_unremarkable(grid_, run.got.data(), run.expected(), records(scale))) return;
+
   try_blanks(run, expected.standing);
   if (expected.standing <= Standing::tainted) {
     const Run::Survey survey = run.survey(grid_);
@@ -100,6 +110,12 @@ void OutputJudge::add_run(int64_t row, int64_t col, const Expected& expected) {
     if (survey.all_pass && survey.score <= result_.score && result_.worst.row >= 0) return;
   }
   examine(row, col, run, expected, scale);
+}
+
+Records OutputJudge::records(double scale) const {
+  const double score = std::min(result_.score, result_.verdict == Verdict::fail ? 1e30 : 0.999);
+  constexpr double kBelow = 1 - 0x1p-40;  // for the roundings of the products
+  return {score * kBelow, result_.max_ulp, scale == 1 ? result_.max_abs : result_.max_abs / scale * kBelow};
 }
 
 void OutputJudge::examine(int64_t row, int64_t col, const Run& run, const Expected& expected, double scale) {
@@ -129,7 +145,7 @@ void OutputJudge::examine(int64_t row, int64_t col, const Run& run, const Expect
 
 void OutputJudge::try_blanks(const Run& run, Standing standing) {
   const Format& format = *output_.tensor->format;
-  for (size_t i = 0; i < run.size && !(blanks_[0].fails && blanks_[1].fails); ++i) {
+  for (size_t i = 0; i < run.size && !blanks_fail(); ++i) {
     const double answer = grid_.round(run.value[i]);
     for (Blank& blank : blanks_) {
       blank.is_answer = blank.is_answer && (std::isnan(blank.value) ? !std::isfinite(answer) : answer == blank.value);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "harness/judge/element.h"
+#include "harness/judge/sieve.h"
 #include "harness/judge/stored.h"
 
 namespace normcheck {
@@ -32,6 +33,8 @@ class OutputJudge {
     bool is_answer = true;
   };
 
+  [[nodiscard]] bool blanks_fail() const { return blanks_[0].fails && blanks_[1].fails; }
+  [[nodiscard]] Records records(double scale) const;
   void try_blanks(const Run& run, Standing standing);
   void add_run(int64_t row, int64_t col, const Expected& expected);
   void examine(int64_t row, int64_t col, const Run& run, const Expected& expected, double scale);

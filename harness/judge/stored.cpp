@@ -1,21 +1,28 @@
 #include "harness/judge/stored.h"
 
-#include <xxhash.h>
-
 #include "harness/cases/random.h"
+#include "harness/judge/digest.h"
 #include "support/input_error.h"
+#include "support/vectorized.h"
 
 namespace normcheck {
+namespace {
 
 // NaN as a bf16 and as an f16, and twice over as an f32.
 constexpr uint16_t kPoison = 0xFFA5;
+
+NORMCHECK_VECTORIZED void fill_poison(std::byte* start, size_t bytes) {
+  std::fill_n(reinterpret_cast<uint16_t*>(start), bytes / 2, kPoison);
+}
+
+}  // namespace
 
 void Stored::poison() const {
   for (int64_t row = 0; row < tensor->rows; ++row) {
     if (tensor->format->bytes == 1) {
       std::fill_n(at(row), row_bytes(), std::byte{0xFF});
     } else {
-      std::fill_n(reinterpret_cast<uint16_t*>(at(row)), row_bytes() / 2, kPoison);
+      fill_poison(at(row), row_bytes());
     }
   }
 }
@@ -34,15 +41,13 @@ std::vector<double> Stored::start(int64_t row) const {
 }
 
 std::string Stored::digest() const {
-  XXH3_state_t state;
-  XXH3_INITSTATE(&state);
-  XXH3_64bits_reset(&state);
+  Digest digest;
   if (stride == tensor->cols) {
-    XXH3_64bits_update(&state, data, tensor->rows * row_bytes());
+    digest.add({data, tensor->rows * row_bytes()});
   } else {
-    for (int64_t row = 0; row < tensor->rows; ++row) XXH3_64bits_update(&state, at(row), row_bytes());
+    for (int64_t row = 0; row < tensor->rows; ++row) digest.add({at(row), row_bytes()});
   }
-  return fmt::format("{:016x}", XXH3_64bits_digest(&state));
+  return digest.text();
 }
 
 double scale_at(const Stored& scale, const Coding& coding, int64_t row, int64_t col) {

@@ -19,6 +19,9 @@ PlainCopy::PlainCopy(int64_t bytes_moved, int threads)
       from_({1, size_, size_}, std::byte{1}),
       to_({1, size_, size_}, std::byte{2}),
       barrier_(static_cast<std::ptrdiff_t>(parts_)) {
+  // Pages that were never written would all be one page of zeros.
+  std::memset(from_.data(), 1, size_);
+  std::memset(to_.data(), 2, size_);
   for (size_t part = 1; part < parts_; ++part) {
     helpers_.emplace_back([this, part] {
       for (barrier_.arrive_and_wait(); !ended_; barrier_.arrive_and_wait()) copy_part(part);

@@ -36,7 +36,11 @@ double seconds_of(const std::function<void()>& code) {
 // Reading leaves clean lines, which the timed code does not have to write back.
 void displace_caches() {
   static const size_t size = 2 * cache_bytes();
-  static const Buffer other({1, size, size}, std::byte{1});
+  static const Buffer other = [] {
+    Buffer buffer({1, size, size}, std::byte{1});
+    std::fill_n(buffer.data(), size, std::byte{1});
+    return buffer;
+  }();
   std::byte sum{};
   for (size_t i = 0; i < size; i += 64) sum ^= other.data()[i];
   benchmark::DoNotOptimize(sum);

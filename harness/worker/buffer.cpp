@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <map>
 #include <new>
+#include <ranges>
 #include <utility>
 
 namespace normcheck {
@@ -15,7 +16,8 @@ namespace {
 constexpr size_t kLine = 64;
 constexpr size_t kFence = 256;
 constexpr size_t kGuard = 64 << 10;  // a multiple of every page size
-constexpr size_t kLargestKept = 4 << 20;
+constexpr size_t kLargestSmall = 4 << 20;
+constexpr size_t kMostKeptOfLarge = 80 << 20;
 
 struct Mappings {
   struct Entry {
@@ -24,7 +26,8 @@ struct Mappings {
   };
 
   std::map<const std::byte*, Entry> all;
-  // Fresh pages cost more than most cases do, so small mappings are used again.
+  // Fresh pages cost more than most cases do, so mappings are used again: small ones always, and large ones
+  // until one of another size is needed.
   std::multimap<size_t, std::byte*> spare;
 };
 
@@ -44,6 +47,21 @@ std::span<std::byte> reserve(size_t size, size_t front_guard) {
   return mapping;
 }
 
+void unmap(std::span<std::byte> mapping) {
+  mappings().all.erase(mapping.data());
+  munmap(mapping.data(), mapping.size());
+}
+
+auto large_spares() {
+  return std::ranges::subrange(mappings().spare.upper_bound(kLargestSmall + 2 * kGuard), mappings().spare.end());
+}
+
+void drop_large_spares() {
+  const auto spares = large_spares();
+  for (const auto& [size, start] : spares) unmap({start, size});
+  mappings().spare.erase(spares.begin(), spares.end());
+}
+
 void open_pages(std::span<std::byte> pages) {
   if (mprotect(pages.data(), pages.size(), PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
 }
@@ -56,17 +74,18 @@ double Layout::touched() const {
 
 Buffer::Buffer(const Layout& layout, std::byte filler) : layout_(layout), filler_(filler) {
   layout.is_sparse() ? lay_out_sparse() : lay_out_dense();
-  for (const std::span<std::byte> part : parts_) std::fill(part.begin(), part.end(), filler);
+  for_each_fence([&](std::span<std::byte> fence) { std::ranges::fill(fence, filler); });
 }
 
 void Buffer::lay_out_dense() {
   const size_t before = layout_.flush == Flush::start ? 0 : kFence;
   const size_t used =
       before + rounded_up(layout_.offset + layout_.span(), kLine) + (layout_.flush == Flush::end ? 0 : kFence);
-  const size_t size = used <= kLargestKept ? std::bit_ceil(std::max(used, kGuard)) : rounded_up(used, kGuard);
+  const size_t size = used <= kLargestSmall ? std::bit_ceil(std::max(used, kGuard)) : rounded_up(used, kGuard);
   if (const auto spare = mappings().spare.extract(size + 2 * kGuard)) {
     mapping_ = {spare.mapped(), spare.key()};
   } else {
+    if (size > kLargestSmall) drop_large_spares();
     mapping_ = reserve(size + 2 * kGuard, kGuard);
     open_pages(mapping_.subspan(kGuard, size));
     madvise(mapping_.data() + kGuard, size, MADV_HUGEPAGE);
@@ -97,28 +116,30 @@ Buffer::Buffer(Buffer&& other) noexcept
 
 Buffer::~Buffer() {
   if (mapping_.empty()) return;
-  if (!layout_.is_sparse() && mapping_.size() <= kLargestKept + 2 * kGuard) {
+  size_t kept = mapping_.size();
+  for (const auto& spare : large_spares()) kept += spare.first;
+  if (!layout_.is_sparse() && (mapping_.size() <= kLargestSmall + 2 * kGuard || kept <= kMostKeptOfLarge)) {
     mappings().spare.emplace(mapping_.size(), mapping_.data());
-    return;
+  } else {
+    unmap(mapping_);
   }
-  mappings().all.erase(mapping_.data());
-  munmap(mapping_.data(), mapping_.size());
+}
+
+void Buffer::for_each_fence(const std::function<void(std::span<std::byte>)>& use) const {
+  const size_t bytes = layout_.is_sparse() ? layout_.row_bytes : layout_.span();
+  for (size_t i = 0; i < parts_.size(); ++i) {
+    std::byte* start = data_ + i * layout_.pitch;
+    use({parts_[i].data(), start});
+    use({start + bytes, parts_[i].data() + parts_[i].size()});
+  }
+  for (size_t row = 1; row < layout_.rows && layout_.pitch > layout_.row_bytes && !layout_.is_sparse(); ++row)
+    use({data_ + (row - 1) * layout_.pitch + layout_.row_bytes, data_ + row * layout_.pitch});
 }
 
 bool Buffer::fences_stand() const {
-  const auto is_filler = [&](const std::byte* begin, const std::byte* end) {
-    return std::count(begin, end, filler_) == end - begin;
-  };
-  const size_t bytes = layout_.is_sparse() ? layout_.row_bytes : layout_.span();
-  for (size_t i = 0; i < parts_.size(); ++i) {
-    const std::byte* start = data_ + i * layout_.pitch;
-    if (!is_filler(parts_[i].data(), start) || !is_filler(start + bytes, parts_[i].data() + parts_[i].size()))
-      return false;
-  }
-  for (size_t row = 1; row < layout_.rows && layout_.pitch > layout_.row_bytes && !layout_.is_sparse(); ++row) {
-    if (!is_filler(data_ + (row - 1) * layout_.pitch + layout_.row_bytes, data_ + row * layout_.pitch)) return false;
-  }
-  return true;
+  bool stand = true;
+  for_each_fence([&](std::span<std::byte> fence) { stand &= std::ranges::count(fence, filler_) == std::ssize(fence); });
+  return stand;
 }
 
 Whereabouts locate_fault(const void* address) {

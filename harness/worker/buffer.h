@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -25,8 +26,8 @@ struct Layout {
   Flush flush = Flush::none;
 };
 
-// Memory for one tensor, apart from the heap, so that a kernel that strays cannot harm the harness. All of it starts as
-// `filler`, and so does a fence on either side; beyond those lie pages that cannot be touched.
+// Memory for one tensor, apart from the heap, so that a kernel that strays cannot harm the harness. The rows are for
+// the owner to fill. Between them, and in a fence on either side, is `filler`; beyond lie pages that cannot be touched.
 class Buffer {
  public:
   // Throws std::bad_alloc.
@@ -43,6 +44,8 @@ class Buffer {
  private:
   void lay_out_dense();
   void lay_out_sparse();
+  // With each stretch of the parts that is no row.
+  void for_each_fence(const std::function<void(std::span<std::byte>)>& use) const;
 
   Layout layout_;
   std::byte filler_;

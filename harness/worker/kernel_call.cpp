@@ -26,7 +26,7 @@ KernelCall::KernelCall(const KernelInfo& info, const Case& subject, const std::v
   std::optional<std::pair<size_t, size_t>> aliased;  // an input, and the output in its place
   for (const Tensor& tensor : output_tensors_) {
     const bool accumulated = !tensor.coding && lists(info.declared.accumulates, tensor.name);
-    const Operand& output = outputs_.emplace_back(tensor, problem, accumulated);
+    Operand& output = outputs_.emplace_back(tensor, problem, accumulated);
     for (size_t i = 0; i < inputs.size() && may_be_in_place && problem.sets("in_place") && !accumulated; ++i) {
       if (inputs[i].stored().name != tensor.over || inputs[i].stored().tensor->format != tensor.format) continue;
       output.copy_rows(inputs[i].stored());

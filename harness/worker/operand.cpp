@@ -32,9 +32,13 @@ Operand::Operand(const Tensor& tensor, const Problem& problem, bool accumulated,
     tensor.format->store(stored_.start(row), stored_.at(row));
 }
 
-void Operand::copy_rows(const Stored& other, int64_t first) const {
-  for (int64_t row = 0; row < stored_.tensor->rows; ++row)
-    std::memcpy(stored_.at(row), other.at(first + row), stored_.row_bytes());
+void Operand::lay_row(int64_t row, const std::byte* codes) {
+  std::memcpy(stored_.at(row), codes, stored_.row_bytes());
+  digest_.add({codes, stored_.row_bytes()});
+}
+
+void Operand::copy_rows(const Stored& other, int64_t first) {
+  for (int64_t row = 0; row < stored_.tensor->rows; ++row) lay_row(row, other.at(first + row));
 }
 
 std::vector<Operand> make_inputs(const Case& subject, const Tensors& tensors, Flush flush) {
@@ -48,10 +52,9 @@ std::vector<Operand> make_inputs(const Case& subject, const Tensors& tensors, Fl
   // Row by row across the tensors, since some are made from the same row of others.
   Generator generator(subject);
   for (int64_t row = 0; row < rows; ++row) {
-    for (const Operand& input : inputs) {
+    for (Operand& input : inputs) {
       const Stored& stored = input.stored();
-      if (row < stored.tensor->rows)
-        std::memcpy(stored.at(row), generator.codes(stored.name, row).data(), stored.row_bytes());
+      if (row < stored.tensor->rows) input.lay_row(row, generator.codes(stored.name, row).data());
     }
   }
   return inputs;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "harness/cases/case.h"
+#include "harness/judge/digest.h"
 #include "harness/judge/stored.h"
 #include "harness/worker/buffer.h"
 
@@ -18,12 +19,17 @@ class Operand {
   [[nodiscard]] const Buffer& buffer() const { return buffer_; }
   // Nothing was written before it, after it or between its rows.
   [[nodiscard]] bool is_contained() const { return buffer_.fences_stand(); }
+  // Of an input, as it was laid.
+  [[nodiscard]] bool is_unchanged() const { return stored_.digest() == digest_.text(); }
+  // Gives an input its next row. It is hashed here, while it is in the cache.
+  void lay_row(int64_t row, const std::byte* codes);
   // Takes the values of rows of the other, from `first` on.
-  void copy_rows(const Stored& other, int64_t first = 0) const;
+  void copy_rows(const Stored& other, int64_t first = 0);
 
  private:
   Buffer buffer_;
   Stored stored_;
+  Digest digest_;
 };
 
 // The inputs of a case, in memory. `tensors` must outlive them.

@@ -79,8 +79,6 @@ std::vector<Result> complete(const Case& subject, const Attempt& attempt, std::v
 Trial::Trial(const Case& subject, Rig rig, const Trial* whole)
     : subject(subject), rig_(std::move(rig)), whole_(whole), tensors_(subject.tensors()) {
   lay_inputs();
-  digests_.reserve(inputs_.size());
-  for (const Operand& input : inputs_) digests_.push_back(input.stored().digest());
 }
 
 void Trial::lay_inputs() {
@@ -103,10 +101,10 @@ const Attempt& Trial::run(const KernelInfo& kernel, size_t index, bool may_be_in
       *attempts_.emplace_back(new Attempt{kernel, {kernel, subject, inputs_, rig_.threads, may_be_in_place}});
   rig_.watch(index, [&] { call_once(attempt); });
   bool spoilt = false;
-  for (size_t i = 0; i < inputs_.size(); ++i) {
-    const Stored& stored = inputs_[i].stored();
-    if (!inputs_[i].is_contained()) attempt.wrote_beside_input = true;
-    if (stored.digest() == digests_[i]) continue;
+  for (const Operand& input : inputs_) {
+    const Stored& stored = input.stored();
+    if (!input.is_contained()) attempt.wrote_beside_input = true;
+    if (input.is_unchanged()) continue;
     spoilt = true;
     if (!lists(kernel.declared.overwrites, stored.name)) attempt.modified.emplace_back(stored.name);
   }

@@ -51,7 +51,6 @@ class Trial {
   const Trial* whole_;
   Tensors tensors_;
   std::vector<Operand> inputs_;
-  std::vector<std::string> digests_;
   std::vector<std::unique_ptr<Attempt>> attempts_;
 };
 

@@ -11,7 +11,9 @@ NORMCHECK_VECTORIZED Array rounded(const Grid& grid, Array values) {
 }
 
 Array reach(const Grid& grid, const Array& values, const Array& errors) {
-  return (rounded(grid, values + errors) - values).max(values - rounded(grid, values - errors));
+  return evaluated(values.binaryExpr(errors, [grid](double value, double error) {
+    return std::max(grid.round(value + error) - value, value - grid.round(value - error));
+  }));
 }
 
 Bounded Bounded::exactly(Array value) {
@@ -21,7 +23,9 @@ Bounded Bounded::exactly(Array value) {
 
 Array Bounded::slack() const { return allowance.size() == 0 ? error : error + allowance; }
 
-void Bounded::allow(const Array& more) { allowance = allowance.size() == 0 ? more : allowance.max(more); }
+void Bounded::allow(Array more) {
+  allowance = allowance.size() == 0 ? std::move(more) : evaluated(allowance.max(more));
+}
 
 void Bounded::may_round(const Grid& grid) { allow(reach(grid, value, slack())); }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "reference/bound/rounding.h"
-#include "reference/exact/row.h"
+#include "reference/exact/loops.h"
 #include "reference/operator/reference.h"
 
 namespace normcheck {
@@ -19,7 +19,7 @@ struct Bounded {
     return allowance.size() == 0 ? Array() : Array(allowance * factor);
   }
 
-  void allow(const Array& more);
+  void allow(Array more);
   // The kernel may or may not store the values on `grid`.
   void may_round(const Grid& grid);
   // The kernel does store them. Where only one stored value is possible, the bound falls to nothing.

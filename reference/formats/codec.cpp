@@ -90,6 +90,14 @@ NORMCHECK_VECTORIZED void store_narrow(const Format& format, std::span<const dou
   format.bytes == 1 ? store_each<uint8_t>(values, codes, encode) : store_each<uint16_t>(values, codes, encode);
 }
 
+NORMCHECK_VECTORIZED void store_f32(std::span<const double> values, std::byte* codes) {
+  store_each<float>(values, codes, [](double value) { return value; });
+}
+
+NORMCHECK_VECTORIZED void load_f32(const std::byte* codes, std::span<double> values) {
+  load_each<float>(codes, values, [](float value) { return value; });
+}
+
 // The value of every code of a format with at most 16 bits. All of them fit a float.
 const float* table_of(const Format& format) {
   thread_local std::vector<std::vector<float>> tables(formats().size());
@@ -118,7 +126,7 @@ double Format::decode(uint64_t code) const {
 
 void Format::store(std::span<const double> values, std::byte* codes) const {
   if (name == "f32") {
-    store_each<float>(values, codes, [](double value) { return value; });
+    store_f32(values, codes);
   } else if (bytes <= 2 && encoding != Encoding::exponent) {
     store_narrow(*this, values, codes);
   } else {
@@ -134,7 +142,7 @@ void Format::load(const std::byte* codes, std::span<double> values) const {
     const auto look_up = [table = table_of(*this)](size_t code) { return table[code]; };
     bytes == 1 ? load_each<uint8_t>(codes, values, look_up) : load_each<uint16_t>(codes, values, look_up);
   } else if (bytes == 4) {
-    load_each<float>(codes, values, [](float value) { return value; });
+    load_f32(codes, values);
   } else {
     load_each<uint64_t>(codes, values, [this](uint64_t code) { return decode(code); });
   }

@@ -39,7 +39,7 @@ double NormBound::bound_moments() {
   if (!operands_.centred) return e_variance;
 
   const Contract& contract = operands_.contract;
-  const double size = x_.abs().mean() + std::abs(operands_.x_zero * operands_.x_scale);
+  const double size = mean_of(x_.abs()) + std::abs(operands_.x_zero * operands_.x_scale);
   // Codes may be summed raw, in which form the terms are others.
   const auto sum_error = [&](double sharp) {
     return operands_.x_zero == 0 && is_power_of_two(operands_.x_scale) ? sharp : sums_.worst;
@@ -54,8 +54,8 @@ double NormBound::bound_moments() {
   if (contract.shifted) {
     const double s = std::abs(row_.mean - x_[0]);
     const double e_s =
-        (sum_error(sums_.of(x_ - x_[0])) + 3 * u) * (x_ - x_[0]).abs().mean();  // the sum; subtraction, 1/n, product
-    e_mean_ = std::max(e_mean_, e_s + u * mean_size_);                          // adding x[0] back
+        (sum_error(sums_.of(x_ - x_[0])) + 3 * u) * mean_of((x_ - x_[0]).abs());  // the sum; subtraction, 1/n, product
+    e_mean_ = std::max(e_mean_, e_s + u * mean_size_);                            // adding x[0] back
     // The cancellation in avg(t^2) - s^2.
     e_variance = std::max(e_variance, (sum_error(sums_.of((x_ - x_[0]).square())) + 6 * u) * (variance + s * s) +
                                           2 * s * e_s + e_s * e_s);
@@ -78,12 +78,13 @@ Bounded NormBound::y(Array value) const {
   const Array& gain = operands_.gain;
   Bounded y{std::move(value), {}, {}, standing_};
   // xhat; the last product and the last addition; 1 + gamma.
-  y.error = gain.abs() * xhat_floor_ + 2 * u * operands_.beta.abs() +
-            row_.xhat.abs() * (gain.abs() * (xhat_slope_ + 2 * u) + operands_.gain_error);
+  y.error = evaluated(gain.abs() * xhat_floor_ + 2 * u * operands_.beta.abs() +
+                      row_.xhat.abs() * (gain.abs() * (xhat_slope_ + 2 * u) + operands_.gain_error));
 
   const Contract& contract = operands_.contract;
   for (const Grid& grid : operands_.narrow_grids) {
-    if (contract.xhat_rounded.value_or(!operands_.centred)) y.allow(gain.abs() * reach(grid, row_.xhat, xhat_error()));
+    if (contract.xhat_rounded.value_or(!operands_.centred))
+      y.allow(evaluated(gain.abs() * reach(grid, row_.xhat, evaluated(xhat_error()))));
     if (contract.product_rounded) y.allow(reach(grid, gain * row_.xhat, y.slack()));
   }
   return y;
@@ -91,34 +92,36 @@ Bounded NormBound::y(Array value) const {
 
 Bounded NormBound::dx(Array value, const Bounded& dy) const {
   const double r = row_.rstd;
-  const Array xhat = row_.xhat.abs();
-  const Array g = dy.value * operands_.gain;
-  const double c1 = operands_.centred ? std::abs(g.mean()) : 0;
-  const double c2 = std::abs((g * row_.xhat).mean());
+  const auto xhat = row_.xhat.abs();
+  const Array g = evaluated(dy.value * operands_.gain);
+  const double c1 = operands_.centred ? std::abs(mean_of(g)) : 0;
+  const double c2 = std::abs(mean_of(g * row_.xhat));
 
   double e1 = 0;
-  double e2 = (sums_.of(g * row_.xhat) + 6 * u) * (g.abs() * xhat).mean();  // the sum; forming its terms, 1/n, product
+  double e2 = (sums_.of(g * row_.xhat) + 6 * u) * mean_of(g.abs() * xhat);  // the sum; forming its terms, 1/n, product
   if (operands_.centred) {
-    e1 = (sums_.of(g) + 3 * u) * g.abs().mean() + 2 * kFlush;  // the sum; forming g, 1/n, product
+    e1 = (sums_.of(g) + 3 * u) * mean_of(g.abs()) + 2 * kFlush;  // the sum; forming g, 1/n, product
     // The uncentred form, (sum g x - mean sum g) r.
-    e2 = std::max(e2, r * ((sums_.of(g * x_) + 4 * u) * (g * x_).abs().mean() + mean_size_ * e1));
+    e2 = std::max(e2, r * ((sums_.of(g * x_) + 4 * u) * mean_of((g * x_).abs()) + mean_size_ * e1));
   }
   e2 += c2 * rho_ + c1 * r * e_mean_ * (1 + rho_);  // the errors of the statistics, common to the row
   e2 += 2 * kFlush * (1 + r);                       // terms flushed to zero
 
   Bounded dx{std::move(value), {}, {}, joint(standing_, dy.standing)};
-  dx.error = e1 + xhat * e2 + (c2 + e2) * xhat_error() + 5 * u * (g.abs() + c1 + xhat * c2);  // 5u: combining them
+  const auto own =
+      e1 + xhat * e2 + (c2 + e2) * xhat_error() + 5 * u * (g.abs() + c1 + xhat * c2);  // 5u: combining them
 
   // dx is linear in g, so what g is off by already passes through the same three terms.
-  const auto passed_on = [&](const Array& off) -> Array {
-    return off + (operands_.centred ? off.mean() : 0) + xhat * (off * xhat).mean();
+  const auto passed_on = [&](const Array& off) {
+    return off + (operands_.centred ? mean_of(off) : 0) + xhat * mean_of(off * xhat);
   };
-  dx.error += passed_on(dy.error * operands_.gain.abs() + dy.value.abs() * operands_.gain_error);
-  dx.error = r * (1 + rho_) * dx.error + dx.value.abs() * rho_;
-  Bounded stored{g, u * g.abs() + dy.error * operands_.gain.abs() + dy.value.abs() * operands_.gain_error,
-                 dy.allowance_times(operands_.gain.abs())};
-  for (const Grid& grid : operands_.gradient_grids) stored.may_round(grid);
-  if (stored.allowance.size() != 0) dx.allowance = r * (1 + rho_) * passed_on(stored.allowance);
+  const Array e_g = evaluated(dy.error * operands_.gain.abs() + dy.value.abs() * operands_.gain_error);
+  dx.error = evaluated(r * (1 + rho_) * (own + passed_on(e_g)) + dx.value.abs() * rho_);
+  if (!operands_.gradient_grids.empty() || dy.allowance.size() != 0) {
+    Bounded stored{g, evaluated(u * g.abs() + e_g), dy.allowance_times(operands_.gain.abs())};
+    for (const Grid& grid : operands_.gradient_grids) stored.may_round(grid);
+    dx.allowance = evaluated(r * (1 + rho_) * passed_on(stored.allowance));
+  }
 
   // Kernels form r^3 / n, which can leave the range of f32 though dx does not.
   if (standing_ == Standing::tainted) return dx;

@@ -20,7 +20,7 @@ class NormBound {
 
   [[nodiscard]] BoundedScalar mean() const;
   [[nodiscard]] BoundedScalar rstd() const { return {row_.rstd, row_.rstd * rho_, 0, standing_}; }
-  [[nodiscard]] Array xhat_error() const { return xhat_floor_ + xhat_slope_ * row_.xhat.abs(); }
+  [[nodiscard]] auto xhat_error() const { return xhat_floor_ + xhat_slope_ * row_.xhat.abs(); }
   [[nodiscard]] Standing standing() const { return standing_; }
 
   // These take the exact value, and add its bound. dy may itself be the result of arithmetic.

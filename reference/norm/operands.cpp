@@ -44,13 +44,13 @@ NormOperands::NormOperands(const Problem& problem, const Contract& contract, Inp
 
 Array NormOperands::read(std::string_view tensor, int64_t row) const {
   const auto stored = view(inputs.read(tensor, row));
-  return casts_ ? rounded(problem.type("cast").grid(), stored) : stored;
+  return casts_ ? rounded(problem.type("cast").grid(), stored) : evaluated(stored);
 }
 
 Array NormOperands::sum(int64_t row) const { return read("x", row) + read("residual", row); }
 
 Array NormOperands::x(int64_t row) const {
-  if (x_is_coded) return (read("x", row) - x_zero) * x_scale;
+  if (x_is_coded) return evaluated((read("x", row) - x_zero) * x_scale);
   return adds_residual_ ? rounded(sum_grid_, sum(row)) : read(source_, row);
 }
 

@@ -28,7 +28,7 @@ class NormRow {
   }
 
   [[nodiscard]] Bounded dx(const Bounded& dy) const {
-    const Row<S> g = as<S>(dy.value) * as<S>(operands_.gain);
+    const Row<S> g = evaluated(as<S>(dy.value) * as<S>(operands_.gain));
     return bound_.dx(to_double(norm_gradient<S>(normalized_, g, operands_.centred)), dy);
   }
 
@@ -65,13 +65,14 @@ class WeightGradients {
         dbeta_(problem_.cols(), operands.contract, problem_.rows()) {}
 
   void add(const NormRow<S>& row, const Bounded& dy) {
-    const Array xhat = as<double>(row.normalized().xhat).abs();
+    const Array xhat = evaluated(as<double>(row.normalized().xhat).abs());
     // xhat; the product, and the product with rstd where that comes last; dy; a term flushed to zero.
     const Array error =
-        (dy.value.abs() + dy.slack()) * (row.bound().xhat_error() + 2 * u * xhat) + dy.error * xhat + kFlush;
+        evaluated((dy.value.abs() + dy.slack()) * (row.bound().xhat_error() + 2 * u * xhat) + dy.error * xhat + kFlush);
     Array allowance = dy.allowance_times(xhat);
     if (!grids_.empty()) allowance = stored_terms(dy, xhat, row.bound().xhat_error(), error);
-    dgamma_.add(as<S>(dy.value) * row.normalized().xhat, error, allowance, joint(row.bound().standing(), dy.standing));
+    dgamma_.add(evaluated(as<S>(dy.value) * row.normalized().xhat), error, allowance,
+                joint(row.bound().standing(), dy.standing));
     dbeta_.add(as<S>(dy.value), dy.error, dy.allowance, dy.standing);
   }
 

@@ -9,6 +9,7 @@ from conftest import ROOT, Session
 
 torch = pytest.importorskip("torch")
 functional = torch.nn.functional
+torch.set_num_threads(1)  # as in the run; each thread has a sum of its own to stall
 
 # The fewest cases in which each kernel must pass, so that the adapter cannot turn green by refusing them.
 FLOORS = {
