@@ -3,6 +3,7 @@
 
 #include <numbers>
 
+#include "reference/softmax/portable.h"
 #include "reference/testing.h"
 
 namespace normcheck {
@@ -114,6 +115,20 @@ TEST(Dequantize, MultipliesEachCodeByItsScale) {
 TEST(LogSoftmax, MatchesPyTorch) {
   expect_outputs(problem("log_softmax", {1, 4}), kRow,
                  {{"y", {-2.881328601226979, -4.631328601226978, -0.381328601226979, -1.381328601226979}}});
+}
+
+TEST(LogSoftmax, HasAnExpAndALogThatAgreeWithLibm) {
+  const Array x = Array::LinSpaced(100'001, -699, 700);
+  const Array powers = exponentials(x);
+  for (Eigen::Index i = 0; i < x.size(); ++i) {
+    ASSERT_NEAR(powers[i] / std::exp(x[i]), 1, 1e-15) << x[i];
+    if (x[i] > 0) {
+      ASSERT_NEAR(logarithm(x[i] + 1), std::log(x[i] + 1), 4e-15);
+    }
+  }
+  const Array ends = exponentials(Array{{-kInfinity, 0, kInfinity, kNaN}});
+  EXPECT_EQ(std::vector({ends[0], ends[1], ends[2]}), std::vector({0.0, 1.0, kInfinity}));
+  EXPECT_TRUE(std::isnan(ends[3]));
 }
 
 TEST(LogSoftmax, TakesMaskedAndHugeLogits) {

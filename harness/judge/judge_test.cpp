@@ -91,6 +91,48 @@ TEST(Judge, DoesNotPassWhereABlankWould) {
   EXPECT_EQ(verdict({"f32", 9, 1, 1.5}), Verdict::fail);
 }
 
+// Of many elements most are only sifted. The worst must come out as if each were judged alone.
+TEST(Judge, FindsTheWorstOfManyAsItWouldAlone) {
+  EXPECT_TRUE(rc::check([] {
+    const char* type = *rc::gen::element("f32", "bf16", "e4m3", "e5m2", "i8");
+    const Format& stored = format(type);
+    std::optional<Coding> coding;
+    if (stored.bytes == 1) coding = Coding{.scale = "scale"};
+    float scale = coding ? *rc::gen::element(1.0F, 0.25F, 0.3F) : 1;
+    const Grid grid = stored.grid().saturating();
+    const auto within = [](int most) { return *rc::gen::resize(100, rc::gen::inRange(-most, most + 1)); };
+
+    constexpr int kRows = 200;
+    const Tensor tensor = Tensor::shared("y", stored, 1, kRows).output(coding);
+    const Tensor scale_tensor = Tensor::shared("scale", format("f32"));
+    const Stored scales{"scale", &scale_tensor, reinterpret_cast<std::byte*>(&scale), 1};
+    std::vector<std::byte> bytes(size_t{4} * kRows);
+    OutputJudge judge({"y", &tensor, bytes.data(), 1}, coding ? &scales : nullptr);
+    Result worst;
+    for (int row = 0; row < kRows; ++row) {
+      // About powers of two, where the spacing changes, and up to where the narrow types saturate.
+      const double power = std::ldexp(within(1), std::abs(within(9)));
+      const double code = power + grid.ulp(power) * within(16) / 8;
+      const Sample sample{type,
+                          grid.round(code + grid.ulp(code) * within(8) / 8),
+                          code * scale,
+                          grid.ulp(code) * scale * (2 + within(32) / 32.0),
+                          0,
+                          Standing::decided,
+                          coding,
+                          scale};
+      stored.store({&sample.got, 1}, &bytes[static_cast<size_t>(row) * stored.bytes]);
+      judge.add(row, {{&sample.value, 1}, {&sample.error, 1}});
+      const Result alone = judged(sample);
+      worst.score = std::max(worst.score, alone.score);
+      worst.max_ulp = std::max(worst.max_ulp, alone.max_ulp);
+      worst.max_abs = std::max(worst.max_abs, alone.max_abs);
+    }
+    const Result all = judge.result();
+    RC_ASSERT(std::tie(all.score, all.max_ulp, all.max_abs) == std::tie(worst.score, worst.max_ulp, worst.max_abs));
+  }));
+}
+
 TEST(Judge, PassesExactlyTheRoundedInterval) {
   EXPECT_TRUE(rc::check([](int16_t steps, int8_t apart, uint8_t room) {
     for (const char* type : {"bf16", "f16", "e4m3", "e5m2", "i8"}) {

@@ -31,8 +31,14 @@ struct OutputJudge::Run {
     for (size_t i = 0; i < expected.allowance.size(); ++i) allowance[i] = expected.allowance[i] * per_code;
   }
 
-  [[nodiscard]] Expected expected() const {
-    return {{value.data(), size}, {error.data(), size}, {allowance.data(), size}};
+  [[nodiscard]] NORMCHECK_VECTORIZED bool passes_sieve(Grid grid, Records records) const {
+    std::array<double, kLongestRun> target;  // a code that saturates as it should is exactly right
+    for (size_t i = 0; i < size; ++i) {
+      const double held = std::min(std::max(value[i], grid.lowest), grid.highest);
+      target[i] = (grid.saturates & (got[i] == held)) ? held : value[i];
+    }
+    return is_unremarkable(grid, got.data(), {{target.data(), size}, {error.data(), size}, {allowance.data(), size}},
+                           records);
   }
 
   // Doubles that are not negative order as their bits do, and the maximum of integers vectorizes.
@@ -96,11 +102,11 @@ void OutputJudge::add_run(int64_t row, int64_t col, const Expected& expected) {
   run.size = expected.value.size();
   output_.prefetch(row + 1, col, std::ssize(expected.value));
   output_.tensor->format->load(output_.at(row, col), {run.got.data(), run.size});
-  const bool is_plain = scale == 1 && zero_ == 0;
+  const bool is_plain = scale == 1 && zero_ == 0 && !grid_.saturates;
   const bool may_skip = expected.standing <= Standing::tainted && result_.worst.row >= 0 && blanks_fail();
   if (may_skip && is_plain && is_unremarkable(grid_, run.got.data(), expected, records(1))) return;
   run.fill(expected, scale, zero_);
-  if (may_skip && !is_plain && is_unremarkable(grid_, run.got.data(), run.expected(), records(scale))) return;
+  if (may_skip && !is_plain && run.passes_sieve(grid_, records(scale))) return;
 
   try_blanks(run, expected.standing);
   if (expected.standing <= Standing::tainted) {

@@ -10,8 +10,8 @@ struct Stored {
     return data + (row * stride + col) * tensor->format->bytes;
   }
   [[nodiscard]] size_t row_bytes() const { return tensor->cols * tensor->format->bytes; }
-  // Asks memory for these elements, if the tensor has that row.
-  void prefetch(int64_t row, int64_t col, int64_t count) const {
+  // Asks memory for these elements, if the tensor has that row. GCC would drop a call, as having no effect.
+  [[gnu::always_inline]] void prefetch(int64_t row, int64_t col, int64_t count) const {
     if (row >= tensor->rows) return;
     for (int64_t byte = 0; byte < count * tensor->format->bytes; byte += 64)
       __builtin_prefetch(at(row, col) + byte, 0, 2);

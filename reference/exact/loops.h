@@ -1,5 +1,6 @@
 // Eigen uses the instruction set that it is compiled for, and adds in an order that depends on it. These loops take its
-// expressions, use the best set at hand, and give the same bits on every machine.
+// expressions, use the best set at hand, and give the same bits on every machine. Inputs are made with them, so the
+// order of a sum must never change.
 #pragma once
 
 #include <array>

@@ -1,7 +1,6 @@
 #include "reference/norm/description.h"
 
-#include <numeric>
-
+#include "reference/bound/bounded.h"
 #include "support/input_error.h"
 
 namespace normcheck {
@@ -12,22 +11,18 @@ struct Statistics {
   double rstd;
 };
 
-// These become inputs, so the sums go in one fixed order.
-struct SequentialStatistics {
-  explicit SequentialStatistics(const Problem& problem)
+// These become inputs, so their bits must be the same on every machine.
+struct RowStatistics {
+  explicit RowStatistics(const Problem& problem)
       : cast(problem.type("cast").grid()),
         casts(problem.sets("cast")),
         centred(is_centred(problem)),
         eps(problem.has("eps") ? problem.number("eps") : 0) {}
 
   Statistics operator()(std::span<const double> stored) const {
-    std::vector<double> x(stored.begin(), stored.end());
-    if (casts) std::transform(x.begin(), x.end(), x.begin(), [&](double value) { return cast.round(value); });
-    const auto n = static_cast<double>(x.size());
-    const double mean = centred ? std::accumulate(x.begin(), x.end(), 0.0) / n : 0;
-    double squares = 0;
-    for (const double value : x) squares += (value - mean) * (value - mean);
-    return {mean, 1 / std::sqrt(squares / n + eps)};
+    const Array x = casts ? rounded(cast, view(stored)) : view(stored);
+    const double mean = centred ? mean_of(x) : 0;
+    return {mean, 1 / std::sqrt(mean_of((x - mean).square()) + eps)};
   }
 
   Grid cast;
@@ -107,7 +102,7 @@ Tensors weight_gradient_tensors(const Problem& problem, const Format& type) {
 Tensors saved_statistics(const Problem& problem, const std::string& source) {
   const auto saved = [&](const char* name, double Statistics::*member) {
     return Tensor::per_row(name, format("f32"), problem)
-        .input([=, statistics = SequentialStatistics(problem)](Draw& draw, std::span<double> row) {
+        .input([=, statistics = RowStatistics(problem)](Draw& draw, std::span<double> row) {
           row[0] = statistics(draw.input(source)).*member;
         });
   };
@@ -118,7 +113,7 @@ Tensors saved_statistics(const Problem& problem, const std::string& source) {
 Fill fill_dy(const Problem& problem, const std::string& source) {
   if (problem.text("dy") == "normal") return fill_normal(0, 1);
   if (problem.text("dy") == "constant") return fill_constant(1);
-  return [=, statistics = SequentialStatistics(problem)](Draw& draw, std::span<double> dy) {
+  return [=, statistics = RowStatistics(problem)](Draw& draw, std::span<double> dy) {
     const std::span<const double> x = draw.input(source);
     const auto [mean, rstd] = statistics(x);
     draw.normal(dy);

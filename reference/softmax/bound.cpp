@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "reference/bound/row_sums.h"
+#include "reference/softmax/portable.h"
 
 namespace normcheck {
 namespace {
@@ -30,7 +31,11 @@ Array rescales(const Array& x) {
 }
 
 // Keeps 0 x inf out of the products below: a masked class has p = 0 and no error.
-Array unless_masked(const Array& p, const Array& values) { return (p > kFlush * kFlush).select(values, 0); }
+template <class Values>
+Array unless_masked(const Array& p, const Values& values) {
+  return evaluated(
+      p.binaryExpr(values, [](double share, double value) { return share > kFlush * kFlush ? value : 0; }));
+}
 
 }  // namespace
 
@@ -43,18 +48,18 @@ Bounded bound_log_softmax(Array logp, const Array& x, const Contract& contract, 
   const double max = x.maxCoeff();
   const double log_sum = -bounded.value.maxCoeff();
   const RowSums sums(contract, x.size(), row);
-  const Array p = bounded.value.exp();
+  const Array p = exponentials(bounded.value);
 
   // The relative error of the sum of exponentials.
-  double sigma = sums.of(p * std::exp(log_sum));           // the sum
-  sigma += 3 * u * unless_masked(p, p * (max - x)).sum();  // x - max, and its product with log2(e)
-  sigma += 2 * exp_error(contract);                        // exp; the rescaling that joins lanes
+  double sigma = sums.of(p * std::exp(log_sum));             // the sum
+  sigma += 3 * u * sum_of(unless_masked(p, p * (max - x)));  // x - max, and its product with log2(e)
+  sigma += 2 * exp_error(contract);                          // exp; the rescaling that joins lanes
   if (contract.online) sigma += exp_error(contract) * (p * rescales(x).min(sums.worst / u)).sum();
 
   double common = -std::log1p(-std::min(sigma, kTooWide));
   common += static_cast<double>(2 * contract.log_ulps) * u * log_sum;  // log
   if (contract.lse_formed) common += 2 * u * std::abs(max + log_sum);  // max + log(sum)
-  bounded.error = common + 3 * u * bounded.value.abs();                // the subtractions
+  bounded.error = evaluated(common + 3 * u * bounded.value.abs());     // the subtractions
   if (sigma > kTooWide) bounded.standing = Standing::too_wide;
   return bounded;
 }
@@ -62,12 +67,12 @@ Bounded bound_log_softmax(Array logp, const Array& x, const Contract& contract, 
 Bounded bound_log_softmax_gradient(Array dx, const Bounded& logp, const Bounded& dy, const Contract& contract,
                                    int64_t row) {
   Bounded bounded{std::move(dx), {}, {}, logp.standing};
-  const Array p = logp.value.exp();
+  const Array p = exponentials(logp.value);
   // p is exp(logp). This is the most that it can be, where logp is stored on the way.
-  const Array stored_p = logp.allowance.size() == 0 ? p : Array(p * unless_masked(p, logp.allowance).exp());
+  const Array stored_p = logp.allowance.size() == 0 ? p : evaluated(p * exponentials(unless_masked(p, logp.allowance)));
   // The error of logp, its product with log2(e), and exp.
   const Array shift = unless_masked(p, logp.error + 2 * u * logp.value.abs());
-  const Array e_p = stored_p * (shift.exp() - 1 + exp_error(contract)) + kFlush;
+  const Array e_p = evaluated(stored_p * (exponentials(shift) - 1 + exp_error(contract)) + kFlush);
   if (!((e_p + stored_p - p).sum() <= kTooWide) && logp.standing == Standing::decided)
     bounded.standing = Standing::too_wide;
 

@@ -1,20 +1,20 @@
 // log_softmax of one row, and its gradient. Cross-entropy is -weight[target] logp[target].
 #pragma once
 
-#include "reference/exact/row.h"
+#include "reference/exact/loops.h"
+#include "reference/softmax/portable.h"
 
 namespace normcheck {
 
 template <class S>
 Row<S> log_softmax(const Row<S>& x) {
-  using std::log;
-  const Row<S> shifted = x - x.maxCoeff();
-  return shifted - log(shifted.exp().sum());
+  const Row<S> shifted = evaluated(x - x.maxCoeff());
+  return evaluated(shifted - logarithm(sum_of(exponentials(shifted))));
 }
 
 template <class S>
 Row<S> log_softmax_gradient(const Row<S>& logp, const Row<S>& dy) {
-  return dy - logp.exp() * dy.sum();
+  return evaluated(dy - exponentials(logp) * sum_of(dy));
 }
 
 }  // namespace normcheck

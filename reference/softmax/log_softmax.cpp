@@ -4,7 +4,6 @@
 #include "reference/softmax/bound.h"
 #include "reference/softmax/formula.h"
 #include "reference/softmax/operators.h"
-#include "reference/softmax/portable.h"
 
 namespace normcheck {
 namespace {
@@ -63,7 +62,7 @@ Tensors log_softmax_backward_tensors(const Problem& problem) {
   const Tensor source = Tensor::matrix("x", problem.dtype(), problem).input();
   const Tensor saved = Tensor::matrix("y", problem.dtype(), problem).input([](Draw& draw, std::span<double> y) {
     draw.family(y);
-    portable_log_softmax(y, y);
+    std::ranges::copy(span_of(log_softmax<double>(view(y))), y.begin());
   });
   const bool recomputes = problem.flag("recompute");
   return {recomputes ? source : saved,
