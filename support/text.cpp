@@ -42,6 +42,10 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
   return text;
 }
 
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 Setting split_setting(std::string_view text) {
   const size_t equals = text.find('=');
   if (equals == std::string_view::npos) return {std::string(trim(text)), ""};

@@ -14,6 +14,9 @@ std::string lowercase(std::string_view text);
 std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 
+// "1 case", "2 cases".
+std::string counted(int64_t count, std::string_view noun);
+
 struct Setting {
   std::string key;
   std::string value;  // empty if there is no '='

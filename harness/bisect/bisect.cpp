@@ -47,10 +47,9 @@ class Bisection {
     sampler_.check_order();
     make_absolute(sampler_.order);
     for (std::string& impl : sampler_.order.impls) impl = worktree_.adopt(impl);
-    // See _checkout.py. Cached bytecode goes by a file's size and second, which two commits may share.
+    // See _checkout.py.
     setenv("NORMCHECK_ORIGIN", worktree_.origin.c_str(), 1);
     setenv("NORMCHECK_WORKTREE", worktree_.root.c_str(), 1);
-    setenv("PYTHONDONTWRITEBYTECODE", "1", 1);
   }
 
   void confirm_ends(std::optional<Symptom> symptom) {
@@ -119,9 +118,9 @@ class Bisection {
       }
       if (best == nullptr) continue;
       witness_.emplace(symptom, *best);
-      return say("{}  {} {}: {} on {} cases. Bisecting for {} with {} of them, such as {}", best->impl, best->op,
-                 best->dtype, name_of(best->change), best->cases.size(), kSymptomNames[static_cast<size_t>(symptom)],
-                 witness_->cases.size(), witness_->cases[0]);
+      return say("{}  {} {}: {} on {}. Bisecting for {} with {} of them, such as {}", best->impl, best->op, best->dtype,
+                 name_of(best->change), counted(std::ssize(best->cases), "case"),
+                 kSymptomNames[static_cast<size_t>(symptom)], witness_->cases.size(), witness_->cases[0]);
     }
     const bool is_same =
         std::ranges::all_of(comparison.findings, [](const Finding& one) { return one.change == Change::faster; });

@@ -1,9 +1,11 @@
 #include "harness/bisect/bisect.h"
+#include "harness/bisect/process.h"
 #include "harness/bisect/sampler.h"
 #include "harness/bisect/worktree.h"
 #include "harness/report/layout.h"
 #include "harness/session/session.h"
 #include "support/input_error.h"
+#include "support/text.h"
 
 namespace normcheck {
 namespace {
@@ -26,14 +28,38 @@ int judge_against(const SavedRun& good, const SavedRun& run, std::optional<Sympt
   const Comparison comparison = compare(good, run);
   fmt::print("{}\n", describe(comparison));
   bool is_hidden = (symptom == Symptom::speed ? comparison.timings : comparison.results) == 0;
+  int64_t refused = 0;
   for (const Finding& finding : comparison.findings) {
     const bool is_sought =
         symptom ? shows(finding, *symptom) : finding.is_worse && finding.change != Change::no_longer_checked;
     if (is_sought) return end_step(kFailed, std::string(name_of(finding.change)));
+    // The step's own suite may be narrower. Cases that it ran and could not decide are another matter.
+    if (finding.change == Change::no_longer_checked && !finding.figures.starts_with("not "))
+      refused += std::ssize(finding.cases);
     is_hidden = is_hidden || (symptom == Symptom::accuracy && finding.change == Change::newly_failing);
   }
-  return is_hidden ? end_step(kSkip, "it cannot be compared with " + good.path.string())
-                   : end_step(kPassed, "no such change since " + good.path.string());
+  return is_hidden || refused > comparison.results ? end_step(kSkip, "it cannot be compared with " + good.path.string())
+                                                   : end_step(kPassed, "no such change since " + good.path.string());
+}
+
+// git bisect moves neither submodules nor what was built, and stale code would get the wrong commit blamed.
+void require_fresh_code(const Order& order, bool was_built) {
+  const Ended status = run_program({"git", "submodule", "status", "--recursive", "--", ":/"}, ".");
+  for (const std::string& line : split(status.is_ok ? status.output : "", '\n')) {
+    if (!line.starts_with('+')) continue;
+    reject("the submodule {} is not where this commit has it; start --build with: git submodule update --recursive",
+           split(line, ' ').at(1));
+  }
+  const Ended head = run_program({"git", "rev-parse", "--git-path", "HEAD"}, ".");
+  if (!head.is_ok) return;
+  const auto checked_out = std::filesystem::last_write_time(trim(head.output));
+  for (const std::string& impl : order.impls) {
+    if (!impl.ends_with(".so") || !std::filesystem::exists(impl) ||
+        std::filesystem::last_write_time(impl) >= checked_out)
+      continue;
+    fmt::print("Note: {} is older than this checkout{}\n", printable(impl),
+               was_built ? ", and --build has not touched it" : "; does it need a --build?");
+  }
 }
 
 }  // namespace
@@ -48,6 +74,7 @@ int bisect_step(Order order, const Search& search) {
   sampler.check_order();
   try {
     sampler.build(".");
+    require_fresh_code(sampler.order, !search.build.empty());
     const SavedRun run = sampler.run(nullptr);
     return good ? judge_against(*good, run, search.symptom) : judge_alone(run);
   } catch (const Untestable& untestable) {

@@ -52,6 +52,8 @@ std::vector<double> Witness::steps_in_results(const SavedRun& good, const SavedR
       if (!failed_before && (is_decided(after->verdict) || !passed_before)) steps.push_back(fails ? 1 : 0);
     } else if (before != nullptr && symptom == Symptom::bits) {
       if (!before->digest.empty() && !after->digest.empty()) steps.push_back(has_other_bits(pair) ? 1 : 0);
+      if (!before->digest.empty() && after->digest.empty() && is_failure(after->verdict))
+        steps.push_back(1);  // no bits at all
     } else if (before != nullptr && before->verdict == Verdict::pass && is_decided(after->verdict)) {
       steps.push_back(after->verdict == Verdict::pass ? error_growth(pair) : kNoFigure);  // a fault hides the loss
     }

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "harness/bisect/process.h"
+#include "harness/bisect/sampler.h"
 #include "harness/run/catalog.h"
 #include "support/input_error.h"
 #include "support/text.h"
@@ -76,7 +77,11 @@ void Worktree::check_out_submodules(const fs::path& within) const {
     const fs::path path = entry.substr(entry.find('\n') + 1);
     if (!fs::exists(origin / within / path / ".git")) continue;  // the user does without it too
     git(here, {"config", entry.substr(0, end) + ".url", origin / within / path});
-    git(here, {"-c", "protocol.file.allow=always", "submodule", "--quiet", "update", "--init", "--force", "--", path});
+    const Ended updated = run_program(
+        {"git", "-c", "protocol.file.allow=always", "submodule", "--quiet", "update", "--init", "--force", "--", path},
+        here);
+    if (!updated.is_ok)
+      throw Untestable{fmt::format("your copy of the submodule {} lacks its commit", (within / path).string())};
     check_out_submodules(within / path);
   }
 }

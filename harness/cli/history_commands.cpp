@@ -33,6 +33,8 @@ int bisect_command(Arguments& arguments) {
   const Search& search = arguments.search;
   order.times = search.symptom == Symptom::speed;
   if (order.subject.empty()) order.subject = order.times ? "speed" : "quick";
+  // Cached bytecode goes by a file's size and second, which two commits may share.
+  setenv("PYTHONDONTWRITEBYTECODE", "1", 1);
   defer_interrupts();
   try {
     return (search.is_step ? bisect_step : bisect)(order, search);
@@ -43,7 +45,9 @@ int bisect_command(Arguments& arguments) {
 }
 
 int known_command(Arguments& arguments) {
-  const Recorded recorded = record_failures(read_latest_run(arguments.folders[0]), arguments.known_file);
+  const SavedRun run = read_latest_run(arguments.folders[0]);
+  const Recorded recorded = record_failures(run, arguments.known_file);
+  if (!run.is_complete()) fmt::print("Note: the run was interrupted, so there may be more failures.\n");
   fmt::print("Added {} failures to {}; {} were there already. Use it with --known {}\n", recorded.added,
              arguments.known_file, recorded.present, shell_quoted(arguments.known_file));
   return kPassed;

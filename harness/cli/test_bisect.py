@@ -107,6 +107,29 @@ def test_a_step_serves_git_bisect_run(normcheck):
     normcheck("bisect", "--step", *flags, "--for=bits", status=128)
 
 
+def test_a_step_skips_a_kernel_that_refuses_most_cases(normcheck):
+    normcheck("run", "--impl", normcheck.library(), "--out=good")
+    narrow = normcheck.library(("!= 0) return", "!= 0 || call->cols > 3) return"))
+    normcheck("bisect", "--step", "--impl", narrow, "--against=good", status=125)
+
+
+def test_follows_a_submodule_or_says_that_it_is_stale(normcheck, tmp_path_factory):
+    inner = type(normcheck)(tmp_path_factory.mktemp("inner"))
+    library, flags = c_history(inner, {WRONG: ("(float)cols + eps", "(float)(cols + 1) + eps")})
+    flags = ["rms_norm/f32/1x8", *(flag.replace(" k.c", " lib/k.c") for flag in flags)]
+    history = History(normcheck, "empty", "", {})
+    history.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", inner.folder, "lib")
+    history.commits = []
+    for commit in [*library.commits[WRONG - 3 : WRONG - 1], "1" * 40, *library.commits[WRONG - 1 :]]:
+        history.git("update-index", "--cacheinfo", f"160000,{commit},lib")
+        history.git("commit", "-qm", "move the submodule")
+        history.commits.append(history.git("rev-parse", "HEAD").strip())
+    assert history.blames(history.bisect(*flags, bad=-1)) == 4
+    assert "lacks its commit" in history.bisect(*flags, good=2, bad=-1, status=2)
+    history.git("checkout", "-q", history.commits[0])
+    assert "the submodule lib is not where" in normcheck("bisect", "--step", *flags, status=128)
+
+
 def test_an_interrupt_leaves_nothing_behind(normcheck, tmp_path_factory):
     history, flags = c_history(normcheck)
     before = history.files()
@@ -157,6 +180,27 @@ def test_names_the_commit_in_an_editable_python_package(normcheck, monkeypatch, 
     text = history.bisect(f"--impl=python:{adapter}:kernel", "--dtype=f32")
     assert history.blames(text) == ROUGH
     assert "No module named 'nunpy'" in text
+
+
+def test_a_step_leaves_no_bytecode_for_the_next(normcheck, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    normcheck.write("norms.py", PYTHON)
+    normcheck.write("adapter.py", ADAPTER.replace("mypkg.", ""))
+    normcheck("bisect", "--step", "rms_norm/f32/1x8", "--impl=python:adapter:kernel")
+    assert not list(normcheck.folder.rglob("*.pyc"))
+
+
+def test_shards_must_share_uncommitted_python(normcheck):
+    history = History(normcheck, "norms.py", PYTHON, {})
+    normcheck.write("adapter.py", ADAPTER.replace("mypkg.", ""))
+    flags = ["run", normcheck.suite("rms_norm/f32/1x8", "rms_norm/f32/1x9"), "--impl=python:adapter:kernel"]
+    normcheck(*flags, "--shard=0/2", "--out=s0")
+    normcheck.write("norms.py", PYTHON.replace(*PYTHON_EDITS[REORDERED]))
+    normcheck(*flags, "--shard=1/2", "--out=s1")
+    assert "they differ in their build of" in normcheck("merge", "s0", "s1", status=2)
+    history.git("checkout", "norms.py")
+    normcheck(*flags, "--shard=1/2", "--out=s1")
+    normcheck("merge", "s0", "s1")
 
 
 def test_refuses_code_that_comes_from_the_checkout(normcheck, monkeypatch, tmp_path_factory):

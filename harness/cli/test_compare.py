@@ -54,6 +54,25 @@ def test_tells_each_kind_of_change_apart(normcheck):
         assert words in normcheck("compare", old, new, status=status), (old, new)
 
 
+def test_a_reordering_hides_no_great_loss_in_a_few_cases(normcheck):
+    suite = normcheck.suite(*(f"rms_norm/f32/4x{cols}/seed={seed}" for cols in (33, 50, 64, 768) for seed in range(4)))
+    loss = ("x[i] * rstd * gamma[i]", "x[i] * (rstd * (cols > 700 ? 1.0000045f : 1)) * gamma[i]")
+    run(normcheck, "plain", flags=[suite, "--contract=rsqrt_ulps=2"])
+    run(normcheck, "both", REVERSED, loss, flags=[suite, "--contract=rsqrt_ulps=2"])
+    assert "less accurate" in normcheck("compare", "plain", "both", status=1)
+
+
+def test_a_recorded_nan_excuses_no_stray_write(normcheck):
+    suite = normcheck.suite("rms_norm/f32/1x8")
+    last = "* gamma[i];"
+    nan, stray = (last, last + " y[0] = NAN;"), (last, last + " y[-1] = 1;")
+    run(normcheck, "nan", nan, flags=[suite], status=1)
+    normcheck("known", "nan")
+    run(normcheck, "stray", stray, flags=[suite, "--known=known.toml"], status=1)
+    assert "Added 1" in normcheck("known", "stray")
+    run(normcheck, "stray", stray, flags=[suite, "--known=known.toml"])
+
+
 def test_a_looser_contract_hides_no_drift(normcheck):
     run(normcheck, "plain")
     run(normcheck, "rough", ROUGH, flags=["--contract", "rsqrt_ulps=1000"])
@@ -172,3 +191,4 @@ def test_tells_a_slower_kernel_from_a_noisy_or_other_machine(normcheck):
     assert "Speed was not judged" in text
     (normcheck.folder / "new/speed.csv").unlink()
     assert "not timed, as it was before" in normcheck("compare", "old", "new", status=1)
+    assert "24 timings had nothing to be compared with" in normcheck("compare", "new", "old")

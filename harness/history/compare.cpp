@@ -101,6 +101,7 @@ class Comparer {
     std::map<Kernel, Timings> groups;
     std::map<Kernel, Timings> lost;
     for_each_pair(before.speed, after.speed, [&](const Pair<SpeedRow>& pair) {
+      comparison_.new_timings += !is_timed(pair.before) && is_timed(pair.after) ? 1 : 0;
       if (!is_timed(pair.before)) return;
       if (is_timed(pair.after)) both.push_back(pair);
       (is_timed(pair.after) ? groups : lost)[kernel_of(*pair.before)].push_back(pair);

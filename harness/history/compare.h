@@ -41,6 +41,7 @@ struct Comparison {
   std::vector<Finding> findings;   // in the order of Change
   int64_t results = 0;             // that both runs decided
   int64_t timings = 0;
+  int64_t new_timings = 0;   // that only the later run has
   bool judges_speed = true;  // not across machines
   bool is_whole = true;      // the later run was not interrupted
 };

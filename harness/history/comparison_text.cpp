@@ -21,7 +21,8 @@ std::string Comparison::conclusion() const {
   }
   if (!is_whole) reasons.emplace_back("the new run is incomplete");
   return (reasons.empty() ? "NO WORSE" : "WORSE: " + join(reasons, "; ")) +
-         (judges_speed || timings == 0 ? "" : ". Speed was not judged, since the machines differ");
+         (judges_speed || timings == 0 ? "" : ". Speed was not judged, since the machines differ") +
+         (new_timings == 0 ? "" : ". " + counted(new_timings, "timing") + " had nothing to be compared with");
 }
 
 std::string describe(const Comparison& comparison) {

@@ -4,8 +4,10 @@
 #include <map>
 
 #include "harness/files/text_file.h"
+#include "harness/judge/element.h"
 #include "harness/judge/known.h"
 #include "support/input_error.h"
+#include "support/text.h"
 
 namespace normcheck {
 namespace {
@@ -33,19 +35,22 @@ double ceiling_for(const AccuracyRow& row) {
 
 bool is_listed(const std::vector<KnownFailure>& records, const AccuracyRow& row) {
   return std::ranges::any_of(records, [&](const KnownFailure& record) {
-    return record.cases.contains(row.id) && record.impl == literal_pattern(row.impl) && record.verdict == row.verdict &&
-           std::ranges::count(record.outputs, row.output) > 0 && !(row.score > record.max_score);
+    return record.cases.contains(row.id) && record.impl == literal_pattern(row.impl) &&
+           std::ranges::count(record.outputs, row.output) > 0 && record.excuses(row.verdict, row.cause, row.score);
   });
 }
 
 std::string record_text(const std::vector<const AccuracyRow*>& rows) {
   const AccuracyRow& first = *rows.front();
-  std::string text = fmt::format(
-      "\n[[known]]\nimpl = {}\nversions = [\"*\"]\nreason = {}\nops = [{}]\noutputs = [{}]\n{}\ncases = [\n",
-      toml_string(literal_pattern(first.impl)), toml_string(std::string(first.cause)),
-      toml_string(std::string(first.op)), toml_string(std::string(first.output)),
-      first.verdict == Verdict::fail ? fmt::format("max_score = {}", ceiling_for(first))
-                                     : fmt::format("verdict = \"{}\"", name_of(first.verdict)));
+  std::string text =
+      fmt::format("\n[[known]]\nimpl = {}\nversions = [\"*\"]\nreason = {}\nops = [{}]\noutputs = [{}]\n{}\n",
+                  toml_string(literal_pattern(first.impl)), toml_string(std::string(first.cause)),
+                  toml_string(std::string(first.op)), toml_string(std::string(first.output)),
+                  first.verdict == Verdict::fail ? fmt::format("max_score = {}", ceiling_for(first))
+                                                 : fmt::format("verdict = \"{}\"", name_of(first.verdict)));
+  if (first.verdict == Verdict::fail && !contains(cause::kOfValues, first.cause))
+    text += fmt::format("causes = [{}]\n", toml_string(std::string(first.cause)));
+  text += "cases = [\n";
   for (const AccuracyRow* row : rows) text += fmt::format("  {},\n", toml_string(std::string(row->id)));
   return text + "]\n";
 }

@@ -96,11 +96,12 @@ void add_manifest(Manifest& whole, const Manifest& part) {
 std::string summary_of(const Manifest& whole, size_t shards) {
   std::vector<std::string> counts;
   for (const auto& count : whole.at("verdicts").items()) counts.push_back(count.value().dump() + " " + count.key());
-  std::string text = fmt::format("{}: {} cases from {} folder{}; {}\n", whole.value("suite", ""),
-                                 whole.value("cases", 0), shards, shards == 1 ? "" : "s", join(counts, ", "));
+  std::string text =
+      fmt::format("{}: {} from {}; {}\n", whole.value("suite", ""), counted(whole.value("cases", 0), "case"),
+                  counted(static_cast<int64_t>(shards), "folder"), join(counts, ", "));
   for (const Manifest& failure : whole.at("failures")) {
-    text += fmt::format("\n{}  {}  {}  {}: {} cases\n  {}\n", failure.value("verdict", ""), failure.value("impl", ""),
-                        failure.value("op", ""), failure.value("cause", ""), failure.value("cases", 0),
+    text += fmt::format("\n{}  {}  {}  {}: {}\n  {}\n", failure.value("verdict", ""), failure.value("impl", ""),
+                        failure.value("op", ""), failure.value("cause", ""), counted(failure.value("cases", 0), "case"),
                         failure.value("replay", failure.value("smallest", "")));
   }
   return printable(text);

@@ -39,12 +39,19 @@ bool rises(std::span<const std::pair<double, double>> errors) {
   });
 }
 
-// Too few cases for a count can still be plain: each has lost three bits or more, and is several ulps off.
-bool all_leap(std::span<const Pair<AccuracyRow>> pairs, bool backwards) {
-  return std::ranges::all_of(pairs, [&](Pair<AccuracyRow> pair) {
+// Too few cases for a count can still be plain. A leap is a loss of three bits or more, to several ulps. Either all
+// leap, or three do and end far beyond the worst that there was, which a reordering does not bring about.
+bool leaps(std::span<const Pair<AccuracyRow>> pairs, bool backwards) {
+  std::vector<double> landings;
+  double worst_before = 0;
+  for (Pair<AccuracyRow> pair : pairs) {
     if (backwards) std::swap(pair.before, pair.after);
-    return pair.after->max_abs > 8 * pair.before->max_abs && pair.after->max_ulp > 8;
-  });
+    const auto [before, after] = errors_of(pair);
+    worst_before = std::max(worst_before, before);
+    if (pair.after->max_abs > 8 * pair.before->max_abs && pair.after->max_ulp > 8) landings.push_back(after);
+  }
+  return landings.size() == pairs.size() ||
+         std::ranges::count_if(landings, [&](double error) { return error > 4 * worst_before; }) >= 3;
 }
 
 // A file from elsewhere may lack the ratio's own interval.
@@ -78,9 +85,9 @@ double error_growth(const Pair<AccuracyRow>& pair) { return std::apply(bounded_g
 Trend error_trend(std::span<const Pair<AccuracyRow>> pairs) {
   std::vector<std::pair<double, double>> errors(pairs.size());
   std::ranges::transform(pairs, errors.begin(), errors_of);
-  if (rises(errors) || all_leap(pairs, false)) return Trend::up;
+  if (rises(errors) || leaps(pairs, false)) return Trend::up;
   for (auto& [before, after] : errors) std::swap(before, after);
-  return rises(errors) || all_leap(pairs, true) ? Trend::down : Trend::none;
+  return rises(errors) || leaps(pairs, true) ? Trend::down : Trend::none;
 }
 
 SpeedJudge::SpeedJudge(std::span<const Pair<SpeedRow>> pairs) {

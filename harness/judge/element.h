@@ -1,6 +1,8 @@
 // The rule that every element is judged by.
 #pragma once
 
+#include <array>
+
 #include "harness/judge/result.h"
 #include "reference/formats/format.h"
 #include "reference/operator/reference.h"
@@ -11,6 +13,7 @@ namespace cause {
 inline constexpr std::string_view kWrongValue = "wrong value";
 inline constexpr std::string_view kNotFinite = "not finite";
 inline constexpr std::string_view kHidesNonFinite = "finite where the answer is not";
+inline constexpr std::array kOfValues = {kWrongValue, kNotFinite, kHidesNonFinite};
 inline constexpr std::string_view kUnwritten = "left unwritten";
 inline constexpr std::string_view kWriteOutside = "write outside the tensor";
 inline constexpr std::string_view kInputModified = "input modified";

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "harness/files/toml.h"
+#include "harness/judge/element.h"
 #include "support/input_error.h"
 #include "support/text.h"
 
@@ -51,7 +52,8 @@ std::set<std::string, std::less<>> read_cases(const TomlNode& entry) {
 }
 
 KnownFailure read_entry(const std::filesystem::path& file, const TomlNode& entry) {
-  entry.allow_only({"impl", "versions", "reason", "ops", "outputs", "where", "cases", "verdict", "max_score"});
+  entry.allow_only(
+      {"impl", "versions", "reason", "ops", "outputs", "where", "cases", "verdict", "causes", "max_score"});
   const TomlNode* named_verdict = entry.find("verdict");
   const Verdict verdict = named_verdict != nullptr ? read_field(*named_verdict, read_verdict) : Verdict::fail;
   return {.file = file,
@@ -63,6 +65,7 @@ KnownFailure read_entry(const std::filesystem::path& file, const TomlNode& entry
           .regions = read_regions(entry),
           .cases = read_cases(entry),
           .verdict = verdict,
+          .causes = entry.texts_of("causes"),
           .max_score = verdict == Verdict::fail ? read_field(entry.require("max_score"), read_score) : kInfinity};
 }
 
@@ -76,6 +79,11 @@ bool covers(const KnownFailure& record, std::string_view version, const Result& 
 }
 
 }  // namespace
+
+bool KnownFailure::excuses(Verdict found, std::string_view cause, double score) const {
+  if (found != verdict || score > max_score) return false;
+  return found != Verdict::fail || (causes.empty() ? contains(cause::kOfValues, cause) : contains(causes, cause));
+}
 
 std::vector<KnownFailure> read_known_failures(const std::filesystem::path& path) {
   const TomlNode root = TomlNode::read(path);
@@ -92,7 +100,7 @@ void apply_known_failures(std::vector<KnownFailure>& records, std::string_view v
     if ((record.is_stock && !is_ours) || !covers(record, version, result)) continue;
     ++record.judged;
     if (!is_failure(result.verdict)) continue;
-    if (result.verdict == record.verdict && result.score <= record.max_score) {
+    if (record.excuses(result.verdict, result.cause, result.score)) {
       ++record.matched;
       result.verdict = Verdict::known;
       result.cause = record.reason;

@@ -10,6 +10,9 @@ namespace normcheck {
 
 // A fault that is on record: in which versions, on which cases and how bad.
 struct KnownFailure {
+  // Whether a failure of one of its cases is no worse than recorded.
+  [[nodiscard]] bool excuses(Verdict found, std::string_view cause, double score) const;
+
   std::string file;
   std::string place;
   std::string impl;  // shell patterns, these two
@@ -19,6 +22,7 @@ struct KnownFailure {
   std::map<std::string, Region> regions;     // by operator
   std::set<std::string, std::less<>> cases;  // if it has any, only these
   Verdict verdict;
+  std::vector<std::string> causes;  // of a `fail`; without them, those of a wrong value
   double max_score;
 
   bool is_stock = false;

@@ -164,8 +164,9 @@ std::string failures(const Report& report) {
 std::string summary(const Report& report) {
   const std::string share =
       report.shard ? fmt::format("shard {}, with {} of ", report.shard->text(), report.jobs.size()) : "";
-  return printable(fmt::format("{}: {}{} cases in {:.1f} s; {} rows certified by the exact reference\n\n", report.suite,
-                               share, report.cases.size(), report.seconds, report.judged.certified_rows) +
+  return printable(fmt::format("{}: {}{} in {:.1f} s; {} rows certified by the exact reference\n\n", report.suite,
+                               share, counted(std::ssize(report.cases), "case"), report.seconds,
+                               report.judged.certified_rows) +
                    counts_table(report) + (report.timings ? speed_table(report) : "") + not_checked(report) +
                    unsteady_bits(report) + known_failures(report) + failures(report));
 }

@@ -30,13 +30,13 @@ class Hash {
   uint64_t value_ = 0;
 };
 
-// What a Python function imports cannot be seen from here, so the commit stands for that.
+// What a Python function imports cannot be seen from here, so the checkout stands for that.
 void add_build(Hash& hash, const Backend& backend) {
   hash.add(backend.version);
   if (!backend.path.starts_with(kPythonPrefix)) return hash.add_file(backend.path);
   const std::string file = backend.path.substr(kPythonPrefix.size());
   hash.add_file(file.substr(0, file.rfind(':')));
-  hash.add(current_commit().substr(0, 40));
+  hash.add(current_commit().substr(0, 40) + uncommitted_python());
 }
 
 }  // namespace

@@ -40,6 +40,16 @@ double group_memory_limit() {
   return least;
 }
 
+std::string output_of(const std::string& command) {
+  std::FILE* pipe = popen(("exec 2>/dev/null; " + command).c_str(), "r");
+  if (pipe == nullptr) return "";
+  std::string output;
+  std::array<char, 4096> piece{};
+  while (const size_t size = std::fread(piece.data(), 1, piece.size(), pipe)) output.append(piece.data(), size);
+  pclose(pipe);
+  return output;
+}
+
 }  // namespace
 
 int available_cores() {
@@ -63,12 +73,12 @@ std::string system_name() {
 }
 
 std::string current_commit() {
-  std::FILE* git = popen("git describe --always --dirty --abbrev=40 --exclude='*' 2>/dev/null", "r");
-  if (git == nullptr) return "";
-  std::array<char, 128> line{};
-  const bool read = std::fgets(line.data(), line.size(), git) != nullptr;
-  pclose(git);
-  return read ? std::string(trim(line.data())) : "";
+  return std::string(trim(output_of("git describe --always --dirty --abbrev=40 --exclude='*'")));
+}
+
+std::string uncommitted_python() {
+  return output_of(
+      "git diff --no-ext-diff HEAD -- ':/*.py'; git ls-files -zo --exclude-standard ':/*.py' | xargs -0r cat --");
 }
 
 }  // namespace normcheck

@@ -13,5 +13,7 @@ std::string system_name();
 
 // The commit of the repository around the working directory, with "-dirty" if it has changes; empty if there is none.
 std::string current_commit();
+// How the Python files of that checkout differ from the commit.
+std::string uncommitted_python();
 
 }  // namespace normcheck
