@@ -56,7 +56,9 @@ size_t cache_bytes() {
 
 double time_warm(const std::function<void()>& code) {
   constexpr double kSeconds = 2e-3;
-  code();
+  // After a rest, vector units take some 4 ms to come up to speed. That would fall on whichever kernel is timed first.
+  constexpr double kWarmUp = 6e-3;
+  for (double spent = 0; spent < kWarmUp;) spent += seconds_of(code);
   const auto loop = [&](benchmark::State& state) {
     for ([[maybe_unused]] auto call : state) code();
   };

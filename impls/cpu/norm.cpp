@@ -7,7 +7,7 @@
 namespace impls::cpu {
 namespace {
 
-constexpr int64_t kTileBytes = 4096;
+constexpr int64_t kTileBytes = 8192;
 constexpr int64_t kTallestTile = 16;
 
 class Norm : public Kernel {
