@@ -62,6 +62,16 @@ def test_a_reordering_hides_no_great_loss_in_a_few_cases(normcheck):
     assert "less accurate" in normcheck("compare", "plain", "both", status=1)
 
 
+def test_one_unlucky_input_is_no_drift_however_many_options_it_meets(normcheck):
+    def saved(name, score, digit, varied):
+        cases = (f"rms_norm/f32/3x13/normal/{varied.format(n)}" for n in range(1, 31))
+        rows = (f"k,rms_norm,{case},y,f32,3,13,normal,pass,{score},2,1e-7,,default,{digit * 16}\n" for case in cases)
+        return normcheck.write(name, HEADER + "".join(rows))
+
+    for varied, status in [("eps={}/seed=1", 0), ("seed={}", 1)]:
+        normcheck("compare", saved("old.csv", 0.04, "a", varied), saved("new.csv", 0.08, "b", varied), status=status)
+
+
 def test_a_recorded_nan_excuses_no_stray_write(normcheck):
     suite = normcheck.suite("rms_norm/f32/1x8")
     last = "* gamma[i];"
@@ -183,7 +193,10 @@ def test_tells_a_slower_kernel_from_a_noisy_or_other_machine(normcheck):
     timed(normcheck, "old", 0)
     for seed in range(1, 21):
         assert "slower" not in normcheck("compare", "old", timed(normcheck, "new", seed, machine=0.7 + seed / 20))
-    assert "WORSE: slower" in normcheck("compare", "old", timed(normcheck, "new", 1, 1.2, machine=0.8), status=1)
+    assert "slower" not in normcheck(
+        "compare", "old", timed(normcheck, "new", 1, 1.25, machine=0.8)
+    )  # only the copy moved
+    assert "WORSE: slower" in normcheck("compare", "old", timed(normcheck, "new", 1, 1.2, machine=1.3), status=1)
     assert "faster:" in normcheck("compare", "new", "old")
 
     text = normcheck("compare", "old", timed(normcheck, "new", 1, 1.2, cpu="two"))

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <map>
+#include <memory_resource>
 #include <set>
 #include <unordered_set>
 
@@ -124,7 +125,8 @@ class Comparer {
     Finding& finding = comparison_.findings.emplace_back(
         Finding{change, std::string(first.impl), std::string(first.op), std::string(first.dtype)});
     finding.is_worse = change < Change::fixed && (change != Change::slower || comparison_.judges_speed);
-    std::unordered_set<std::string_view> seen;
+    std::pmr::monotonic_buffer_resource memory;
+    std::pmr::unordered_set<std::string_view> seen(pairs.size(), &memory);
     for (const Pair<Row>& pair : pairs) {
       if (seen.insert(either(pair).id).second) finding.cases.emplace_back(either(pair).id);
     }

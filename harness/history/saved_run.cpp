@@ -165,7 +165,8 @@ std::vector<Row> read_rows(const fs::path& path, CsvColumns columns, Texts& text
     in.start(record);
     rows.push_back(read(in));
   });
-  std::ranges::sort(rows, [](const Row& a, const Row& b) { return (key_of(a) <=> key_of(b)) < 0; });
+  // A merge sort, since each comparison misses the cache and it makes the fewest.
+  std::ranges::stable_sort(rows, [](const Row& a, const Row& b) { return (key_of(a) <=> key_of(b)) < 0; });
   const auto repeats = [&](const Row& a, const Row& b) {
     if (key_of(a) != key_of(b)) return false;
     if (!says_the_same(a, b)) reject("{}: two rows differ on {} for {}", path.string(), a.impl, a.id);

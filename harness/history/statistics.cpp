@@ -54,6 +54,29 @@ bool leaps(std::span<const Pair<AccuracyRow>> pairs, bool backwards) {
          std::ranges::count_if(landings, [&](double error) { return error > 4 * worst_before; }) >= 3;
 }
 
+// Cases that differ only in their options have the same x, and the same luck. The one that moved most speaks for them.
+std::vector<Pair<AccuracyRow>> one_for_each_input(std::span<const Pair<AccuracyRow>> pairs) {
+  struct Vote {
+    std::tuple<int64_t, int64_t, size_t> input;
+    double moved;
+    Pair<AccuracyRow> pair;
+  };
+  std::vector<Vote> votes;
+  votes.reserve(pairs.size());
+  for (const Pair<AccuracyRow>& pair : pairs) {
+    const AccuracyRow& row = *pair.after;
+    const std::hash<std::string_view> hash;
+    const size_t drawn = 3 * hash(row.inputs) + hash(row.id.substr(row.id.rfind('/') + 1));  // the seed comes last
+    votes.push_back({{row.rows, row.cols, drawn}, std::abs(error_growth(pair)), pair});
+  }
+  std::ranges::stable_sort(votes, {}, [](const Vote& vote) { return std::pair(vote.input, -vote.moved); });
+  std::vector<Pair<AccuracyRow>> chosen;
+  for (size_t i = 0; i < votes.size(); ++i) {
+    if (i == 0 || votes[i].input != votes[i - 1].input) chosen.push_back(votes[i].pair);
+  }
+  return chosen;
+}
+
 // A file from elsewhere may lack the ratio's own interval.
 Figure ratio_of(const SpeedRow& row) {
   if (!std::isnan(row.vs_copy.low + row.vs_copy.high)) return row.vs_copy;
@@ -82,7 +105,8 @@ bool has_other_bits(const Pair<AccuracyRow>& pair) {
 
 double error_growth(const Pair<AccuracyRow>& pair) { return std::apply(bounded_growth, errors_of(pair)); }
 
-Trend error_trend(std::span<const Pair<AccuracyRow>> pairs) {
+Trend error_trend(std::span<const Pair<AccuracyRow>> all) {
+  const std::vector<Pair<AccuracyRow>> pairs = one_for_each_input(all);
   std::vector<std::pair<double, double>> errors(pairs.size());
   std::ranges::transform(pairs, errors.begin(), errors_of);
   if (rises(errors) || leaps(pairs, false)) return Trend::up;
@@ -97,20 +121,23 @@ SpeedJudge::SpeedJudge(std::span<const Pair<SpeedRow>> pairs) {
   if (!factors.empty()) machine_ = median(factors);
 }
 
-// A case's own copy may have had a lucky spell, and so may all the copies of the run. The lesser change counts.
+// A case's own copy may have had a lucky spell, and so may all the copies of the run: memory can get faster by a
+// quarter while arithmetic stays as it was. So the time must have moved too, and the least of the three changes counts.
 double SpeedJudge::growth(const Pair<SpeedRow>& pair) const {
-  const double by_own = std::log(pair.after->vs_copy.median / pair.before->vs_copy.median);
-  const double by_all = std::log(pair.after->ns.median / pair.before->ns.median / machine_);
-  if (by_own * by_all < 0) return 0;
-  return std::abs(by_own) < std::abs(by_all) ? by_own : by_all;
+  const double time = pair.after->ns.median / pair.before->ns.median;
+  const auto [least, most] =
+      std::minmax({time, time / machine_, pair.after->vs_copy.median / pair.before->vs_copy.median});
+  return std::log(std::clamp(1.0, least, most));
 }
 
 bool SpeedJudge::lie_apart(const Pair<SpeedRow>& pair, Trend trend) const {
   const auto [before, after] = pair;
   const auto apart = [&](const Figure& old, const Figure& now, double unit) {
-    return trend == Trend::up ? now.low > old.high * unit : now.high < old.low * unit;
+    constexpr double kGap = 1.02;
+    return trend == Trend::up ? now.low > old.high * unit * kGap : now.high * kGap < old.low * unit;
   };
-  return apart(ratio_of(*before), ratio_of(*after), 1) && apart(before->ns, after->ns, machine_);
+  return apart(ratio_of(*before), ratio_of(*after), 1) && apart(before->ns, after->ns, machine_) &&
+         apart(before->ns, after->ns, 1);
 }
 
 std::vector<Pair<SpeedRow>> SpeedJudge::moved(std::span<const Pair<SpeedRow>> pairs, Trend trend) const {

@@ -34,7 +34,7 @@ bool has_other_bits(const Pair<AccuracyRow>& pair);
 // The logarithm of the factor by which the error has grown. It is within log 11 of zero, so no one case outweighs many.
 double error_growth(const Pair<AccuracyRow>& pair);
 // Of results of one kernel, operator, dtype and output whose bits have changed.
-Trend error_trend(std::span<const Pair<AccuracyRow>> pairs);
+Trend error_trend(std::span<const Pair<AccuracyRow>> all);
 
 // Tells a change in a kernel's speed from one in the machine's.
 class SpeedJudge {
