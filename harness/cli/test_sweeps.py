@@ -96,3 +96,30 @@ def test_bench_gives_each_figure_an_interval_and_a_verdict(normcheck):
         assert 0 < float(row["ns_low"]) <= float(row["ns"]) <= float(row["ns_high"])
         moved = 4 * ((2 * 16 + 2) * int(row["cols"]) + 2 * 16)
         assert float(row["gb_per_s"]) == pytest.approx(moved / float(row["ns"]), rel=0.01)
+
+
+WATCHES_ITS_RIVAL = """(void)state;
+  FILE* file = fopen("OWN.pid", "w");
+  fprintf(file, "%d", getpid());
+  fclose(file);
+  int rival = getpid();
+  char path[64], status = 'T';
+  if ((file = fopen("RIVAL.pid", "r")) && fscanf(file, "%d", &rival) >= 0) fclose(file);
+  sprintf(path, "/proc/%d/stat", rival);
+  for (int tries = 0; rival != getpid() && (file = fopen(path, "r")); ++tries) {  /* a signal takes a moment */
+    if (fscanf(file, "%*d %*s %c", &status) >= 0) fclose(file);
+    if (status == 'T' || status == 'Z') break;
+    if (tries == 100000) return NC_ERROR;
+  }
+"""
+
+
+def test_contenders_with_threads_are_halted_between_their_turns(normcheck):
+    def library(own, rival):
+        watch = WATCHES_ITS_RIVAL.replace("OWN", own).replace("RIVAL", rival)
+        headers = ("<math.h>", "<math.h>\n#include <stdio.h>\n#include <unistd.h>")
+        return normcheck.library(headers, ("(void)state;", watch), ('"mine"', f'"{own}"'), name=f"{own}.so")
+
+    both = ["--impl", library("a", "b"), "--impl", library("b", "a")]
+    normcheck("bench", "rms_norm/f32/1x8", *both, "--threads=2")
+    assert "returned an error" in normcheck("bench", "rms_norm/f32/1x8", *both, status=1)

@@ -9,6 +9,7 @@
 
 #include <csignal>
 #include <cstring>
+#include <utility>
 
 #include "harness/files/text_file.h"
 #include "harness/run/interrupt.h"
@@ -72,6 +73,8 @@ void WorkerProcess::start() {
   reject("cannot start {} as a worker: {}", command[0], std::strerror(error));
 }
 
+void WorkerProcess::pause() { paused_ = pid_ > 0 && kill(-pid_, SIGSTOP) == 0; }
+
 int WorkerProcess::stop() {
   if (pid_ < 0) return 0;
   kill(-pid_, SIGKILL);  // with whatever it has started
@@ -91,6 +94,7 @@ void WorkerProcess::submit(const Request& request, double timeout) {
     return;
   }
   if (pid_ < 0) start();
+  if (std::exchange(paused_, false)) kill(-pid_, SIGCONT);
   if (request.kind == Request::Kind::describe) kernels_ = {request.path};
   if (!request.kernels.empty()) kernels_.clear();
   for (const KernelInfo& kernel : request.kernels) kernels_.push_back(kernel.name + " " + kernel.op);

@@ -28,15 +28,16 @@ class WorkerProcess {
   WorkerProcess& operator=(const WorkerProcess&) = delete;
   ~WorkerProcess() { stop(); }
 
-  // `timeout` is in seconds, for each stay in a kernel's code. A Python kernel may compile in its first call in a
-  // worker,
-  // so that gets ten times as long.
+  // `timeout` is in seconds, for each stay in a kernel's code. A Python kernel may compile in its first call
+  // in a worker, so that gets ten times as long.
   void submit(const Request& request, double timeout);
   // Waits until one of the busy `workers` has an outcome. Throws Interrupted, and what the worker threw.
   static std::pair<size_t, Outcome> wait_for_any(const std::vector<WorkerProcess*>& workers);
   // Both in one.
   Outcome ask(const Request& request, double timeout);
 
+  // Halts all its threads until the next request.
+  void pause();
   // Returns the status from waitpid.
   int stop();
 
@@ -53,6 +54,7 @@ class WorkerProcess {
   std::optional<Request> here_;       // what is to be answered in this process
   std::vector<std::string> kernels_;  // of the request
   std::set<std::string> called_;
+  bool paused_ = false;
   bool slow_ = false;
   double timeout_ = 0;
   double allowed_ = 0;  // for this stay

@@ -107,6 +107,8 @@ class Bench {
     request.host = contender.kernels.front().host;
     // One figure takes up to five calls of a slow kernel, and the time to displace the caches.
     const Outcome outcome = contender.worker->ask(request, 5 * limits_.timeout + 1);
+    // A pool's idle threads may spin for 200 ms, on the cores that the next contender needs.
+    if (limits_.threads > 1) contender.worker->pause();
     if (!outcome.reply) return Mishap{contender.kernels[outcome.kernel].name, outcome.verdict, outcome.cause};
     const std::vector<double>& times = outcome.reply->nanoseconds;
     for (size_t i = 0; i + 1 < times.size(); ++i) {
