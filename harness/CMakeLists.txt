@@ -20,7 +20,7 @@ add_library(normcheck_harness STATIC
   explanations/story.cpp
   files/csv.cpp files/json.cpp files/text_file.cpp files/toml.cpp
   history/circumstances.cpp history/compare.cpp history/comparison_text.cpp history/known_file.cpp history/merge.cpp
-  history/saved_run.cpp history/statistics.cpp
+  history/saved_rows.cpp history/saved_run.cpp history/statistics.cpp
   infer/infer.cpp infer/observe.cpp
   judge/certify.cpp judge/digest.cpp judge/element.cpp judge/judge.cpp judge/known.cpp judge/output_judge.cpp
   judge/sieve.cpp judge/stored.cpp
@@ -40,7 +40,7 @@ target_link_libraries(normcheck_harness
   nlohmann_json::nlohmann_json
   PRIVATE benchmark::benchmark tomlplusplus::tomlplusplus ${MINIZIP_LIBRARY} ${XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
 
-add_executable(normcheck cli/commands.cpp cli/history_commands.cpp cli/list.cpp cli/main.cpp cli/report.cpp)
+add_executable(normcheck cli/commands.cpp cli/flags.cpp cli/history_commands.cpp cli/list.cpp cli/main.cpp)
 normcheck_build_by_folder(normcheck)
 target_link_libraries(normcheck PRIVATE normcheck_harness CLI11::CLI11)
 target_compile_options(normcheck PRIVATE -O0)  # nothing here is hot, and CLI11 compiles twice as fast

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "harness/cases/testing.h"
+#include "harness/judge/digest.h"
 
 namespace normcheck {
 namespace {
@@ -21,6 +22,33 @@ TEST(Generator, GivesTheBitsOfASeparateImplementationInNumPy) {
   const std::vector<double> x = row_of("layer_norm/f32/64x768/offset=100/seed=3", "x", 5);
   EXPECT_EQ(std::vector({x[0], x[1], x[766], x[767]}),
             std::vector({0x1.8F15EEp6, 0x1.8A49EAp6, 0x1.8DC74Cp6, 0x1.90A3D6p6}));
+}
+
+// Users keep case ids, so these digests must never change. They are of the first release, and the same on AArch64.
+TEST(Generator, KeepsTheInputsOfReleasedCases) {
+  const auto digest_of = [](const std::string& pattern, const std::string& parts) {
+    Digest digest;
+    for (const std::string& part : split(parts, ' ')) {
+      const Case subject = Case::parse(fmt::format(fmt::runtime(pattern), part));
+      Generator generator(subject);
+      for (const Tensor& tensor : subject.tensors()) {
+        for (int64_t row = 0; row < tensor.rows && !tensor.is_output; ++row)
+          digest.add(generator.codes(tensor.name, row));
+      }
+    }
+    return digest.text();
+  };
+  EXPECT_EQ(
+      digest_of("quantize/f32/3x601/{}",
+                "normal spread offset outliers spike_first spike_last near_eps constant flat two_valued ramp zero "
+                "sparse large huge subnormal nan inf masked masked_start ties codes"),
+      "0df5b372e75c1591");
+  EXPECT_EQ(
+      digest_of("{}/5x70/seed=2",
+                "layer_norm/f32 rms_norm/bf16 layer_norm_backward/f16 rms_norm_backward/f32 quantized_layer_norm/u8 "
+                "quantize/f64 dequantize/e4m3 norm_linear/bf16 norm_linear_backward/f32 log_softmax/f16 "
+                "log_softmax_backward/f32 cross_entropy/bf16 cross_entropy_backward/f32"),
+      "8dee4750ce8c7d0a");
 }
 
 TEST(Generator, IsNearlyStandardNormalAndUncorrelated) {

@@ -1,10 +1,17 @@
 #pragma once
 
 #include "harness/bisect/bisect.h"
-#include "harness/cli/report.h"
 #include "harness/session/session.h"
 
 namespace normcheck {
+
+struct ReportOrder {
+  std::string folder;
+  std::string baseline;
+  std::string versus;
+  std::string out;
+  std::vector<std::string> problems;
+};
 
 struct Arguments {
   Order order{.by_flags = true};

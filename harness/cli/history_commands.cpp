@@ -5,6 +5,8 @@
 #include "harness/history/compare.h"
 #include "harness/history/known_file.h"
 #include "harness/history/merge.h"
+#include "harness/publish/escape.h"
+#include "harness/publish/publication.h"
 #include "harness/report/layout.h"
 #include "harness/run/interrupt.h"
 #include "support/input_error.h"
@@ -17,6 +19,27 @@ int compare_command(Arguments& arguments) {
   const Comparison comparison = compare(before.get(), after);
   fmt::print("{}\n{}\n", describe(comparison), comparison.conclusion());
   return comparison.is_worse() ? kFailed : kPassed;
+}
+
+// It judges nothing, so its status is 0 once the files are written.
+int report_command(Arguments& arguments) {
+  namespace fs = std::filesystem;
+  const ReportOrder& order = arguments.report;
+  const fs::path path = order.folder;
+  std::error_code error;
+  const bool is_file = fs::is_regular_file(path, error);
+  const bool left_nothing = !order.problems.empty() && !is_file && !fs::exists(path / "accuracy.csv", error);
+  const SavedRun run = left_nothing ? SavedRun{.path = path} : read_latest_run(path);
+  const std::optional baseline = order.baseline.empty() ? std::nullopt : std::optional(read_run(order.baseline));
+  const Publication publication = publish(run, baseline ? &*baseline : nullptr, order.versus, order.problems);
+
+  const fs::path own_folder = is_file ? fs::absolute(path).parent_path() : path;
+  const fs::path out = order.out.empty() ? own_folder : fs::path(order.out);
+  require_writable_folder(out);
+  write_files(out, files_of(publication));
+  fmt::print("{}. Wrote report.html, summary.md, junit.xml, performance.md and performance.csv to {}\n",
+             legible(publication.conclusion()), out.string());
+  return kPassed;
 }
 
 int merge_command(Arguments& arguments) {

@@ -72,13 +72,15 @@ def test_one_unlucky_input_is_no_drift_however_many_options_it_meets(normcheck):
         normcheck("compare", saved("old.csv", 0.04, "a", varied), saved("new.csv", 0.08, "b", varied), status=status)
 
 
-def test_a_recorded_nan_excuses_no_stray_write(normcheck):
+def test_a_recorded_nan_excuses_no_fault_of_another_kind(normcheck):
     suite = normcheck.suite("rms_norm/f32/1x8")
     last = "* gamma[i];"
     nan, stray = (last, last + " y[0] = NAN;"), (last, last + " y[-1] = 1;")
     run(normcheck, "nan", nan, flags=[suite], status=1)
     normcheck("known", "nan")
     run(normcheck, "stray", stray, flags=[suite, "--known=known.toml"], status=1)
+    gap = ("i < cols; ++i) y[i]", "i < cols - 1; ++i) y[i]")
+    run(normcheck, "gap", nan, gap, flags=[suite, "--known=known.toml"], status=1)
     assert "Added 1" in normcheck("known", "stray")
     run(normcheck, "stray", stray, flags=[suite, "--known=known.toml"])
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <nlohmann/json.hpp>
 
-#include "harness/report/rows.h"
+#include "harness/history/saved_rows.h"
 
 namespace normcheck {
 
@@ -18,11 +18,8 @@ struct SavedRun {
   nlohmann::ordered_json manifest = nlohmann::ordered_json::object();  // run.json, if it is there
   std::vector<AccuracyRow> accuracy;                                   // by kernel, case and output
   std::vector<SpeedRow> speed;                                         // by kernel, case, threads and cache
-  std::shared_ptr<void> texts;                                         // that the rows point into
+  std::shared_ptr<Texts> texts;
 };
-
-inline auto key_of(const AccuracyRow& row) { return std::tie(row.impl, row.id, row.output); }
-inline auto key_of(const SpeedRow& row) { return std::tie(row.impl, row.id, row.threads, row.cold); }
 
 // `path` is a run's folder, or an accuracy.csv alone. Throws InputError.
 SavedRun read_run(const std::filesystem::path& path);

@@ -3,6 +3,7 @@
 #include "harness/cases/fitter.h"
 #include "harness/explanations/fit.h"
 #include "harness/explanations/implied.h"
+#include "harness/timing/estimate.h"
 #include "support/input_error.h"
 #include "support/text.h"
 
@@ -19,11 +20,6 @@ struct Sample {
   RowStatistics implied;
 };
 
-double median_of(std::vector<double> values) {
-  std::sort(values.begin(), values.end());
-  return values[values.size() / 2];
-}
-
 class Observer {
  public:
   Observer(const Problem& problem, const KernelInfo& kernel, const Rig& rig)
@@ -39,7 +35,7 @@ class Observer {
         excesses.push_back((1 / (one.variance * std::pow(one.implied.rstd, 2)) - 1) * (one.n - 1));
     }
     if (excesses.empty()) return kUntold;
-    const double excess = median_of(excesses);
+    const double excess = median(excesses);
     lost_degrees_ = std::abs(excess - 1) < 0.25 ? 1 : 0;
     return lost_degrees_ == 1 ? "n - 1" : std::abs(excess) < 0.25 ? "n" : "neither n nor n - 1";
   }
@@ -65,9 +61,9 @@ class Observer {
     if (estimates[0].size() < 3) return given == 0 ? kUntold : "none, or too small to show";
     for (size_t i = 0; i < kPlaces.size(); ++i) {
       const auto [least, most] = std::ranges::minmax(estimates[i]);
-      const double eps = median_of(estimates[i]);
+      const double eps = median(estimates[i]);
       const bool is_given = std::abs(eps / given - 1) < 0.05;
-      if (most > 1.2 * least || (i == 2 && std::abs(median_of(estimates[3]) / given - 1) < 0.05)) continue;
+      if (most > 1.2 * least || (i == 2 && std::abs(median(estimates[3]) / given - 1) < 0.05)) continue;
       const bool is_built_in = kernel_.declared.built_in(problem_.op()).contains("eps");
       return fmt::format("{}, {}",
                          !is_given     ? fmt::format("always {:.2g}", eps)

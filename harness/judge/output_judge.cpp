@@ -129,11 +129,12 @@ void OutputJudge::examine(int64_t row, int64_t col, const Run& run, const Expect
   for (size_t i = 0; i < run.size; ++i, ++col) {
     Ruling ruling =
         judge_element(format, grid_, run.got[i], run.value[i], run.error[i], run.allowance[i], expected.standing);
-    if (std::isnan(run.got[i]) && output_.is_poison(row, col))
-      ruling = {Verdict::fail, cause::kUnwritten, kInfinity, ruling.low, ruling.high};
+    const bool is_unwritten = std::isnan(run.got[i]) && output_.is_poison(row, col);
+    if (is_unwritten) ruling = {Verdict::fail, cause::kUnwritten, kInfinity, ruling.low, ruling.high};
     if (ruling.verdict == Verdict::undecided) {
       note(ruling.verdict, ruling.cause);
-    } else if (ruling.score > result_.score || result_.worst.row < 0) {
+    } else if (ruling.score > result_.score || result_.worst.row < 0 ||
+               (is_unwritten && result_.cause != cause::kUnwritten)) {
       result_.score = ruling.score;
       result_.worst = {row,
                        col,

@@ -43,7 +43,7 @@ struct Packer {
   std::string bytes;
 };
 
-// A kernel may have damaged the worker, so nothing is taken on trust.
+// A kernel may have damaged the worker, so no length is taken on trust.
 struct Unpacker {
   void move(void* data, size_t size) {
     is_whole = is_whole && size <= bytes.size();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <system_error>
 
 namespace impls::cpu {
 
@@ -14,9 +15,13 @@ constexpr std::chrono::microseconds kSpin(200);
 Team::Team(int threads, int64_t elements)
     : size_(static_cast<int>(std::clamp<int64_t>(elements / kLeastShare, 1, threads))), seats_(size_) {
   for (int worker = 1; worker < size_; ++worker) {
-    threads_.emplace_back([this, worker] {
-      while (seats_[worker].wait_while(State::idle) != State::ended) take(worker);
-    });
+    try {
+      threads_.emplace_back([this, worker] {
+        while (seats_[worker].wait_while(State::idle) != State::ended) take(worker);
+      });
+    } catch (const std::system_error&) {
+      break;  // the caller does the shares that no thread takes
+    }
   }
 }
 
