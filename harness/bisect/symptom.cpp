@@ -9,6 +9,32 @@
 #include "support/text.h"
 
 namespace normcheck {
+namespace {
+
+// How far one result has come from the good end's. None if it does not tell.
+std::optional<double> step_to_failure(const Pair<AccuracyRow>& pair) {
+  const auto [before, after] = pair;
+  if (before != nullptr && is_failure(before->verdict)) return std::nullopt;
+  const bool passed_before = before != nullptr && before->verdict == Verdict::pass;
+  // A case that the good end does not take may be refused until the commit that brings the fault.
+  if (passed_before && !is_decided(after->verdict)) return std::nullopt;
+  return is_failure(after->verdict) || (passed_before && after->verdict == Verdict::known) ? 1 : 0;
+}
+
+std::optional<double> step_in_bits(const Pair<AccuracyRow>& pair) {
+  const auto [before, after] = pair;
+  if (before == nullptr || before->digest.empty()) return std::nullopt;
+  if (!after->digest.empty()) return has_other_bits(pair) ? 1 : 0;
+  return is_failure(after->verdict) ? std::optional(1.0) : std::nullopt;  // a crash leaves no bits at all
+}
+
+std::optional<double> step_in_error(const Pair<AccuracyRow>& pair) {
+  const auto [before, after] = pair;
+  if (before == nullptr || before->verdict != Verdict::pass || !is_decided(after->verdict)) return std::nullopt;
+  return after->verdict == Verdict::pass ? error_growth(pair) : kNoFigure;  // a fault hides the loss
+}
+
+}  // namespace
 
 bool shows(const Finding& finding, Symptom symptom) {
   const Change change = finding.change;
@@ -40,23 +66,13 @@ bool Witness::concerns(const AccuracyRow& row) const {
 }
 
 std::vector<double> Witness::steps_in_results(const SavedRun& good, const SavedRun& run) const {
+  const auto step_of = symptom == Symptom::fail   ? step_to_failure
+                       : symptom == Symptom::bits ? step_in_bits
+                                                  : step_in_error;
   std::vector<double> steps;
   for_each_pair(good.accuracy, run.accuracy, [&](const Pair<AccuracyRow>& pair) {
-    const auto [before, after] = pair;
-    if (after == nullptr || !concerns(*after)) return;
-    if (symptom == Symptom::fail) {
-      const bool failed_before = before != nullptr && is_failure(before->verdict);
-      const bool passed_before = before != nullptr && before->verdict == Verdict::pass;
-      const bool fails = is_failure(after->verdict) || (passed_before && after->verdict == Verdict::known);
-      // A case that the good end does not take may be refused until the commit that brings the fault.
-      if (!failed_before && (is_decided(after->verdict) || !passed_before)) steps.push_back(fails ? 1 : 0);
-    } else if (before != nullptr && symptom == Symptom::bits) {
-      if (!before->digest.empty() && !after->digest.empty()) steps.push_back(has_other_bits(pair) ? 1 : 0);
-      if (!before->digest.empty() && after->digest.empty() && is_failure(after->verdict))
-        steps.push_back(1);  // no bits at all
-    } else if (before != nullptr && before->verdict == Verdict::pass && is_decided(after->verdict)) {
-      steps.push_back(after->verdict == Verdict::pass ? error_growth(pair) : kNoFigure);  // a fault hides the loss
-    }
+    if (pair.after == nullptr || !concerns(*pair.after)) return;
+    if (const std::optional<double> step = step_of(pair)) steps.push_back(*step);
   });
   return steps;
 }

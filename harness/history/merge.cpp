@@ -84,7 +84,7 @@ void add_manifest(Manifest& whole, const Manifest& part) {
   for (const char* pointer : {"/certified/worst_share_of_bound", "/seconds", "/finished"}) join_at(pointer, most);
   join_at("/machine/cpu", [](const Manifest& so_far, const Manifest& more) {
     std::vector<std::string> names = split(so_far.get<std::string>(), ';');
-    if (!contains(names, more)) names.push_back(more);
+    if (!contains(names, more.get<std::string>())) names.push_back(more);
     std::ranges::sort(names);
     return join(names, "; ");
   });

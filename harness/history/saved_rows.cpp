@@ -32,7 +32,7 @@ class FieldReader {
   std::string_view word() { return keep(true, true); }
   std::string_view text() { return keep(true, false); }
 
-  std::string_view given(std::string_view value) const {
+  [[nodiscard]] std::string_view given(std::string_view value) const {
     if (value.empty()) reject("{} is empty", names_[next_ - 1]);
     return value;
   }

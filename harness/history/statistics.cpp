@@ -1,6 +1,7 @@
 #include "harness/history/statistics.h"
 
 #include <cmath>
+#include <numbers>
 
 #include "harness/timing/estimate.h"
 
@@ -91,7 +92,7 @@ double chance_of(int64_t heads, int64_t tosses) {
   double chance = 0;
   for (int64_t k = heads; k <= tosses; ++k) {
     chance += std::exp(log_factorial(tosses) - log_factorial(k) - log_factorial(tosses - k) -
-                       static_cast<double>(tosses) * std::log(2));
+                       static_cast<double>(tosses) * std::numbers::ln2);
   }
   return chance;
 }

@@ -64,6 +64,7 @@ void add_kernels(const Publication& publication, Suites& suites) {
 
 std::vector<Test> tests_of_run(const Publication& publication) {
   std::vector<Test> tests;
+  tests.reserve(publication.caveats.size());
   for (const Caveat& caveat : publication.caveats)
     tests.push_back({caveat.name, caveat.fails ? Outcome::failed : Outcome::skipped, caveat.text});
   for (const auto& [backend, what, why] : publication.overview.not_checked) {

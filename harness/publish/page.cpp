@@ -132,7 +132,9 @@ Json comparison_json(const Publication& publication) {
 Json page_data(const Publication& publication) {
   const Overview& overview = publication.overview;
   const auto fact_json = [](const auto& fact) { return Json::array({fact.first, legible(fact.second)}); };
-  const auto caveat_json = [](const Caveat& caveat) { return Json::array({legible(caveat.name), legible(caveat.text)}); };
+  const auto caveat_json = [](const Caveat& caveat) {
+    return Json::array({legible(caveat.name), legible(caveat.text)});
+  };
   return {{"conclusion", legible(publication.conclusion())},
           {"isGood", publication.is_good()},
           {"caveats", array_of(publication.caveats, caveat_json)},

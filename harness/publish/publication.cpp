@@ -16,7 +16,8 @@ std::vector<Caveat> caveats_of(const SavedRun& run, const Tally& tally, const st
   for (const auto& claim : field_of(run.manifest, "judged").items()) {
     // What one shard lacks another may have.
     if (claim.value() == false && caveats.empty() && shard.empty())
-      caveats.push_back({"NOTHING WAS JUDGED of " + claim.key(), "It was asked for, but no case has passed or failed."});
+      caveats.push_back(
+          {"NOTHING WAS JUDGED of " + claim.key(), "It was asked for, but no case has passed or failed."});
   }
   if (!miscount(run).empty()) caveats.push_back({"ROWS ARE MISSING OR ADDED", miscount(run)});
   if (!shard.empty()) {

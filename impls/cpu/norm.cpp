@@ -43,7 +43,7 @@ class Norm : public Kernel {
   }
 
  private:
-  Statistics saved(const Statistics& statistics, int64_t row) const {
+  [[nodiscard]] Statistics saved(const Statistics& statistics, int64_t row) const {
     if (mean_) *mean_.row<float>(row) = statistics.mean + statistics.rest;
     if (rstd_) *rstd_.row<float>(row) = statistics.rstd;
     return statistics;

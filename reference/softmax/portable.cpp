@@ -11,6 +11,7 @@ namespace {
 // 2^k times the Taylor series of what is left, with no branch and in short chains, so that it vectorizes well.
 double exponential(double x) {
   constexpr double kRounder = 0x1.8p52;
+  // NOLINTNEXTLINE(modernize-use-std-numbers)
   constexpr double kLn2High = 0x1.62E42FEEp-1;  // short, so that k times it is exact
   constexpr double kLn2Low = 0x1.A39EF35793C76p-33;
   const double shifted = x * std::numbers::log2e + kRounder;  // its low bits are k

@@ -20,8 +20,12 @@ class Worktree(MetaPathFinder):
         self.origin = origin
         self.root = root
         # An environment may lie in the checkout, and so may normcheck itself.
-        places = [sys.prefix, sys.base_prefix, sysconfig.get_path("purelib"), HOME, Path(__file__).resolve().parent]
-        self.exempt = [place for place in (Path(one).resolve() for one in places) if not origin.is_relative_to(place)]
+        places = [
+            *map(Path, (sys.prefix, sys.base_prefix, sysconfig.get_path("purelib"))),
+            HOME,
+            Path(__file__).resolve().parent,
+        ]
+        self.exempt = [place for place in (one.resolve() for one in places) if not origin.is_relative_to(place)]
 
     @classmethod
     def enter(cls) -> "Worktree | None":

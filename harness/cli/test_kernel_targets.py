@@ -1,4 +1,4 @@
-"""scripts/tables/kernels.py, on made-up times."""
+"""scripts/tables/kernel_targets.py, on made-up times."""
 
 import subprocess
 import sys
@@ -10,7 +10,7 @@ HEADER = "impl,op,case,dtype,rows,cols,threads,cache,ns,vs_copy,verdict\n"
 
 def tabulate(tmp_path, text):
     (tmp_path / "speed.csv").write_text(text)
-    command = [sys.executable, ROOT / "scripts/tables/kernels.py", tmp_path / "speed.csv"]
+    command = [sys.executable, ROOT / "scripts/tables/kernel_targets.py", tmp_path / "speed.csv"]
     return subprocess.run(command, capture_output=True, encoding="utf-8")
 
 
