@@ -72,7 +72,7 @@ std::string ListedFailure::subject() const {
 }
 
 std::string ListedFailure::extent() const {
-  return fmt::format("{}, in {} case{}", cause.empty() ? verdict : cause, cases, cases == 1 ? "" : "s");
+  return fmt::format("{}, in {}", cause.empty() ? verdict : cause, counted(cases, "case"));
 }
 
 std::vector<ListedFailure> failures_of(const SavedRun& run) {

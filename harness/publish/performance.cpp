@@ -56,9 +56,8 @@ std::string markdown_table(std::span<const SpeedLine> lines) {
   const std::set<std::string_view> kernels = kernels_in(lines);
   std::vector<std::string> names = {"dtype", "shape", "options"};
   for (const std::string_view kernel : kernels) names.push_back(as_markdown(kernel));
-  std::string text =
-      fmt::format("\n## {}, {} cache, {} thread{}\n{}", as_markdown(first.op), first.cold ? "cold" : "warm",
-                  first.threads, first.threads == 1 ? "" : "s", table_head(names, 3));
+  std::string text = fmt::format("\n## {}, {} cache, {}\n{}", as_markdown(first.op), first.cold ? "cold" : "warm",
+                                 counted(first.threads, "thread"), table_head(names, 3));
   for (const SpeedLine& line : lines) {
     std::vector cells = {as_markdown(line.subject().dtype), as_markdown(line.shape()), as_markdown(line.variant())};
     for (const std::string_view kernel : kernels) {
