@@ -1,5 +1,16 @@
 cmake_minimum_required(VERSION 3.25)
-project(normcheck VERSION 0.1.0 LANGUAGES C CXX)
+project(normcheck VERSION 0.1.0 LANGUAGES C)
+
+add_library(normcheck_header INTERFACE)
+add_library(normcheck::header ALIAS normcheck_header)
+target_include_directories(normcheck_header INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/impls/include>)
+
+# A project that fetches normcheck gets the C header, which needs no other package, unless it asks for more.
+option(NORMCHECK_HARNESS "Build the program and normcheck::check, not only normcheck::header" ${PROJECT_IS_TOP_LEVEL})
+if(NOT NORMCHECK_HARNESS)
+  return()
+endif()
+enable_language(CXX)
 
 option(NORMCHECK_TESTS "Build the tests" OFF)
 option(NORMCHECK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
@@ -46,4 +57,7 @@ add_subdirectory(reference)
 add_subdirectory(impls)
 add_subdirectory(harness)
 add_subdirectory(examples)
+if(NORMCHECK_TESTS)
+  add_subdirectory(tests)
+endif()
 include(cmake/Install.cmake)

@@ -9,3 +9,26 @@ function(normcheck_build_by_folder target)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
 endfunction()
+
+# Lets the target, and those that link it, include this folder's headers by their path from the project's root. The root
+# itself is on no include path, so an include of a folder that is not linked does not compile.
+function(normcheck_expose target folder)
+  cmake_path(ABSOLUTE_PATH folder NORMALIZE)
+  file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${folder})
+  string(REGEX REPLACE "/$" "" link ${PROJECT_BINARY_DIR}/include/${target}/${path})
+  cmake_path(GET link PARENT_PATH parent)
+  file(MAKE_DIRECTORY ${parent})
+  file(CREATE_LINK ${folder} ${link} SYMBOLIC)
+  target_include_directories(${target} PUBLIC ${PROJECT_BINARY_DIR}/include/${target})
+endfunction()
+
+# normcheck_layer(NAME FOLDER LINK...): the library normcheck_NAME, from all sources below the folder but tests and
+# plugins. LINK is as for target_link_libraries.
+function(normcheck_layer name folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "_test[.]cpp$|/plugin/")
+  add_library(normcheck_${name} STATIC ${sources})
+  normcheck_build_by_folder(normcheck_${name})
+  normcheck_expose(normcheck_${name} ${folder})
+  target_link_libraries(normcheck_${name} ${ARGN})
+endfunction()

@@ -3,7 +3,7 @@ set(missing "")
 foreach(pair IN ITEMS libeigen3-dev:eigen3/Eigen/Core libboost-dev:boost/version.hpp libhwy-dev:hwy/highway.h
                       libcli11-dev:CLI/CLI.hpp libfmt-dev:fmt/core.h libtomlplusplus-dev:toml++/toml.h
                       nlohmann-json3-dev:nlohmann/json.hpp libxxhash-dev:xxhash.h libbenchmark-dev:benchmark/benchmark.h
-                      libminizip-dev:minizip/unzip.h zlib1g-dev:zlib.h)
+                      libminizip-dev:minizip/unzip.h zlib1g-dev:zlib.h libcsv-dev:csv.h)
   string(REPLACE ":" ";" pair ${pair})
   list(GET pair 0 package)
   list(GET pair 1 header)

@@ -1,7 +1,4 @@
 # A back end sees the C header and common/, and nothing of the reference or the harness.
-add_library(normcheck_header INTERFACE)
-target_include_directories(normcheck_header INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-
 add_library(impls_common STATIC common/call.cpp common/library.cpp)
 target_include_directories(impls_common PUBLIC .)
 target_link_libraries(impls_common PUBLIC normcheck_header)

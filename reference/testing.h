@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "reference/operator/operator.h"
+#include "reference/description/operator.h"
 #include "support/input_error.h"
 
 namespace normcheck {

@@ -5,7 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 build_packages=(g++ cmake ninja-build ccache pkg-config libeigen3-dev libboost-dev libhwy-dev libcli11-dev
   libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libxxhash-dev libbenchmark-dev libminizip-dev zlib1g-dev
-  libdnnl-dev)
+  libcsv-dev libdnnl-dev)
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libmpfr-dev libboost-context-dev python3-venv chromium)
 # Only CI installs these unasked, since they bring system services with them.
 # shellcheck disable=SC2034

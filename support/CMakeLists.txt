@@ -1,5 +1,8 @@
 find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(tomlplusplus REQUIRED)
+find_package(Boost 1.74 REQUIRED CONFIG)
+find_library(CSV_LIBRARY csv REQUIRED)
 
-add_library(normcheck_support STATIC input_error.cpp text.cpp)
-target_include_directories(normcheck_support PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(normcheck_support PUBLIC fmt::fmt)
+normcheck_layer(support . PUBLIC fmt::fmt nlohmann_json::nlohmann_json
+                PRIVATE tomlplusplus::tomlplusplus Boost::headers ${CSV_LIBRARY} ${CMAKE_DL_LIBS})

@@ -20,7 +20,7 @@ template <class... Args>
   throw InputError(fmt::format(message, std::forward<Args>(args)...));
 }
 
-// Rejects `name`, and offers the nearest of `valid`.
+// Rejects `name`, and offers the one of `valid` that it may be a slip for, or else all.
 [[noreturn]] void reject_name(std::string_view kind, std::string_view name, const std::vector<std::string>& valid);
 
 // Runs `read`, and puts `place` before the message of any InputError that it throws.

@@ -1,6 +1,7 @@
 #include "support/text.h"
 
 #include <array>
+#include <boost/nowide/utf/convert.hpp>
 #include <cctype>
 #include <charconv>
 #include <cmath>
@@ -20,6 +21,10 @@ std::string lowercase(std::string_view text) {
   std::string lower(text);
   for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return lower;
+}
+
+std::string valid_utf8(std::string_view text) {
+  return boost::nowide::utf::convert_string<char>(text.data(), text.data() + text.size());
 }
 
 std::vector<std::string> split(std::string_view text, char separator) {

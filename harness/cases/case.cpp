@@ -65,7 +65,7 @@ Case::Case(Problem problem, InputKind inputs, uint64_t seed, SharedInputs saved)
   for (const Tensor& tensor : saved_ ? tensors() : Tensors()) {
     const SavedTensor* given = tensor.is_output ? nullptr : find_named(saved_->tensors, tensor.name);
     if (given != nullptr && given->elements() != tensor.rows * tensor.cols) {
-      reject("{} is {}, but {} is due", tensor.name, given->text(), shape_text(tensor.shape()));
+      reject("{} is {}, but {} is due", tensor.name, given->text(), shape_text(tensor.flat_shape()));
     }
   }
 }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "harness/cases/families.h"
-#include "harness/cases/saved_inputs.h"
-#include "reference/operator/operator.h"
+#include "harness/cases/saved/saved_inputs.h"
+#include "reference/description/operator.h"
 
 namespace normcheck {
 

@@ -1,6 +1,5 @@
 #include "harness/cases/declaration.h"
 
-#include "harness/cases/region.h"
 #include "support/input_error.h"
 #include "support/text.h"
 
@@ -24,10 +23,10 @@ const Tensor& require_tensor(const Operator& op, const std::string& name, bool i
 
 bool holds_floats(const Tensor& tensor) { return !tensor.coding && contains(kFloatTypes, tensor.format->name); }
 
-void check_type(const Operator& op, const Setting& setting) {
+void read_type(Declaration& declared, const Operator& op, const Setting& setting) {
   if (setting.value.empty()) reject("{0} needs a type, as in {0}=f32", setting.key);
   if (const Option* option = option_for_type_of(op, setting.key)) {
-    at(setting.key, [&] { return option->canonical(setting.value); });
+    declared.built_in[option->name] = at(setting.key, [&] { return option->canonical(setting.value); });
     return;
   }
   const Tensor& tensor = require_named(possible_tensors(op), "tensor", setting.key);
@@ -35,50 +34,61 @@ void check_type(const Operator& op, const Setting& setting) {
     reject("the type of {} cannot be chosen; to take only some dtypes, declare where dtype==...", tensor.name);
   }
   if (!contains(kFloatTypes, setting.value)) reject_name("type of " + tensor.name, setting.value, kFloatTypes);
+  declared.output_types[setting.key] = setting.value;
 }
 
-// The part in its one spelling.
-std::string checked_part(std::string Declaration::*field, const std::string& part, const Operator& op) {
-  static const std::vector<std::string> known_features = features();
+using TextField = std::string DeclarationText::*;
+
+// Adds one part of a list to the declaration, and returns it in its one spelling.
+std::string read_part(Declaration& declared, TextField field, const std::string& part, const Operator& op) {
   const Setting setting = split_setting(part);
-  if (field == &Declaration::options) {
+  if (field == &DeclarationText::options) {
     const Option& option = require_named(op.options, "option", setting.key);
-    return option.name + "=" + at(option.name, [&] { return option.canonical(setting.value); });
+    const std::string value = at(option.name, [&] { return option.canonical(setting.value); });
+    return option.name + "=" + (declared.built_in[option.name] = value);
   }
-  if (field == &Declaration::types) {
-    check_type(op, setting);
+  if (field == &DeclarationText::types) {
+    read_type(declared, op, setting);
     return setting.key + "=" + setting.value;
   }
-  if (field == &Declaration::where) Region(part, op);
-  if (field == &Declaration::supports && !contains(known_features, part)) reject_name("feature", part, known_features);
-  if (field == &Declaration::overwrites) require_tensor(op, part, false);
-  if (field == &Declaration::accumulates && !holds_floats(require_tensor(op, part, true))) {
-    reject("{} holds codes, which cannot be added to", part);
+  if (field == &DeclarationText::where) {
+    declared.domain.add(part, op);
+  } else if (field == &DeclarationText::supports) {
+    static std::vector<std::string> known;
+    if (!contains(known, part)) known = features();  // operators may have been added
+    if (!contains(known, part)) reject_name("feature", part, known);
+    declared.supports.push_back(part);
+  } else if (field == &DeclarationText::overwrites) {
+    declared.overwrites.push_back(require_tensor(op, part, false).name);
+  } else {
+    if (!holds_floats(require_tensor(op, part, true))) reject("{} holds codes, which cannot be added to", part);
+    declared.accumulates.push_back(part);
   }
   return part;
 }
 
-bool makes_sense_for_any(std::string Declaration::*field, const std::string& part,
-                         const std::vector<const Operator*>& ops) {
-  return std::any_of(operators().begin(), operators().end(), [&](const Operator& op) {
+bool makes_sense_for_any(TextField field, const std::string& part, const std::vector<const Operator*>& ops) {
+  return std::ranges::any_of(operators(), [&](const Operator& op) {
     const auto is_related = [&](const Operator* other) { return &forward_pass(*other) == &forward_pass(op); };
     try {
-      return std::any_of(ops.begin(), ops.end(), is_related) && !checked_part(field, part, op).empty();
+      Declaration unused;
+      return std::ranges::any_of(ops, is_related) && !read_part(unused, field, part, op).empty();
     } catch (const InputError&) {
       return false;
     }
   });
 }
 
-std::string checked_list(std::string Declaration::*field, const std::string& list, const Operator& op,
-                         const std::vector<const Operator*>& ops) {
-  if (field == &Declaration::contract) return list.empty() ? "" : Contract::parse(list).text();
+std::string read_list(Declaration& declared, TextField field, const std::string& list, const Operator& op,
+                      const std::vector<const Operator*>& others) {
+  if (field == &DeclarationText::contract)
+    return list.empty() ? "" : (declared.contract = Contract::parse(list)).text();
   std::vector<std::string> parts;
   for (const std::string& part : split(list, ',')) {
     try {
-      if (!part.empty()) parts.push_back(checked_part(field, part, op));
+      if (!part.empty()) parts.push_back(read_part(declared, field, part, op));
     } catch (const InputError&) {
-      if (!makes_sense_for_any(field, part, ops)) throw;
+      if (!makes_sense_for_any(field, part, others + std::vector{&op})) throw;
     }
   }
   return join(parts, ",");
@@ -86,18 +96,8 @@ std::string checked_list(std::string Declaration::*field, const std::string& lis
 
 }  // namespace
 
-Declaration Declaration::checked(const Operator& op, const std::vector<const Operator*>& ops,
-                                 std::string_view prefix) const {
-  Declaration result;
-  for (const DeclarationField& field : kDeclarationFields) {
-    result.*field.text = at(fmt::format("{}{}", prefix, field.name),
-                            [&] { return checked_list(field.text, this->*field.text, op, ops); });
-  }
-  return result;
-}
-
-Declaration Declaration::with(const Declaration& more) const {
-  Declaration result = *this;
+DeclarationText DeclarationText::with(const DeclarationText& more) const {
+  DeclarationText result = *this;
   if (!more.contract.empty()) result.contract.clear();
   for (const DeclarationField& field : kDeclarationFields) {
     std::string& text = result.*field.text;
@@ -106,51 +106,55 @@ Declaration Declaration::with(const Declaration& more) const {
   return result;
 }
 
-Settings Declaration::built_in(const Operator& op) const {
-  Settings settings;
-  for (const std::string& part : split(options, ',')) settings[split_setting(part).key] = split_setting(part).value;
-  for (const std::string& part : split(types, ',')) {
-    const Setting setting = split_setting(part);
-    if (const Option* option = option_for_type_of(op, setting.key)) settings[option->name] = setting.value;
+std::string DeclarationText::as_keywords() const {
+  std::vector<std::string> fields;
+  for (const DeclarationField& field : kDeclarationFields) {
+    if (!(this->*field.text).empty()) fields.push_back(fmt::format("{}=\"{}\"", field.name, this->*field.text));
   }
-  return settings;
+  return join(fields, ", ");
 }
 
-std::string Declaration::missing_feature(const Problem& problem) const {
+Declaration Declaration::parse(const DeclarationText& text, const Operator& op,
+                               const std::vector<const Operator*>& others, std::string_view prefix) {
+  Declaration declared{.domain = Region::of_sizes(op)};
+  for (const DeclarationField& field : kDeclarationFields) {
+    declared.text.*field.text = at(fmt::format("{}{}", prefix, field.name),
+                                   [&] { return read_list(declared, field.text, text.*field.text, op, others); });
+  }
+  return declared;
+}
+
+std::vector<std::string> Declaration::missing_features(const Problem& problem) const {
+  std::vector<std::string> missing;
   for (const Option& option : problem.op().options) {
-    if (!problem.sets(option.name) || option.feature.empty() || lists(supports, option.feature)) continue;
-    if (!built_in(problem.op()).contains(option.name)) return option.feature;
+    if (!problem.sets(option.name) || option.feature.empty() || built_in.contains(option.name)) continue;
+    if (!contains(supports, option.feature)) add_once(missing, option.feature);
   }
-  return "";
+  return missing;
 }
 
-bool Declaration::asks_for(const Tensor& output) const { return owes(output) || lists(supports, kAnyOptionalOutputs); }
+bool Declaration::asks_for(const Tensor& output) const {
+  return owes(output) || contains(supports, kAnyOptionalOutputs);
+}
 
-bool Declaration::owes(const Tensor& output) const { return output.feature.empty() || lists(supports, output.feature); }
+bool Declaration::owes(const Tensor& output) const {
+  return output.feature.empty() || contains(supports, output.feature);
+}
 
 Tensors Declaration::outputs(const Problem& problem) const {
   Tensors tensors = problem.op().tensors(problem);
   std::erase_if(tensors, [&](const Tensor& tensor) { return !tensor.is_output || !asks_for(tensor); });
-  for (const std::string& part : split(types, ',')) {
-    const Setting setting = split_setting(part);
-    Tensor* tensor = find_named(tensors, setting.key);
-    if (tensor != nullptr && holds_floats(*tensor) && option_for_type_of(problem.op(), tensor->name) == nullptr) {
-      tensor->format = &format(setting.value);
-    }
+  for (const auto& [name, type] : output_types) {
+    if (Tensor* tensor = find_named(tensors, name); tensor != nullptr && holds_floats(*tensor))
+      tensor->format = &format(type);
   }
   return tensors;
 }
 
-std::string undeclared(std::string_view feature) {
-  return feature.empty() ? "" : fmt::format("does not declare {}", feature);
+bool Declaration::keeps_rank(const Operator& op) const {
+  return !op.takes_any_rank || contains(supports, kAnyRank) || contains(supports, kAnyStrides);
 }
 
-bool lists(std::string_view field, std::string_view part) {
-  for (size_t start = 0, end = 0; start < field.size(); start = end + 1) {
-    end = std::min(field.find(',', start), field.size());
-    if (field.substr(start, end - start) == part) return true;
-  }
-  return false;
-}
+std::string undeclared(std::string_view feature) { return fmt::format("does not declare {}", feature); }
 
 }  // namespace normcheck

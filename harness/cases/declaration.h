@@ -2,30 +2,18 @@
 
 #include <array>
 
-#include "reference/operator/operator.h"
+#include "harness/cases/region.h"
 
 namespace normcheck {
 
-// The limits and habits of a kernel that are no faults. Each field is a list with commas.
-struct Declaration {
-  // For a kernel of `op`. The parts must each make sense for one of `ops` or for its other pass, and those that do not
-  // for `op` are left out. Errors name the field after `prefix`. Throws InputError.
-  [[nodiscard]] Declaration checked(const Operator& op, const std::vector<const Operator*>& ops,
-                                    std::string_view prefix = "") const;
+// A declaration as it is typed. Each field is a list with commas.
+struct DeclarationText {
   // A contract in `more` takes the place of ours. The rest adds to ours, and wins where both set one thing.
-  [[nodiscard]] Declaration with(const Declaration& more) const;
+  [[nodiscard]] DeclarationText with(const DeclarationText& more) const;
+  // As Python takes it: contract="llama", where="cols<=8". Empty if it has no field.
+  [[nodiscard]] std::string as_keywords() const;
 
-  // The options that `options` and `types` settle.
-  [[nodiscard]] Settings built_in(const Operator& op) const;
-  // What it would have to list under `supports` to be given this problem; empty if nothing.
-  [[nodiscard]] std::string missing_feature(const Problem& problem) const;
-  [[nodiscard]] bool asks_for(const Tensor& output) const;
-  // It is asked for it, and may not leave it out.
-  [[nodiscard]] bool owes(const Tensor& output) const;
-  // Those that it is asked for, in the types that it gives them.
-  [[nodiscard]] Tensors outputs(const Problem& problem) const;
-
-  bool operator==(const Declaration&) const = default;
+  bool operator==(const DeclarationText&) const = default;
 
   std::string contract;
   std::string where;
@@ -38,25 +26,49 @@ struct Declaration {
 
 struct DeclarationField {
   std::string_view name;
-  std::string Declaration::*text;
+  std::string DeclarationText::*text;
   std::string_view example;
   std::string_view meaning;
 };
 
 inline constexpr std::array kDeclarationFields = std::to_array<DeclarationField>({
-    {"contract", &Declaration::contract, "llama", "The kernels' precision and deliberate roundings"},
-    {"where", &Declaration::where, "cols%8==0,cols<=32768", "Their domain, into which cases are fitted"},
-    {"options", &Declaration::options, "eps=1e-5,zero_centered=true", "Options that they have built in"},
-    {"types", &Declaration::types, "gamma=f32,y=e4m3", "Tensors whose type is not the case's"},
-    {"supports", &Declaration::supports, "strides,no_beta", "What they take beyond the plain dense call"},
-    {"overwrites", &Declaration::overwrites, "dy", "Inputs that they may destroy"},
-    {"accumulates", &Declaration::accumulates, "dgamma,dbeta", "Outputs that they add to"},
+    {"contract", &DeclarationText::contract, "llama", "The kernels' precision and deliberate roundings"},
+    {"where", &DeclarationText::where, "cols%8==0,cols<=32768", "Their domain, into which cases are fitted"},
+    {"options", &DeclarationText::options, "eps=1e-5,zero_centered=true", "Options that they have built in"},
+    {"types", &DeclarationText::types, "gamma=f32,y=e4m3", "Tensors whose type is not the case's"},
+    {"supports", &DeclarationText::supports, "strides,no_beta", "What they take beyond the plain dense call"},
+    {"overwrites", &DeclarationText::overwrites, "dy", "Inputs that they may destroy"},
+    {"accumulates", &DeclarationText::accumulates, "dgamma,dbeta", "Outputs that they add to"},
 });
 
-// The cause of an `unsupported` for want of this feature; empty for none.
-std::string undeclared(std::string_view feature);
+// What a kernel of one operator says of itself: its limits, and what it does on purpose.
+struct Declaration {
+  // Each part must make sense for `op`, for one of `others`, or for their other pass; those that do not for `op` are
+  // left out. Errors name the field after `prefix`. Throws InputError.
+  static Declaration parse(const DeclarationText& text, const Operator& op,
+                           const std::vector<const Operator*>& others = {}, std::string_view prefix = "");
 
-// Whether a checked field has this part.
-bool lists(std::string_view field, std::string_view part);
+  // What it would have to list under `supports` to be given this problem.
+  [[nodiscard]] std::vector<std::string> missing_features(const Problem& problem) const;
+  [[nodiscard]] bool asks_for(const Tensor& output) const;
+  // It is asked for it, and may not leave it out.
+  [[nodiscard]] bool owes(const Tensor& output) const;
+  // Those that it is asked for, in the types that it gives them.
+  [[nodiscard]] Tensors outputs(const Problem& problem) const;
+  // Whether it takes tensors in the case's own rank, and not as rows x cols.
+  [[nodiscard]] bool keeps_rank(const Operator& op) const;
+
+  DeclarationText text;  // each part in its one spelling
+  Contract contract;
+  Region domain;
+  Settings built_in;      // the options that `options` and `types` settle
+  Settings output_types;  // the rest of `types`
+  std::vector<std::string> supports;
+  std::vector<std::string> overwrites;
+  std::vector<std::string> accumulates;
+};
+
+// The cause of an `unsupported` for want of this feature.
+std::string undeclared(std::string_view feature);
 
 }  // namespace normcheck

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "harness/cases/random.h"
-#include "reference/operator/problem.h"
+#include "reference/description/problem.h"
 
 namespace normcheck {
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "harness/cases/declaration.h"
-#include "harness/cases/region.h"
 
 namespace normcheck {
 
@@ -12,23 +11,20 @@ class Fitter {
   Fitter(const Operator& op, Declaration declared, SharedInputs weights);
 
   // Whether it leaves every case as it is.
-  [[nodiscard]] bool is_idle() const { return built_in_.empty() && declared_.where.empty() && !weights_; }
+  [[nodiscard]] bool is_idle() const { return declared_.built_in.empty() && declared_.text.where.empty() && !weights_; }
   // A case that cannot be fitted, or that needs an undeclared feature, comes back as it is.
   [[nodiscard]] Case fit(const Case& subject) const;
   // Why the kernel must not be given the case; empty if it may.
-  [[nodiscard]] std::string objection(const Case& subject) const;
-  // Plain cases at the most rows and the most columns of the domain, where it has such limits within reach.
+  [[nodiscard]] std::string skip_reason(const Case& subject) const;
+  // Plain cases at the largest size of each dimension in the domain, where it has such limits within reach.
   [[nodiscard]] std::vector<Case> edges(std::string_view dtype) const;
 
  private:
-  [[nodiscard]] Problem with_built_in(const Problem& problem) const;
   [[nodiscard]] Problem resized(const Problem& problem) const;
 
   const Operator& op_;
   Declaration declared_;
   SharedInputs weights_;
-  Settings built_in_;
-  Region domain_;
 };
 
 }  // namespace normcheck

@@ -7,16 +7,16 @@
 namespace normcheck {
 namespace {
 
-std::string fitted(const std::string& id, const Declaration& declared) {
+std::string fitted(const std::string& id, const DeclarationText& declared) {
   const Case subject = Case::parse(id);
   const Operator& op = subject.problem().op();
-  const Fitter fitter(op, declared.checked(op, {&op}), nullptr);
+  const Fitter fitter(op, Declaration::parse(declared, op), nullptr);
   const Case result = fitter.fit(subject);
-  return fitter.objection(result).empty() ? result.id() : fitter.objection(result);
+  return fitter.skip_reason(result).empty() ? result.id() : fitter.skip_reason(result);
 }
 
 TEST(Fitter, TakesTheNextSizeOrElseTheLargest) {
-  const Declaration declared{.where = "cols%8==0,cols<=100,rows==2|5"};
+  const DeclarationText declared{.where = "cols%8==0,cols<=100,rows==2|5"};
   EXPECT_EQ(fitted("rms_norm/f32/1x9/offset=3", declared), "rms_norm/f32/2x16/offset=3/seed=1");
   EXPECT_EQ(fitted("rms_norm/f32/7x20x20/dims=2", declared), "rms_norm/f32/5x96/normal/seed=1");
   EXPECT_EQ(fitted("rms_norm/f32/2x4x8/dims=2", declared), "rms_norm/f32/2x4x8/normal/dims=2/seed=1");
@@ -27,7 +27,7 @@ TEST(Fitter, DoesNotLetACaseGrowLarge) {
 }
 
 TEST(Fitter, PutsInWhatIsBuiltInAndNeedsNoFeatureForIt) {
-  const Declaration declared{.options = "eps=0.000001,zero_centered=true", .types = "gamma=f32"};
+  const DeclarationText declared{.options = "eps=0.000001,zero_centered=true", .types = "gamma=f32"};
   EXPECT_EQ(fitted("rms_norm/bf16/2x8/eps=0.5", declared),
             "rms_norm/bf16/2x8/normal/eps=1e-6/weight_type=f32/zero_centered=true/seed=1");
   EXPECT_EQ(fitted("rms_norm/bf16/2x8/pad=1", declared), "does not declare strides");
@@ -42,8 +42,8 @@ TEST(Fitter, AgreesWithASearchOfAllSizes) {
     for (int64_t cols = low + 1; cols <= high && !(expected >= size); ++cols) {
       if (cols % step == rest && cols % 3 != 1) expected = cols;
     }
-    const Region region(fmt::format("cols%{}=={},cols>{},cols<={},cols%3!=1", step, rest, low, high),
-                        operators().front());
+    const Region region =
+        Region().add(fmt::format("cols%{}=={},cols>{},cols<={},cols%3!=1", step, rest, low, high), operators().front());
     RC_ASSERT(region.nearest("cols", size).value_or(-1) == expected.value_or(-1));
   }));
 }

@@ -10,24 +10,9 @@
 namespace normcheck {
 namespace {
 
-std::string field_of(const Case& subject, const std::string& field) {
-  const Problem& problem = subject.problem();
-  if (field == "rows") return std::to_string(problem.rows());
-  if (field == "cols") return std::to_string(problem.cols());
-  if (field == "dtype") return std::string(problem.dtype().name);
-  if (field == "inputs") return std::string(subject.inputs().family->name);
-  return std::string(problem.text(field));
-}
+using Condition = Region::Condition;
 
-}  // namespace
-
-Region::Region(std::string_view conditions, const Operator& op) {
-  for (const std::string& text : split(conditions, ',')) {
-    conditions_.push_back(at(fmt::format("'{}'", text), [&] { return parse(text, op); }));
-  }
-}
-
-Region::Condition Region::parse(const std::string& text, const Operator& op) {
+Condition parse_condition(const std::string& text, const Operator& op) {
   const size_t start = std::min(text.find_first_of("=!<>"), text.size());
   const size_t end = std::min(text.find_first_not_of("=!<>", start), text.size());
   const std::vector<std::string> left = split(text.substr(0, start), '%');
@@ -40,9 +25,11 @@ Region::Condition Region::parse(const std::string& text, const Operator& op) {
   condition.field = left[0];
   if (left.size() == 2) condition.modulus = parse_integer(left[1], 1, int64_t{1} << 44);
 
-  const Options fields =
-      op.options + Options{Option::integer("rows", 0, 0, 0x1p44), Option::integer("cols", 0, 0, 0x1p44),
-                           Option::choice("dtype", op.dtypes), Option::choice("inputs", names_of(families()))};
+  Options fields =
+      op.options + Options{Option::choice("dtype", op.dtypes), Option::choice("inputs", names_of(families()))};
+  for (const std::string& name : names_of(op.dimensions) + std::vector<std::string>{"rows", "cols"}) {
+    if (find_named(fields, name) == nullptr) fields.push_back(Option::integer(name, 0, 0, 0x1p44));
+  }
   const Option& field = require_named(fields, "field", condition.field);
   const bool numeric = field.kind == Option::Kind::integer || field.kind == Option::Kind::number;
   if (!numeric && (by_order || condition.modulus != 0)) reject("{} is not a number", field.name);
@@ -50,7 +37,7 @@ Region::Condition Region::parse(const std::string& text, const Operator& op) {
   return condition;
 }
 
-bool Region::holds(const Condition& condition, std::string actual) {
+bool is_met(const Condition& condition, std::string actual) {
   if (condition.modulus != 0) actual = spell(std::fmod(parse_number(actual), condition.modulus));
   const std::string& relation = condition.relation;
   if (relation == "==" || relation == "!=") return contains(condition.values, actual) == (relation == "==");
@@ -58,25 +45,52 @@ bool Region::holds(const Condition& condition, std::string actual) {
   return excess == 0 ? relation.ends_with('=') : (excess > 0) == relation.starts_with('>');
 }
 
-bool Region::holds(const Case& subject) const {
-  return std::all_of(conditions_.begin(), conditions_.end(),
-                     [&](const Condition& one) { return holds(one, field_of(subject, one.field)); });
+bool is_met(const Condition& condition, const Case& subject) {
+  const Problem& problem = subject.problem();
+  const std::string& field = condition.field;
+  if (const std::optional<int64_t> size = problem.size(field)) return is_met(condition, std::to_string(*size));
+  if (field == "dtype") return is_met(condition, std::string(problem.dtype().name));
+  if (field == "inputs") return is_met(condition, std::string(subject.inputs().family->name));
+  if (problem.text(field) != kSameType) return is_met(condition, std::string(problem.text(field)));
+  // A type that follows the dtype goes by both names.
+  const bool is_named = contains(condition.values, kSameType) || contains(condition.values, problem.dtype().name);
+  return is_named == (condition.relation == "==");
 }
 
-bool Region::admits(std::string_view field, int64_t size) const {
-  return size >= (field == "cols" ? 1 : 0) &&
-         std::all_of(conditions_.begin(), conditions_.end(), [&](const Condition& one) {
-           return one.field != field || holds(one, spell(static_cast<double>(size)));
+bool admits(const Region& region, std::string_view field, int64_t size) {
+  return size >= 0 && std::ranges::all_of(region.conditions, [&](const Condition& one) {
+           return one.field != field || is_met(one, spell(static_cast<double>(size)));
          });
 }
 
+}  // namespace
+
+Region Region::of_sizes(const Operator& op) {
+  Region region;
+  for (const auto& [name, least, step] : op.dimensions) {
+    if (least > 0) region.conditions.push_back({name, 0, ">=", {std::to_string(least)}});
+    if (step > 1) region.conditions.push_back({name, step, "==", {"0"}});
+  }
+  return region;
+}
+
+Region& Region::add(std::string_view more, const Operator& op) {
+  for (const std::string& text : split(more, ','))
+    conditions.push_back(at(fmt::format("'{}'", text), [&] { return parse_condition(text, op); }));
+  return *this;
+}
+
+bool Region::holds(const Case& subject) const {
+  return std::ranges::all_of(conditions, [&](const Condition& one) { return is_met(one, subject); });
+}
+
 std::optional<int64_t> Region::nearest(std::string_view field, int64_t size) const {
-  if (admits(field, size)) return size;
+  if (admits(*this, field, size)) return size;
   // A size that meets the conditions lies within a period of the moduli from here, or from a size that they name.
   constexpr int64_t kLongestPeriod = 1 << 16;
   int64_t period = 1;
   std::vector<int64_t> starts = {size};
-  for (const Condition& condition : conditions_) {
+  for (const Condition& condition : conditions) {
     if (condition.field != field) continue;
     period = std::min(std::lcm(period, std::clamp<int64_t>(condition.modulus, 1, kLongestPeriod)), kLongestPeriod);
     for (const std::string& value : condition.values)
@@ -86,8 +100,8 @@ std::optional<int64_t> Region::nearest(std::string_view field, int64_t size) con
   for (const int64_t start : starts) {
     for (const int64_t step : {1, -1}) {
       int64_t next = start;
-      while (std::abs(next - start) <= period && !admits(field, next)) next += step;
-      if (admits(field, next)) found.insert(next);
+      while (std::abs(next - start) <= period && !admits(*this, field, next)) next += step;
+      if (admits(*this, field, next)) found.insert(next);
     }
   }
   if (found.empty()) return std::nullopt;

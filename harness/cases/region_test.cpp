@@ -9,7 +9,9 @@ namespace {
 
 TEST(Region, HoldsWhereAllItsConditionsDo) {
   const Case subject = Case::parse("layer_norm/bf16/3x24/offset=10/pad=2");
-  const auto holds = [&](const char* conditions) { return Region(conditions, subject.problem().op()).holds(subject); };
+  const auto holds = [&](const char* conditions) {
+    return Region().add(conditions, subject.problem().op()).holds(subject);
+  };
   for (const char* conditions :
        {"", "cols%8==0, cols<=24", "rows>1,pad>0", "dtype==f16|bf16", "inputs!=nan", "eps==0.00001"}) {
     EXPECT_TRUE(holds(conditions)) << conditions;
@@ -21,6 +23,17 @@ TEST(Region, HoldsWhereAllItsConditionsDo) {
   for (const char* conditions : {"col>1", "cols=1", "dtype<f32", "dtype==f23", "cols%0==0", "cols>"}) {
     EXPECT_THROW(holds(conditions), InputError) << conditions;
   }
+}
+
+TEST(Region, KnowsATypeThatFollowsTheDtypeByBothNames) {
+  const auto holds = [](const char* id, const char* conditions) {
+    const Case subject = Case::parse(id);
+    return Region().add(conditions, subject.problem().op()).holds(subject);
+  };
+  EXPECT_TRUE(holds("layer_norm/f32/1x4", "weight_type==f32,weight_type==same,y_type!=bf16"));
+  EXPECT_TRUE(holds("layer_norm/bf16/1x4/weight_type=f32", "weight_type==f32,weight_type!=same,y_type==f16|bf16"));
+  EXPECT_FALSE(holds("layer_norm/f32/1x4", "weight_type!=f32"));
+  EXPECT_FALSE(holds("layer_norm/bf16/1x4", "weight_type==f32"));
 }
 
 }  // namespace

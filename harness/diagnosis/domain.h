@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "harness/diagnosis/interrogator.h"
+#include "harness/diagnosis/prober.h"
 
 namespace normcheck {
 
@@ -10,6 +10,6 @@ namespace normcheck {
 // none. The crashes come smallest first.
 std::string domain_without_crashes(const std::vector<const Result*>& crashes,
                                    const std::map<const Case*, Verdict>& tried, const KernelInfo& kernel,
-                                   Interrogator& interrogator);
+                                   Prober& prober);
 
 }  // namespace normcheck

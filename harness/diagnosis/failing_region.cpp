@@ -1,5 +1,6 @@
 #include "harness/diagnosis/failing_region.h"
 
+#include <ranges>
 #include <set>
 
 #include "harness/cases/generator.h"
@@ -17,9 +18,7 @@ const RegionFinder::Values& RegionFinder::values_of(const Case& subject) {
   const auto [place, is_new] = values_.try_emplace(subject.id(), Values{0, 0});
   if (!is_new || subject.problem().rows() == 0) return place->second;
   const Tensors tensors = subject.tensors();
-  const auto is_main = [](const Tensor& tensor) {
-    return tensor.extent == Tensor::Extent::matrix && !tensor.is_output;
-  };
+  const auto is_main = [](const Tensor& tensor) { return tensor.is_main && !tensor.is_output; };
   Generator generator(subject);
   const std::string& name = std::find_if(tensors.begin(), tensors.end(), is_main)->name;
   Values& values = place->second;
@@ -54,23 +53,24 @@ std::vector<RegionFinder::Condition> RegionFinder::common_to(const Cases& failed
     conditions.push_back({fmt::format("{} other than {}", option.name, option.fallback),
                           [&option](const Case& one) { return one.problem().sets(option.name); }});
   }
-  for (int64_t step = 2; step <= 4096; step *= 2) {
-    conditions.push_back({fmt::format("width not a multiple of {}", step),
-                          [=](const Case& one) { return one.problem().cols() % step != 0; }});
-  }
-  conditions.push_back({"width not a power of two", [](const Case& one) {
-                          return !std::has_single_bit(static_cast<uint64_t>(one.problem().cols()));
-                        }});
-  const std::array<std::pair<const char*, Measure>, 2> sizes = {
-      {{"width", [](const Case& one) { return one.problem().cols(); }},
-       {"rows", [](const Case& one) { return one.problem().rows(); }}}};
-  for (const auto& [name, measure] : sizes) {
+  for (const Dimension& dimension : first.op().dimensions | std::views::reverse) {
+    const std::string name = dimension.name == "cols" ? "width" : dimension.name;
+    const auto measure = [&dimension](const Case& one) { return one.problem().size(dimension.name).value(); };
+    // Kernels take rows one at a time, and the other dimensions in vectors and tiles.
+    if (&dimension != first.op().dimensions.data()) {
+      for (int64_t step = 2; step <= 4096; step *= 2)
+        conditions.push_back({fmt::format("{} not a multiple of {}", name, step),
+                              [=](const Case& one) { return measure(one) % step != 0; }});
+      conditions.push_back({name + " not a power of two", [=](const Case& one) {
+                              return !std::has_single_bit(static_cast<uint64_t>(measure(one)));
+                            }});
+    }
     const auto [least, most] = range_of(measure);
     if (least > 1)
       conditions.push_back({fmt::format("{} at least {}", name, spell(least)),
-                            [least = least, measure = measure](const Case& one) { return measure(one) >= least; }});
+                            [least = least, measure](const Case& one) { return measure(one) >= least; }});
     conditions.push_back({fmt::format("{} at most {}", name, spell(most)),
-                          [most = most, measure = measure](const Case& one) { return measure(one) <= most; }});
+                          [most = most, measure](const Case& one) { return measure(one) <= most; }});
   }
   const Measure largest = [this](const Case& one) { return values_of(one).largest; };
   const Measure offset = [this](const Case& one) { return values_of(one).offset; };

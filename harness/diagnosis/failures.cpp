@@ -3,13 +3,13 @@
 #include <set>
 
 #include "harness/diagnosis/domain.h"
+#include "harness/diagnosis/explanations/hypothesis.h"
 #include "harness/diagnosis/failing_region.h"
 #include "harness/diagnosis/probes.h"
 #include "harness/diagnosis/shrink.h"
-#include "harness/explanations/story.h"
 #include "harness/judge/element.h"
-#include "harness/run/interrupt.h"
 #include "support/input_error.h"
+#include "support/interrupt.h"
 #include "support/text.h"
 
 namespace normcheck {
@@ -24,17 +24,17 @@ struct Group {
   std::vector<const Result*> results;  // the smallest first
   bool was_examined = false;
   Explained explained;
-  Declaration advice;
+  DeclarationText advice;
 };
 
 using Verdicts = std::map<const Case*, Verdict>;
 
 // All that is known of one kernel in one dtype.
-struct Sweep {
+struct DtypeResults {
   Verdicts worst;
   std::map<std::string_view, Verdicts> by_output;
   std::set<std::string> unjudged;  // outputs
-  std::optional<Declaration> advice;
+  std::optional<DeclarationText> advice;
 };
 
 Cases with_verdict(const Verdicts& verdicts, Verdict wanted) {
@@ -54,7 +54,7 @@ Cases subjects_of(const std::vector<const Result*>& results) {
 class Diagnosis {
  public:
   Diagnosis(const std::vector<Result>& results, const std::vector<Backend>& backends, const Limits& limits)
-      : interrogator_(limits) {
+      : prober_(limits) {
     std::map<std::pair<std::string_view, std::string_view>, const KernelInfo*> kernels;
     for (const Backend& backend : backends) {
       for (const KernelInfo& kernel : backend.kernels) kernels[{kernel.name, kernel.op}] = &kernel;
@@ -95,13 +95,12 @@ class Diagnosis {
  private:
   void add(const Result& result, const KernelInfo* kernel) {
     const Format* dtype = &result.subject->problem().dtype();
-    Sweep& sweep = sweeps_[{kernel, dtype}];
-    if (result.digest.empty() && result.subject->problem().rows() > 0 &&
-        (result.cause == cause::kMissing || result.cause.ends_with(cause::kNotGiven)))
-      sweep.unjudged.insert(result.output);
+    DtypeResults& of_dtype = by_dtype_[{kernel, dtype}];
+    if (result.absence == Absence::not_given && result.subject->problem().rows() > 0)
+      of_dtype.unjudged.insert(result.output);
     if (result.verdict == Verdict::unsupported) return;
-    sweep.worst[result.subject] = std::max(sweep.worst[result.subject], result.verdict);
-    sweep.by_output[result.output][result.subject] = result.verdict;
+    of_dtype.worst[result.subject] = std::max(of_dtype.worst[result.subject], result.verdict);
+    of_dtype.by_output[result.output][result.subject] = result.verdict;
     if (!is_failure(result.verdict)) return;
     const std::string_view output = result.verdict == Verdict::fail ? result.output : std::string_view();
     const auto [place, is_new] = places_.try_emplace({kernel, dtype, output, symptom_of(result)}, groups_.size());
@@ -112,28 +111,28 @@ class Diagnosis {
 
   void examine(Group& group) {
     group.was_examined = true;
-    Sweep& sweep = sweeps_[{group.kernel, group.dtype}];
+    DtypeResults& of_dtype = by_dtype_[{group.kernel, group.dtype}];
     const Result& smallest = *group.results.front();
     if (smallest.verdict == Verdict::crash)
-      group.advice.where = domain_without_crashes(group.results, sweep.worst, *group.kernel, interrogator_);
+      group.advice.where = domain_without_crashes(group.results, of_dtype.worst, *group.kernel, prober_);
     if (smallest.digest.empty()) return;
-    if (!sweep.advice) {
-      const Cases probes = probes_among(with_verdict(sweep.worst, Verdict::fail), 5) +
-                           probes_among(with_verdict(sweep.worst, Verdict::pass), 4);
-      sweep.advice = interrogator_.habits(*group.kernel, probes, {sweep.unjudged.begin(), sweep.unjudged.end()});
+    if (!of_dtype.advice) {
+      const Cases probes = probes_among(with_verdict(of_dtype.worst, Verdict::fail), 5) +
+                           probes_among(with_verdict(of_dtype.worst, Verdict::pass), 4);
+      of_dtype.advice = prober_.advise(*group.kernel, probes, {of_dtype.unjudged.begin(), of_dtype.unjudged.end()});
     }
-    group.advice = *sweep.advice;
+    group.advice = *of_dtype.advice;
     if (group.symptom != cause::kWrongValue) return;
     // An explanation must also fit where the kernel passes on like cases.
     const Cases failed = subjects_of(group.results);
-    const Cases passed = with_verdict(sweep.by_output[group.output], Verdict::pass);
+    const Cases passed = with_verdict(of_dtype.by_output[group.output], Verdict::pass);
     const Cases alike = of_like_size(regions_.find(failed, passed).passing_inside, failed);
     // A row of one element is a case of its own for many kernels.
     Cases telling = failed;
     std::erase_if(telling, [](const Case* one) { return one->problem().cols() == 1; });
-    group.explained = interrogator_.explain(
-        *group.kernel, group.output, probes_among(telling.empty() ? failed : telling, 6) + probes_among(alike, 3),
-        witnesses_among(passed));
+    group.explained = prober_.explain(*group.kernel, group.output,
+                                      probes_among(telling.empty() ? failed : telling, 6) + probes_among(alike, 3),
+                                      controls_among(passed));
   }
 
   // Of those that fit, the one that accounts for most of all the kernel's failures. An exact one counts for more. A
@@ -169,18 +168,17 @@ class Diagnosis {
     std::set<const Case*> tried;
     for (const Group* group : groups) {
       if (is_smaller(group->results.front()->subject, lead->results.front()->subject)) lead = group;
-      if (!contains(failure.dtypes, group->dtype->name)) failure.dtypes.emplace_back(group->dtype->name);
-      if (!contains(failure.outputs, group->output)) failure.outputs.emplace_back(group->output);
+      add_once(failure.dtypes, group->dtype->name);
+      add_once(failure.outputs, group->output);
       for (const Result* result : group->results) failed.insert(result->subject);
-      for (const auto& entry : sweeps_[{group->kernel, group->dtype}].worst) tried.insert(entry.first);
+      for (const auto& entry : by_dtype_[{group->kernel, group->dtype}].worst) tried.insert(entry.first);
     }
     failure.count = std::ssize(failed);
-    failure.of = std::ssize(tried);
     failure.smallest = *lead->results.front();
     if (lead->was_examined && !was_interrupted()) shrink_within(failure, *lead);
     Cases passed;
     for (const Case* subject : tried) {
-      if (sweeps_[{lead->kernel, &subject->problem().dtype()}].worst[subject] == Verdict::pass)
+      if (by_dtype_[{lead->kernel, &subject->problem().dtype()}].worst[subject] == Verdict::pass)
         passed.push_back(subject);
     }
     failed.insert(failure.smallest.subject);
@@ -190,20 +188,20 @@ class Diagnosis {
 
   // Unless the smaller case fails for another reason.
   void shrink_within(Failure& failure, const Group& lead) {
-    if (lead.kernel->runs_once || sweeps_[{lead.kernel, lead.dtype}].worst.size() == 1) return;
-    auto [subject, result] = shrink(failure.smallest, *lead.kernel, interrogator_);
+    if (lead.kernel->runs_once || by_dtype_[{lead.kernel, lead.dtype}].worst.size() == 1) return;
+    auto [subject, result] = shrink(failure.smallest, *lead.kernel, prober_);
     if (!subject) return;
     const Cases both = probes_among(subjects_of(lead.results), 3) + Cases{subject.get()};
     if (!failure.explanation.empty() &&
-        !contains(interrogator_.explain(*lead.kernel, lead.output, both).fitting, failure.explanation))
+        !contains(prober_.explain(*lead.kernel, lead.output, both).fitting, failure.explanation))
       return;
     failure.shrunk = std::move(subject);
     failure.smallest = std::move(result);
   }
 
-  Interrogator interrogator_;
+  Prober prober_;
   RegionFinder regions_;
-  std::map<std::pair<const KernelInfo*, const Format*>, Sweep> sweeps_;
+  std::map<std::pair<const KernelInfo*, const Format*>, DtypeResults> by_dtype_;
   std::map<std::tuple<const KernelInfo*, const Format*, std::string_view, std::string>, size_t> places_;
   std::vector<Group> groups_;
 };

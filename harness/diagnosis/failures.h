@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/run/scheduler.h"
+#include "harness/run/workers/scheduler.h"
 
 namespace normcheck {
 
@@ -11,11 +11,10 @@ struct Failure {
   std::vector<std::string> dtypes;
   std::vector<std::string> outputs;
   int64_t count = 0;  // cases
-  int64_t of = 0;
   std::string region;
   bool was_examined = false;  // explanations were tested on it
   std::string explanation;    // the name of the one that fits, if any
-  Declaration advice;         // what would make it none, if it is meant
+  DeclarationText advice;     // what would make it none, if it is meant
 };
 
 // Runs kernels again to explain and shrink their failures, for at most so many pairs of a dtype and an output. The

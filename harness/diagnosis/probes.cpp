@@ -29,7 +29,7 @@ Cases of_like_size(Cases cases, const Cases& failed) {
   return cases;
 }
 
-Cases witnesses_among(Cases cases) {
+Cases controls_among(Cases cases) {
   std::sort(cases.begin(), cases.end(), is_smaller);
   std::set<std::string> kinds;
   std::erase_if(cases, [&](const Case* one) {

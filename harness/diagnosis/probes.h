@@ -12,6 +12,6 @@ Cases probes_among(Cases cases, size_t most);
 Cases of_like_size(Cases cases, const Cases& failed);
 
 // A small one for each kind of input.
-Cases witnesses_among(Cases cases);
+Cases controls_among(Cases cases);
 
 }  // namespace normcheck

@@ -12,10 +12,10 @@ namespace {
 
 class Shrinker {
  public:
-  Shrinker(const Result& failure, const KernelInfo& kernel, Interrogator& interrogator)
+  Shrinker(const Result& failure, const KernelInfo& kernel, Prober& prober)
       : result(failure),
         kernel_(kernel),
-        interrogator_(interrogator),
+        prober_(prober),
         fitter_(failure.subject->problem().op(), kernel.declared, share_inputs(kernel.weights)),
         // A crash costs a worker, and a hang the timeout.
         budget_(failure.verdict == Verdict::timeout ? 0
@@ -25,14 +25,14 @@ class Shrinker {
 
   void run() {
     for (const auto& setting : Settings(now().problem().settings())) {
-      Settings fewer = now().problem().settings();
-      fewer.erase(setting.first);
-      take(now().problem().shape(), fewer, now().inputs(), now().seed());
+      const std::string& fallback = find_named(now().problem().op().options, setting.first)->fallback;
+      take([&] {
+        return Case(now().problem().with({{setting.first, fallback}}), now().inputs(), now().seed(), now().saved());
+      });
     }
-    lower(true);
-    lower(false);
-    take(now().problem().shape(), now().problem().settings(), InputKind(), now().seed());
-    take(now().problem().shape(), now().problem().settings(), now().inputs(), 1);
+    for (size_t i = 0; i < now().problem().sizes().size(); ++i) lower(i);
+    take([&] { return Case(now().problem(), InputKind(), now().seed(), now().saved()); });
+    take([&] { return Case(now().problem(), now().inputs(), 1, now().saved()); });
   }
 
   std::shared_ptr<const Case> best;
@@ -42,15 +42,13 @@ class Shrinker {
   [[nodiscard]] const Case& now() const { return *result.subject; }
 
   // First the small sizes, where most faults show already; then by halving, for one that starts at some size.
-  void lower(bool rows) {
+  void lower(size_t dimension) {
     const auto fails_at = [&](int64_t size) {
-      const Problem& problem = now().problem();
-      Settings settings = problem.settings();
-      settings.erase("dims");
-      return take(rows ? Shape{size, problem.cols()} : Shape{problem.rows(), size}, settings, now().inputs(),
-                  now().seed());
+      Shape sizes = now().problem().sizes();
+      sizes[dimension] = size;
+      return take([&] { return Case(now().problem().resized(sizes), now().inputs(), now().seed(), now().saved()); });
     };
-    int64_t fails = rows ? now().problem().rows() : now().problem().cols();
+    int64_t fails = now().problem().sizes()[dimension];
     int64_t passes = 0;
     for (const int64_t size : {1, 2, 3, 4, 5, 8, 9}) {
       if (size >= fails || fails_at(size)) return;
@@ -62,17 +60,17 @@ class Shrinker {
     }
   }
 
-  bool take(const Shape& shape, const Settings& settings, const InputKind& inputs, uint64_t seed) {
+  // Goes on from the case that `make` gives, if that fails in the same way.
+  bool take(const std::function<Case()>& make) {
     std::shared_ptr<const Case> other;
     try {
-      other = std::make_shared<Case>(fitter_.fit(
-          {Problem(now().problem().op(), now().problem().dtype().name, shape, settings), inputs, seed, now().saved()}));
+      other = std::make_shared<Case>(fitter_.fit(make()));
     } catch (const InputError&) {
       return false;
     }
     if (other->id() == now().id()) return true;
     if (other->elements() > now().elements() || !tried_.insert(other->id()).second || budget_-- <= 0) return false;
-    for (Result& found : interrogator_.judge(kernel_, *other)) {
+    for (Result& found : prober_.judge(kernel_, *other)) {
       if (found.output != result.output || found.verdict != result.verdict || symptom_of(found) != symptom_of(result))
         continue;
       best = other;
@@ -84,7 +82,7 @@ class Shrinker {
   }
 
   const KernelInfo& kernel_;
-  Interrogator& interrogator_;
+  Prober& prober_;
   Fitter fitter_;
   int budget_;
   std::set<std::string> tried_;
@@ -107,9 +105,8 @@ std::string symptom_of(const Result& result) {
   return symptom;
 }
 
-std::pair<std::shared_ptr<const Case>, Result> shrink(const Result& failure, const KernelInfo& kernel,
-                                                      Interrogator& interrogator) {
-  Shrinker shrinker(failure, kernel, interrogator);
+std::pair<std::shared_ptr<const Case>, Result> shrink(const Result& failure, const KernelInfo& kernel, Prober& prober) {
+  Shrinker shrinker(failure, kernel, prober);
   shrinker.run();
   return {shrinker.best, shrinker.result};
 }

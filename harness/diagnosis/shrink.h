@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/diagnosis/interrogator.h"
+#include "harness/diagnosis/prober.h"
 
 namespace normcheck {
 
@@ -11,7 +11,6 @@ bool is_smaller(const Case* a, const Case* b);
 std::string symptom_of(const Result& result);
 
 // A smaller and plainer case on which the kernel fails in the same way, with its result; null if none is found.
-std::pair<std::shared_ptr<const Case>, Result> shrink(const Result& failure, const KernelInfo& kernel,
-                                                      Interrogator& interrogator);
+std::pair<std::shared_ptr<const Case>, Result> shrink(const Result& failure, const KernelInfo& kernel, Prober& prober);
 
 }  // namespace normcheck

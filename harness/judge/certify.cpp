@@ -56,7 +56,7 @@ double certify_row(const Case& subject, const Contract& reading) {
   });
   double worst = 0;
   run_rows(references.fast, subject, reading, row, row + 1, [&](std::string_view output, const Expected& fast) {
-    if (fast.standing > Standing::tainted) return;
+    if (fast.status > BoundStatus::tainted) return;
     for (size_t i = 0; i < fast.value.size(); ++i) {
       worst = std::max(worst, share_of_bound(subject, output, fast.value[i], exact.at(output)[i], fast.error[i]));
     }
@@ -79,7 +79,7 @@ std::optional<double> confirm(const Result& result) {
            [&](std::string_view output, const Expected& expected) {
              if (output != result.output) return;
              exact = expected.value[(shared ? element.row * tensor.cols : 0) + element.col] + element.start;
-             if (expected.standing <= Standing::tainted)
+             if (expected.status <= BoundStatus::tainted)
                share_of_bound(subject, output, element.exact, exact, element.error);
            });
   return exact;

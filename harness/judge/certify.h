@@ -1,4 +1,4 @@
-// The exact reference as a witness of the fast one.
+// Checks the fast reference against the exact one.
 #pragma once
 
 #include "harness/cases/case.h"

@@ -4,7 +4,7 @@ namespace normcheck {
 namespace {
 
 // Where no bound holds, a sound kernel still gives a number, though in a narrow type perhaps one that overflows.
-Ruling judge_unbounded(const Grid& grid, double got, double value) {
+ElementVerdict judge_unbounded(const Grid& grid, double got, double value) {
   const bool impossible = std::isnan(got) || (std::isinf(got) && grid.highest > 0x1p100);
   if (impossible && std::isfinite(value))
     return {Verdict::fail, cause::kNotFinite, kInfinity, grid.lowest, grid.highest};
@@ -18,33 +18,33 @@ std::string_view cause_of(double got, double rounded) {
 
 }  // namespace
 
-Ruling judge_element(const Format& format, const Grid& grid, double got, double value, double error, double allowance,
-                     Standing standing) {
-  if (standing == Standing::overflows) return {Verdict::undecided, cause::kMayOverflow};
-  if (standing == Standing::tainted && !std::isfinite(got)) return {.low = got, .high = got};
+ElementVerdict judge_element(const Format& format, const Grid& grid, double got, double value, double error,
+                             double allowance, BoundStatus status) {
+  if (status == BoundStatus::overflows) return {Verdict::undecided, cause::kMayOverflow};
+  if (status == BoundStatus::tainted && !std::isfinite(got)) return {.low = got, .high = got};
   if (std::isnan(value)) {
     // An integer has no way to say NaN, so no code is wrong.
     if (std::isnan(got) || !format.has_nan()) return {.low = got, .high = got};
     return {Verdict::fail, cause_of(got, value), kInfinity, kNaN, kNaN};
   }
   const double slack = std::isinf(value) ? 0 : error + allowance;
-  if (standing == Standing::too_wide || !std::isfinite(slack)) return judge_unbounded(grid, got, value);
+  if (status == BoundStatus::too_wide || !std::isfinite(slack)) return judge_unbounded(grid, got, value);
 
-  Ruling ruling{.low = grid.round(value - slack), .high = grid.round(value + slack)};
+  ElementVerdict judged{.low = grid.round(value - slack), .high = grid.round(value + slack)};
   // Without an infinity, NaN is how a format says that it overflowed.
   const bool overflowed =
-      std::isnan(got) && !format.has_infinity() && (std::isinf(ruling.low) || std::isinf(ruling.high));
-  const bool passes = overflowed || (ruling.low <= got && got <= ruling.high);
-  if (passes && (!std::isfinite(got) || got == grid.round(value))) return ruling;
+      std::isnan(got) && !format.has_infinity() && (std::isinf(judged.low) || std::isinf(judged.high));
+  const bool passes = overflowed || (judged.low <= got && got <= judged.high);
+  if (passes && (!std::isfinite(got) || got == grid.round(value))) return judged;
 
   const bool comparable = std::isfinite(got) && std::isfinite(value);
   const double score = comparable ? std::max(distance_from_cell(grid, got, value) - allowance, 0.0) / error : kInfinity;
   // The interval decides. Only on a tie can the score say otherwise, and then it is made to agree.
-  ruling.score = passes ? std::min(score, 1.0) : std::max(score, 1.001);
-  if (passes) return ruling;
-  ruling.verdict = Verdict::fail;
-  ruling.cause = cause_of(got, grid.round(value));
-  return ruling;
+  judged.score = passes ? std::min(score, 1.0) : std::max(score, 1.001);
+  if (passes) return judged;
+  judged.verdict = Verdict::fail;
+  judged.cause = cause_of(got, grid.round(value));
+  return judged;
 }
 
 }  // namespace normcheck

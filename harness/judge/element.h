@@ -4,8 +4,8 @@
 #include <array>
 
 #include "harness/judge/result.h"
+#include "reference/description/reference.h"
 #include "reference/formats/format.h"
-#include "reference/operator/reference.h"
 
 namespace normcheck {
 
@@ -22,6 +22,7 @@ inline constexpr std::string_view kIndexWraps = "index wraps at 32 bits";
 inline constexpr std::string_view kModeChanged = "floating-point mode left changed";
 inline constexpr std::string_view kWrongInPlace = "wrong only in place";
 inline constexpr std::string_view kWrongAtTimes = "wrong only in some runs";
+inline constexpr std::string_view kWrongWhileTimed = "wrong only while timed";
 inline constexpr std::string_view kBitsDiffer = "bits differ on a repeat";
 inline constexpr std::string_view kBatchMatters = "bits depend on the batch";
 inline constexpr std::string_view kAdmitsBlank = "zeros or NaN would pass";
@@ -32,7 +33,7 @@ inline constexpr std::string_view kMayOverflow = "sound arithmetic may overflow"
 inline constexpr std::string_view kNoScale = "scale is not a positive number";
 }  // namespace cause
 
-struct Ruling {
+struct ElementVerdict {
   Verdict verdict = Verdict::pass;
   std::string_view cause;
   double score = 0;
@@ -48,7 +49,7 @@ inline double distance_from_cell(const Grid& grid, double got, double value, dou
 }
 
 // `grid` is that of `format`, perhaps made saturating or moved by a zero point.
-Ruling judge_element(const Format& format, const Grid& grid, double got, double value, double error, double allowance,
-                     Standing standing);
+ElementVerdict judge_element(const Format& format, const Grid& grid, double got, double value, double error,
+                             double allowance, BoundStatus status);
 
 }  // namespace normcheck

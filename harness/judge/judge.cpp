@@ -2,7 +2,7 @@
 
 #include "harness/judge/output_judge.h"
 #include "reference/bound/accumulation.h"
-#include "reference/operator/operator.h"
+#include "reference/description/operator.h"
 #include "support/input_error.h"
 #include "support/text.h"
 
@@ -19,7 +19,7 @@ std::vector<OutputJudge> judges_of(const Answer& answer) {
   return judges;
 }
 
-// A contract with open habits is met if any of its readings is.
+// A contract with roundings left open is met if any way to settle them is.
 void keep_better(std::vector<Result>& best, const std::vector<OutputJudge>& judges, const Contract& reading) {
   for (size_t i = 0; i < judges.size(); ++i) {
     Result result = judges[i].result();

@@ -12,7 +12,7 @@ struct Sample {
   double value;
   double error = 0;
   double allowance = 0;
-  Standing standing = Standing::decided;
+  BoundStatus status = BoundStatus::decided;
   std::optional<Coding> coding;
   float scale = 1;
 };
@@ -27,7 +27,7 @@ Result judged(Sample sample) {
   OutputJudge judge({"y", &tensor, bytes.data(), 1}, sample.coding ? &scale : nullptr);
   const double zero = 0;
   judge.add(0, {{&zero, 1}, {&zero, 1}});
-  judge.add(1, {{&sample.value, 1}, {&sample.error, 1}, {&sample.allowance, 1}, sample.standing});
+  judge.add(1, {{&sample.value, 1}, {&sample.error, 1}, {&sample.allowance, 1}, sample.status});
   return judge.result();
 }
 
@@ -54,11 +54,11 @@ TEST(Judge, HoldsAnExactTieToEven) {
 
 TEST(Judge, PassesACodeOffByOneOnlyNearATie) {
   const Coding coding{.scale = "scale", .zero = 100};
-  EXPECT_EQ(verdict({"u8", 103, 0.62499, 0.0001, 0, Standing::decided, coding, 0.25}), Verdict::pass);
-  EXPECT_EQ(verdict({"u8", 103, 0.624, 0.0001, 0, Standing::decided, coding, 0.25}), Verdict::fail);
-  EXPECT_EQ(verdict({"u8", 255, 1000, 0, 0, Standing::decided, coding, 0.25}), Verdict::pass);
-  EXPECT_EQ(verdict({"u8", 0, -1000, 0, 0, Standing::decided, coding, 0.25}), Verdict::pass);
-  EXPECT_EQ(verdict({"u8", 100, 0, 0, 0, Standing::decided, coding, 0}), Verdict::undecided);
+  EXPECT_EQ(verdict({"u8", 103, 0.62499, 0.0001, 0, BoundStatus::decided, coding, 0.25}), Verdict::pass);
+  EXPECT_EQ(verdict({"u8", 103, 0.624, 0.0001, 0, BoundStatus::decided, coding, 0.25}), Verdict::fail);
+  EXPECT_EQ(verdict({"u8", 255, 1000, 0, 0, BoundStatus::decided, coding, 0.25}), Verdict::pass);
+  EXPECT_EQ(verdict({"u8", 0, -1000, 0, 0, BoundStatus::decided, coding, 0.25}), Verdict::pass);
+  EXPECT_EQ(verdict({"u8", 100, 0, 0, 0, BoundStatus::decided, coding, 0}), Verdict::undecided);
 }
 
 TEST(Judge, KnowsWhereNaNAndInfinityBelong) {
@@ -71,14 +71,14 @@ TEST(Judge, KnowsWhereNaNAndInfinityBelong) {
   EXPECT_EQ(verdict({"f16", 65504, 65520}), Verdict::fail);
   EXPECT_EQ(verdict({"e4m3", kNaN, 465}), Verdict::pass);
   EXPECT_EQ(verdict({"e4m3", kNaN, 464}), Verdict::fail);
-  EXPECT_EQ(verdict({"f32", kNaN, 0, 0, 0, Standing::tainted}), Verdict::pass);
-  EXPECT_EQ(verdict({"f32", 1, 0, 0, 0, Standing::tainted}), Verdict::fail);
+  EXPECT_EQ(verdict({"f32", kNaN, 0, 0, 0, BoundStatus::tainted}), Verdict::pass);
+  EXPECT_EQ(verdict({"f32", 1, 0, 0, 0, BoundStatus::tainted}), Verdict::fail);
 }
 
 TEST(Judge, NeverPassesWhatItCannotDecide) {
-  EXPECT_EQ(verdict({"f32", 1, 1, 0, 0, Standing::too_wide}), Verdict::undecided);
-  EXPECT_EQ(verdict({"f32", kNaN, 1, 0, 0, Standing::too_wide}), Verdict::fail);
-  EXPECT_EQ(verdict({"f32", kNaN, 1, 0, 0, Standing::overflows}), Verdict::undecided);
+  EXPECT_EQ(verdict({"f32", 1, 1, 0, 0, BoundStatus::too_wide}), Verdict::undecided);
+  EXPECT_EQ(verdict({"f32", kNaN, 1, 0, 0, BoundStatus::too_wide}), Verdict::fail);
+  EXPECT_EQ(verdict({"f32", kNaN, 1, 0, 0, BoundStatus::overflows}), Verdict::undecided);
   EXPECT_EQ(verdict({"f32", 1, 1, kInfinity}), Verdict::undecided);
   EXPECT_EQ(verdict({"f32", 1, 1, kNaN}), Verdict::undecided);
   EXPECT_EQ(verdict({"f32", 1, 1, 0, kInfinity}), Verdict::undecided);
@@ -118,7 +118,7 @@ TEST(Judge, FindsTheWorstOfManyAsItWouldAlone) {
                           code * scale,
                           grid.ulp(code) * scale * (2 + within(32) / 32.0),
                           0,
-                          Standing::decided,
+                          BoundStatus::decided,
                           coding,
                           scale};
       stored.store({&sample.got, 1}, &bytes[static_cast<size_t>(row) * stored.bytes]);

@@ -2,8 +2,8 @@
 
 #include <fnmatch.h>
 
-#include "harness/files/toml.h"
 #include "harness/judge/element.h"
+#include "support/files/toml.h"
 #include "support/input_error.h"
 #include "support/text.h"
 
@@ -34,8 +34,9 @@ std::map<std::string, Region> read_regions(const TomlNode& entry) {
   const TomlNode* where = entry.find("where");
   for (const TomlNode& name : entry.items_of(entry.require("ops").name)) {
     const Operator& op = read_field(name, find_operator);
-    regions.emplace(op.name, where == nullptr ? Region("", op)
-                                              : read_field(*where, [&](const auto& text) { return Region(text, op); }));
+    regions.emplace(op.name, where == nullptr ? Region() : read_field(*where, [&](const auto& text) {
+                      return Region().add(text, op);
+                    }));
   }
   return regions;
 }
@@ -53,13 +54,14 @@ std::set<std::string, std::less<>> read_cases(const TomlNode& entry) {
 
 KnownFailure read_entry(const std::filesystem::path& file, const TomlNode& entry) {
   entry.allow_only(
-      {"impl", "versions", "reason", "ops", "outputs", "where", "cases", "verdict", "causes", "max_score"});
+      {"impl", "versions", "isa", "reason", "ops", "outputs", "where", "cases", "verdict", "causes", "max_score"});
   const TomlNode* named_verdict = entry.find("verdict");
   const Verdict verdict = named_verdict != nullptr ? read_field(*named_verdict, read_verdict) : Verdict::fail;
   return {.file = file,
           .place = entry.place,
           .impl = entry.require("impl").text(),
           .versions = entry.texts_of(entry.require("versions").name),
+          .isa = entry.texts_of("isa"),
           .reason = entry.require("reason").text(),
           .outputs = entry.texts_of(entry.require("outputs").name),
           .regions = read_regions(entry),
@@ -69,12 +71,16 @@ KnownFailure read_entry(const std::filesystem::path& file, const TomlNode& entry
           .max_score = verdict == Verdict::fail ? read_field(entry.require("max_score"), read_score) : kInfinity};
 }
 
-bool covers(const KnownFailure& record, std::string_view version, const Result& result) {
+bool matches_any(const std::vector<std::string>& patterns, std::string_view text) {
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) { return matches(pattern, text); });
+}
+
+bool covers(const KnownFailure& record, const Origin& origin, const Result& result) {
   const auto region = record.regions.find(result.subject->problem().op().name);
   return region != record.regions.end() && (record.cases.empty() || record.cases.contains(result.subject->id())) &&
          contains(record.outputs, result.output) && matches(record.impl, result.impl) &&
-         std::any_of(record.versions.begin(), record.versions.end(),
-                     [&](const auto& one) { return matches(one, version); }) &&
+         matches_any(record.versions, origin.version) &&
+         (record.isa.empty() || std::ranges::any_of(origin.isa, std::bind_front(matches_any, record.isa))) &&
          region->second.holds(*result.subject);
 }
 
@@ -85,6 +91,11 @@ bool KnownFailure::excuses(Verdict found, std::string_view cause, double score) 
   return found != Verdict::fail || (causes.empty() ? contains(cause::kOfValues, cause) : contains(causes, cause));
 }
 
+bool KnownFailure::concerns(const std::string& kernel, const Operator& op) const {
+  const auto is_named = [&](const Tensor& tensor) { return tensor.is_output && contains(outputs, tensor.name); };
+  return matches(impl, kernel) && regions.contains(op.name) && std::ranges::any_of(possible_tensors(op), is_named);
+}
+
 std::vector<KnownFailure> read_known_failures(const std::filesystem::path& path) {
   const TomlNode root = TomlNode::read(path);
   root.allow_only({"version", "known"});
@@ -93,11 +104,11 @@ std::vector<KnownFailure> read_known_failures(const std::filesystem::path& path)
   return records;
 }
 
-void apply_known_failures(std::vector<KnownFailure>& records, std::string_view version, bool is_ours, Result& result) {
+void apply_known_failures(std::vector<KnownFailure>& records, const Origin& origin, Result& result) {
   if (!is_decided(result.verdict)) return;
   KnownFailure* exceeded = nullptr;
   for (KnownFailure& record : records) {
-    if ((record.is_stock && !is_ours) || !covers(record, version, result)) continue;
+    if ((record.is_stock && !origin.is_stock) || !covers(record, origin, result)) continue;
     ++record.judged;
     if (!is_failure(result.verdict)) continue;
     if (record.excuses(result.verdict, result.cause, result.score)) {

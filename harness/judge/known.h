@@ -13,10 +13,14 @@ struct KnownFailure {
   // Whether a failure of one of its cases is no worse than recorded.
   [[nodiscard]] bool excuses(Verdict found, std::string_view cause, double score) const;
 
+  // Whether it is about this kernel, and names an output that the kernel has.
+  [[nodiscard]] bool concerns(const std::string& kernel, const Operator& op) const;
+
   std::string file;
   std::string place;
   std::string impl;  // shell patterns, these two
   std::vector<std::string> versions;
+  std::vector<std::string> isa;  // patterns too; if it has any, the library must be using one of these instruction sets
   std::string reason;
   std::vector<std::string> outputs;
   std::map<std::string, Region> regions;     // by operator
@@ -31,11 +35,18 @@ struct KnownFailure {
   int64_t worse = 0;
 };
 
+// The library that a result is of.
+struct Origin {
+  std::string_view version;
+  const std::vector<std::string>& isa;
+  bool is_stock;
+};
+
 // Throws InputError.
 std::vector<KnownFailure> read_known_failures(const std::filesystem::path& path);
 
 // Turns a failure that is no worse than recorded into `known`, and keeps the records' counts. The stock
-// records are for our own back ends alone, whatever a user's is named.
-void apply_known_failures(std::vector<KnownFailure>& records, std::string_view version, bool is_ours, Result& result);
+// records are for the stock back ends alone, whatever a user's is named.
+void apply_known_failures(std::vector<KnownFailure>& records, const Origin& origin, Result& result);
 
 }  // namespace normcheck

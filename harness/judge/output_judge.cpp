@@ -85,11 +85,13 @@ OutputJudge::OutputJudge(const Stored& output, const Stored* scale)
 void OutputJudge::add(int64_t row, const Expected& expected) {
   const int64_t cols = output_.tensor->cols;
   const auto size = static_cast<int64_t>(expected.value.size());
+  if (row * cols + size > output_.tensor->rows * cols)
+    throw std::logic_error("the reference gave more than all of " + std::string(name));
   for (int64_t start = 0, count = 0; start < size; start += count) {
     count = std::min(run_length_, cols - start % cols);
     const auto part = [&](std::span<const double> all) { return all.empty() ? all : all.subspan(start, count); };
     add_run(row + start / cols, start % cols,
-            {part(expected.value), part(expected.error), part(expected.allowance), expected.standing});
+            {part(expected.value), part(expected.error), part(expected.allowance), expected.status});
   }
   seen_ += size;
 }
@@ -102,14 +104,16 @@ void OutputJudge::add_run(int64_t row, int64_t col, const Expected& expected) {
   run.size = expected.value.size();
   output_.prefetch(row + 1, col, std::ssize(expected.value));
   output_.tensor->format->load(output_.at(row, col), {run.got.data(), run.size});
+  for (size_t i = 0; i < run.size && !result_.has_compared && expected.status <= BoundStatus::tainted; ++i)
+    result_.has_compared = std::isfinite(run.got[i]) && std::isfinite(expected.value[i]);
   const bool is_plain = scale == 1 && zero_ == 0 && !grid_.saturates;
-  const bool may_skip = expected.standing <= Standing::tainted && result_.worst.row >= 0 && blanks_fail();
+  const bool may_skip = expected.status <= BoundStatus::tainted && result_.worst.row >= 0 && blanks_fail();
   if (may_skip && is_plain && is_unremarkable(grid_, run.got.data(), expected, records(1))) return;
   run.fill(expected, scale, zero_);
   if (may_skip && !is_plain && run.passes_sieve(grid_, records(scale))) return;
 
-  try_blanks(run, expected.standing);
-  if (expected.standing <= Standing::tainted) {
+  try_blanks(run, expected.status);
+  if (expected.status <= BoundStatus::tainted) {
     const Run::Survey survey = run.survey(grid_);
     result_.max_ulp = std::max(result_.max_ulp, survey.ulps);
     result_.max_abs = std::max(result_.max_abs, survey.distance * scale);
@@ -127,38 +131,40 @@ Records OutputJudge::records(double scale) const {
 void OutputJudge::examine(int64_t row, int64_t col, const Run& run, const Expected& expected, double scale) {
   const Format& format = *output_.tensor->format;
   for (size_t i = 0; i < run.size; ++i, ++col) {
-    Ruling ruling =
-        judge_element(format, grid_, run.got[i], run.value[i], run.error[i], run.allowance[i], expected.standing);
+    ElementVerdict judged =
+        judge_element(format, grid_, run.got[i], run.value[i], run.error[i], run.allowance[i], expected.status);
     const bool is_unwritten = std::isnan(run.got[i]) && output_.is_poison(row, col);
-    if (is_unwritten) ruling = {Verdict::fail, cause::kUnwritten, kInfinity, ruling.low, ruling.high};
-    if (ruling.verdict == Verdict::undecided) {
-      note(ruling.verdict, ruling.cause);
-    } else if (ruling.score > result_.score || result_.worst.row < 0 ||
+    if (is_unwritten) judged = {Verdict::fail, cause::kUnwritten, kInfinity, judged.low, judged.high};
+    if (judged.verdict == Verdict::undecided) {
+      note(judged.verdict, judged.cause);
+    } else if (judged.score > result_.score || result_.worst.row < 0 ||
                (is_unwritten && result_.cause != cause::kUnwritten)) {
-      result_.score = ruling.score;
+      result_.score = judged.score;
       result_.worst = {row,
                        col,
                        run.got[i] * scale,
                        expected.value[i],
                        run.error[i] * scale,
-                       ruling.low * scale,
-                       ruling.high * scale};
-      if (ruling.verdict != Verdict::fail) continue;
+                       judged.low * scale,
+                       judged.high * scale};
+      if (judged.verdict != Verdict::fail) continue;
       result_.verdict = Verdict::fail;
-      result_.cause = ruling.cause;
+      result_.cause = judged.cause;
     }
   }
 }
 
-void OutputJudge::try_blanks(const Run& run, Standing standing) {
+void OutputJudge::try_blanks(const Run& run, BoundStatus status) {
   const Format& format = *output_.tensor->format;
+  const bool may_be_nan = status == BoundStatus::tainted;
   for (size_t i = 0; i < run.size && !blanks_fail(); ++i) {
     const double answer = grid_.round(run.value[i]);
     for (Blank& blank : blanks_) {
-      blank.is_answer = blank.is_answer && (std::isnan(blank.value) ? !std::isfinite(answer) : answer == blank.value);
+      blank.is_answer =
+          blank.is_answer && (std::isnan(blank.value) ? may_be_nan || !std::isfinite(answer) : answer == blank.value);
       blank.fails =
           blank.fails ||
-          judge_element(format, grid_, blank.value, run.value[i], run.error[i], run.allowance[i], standing).verdict ==
+          judge_element(format, grid_, blank.value, run.value[i], run.error[i], run.allowance[i], status).verdict ==
               Verdict::fail;
     }
   }

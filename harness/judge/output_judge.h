@@ -35,7 +35,7 @@ class OutputJudge {
 
   [[nodiscard]] bool blanks_fail() const { return blanks_[0].fails && blanks_[1].fails; }
   [[nodiscard]] Records records(double scale) const;
-  void try_blanks(const Run& run, Standing standing);
+  void try_blanks(const Run& run, BoundStatus status);
   void add_run(int64_t row, int64_t col, const Expected& expected);
   void examine(int64_t row, int64_t col, const Run& run, const Expected& expected, double scale);
   void note(Verdict verdict, std::string_view cause);

@@ -19,6 +19,12 @@ inline std::string_view name_of(Verdict verdict) { return kVerdictNames[static_c
 inline bool is_failure(Verdict verdict) { return verdict >= Verdict::fail; }
 inline bool is_decided(Verdict verdict) { return verdict == Verdict::pass || verdict >= Verdict::known; }
 
+// Why a kernel that was called gave no output, where that is no failure; or why it crashed.
+enum class Absence { none, refused, not_given, import_failed };
+
+// Whether a call was made again, to see that its bits stay.
+enum class Recheck { not_due, done, refused };
+
 // One element of an output. Codes are given as the values that they stand for.
 struct Element {
   int64_t row = -1;  // -1 if there is none
@@ -44,9 +50,14 @@ struct Result {
   double max_abs = 0;
   std::string digest;   // empty if the kernel gave no output, and then the figures mean nothing
   Element worst;        // the element with that score
-  std::string reading;  // the contract that it was judged under, with its open habits settled
-  std::string note;     // that its bits differ on a repeat, or with the batch
-  uint32_t alarms = 0;  // for an audit: a bit for each of the usual checks that it fails
+  std::string reading;  // the contract that it was judged under, with its open roundings settled
+  std::string note;
+  std::string traceback;
+  bool has_compared = false;  // some finite element with its bound
+  Absence absence = Absence::none;
+  Recheck repeated = Recheck::not_due;
+  Recheck run_alone = Recheck::not_due;  // its last row
+  uint32_t alarms = 0;                   // for an audit: a bit for each of the usual checks that it fails
 };
 
 }  // namespace normcheck

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "reference/description/reference.h"
 #include "reference/formats/grid.h"
-#include "reference/operator/reference.h"
 
 namespace normcheck {
 

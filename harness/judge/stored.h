@@ -1,12 +1,15 @@
 #pragma once
 
-#include "reference/operator/tensor.h"
+#include <cassert>
+
+#include "reference/description/tensor.h"
 
 namespace normcheck {
 
 // A tensor as it lies in memory.
 struct Stored {
   [[nodiscard]] std::byte* at(int64_t row, int64_t col = 0) const {
+    assert(row >= 0 && row < tensor->rows && col >= 0 && col <= tensor->cols);  // fences hide this from the sanitizers
     return data + (row * stride + col) * tensor->format->bytes;
   }
   [[nodiscard]] size_t row_bytes() const { return tensor->cols * tensor->format->bytes; }

@@ -5,9 +5,9 @@
 #include <functional>
 #include <set>
 
-#include "harness/files/text_file.h"
-#include "harness/run/worker_process.h"
-#include "harness/worker/library.h"
+#include "harness/run/call/library.h"
+#include "harness/run/workers/worker_process.h"
+#include "support/files/text_file.h"
 #include "support/input_error.h"
 #include "support/text.h"
 

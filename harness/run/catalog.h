@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/worker/messages.h"
+#include "harness/run/workers/messages.h"
 
 namespace normcheck {
 

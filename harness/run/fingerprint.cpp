@@ -6,8 +6,8 @@
 #include <set>
 
 #include "harness/run/catalog.h"
-#include "harness/run/machine.h"
 #include "support/input_error.h"
+#include "support/machine.h"
 #include "support/text.h"
 
 namespace normcheck {
@@ -54,7 +54,8 @@ Fingerprint fingerprint_of(const std::vector<Job>& jobs, const std::vector<Backe
     add_build(hashes["build of " + backend.name], backend);
     for (const KernelInfo& kernel : backend.kernels) {
       hashes["kernels"].add(kernel.name + " " + kernel.op);
-      for (const DeclarationField& field : kDeclarationFields) hashes["declarations"].add(kernel.declared.*field.text);
+      for (const DeclarationField& field : kDeclarationFields)
+        hashes["declarations"].add(kernel.declared.text.*field.text);
     }
   }
   std::set<std::string> files;

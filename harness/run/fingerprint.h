@@ -3,7 +3,7 @@
 #include <map>
 
 #include "harness/judge/known.h"
-#include "harness/run/scheduler.h"
+#include "harness/run/workers/scheduler.h"
 
 namespace normcheck {
 

@@ -1,6 +1,6 @@
 #include "harness/run/job.h"
 
-#include "harness/worker/operand.h"
+#include "harness/run/call/operand.h"
 #include "support/input_error.h"
 
 namespace normcheck {
@@ -14,6 +14,8 @@ double Job::bytes() const {
     const auto rows = static_cast<double>(tensor.rows);
     bytes += Operand::layout_of(tensor, subject->problem()).touched() *
              static_cast<double>(tensor.is_output ? kernels.size() : 1);
+    if (subject->problem().sets("layout"))
+      bytes += 2 * rows * cols * tensor.format->bytes * static_cast<double>(2 * kernels.size());
     bytes += kWorkingCopies * sizeof(double) * cols * (tensor.extent == Tensor::Extent::shared ? rows : 1);
   }
   return bytes;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/worker/messages.h"
+#include "harness/run/workers/messages.h"
 
 namespace normcheck {
 
@@ -11,7 +11,7 @@ struct Job {
 
   const Case* subject;
   std::vector<const KernelInfo*> kernels;
-  std::vector<std::string> objections;  // for each kernel, why it is not given the case; empty if it is
+  std::vector<std::string> skip_reasons;  // for each kernel, why it is not given the case; empty if it is
   bool timed = false;
 };
 

@@ -1,7 +1,6 @@
 #include "harness/run/journal.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -42,17 +41,15 @@ Fingerprint fingerprint_in(const std::string& entry) {
 
 }  // namespace
 
-Journal::Journal(const std::filesystem::path& folder, const Fingerprint& fingerprint, bool resumes)
-    : path_(folder / kJournalName) {
+Journal::Journal(std::filesystem::path path, const Fingerprint& fingerprint, bool resumes) : path_(std::move(path)) {
   const size_t whole = resumes ? read(fingerprint) : 0;
-  file_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-  if (file_ >= 0 && flock(file_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) close(std::exchange(file_, -1));
-  if (file_ >= 0 && ftruncate(file_, static_cast<off_t>(whole)) != 0) discard();
+  file_ = open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+  if (file_ >= 0 && ftruncate(file_, static_cast<off_t>(whole)) != 0) give_up();
   if (whole == 0) append(first_entry(fingerprint));
 }
 
 Journal::~Journal() {
-  if (!has_results_) discard();
+  if (!has_results_) give_up();
   if (file_ >= 0) close(file_);
 }
 
@@ -83,7 +80,7 @@ std::vector<Result> Journal::take_done(std::vector<Job>& jobs) {
     for (Result& result : found->second) {
       const auto kernel = std::ranges::find(job.kernels, result.impl, &KernelInfo::name);
       if (kernel != job.kernels.end()) {
-        job.objections.erase(job.objections.begin() + (kernel - job.kernels.begin()));
+        job.skip_reasons.erase(job.skip_reasons.begin() + (kernel - job.kernels.begin()));
         job.kernels.erase(kernel);
       }
       result.subject = job.subject;
@@ -104,12 +101,12 @@ void Journal::append(const std::string& entry) {
   if (file_ < 0) return;
   const Seal seal{entry.size(), XXH3_64bits(entry.data(), entry.size())};
   const std::string bytes = std::string(reinterpret_cast<const char*>(&seal), sizeof seal) + entry;
-  if (write(file_, bytes.data(), bytes.size()) != std::ssize(bytes)) discard();
+  if (write(file_, bytes.data(), bytes.size()) != std::ssize(bytes)) give_up();
 }
 
-void Journal::discard() {
+void Journal::give_up() {
   if (file_ < 0) return;
-  unlink(path_.c_str());
+  std::ignore = ftruncate(file_, 0);
   close(std::exchange(file_, -1));
 }
 

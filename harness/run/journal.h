@@ -6,14 +6,12 @@
 
 namespace normcheck {
 
-inline constexpr std::string_view kJournalName = ".journal";
-
 // The results of a run, written down as they come, so that it can go on after a kill. A run does not fail for want of
-// it: on a full disk, or in a folder that another run is writing to, there is none.
+// it: on a full disk it stays empty.
 class Journal {
  public:
   // Throws InputError if there is one to resume that belongs to another run.
-  Journal(const std::filesystem::path& folder, const Fingerprint& fingerprint, bool resumes);
+  Journal(std::filesystem::path path, const Fingerprint& fingerprint, bool resumes);
   Journal(const Journal&) = delete;
   Journal& operator=(const Journal&) = delete;
   ~Journal();
@@ -22,12 +20,11 @@ class Journal {
   std::vector<Result> take_done(std::vector<Job>& jobs);
   // All results of some kernels on one case.
   void add(const std::vector<Result>& results);
-  // Once the run's files are written.
-  void discard();
 
  private:
   // Returns the length of what is whole.
   size_t read(const Fingerprint& fingerprint);
+  void give_up();
   void append(const std::string& entry);
 
   std::filesystem::path path_;

@@ -4,14 +4,13 @@
 #include <unordered_map>
 
 #include "harness/cases/fitter.h"
-
 #include "support/input_error.h"
 #include "support/text.h"
 
 namespace normcheck {
 namespace {
 
-struct Entrant {
+struct FittedKernel {
   const KernelInfo* kernel;
   Fitter fitter;
   std::set<std::string_view> dtypes;  // of the cases that it has met
@@ -28,12 +27,12 @@ class Planner {
     return jobs[place->second];
   }
 
-  void add(const Case& subject, const Entrant& entrant, bool timed) {
+  void add(const Case& subject, const FittedKernel& fitted, bool timed) {
     Job& job = job_for(subject);
     job.timed = job.timed || timed;
-    if (contains(job.kernels, entrant.kernel)) return;
-    job.kernels.push_back(entrant.kernel);
-    job.objections.push_back(entrant.fitter.objection(subject));
+    if (contains(job.kernels, fitted.kernel)) return;
+    job.kernels.push_back(fitted.kernel);
+    job.skip_reasons.push_back(fitted.fitter.skip_reason(subject));
   }
 
   std::vector<Case> cases;
@@ -43,31 +42,31 @@ class Planner {
   std::unordered_map<std::string, size_t> places_;
 };
 
-std::map<const Operator*, std::vector<Entrant>> entrants_of(const std::vector<Backend>& backends) {
-  std::map<const Operator*, std::vector<Entrant>> entrants;
+std::map<const Operator*, std::vector<FittedKernel>> fitted_kernels_of(const std::vector<Backend>& backends) {
+  std::map<const Operator*, std::vector<FittedKernel>> by_op;
   for (const Backend& backend : backends) {
     for (const KernelInfo& kernel : backend.kernels) {
       const Operator& op = find_operator(kernel.op);
-      entrants[&op].push_back(
+      by_op[&op].push_back(
           {&kernel, at(kernel.name, [&] { return Fitter(op, kernel.declared, share_inputs(kernel.weights)); })});
     }
   }
-  return entrants;
+  return by_op;
 }
 
 }  // namespace
 
 std::vector<Job> plan_jobs(std::vector<Case>& cases, const std::vector<Backend>& backends, size_t timed, bool edges) {
-  auto entrants = entrants_of(backends);
+  auto by_op = fitted_kernels_of(backends);
   Planner planner;
   for (size_t i = 0; i < cases.size(); ++i) {
     const Case& subject = cases[i];
-    std::vector<Entrant>& of_op = entrants[&subject.problem().op()];
+    std::vector<FittedKernel>& of_op = by_op[&subject.problem().op()];
     if (of_op.empty()) planner.job_for(subject);
-    for (Entrant& entrant : of_op) {
-      planner.add(entrant.fitter.is_idle() ? subject : entrant.fitter.fit(subject), entrant, i < timed);
-      if (!edges || !entrant.dtypes.insert(subject.problem().dtype().name).second) continue;
-      for (const Case& edge : entrant.fitter.edges(subject.problem().dtype().name)) planner.add(edge, entrant, false);
+    for (FittedKernel& fitted : of_op) {
+      planner.add(fitted.fitter.is_idle() ? subject : fitted.fitter.fit(subject), fitted, i < timed);
+      if (!edges || !fitted.dtypes.insert(subject.problem().dtype().name).second) continue;
+      for (const Case& edge : fitted.fitter.edges(subject.problem().dtype().name)) planner.add(edge, fitted, false);
     }
   }
   cases = std::move(planner.cases);

@@ -42,7 +42,8 @@ struct Entry {
 
 class Library {
  public:
-  Library(const char* name, std::string version, std::vector<Entry> entries, nc_device device = NC_CPU);
+  Library(const char* name, std::string version, std::vector<Entry> entries, nc_device device = NC_CPU,
+          const char* isa = nullptr);
   Library(const Library&) = delete;
   Library& operator=(const Library&) = delete;
 

@@ -26,7 +26,7 @@ class Scratch {
   hwy::AlignedFreeUniquePtr<uint8_t[]> bytes_;  // NOLINT(modernize-avoid-c-arrays)
 };
 
-// An output matrix. One too large for the cache is written past it, which saves reading each line first.
+// An output matrix. One too large for the cache gets non-temporal stores, which saves reading each line first.
 class Destination {
  public:
   explicit Destination(const View& view, Narrowing narrowing = {})

@@ -28,7 +28,10 @@ typedef enum nc_device {
   NC_EMULATED = 2 /* stands in for a device on the CPU: it runs only when it is named, and is never timed */
 } nc_device;
 
-/* Element (i, j) is the one at index i * stride + j. A vector is one row; a value for each row is one column. */
+/* A tensor has two views. As rows x cols, element (i, j) is the one at index i * stride + j; a vector is one row, and a
+ * value for each row is one column. As an array, element (i, j, k) is at i * strides[0] + j * strides[1] +
+ * k * strides[2]. That array has the case's own rank if the kernel supports "nd", or if the operator names its
+ * dimensions. A kernel that supports "any_strides" must use it. */
 typedef struct nc_tensor {
   size_t size;
   const char* name;  /* "x", "gamma", "y", ... */
@@ -37,8 +40,11 @@ typedef struct nc_tensor {
   int64_t rows;
   int64_t cols;
   int64_t stride;
-  int32_t rank; /* as an array: 2, or 1 for a vector or a value for each row, or 0 for a scalar */
+  int32_t rank; /* of the first view: 2, or 1 for a vector or a value for each row, or 0 for a scalar */
   int32_t is_output;
+  int32_t ndim;
+  const int64_t* shape;
+  const int64_t* strides;
 } nc_tensor;
 
 typedef struct nc_option {
@@ -99,6 +105,9 @@ typedef struct nc_library {
   const char* version; /* of the code under test; known failures are listed by it */
   const nc_kernel* kernels;
   size_t kernel_count;
+  /* The instruction sets that it is using, as /proc/cpuinfo spells them: "avx2,avx512f". Known failures may be listed
+   * by them. If it is NULL, they are the machine's. */
+  const char* isa;
 } nc_library;
 
 /* The one function that a library defines. */

@@ -9,6 +9,17 @@ std::string version() {
   return std::to_string(loaded.major) + "." + std::to_string(loaded.minor) + "." + std::to_string(loaded.patch);
 }
 
+// The newest alone, since older kernels give way to it. ONEDNN_MAX_CPU_ISA may hold it below what the machine has.
+const char* instruction_set() {
+  const auto uses = [](dnnl_cpu_isa_t isa) { return (dnnl_get_effective_cpu_isa() & isa) == isa; };
+  if (uses(dnnl_cpu_isa_avx512_core_bf16)) return "avx512_bf16";
+  if (uses(dnnl_cpu_isa_avx512_core_vnni)) return "avx512_vnni";
+  if (uses(dnnl_cpu_isa_avx512_core)) return "avx512f";
+  if (uses(dnnl_cpu_isa_avx2)) return "avx2";
+  if (uses(dnnl_cpu_isa_avx)) return "avx";
+  return uses(dnnl_cpu_isa_sse41) ? "sse4_1" : nullptr;
+}
+
 std::vector<Entry> kernels() {
   const std::string affine = kAnyLayout + "no_gamma,no_beta,beta,mixed_types,";
   return {
@@ -29,6 +40,7 @@ std::vector<Entry> kernels() {
 }  // namespace impls::onednn
 
 const nc_library* normcheck_library() {
-  static const impls::Library library("onednn", impls::onednn::version(), impls::onednn::kernels());
+  static const impls::Library library("onednn", impls::onednn::version(), impls::onednn::kernels(), NC_CPU,
+                                      impls::onednn::instruction_set());
   return library.table();
 }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "reference/bound/contract.h"
+#include "reference/description/reference.h"
 #include "reference/formats/format.h"
-#include "reference/operator/reference.h"
 
 namespace normcheck {
 

@@ -36,7 +36,7 @@ void Bounded::must_round(const Grid& grid) {
   value = (low + high) / 2;
   allowance = (high > low).select((high - low) / 2, 0);
   error.setZero();
-  if (allowance.isInf().any()) standing = Standing::overflows;
+  if (allowance.isInf().any()) status = BoundStatus::overflows;
 }
 
 }  // namespace normcheck

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "reference/bound/rounding.h"
+#include "reference/description/reference.h"
 #include "reference/exact/loops.h"
-#include "reference/operator/reference.h"
 
 namespace normcheck {
 
@@ -10,7 +10,7 @@ namespace normcheck {
 struct Bounded {
   static Bounded exactly(Array value);
 
-  [[nodiscard]] Expected expected() const { return {span_of(value), span_of(error), span_of(allowance), standing}; }
+  [[nodiscard]] Expected expected() const { return {span_of(value), span_of(error), span_of(allowance), status}; }
   // Error and allowance together.
   [[nodiscard]] Array slack() const;
   // The allowance times `factor`; empty if that is.
@@ -28,17 +28,17 @@ struct Bounded {
   Array value;
   Array error;
   Array allowance;
-  Standing standing = Standing::decided;
+  BoundStatus status = BoundStatus::decided;
 };
 
 // The same for one value.
 struct BoundedScalar {
-  [[nodiscard]] Expected expected() const { return {{&value, 1}, {&error, 1}, {&allowance, 1}, standing}; }
+  [[nodiscard]] Expected expected() const { return {{&value, 1}, {&error, 1}, {&allowance, 1}, status}; }
 
   double value = 0;
   double error = 0;
   double allowance = 0;
-  Standing standing = Standing::decided;
+  BoundStatus status = BoundStatus::decided;
 };
 
 Array rounded(const Grid& grid, Array values);
@@ -57,18 +57,18 @@ class ColumnSum {
         relative_error_(column_sum_error(contract, rows)) {}
 
   // `allowances` may be empty.
-  void add(const Row<S>& terms, const Array& errors, const Array& allowances, Standing standing) {
+  void add(const Row<S>& terms, const Array& errors, const Array& allowances, BoundStatus status) {
     sum_ += terms;
     error_ += errors;
     sizes_ += as<double>(terms).abs() + errors;
     counts_ = counts_ && (errors == 0).all() && (as<double>(terms) == 1).all();
     if (allowances.size() != 0) allowance_ += allowances;
-    standing_ = joint(standing_, standing);
+    status_ = joint(status_, status);
   }
 
   [[nodiscard]] Bounded total() const {
     const bool is_exact = counts_ && (sizes_ <= 0x1p24).all();
-    return {as<double>(sum_), error_ + (is_exact ? 0 : relative_error_) * (sizes_ + allowance_), allowance_, standing_};
+    return {as<double>(sum_), error_ + (is_exact ? 0 : relative_error_) * (sizes_ + allowance_), allowance_, status_};
   }
 
  private:
@@ -78,7 +78,7 @@ class ColumnSum {
   Array sizes_;
   bool counts_ = true;  // every term is 1, and ones add exactly in any order
   double relative_error_;
-  Standing standing_ = Standing::decided;
+  BoundStatus status_ = BoundStatus::decided;
 };
 
 }  // namespace normcheck

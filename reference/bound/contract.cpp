@@ -11,7 +11,7 @@ namespace {
 
 struct Field {
   std::string_view name;
-  std::variant<int64_t Contract::*, bool Contract::*, Habit Contract::*> member;
+  std::variant<int64_t Contract::*, bool Contract::*, Rounding Contract::*> member;
 };
 
 const std::array kFields = std::to_array<Field>({
@@ -25,6 +25,7 @@ const std::array kFields = std::to_array<Field>({
     {"shifted", &Contract::shifted},
     {"online", &Contract::online},
     {"lse_formed", &Contract::lse_formed},
+    {"max_differentiated", &Contract::max_differentiated},
     {"product_rounded", &Contract::product_rounded},
     {"gradient_rounded", &Contract::gradient_rounded},
     {"xhat_rounded", &Contract::xhat_rounded},
@@ -49,11 +50,11 @@ constexpr std::array kPresets = std::to_array<Preset>({
 
 void read(std::string_view text, int64_t& count) { count = parse_integer(text, 1, Contract::kUnlimited); }
 void read(std::string_view text, bool& flag) { flag = text.empty() || parse_flag(text); }
-void read(std::string_view text, Habit& habit) { read(text, habit.emplace()); }
+void read(std::string_view text, Rounding& rounding) { read(text, rounding.emplace()); }
 
 std::string written(int64_t count) { return std::to_string(count); }
 std::string written(bool flag) { return flag ? "true" : "false"; }
-std::string written(Habit habit) { return written(habit.value_or(false)); }
+std::string written(Rounding rounding) { return written(rounding.value_or(false)); }
 
 void set_field(Contract& contract, const Setting& setting) {
   const Field* field = find_named(kFields, setting.key);
@@ -66,6 +67,17 @@ void set_field(Contract& contract, const Setting& setting) {
 }
 
 }  // namespace
+
+Tightening depth_tightening() {
+  return {"depth=16", "depth=32", "depth=64", "depth=256", "lanes=64", "lanes=32", "lanes=16", "lanes=8", "lanes=4"};
+}
+
+Tightening batch_depth_tightening() { return {"batch_depth=64", "batch_depth=1024"}; }
+
+Tightening tightening_of(Rounding Contract::*fork) {
+  const Field& field = *std::ranges::find(kFields, decltype(Field::member)(fork), &Field::member);
+  return {fmt::format("{}=false", field.name), fmt::format("{}=true", field.name)};
+}
 
 Contract Contract::parse(std::string_view text) {
   Contract contract;
@@ -93,12 +105,12 @@ std::string Contract::text() const {
 std::vector<Contract> Contract::readings(const Forks& forks) const {
   std::vector<Contract> settled = {*this};
   settled[0].repeatable = settled[0].batch_invariant = false;  // they have no part in a bound
-  for (const auto habit : forks) {
-    if ((this->*habit).has_value()) continue;
+  for (const auto rounding : forks) {
+    if ((this->*rounding).has_value()) continue;
     for (size_t i = 0, count = settled.size(); i < count; ++i) {
-      settled[i].*habit = false;
+      settled[i].*rounding = false;
       settled.push_back(settled[i]);
-      settled.back().*habit = true;
+      settled.back().*rounding = true;
     }
   }
   return settled;

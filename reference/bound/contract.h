@@ -11,8 +11,14 @@ namespace normcheck {
 struct Contract;
 
 // A rounding that a kernel makes (true), does not make (false), or has said nothing about.
-using Habit = std::optional<bool>;
-using Forks = std::vector<Habit Contract::*>;
+using Rounding = std::optional<bool>;
+using Forks = std::vector<Rounding Contract::*>;
+
+// The values that a field may be given, the tightest first: {"xhat_rounded=false", "xhat_rounded=true"}.
+using Tightening = std::vector<std::string>;
+Tightening depth_tightening();
+Tightening batch_depth_tightening();
+Tightening tightening_of(Rounding Contract::*fork);
 
 // What a kernel promises about its arithmetic, which is f32. The defaults admit every common sound method.
 struct Contract {
@@ -23,7 +29,7 @@ struct Contract {
   // The fields that differ from the defaults, as parse() reads them.
   [[nodiscard]] std::string text() const;
 
-  // The contracts that settle each open habit among `forks` one way or the other.
+  // The contracts that settle each open rounding among `forks` one way or the other.
   [[nodiscard]] std::vector<Contract> readings(const Forks& forks) const;
 
   bool operator==(const Contract&) const = default;
@@ -35,21 +41,22 @@ struct Contract {
   int64_t exp_ulps = 2;
   int64_t log_ulps = 2;
 
-  bool welford = true;            // the variance may come from a running mean
-  bool shifted = true;            // or from one pass over x - x[0]; two passes are always allowed
-  bool online = true;             // a sum of exponentials may be rescaled as its maximum rises
-  bool lse_formed = true;         // max + log(sum) may be rounded before it is subtracted
-  bool product_rounded = false;   // gamma xhat may be stored in 16 bits before beta is added
-  bool gradient_rounded = false;  // so may dy gamma, and xhat and dy xhat on their way to dgamma
+  bool welford = true;             // the variance may come from a running mean
+  bool shifted = true;             // or from one pass over x - x[0]; two passes are always allowed
+  bool online = true;              // a sum of exponentials may be rescaled as its maximum rises
+  bool lse_formed = true;          // max + log(sum) may be rounded before it is subtracted
+  bool max_differentiated = true;  // the maximum that is taken off may pass a gradient of its own, which is 0
+  bool product_rounded = false;    // gamma xhat may be stored in 16 bits before beta is added
+  bool gradient_rounded = false;   // so may dy gamma, and xhat and dy xhat on their way to dgamma
 
   bool repeatable = false;       // the same call gives the same bits
   bool batch_invariant = false;  // and a row the same bits whatever other rows come with it
 
-  Habit xhat_rounded;      // xhat may be stored in 16 bits before times gamma; unsaid, only in RMSNorm
-  Habit logp_rounded;      // log-probabilities may be stored in 16 bits; unsaid, not for a plain gradient
-  Habit residual_rounded;  // the stored x + residual is normalized, not the f32 sum
-  Habit gamma_rounded;     // 1 + gamma is formed in the type of gamma
-  Habit y_rounded;         // a norm's result is stored in the dtype before a cast or a product takes it
+  Rounding xhat_rounded;      // xhat may be stored in 16 bits before times gamma; unsaid, only in RMSNorm
+  Rounding logp_rounded;      // log-probabilities may be stored in 16 bits; unsaid, not for a plain gradient
+  Rounding residual_rounded;  // the stored x + residual is normalized, not the f32 sum
+  Rounding gamma_rounded;     // 1 + gamma is formed in the type of gamma
+  Rounding y_rounded;         // a norm's result is stored in the dtype before a cast or a product takes it
 };
 
 }  // namespace normcheck

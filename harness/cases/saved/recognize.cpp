@@ -1,0 +1,182 @@
+#include "harness/cases/saved/recognize.h"
+
+#include <ranges>
+
+#include "support/input_error.h"
+#include "support/text.h"
+
+namespace normcheck {
+namespace {
+
+// The same sizes in the same order, however they are grouped into dimensions.
+bool has_size_of(const SavedTensor& saved, const Tensor& due) {
+  if (saved.elements() != due.rows * due.cols) return false;
+  int64_t cols = 1;
+  for (auto size = saved.shape.rbegin(); size != saved.shape.rend() && cols < due.cols; ++size) cols *= *size;
+  return cols == due.cols || due.rows == 0;
+}
+
+// The weights are such that an option is worth its own tensors going missing, which makes for the better message.
+int misfit(const Problem& problem, const std::vector<SavedTensor>& saved) {
+  const Tensors tensors = problem.op().tensors(problem);
+  int cost = 0;
+  for (const Tensor& tensor : tensors) {
+    const SavedTensor* found = find_named(saved, tensor.name);
+    if (found == nullptr) {
+      cost += !tensor.is_output ? (has_default(problem, tensor) ? 0 : 4) : tensor.feature.empty() ? 1 : 0;
+      continue;
+    }
+    // An output in the wrong shape must not turn the problem into one that it fits.
+    const bool fits = tensor.is_output ? found->elements() == tensor.rows * tensor.cols : has_size_of(*found, tensor);
+    cost += (found->type == tensor.format->name ? 0 : 5) + (fits ? 0 : 2) - 6;
+  }
+  return cost;
+}
+
+// What the tensors can tell: which of them there are, their types, and sizes.
+std::vector<std::string> values_to_try(const Option& option, const std::vector<SavedTensor>& saved) {
+  if (option.kind == Option::Kind::type && option.typed.empty()) return {};
+  std::vector<std::string> values = option.values();
+  if (option.kind != Option::Kind::integer) return values;
+  for (const SavedTensor& tensor : saved) {
+    for (size_t i = 0; i < tensor.shape.size(); ++i) {
+      values.insert(values.end(), {std::to_string(i + 1), std::to_string(tensor.shape[i])});
+    }
+  }
+  return values;
+}
+
+const SavedTensor& main_input(const Operator& op, const std::vector<SavedTensor>& saved) {
+  std::vector<std::string> wanted;
+  for (const Tensor& tensor : possible_tensors(op)) {
+    if (tensor.is_output || !tensor.is_main) continue;
+    if (const SavedTensor* found = find_named(saved, tensor.name)) return *found;
+    wanted.push_back(tensor.name);
+  }
+  reject("{} is missing; the tensors are: {}", wanted.front(), join(names_of(saved), ", "));
+}
+
+// The main input's, or where the operator names its dimensions, what the inputs show of each.
+Shape shape_in(const Operator& op, const std::vector<SavedTensor>& saved) {
+  if (op.takes_any_rank) return main_input(op, saved).shape;
+  Shape shape = Problem::example(op, op.dtypes.front()).shape();
+  for (const Tensor& tensor : possible_tensors(op) | std::views::reverse) {
+    const SavedTensor* found = tensor.is_output ? nullptr : find_named(saved, tensor.name);
+    if (found == nullptr || tensor.axes.empty()) continue;
+    if (found->shape.size() != tensor.axes.size())
+      reject("{} is {}, but {} is due", tensor.name, found->text(), join(tensor.axes, " x "));
+    for (size_t i = 0; i < tensor.axes.size(); ++i)
+      shape[find_named(op.dimensions, tensor.axes[i]) - op.dimensions.data()] = found->shape[i];
+  }
+  return shape;
+}
+
+Settings settings_in(TensorFile& file, const Operator& op) {
+  Settings settings = file.metadata;
+  std::erase_if(settings, [&](const auto& setting) { return find_named(op.options, setting.first) == nullptr; });
+  std::erase_if(file.tensors, [&](const SavedTensor& tensor) {
+    const bool is_option = find_named(op.options, tensor.name) != nullptr && tensor.bytes.size() <= sizeof(double) &&
+                           tensor.elements() == 1 && find_named(possible_tensors(op), tensor.name) == nullptr;
+    if (!is_option) return false;
+    double value = 0;
+    tensor.known_format().load(reinterpret_cast<const std::byte*>(tensor.bytes.data()), {&value, 1});
+    settings[tensor.name] = find_named(op.options, tensor.name)->kind != Option::Kind::flag ? spell(value)
+                            : value != 0                                                    ? "true"
+                                                                                            : "false";
+    return true;
+  });
+  return settings;
+}
+
+}  // namespace
+
+Problem recognize(const Operator& op, TensorFile& file, const Settings& given) {
+  Settings settled = given;
+  settled.merge(settings_in(file, op));
+  std::vector<SavedTensor> outlines;
+  for (const SavedTensor& tensor : file.tensors) {
+    if (find_named(possible_tensors(op), tensor.name) == nullptr) continue;
+    outlines.push_back({tensor.name, std::string(tensor.known_format().name), tensor.shape});
+  }
+  const SavedTensor& main = main_input(op, file.tensors);
+  const Shape shape = shape_in(op, file.tensors);
+  Problem best(op, main.type, shape, settled);
+  int least = misfit(best, outlines);
+  const auto improves = [&](const std::string& option, const std::string& value) {
+    Settings settings = settled;
+    settings[option] = value;
+    settings.insert(best.settings().begin(), best.settings().end());
+    try {
+      Problem other(op, main.type, shape, settings);
+      const int cost = misfit(other, outlines);
+      if (cost >= least) return false;
+      std::tie(best, least) = std::pair(std::move(other), cost);
+      return true;
+    } catch (const InputError&) {
+      return false;
+    }
+  };
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (const Option& option : op.options) {
+      if (settled.contains(option.name)) continue;
+      for (const std::string& value : values_to_try(option, outlines))
+        changed = improves(option.name, value) || changed;
+    }
+  }
+  return best;
+}
+
+void resolve_aliases(const Operator& op, TensorFile& file) {
+  for (const Tensor& tensor : possible_tensors(op)) {
+    for (const std::string& alias : tensor.aliases) {
+      SavedTensor* found = find_named(file.tensors, alias);
+      const bool is_free = find_named(possible_tensors(op), alias) == nullptr && alias.size() > 1;
+      if (found != nullptr && is_free && find_named(file.tensors, tensor.name) == nullptr) found->name = tensor.name;
+    }
+  }
+}
+
+void apply_types(const Operator& op, TensorFile& file, Settings types, std::string_view dtype) {
+  SavedTensor& main = *find_named(file.tensors, main_input(op, file.tensors).name);
+  for (const auto& [name, type] : types) {
+    SavedTensor* tensor = find_named(file.tensors, name);
+    if (tensor != nullptr && !tensor->reinterpret(format(type)))
+      reject("{} is {}, and does not hold values of {}", name, tensor->text(), type);
+  }
+  if (types.contains(main.name)) dtype = types[main.name];
+  const bool is_meant_unsigned = main.type == "u8" && contains(op.dtypes, "u8");
+  if (!contains(op.dtypes, dtype) || is_meant_unsigned || !main.reinterpret(format(dtype))) return;
+  // The others were saved in the same way.
+  for (const Tensor& tensor : possible_tensors(op, dtype)) {
+    SavedTensor* saved = types.contains(tensor.name) ? nullptr : find_named(file.tensors, tensor.name);
+    if (saved != nullptr && tensor.format->name == dtype) saved->reinterpret(*tensor.format);
+  }
+}
+
+const Operator& operator_of(const TensorFile& file, const std::string& given) {
+  if (given.empty() && !file.metadata.contains("op")) reject("it does not name its operator; give one");
+  return find_operator(given.empty() ? file.metadata.at("op") : given);
+}
+
+SharedInputs inputs_among(const std::vector<SavedTensor>& tensors, const Problem& problem) {
+  std::vector<SavedTensor> inputs;
+  for (const Tensor& tensor : problem.op().tensors(problem)) {
+    const SavedTensor* saved = find_named(tensors, tensor.name);
+    if (saved != nullptr && !tensor.is_output) inputs.push_back(*saved);
+  }
+  return share_inputs(std::move(inputs));
+}
+
+bool has_default(const Problem& problem, const Tensor& input) {
+  return input.rank == 0 && problem.has(input.name) && !problem.sets("scaling");
+}
+
+void require_fit(SavedTensor& saved, const Tensor& due) {
+  // Unsigned bytes are a type of their own, unless they are declared to stand for another.
+  if (saved.type != "u8") saved.reinterpret(*due.format);
+  if (saved.type == due.format->name && (has_size_of(saved, due) || saved.shape == Shape{due.rows * due.cols})) return;
+  reject("{} is {}, but {} {} is due", saved.name, saved.text(), due.format->name, shape_text(due.flat_shape()));
+}
+
+}  // namespace normcheck

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+
+#include "harness/cases/case.h"
+
+namespace normcheck {
+
+struct Suite {
+  std::string name;
+  std::string description;
+  bool every_kernel = false;  // also those that run on request only
+  std::vector<Case> cases;    // no two alike
+  std::vector<std::string> warnings;
+};
+
+std::vector<std::string> stock_suites();
+
+// A stock suite by its name, or a TOML file. Throws InputError.
+Suite load_suite(const std::string& name_or_path);
+
+// Whether text that may name a suite is meant as a case.
+bool is_case_id(const std::string& text);
+
+// Adds those of `more` that `cases` lacks.
+void add_new_cases(std::vector<Case>& cases, std::vector<Case> more);
+
+}  // namespace normcheck

@@ -1,0 +1,44 @@
+// Measures the checker itself. A specimen's name says what it is: sound/NAME, or faulty/CAUSE and perhaps .VARIANT.
+#pragma once
+
+#include "harness/commands/sweep/run_options.h"
+#include "harness/judge/usual_checks.h"
+
+namespace normcheck {
+
+// For each checker, the cases on which it raises an alarm. Ours comes first, and then the usual ones.
+using Alarms = std::array<int64_t, 1 + kUsualChecks.size()>;
+
+struct AuditRow {
+  std::string specimen;
+  bool is_faulty = false;
+  bool is_judged = false;
+  int64_t cases = 0;
+  int64_t randn_cases = 0;
+  // A usual check has caught a fault only where it does not also reject the plain specimen.
+  Alarms on_ours{};
+  Alarms on_randn{};
+  std::string worst_case;  // the one with the highest score
+  std::string worst_output;
+  double score = 0;
+  std::string planted;             // cause
+  std::vector<std::string> named;  // causes, that of most cases first
+};
+
+struct Audit {
+  // It caught every fault, named the cause of nine in ten, and raised no false alarm.
+  [[nodiscard]] bool is_clean() const;
+
+  std::vector<AuditRow> rows;
+  int64_t verdicts = 0;  // of the plain specimen
+  int64_t undecided = 0;
+};
+
+// With `seeds`, only the sound specimens run, on the suite with each of that many fresh seeds. Throws InputError.
+Audit audit(RunOptions options, int64_t seeds);
+
+std::string audit_csv(const Audit& audit);
+// A table in Markdown, and what went wrong.
+std::string audit_summary(const Audit& audit);
+
+}  // namespace normcheck

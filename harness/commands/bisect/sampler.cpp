@@ -1,0 +1,62 @@
+#include "harness/commands/bisect/sampler.h"
+
+#include "harness/commands/sweep/sweep.h"
+#include "support/input_error.h"
+#include "support/interrupt.h"
+#include "support/process.h"
+#include "support/text.h"
+
+namespace normcheck {
+namespace {
+
+std::string last_lines(const std::string& text) {
+  std::vector<std::string> lines = split(text, '\n');
+  lines.erase(lines.begin(), lines.end() - std::min<std::ptrdiff_t>(std::ssize(lines), 8));
+  return lines.empty() ? "" : "\n    " + join(lines, "\n    ");
+}
+
+void narrow(std::vector<Job>& jobs, const Reproducer& reproducer) {
+  for (Job& job : jobs) {
+    const auto kernel = std::ranges::find(job.kernels, reproducer.impl, &KernelInfo::name);
+    const bool stays = kernel != job.kernels.end() && contains(reproducer.cases, job.subject->id());
+    job = stays ? Job{job.subject, {*kernel}, {job.skip_reasons[kernel - job.kernels.begin()]}, job.timed} : Job{};
+  }
+  std::erase_if(jobs, [](const Job& job) { return job.kernels.empty(); });
+}
+
+}  // namespace
+
+void Sampler::check_options() const {
+  if (!is_case_id(options.subject)) suite_of(options);
+  if (is_case_id(options.subject) && options.subject.find("/saved=") == std::string::npos) Case::parse(options.subject);
+  for (const std::string& file : options.known) read_known_failures(file);
+  std::vector<const Operator*> ops;
+  ops.reserve(options.ops.size());
+  for (const std::string& name : options.ops) ops.push_back(&find_operator(name));
+  for (const Operator* op : ops) declaration_for(options, *op, ops);
+}
+
+void Sampler::build(const std::filesystem::path& folder) const {
+  if (build_command.empty()) return;
+  const Ended ended = run_program({"/bin/sh", "-c", "exec 2>&1\n" + build_command}, folder);
+  if (!ended.is_ok) throw Untestable{"it does not build" + last_lines(ended.output + ended.errors)};
+}
+
+SavedRun Sampler::run(const Reproducer* reproducer) const {
+  Sweep sweep;
+  try {
+    sweep = prepare(options);
+    if (reproducer != nullptr) narrow(sweep.jobs, *reproducer);
+    run_sweep(sweep, false);
+  } catch (const InputError& error) {
+    throw Untestable{fmt::format("it does not load: {}", error.what())};
+  }
+  if (!sweep.complete) throw Interrupted();
+  // A Python function may import only when it is called.
+  const auto broken = std::ranges::find(sweep.judged.results, Absence::import_failed, &Result::absence);
+  if (broken != sweep.judged.results.end()) throw Untestable{"it does not import: " + broken->cause};
+  settle(sweep, 0);
+  return save(sweep);
+}
+
+}  // namespace normcheck

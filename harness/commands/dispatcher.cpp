@@ -1,0 +1,166 @@
+#include "harness/commands/dispatcher.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "harness/diagnosis/advice.h"
+#include "harness/diagnosis/explanations/fit.h"
+#include "harness/diagnosis/explanations/observe.h"
+#include "harness/judge/certify.h"
+#include "harness/run/call/check_case.h"
+#include "harness/run/call/library.h"
+#include "harness/run/call/strays.h"
+#include "harness/run/timing/timed_case.h"
+#include "support/input_error.h"
+#include "support/machine.h"
+
+namespace normcheck {
+namespace {
+
+bool in_worker = false;
+
+// By how many bytes each kernel's calls have left this worker larger.
+std::map<std::string, double> hoards;
+
+void add_hoards(Reply& reply) {
+  for (const auto& [name, bytes] : hoards) {
+    reply.hoarded += bytes;
+    if (reply.hoarder.empty() || bytes > hoards[reply.hoarder]) reply.hoarder = name;
+  }
+}
+
+// Without `kernel`, it is put down to the one that ran last.
+[[noreturn]] void die(const std::string& cause, size_t kernel = SIZE_MAX) {
+  std::fflush(stdout);
+  send(kWorkerSocket, Reply{.kind = Reply::Kind::died, .kernel = kernel, .error = cause});
+  _exit(1);
+}
+
+// The case was known to fit, so a kernel that has kept much memory is at fault.
+Reply out_of_memory(const Request& request) {
+  constexpr double kMuch = 64 << 20;
+  Reply reply{.kind = Reply::Kind::rejected};
+  add_hoards(reply);
+  const auto hoarder = std::ranges::find(request.kernels, reply.hoarder, &KernelInfo::name);
+  if (reply.hoarded > kMuch && hoarder != request.kernels.end())
+    die("it leaks memory, until none is left", hoarder - request.kernels.begin());
+  reply.error = (request.cases.empty() ? request.path : request.cases.front().id) + ": out of memory";
+  return reply;
+}
+
+void tell_parent(size_t kernel, const std::function<void()>& code) {
+  send(kWorkerSocket, Reply{.kind = Reply::Kind::entered, .kernel = kernel});
+  try {
+    code();
+  } catch (const DeviceError& error) {
+    die(error.what());
+  } catch (const std::exception& error) {
+    die(std::string("threw an exception: ") + error.what());
+  }
+  std::fflush(stdout);
+  send(kWorkerSocket, Reply{.kind = Reply::Kind::left});
+}
+
+// Rows that lie far apart take tens of GiB of addresses, and on a device as much memory. Not every machine has that.
+std::vector<Result> check_if_room(const Case& subject, const Request& request, const Watch& watch) {
+  const bool is_vast = std::max(subject.problem().integer("pad"), subject.problem().integer("out_pad")) > 1 << 24;
+  try {
+    return check_case(subject, request.kernels, {request.threads, watch, in_worker, request.compares});
+  } catch (const std::bad_alloc&) {
+    if (!is_vast) throw;
+  } catch (const InputError&) {
+    if (!is_vast) throw;
+  }
+  std::vector<Result> results;
+  for (const KernelInfo& kernel : request.kernels) {
+    results = results + results_without_outputs(subject, kernel, Verdict::unsupported, "no room for rows so far apart");
+  }
+  return results;
+}
+
+Reply judge_case(const Request& request, const Watch& watch) {
+  const Case subject = request.cases.front().parse();
+  const Watch weighing = [&](size_t kernel, const std::function<void()>& code) {
+    const double before = memory_in_use();
+    watch(kernel, code);
+    hoards[request.kernels[kernel].name] += memory_in_use() - before;
+  };
+  Reply reply{.results = check_if_room(subject, request, in_worker ? weighing : watch)};
+  add_hoards(reply);
+  if (request.certify)
+    reply.reference_share =
+        certify_row(subject, readings(subject.problem(), request.kernels.front().declared.contract).back());
+  return reply;
+}
+
+Reply explain_cases(const Request& request, const Watch& watch) {
+  std::vector<Case> cases;
+  cases.reserve(request.cases.size());
+  for (const CaseText& text : request.cases) cases.push_back(text.parse());
+  const CallOptions calling{request.threads, watch};
+  const KernelInfo& kernel = request.kernels.front();
+  if (request.output.empty()) return {.advice = find_advice(cases, kernel, request.unjudged, calling)};
+  const std::span<const Case> all = cases;
+  return {.explained = fitting_explanations(all.first(all.size() - request.controls), all.last(request.controls),
+                                            kernel, request.output, calling)};
+}
+
+Reply answer(const Request& request, const Watch& watch) {
+  static std::unique_ptr<TimedCase> timed;
+  choose_gpu(request.gpu);
+  switch (request.kind) {
+    case Request::Kind::describe: return {.backend = describe_library(request.path)};
+    case Request::Kind::judge: return judge_case(request, watch);
+    case Request::Kind::explain: return explain_cases(request, watch);
+    case Request::Kind::observe:
+      return {.observations =
+                  observe(request.cases.front().parse().problem(), request.kernels.front(), {request.threads, watch})};
+    case Request::Kind::set_up_timing:
+      timed.reset();
+      if (request.cases.empty()) return {};
+      timed = std::make_unique<TimedCase>(request.cases.front().parse(), request.kernels,
+                                          CallOptions{request.threads, watch});
+      return {};
+    default: return timed->time(request);
+  }
+}
+
+}  // namespace
+
+Reply answer_here(const Request& request) {
+  return answer(request, [](size_t, const std::function<void()>& code) { code(); });
+}
+
+void serve() {
+  in_worker = true;
+  name_strays();
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  fcntl(kWorkerSocket, F_SETFD, FD_CLOEXEC);
+  // The reference makes and frees rows all the time. By default each wide one would be fresh pages from the system.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+
+  for (Request request; receive(kWorkerSocket, request);) {
+    try {
+      if (request.kind == Request::Kind::describe)
+        send(kWorkerSocket, Reply{.kind = Reply::Kind::entered});  // loading may hang too
+      send(kWorkerSocket, answer(request, tell_parent));
+    } catch (const DeviceError& error) {
+      die(error.what());
+    } catch (const InputError& error) {
+      send(kWorkerSocket, Reply{.kind = Reply::Kind::rejected, .error = error.what()});
+    } catch (const std::bad_alloc&) {
+      send(kWorkerSocket, out_of_memory(request));
+    } catch (const std::exception& error) {
+      send(kWorkerSocket, Reply{.kind = Reply::Kind::broken, .error = error.what()});
+    }
+  }
+  _exit(0);
+}
+
+}  // namespace normcheck

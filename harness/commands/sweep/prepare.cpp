@@ -1,0 +1,181 @@
+#include <set>
+
+#include "harness/commands/dispatcher.h"
+#include "harness/commands/sweep/sweep.h"
+#include "harness/run/catalog.h"
+#include "harness/run/plan.h"
+#include "support/files/text_file.h"
+#include "support/input_error.h"
+#include "support/machine.h"
+#include "support/text.h"
+
+namespace normcheck {
+namespace {
+
+std::string field_name(const RunOptions& options, std::string_view name) {
+  return (options.by_flags ? "--" : "") + std::string(name);
+}
+
+// Each name in a filter must be a valid one, and select something.
+void filter(Suite& suite, const RunOptions& options) {
+  const auto keep = [&](const std::string& field, const std::vector<std::string>& names, auto name_in) {
+    for (const std::string& name : names) {
+      const auto has_it = [&](const Case& subject) { return name_in(subject) == name; };
+      if (std::none_of(suite.cases.begin(), suite.cases.end(), has_it))
+        reject("{} {} selects no case of {}", field, name, suite.name);
+    }
+    if (!names.empty())
+      std::erase_if(suite.cases, [&](const Case& subject) { return !contains(names, name_in(subject)); });
+  };
+  const std::string op = field_name(options, "op");
+  const std::string dtype = field_name(options, "dtype");
+  for (const std::string& name : options.ops) at(op, [&] { find_operator(name); });
+  for (const std::string& name : options.dtypes) at(dtype, [&] { format(name); });
+  keep(op, options.ops, [](const Case& subject) -> std::string_view { return subject.problem().op().name; });
+  keep(dtype, options.dtypes, [](const Case& subject) { return subject.problem().dtype().name; });
+}
+
+std::vector<KnownFailure> known_failures(const RunOptions& options) {
+  std::set<std::filesystem::path> stock;
+  std::error_code none_there;
+  for (const auto& file : std::filesystem::directory_iterator(program_folder() / "suites" / "known", none_there)) {
+    if (file.path().extension() == ".toml") stock.insert(file);
+  }
+  std::vector<KnownFailure> records;
+  for (const auto& file : stock) records = records + read_known_failures(file);
+  for (KnownFailure& record : records) record.is_stock = true;
+  for (const auto& file : options.known) records = records + read_known_failures(file);
+  return records;
+}
+
+std::vector<Backend> backends_of(const RunOptions& options, bool every_kernel) {
+  if (!options.library.empty()) return {local_backend(options.library)};
+  const bool names_op = options.ops.empty() && is_case_id(options.subject);
+  const std::vector<std::string> ops = names_op ? std::vector{split(options.subject, '/').front()} : options.ops;
+  std::vector<Backend> backends = select_backends({options.impls, ops, options.python, options.timeout, every_kernel});
+  for (const Backend& backend : backends) {
+    if (backend.broken && (options.fail_on.empty() || contains(options.fail_on, backend.name)))
+      reject("{}: {}", backend.path, backend.unavailable);
+  }
+  return backends;
+}
+
+void declare(const RunOptions& options, std::vector<Backend>& backends) {
+  std::vector<const Operator*> ops;
+  for (const Backend& backend : backends) {
+    for (const KernelInfo& kernel : backend.kernels) add_once(ops, &find_operator(kernel.op));
+  }
+  for (Backend& backend : backends) {
+    for (KernelInfo& kernel : backend.kernels) kernel.declare(options.declared, ops, field_name(options, ""));
+  }
+}
+
+// A case of a forward pass stands for its gradient too, where that operator is asked for.
+void add_backward_case(Suite& suite, const RunOptions& options) {
+  const Case subject = suite.cases.front();
+  const Problem& problem = subject.problem();
+  const Operator* backward = backward_pass(problem.op());
+  if (backward == nullptr || !contains(options.ops, backward->name)) return;
+  Settings settings = problem.settings();
+  std::erase_if(settings, [&](const auto& setting) { return find_named(backward->options, setting.first) == nullptr; });
+  at(fmt::format("case '{}' has no gradient", subject.id()), [&] {
+    suite.cases.emplace_back(Problem(*backward, problem.dtype().name, problem.shape(), settings), subject.inputs(),
+                             subject.seed(), subject.saved());
+  });
+}
+
+void warn_of_idle_records(Sweep& sweep) {
+  for (const KnownFailure& record : sweep.known) {
+    const auto has_its_kernel = [&](const Backend& backend) {
+      return std::ranges::any_of(
+          backend.kernels, [&](const KernelInfo& one) { return record.concerns(one.name, find_operator(one.op)); });
+    };
+    // Other operators than those of this run may well have their records in the file.
+    const auto is_swept = [&](const Job& job) { return record.regions.contains(job.subject->problem().op().name); };
+    const bool is_set_aside = !sweep.options.ops.empty() && std::ranges::none_of(sweep.jobs, is_swept);
+    if (record.is_stock || is_set_aside || std::ranges::any_of(sweep.backends, has_its_kernel)) continue;
+    sweep.warnings.push_back(
+        fmt::format("the known failure at {} matches no kernel: none is named {} and has its operators and outputs",
+                    record.place, record.impl));
+  }
+}
+
+Sweep assemble(const RunOptions& options, Suite suite, std::vector<Backend> backends, size_t timed, bool edges) {
+  constexpr double kUsableMemory = 0.8;  // the rest is for the kernels' own needs
+  Sweep sweep{options,       suite.name, std::move(suite.cases), std::move(backends), known_failures(options),
+              suite.warnings};
+  for (const std::string& name : options.fail_on)
+    at("--fail-on", [&] { require_named(sweep.backends, "back end", name); });
+  declare(options, sweep.backends);
+  sweep.jobs = plan_jobs(sweep.cases, sweep.backends, timed, edges);
+  warn_of_idle_records(sweep);
+  sweep.limits = {.jobs = options.jobs > 0 ? options.jobs : std::max(available_cores() / options.threads, 1),
+                  .threads = options.threads,
+                  .timeout = options.timeout,
+                  .memory = kUsableMemory * available_memory(),
+                  .dispatcher = answer_here};
+  if (!options.library.empty()) sweep.limits.jobs = 1;
+  std::set<std::string_view> planned;
+  for (const Job& job : sweep.jobs) {
+    for (const KernelInfo* kernel : job.kernels) planned.insert(kernel->path);
+    if (job.timed) require_room(job, job.bytes() + timing_bytes(job), sweep.limits.memory);
+  }
+  for (const Backend& backend : sweep.backends) {
+    sweep.limits.gpus = std::max(sweep.limits.gpus, backend.gpus);
+    if ((!options.impls.empty() || !options.library.empty()) && !planned.contains(backend.path)) {
+      reject("{}{} has no kernel for the chosen cases", options.by_flags ? "--impl: " : "", backend.name);
+    }
+  }
+  if (options.by_flags) sweep.fingerprint = fingerprint_of(sweep.jobs, sweep.backends, sweep.known, sweep.limits);
+  if (options.shard) sweep.jobs = options.shard->share_of(std::move(sweep.jobs));
+  return sweep;
+}
+
+}  // namespace
+
+Suite suite_of(const RunOptions& options, std::vector<SharedInputs> at_hand) {
+  for (const Case& subject : options.from.empty() ? std::vector<Case>() : load_suite(options.from).cases)
+    at_hand.push_back(subject.saved());
+  Suite suite = is_case_id(options.subject)
+                    ? Suite{.name = "the case", .cases = {Case::parse(options.subject, at_hand)}}
+                    : load_suite(options.subject);
+  if (is_case_id(options.subject)) add_backward_case(suite, options);
+  filter(suite, options);
+  return suite;
+}
+
+Declaration declaration_for(const RunOptions& options, const Operator& op, const std::vector<const Operator*>& ops) {
+  return Declaration::parse(options.declared, op, ops, field_name(options, ""));
+}
+
+Sweep prepare(const RunOptions& options) {
+  if (is_case_id(options.subject)) {
+    std::vector<Backend> backends = backends_of(options, false);
+    std::vector<SharedInputs> weights;
+    for (const Backend& backend : backends) {
+      for (const KernelInfo& kernel : backend.kernels) weights.push_back(share_inputs(kernel.weights));
+    }
+    return assemble(options, suite_of(options, weights), std::move(backends), options.times ? SIZE_MAX : 0, false);
+  }
+  Suite suite = load_suite(options.subject);
+  std::set<std::string> timed;
+  for (size_t i = 0; options.times && i < suite.cases.size(); ++i) timed.insert(suite.cases[i].id());
+  for (const std::string& name : options.also_judged) {
+    Suite more = load_suite(name);
+    suite.name += " and " + more.name;
+    for (const std::string& warning : more.warnings) add_once(suite.warnings, warning);
+    suite.every_kernel = suite.every_kernel || more.every_kernel;
+    add_new_cases(suite.cases, std::move(more.cases));
+  }
+  filter(suite, options);
+  const size_t count =
+      std::count_if(suite.cases.begin(), suite.cases.end(), [&](const Case& one) { return timed.contains(one.id()); });
+  std::vector<Backend> backends = backends_of(options, suite.every_kernel);
+  return assemble(options, std::move(suite), std::move(backends), count, true);
+}
+
+Sweep prepare(const RunOptions& options, Suite suite) {
+  return assemble(options, std::move(suite), backends_of(options, false), 0, false);
+}
+
+}  // namespace normcheck

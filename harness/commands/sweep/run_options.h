@@ -1,0 +1,31 @@
+#pragma once
+
+#include "harness/cases/declaration.h"
+#include "harness/run/shard.h"
+
+namespace normcheck {
+
+// What a user asks for: on the command line, in Python or in a C++ test.
+struct RunOptions {
+  std::string subject = "quick";  // a suite, or a case id
+  std::string from;               // a suite that has the saved inputs of that case
+  std::vector<std::string> also_judged;
+  bool times = false;
+  std::vector<std::string> impls;
+  std::string library;  // the path of a LocalLibrary, in their place
+  std::string python;
+  std::vector<std::string> ops;
+  std::vector<std::string> dtypes;
+  std::vector<std::string> known;
+  DeclarationText declared;
+  std::optional<Shard> shard;
+  int jobs = 0;  // as many as the cores allow
+  int threads = 1;
+  double timeout = 60;
+  bool strict = false;
+  std::vector<std::string> fail_on;  // back ends; the failures of the others are then findings
+  bool needs_every_output = false;   // each output must be judged, in each dtype that the kernel takes
+  bool by_flags = false;             // it comes from the command line, so messages speak of flags
+};
+
+}  // namespace normcheck

@@ -1,0 +1,207 @@
+// From a sweep to the saved run.
+#include <fmt/chrono.h>
+
+#include "harness/commands/sweep/sweep.h"
+#include "harness/run/timing/copy.h"
+#include "support/input_error.h"
+#include "support/machine.h"
+#include "support/terminal.h"
+
+namespace normcheck {
+namespace {
+
+RowKey row_key(const std::string& impl, const Case& subject, Texts& texts) {
+  const Problem& problem = subject.problem();
+  return {texts.share(impl),    problem.op().name, texts.share(subject.id()),
+          problem.dtype().name, problem.rows(),    problem.cols()};
+}
+
+AccuracyRow row_of(const Result& result, Texts& texts) {
+  const bool measured = !result.digest.empty() && (result.verdict != Verdict::undecided || result.worst.row >= 0);
+  const auto shown = [&](double value) { return measured ? value : kNoFigure; };
+  const bool shows_nothing =
+      result.verdict == Verdict::pass && !result.has_compared && result.subject->problem().rows() > 0;
+  return {row_key(result.impl, *result.subject, texts),
+          texts.share(result.output),
+          texts.share(result.subject->inputs_text()),
+          result.verdict,
+          shown(result.score),
+          shown(result.max_ulp),
+          shown(result.max_abs),
+          texts.share(result.cause),
+          texts.share(result.contract),
+          texts.keep(result.digest),
+          shows_nothing ? kNothingFinite : texts.share(result.note)};
+}
+
+SpeedRow row_of(const Timing& timing, int threads, Texts& texts) {
+  return {row_key(timing.impl, *timing.subject, texts),
+          threads,
+          timing.cold,
+          timing.nanoseconds,
+          timing.vs_copy,
+          static_cast<double>(bytes_moved(*timing.subject)) / timing.nanoseconds.median,
+          timing.copy_nanoseconds,
+          timing.verdict,
+          texts.share(timing.note)};
+}
+
+// What a replay needs beside the case and the kernel.
+std::string replay_flags(const RunOptions& options) {
+  std::vector<std::string> flags;
+  for (const DeclarationField& field : kDeclarationFields) {
+    const std::string& text = options.declared.*field.text;
+    if (!text.empty()) flags.push_back(fmt::format("--{} {}", field.name, shell_quoted(text)));
+  }
+  if (options.threads != 1) flags.push_back(fmt::format("--threads {}", options.threads));
+  if (options.timeout != RunOptions().timeout) flags.push_back("--timeout " + spell(options.timeout));
+  return join(flags, " ");
+}
+
+ListedFailure listed(const Failure& failure, const Sweep& sweep, const SavedRun& run) {
+  const Result& smallest = failure.smallest;
+  const Case& subject = *smallest.subject;
+  const RunOptions& options = sweep.options;
+  ListedFailure entry{.impl = smallest.impl,
+                      .op = subject.problem().op().name,
+                      .dtypes = failure.dtypes,
+                      .outputs = failure.outputs,
+                      .verdict = std::string(name_of(smallest.verdict)),
+                      .cause = smallest.cause,
+                      .cases = failure.count,
+                      .smallest = subject.id(),
+                      .region = failure.region,
+                      .likely_cause = failure.explanation,
+                      .advice = failure.advice.as_keywords(),
+                      .was_examined = failure.was_examined,
+                      .worst = smallest.worst.row >= 0 ? describe_worst(smallest) : "",
+                      .traceback = smallest.traceback};
+  if (sweep.sources.contains(subject.id())) {
+    entry.hint = "in " + sweep.sources.at(subject.id());
+  } else if (options.by_flags) {
+    entry.replay = run.replay_command(smallest.impl, subject.id());
+    if (subject.saved() && sweep.backend_of(smallest.impl).kernels.front().weights.empty())
+      entry.replay += " --from " + shell_quoted(is_case_id(options.subject) ? options.from : options.subject);
+  } else if (!subject.saved()) {
+    entry.hint = fmt::format("to run it alone: suite=\"{}\"", subject.id());
+  }
+  return entry;
+}
+
+// Each thing that was asked for, and whether the run has evidence of it.
+std::map<std::string, bool> coverage_of(const Sweep& sweep, const SavedRun& run) {
+  const RunOptions& options = sweep.options;
+  const bool names_kernels = !options.impls.empty() || !options.library.empty();
+  const std::string deciding = options.fail_on.empty() ? "anything" : join(options.fail_on, " or ");
+  std::map<std::string, bool> judged = {{deciding, false}};
+  for (const std::string& name : options.ops + options.dtypes) judged[name] = false;
+  for (const Backend& backend : sweep.backends) {
+    if (names_kernels && !run.only_finds_in(backend.name)) judged[backend.name] = false;
+  }
+  for (const Group& group : groups_of(run)) {
+    if (run.only_finds_in(group.impl)) continue;
+    const std::string backend = sweep.backend_of(std::string(group.impl)).name;
+    const std::string named = backend + (options.ops.empty() ? "" : fmt::format(" for {}", group.op)) +
+                              (options.dtypes.empty() ? "" : fmt::format(" in {}", group.dtype));
+    if (names_kernels) judged.try_emplace(named, false);
+    for (const std::string& name : {deciding, std::string(group.op), std::string(group.dtype), backend, named}) {
+      if (judged.contains(name)) judged[name] |= group.is_judged;
+    }
+    if (!options.needs_every_output || group.cases == 0) continue;
+    for (const auto& [output, is_judged] : group.outputs)
+      judged[fmt::format("{} for {} of {} in {}", group.impl, output, group.op, group.dtype)] |= is_judged;
+    // A dtype that it takes in one pass it must take in the other.
+    for (const std::string& op : options.ops) {
+      if (&forward_pass(find_operator(op)) == &forward_pass(find_operator(group.op)))
+        judged[fmt::format("{} for {} in {}", backend, op, group.dtype)] |= op == group.op && group.is_judged;
+    }
+  }
+  return judged;
+}
+
+// What the user's own kernels left unchecked, which they can do something about.
+void count_gaps(const Sweep& sweep, Manifest& manifest) {
+  for (const Job& job : sweep.jobs) {
+    for (const KernelInfo* kernel : job.kernels) {
+      if (sweep.backend_of(kernel->name).is_stock()) continue;
+      const auto missing = kernel->declared.missing_features(job.subject->problem());
+      if (missing.size() == 1 && kernel->declared.domain.holds(*job.subject))
+        ++manifest.undeclared[kernel->name][missing[0]];
+    }
+  }
+  const Result* last = nullptr;
+  for (const Result& result : sweep.judged.results) {
+    const bool was_called = result.verdict != Verdict::unsupported || result.absence == Absence::refused;
+    if (!was_called || (last != nullptr && last->subject == result.subject && last->impl == result.impl)) continue;
+    last = &result;
+    const Backend& backend = sweep.backend_of(result.impl);
+    if (backend.is_stock()) continue;
+    if (result.absence == Absence::refused) ++manifest.refused[result.impl][result.cause];
+    if (result.digest.empty()) continue;
+    const auto count = [&](const char* promise, Recheck outcome) {
+      manifest.promises_checked[result.impl][promise] += outcome == Recheck::done ? 1 : 0;
+      if (outcome == Recheck::refused) ++manifest.promises_refused[result.impl][promise];
+    };
+    const Contract& contract = std::ranges::find_if(backend.kernels, [&](const KernelInfo& kernel) {
+                                 return kernel.name == result.impl && kernel.op == result.subject->problem().op().name;
+                               })->declared.contract;
+    if (contract.repeatable) count("repeatable", result.repeated);
+    if (contract.batch_invariant) count("batch_invariant", result.run_alone);
+  }
+}
+
+Manifest manifest_of(const Sweep& sweep) {
+  const RunOptions& options = sweep.options;
+  Manifest manifest{.exists = true,
+                    .normcheck = NORMCHECK_VERSION,
+                    .suite = sweep.suite,
+                    .cases = std::ssize(sweep.cases),
+                    .complete = sweep.complete,
+                    .files = split(options.times ? "accuracy.csv,speed.csv" : "accuracy.csv", ','),
+                    .finished = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))),
+                    .seconds = std::round(10 * sweep.seconds) / 10,
+                    .commit = current_commit(),
+                    .cpu = cpu_name(),
+                    .cores = available_cores(),
+                    .system = system_name(),
+                    .threads = options.threads,
+                    .certified_rows = sweep.judged.certified_rows,
+                    .reference_share = sweep.judged.reference_share,
+                    .fingerprint = sweep.fingerprint,
+                    .replay_flags = replay_flags(options),
+                    .shard = options.shard ? options.shard->text() : "",
+                    .strict = options.strict,
+                    .fail_on = options.fail_on,
+                    .notices = sweep.warnings};
+  for (const Case& subject : sweep.cases) add_once(manifest.ops, subject.problem().op().name);
+  for (const Backend& one : sweep.backends) {
+    manifest.backends[one.name] = {one.version, valid_utf8(one.unavailable), one.given_as, one.device,
+                                   !one.kernels.empty() && one.kernels[0].device == NC_EMULATED};
+  }
+  for (const std::string_view name : kVerdictNames) manifest.verdicts[std::string(name)] = 0;
+  for (const Result& result : sweep.judged.results) ++manifest.verdicts[std::string(name_of(result.verdict))];
+  for (const KnownFailure& one : sweep.known) {
+    if (one.judged > 0) manifest.known.push_back({one.impl, one.reason, one.place, one.judged, one.matched, one.worse});
+  }
+  for (const std::string& impl : sweep.judged.leaking)
+    manifest.notices.push_back(impl +
+                               " leaks or hoards memory: its calls kept so much that workers had to be replaced");
+  count_gaps(sweep, manifest);
+  return manifest;
+}
+
+}  // namespace
+
+SavedRun save(const Sweep& sweep) {
+  SavedRun run{.manifest = manifest_of(sweep), .texts = {std::make_shared<Texts>()}};
+  run.accuracy.reserve(sweep.judged.results.size());
+  for (const Result& result : sweep.judged.results) run.accuracy.push_back(row_of(result, *run.texts[0]));
+  for (const Timing& timing : sweep.timings) run.speed.push_back(row_of(timing, sweep.limits.threads, *run.texts[0]));
+  sort_by_key(run.accuracy);
+  sort_by_key(run.speed);
+  for (const Failure& failure : sweep.failures) run.manifest.failures.push_back(listed(failure, sweep, run));
+  run.manifest.judged = coverage_of(sweep, run);
+  return run;
+}
+
+}  // namespace normcheck

@@ -1,0 +1,72 @@
+#include "harness/commands/sweep/sweep.h"
+
+#include <chrono>
+
+#include "support/input_error.h"
+#include "support/interrupt.h"
+#include "support/progress.h"
+#include "support/text.h"
+
+namespace normcheck {
+namespace {
+
+Judged judge_rest(const Sweep& sweep, Journal& journal, const OnProgress& on_progress) {
+  std::vector<Job> jobs = sweep.jobs;
+  std::vector<Result> done = journal.take_done(jobs);
+  if (!done.empty()) std::fprintf(stderr, "resuming: %zu results are there already\n", done.size());
+  Judged judged = judge_jobs(jobs, sweep.limits, on_progress, std::bind_front(&Journal::add, &journal));
+  std::ranges::move(done, std::back_inserter(judged.results));
+  return judged;
+}
+
+}  // namespace
+
+void run_sweep(Sweep& sweep, bool shows_progress, Journal* journal) {
+  const auto start = std::chrono::steady_clock::now();
+  const auto with_progress = [&](const char* activity, auto work) {
+    if (!shows_progress) return work([](size_t, size_t) {});
+    Progress progress(activity);
+    return work(std::ref(progress));
+  };
+  sweep.judged = with_progress("judging", [&](const OnProgress& tell) {
+    return journal != nullptr ? judge_rest(sweep, *journal, tell) : judge_jobs(sweep.jobs, sweep.limits, tell);
+  });
+  if (sweep.options.times && !was_interrupted()) {
+    std::vector<Job> timed;
+    std::copy_if(sweep.jobs.begin(), sweep.jobs.end(), std::back_inserter(timed), std::mem_fn(&Job::timed));
+    sweep.timings = with_progress(
+        "timing", [&](const OnProgress& tell) { return time_jobs(timed, sweep.limits, sweep.judged.results, tell); });
+  }
+  sweep.complete = !was_interrupted();
+  sweep.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+void settle(Sweep& sweep, size_t most_examined) {
+  std::vector<Result>& results = sweep.judged.results;
+  for (Result& result : results) {
+    const Backend& backend = sweep.backend_of(result.impl);
+    apply_known_failures(sweep.known, {backend.version, backend.isa, backend.is_stock()}, result);
+  }
+  if (!sweep.timings.empty()) copy_verdicts(results, sweep.timings);
+  // So that the failures depend on nothing but what they are of.
+  std::ranges::sort(results, {}, [](const Result& one) {
+    const Problem& problem = one.subject->problem();
+    return std::tuple<std::string_view, std::string_view, std::string_view, int64_t, int64_t, std::string_view,
+                      std::string_view>(one.impl, problem.op().name, problem.dtype().name, problem.rows(),
+                                        problem.cols(), one.subject->id(), one.output);
+  });
+  sweep.failures = distinct_failures(results, sweep.backends, sweep.limits, most_examined);
+}
+
+SavedRun check(const RunOptions& options) {
+  Sweep sweep = prepare(options);
+  run_sweep(sweep, false);
+  settle(sweep);
+  return save(sweep);
+}
+
+const Backend& Sweep::backend_of(const std::string& impl) const {
+  return *std::ranges::find_if(backends, [&](const Backend& one) { return find_named(one.kernels, impl) != nullptr; });
+}
+
+}  // namespace normcheck

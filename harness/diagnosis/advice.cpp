@@ -1,0 +1,148 @@
+#include "harness/diagnosis/advice.h"
+
+#include <list>
+#include <set>
+
+#include "harness/judge/element.h"
+#include "support/input_error.h"
+#include "support/text.h"
+
+namespace normcheck {
+namespace {
+
+struct Sample {
+  const Problem& problem;
+  Answer answer;
+  bool failed = false;
+};
+
+bool has_same_tensors(const Problem& a, const Problem& b) {
+  const Tensors ours = a.op().tensors(a);
+  const Tensors theirs = b.op().tensors(b);
+  return std::equal(ours.begin(), ours.end(), theirs.begin(), theirs.end(), [](const Tensor& one, const Tensor& other) {
+    return std::tie(one.name, one.format, one.rows, one.cols, one.is_output) ==
+           std::tie(other.name, other.format, other.rows, other.cols, other.is_output);
+  });
+}
+
+// The worst verdict on the same outputs, as the answer to the problem that the advice makes of the case.
+Verdict verdict_with(const Declaration& advice, const Sample& sample) {
+  Answer answer = sample.answer;
+  if (!advice.text.contract.empty()) answer.contract = advice.contract;
+  try {
+    const Problem problem = sample.problem.with(advice.built_in);
+    if (!has_same_tensors(problem, sample.problem)) return Verdict::fail;
+    const std::vector<Result> results = judge(problem, {answer}).front();
+    Verdict worst = Verdict::pass;
+    for (const Result& result : results) worst = std::max(worst, result.verdict);
+    return worst;
+  } catch (const InputError&) {
+    return Verdict::fail;
+  }
+}
+
+bool accounts_for(const Declaration& advice, const std::vector<Sample>& samples) {
+  bool mends_any = std::none_of(samples.begin(), samples.end(), std::mem_fn(&Sample::failed));
+  for (const Sample& one : samples) {
+    const Verdict verdict = verdict_with(advice, one);
+    if (is_failure(verdict)) return false;
+    mends_any = mends_any || (one.failed && verdict == Verdict::pass);
+  }
+  return mends_any;
+}
+
+// Each list starts with nothing declared, and goes from the common to the rare.
+std::vector<std::string> contracts_to_try(const std::string& own) {
+  std::vector<std::string> contracts = {""};
+  for (const char* more : {"xhat_rounded=true", "logp_rounded=true", "llama", "xhat_rounded=true,product_rounded=true",
+                           "gradient_rounded=true"}) {
+    contracts.push_back((own == "default" ? "" : own + ",") + more);
+  }
+  return contracts;
+}
+
+std::vector<std::string> eps_to_try(const Operator& op) {
+  if (find_named(op.options, "eps") == nullptr) return {""};
+  return {"", "eps=1e-5", "eps=1e-6", "eps=1e-8", "eps=1e-12", "eps=1e-3", "eps=" + spell(0x1p-23)};
+}
+
+std::vector<std::string> choices_to_try(const Operator& op) {
+  std::vector<std::string> settings = {""};
+  for (const Option& option : op.options) {
+    if (!option.told_to_kernels || option.kind == Option::Kind::type) continue;
+    for (const std::string& value : option.values()) settings.push_back(option.name + "=" + value);
+  }
+  return settings;
+}
+
+// The shortest declaration under which all the samples pass.
+std::optional<DeclarationText> reinterpret(const std::vector<Sample>& samples, const std::string& own_contract) {
+  const Operator& op = samples.front().problem.op();
+  std::multimap<int, DeclarationText> candidates;
+  for (const std::string& contract : contracts_to_try(own_contract)) {
+    for (const std::string& choice : choices_to_try(op)) {
+      for (const std::string& eps : eps_to_try(op)) {
+        const int count =
+            static_cast<int>(!contract.empty()) + static_cast<int>(!choice.empty()) + static_cast<int>(!eps.empty());
+        candidates.emplace(count, DeclarationText{.contract = contract, .options = eps}.with({.options = choice}));
+      }
+    }
+  }
+  int64_t budget = 20'000'000;  // in elements
+  for (const auto& [count, advice] : candidates) {
+    if (accounts_for(Declaration::parse(advice, op), samples)) return advice;
+    budget -= samples.front().problem.rows() * samples.front().problem.cols();
+    if (budget < 0) break;
+  }
+  return std::nullopt;
+}
+
+// Adding to the NaN that an output starts with leaves a NaN.
+std::set<std::string> outputs_left_nan(const Problem& problem, const Answer& answer) {
+  std::set<std::string> names;
+  const std::vector<Result> results = judge(problem, {answer}).front();
+  for (const Result& result : results) {
+    const bool holds_floats = find_named(answer.tensors, result.output)->tensor->format->bytes > 1;
+    if (holds_floats && (result.cause == cause::kUnwritten || result.cause == cause::kNotFinite))
+      names.insert(result.output);
+  }
+  return names;
+}
+
+std::string list_of(const std::set<std::string>& names) { return join({names.begin(), names.end()}, ","); }
+
+}  // namespace
+
+DeclarationText find_advice(const std::vector<Case>& cases, const KernelInfo& kernel,
+                            const std::vector<std::string>& unjudged, const CallOptions& calling) {
+  const auto answer_of = [&](const LoadedCase& loaded, const CallRecord& record) {
+    Answer answer = loaded.answer_of(record);
+    std::erase_if(answer.tensors, [&](const Stored& stored) { return contains(unjudged, stored.name); });
+    return answer;
+  };
+  std::list<LoadedCase> loaded_cases;
+  std::set<std::string> overwritten;
+  std::set<std::string> accumulated;
+  for (const Case& subject : cases) {
+    LoadedCase& loaded = loaded_cases.emplace_back(subject, calling);
+    const CallRecord& record = loaded.run(kernel, 0);
+    if (record.status != NC_OK) return {};
+    overwritten.insert(record.modified.begin(), record.modified.end());
+    accumulated.merge(outputs_left_nan(subject.problem(), answer_of(loaded, record)));
+  }
+
+  const DeclarationText in_memory{.overwrites = list_of(overwritten), .accumulates = list_of(accumulated)};
+  KernelInfo declared = kernel;
+  declared.declare(in_memory);
+  std::vector<Sample> samples;
+  for (LoadedCase& loaded : loaded_cases) {
+    const CallRecord& record = loaded.run(declared, 0);
+    if (record.status != NC_OK) return {};
+    Sample& added = samples.emplace_back(Sample{loaded.subject.problem(), answer_of(loaded, record)});
+    added.failed = is_failure(verdict_with({}, added));
+  }
+  const std::optional<DeclarationText> in_values = reinterpret(samples, kernel.declared.text.contract);
+  return in_values ? in_memory.with(*in_values) : DeclarationText{.overwrites = in_memory.overwrites};
+}
+
+}  // namespace normcheck

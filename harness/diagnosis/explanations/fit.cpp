@@ -1,0 +1,184 @@
+#include "harness/diagnosis/explanations/fit.h"
+
+#include <list>
+
+#include "harness/judge/output_judge.h"
+#include "support/input_error.h"
+
+namespace normcheck {
+namespace {
+
+class AlteredInputs : public StoredInputs {
+ public:
+  AlteredInputs(const Hypothesis& hypothesis, CallTensors& call)
+      : StoredInputs(call.tensors), hypothesis_(hypothesis), call_(call) {}
+
+  std::span<const double> read(std::string_view tensor, int64_t row) override {
+    const std::span<const double> stored = StoredInputs::read(tensor, row);
+    if (!hypothesis_.input) return stored;
+    std::vector<double>& changed = changed_[std::string(tensor)];
+    changed.assign(stored.begin(), stored.end());
+    hypothesis_.input(call_, tensor, row, changed);
+    return changed;
+  }
+
+  bool tap(Step step, int64_t row, std::span<double> values, std::span<const double> source) override {
+    const bool changed = hypothesis_.step && hypothesis_.step(call_, step, row, values, source);
+    if (step == Step::statistics) call_.rstd = values[1];
+    if (step == Step::xhat && hypothesis_.output) call_.xhat.assign(values.begin(), values.end());
+    return changed;
+  }
+
+ private:
+  const Hypothesis& hypothesis_;
+  CallTensors& call_;
+  std::map<std::string, std::vector<double>> changed_;
+};
+
+// Other options may give a tensor another size. Then the kernel's memory is no answer to that problem.
+bool fits_memory(const Problem& problem, const std::vector<Stored>& memory) {
+  return std::ranges::all_of(problem.op().tensors(problem), [&](const Tensor& tensor) {
+    const Stored* stored = find_named(memory, tensor.name);
+    return stored == nullptr || (stored->tensor->rows == tensor.rows && stored->tensor->cols == tensor.cols);
+  });
+}
+
+// None of the cases may fail under it, and a third of the failures must be decided.
+bool hypothesis_fits(const Hypothesis& hypothesis, const std::list<Probe>& probes) {
+  int mended = 0;
+  int unsettled = 0;
+  for (const Probe& probe : probes) {
+    if (probe.subject.problem().cols() < hypothesis.least_cols) continue;
+    const Verdict verdict = probe.verdict_under(hypothesis);
+    if (verdict == Verdict::fail) return false;
+    if (probe.failed) ++(verdict == Verdict::pass || hypothesis.reads_filler ? mended : unsettled);
+  }
+  return mended > 0 && 2 * mended >= unsettled;
+}
+
+struct Candidate {
+  const Explanation* explanation;
+  const Hypothesis* hypothesis;
+  int64_t contradictions = 0;
+};
+
+// Few failures, and those in few or coarse values, can fit by coincidence.
+bool is_thin(const std::list<Probe>& probes) {
+  const auto is_rich = [](const Probe& one) {
+    return one.failed && one.tensor().format->bytes > 1 && one.tensor().cols >= 64;
+  };
+  return std::ranges::count_if(probes, &Probe::failed) <= 2 && std::ranges::none_of(probes, is_rich);
+}
+
+// Drops those that predict a failure on a control, which the kernel passes; but only if one is left that predicts none,
+// since the right explanation of a fault that starts at some size does that too. A loose one never predicts a failure,
+// so it counts as left only where the failures are too few to trust an exact fit.
+void weed_out(std::vector<Candidate>& candidates, const std::list<Probe>& controls, bool thin) {
+  int64_t fewest = std::ssize(controls);
+  for (Candidate& candidate : candidates) {
+    candidate.contradictions = std::ranges::count_if(
+        controls, [&](const Probe& one) { return one.verdict_under(*candidate.hypothesis) == Verdict::fail; });
+    if (thin || !candidate.explanation->loose) fewest = std::min(fewest, candidate.contradictions);
+  }
+  if (fewest == 0) std::erase_if(candidates, [](const Candidate& candidate) { return candidate.contradictions > 0; });
+}
+
+}  // namespace
+
+Probe::Probe(const Case& subject, const KernelInfo& kernel, std::string_view output, const CallOptions& calling)
+    : subject(subject), loaded_(subject, calling) {
+  constexpr int64_t kWindow = 1 << 16;  // elements
+  const CallRecord& record = loaded_.run(kernel, 0);
+  if (record.status != NC_OK) return;
+  answer_ = loaded_.answer_of(record);
+  output_ = find_named(answer_.tensors, output);
+  if (output_ == nullptr) return;
+  const Problem& problem = subject.problem();
+  const std::vector<Result> results = judge(problem, {answer_}).front();
+  const Result& result =
+      *std::find_if(results.begin(), results.end(), [&](const Result& one) { return one.output == output; });
+  failed = result.verdict == Verdict::fail;
+  const int64_t count = output_->tensor->extent == Tensor::Extent::shared
+                            ? problem.rows()
+                            : std::clamp<int64_t>(kWindow / problem.cols(), 2, 64);
+  first_row_ = std::clamp<int64_t>(result.worst.row - count / 2, 0, std::max<int64_t>(problem.rows() - count, 0));
+  end_row_ = std::min(first_row_ + count, problem.rows());
+}
+
+Verdict Probe::verdict_under(const Hypothesis& hypothesis) const {
+  const Problem& own = subject.problem();
+  const auto applies = [&](const auto& setting) {
+    return own.has(setting.first) && own.text(setting.first) != setting.second;
+  };
+  if (!hypothesis.options.empty() && std::none_of(hypothesis.options.begin(), hypothesis.options.end(), applies))
+    return failed ? Verdict::fail : Verdict::pass;
+  Verdict best = Verdict::fail;
+  try {
+    const Problem problem = own.with(hypothesis.options);
+    if (!hypothesis.options.empty() && !fits_memory(problem, answer_.tensors)) return Verdict::fail;
+    for (const Contract& reading :
+         readings(problem, Contract::parse(answer_.contract.text() + "," + hypothesis.contract))) {
+      if (best != Verdict::pass) best = std::min(best, verdict_under(hypothesis, problem, reading));
+    }
+  } catch (const InputError&) {
+    return Verdict::fail;  // its options do not go with the case's
+  }
+  return best;
+}
+
+Verdict Probe::verdict_under(const Hypothesis& hypothesis, const Problem& problem, const Contract& reading) const {
+  Tensor tensor = *output_->tensor;
+  if (tensor.coding) tensor.coding->saturates = tensor.coding->saturates && hypothesis.saturates;
+  Stored output = *output_;
+  output.tensor = &tensor;
+  OutputJudge judge(output, tensor.coding ? find_named(answer_.tensors, tensor.coding->scale) : nullptr);
+  CallTensors call{subject.problem(), answer_.tensors, output};
+  AlteredInputs inputs(hypothesis, call);
+  int64_t row = first_row_;
+  bool was_predicted = first_row_ == end_row_;  // other options may leave no such output
+  const Sink sink = [&](std::string_view name, const Expected& expected) {
+    if (name != output.name || expected.value.size() % tensor.cols != 0) return;
+    was_predicted = true;
+    PredictedRow predicted{row,
+                           {expected.value.begin(), expected.value.end()},
+                           {expected.error.begin(), expected.error.end()},
+                           {expected.allowance.begin(), expected.allowance.end()}};
+    predicted.allowance.resize(predicted.value.size());
+    if (hypothesis.output) hypothesis.output(call, predicted);
+    add_expected(judge, row, {predicted.value, predicted.error, predicted.allowance, expected.status}, problem,
+                 reading);
+  };
+  const std::unique_ptr<Reference> reference = problem.op().reference.fast(problem, reading, inputs);
+  for (; row < end_row_ && judge.verdict() != Verdict::fail; ++row) reference->row(row, sink);
+  row = 0;
+  if (tensor.extent == Tensor::Extent::shared) reference->finish(sink);
+  return was_predicted ? judge.verdict() : Verdict::fail;
+}
+
+Explained fitting_explanations(std::span<const Case> cases, std::span<const Case> controls, const KernelInfo& kernel,
+                               std::string_view output, const CallOptions& calling) {
+  const auto probes_of = [&](std::span<const Case> subjects) {
+    std::list<Probe> probes;
+    for (const Case& subject : subjects) {
+      if (!probes.emplace_back(subject, kernel, output, calling).has_output()) probes.pop_back();
+    }
+    return probes;
+  };
+  const std::list<Probe> probes = probes_of(cases);
+  std::vector<Candidate> candidates;
+  Explained explained;
+  for (const Explanation& explanation : explanations()) {
+    if (probes.empty() || !explanation.applies(probes.front().subject.problem(), output)) continue;
+    const auto hypothesis = std::find_if(explanation.hypotheses.begin(), explanation.hypotheses.end(),
+                                         [&](const Hypothesis& one) { return hypothesis_fits(one, probes); });
+    if (hypothesis == explanation.hypotheses.end()) continue;
+    candidates.push_back({&explanation, &*hypothesis});
+    explained.fitting.emplace_back(explanation.name);
+  }
+  if (candidates.size() > 1) weed_out(candidates, probes_of(controls), is_thin(probes));
+
+  for (const Candidate& candidate : candidates) explained.favoured.emplace_back(candidate.explanation->name);
+  return explained;
+}
+
+}  // namespace normcheck

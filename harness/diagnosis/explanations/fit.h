@@ -1,0 +1,37 @@
+#pragma once
+
+#include "harness/diagnosis/explanations/hypothesis.h"
+#include "harness/run/call/loaded_case.h"
+
+namespace normcheck {
+
+// One output of one call of a kernel, to test hypotheses against. The case and the kernel must outlive it.
+class Probe {
+ public:
+  Probe(const Case& subject, const KernelInfo& kernel, std::string_view output, const CallOptions& calling);
+
+  [[nodiscard]] bool has_output() const { return output_ != nullptr; }
+  [[nodiscard]] const Tensor& tensor() const { return *output_->tensor; }
+  // On some rows around the worst; on all of them if they are few, or the output is shared.
+  [[nodiscard]] Verdict verdict_under(const Hypothesis& hypothesis) const;
+
+  const Case& subject;
+  bool failed = false;
+
+ private:
+  [[nodiscard]] Verdict verdict_under(const Hypothesis& hypothesis, const Problem& problem,
+                                      const Contract& reading) const;
+
+  LoadedCase loaded_;
+  Answer answer_;
+  const Stored* output_ = nullptr;
+  int64_t first_row_ = 0;
+  int64_t end_row_ = 0;
+};
+
+// In a worker: the explanations under which the output passes on all of the cases. The controls are cases that the
+// kernel passes as it is.
+Explained fitting_explanations(std::span<const Case> cases, std::span<const Case> controls, const KernelInfo& kernel,
+                               std::string_view output, const CallOptions& calling);
+
+}  // namespace normcheck

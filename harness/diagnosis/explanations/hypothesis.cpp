@@ -1,0 +1,47 @@
+#include "harness/diagnosis/explanations/hypothesis.h"
+
+#include "support/text.h"
+
+namespace normcheck {
+
+const Explanations& explanations() {
+  static const Explanations all = [] {
+    Explanations table = input_explanations() + rounding_explanations() + gradient_explanations() +
+                         statistics_explanations() + softmax_explanations();
+    std::stable_partition(table.begin(), table.end(), [](const Explanation& one) { return !one.loose; });
+    return table;
+  }();
+  return all;
+}
+
+Explanations applying_if(bool (*applies)(const Problem&, std::string_view output), Explanations table) {
+  for (Explanation& explanation : table) explanation.applies = applies;
+  return table;
+}
+
+Hypothesis with_input(std::string_view tensor, const std::function<double(double)>& change) {
+  return {.input = [=](const CallTensors&, std::string_view name, int64_t, std::span<double> values) {
+    if (name == tensor) std::transform(values.begin(), values.end(), values.begin(), change);
+  }};
+}
+
+Hypothesis with_option(const std::string& option, const std::string& value) { return {.options = {{option, value}}}; }
+
+Hypothesis with_output(std::vector<std::string_view> outputs,
+                       const std::function<void(const CallTensors&, PredictedRow&)>& change) {
+  return {.output = [=, outputs = std::move(outputs)](const CallTensors& call, PredictedRow& predicted) {
+    if (contains(outputs, call.output.name)) change(call, predicted);
+  }};
+}
+
+std::vector<std::function<int64_t(int64_t)>> short_counts() {
+  std::vector<std::function<int64_t(int64_t)>> counts = {[](int64_t n) { return n > 1 ? n - 1 : n; }};
+  for (int64_t block = 2; block <= 4096; block *= 2) {
+    counts.emplace_back([=](int64_t n) { return n / block * block; });
+    counts.emplace_back([=](int64_t n) { return n < block ? n : n / block * block; });
+  }
+  for (int64_t most = 1024; most <= 65536; most *= 2) counts.emplace_back([=](int64_t n) { return std::min(n, most); });
+  return counts;
+}
+
+}  // namespace normcheck

@@ -1,0 +1,67 @@
+// An explanation is tested, not guessed: the reference is made to go wrong in the way that it says, and the kernel's
+// output must then pass against that.
+#pragma once
+
+#include "harness/diagnosis/explanations/call_tensors.h"
+
+namespace normcheck {
+
+// A row of the failing output, or all of a shared one, as a hypothesis predicts it.
+struct PredictedRow {
+  int64_t row;
+  std::vector<double> value;
+  std::vector<double> error;
+  std::vector<double> allowance;
+};
+
+// One way to go wrong. All of its parts are optional.
+struct Hypothesis {
+  Settings options;
+  std::string contract;  // fields that add to the kernel's
+  std::function<void(const CallTensors&, std::string_view tensor, int64_t row, std::span<double>)> input;
+  std::function<bool(const CallTensors&, Step, int64_t row, std::span<double>, std::span<const double> source)> step;
+  std::function<void(const CallTensors&, PredictedRow&)> output;
+  int64_t least_cols = 0;  // narrower rows would fit it whatever they hold
+  bool saturates = true;
+  bool reads_filler = false;  // which leaves no bound, so it fits if nothing speaks against it
+};
+
+using Hypotheses = std::vector<Hypothesis>;
+
+struct Explanation {
+  std::string_view name;
+  std::string_view text;
+  Hypotheses hypotheses;  // any one of them will do
+  bool loose = false;     // it gives a size for the error, not its value
+  // Only to save time: a hypothesis that has no bearing on an output changes nothing, and so does not fit.
+  bool (*applies)(const Problem&, std::string_view output) = [](const Problem&, std::string_view) { return true; };
+};
+
+using Explanations = std::vector<Explanation>;
+
+// From the specific to the general.
+const Explanations& explanations();
+
+Explanations input_explanations();
+Explanations statistics_explanations();
+Explanations gradient_explanations();
+Explanations rounding_explanations();
+Explanations softmax_explanations();
+
+// What the tables are written with.
+Explanations applying_if(bool (*applies)(const Problem&, std::string_view output), Explanations table);
+Hypothesis with_input(std::string_view tensor, const std::function<double(double)>& change);
+Hypothesis with_option(const std::string& option, const std::string& value);
+Hypothesis with_output(std::vector<std::string_view> outputs,
+                       const std::function<void(const CallTensors&, PredictedRow&)>& change);
+
+// One for bf16 and one for f16.
+template <class Make>
+Hypotheses in_16_bits(Make make) {
+  return {make(format("bf16").grid()), make(format("f16").grid())};
+}
+
+// How many of n terms a loop takes that loses a tail, for each common way to lose one.
+std::vector<std::function<int64_t(int64_t)>> short_counts();
+
+}  // namespace normcheck

@@ -1,0 +1,90 @@
+// Inputs and options that are lost, misread or misplaced.
+#include "harness/diagnosis/explanations/hypothesis.h"
+#include "support/input_error.h"
+
+namespace normcheck {
+namespace {
+
+Hypothesis with_constant(std::string_view tensor, double value) {
+  return with_input(tensor, [=](double) { return value; });
+}
+
+// Reads each matrix from where place(stored, row) says that a row starts, in elements.
+Hypothesis misplacing_rows(int64_t (*place)(const Stored&, int64_t)) {
+  const auto read = [=](const CallTensors& call, std::string_view name, int64_t row, std::span<double> values) {
+    const Stored& stored = *find_named(call.tensors, name);
+    const int64_t start = place(stored, row);
+    // Of rows that lie far apart, only the first 32 KiB after each can be read.
+    const bool is_mapped = stored.stride < 1 << 17 || start % stored.stride + stored.tensor->cols < 1 << 12;
+    if (is_mapped) stored.tensor->format->load(stored.data + start * stored.tensor->format->bytes, values);
+  };
+  return {.input = read, .reads_filler = true};
+}
+
+Hypothesis without_gamma() {
+  return {.input = [](const CallTensors& call, std::string_view name, int64_t, std::span<double> values) {
+    if (name == "gamma") std::fill(values.begin(), values.end(), call.problem.flag("zero_centered") ? 0 : 1);
+  }};
+}
+
+Hypothesis with_beta_scaled() {
+  return {.input = [](const CallTensors& call, std::string_view name, int64_t, std::span<double> values) {
+    if (name != "beta") return;
+    const std::vector<double> gain = call.gain();
+    for (size_t i = 0; i < values.size(); ++i) values[i] *= gain[i];
+  }};
+}
+
+Hypotheses with_narrow_inputs() {
+  Hypotheses hypotheses;
+  for (const std::string_view tensor : {"x", "logits", "gamma", "dy"}) {
+    hypotheses = hypotheses + in_16_bits([=](Grid grid) {
+                   return with_input(tensor, [=](double value) { return grid.round(value); });
+                 });
+  }
+  return hypotheses;
+}
+
+}  // namespace
+
+Explanations input_explanations() {
+  return {
+      {"stride_ignored",
+       "rows are read as if they were dense: the stride is ignored",
+       {misplacing_rows([](const Stored& stored, int64_t row) { return row * stored.tensor->cols; })}},
+      {"unsigned_index_wraps",
+       "a row's offset is taken in 32 bits, and wraps",
+       {misplacing_rows([](const Stored& stored, int64_t row) { return row * stored.stride & 0xFFFF'FFFF; }),
+        misplacing_rows([](const Stored& stored, int64_t row) {
+          return row * stored.stride % ((int64_t{1} << 32) / stored.tensor->format->bytes);
+        })}},
+      {"zero_centered_lost",
+       "gamma is taken as it is, though it is zero-centred",
+       {with_option("zero_centered", "false")}},
+      {"always_zero_centered",
+       "1 is added to gamma, though it is not zero-centred",
+       {with_option("zero_centered", "true")}},
+      {"eps_dropped", "eps is left out", {with_option("eps", "0")}},
+      {"eps_ignored",
+       "eps is a constant of its own, not the one given",
+       {with_option("eps", "1e-5"), with_option("eps", "1e-6"), with_option("eps", "1e-8"), with_option("eps", "1e-12"),
+        with_option("eps", "1e-3"), with_option("eps", "1.1920928955078125e-7")}},
+      {"cast_skipped",
+       "the cast to a lower precision is left out",
+       {with_option("cast", "same"), with_option("via", "same")}},
+      {"gamma_ignored", "gamma is not applied", {without_gamma()}},
+      {"beta_ignored", "beta, or the bias, is not added", {with_constant("beta", 0), with_constant("bias", 0)}},
+      {"beta_before_gamma", "beta is added before the product with gamma", {with_beta_scaled()}},
+      {"residual_ignored",
+       "the residual, or its gradient, is not added",
+       {with_constant("residual", 0), with_constant("dresidual_out", 0)}},
+      {"dloss_ignored", "the gradient of the loss is taken as 1", {with_constant("dloss", 1)}},
+      {"weights_ignored", "the weights of the classes are not applied", {with_constant("weight", 1)}},
+      {"wrong_reduction",
+       "the losses are summed where their mean is due, or the other way round",
+       {with_option("reduction", "sum"), with_option("reduction", "mean")}},
+      {"narrow_input", "an input is rounded to 16 bits before it is used", with_narrow_inputs()},
+  };
+}
+
+}  // namespace normcheck

@@ -1,0 +1,214 @@
+#include "harness/diagnosis/explanations/observe.h"
+
+#include "harness/cases/fitter.h"
+#include "harness/diagnosis/explanations/fit.h"
+#include "harness/diagnosis/explanations/implied.h"
+#include "harness/run/timing/estimate.h"
+#include "support/input_error.h"
+#include "support/text.h"
+
+namespace normcheck {
+namespace {
+
+constexpr const char* kUnknown = "cannot be told";
+
+struct Sample {
+  double n;
+  double eps;  // as it was given
+  double mean;
+  double variance;
+  RowStatistics implied;
+};
+
+class Observer {
+ public:
+  Observer(const Problem& problem, const KernelInfo& kernel, const CallOptions& calling)
+      : problem_(problem),
+        kernel_(kernel),
+        calling_(calling),
+        fitter_(problem.op(), kernel.declared, share_inputs(kernel.weights)) {}
+
+  std::string divisor() {
+    std::vector<double> excesses;  // 0 for n, and 1 for n - 1
+    for (const Sample& one : samples({64, 8}, "spread=16")) {
+      if (one.n > 1 && std::isfinite(one.implied.rstd))
+        excesses.push_back((1 / (one.variance * std::pow(one.implied.rstd, 2)) - 1) * (one.n - 1));
+    }
+    if (excesses.empty()) return kUnknown;
+    const double excess = median(excesses);
+    lost_degrees_ = std::abs(excess - 1) < 0.25 ? 1 : 0;
+    return lost_degrees_ == 1 ? "n - 1" : std::abs(excess) < 0.25 ? "n" : "neither n nor n - 1";
+  }
+
+  // Each way to place eps gives an estimate of it from each row. The right one gives the same at any spread.
+  std::string eps() {
+    constexpr std::array kPlaces = {"added under the root", "added to the root", "as a floor for the variance",
+                                    "as a floor for the root"};
+    std::array<std::vector<double>, kPlaces.size()> estimates;
+    double given = 0;
+    for (int half_octaves = 0; half_octaves < (problem_.dtype().name == "f16" ? 42 : 90); ++half_octaves) {
+      for (const Sample& one :
+           samples({2, 512}, "spread=" + spell(std::exp2(-half_octaves / 2.0)), {{"eps", "0.0003"}})) {
+        given = one.eps;
+        const double root = 1 / one.implied.rstd;
+        const double spread = std::sqrt(variance_of(one));
+        if (!(spread > 0.25 * root && spread < 0.85 * root)) continue;
+        const std::array<double, kPlaces.size()> eps = {root * root - spread * spread, root - spread, root * root,
+                                                        root};
+        for (size_t i = 0; i < eps.size(); ++i) estimates[i].push_back(eps[i]);
+      }
+    }
+    if (estimates[0].size() < 3) return given == 0 ? kUnknown : "none, or too small to show";
+    for (size_t i = 0; i < kPlaces.size(); ++i) {
+      const auto [least, most] = std::ranges::minmax(estimates[i]);
+      const double eps = median(estimates[i]);
+      const bool is_given = std::abs(eps / given - 1) < 0.05;
+      if (most > 1.2 * least || (i == 2 && std::abs(median(estimates[3]) / given - 1) < 0.05)) continue;
+      const bool is_built_in = kernel_.declared.built_in.contains("eps");
+      return fmt::format("{}, {}",
+                         !is_given     ? fmt::format("always {:.2g}", eps)
+                         : is_built_in ? spell(given)
+                                       : "the one given",
+                         kPlaces[i]);
+    }
+    return "in no usual place";
+  }
+
+  std::string precision() {
+    const std::vector<Sample> rows = samples({64, 1024}, "spread=16");
+    if (rows.empty()) return kUnknown;
+    std::vector<std::string> narrow;
+    const auto try_grids = [&](const char* name, auto value_and_doubt) {
+      for (const char* type : {"bf16", "f16"}) {
+        if (!lies_on(format(type).grid(), rows, value_and_doubt)) continue;
+        narrow.push_back(fmt::format("{} in {}", name, type));
+        return;
+      }
+    };
+    try_grids("the mean", [](const Sample& one) { return std::pair(one.implied.mean, one.implied.mean_doubt); });
+    try_grids("the variance", [](const Sample& one) {
+      return std::pair(std::pow(one.implied.rstd, -2), 2 * one.variance * (one.implied.rstd_doubt + 0x1p-20));
+    });
+    try_grids("rstd", [](const Sample& one) {
+      return std::pair(one.implied.rstd, one.implied.rstd * (one.implied.rstd_doubt + 0x1p-22));
+    });
+    if (!narrow.empty()) return join(narrow, ", ");
+    auto [error, doubt] = rstd_error(rows);
+    if (!std::isfinite(error)) return kUnknown;
+    // Equal values of x give equal roundings of xhat, so those do not average out.
+    if (stores_xhat_) doubt += problem_.dtype().grid().epsilon / 2;
+    if (error > doubt + 0x1p-18) return fmt::format("rstd is good to about {:.0f} bits", -std::log2(error));
+    return doubt < 0x1p-18 ? "f32" : fmt::format("good to the {:.0f} bits that y can show", -std::log2(doubt));
+  }
+
+  std::string cancellation() {
+    const std::vector<Sample> far =
+        samples({64, 256}, problem_.dtype().bytes == 4 ? "offset=1000" : "offset=250", {{"eps", "0"}});
+    if (far.empty()) return kUnknown;
+    const auto [error, doubt] = rstd_error(far);
+    const bool cancels =
+        !(error < 2 * (doubt + rstd_error(samples({64, 256}, "normal", {{"eps", "0"}})).first) + 0x1p-10);
+    return cancels ? "cancels where the mean exceeds the spread, as E[x²] - mean² does"
+                   : "holds where the mean far exceeds the spread";
+  }
+
+  // With the kernel's own statistics, so that a fault of those does not hide the order.
+  std::string rounding() {
+    const std::optional<Case> subject = case_for({16, 1024}, "normal", {});
+    if (!subject) return kUnknown;
+    const Probe probe(*subject, kernel_, "y", calling_);
+    if (!probe.has_output()) return kUnknown;
+    const std::array<std::pair<const char*, const char*>, 3> orders = {
+        {{"xhat_rounded=false,product_rounded=false", "once, at the end"},
+         {"xhat_rounded=true,product_rounded=false", "xhat is rounded before the product with gamma, as in Llama"},
+         {"xhat_rounded=true,product_rounded=true", "xhat and its product with gamma are each rounded"}}};
+    const Hypothesis own = with_statistics(implied_statistics);
+    for (const auto& [contract, text] : orders) {
+      if (probe.verdict_under({.contract = contract, .step = own.step}) != Verdict::pass) continue;
+      stores_xhat_ = contract != orders[0].first;
+      return text;
+    }
+    return probe.verdict_under(find_named(explanations(), "truncating_cast")->hypotheses[0]) == Verdict::pass
+               ? "y is cut off towards zero"
+               : "in no usual order";
+  }
+
+ private:
+  [[nodiscard]] std::optional<Case> case_for(const Shape& shape, const std::string& inputs,
+                                             const Settings& settings) const {
+    Case subject =
+        fitter_.fit({Problem(problem_.op(), problem_.dtype().name, shape, settings), InputKind::parse(inputs), 1});
+    return fitter_.skip_reason(subject).empty() ? std::optional(std::move(subject)) : std::nullopt;
+  }
+
+  [[nodiscard]] std::vector<Sample> samples(const Shape& shape, const std::string& inputs,
+                                            const Settings& settings = {}) const {
+    const std::optional<Case> subject = case_for(shape, inputs, settings);
+    if (!subject) return {};
+    const Probe probe(*subject, kernel_, "y", calling_);
+    std::map<int64_t, Sample> rows;
+    Hypothesis hypothesis = with_statistics([&](const Moments& m) {
+      rows.insert({m.row, {m.n, m.eps, m.mean, m.variance, implied_statistics(m)}});
+      return RowStatistics{m.mean, m.rstd};
+    });
+    hypothesis.output = [](const CallTensors&, PredictedRow& predicted) {
+      std::fill(predicted.error.begin(), predicted.error.end(), kInfinity);
+    };  // so that it goes on
+    if (probe.has_output()) std::ignore = probe.verdict_under(hypothesis);
+    std::vector<Sample> all;
+    all.reserve(rows.size());
+    for (const auto& entry : rows) all.push_back(entry.second);
+    return all;
+  }
+
+  [[nodiscard]] double variance_of(const Sample& one) const { return one.variance * one.n / (one.n - lost_degrees_); }
+
+  // The largest of each, relative. Any eps is lost in the rows that this is used on.
+  [[nodiscard]] std::pair<double, double> rstd_error(const std::vector<Sample>& rows) const {
+    std::vector<double> ratios;
+    double doubt = 0;
+    for (const Sample& one : rows) {
+      if (!std::isfinite(one.implied.rstd)) return {kInfinity, 0};
+      ratios.push_back(one.implied.rstd * std::sqrt(variance_of(one) + one.eps));
+      doubt = std::max(doubt, one.implied.rstd_doubt);
+    }
+    if (ratios.empty()) return {kInfinity, 0};
+    // What all rows have in common is a matter of the formula, not of precision.
+    const auto [least, most] = std::ranges::minmax(ratios);
+    return {(most - least) / 2, doubt};
+  }
+
+  // All of them, and so many so sharply that it cannot be chance.
+  template <class Measure>
+  static bool lies_on(const Grid& grid, const std::vector<Sample>& rows, Measure value_and_doubt) {
+    double chance = 1;
+    for (const Sample& one : rows) {
+      const auto [value, doubt] = value_and_doubt(one);
+      if (!(std::abs(grid.round(value) - value) <= doubt)) return false;
+      if (value != 0) chance *= std::min(2 * doubt / grid.ulp(value), 1.0);
+    }
+    return chance < 1e-12;
+  }
+
+  const Problem& problem_;
+  const KernelInfo& kernel_;
+  const CallOptions& calling_;
+  Fitter fitter_;
+  double lost_degrees_ = 0;
+  bool stores_xhat_ = false;
+};
+
+}  // namespace
+
+Observations observe(const Problem& problem, const KernelInfo& kernel, const CallOptions& calling) {
+  if (!problem.op().is_layer) return {};
+  Observer observer(problem, kernel, calling);
+  // Each builds on those before it.
+  Observations seen = {{"divisor", observer.divisor()}, {"eps", observer.eps()}};
+  if (problem.dtype().bytes == 2) seen.emplace_back("rounding", observer.rounding());
+  seen.emplace_back("statistics", observer.precision());
+  if (problem.op().is_centred) seen.emplace_back("variance", observer.cancellation());
+  return seen;
+}
+
+}  // namespace normcheck

@@ -1,0 +1,152 @@
+// Faults of log-softmax and of the loss.
+#include <numeric>
+
+#include "harness/diagnosis/explanations/hypothesis.h"
+
+namespace normcheck {
+namespace {
+
+using Logits = std::span<const double>;
+
+// logp is x less what `log_sum` gives.
+Hypothesis with_log_sum(const std::function<double(Logits x, double max)>& log_sum) {
+  return {.step = [=](const CallTensors&, Step step, int64_t, std::span<double> logp, Logits x) {
+    if (step != Step::logp || std::isnan(logp[0])) return false;
+    const double taken_off = log_sum(x, *std::max_element(x.begin(), x.end()));
+    for (size_t i = 0; i < x.size(); ++i) logp[i] = x[i] - taken_off;
+    return true;
+  }};
+}
+
+// With the range of f32.
+double sum_of_exponentials(Logits x, double shift) {
+  const Grid grid = format("f32").grid();
+  double sum = 0;
+  for (const double value : x) sum += grid.round(std::exp(value - shift));
+  return sum > grid.highest ? kInfinity : sum;
+}
+
+double log_sum_from(Logits x, double shift) { return shift + std::log(sum_of_exponentials(x, shift)); }
+
+Hypotheses dropping_exponentials() {
+  Hypotheses hypotheses;
+  for (const auto& count : short_counts()) {
+    hypotheses.push_back(
+        with_log_sum([=](Logits x, double max) { return log_sum_from(x.first(count(std::ssize(x))), max); }));
+  }
+  return hypotheses;
+}
+
+Hypotheses narrowing_log_sum() {
+  Hypotheses hypotheses;
+  for (const int parts : {1, 2, 3}) {
+    hypotheses = hypotheses + in_16_bits([=](Grid grid) {
+                   return with_log_sum([=](Logits x, double max) {
+                     const double sum = sum_of_exponentials(x, max);
+                     const double log = std::log((parts & 1) != 0 ? grid.round(sum) : sum);
+                     return max + ((parts & 2) != 0 ? grid.round(log) : log);
+                   });
+                 });
+  }
+  return hypotheses;
+}
+
+struct Counts {
+  double weights = 0;  // of the rows that count
+  double counted = 0;
+  double rows = 0;
+};
+
+// A mean is divided by this, and not by the weights.
+Hypothesis dividing_loss_by(double (*divisor)(const Counts&)) {
+  return with_output({"loss", "dlogits"}, [=](const CallTensors& call, PredictedRow& predicted) {
+    if (call.problem.text("reduction") != "mean") return;
+    const std::vector<double> weights = call.stored("weight");
+    const double ignored = call.problem.number("ignore_index");
+    Counts counts{.rows = static_cast<double>(call.problem.rows())};
+    for (int64_t row = 0; row < call.problem.rows(); ++row) {
+      const double target = call.stored("target", row)[0];
+      if (target == ignored) continue;
+      counts.weights += weights.empty() ? 1 : weights[static_cast<size_t>(target)];
+      ++counts.counted;
+    }
+    const double factor = counts.weights / divisor(counts);
+    for (std::vector<double>* part : {&predicted.value, &predicted.error, &predicted.allowance}) {
+      for (double& value : *part) value = factor == 0 ? 0 : value * factor;
+    }
+  });
+}
+
+void overflowing_f16(const CallTensors& call, PredictedRow& predicted) {
+  const double rows = call.problem.text("reduction") == "mean" ? static_cast<double>(call.problem.rows()) : 1;
+  if (predicted.value[0] * rows >= 65520) predicted.value[0] = kInfinity;
+}
+
+// Once the sum is large, a row's loss no longer moves it.
+Hypothesis summing_losses_in(const Grid& grid) {
+  return with_output({"loss"}, [=](const CallTensors& call, PredictedRow& predicted) {
+    const auto rows = static_cast<double>(call.problem.rows());
+    if (call.problem.text("reduction") != "none" &&
+        (call.problem.dtype().bytes == 2 || call.output.tensor->format->bytes == 2)) {
+      predicted.error[0] += std::min(rows * grid.epsilon, 1.0) * predicted.value[0];
+    }
+  });
+}
+
+void without_sum_of_dy(const CallTensors& call, PredictedRow& predicted) {
+  const std::vector<double> dy = call.stored("dy", predicted.row);
+  const double sum = std::accumulate(dy.begin(), dy.end(), 0.0);
+  for (size_t i = 0; i < dy.size(); ++i) {
+    predicted.value[i] = dy[i] - (dy[i] - predicted.value[i]) / sum;
+    predicted.error[i] *= std::max(1 / std::abs(sum), 1.0);
+  }
+}
+
+}  // namespace
+
+Explanations softmax_explanations() {
+  return applying_if(
+      [](const Problem& problem, std::string_view) {
+        return problem.has("reduction") || forward_pass(problem.op()).name == "log_softmax";
+      },
+      {
+          {"no_max_subtraction", "the maximum is not taken off before exp", {with_log_sum([](Logits x, double) {
+             return log_sum_from(x, 0);
+           })}},
+          {"max_starts_at_zero",
+           "the search for the maximum starts at 0, so rows far below that underflow",
+           {with_log_sum([](Logits x, double max) { return log_sum_from(x, std::max(max, 0.0)); })}},
+          {"masked_start",
+           "a row that starts with -inf gives NaN, as in an online softmax that takes -inf from -inf",
+           {with_log_sum([](Logits x, double max) { return std::isinf(x[0]) ? kNaN : log_sum_from(x, max); })}},
+          {"dropped_tail", "the end of a row is left out of its sums", dropping_exponentials()},
+          {"narrow_log_sum", "the sum of exponentials, or its log, is kept in 16 bits", narrowing_log_sum()},
+          {"sum_of_dy_missing", "dx is dy - p, without the sum of dy", {with_output({"dx"}, without_sum_of_dy)}},
+          {"ignored_rows_counted",
+           "rows that are ignored count in the mean",
+           {dividing_loss_by([](const Counts& counts) { return counts.weights + counts.rows - counts.counted; }),
+            dividing_loss_by([](const Counts& counts) { return counts.rows; })}},
+          {"mean_over_count",
+           "the mean is over the number of rows, not over their weights",
+           {dividing_loss_by([](const Counts& counts) { return counts.counted; })}},
+          {"f16_overflow",
+           "the count of rows, or the sum of their losses, overflows f16",
+           {dividing_loss_by([](const Counts& counts) { return format("f16").grid().round(counts.weights); }),
+            with_output({"loss"}, overflowing_f16)}},
+          {"log_sum_absorbed",
+           "max + log(sum) is formed first, and a large maximum absorbs the log",
+           {{.contract = "lse_formed=true"}},
+           true},
+          {"narrow_logp",
+           "the log-probabilities are stored in 16 bits on the way",
+           {{.contract = "logp_rounded=true"}},
+           true},
+          {"coarse_exp",
+           "exp or log is off, in its 11th bit at most",
+           {{.contract = "exp_ulps=4096,log_ulps=4096"}},
+           true},
+          {"narrow_column_sums", "the sum over rows is kept in 16 bits", in_16_bits(summing_losses_in), true},
+      });
+}
+
+}  // namespace normcheck

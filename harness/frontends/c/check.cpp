@@ -1,0 +1,49 @@
+#include <normcheck/check.h>
+
+#include "harness/commands/sweep/sweep.h"
+#include "harness/frontends/c/embedding.h"
+#include "harness/results/run_folder.h"
+#include "harness/run/call/library.h"
+#include "support/input_error.h"
+#include "support/text.h"
+
+namespace normcheck {
+namespace {
+
+SavedRun check_library(const nc_library* table, const nc_request& request) {
+  const auto list = [](const char* text) { return split(text == nullptr ? "" : text, ','); };
+  std::optional<RunFolder> folder;
+  if (request.out != nullptr) folder.emplace(request.out);
+  const LocalLibrary library(table);
+  RunOptions options{.library = library.path,
+                     .ops = list(request.ops),
+                     .dtypes = list(request.dtypes),
+                     .strict = request.strict != 0,
+                     .needs_every_output = true};
+  if (request.suite != nullptr) options.subject = request.suite;
+  if (request.known != nullptr) options.known = {request.known};
+  SavedRun run = check(options);
+  if (folder) folder->save(files_of(run));
+  return run;
+}
+
+}  // namespace
+}  // namespace normcheck
+
+int nc_check(const nc_library* library, const nc_request* request, char** summary) {
+  nc_request ours{};
+  if (request != nullptr) std::memcpy(&ours, request, std::min(request->size, sizeof ours));
+  int status = normcheck::kBadInput;
+  std::string text;
+  try {
+    if (request != nullptr && request->size == 0) normcheck::reject("the request's size is not sizeof(nc_request)");
+    const normcheck::Embedding embedding;
+    const normcheck::SavedRun run = normcheck::check_library(library, ours);
+    text = normcheck::full_text(run);
+    status = normcheck::conclude(run).status;
+  } catch (const std::exception& error) {
+    text = error.what();
+  }
+  if (summary != nullptr) *summary = strdup(text.c_str());
+  return status;
+}

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "harness/commands/bisect/bisect.h"
+#include "harness/commands/sweep/sweep.h"
+#include "harness/results/run_folder.h"
+
+namespace normcheck {
+
+struct ReportOptions {
+  std::string folder;
+  std::string baseline;
+  std::string versus;
+  std::string out;
+  std::vector<std::string> problems;
+};
+
+struct Arguments {
+  RunOptions options{.by_flags = true};
+  ReportOptions report;
+  std::string out = "out";
+  std::string names;
+  std::string format = "safetensors";
+  int64_t seeds = 0;
+  Search search;
+  bool resumes = false;
+  std::vector<std::string> folders;  // of runs
+  std::string known_file = "known.toml";
+};
+
+// Saves the run, and prints its summary and conclusion. Returns the exit status.
+int save_and_print(const SavedRun& run, RunFolder& folder, const std::string& out);
+
+// Each returns the exit status, or throws InputError.
+int list_command(Arguments& arguments);
+int run_command(Arguments& arguments);
+int bench_command(Arguments& arguments);
+int replay_command(Arguments& arguments);
+int report_command(Arguments& arguments);
+int dump_command(Arguments& arguments);
+int judge_command(Arguments& arguments);
+int infer_command(Arguments& arguments);
+int audit_command(Arguments& arguments);
+int compare_command(Arguments& arguments);
+int merge_command(Arguments& arguments);
+int bisect_command(Arguments& arguments);
+int known_command(Arguments& arguments);
+
+}  // namespace normcheck

@@ -1,0 +1,195 @@
+// What the Python package calls, through ctypes. It ships with that package, so this is no public interface.
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "harness/commands/dispatcher.h"
+#include "harness/commands/infer/infer.h"
+#include "harness/commands/saved/judge_saved.h"
+#include "harness/frontends/c/embedding.h"
+#include "harness/results/run_folder.h"
+#include "harness/run/call/library.h"
+#include "support/input_error.h"
+#include "support/interrupt.h"
+
+namespace normcheck {
+namespace {
+
+using Message = nlohmann::json;
+
+template <class T>
+const T* address_in(const Message& value) {
+  return std::bit_cast<const T*>(value.get<uintptr_t>());
+}
+
+RunOptions options_in(const Message& call) {
+  RunOptions options{.needs_every_output = true};
+  const auto take = [&](const std::string& key, auto& field) { field = call.value(key, field); };
+  take("suite", options.subject);
+  take("impls", options.impls);
+  take("python", options.python);
+  take("ops", options.ops);
+  take("dtypes", options.dtypes);
+  take("known", options.known);
+  take("jobs", options.jobs);
+  take("timeout", options.timeout);
+  take("strict", options.strict);
+  for (const DeclarationField& field : kDeclarationFields) take(std::string(field.name), options.declared.*field.text);
+  return options;
+}
+
+TensorFile tensors_in(const Message& call) {
+  TensorFile file{.metadata = call.value("metadata", Settings())};
+  for (const Message& given : call.at("tensors")) {
+    widen_indices(
+        file.tensors.emplace_back(SavedTensor{given.at("name"),
+                                              given.at("type"),
+                                              given.at("shape"),
+                                              {address_in<char>(given.at("data")), given.at("size").get<size_t>()}}));
+  }
+  return file;
+}
+
+Message reply_with(const SavedRun& run) {
+  const Conclusion end = conclude(run);
+  return {
+      {"ok", end.status == kPassed}, {"text", full_text(run)}, {"warnings", end.warnings}, {"files", files_of(run)}};
+}
+
+// `library` is to hold the caller's table, if it gives one.
+RunOptions options_in(const Message& call, std::optional<LocalLibrary>& library) {
+  RunOptions options = options_in(call);
+  if (call.contains("library")) options.library = library.emplace(address_in<nc_library>(call.at("library"))).path;
+  return options;
+}
+
+Message infer_kernels(const Message& call) {
+  std::optional<LocalLibrary> library;
+  const std::vector<Inference> inferences = infer(options_in(call, library), 1);
+  const Inference& first = inferences.front();
+  Message reply = {{"text", describe(first)}, {"by_dtype", first.by_dtype}, {"declaration", nullptr}};
+  for (const DeclarationField& field : kDeclarationFields) {
+    const std::string text = first.declaration.value_or(DeclarationText()).*field.text;
+    if (!text.empty()) reply["declaration"][std::string(field.name)] = text;
+  }
+  return reply;
+}
+
+Message check_kernels(const Message& call) {
+  std::optional<LocalLibrary> library;
+  return reply_with(check(options_in(call, library)));
+}
+
+Message judge_given(const Message& call) { return reply_with(judge_tensors(tensors_in(call), options_in(call))); }
+
+// All that Python knows of an operator. See _operator.py.
+Message describe_operator(const Message& call) {
+  const Operator& op = find_operator(call.at("op").get<std::string>());
+  const Operator* backward = backward_pass(op);
+  Message reply = {{"name", op.name},
+                   {"forward", op.forward},
+                   {"backward", backward == nullptr ? "" : backward->name},
+                   {"by_position", op.by_position},
+                   {"recomputing", op.recomputing},
+                   {"autograd_contract", op.autograd_contract},
+                   {"is_layer", op.is_layer}};
+  const Tensors usual = op.tensors(Problem::example(op, op.dtypes.front()));
+  for (const Tensor& tensor : possible_tensors(op)) {
+    reply["tensors"].push_back({{"name", tensor.name},
+                                {"is_output", tensor.is_output},
+                                {"is_main", tensor.is_main},
+                                {"is_saved", tensor.is_saved},
+                                {"is_weight", tensor.extent == Tensor::Extent::shared},
+                                {"is_usual", find_named(usual, tensor.name) != nullptr},
+                                {"feature", tensor.feature},
+                                {"gradient_of", tensor.gradient_of},
+                                {"aliases", tensor.aliases}});
+  }
+  for (const Option& option : op.options) {
+    constexpr std::array kKinds = {"flag", "number", "integer", "choice", "type"};
+    reply["options"].push_back({{"name", option.name},
+                                {"kind", kKinds[static_cast<size_t>(option.kind)]},
+                                {"default", option.fallback},
+                                {"feature", option.feature},
+                                {"is_told", option.told_to_kernels},
+                                {"aliases", option.aliases}});
+  }
+  return reply;
+}
+
+Message list_operators(const Message& /*call*/) { return {{"names", names_of(operators())}}; }
+
+// The choice of an option under which a case, with these types, has these outputs: "scaling=per_row". Empty if none.
+Message find_choice(const Message& call) {
+  const Case subject = Case::parse(call.at("id").get<std::string>());
+  const Operator& op = subject.problem().op();
+  const Problem typed = subject.problem().with(Declaration::parse(options_in(call).declared, op).built_in);
+  const auto has_them = [given = tensors_in(call).tensors](const Tensors& tensors) {
+    return std::ranges::all_of(given, [&](const SavedTensor& one) {
+      const Tensor* due = find_named(tensors, one.name);
+      return due != nullptr && due->is_output && due->format->name == one.type &&
+             due->shape.empty() == one.shape.empty();
+    });
+  };
+  for (const Option& option : has_them(op.tensors(typed)) ? Options() : op.options) {
+    for (const std::string& value : option.kind == Option::Kind::choice ? option.choices : std::vector<std::string>()) {
+      if (has_them(op.tensors(typed.with({{option.name, value}})))) return {{"choice", option.name + "=" + value}};
+    }
+  }
+  return {{"choice", ""}};
+}
+
+Message nearest_width(const Message& call) {
+  const Operator& op = find_operator(call.at("op").get<std::string>());
+  const Region domain = Declaration::parse(options_in(call).declared, op).domain;
+  return {{"cols", domain.nearest("cols", call.at("cols")).value_or(call.at("cols"))}};
+}
+
+Message save_tensors(const Message& call) {
+  write_tensors(call.at("path").get<std::string>(), tensors_in(call));
+  return Message::object();
+}
+
+Message save_files(const Message& call) {
+  RunFolder(call.at("folder").get<std::string>()).save(call.at("files"));
+  return Message::object();
+}
+
+Message answer_python(const Message& call) {
+  const std::map<std::string, Message (*)(const Message&)> functions = {
+      {"check", check_kernels},        {"infer", infer_kernels},         {"judge", judge_given},
+      {"operator", describe_operator}, {"nearest_width", nearest_width}, {"save_tensors", save_tensors},
+      {"save_files", save_files},      {"operators", list_operators},    {"find_choice", find_choice}};
+  const Embedding embedding;
+  return functions.at(call.at("function"))(call);
+}
+
+}  // namespace
+}  // namespace normcheck
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+// JSON in and out. The reply holds until the thread's next call.
+const char* normcheck_python_call(const char* call) {
+  using normcheck::Message;
+  Message reply;
+  try {
+    reply = normcheck::answer_python(Message::parse(call));
+  } catch (const normcheck::InputError& error) {
+    reply = {{"rejected", error.what()}};
+  } catch (const std::exception& error) {
+    reply = {{"broken", error.what()}};
+  }
+  thread_local std::string text;
+  text = reply.dump(-1, ' ', false, Message::error_handler_t::replace);
+  return text.c_str();
+}
+
+void normcheck_python_interrupt() { normcheck::note_interrupt(SIGINT); }
+
+void normcheck_python_serve(normcheck::Opener opener) {
+  normcheck::open_libraries_with(opener);
+  normcheck::serve();
+}
+}
+#pragma GCC visibility pop

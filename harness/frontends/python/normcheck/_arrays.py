@@ -1,0 +1,143 @@
+"""PyTorch's tensors and NumPy's arrays over the core's memory. Either library is imported only when it is used."""
+
+import ctypes
+import sys
+from types import SimpleNamespace
+from typing import Any
+
+from normcheck import _header
+from normcheck._core import InputError
+
+# Ours; the name in both PyTorch and NumPy with ml_dtypes; bytes.
+_TYPES = [
+    ("f64", "float64", 8),
+    ("f32", "float32", 4),
+    ("bf16", "bfloat16", 2),
+    ("f16", "float16", 2),
+    ("e4m3", "float8_e4m3fn", 1),
+    ("e5m2", "float8_e5m2", 1),
+    ("e4m3fnuz", "float8_e4m3fnuz", 1),
+    ("e5m2fnuz", "float8_e5m2fnuz", 1),
+    ("e8m0", "float8_e8m0fnu", 1),
+    ("i8", "int8", 1),
+    ("u8", "uint8", 1),
+    ("i32", "int32", 4),
+    ("i64", "int64", 8),
+]
+_THEIRS = {ours: (theirs, width) for ours, theirs, width in _TYPES}
+_OURS = {theirs: ours for ours, theirs, _ in _TYPES} | dict.fromkeys(("uint16", "int16"), "16-bit integers")
+_ALIGNMENT = 256
+_WIDEST_COPIED_GAP = 1 << 20  # wider ones may have no memory behind them
+
+
+def type_name(dtype: Any) -> str:
+    """Our name for a dtype of either library; its own if we have none."""
+    name = getattr(dtype, "__name__", None) or getattr(dtype, "name", None) or str(dtype).removeprefix("torch.")
+    return _OURS.get(name, name)
+
+
+def is_torch(value: Any) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+def describe(name: str, value: Any) -> tuple[dict[str, Any], Any]:
+    """A dense copy on the host, as the core takes it, and what must be kept alive meanwhile."""
+    if is_torch(value):
+        if value.is_quantized:
+            raise InputError(f"{name} is a quantized tensor; give its int_repr(), and its scale and zero point by name")
+        dense = value.detach().cpu().resolve_neg().contiguous()
+        address, size = dense.data_ptr(), dense.numel() * dense.element_size()
+    else:
+        import numpy
+
+        dense = numpy.asarray(value, "float32" if type(value) in (int, float) else None)
+        dense = dense.astype(dense.dtype if dense.dtype.isnative else dense.dtype.newbyteorder(), order="C", copy=False)
+        address, size = dense.ctypes.data, dense.nbytes
+    return {
+        "name": name,
+        "type": type_name(dense.dtype),
+        "shape": list(dense.shape),
+        "data": address,
+        "size": size,
+    }, dense
+
+
+class Operand:
+    """One tensor of a call. With `copies`, which go by address, it is a copy that a kernel may keep beyond the call."""
+
+    def __init__(self, tensor: _header.Tensor, arrays: str, device: str, copies: dict[int, Any] | None) -> None:
+        self.name: str = tensor.name.decode()
+        self.type: str = tensor.dtype.decode()
+        self.is_output = bool(tensor.is_output)
+        self.is_matrix = tensor.rank == 2
+        self.shape, strides = (tuple(sizes[: tensor.ndim]) for sizes in (tensor.shape, tensor.strides))
+        dtype, width = _THEIRS[self.type]
+        last = sum((size - 1) * stride for size, stride in zip(self.shape, strides, strict=True))
+        size = width * (1 if 0 in self.shape else 1 + last)
+        self._library = _Torch(device) if arrays == "torch" else _NumPy()
+        self._shared = self._own = self._library.bytes_at(tensor.data, size)
+        if copies is not None and tensor.stride - tensor.cols < _WIDEST_COPIED_GAP:
+            if tensor.data not in copies:
+                block, address = self._library.allocate(size + _ALIGNMENT)
+                start = (tensor.data % 64 - address) % _ALIGNMENT
+                copies[tensor.data] = block[start : start + size]
+                copies[tensor.data][...] = self._shared
+            self._own = copies[tensor.data]
+        self.array = self._library.view(self._own, dtype, self.shape, strides)
+
+    def assign(self, value: Any) -> None:
+        self._library.assign(self.array, value)
+
+    def hand_back(self) -> None:
+        """Whatever has happened to a private copy then shows to the core."""
+        if self._own is not self._shared:
+            self._shared[...] = self._own
+
+
+class _NumPy:
+    def __init__(self) -> None:
+        import numpy
+
+        self.numpy = numpy
+
+    def bytes_at(self, address: int, size: int) -> Any:
+        return self.numpy.frombuffer((ctypes.c_char * size).from_address(address), "uint8")
+
+    def allocate(self, size: int) -> tuple[Any, int]:
+        block = self.numpy.empty(size, "uint8")
+        return block, block.ctypes.data
+
+    def view(self, block: Any, dtype: str, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
+        if not hasattr(self.numpy, dtype):
+            import ml_dtypes  # noqa: F401 (it teaches NumPy the names)
+        width = self.numpy.dtype(dtype).itemsize
+        return self.numpy.ndarray(shape, dtype, block, strides=[width * stride for stride in strides])
+
+    def assign(self, array: Any, value: Any) -> None:
+        array[...] = self.numpy.asarray(value).reshape(array.shape)
+
+
+class _Torch:
+    def __init__(self, device: str) -> None:
+        import torch
+
+        self.torch = torch
+        self.device = device
+
+    def bytes_at(self, address: int, size: int) -> Any:
+        if self.device == "cpu":
+            return self.torch.frombuffer((ctypes.c_char * size).from_address(address), dtype=self.torch.uint8)
+        interface = {"shape": (size,), "typestr": "|u1", "data": (address, False), "version": 2}
+        return self.torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device="cuda")
+
+    def allocate(self, size: int) -> tuple[Any, int]:
+        block = self.torch.empty(size, dtype=self.torch.uint8, device=self.device)
+        return block, block.data_ptr()
+
+    def view(self, block: Any, dtype: str, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
+        if not hasattr(self.torch, dtype):
+            raise NotImplementedError(f"this PyTorch has no {dtype}")
+        return block.view(getattr(self.torch, dtype)).as_strided(shape, strides)
+
+    def assign(self, array: Any, value: Any) -> None:
+        array.copy_(self.torch.as_tensor(value).detach().reshape(array.shape))

@@ -1,0 +1,202 @@
+"""A kernel, prepared for one case."""
+
+import contextlib
+import math
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from normcheck import _core, _header
+from normcheck._arrays import Operand, describe, is_torch, type_name
+from normcheck._kernel import Kernel, texts_of
+from normcheck._operator import operator
+from normcheck._signature import Signature
+
+
+class WrongAnswer(Exception):
+    """What the function returned is not what the operator gives."""
+
+
+class PlainCall:
+    def __init__(self, kernel: Kernel, signature: Signature, call: _header.Call, private: bool) -> None:
+        self.kernel = kernel
+        self.signature = signature
+        self.operator = operator(kernel.op)
+        self.case_id = call.id.decode()
+        self.stream = call.stream
+        with self.surroundings():
+            copies: dict[int, Any] | None = {} if private else None
+            self.operands = [Operand(one, kernel.arrays, kernel.device, copies) for one in _header.items(call.tensors)]
+            self.values = self._options_of(call) | {operand.name: operand.array for operand in self.operands}
+            self.prepare()
+        self.result: Any = None
+
+    def _options_of(self, call: _header.Call) -> dict[str, Any]:
+        described = operator(call.op.decode()).options
+        options = {}
+        for option in _header.items(call.options):
+            name = option.name.decode()
+            convert = {"flag": bool, "number": float, "integer": int}.get(described[name].kind)
+            options[name] = convert(option.number) if convert else option.text.decode()
+        return {name: value for name, value in options.items() if name not in self.operator.inputs}
+
+    def surroundings(self, gradients: bool = False) -> contextlib.ExitStack:
+        stack = contextlib.ExitStack()
+        if self.kernel.arrays == "numpy":
+            import numpy
+
+            stack.enter_context(numpy.errstate(all="ignore"))
+            return stack
+        import torch
+
+        if torch.is_inference_mode_enabled():
+            stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.set_grad_enabled(gradients))
+        if self.kernel.device == "cuda":
+            stack.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(self.stream)))
+        return stack
+
+    def prepare(self) -> None:
+        self.positional, self.keywords = self.signature.arguments(self.values)
+
+    def run(self) -> None:
+        self.result = None  # so that its memory can be used again
+        with self.surroundings():
+            self.result = self.kernel.function(*self.positional, **self.keywords)
+
+    def finish(self) -> None:
+        with self.surroundings():
+            results = self.results()
+            for operand in self.operands:
+                if operand.is_output and operand.name in results:
+                    operand.assign(self._fitting(operand, results))
+                operand.hand_back()
+            if self.kernel.backward or self.kernel.device == "cuda":
+                self._spoil(results)
+
+    def _spoil(self, results: Mapping[str, Any]) -> None:
+        """An allocator that hands this memory out again would give the next call on the case its answer."""
+        ours = {operand.array.untyped_storage().data_ptr() for operand in self.operands}
+        for value in results.values():
+            if is_torch(value) and value.is_floating_point() and value.untyped_storage().data_ptr() not in ours:
+                with contextlib.suppress(RuntimeError):  # it cannot be written to
+                    value.detach().fill_(float("nan"))
+
+    def results(self) -> Mapping[str, Any]:
+        results = self.named(self.result, [operand.name for operand in self.operands if operand.is_output])
+        accumulates = texts_of(self.kernel._declared.get("accumulates", ""))
+        for operand in self.operands:
+            if not operand.is_output or operand.name in self.signature.names:
+                continue
+            if operand.name not in results and self.operator.outputs[operand.name].feature:
+                continue  # the core knows whether it is due
+            if operand.name not in results:
+                raise WrongAnswer(
+                    f"it gives no {operand.name}; return it in a dict or a tuple, or take it as a parameter"
+                )
+            if operand.name in accumulates:
+                raise WrongAnswer(f"it is to accumulate {operand.name}, so it must take that as a parameter")
+        return results
+
+    def named(self, result: Any, present: Collection[str]) -> Mapping[str, Any]:
+        """`present` are the outputs that the case has."""
+        if isinstance(result, tuple | list):
+            result = dict(zip(self._names_in_tuple(len(result), present), result, strict=True))
+        results = result if isinstance(result, Mapping) else {self.operator.main_output: result}
+        ours = self.operator.aliases_among(results.keys())
+        for name in results.keys() - ours.keys() - self.operator.outputs.keys():
+            raise WrongAnswer(f"it returns {name!r}, which is none of {', '.join(self.operator.outputs)}")
+        return {ours.get(name, name): value for name, value in results.items() if value is not None}
+
+    def _names_in_tuple(self, length: int, present: Collection[str]) -> list[str]:
+        """The outputs that are due; or the optional ones too; or also the usual ones that this case does without."""
+        outputs = self.operator.outputs.values()
+        due = [one.name for one in outputs if one.name in present and not one.feature]
+        offered = [one.name for one in outputs if one.name in present]
+        usual = [one.name for one in outputs if one.name in present or one.is_usual]
+        for names in (due, offered, usual):
+            if len(names) == length:
+                return names
+        forms = " or ".join(f"({', '.join(names)})" for names in dict.fromkeys(map(tuple, (due, usual))))
+        raise WrongAnswer(f"it returns a tuple of {length}; return {forms}, or a dict of outputs")
+
+    def _fitting(self, operand: Operand, results: Mapping[str, Any]) -> Any:
+        name, value = operand.name, results[operand.name]
+        if not hasattr(value, "shape") or not hasattr(value, "dtype"):
+            raise WrongAnswer(f"its {name} is a {type(value).__name__}, not a tensor")
+        # A value for each row may come as a column or as one vector, and a scalar as a vector of one.
+        given, due = (tuple(n for n in shape if n != 1 or operand.is_matrix) for shape in (value.shape, operand.shape))
+        if given != due and (operand.is_matrix or given != (math.prod(due),)):
+            raise WrongAnswer(f"its {name} has the shape {tuple(value.shape)}, but {operand.shape} is due")
+        actual = type_name(value.dtype)
+        if actual == operand.type:
+            return value
+        message = f"its {name} has the type {actual}, but {operand.type} is due"
+        if actual != "f64":
+            message += f'; if that is meant, declare: types="{name}={actual}"'
+            with contextlib.suppress(_core.InputError):
+                tensors = [describe(*entry) for entry in results.items()]
+                found = _core.call(
+                    "find_choice", id=self.case_id, types=f"{name}={actual}", tensors=[saved for saved, _ in tensors]
+                )
+                message += f', options="{found["choice"]}"' if found["choice"] else ""
+        raise WrongAnswer(message)
+
+
+class TrainingCall(PlainCall):
+    """The forward pass on inputs that need gradients, since libraries switch kernels on that."""
+
+    def prepare(self) -> None:
+        gradients = operator(self.operator.backward).outputs.values()
+        self.gradient_names = {one.gradient_of: one.name for one in gradients}  # by their inputs
+        floats = {name: self.values[name] for name in self.gradient_names if self.values.get(name) is not None}
+        self.leaves = {name: value.detach().requires_grad_() for name, value in floats.items()}
+
+    def run(self) -> None:
+        self.result = None
+        overwrites = texts_of(self.kernel._declared.get("overwrites", ""))
+        with self.surroundings(gradients=True):
+            # Autograd lets nothing be written into a leaf.
+            inputs = {name: leaf.clone() if name in overwrites else leaf for name, leaf in self.leaves.items()}
+            positional, keywords = self.signature.arguments(self.values | inputs)
+            self.result = self.kernel.function(*positional, **keywords)
+
+
+class AutogradCall(TrainingCall):
+    """The backward pass of a forward function."""
+
+    def prepare(self) -> None:
+        import torch
+
+        backward = operator(self.operator.backward)
+        for one in backward.outputs.values():  # where no gradient depends on an input's values, the case has none
+            if one.name in self.values and one.gradient_of not in self.values:
+                self.values[one.gradient_of] = torch.zeros_like(self.values[one.name])
+        super().prepare()
+        super().run()
+        incoming = {
+            one.gradient_of: self.values[one.name]
+            for one in backward.inputs.values()
+            if one.gradient_of and one.name in self.values
+        }
+        forward = self.named(self.result, incoming.keys())
+        for name in incoming:
+            if not getattr(forward.get(name), "requires_grad", False):
+                raise WrongAnswer(f"autograd does not reach its {name}")
+        self.outputs = [forward[name] for name in incoming]
+        self.gradients = [gradient.reshape(forward[name].shape) for name, gradient in incoming.items()]
+        accumulates = texts_of(self.kernel._declared.get("accumulates", ""))
+        self.starts = {name: self.values.get(own) for name, own in self.gradient_names.items() if own in accumulates}
+
+    def run(self) -> None:
+        import torch
+
+        for name, leaf in self.leaves.items():
+            leaf.grad = self.starts.get(name)
+        with self.surroundings():
+            torch.autograd.backward(self.outputs, self.gradients, retain_graph=True)
+
+    def results(self) -> Mapping[str, Any]:
+        for name, leaf in self.leaves.items():
+            if leaf.grad is None:
+                raise WrongAnswer(f"autograd gives no gradient for {name}")
+        return {self.gradient_names[name]: leaf.grad for name, leaf in self.leaves.items()}

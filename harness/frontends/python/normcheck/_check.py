@@ -1,0 +1,216 @@
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import pickle
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from normcheck import _core
+from normcheck._arrays import describe
+from normcheck._core import InputError
+from normcheck._kernel import DECLARED, Fields, Kernel, declaration_in, kernel, text_of, texts_of
+from normcheck._library import Library
+from normcheck._operator import operator, operators
+from normcheck._report import Inference, Report
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+File: TypeAlias = str | os.PathLike[str]
+
+_UNPICKLER = """import pickle, sys
+with open(__file__ + ".pickle", "rb") as file:
+    sys.path += pickle.load(file)
+    kernel = pickle.load(file)
+"""
+
+
+def check(
+    function: Callable[..., Any] | File,
+    op: str | None = None,
+    *,
+    dtypes: str | Iterable[Any] = (),
+    suite: File = "quick",
+    known: File | None = None,
+    isolate: bool = False,
+    timeout: float = 60,
+    strict: bool = False,
+    **fields: Unpack[Fields],
+) -> Report:
+    """Judges a function, a Kernel, or whatever --impl takes, on a suite or on one case id.
+
+    It takes the fields of `kernel` too. A function runs in this process, unless `isolate` asks for workers, which
+    survive a segfault and stop a call after `timeout` seconds, or a first one after ten times that. With `strict`, a
+    warning makes the report not ok.
+    """
+    return Report(_ask("check", function, op, dtypes, suite, known, isolate, timeout, strict, fields))
+
+
+def infer(
+    function: Callable[..., Any] | File,
+    op: str | None = None,
+    *,
+    dtypes: str | Iterable[Any] = (),
+    suite: File = "quick",
+    known: File | None = None,
+    isolate: bool = False,
+    timeout: float = 60,
+    **fields: Unpack[Fields],
+) -> Inference:
+    """Finds what a kernel really does, and the tightest contract that it meets. It takes what `check` does."""
+    return Inference(_ask("infer", function, op, dtypes, suite, known, isolate, timeout, False, fields))
+
+
+def _ask(
+    question: str,
+    function: Any,
+    op: str | None,
+    dtypes: Any,
+    suite: File,
+    known: File | None,
+    isolate: bool,
+    timeout: float,
+    strict: bool,
+    fields: Fields,
+) -> dict[str, Any]:
+    if not timeout > 0:
+        raise InputError(f"timeout: {timeout} is not above zero")
+    order: dict[str, Any] = {
+        "function": question,
+        "suite": os.fspath(suite),
+        "dtypes": texts_of(dtypes),
+        "timeout": min(timeout, 1e9),
+    }
+    order |= {"known": [os.fspath(known)] if known else [], "python": sys.executable, "strict": bool(strict)}
+    if isinstance(function, str | os.PathLike):
+        if others := fields.keys() - {*DECLARED, "backward"}:
+            raise InputError(f"{others.pop()} is for a Python function")
+        ops = _ops(op, fields.get("backward", False), order["suite"])
+        return _in_workers(order | declaration_in(fields) | {"impls": [os.fspath(function)], "ops": ops})
+    subject = kernel(function, op, **fields)
+    order["ops"] = _ops(subject.op, subject.backward, order["suite"])
+    if operator(subject.op).backward in order["ops"]:
+        subject = kernel(subject, backward=True)
+    return _isolated(subject, order) if isolate else _here(subject, order)
+
+
+def assert_correct(function: Callable[..., Any] | File, op: str | None = None, **arguments: Any) -> Report:
+    """`check`, for a test: raises AssertionError with the report unless that is ok."""
+    __tracebackhide__ = True
+    report = check(function, op, **arguments)
+    if not report.ok:
+        raise AssertionError(f"\n{report}")
+    return report
+
+
+def judge(
+    op: str,
+    *,
+    contract: Any = None,
+    dtype: Any = None,
+    types: Any = None,
+    known: File | None = None,
+    strict: bool = False,
+    **named: Any,
+) -> Report:
+    """Judges tensors that you already have. It takes inputs, options and outputs by name, and judges the outputs given.
+
+    Options that the tensors show, such as which of them there are, need not be said. `dtype` says what they hold, where
+    they are the bits of that type as integers, or its values widened.
+    """
+    described = operator(op)
+    ours = described.aliases_among(named.keys() - described.inputs.keys())
+    tensors, options = [], {}
+    for name, value in ((ours.get(name, name), value) for name, value in named.items()):
+        is_tensor = name in described.inputs or name in described.outputs
+        if not is_tensor and name not in described.options:
+            names = dict.fromkeys([*described.inputs, *described.outputs, *described.options])
+            raise InputError(f"{op} has nothing named {name}; it has {', '.join(names)}")
+        if value is not None and is_tensor:
+            tensors.append(describe(name, value))
+        elif value is not None and described.options[name].kind == "flag" and getattr(value, "ndim", 0) > 0:
+            options[name] = "true"  # such as beta in a backward pass, where only its presence counts
+        elif value is not None and math.prod(getattr(value, "shape", ())) != 1:
+            raise InputError(f"{name} is an option of {op}, and takes one value")
+        elif value is not None:
+            options[name] = text_of(value)
+    if not any(saved["name"] in described.outputs for saved, _ in tensors):
+        raise InputError(f"give an output to judge: {', '.join(described.outputs)}")
+    order: dict[str, Any] = declaration_in({"contract": contract, "types": types, "options": options})
+    order |= {"ops": [op], "dtypes": [] if dtype is None else texts_of(dtype), "strict": bool(strict)}
+    order |= {"known": [os.fspath(known)] if known else [], "tensors": [saved for saved, _ in tensors]}
+    return Report(_core.call("judge", **order))
+
+
+def _ops(op: str | None, backward: bool, suite: str) -> list[str]:
+    """Those to judge. A case id says which pass it is of, and one of the forward pass stands for its gradient too."""
+    of_case = next((one.name for one in operators() if suite.startswith(f"{one.name}/")), "")
+    if op is None and not (backward and of_case):
+        return []  # all that the library has
+    described = operator(op or of_case)
+    if of_case and of_case == described.backward:
+        return [of_case]
+    if backward and not described.backward and not described.forward:
+        raise InputError(f"{described.name} has no backward pass")
+    return [described.name, described.backward] if backward and described.backward else [described.name]
+
+
+def _here(subject: Kernel, order: dict[str, Any]) -> dict[str, Any]:
+    with Library([subject], in_worker=False) as library, _interrupts_to(library):
+        reply = _core.call(library=library.address, **order)
+    if library.stopped_by is not None:
+        raise library.stopped_by
+    return reply
+
+
+@contextlib.contextmanager
+def _interrupts_to(library: Library) -> Iterator[None]:
+    """An exception cannot pass through the core, so outside the kernel Ctrl-C is only noted."""
+
+    def note(*_: Any) -> None:
+        library.stop(KeyboardInterrupt())
+        if library.is_calling:
+            raise KeyboardInterrupt
+
+    if threading.current_thread() is not threading.main_thread() or not callable(signal.getsignal(signal.SIGINT)):
+        yield
+        return
+    before = signal.signal(signal.SIGINT, note)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def _isolated(subject: Kernel, order: dict[str, Any]) -> dict[str, Any]:
+    import cloudpickle
+
+    Library([subject], in_worker=False)  # what is wrong with it shows best here
+    try:
+        pickled = pickle.dumps([os.path.abspath(path) for path in sys.path]) + cloudpickle.dumps(subject)
+    except Exception as error:
+        raise InputError(f"{subject.name} cannot be sent to a worker ({error}); define it in a module") from error
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "isolated_kernel.py")
+        path.write_text(_UNPICKLER)
+        Path(f"{path}.pickle").write_bytes(pickled)
+        return _in_workers(order | {"impls": [f"python:{path}:kernel"]})
+
+
+def _in_workers(order: dict[str, Any]) -> dict[str, Any]:
+    # In a thread, so that this one hears Ctrl-C.
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(_core.call, **order)
+        try:
+            return future.result()
+        finally:
+            if not future.done():
+                _core.interrupt()

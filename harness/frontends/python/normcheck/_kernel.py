@@ -1,0 +1,121 @@
+from __future__ import annotations
+
+import dataclasses
+import importlib.util
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
+
+from normcheck._arrays import type_name
+from normcheck._core import InputError
+from normcheck._operator import operator
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Listed: TypeAlias = str | Iterable[Any] | Mapping[str, Any]
+
+
+class Fields(TypedDict, total=False):
+    """The declaration, each field a text with commas, a list or a dict; and how the function is to be called."""
+
+    contract: Listed
+    where: Listed
+    options: Listed
+    types: Listed
+    supports: Listed
+    overwrites: Listed
+    accumulates: Listed
+    backward: bool
+    device: Literal["cpu", "cuda"]
+    arrays: Literal["torch", "numpy"]
+    name: str
+    version: str
+
+
+DECLARED = ("contract", "where", "options", "types", "supports", "overwrites", "accumulates")
+
+
+@dataclasses.dataclass(frozen=True)
+class Kernel:
+    """A function with its operator and declaration, from `kernel` or `module`. Calling it calls the function."""
+
+    function: Callable[..., Any]
+    op: str
+    name: str
+    version: str = ""
+    backward: bool = False
+    device: str = "cpu"
+    arrays: str = "torch"
+    _declared: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    _weights: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.function(*arguments, **keywords)
+
+
+def kernel(function: Callable[..., Any], op: str | None = None, **fields: Unpack[Fields]) -> Kernel:
+    """Declares what a function computes, and its limits and habits, for `check` or for `--impl python:...`.
+
+    Given a Kernel, it adds to that one's declaration.
+    """
+    for name in fields:
+        if name not in Fields.__annotations__:
+            raise TypeError(f"unexpected keyword {name!r}; a kernel's fields are {', '.join(Fields.__annotations__)}")
+    base = function if isinstance(function, Kernel) else _plain(function, op)
+    if op not in (None, base.op):
+        raise InputError(f"{base.name} is a kernel for {base.op}, not for {op}")
+    others: dict[str, Any] = {name: value for name, value in fields.items() if name not in DECLARED}
+    result = dataclasses.replace(base, _declared=merged(base._declared, declaration_in(fields)), **others)
+    _validate(result)
+    return result
+
+
+def declaration_in(fields: Mapping[str, Any]) -> dict[str, str]:
+    return {name: ",".join(texts_of(fields[name])) for name in DECLARED if fields.get(name) is not None}
+
+
+def merged(declared: Mapping[str, str], more: Mapping[str, str]) -> dict[str, str]:
+    """Where both set one thing, the later wins."""
+    return {name: ",".join(filter(None, (declared.get(name), more.get(name)))) for name in {*declared, *more}}
+
+
+def text_of(value: Any) -> str:
+    if isinstance(value, os.PathLike):
+        return str(os.fspath(value))
+    if hasattr(value, "item") and not isinstance(value, type):
+        value = value.item()
+    return str(value).lower() if isinstance(value, bool | int | float) else type_name(value)
+
+
+def texts_of(value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        return [f"{key}={text_of(item)}" for key, item in value.items()]
+    if isinstance(value, str):
+        return [text_of(part.strip()) for part in value.split(",") if part.strip()]
+    return [text_of(item) for item in value] if isinstance(value, Iterable) else [text_of(value)]
+
+
+def _plain(function: Callable[..., Any], op: str | None) -> Kernel:
+    if not callable(function):
+        raise InputError(f"a kernel is a function, and this is a {type(function).__name__}")
+    if hasattr(function, "named_parameters"):
+        raise InputError("a module has one width; give normcheck.module(lambda cols, eps: ..., op=...) in its place")
+    if op is None:
+        raise InputError('say what the function computes, as in op="rms_norm"')
+    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    return Kernel(function, op, name.strip("<>"), arrays="torch" if importlib.util.find_spec("torch") else "numpy")
+
+
+def _validate(subject: Kernel) -> None:
+    described = operator(subject.op)
+    if subject.device not in ("cpu", "cuda"):
+        raise InputError(f'device is "cpu" or "cuda", not {subject.device!r}; CUDA_VISIBLE_DEVICES chooses the GPU')
+    if subject.arrays not in ("torch", "numpy"):
+        raise InputError(f'arrays is "torch" or "numpy", not {subject.arrays!r}')
+    if subject.arrays == "numpy" and (subject.backward or subject.device == "cuda"):
+        raise InputError('backward=True and device="cuda" need PyTorch\'s tensors')
+    if subject.backward and not described.backward:
+        raise InputError(f"{subject.op} has no backward pass")
+    if importlib.util.find_spec(subject.arrays) is None:
+        raise InputError(f"{subject.arrays} is not installed")

@@ -1,0 +1,158 @@
+"""Kernels as the table of normcheck.h."""
+
+import contextlib
+import ctypes
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from normcheck import _core, _header
+from normcheck._arrays import describe
+from normcheck._calls import AutogradCall, PlainCall, TrainingCall, WrongAnswer
+from normcheck._core import InputError
+from normcheck._kernel import Kernel, merged
+from normcheck._operator import operator
+from normcheck._signature import Signature
+
+
+def _is_ours(frame: traceback.FrameSummary) -> bool:
+    return Path(frame.filename).parent == Path(__file__).parent or frame.filename.startswith("<frozen")
+
+
+def explain(error: BaseException) -> str:
+    """One line, with the innermost place that is neither ours nor a library's."""
+    if isinstance(error, WrongAnswer | InputError):
+        return str(error)
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not _is_ours(frame) and not frame.filename.startswith((sys.prefix + "/lib", sys.base_prefix + "/lib"))
+    ]
+    place = f" ({Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:600]}{place}"
+
+
+def _traceback_of(error: BaseException) -> str:
+    """As Python would print it, without our frames. Of a long one, both ends."""
+    described = traceback.TracebackException.from_exception(error)
+    described.stack[:] = [frame for frame in described.stack if not _is_ours(frame)]
+    text = "".join(described.format()) if described.stack else ""
+    return (text if len(text) < 6000 else f"{text[:2500]}\n...\n{text[-3000:]}").rstrip()
+
+
+class Library(contextlib.ExitStack):
+    """In a worker, kernels get the core's own memory, with its fences. In the caller's process they get copies."""
+
+    def __init__(self, kernels: Sequence[Kernel], in_worker: bool) -> None:
+        super().__init__()
+        self.is_calling = False
+        self.stopped_by: BaseException | None = None
+        self._in_worker = in_worker
+        self._calls: dict[int, PlainCall] = {}
+        self._kept: list[Any] = []
+        self._compiles_freely = False
+        self._given = {(kernel.name, kernel.op) for kernel in kernels}
+        name = kernels[0].name.partition("/")[0]
+        entries = [entry for kernel in kernels for entry in self._entries(kernel, name)]
+        table = (_header.Kernel * len(entries))(*entries)
+        self._table = _header.Library(
+            ctypes.sizeof(_header.Library),
+            _header.ABI_VERSION,
+            name.encode(),
+            kernels[0].version.encode(),
+            table,
+            len(entries),
+        )
+        self.address = ctypes.addressof(self._table)
+
+    def stop(self, reason: BaseException) -> None:
+        self.stopped_by = reason
+        _core.interrupt()
+
+    def _entries(self, kernel: Kernel, library: str) -> list[_header.Kernel]:
+        signature = Signature(kernel)
+        name = "" if kernel.name == library else kernel.name.removeprefix(f"{library}/")
+        declared = merged(signature.implied(), kernel._declared)
+        entries = [self._entry(kernel, signature, PlainCall, kernel.op, name, declared)]
+        backward = operator(kernel.op).backward
+        if kernel.backward and kernel.arrays == "torch" and (kernel.name, backward) not in self._given:
+            implied = {"options": operator(backward).recomputing, "contract": operator(backward).autograd_contract}
+            training = f"{name}/training".lstrip("/")
+            entries.append(self._entry(kernel, signature, TrainingCall, kernel.op, training, declared))
+            entries.append(self._entry(kernel, signature, AutogradCall, backward, name, merged(implied, declared)))
+        return entries
+
+    def _entry(
+        self, kernel: Kernel, signature: Signature, kind: type[PlainCall], op: str, name: str, declared: dict[str, str]
+    ) -> _header.Kernel:
+        def prepare(call: _header.Call, state: Any) -> None:
+            self._set_up(kernel, call.threads)
+            prepared = kind(kernel, signature, call, private=not self._in_worker)
+            self._calls[id(prepared)] = prepared
+            state[0] = id(prepared)
+
+        entry = _header.Kernel(
+            size=ctypes.sizeof(_header.Kernel),
+            op=op.encode(),
+            name=name.encode(),
+            prepare=_header.Prepare(self._guarded(prepare)),
+            run=_header.Run(self._guarded(lambda _, state: self._calls[state].run())),
+            finish=_header.Run(self._guarded(lambda _, state: self._calls[state].finish())),
+            release=_header.Release(self._calls.__delitem__),
+            device=_header.DEVICES[kernel.device],
+            weights=self._weights_of(kernel),
+            **{field: text.encode() for field, text in declared.items()},
+        )
+        self._kept.append(entry)
+        return entry
+
+    def _weights_of(self, kernel: Kernel) -> Any:
+        pointers = []
+        for name, value in kernel._weights.items():
+            saved, dense = describe(name, value)
+            size = ctypes.sizeof(_header.Tensor)
+            pointers.append(
+                ctypes.pointer(
+                    _header.Tensor(size, name.encode(), saved["type"].encode(), saved["data"], 1, dense.size)
+                )
+            )
+            self._kept.append(dense)
+        return (ctypes.POINTER(_header.Tensor) * (len(pointers) + 1))(*pointers)
+
+    def _set_up(self, kernel: Kernel, threads: int) -> None:
+        if kernel.arrays == "torch" and self._in_worker:
+            import torch
+
+            torch.set_num_threads(threads)
+        if self._compiles_freely or "torch._dynamo" not in sys.modules:
+            return
+        from torch._dynamo import config
+        from torch._functorch import config as autograd_config
+
+        # Past its limit torch.compile falls back to eager code, which would then be judged in its place.
+        self.enter_context(config.patch(cache_size_limit=1 << 30, accumulated_cache_size_limit=1 << 30))
+        if hasattr(autograd_config, "donated_buffer"):  # which forbids running a backward pass twice
+            self.enter_context(autograd_config.patch(donated_buffer=False))
+        self._compiles_freely = True
+
+    def _guarded(self, step: Callable[[_header.Call, Any], None]) -> Callable[[Any, Any], int]:
+        def callback(pointer: Any, state: Any) -> int:
+            call = pointer.contents
+            try:
+                self.is_calling = True
+                step(call, state)
+                self.is_calling = False
+                return _header.OK
+            except BaseException as error:
+                self.is_calling = False
+                if not isinstance(error, Exception | SystemExit) and not self._in_worker:
+                    self.stop(error)
+                if isinstance(error, NotImplementedError):
+                    _header.write_message(call.message, call.message_size, " ".join(str(error).split())[:200])
+                    return _header.UNSUPPORTED
+                _header.write_message(call.message, call.message_size, f"{explain(error)}\f{_traceback_of(error)}")
+                return _header.IMPORT_FAILED if isinstance(error, ImportError | SyntaxError) else _header.ERROR
+
+        return callback

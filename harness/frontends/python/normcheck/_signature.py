@@ -1,0 +1,116 @@
+"""How a function takes an operator's tensors and options, and what its parameters declare without a word."""
+
+import contextlib
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from inspect import Parameter
+from typing import Any
+
+from normcheck._core import InputError
+from normcheck._kernel import Kernel, text_of, texts_of
+from normcheck._operator import operator
+
+_ROW_DIMS = "dims"  # the option that tells a row from the rest of a shape
+
+
+def taking(names: Iterable[str], function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function of keywords, as one with these parameters."""
+
+    def named(**keywords: Any) -> Any:
+        return function(**keywords)
+
+    vars(named)["__signature__"] = inspect.Signature([Parameter(name, Parameter.KEYWORD_ONLY) for name in names])
+    return named
+
+
+class Signature:
+    """Parameters go by name if each has a name of the operator's, and else by position. For rms_norm:
+
+    f(x, weight, eps, residual=None) is called as f(x=x, weight=gamma, eps=eps, residual=residual);
+    f(input, w, e) as f(x, gamma, eps), and f(input, w, dim=-1, epsilon=1e-6) as f(x, gamma, epsilon=eps);
+    f(gamma, input) is refused, since the first position would give x to a parameter named gamma.
+    """
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._op = op = operator(kernel.op)
+        try:
+            self._signature = inspect.signature(kernel.function)
+        except (TypeError, ValueError):  # a built-in
+            self._signature = inspect.Signature([Parameter("arguments", Parameter.VAR_POSITIONAL)])
+        preset = getattr(kernel.function, "keywords", {})  # of a partial
+        self._known = {*op.inputs, *op.outputs, *(name for name, option in op.options.items() if option.is_told)}
+        theirs = {*self._signature.parameters, *preset}
+        self._ours = {name: name for name in theirs & self._known} | op.aliases_among(theirs)  # by the function's
+        self._preset = {self._ours[name]: value for name, value in preset.items() if name in self._ours}
+        parameters = [one for one in self._signature.parameters.values() if one.name not in preset]
+        named = [one.replace(name=self._ours[one.name]) for one in parameters if one.name in self._ours]
+        # What has a default and cannot be given by position is the function's own affair.
+        strangers = [
+            one
+            for one in parameters
+            if one.name not in self._ours and (one.kind != one.KEYWORD_ONLY or one.default is one.empty)
+        ]
+        self._keywords = {ours: name for name, ours in self._ours.items()}
+        chosen = self._by_position(parameters) if strangers or not named else named
+        if chosen is None and named and all(one.default is not one.empty for one in strangers):
+            chosen = named
+        if chosen is None:
+            raise InputError(
+                f"{kernel.name}{self._signature} cannot be called for {kernel.op}: "
+                + (f"by position it would get ({', '.join(op.by_position)}), and " if op.by_position else "")
+                + f"by name each parameter must be one of {', '.join(sorted(self._known))}"
+                + (f", which {strangers[0].name} is not" if strangers else "")
+            )
+        self._parameters = chosen
+        self.names = [one.name for one in chosen]
+
+    def _by_position(self, parameters: list[Parameter]) -> list[Parameter] | None:
+        """None if that would give a parameter something else than its name says. Options go by name where they can."""
+        tensors = [name for name in self._op.by_position if name in self._op.inputs]
+        slots = [one.name for one in parameters if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
+        if not tensors or any(self._ours.get(slot, name) != name for slot, name in zip(slots, tensors, strict=False)):
+            return None
+        options = [name for name in self._op.by_position[len(tensors) :] if name not in self._preset]
+        by_name = {self._ours.get(one.name) for one in parameters if one.kind != one.POSITIONAL_ONLY}
+        keywords = [Parameter(name, Parameter.KEYWORD_ONLY) for name in options if name in by_name]
+        for positional in (tensors + [name for name in options if name not in by_name], tensors):
+            self._parameters = [Parameter(name, Parameter.POSITIONAL_ONLY) for name in positional] + keywords
+            arguments, named = self.arguments({})
+            with contextlib.suppress(TypeError):
+                self._signature.bind(*arguments, **named)
+                return self._parameters
+        return None
+
+    def arguments(self, values: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        """A tensor that the case lacks is None."""
+        positional = [values.get(one.name) for one in self._parameters if one.kind == one.POSITIONAL_ONLY]
+        named = [one.name for one in self._parameters if one.kind != one.POSITIONAL_ONLY]
+        return positional, {self._keywords[name]: values.get(name) for name in named}
+
+    def implied(self) -> dict[str, str]:
+        """A tensor that is required is always there, one that is not taken never, and one with a default may be."""
+        op, taken = self._op, {one.name: one for one in self._parameters}
+        said = texts_of(self._kernel._declared.get("supports", ""))
+        supports = [one.feature for one in op.outputs.values() if one.name in taken and one.name not in op.inputs]
+        supports += ["nd"] if _ROW_DIMS in taken else []
+        reads_saved = any(one.is_saved and one.name in taken for one in op.inputs.values())
+        options = [] if reads_saved else [op.recomputing]
+        for name, option in op.options.items():
+            if name in op.inputs and option.kind == "flag":
+                if name not in taken:
+                    options += [f"{name}=false"] if option.default == "true" else []
+                elif taken[name].default is None:
+                    supports.append(option.feature)
+                elif option.default == "false" and option.feature not in said:
+                    options.append(f"{name}=true")
+            elif name in taken and option.is_told:
+                supports.append(option.feature)
+            elif name == _ROW_DIMS:  # it cannot tell where a row starts, which a flat tensor does not need
+                options += [f"{name}=1"] if {"nd", "any_strides"} & {*said} else []
+            elif option.is_told and option.kind in ("number", "integer") and not option.feature and not reads_saved:
+                options.append(f"{name}={option.default}")  # a number that it does not take is built in
+        for name, value in self._preset.items():
+            options += [f"{name}={text_of(value)}"] if name in op.options and name not in op.inputs else []
+        supports.append("optional_outputs")
+        return {"options": ",".join(filter(None, options)), "supports": ",".join(filter(None, dict.fromkeys(supports)))}

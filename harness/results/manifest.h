@@ -1,0 +1,99 @@
+// What run.json says of a run.
+#pragma once
+
+#include <map>
+
+#include "harness/run/fingerprint.h"
+
+namespace normcheck {
+
+inline constexpr int kRunFormatVersion = 1;
+
+struct ListedBackend {
+  std::string version;
+  std::string unavailable;  // why; empty if it loaded
+  std::string given_as;
+  std::string device;
+  bool is_emulated = false;
+};
+
+// The results of one kernel and operator that fail for one cause.
+struct ListedFailure {
+  [[nodiscard]] std::string subject() const;  // "layer_norm f32, bf16: y, rstd"
+  [[nodiscard]] std::string extent() const;   // "not finite, in 12 cases"
+  // A line each for its region, its likely cause and the advice, as far as it has them.
+  [[nodiscard]] std::vector<std::string> diagnosis() const;
+
+  std::string impl;
+  std::string op;
+  std::vector<std::string> dtypes;
+  std::vector<std::string> outputs;
+  std::string verdict;
+  std::string cause;
+  int64_t cases = 1;
+  std::string smallest;
+  std::string region;
+  std::string likely_cause;  // the name of an explanation
+  std::string advice;
+  bool was_examined = false;  // explanations were tested on it
+  std::string worst;          // of the smallest case: "y[0,3]  got 1.5   exact 1.25   allowed 1.24 to 1.26"
+  std::string replay;         // a command
+  std::string hint;           // where no command repeats it, what does
+  std::string traceback;
+};
+
+// What a record of known failures has met.
+struct KnownCount {
+  std::string impl;
+  std::string reason;
+  std::string place;
+  int64_t judged = 0;  // results in its region
+  int64_t matched = 0;
+  int64_t worse = 0;
+};
+
+// Numbers of cases, by kernel and then by some name.
+using CaseCounts = std::map<std::string, std::map<std::string, int64_t>>;
+
+struct Manifest {
+  // It may have been edited, so a field of the wrong kind counts as absent. Throws InputError.
+  static Manifest parse(std::string_view text);
+  // With the lines that follow from the rest.
+  [[nodiscard]] std::string json(const std::string& conclusion, const std::vector<std::string>& warnings) const;
+
+  bool exists = false;
+  std::string normcheck;
+  std::string suite;
+  int64_t cases = 0;
+  std::vector<std::string> ops;  // of those cases
+  bool complete = true;
+  std::vector<std::string> files;
+  std::string finished;
+  double seconds = 0;
+  std::string commit;
+  std::string cpu;
+  int64_t cores = 0;
+  std::string system;
+  int64_t threads = 0;
+  std::map<std::string, ListedBackend> backends;
+  std::map<std::string, int64_t> verdicts;
+  std::vector<ListedFailure> failures;
+  int64_t certified_rows = 0;
+  double reference_share = 0;
+  std::map<std::string, bool> judged;  // each thing that was asked for, in words, and whether there is evidence of it
+  Fingerprint fingerprint;
+  std::string replay_flags;
+  std::string shard;
+
+  bool strict = false;
+  std::vector<std::string> fail_on;  // back ends; if there are any, the failures of the others are findings
+  std::vector<KnownCount> known;
+  std::vector<std::string> notices;  // the warnings that follow from nothing else here
+  // These four are of the user's own kernels.
+  CaseCounts refused;           // at run time, by the reason given
+  CaseCounts undeclared;        // not given to it, by the one feature that it lacks
+  CaseCounts promises_checked;  // by the contract's field
+  CaseCounts promises_refused;
+};
+
+}  // namespace normcheck

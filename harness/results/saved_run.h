@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+
+#include "harness/results/manifest.h"
+#include "harness/results/rows.h"
+
+namespace normcheck {
+
+// The one model of a result. A sweep ends in it, a folder is read into it, and every output is made from it.
+struct SavedRun {
+  [[nodiscard]] std::string backend_of(std::string_view impl) const;
+  [[nodiscard]] ListedBackend listing_of(std::string_view impl) const;
+  // Whether this kernel's failures are only findings, which fail nothing.
+  [[nodiscard]] bool only_finds_in(std::string_view impl) const;
+  // "--impl ./libmine.so --impl mine/fast": what makes a command run this kernel as the run did.
+  [[nodiscard]] std::string flags_for(std::string_view impl) const;
+  [[nodiscard]] std::string replay_command(std::string_view impl, std::string_view id) const;
+  // That accuracy.csv has other rows than run.json counts; empty if it has not.
+  [[nodiscard]] std::string miscount() const;
+
+  std::filesystem::path path;
+  Manifest manifest;
+  std::vector<AccuracyRow> accuracy;  // both sorted by their keys
+  std::vector<SpeedRow> speed;
+  std::vector<std::shared_ptr<Texts>> texts;
+};
+
+// `path` is a run's folder, or an accuracy.csv alone; a spreadsheet may have saved it again. Throws InputError.
+SavedRun read_run(const std::filesystem::path& path);
+// The same, but it also refuses files that a later run has set out to replace, and not finished.
+SavedRun read_latest_run(const std::filesystem::path& path);
+
+// accuracy.csv, run.json and perhaps speed.csv, by their names.
+using Files = std::map<std::string, std::string>;
+Files files_of(const SavedRun& run);
+
+}  // namespace normcheck

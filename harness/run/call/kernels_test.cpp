@@ -1,0 +1,159 @@
+// Kernels against the judge, in this process, so that the sanitizers see both.
+#include <gmock/gmock.h>
+
+#include <cstring>
+#include <set>
+
+#include "harness/cases/testing.h"
+#include "harness/run/call/check_case.h"
+#include "harness/run/call/kernel_call.h"
+#include "harness/run/call/library.h"
+#include "support/files/text_file.h"
+
+namespace normcheck {
+namespace {
+
+std::vector<KernelInfo> kernels_for(const Case& subject, const std::string& prefix) {
+  static const std::vector<KernelInfo> all = describe_library(program_folder() / "backends/cpu.so").kernels +
+                                             describe_library(program_folder() / "specimens/specimens.so").kernels;
+  std::vector<KernelInfo> kernels;
+  std::copy_if(all.begin(), all.end(), std::back_inserter(kernels), [&](const KernelInfo& kernel) {
+    return kernel.op == subject.problem().op().name && kernel.name.starts_with(prefix);
+  });
+  return kernels;
+}
+
+std::vector<Result> results_of(const Case& subject, const std::string& prefix, int threads = 1) {
+  return check_case(subject, kernels_for(subject, prefix),
+                    {threads, [](size_t, const std::function<void()>& code) { code(); }});
+}
+
+void assert_no_alarm(const Case& subject, const std::string& prefix) {
+  const std::vector<Result> results = results_of(subject, prefix);
+  RC_ASSERT(!results.empty());
+  for (const Result& result : results) {
+    if (is_failure(result.verdict))
+      RC_FAIL(fmt::format("{} {} {}: {}", result.impl, subject.id(), result.output, result.cause));
+  }
+}
+
+TEST(SoundSpecimens, RaiseNoFalseAlarm) {
+  EXPECT_TRUE(holds_for_any_case([](const Case& subject) { assert_no_alarm(subject, "specimens/sound/"); }));
+}
+
+TEST(CpuKernels, PassOnEveryTarget) {
+  EXPECT_TRUE(holds_for_any_case([](const Case& subject) { assert_no_alarm(subject, "cpu"); }));
+}
+
+TEST(CpuKernels, GiveTheSameBitsOnAnyNumberOfThreads) {
+  for (const char* id : {"layer_norm/f32/700x300", "rms_norm/f16/700x300", "layer_norm/bf16/700x300/residual=true",
+                         "layer_norm_backward/f32/700x300/dy=correlated",
+                         "rms_norm/f32/700x300/scaling=current/y_type=e4m3", "cross_entropy/f32/700x300",
+                         "norm_linear/f32/1200x20/features=140", "norm_linear_backward/f32/1200x20/features=140"}) {
+    const Case subject = Case::parse(id);
+    const std::vector<Result> alone = results_of(subject, "cpu");
+    const std::vector<Result> shared = results_of(subject, "cpu", 3);
+    for (size_t i = 0; i < alone.size(); ++i) {
+      EXPECT_EQ(shared[i].verdict, Verdict::pass) << id << " " << shared[i].impl;
+      EXPECT_EQ(shared[i].digest, alone[i].digest) << id << " " << shared[i].impl;
+    }
+  }
+}
+
+TEST(CpuKernels, AreDecidedAtAMeanWhereTheDefaultContractIsNot) {
+  const Case subject = Case::parse("layer_norm/f32/2x16384/offset=10000");
+  for (const Result& result : results_of(subject, "cpu")) EXPECT_EQ(result.verdict, Verdict::pass) << result.impl;
+  EXPECT_EQ(results_of(subject, "specimens/sound/plain").back().verdict, Verdict::undecided);
+}
+
+TEST(CpuKernels, NameATargetOutOfRange) {
+  const Case subject = Case::parse("cross_entropy/f32/3x5");
+  const Tensors tensors = subject.tensors();
+  const std::vector<Operand> inputs = make_inputs(subject, tensors);
+  const int64_t stray = 5;
+  std::memcpy(inputs[1].stored().at(2), &stray, sizeof stray);
+  KernelCall call(kernels_for(subject, "cpu").front(), subject, inputs, 1);
+  ASSERT_EQ(call.prepare(), NC_OK);
+  EXPECT_EQ(call.run(), NC_ERROR);
+  EXPECT_EQ(call.message(), "target[2] is 5, but the classes are 0 to 4");
+}
+
+struct Planted {
+  std::string fault;
+  std::string id;
+  std::vector<std::string> outputs;
+};
+
+std::vector<Planted> planted_faults() {
+  std::vector<Planted> faults = {
+      {"narrow_statistics", "layer_norm/f32/4x64/offset=3", {"mean"}},
+      {"one_pass_variance", "layer_norm/f32/4x64/offset=1000", {"y"}},
+      {"one_pass_variance", "quantized_layer_norm/u8/2x200/flat=3.8125/x_scale=1/y_scale=0.25/y_zero=100", {"y"}},
+      {"truncating_cast", "quantized_layer_norm/i8/4x64", {"y"}},
+      {"cast_skipped", "layer_norm/f32/4x64/cast=bf16", {"y"}},
+      {"truncating_cast", "quantize/f32/8x256/ties", {"y"}},
+      {"clamp_at_448", "quantize/f32/4x64/spread=1000/y_type=e5m2", {"y"}},
+      {"narrow_scale", "dequantize/i8/4x64/scale=0.3", {"y"}},
+      {"no_max_subtraction", "log_softmax/f32/4x64/offset=100", {"y"}},
+      {"coarse_exp", "log_softmax_backward/f32/4x64/dy=constant", {"dx"}},
+      {"ignored_rows_counted", "cross_entropy/bf16/16x8/ignored=0.3", {"loss"}},
+      {"dloss_ignored", "cross_entropy_backward/bf16/4x64/dloss=1.1", {"dlogits"}},
+      {"cast_skipped", "norm_linear/bf16/4x64/via=e4m3", {"y"}},
+      {"mean_term", "norm_linear_backward/bf16/4x64/via=e4m3", {"dx"}},
+      {"dropped_rows", "norm_linear_backward/bf16/40x64/via=e4m3", {"dgamma", "dbeta", "dweight", "dbias"}},
+  };
+  for (const std::string norm : {"layer_norm", "rms_norm"}) {
+    faults =
+        faults + std::vector<Planted>{
+                     {"n_minus_1", norm + "/f32/4x768", {"y", "rstd"}},
+                     {"eps_outside_root", norm + "/bf16/4x768/near_eps", {"y", "rstd"}},
+                     {"dropped_tail", norm + "/f16/4x1003/spike_last=30", {"y"}},
+                     {"truncating_cast", norm + "/bf16/4x768/residual=true", {"y", "residual_out"}},
+                     {"zero_centered_lost", norm + "/f32/4x64/zero_centered=true", {"y"}},
+                     {"stride_ignored", norm + "/f32/4x64/pad=16", {"y"}},
+                     {"mean_term", norm + "_backward/bf16/4x768", {"dx"}},
+                     {"narrow_column_sums", norm + "_backward/bf16/4096x8/beta=true/dy=constant", {"dgamma", "dbeta"}},
+                     {"residual_ignored", norm + "_backward/f32/4x64/residual=true", {"dx", "dresidual"}},
+                 };
+  }
+  for (const std::string op : {"layer_norm", "rms_norm", "quantize"}) {
+    const std::string stem = op + "/f32/4x64/spike_last=-30/y_type=e4m3/scaling=";
+    for (const char* scaling : {"current", "per_row", "mx"})
+      faults.push_back({"amax_of_positives", stem + scaling, {"scale"}});
+    faults.push_back({"amax_of_positives", stem + "given", {"amax"}});
+    faults.push_back({"history_not_rolled", stem + "delayed", {"history_out"}});
+    faults.push_back({"margin_ignored", stem + "delayed/margin=1", {"scale_out"}});
+  }
+  return faults;
+}
+
+TEST(PlantedFaults, FailWhereThePlainKernelPasses) {
+  for (const Planted& planted : planted_faults()) {
+    const Case subject = Case::parse(planted.id);
+    std::vector<std::string> failed;
+    for (const Result& result : results_of(subject, "specimens/faulty/" + planted.fault)) {
+      if (result.verdict == Verdict::fail) failed.push_back(result.output);
+    }
+    EXPECT_THAT(failed, testing::IsSupersetOf(planted.outputs)) << planted.fault << " on " << planted.id;
+    for (const Result& result : results_of(subject, "specimens/sound/plain")) {
+      EXPECT_TRUE(contains(planted.outputs, result.output) ? result.verdict == Verdict::pass
+                                                           : !is_failure(result.verdict))
+          << planted.id;
+    }
+  }
+}
+
+TEST(PlantedFaults, CoverEveryOutputOfEveryOperator) {
+  std::set<std::pair<std::string, std::string>> covered;
+  for (const Planted& planted : planted_faults()) {
+    for (const std::string& output : planted.outputs)
+      covered.emplace(Case::parse(planted.id).problem().op().name, output);
+  }
+  EXPECT_TRUE(holds_for_any_case([&](const Case& subject) {
+    for (const Tensor& tensor : subject.tensors())
+      RC_ASSERT(!tensor.is_output || covered.contains({subject.problem().op().name, tensor.name}));
+  }));
+}
+
+}  // namespace
+}  // namespace normcheck

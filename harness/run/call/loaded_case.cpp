@@ -1,0 +1,165 @@
+#include "harness/run/call/loaded_case.h"
+
+#include "harness/judge/element.h"
+#include "harness/judge/usual_checks.h"
+#include "harness/run/call/float_mode.h"
+#include "support/input_error.h"
+
+namespace normcheck {
+namespace {
+
+void call_once(CallRecord& record) {
+  const FloatMode mode;
+  KernelCall& call = record.call;
+  record.status = call.prepare();
+  if (record.status == NC_OK) record.status = call.run();
+  if (record.status == NC_OK) record.status = call.finish();
+  call.collect();
+  call.release();
+  record.changed_mode = mode.has_changed();
+}
+
+std::vector<Result> refusal(const Case& subject, const CallRecord& record) {
+  const std::string message = record.call.message();
+  const bool refuses = record.status == NC_UNSUPPORTED;
+  std::vector<Result> results =
+      refuses
+          ? results_without_outputs(subject, record.kernel, Verdict::unsupported, message.empty() ? "refused" : message)
+          : results_without_outputs(subject, record.kernel, Verdict::crash,
+                                    "returned an error" + (message.empty() ? "" : ": " + message));
+  const bool fails_to_import = record.status == kImportFailed && !record.kernel.host.empty();
+  for (Result& result : results) {
+    if (!refuses && result.verdict != Verdict::crash) continue;
+    result.absence = refuses ? Absence::refused : fails_to_import ? Absence::import_failed : Absence::none;
+    result.traceback = record.call.traceback();
+  }
+  return results;
+}
+
+std::string_view side_effect_of(const CallRecord& record, const Operand& output) {
+  if (!output.is_contained() || !record.call.stayed_within_elements()) return cause::kWriteOutside;
+  if (!record.modified.empty()) return cause::kInputModified;
+  if (record.wrote_beside_input) return cause::kWriteOutside;
+  return record.changed_mode ? cause::kModeChanged : "";
+}
+
+// Optional outputs have one column.
+bool is_untouched(const Stored& output) {
+  for (int64_t row = 0; row < output.tensor->rows; ++row) {
+    if (!output.is_poison(row, 0)) return false;
+  }
+  return true;
+}
+
+// Adds what the values alone do not show, and a result for each output that the kernel was not asked for.
+std::vector<Result> complete(const Case& subject, const CallRecord& record, std::vector<Result> judged) {
+  const KernelInfo& kernel = record.kernel;
+  for (size_t i = 0; i < judged.size(); ++i) {
+    const Operand& output = record.call.outputs()[i];
+    Result& result = judged[i];
+    result.subject = &subject;
+    result.impl = kernel.name;
+    result.contract = kernel.declared.text.contract;
+    result.digest = output.stored().digest();
+    const std::string_view side_effect = side_effect_of(record, output);
+    if (!kernel.declared.owes(*output.stored().tensor) && is_untouched(output.stored())) {
+      result = {&subject,        kernel.name,          result.output,
+                result.contract, Verdict::unsupported, fmt::format("{} {}", result.output, cause::kNotGiven)};
+      result.absence = Absence::not_given;
+      continue;
+    }
+    if (side_effect.empty()) continue;
+    if (result.verdict != Verdict::fail) result.worst = {};
+    result.verdict = Verdict::fail;
+    result.cause = side_effect;
+    result.score = kInfinity;
+  }
+  for (const Tensor& tensor : subject.tensors()) {
+    if (!tensor.is_output || kernel.declared.asks_for(tensor)) continue;
+    judged.push_back({&subject, kernel.name, tensor.name, kernel.declared.text.contract, Verdict::unsupported,
+                      undeclared(tensor.feature)});
+  }
+  return judged;
+}
+
+}  // namespace
+
+LoadedCase::LoadedCase(const Case& subject, CallOptions calling, const LoadedCase* whole)
+    : subject(subject), calling_(std::move(calling)), whole_(whole), tensors_(subject.tensors()) {
+  lay_inputs();
+}
+
+void LoadedCase::lay_inputs() {
+  const Problem& problem = subject.problem();
+  inputs_.clear();
+  if (whole_ == nullptr) {
+    const Flush end = (problem.rows() + problem.cols()) % 3 == 0 ? Flush::start : Flush::end;
+    inputs_ = make_inputs(subject, tensors_, calling_.guards_inputs ? end : Flush::none);
+    return;
+  }
+  for (const Tensor& tensor : tensors_) {
+    if (tensor.is_output) continue;
+    const Stored& all = whole_->inputs_[inputs_.size()].stored();
+    inputs_.emplace_back(tensor, problem).copy_rows(all, all.tensor->rows - tensor.rows);
+  }
+}
+
+CallRecord& LoadedCase::add_call(const KernelInfo& kernel, bool may_be_in_place) {
+  return *records_.emplace_back(new CallRecord{kernel, {kernel, subject, inputs_, calling_.threads, may_be_in_place}});
+}
+
+const CallRecord& LoadedCase::run(const KernelInfo& kernel, size_t index, bool may_be_in_place) {
+  CallRecord& record = add_call(kernel, may_be_in_place);
+  calling_.watch(index, [&] { call_once(record); });
+  bool spoilt = false;
+  for (const Operand& input : inputs_) {
+    const Stored& stored = input.stored();
+    if (!input.is_contained()) record.wrote_beside_input = true;
+    if (input.is_unchanged()) continue;
+    spoilt = true;
+    if (!contains(record.kernel.declared.overwrites, stored.name)) record.modified.emplace_back(stored.name);
+  }
+  if (spoilt || record.wrote_beside_input) lay_inputs();
+  return record;
+}
+
+Answer LoadedCase::answer_of(const CallRecord& record) const {
+  Answer answer{record.kernel.declared.contract};
+  for (const Operand& input : inputs_) answer.tensors.push_back(input.stored());
+  for (const Operand& output : record.call.outputs()) answer.tensors.push_back(output.stored());
+  return answer;
+}
+
+std::vector<std::vector<Result>> LoadedCase::results() const {
+  std::vector<Answer> answers;
+  for (const auto& record : records_) {
+    if (record->status == NC_OK) answers.push_back(answer_of(*record));
+  }
+  std::vector<std::vector<Result>> judged = judge(subject.problem(), answers);
+  if (calling_.compares) add_usual_alarms(subject.problem(), answers, judged);
+
+  std::vector<std::vector<Result>> results;
+  results.reserve(records_.size());
+  auto next = judged.begin();
+  for (const auto& record : records_) {
+    results.push_back(record->status == NC_OK ? complete(subject, *record, std::move(*next++))
+                                              : refusal(subject, *record));
+  }
+  return results;
+}
+
+std::vector<Result> results_without_outputs(const Case& subject, const KernelInfo& kernel, Verdict verdict,
+                                            const std::string& cause) {
+  std::vector<Result> results;
+  for (const Tensor& tensor : subject.tensors()) {
+    if (!tensor.is_output) continue;
+    results.push_back({&subject, kernel.name, tensor.name, kernel.declared.text.contract, verdict, cause});
+    if (verdict == Verdict::fail) results.back().score = kInfinity;
+    if (kernel.declared.owes(tensor)) continue;
+    results.back().verdict = Verdict::unsupported;
+    results.back().cause = undeclared(tensor.feature);
+  }
+  return results;
+}
+
+}  // namespace normcheck

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "harness/run/timing/estimate.h"
+#include "harness/run/workers/scheduler.h"
+
+namespace normcheck {
+
+// One kernel on one case, with a warm or a cold cache.
+struct Timing {
+  const Case* subject;
+  std::string impl;
+  bool cold;
+
+  Estimate nanoseconds;  // no figures if it could not be timed
+  double copy_nanoseconds = kNoFigure;
+  Estimate vs_copy;
+  std::string note;
+  Verdict verdict = Verdict::unsupported;  // the worst among the outputs that it gave; see copy_verdicts
+};
+
+// The memory that timing takes beyond judging.
+double timing_bytes(const Job& job);
+
+// Times the kernels of jobs that have been judged. One that crashes, hangs or is wrong only now has that put in its
+// results.
+std::vector<Timing> time_jobs(const std::vector<Job>& jobs, const Limits& limits, std::vector<Result>& results,
+                              const OnProgress& on_progress);
+
+// Brings the timings' verdicts up to date with the results.
+void copy_verdicts(const std::vector<Result>& results, std::vector<Timing>& timings);
+
+}  // namespace normcheck

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+namespace normcheck {
+
+inline constexpr double kNoFigure = std::numeric_limits<double>::quiet_NaN();
+
+struct Estimate {
+  double median = kNoFigure;
+  double low = kNoFigure;
+  double high = kNoFigure;
+};
+
+double median(std::vector<double> samples);
+
+// The chance of `heads` or more in `tosses` of a fair coin.
+double chance_of(int64_t heads, int64_t tosses);
+
+// The median, between the two samples that hold the true one with a chance of 95% or more, whatever the distribution.
+// Fewer than six samples cannot reach that, and give their whole range.
+Estimate estimate(std::vector<double> samples);
+
+}  // namespace normcheck

@@ -1,0 +1,116 @@
+#include "harness/run/timing/timed_case.h"
+
+#include "harness/run/timing/stopwatch.h"
+#include "support/input_error.h"
+
+namespace normcheck {
+namespace {
+
+std::function<void()> make_copy(Device* device, int64_t bytes_moved, int threads) {
+  if (device == nullptr) return [copy = std::make_shared<PlainCopy>(bytes_moved, threads)] { copy->run(); };
+  const size_t size = bytes_moved / 2;
+  return [=, from = std::make_shared<DeviceMemory>(*device, size + 1),
+          to = std::make_shared<DeviceMemory>(*device, size + 1)] { device->copy(to->data(), from->data(), size); };
+}
+
+}  // namespace
+
+TimedCase::TimedCase(Case subject, std::vector<KernelInfo> kernels, const CallOptions& calling)
+    : device_(device_for(kernels.front().device)),
+      case_(std::move(subject)),
+      kernels_(std::move(kernels)),
+      loaded_(case_, calling),
+      copy_(make_copy(device_, bytes_moved(case_), calling.threads)),
+      watch_(calling.watch) {
+  for (const KernelInfo& kernel : kernels_) {
+    CallRecord& record = *records_.emplace_back(&loaded_.add_call(kernel));
+    restores_.push_back(restorer(record));
+    watch_(records_.size() - 1, [&] { record.status = record.call.prepare(); });
+  }
+}
+
+std::function<void()> TimedCase::restorer(const CallRecord& record) const {
+  std::vector<std::function<void()>> copies;
+  for (const std::string& name : record.kernel.declared.overwrites) {
+    const nc_tensor* input = record.call.tensor(name);
+    if (input == nullptr || input->rows == 0) continue;
+    auto* place = static_cast<std::byte*>(input->data);
+    const size_t size = record.call.span_of(name);
+    if (device_ == nullptr) {
+      copies.emplace_back([=, kept = std::vector(place, place + size)] { std::memcpy(place, kept.data(), size); });
+    } else {
+      const auto kept = std::make_shared<DeviceMemory>(*device_, size);
+      device_->copy(kept->data(), place, size);
+      copies.emplace_back([=, this] { device_->copy(place, kept->data(), size); });
+    }
+  }
+  if (copies.empty()) return {};
+  return [copies] {
+    for (const auto& copy : copies) copy();
+  };
+}
+
+// Inputs that the kernel destroys are restored after each call, and the time for that is taken off.
+double TimedCase::measure_kernel(size_t kernel, bool cold) {
+  const auto run = [&record = *records_[kernel]] { return record.status == NC_OK && record.call.run() == NC_OK; };
+  if (!restores_[kernel]) return measure(run, cold);
+  const auto restore = [&] {
+    restores_[kernel]();
+    return true;
+  };
+  if (!cold) return std::max(measure([&] { return run() && restore(); }, cold) - measure(restore, cold), 1.0);
+  const double nanoseconds = measure(run, cold);
+  restore();
+  return nanoseconds;
+}
+
+double TimedCase::measure(const std::function<bool()>& code, bool cold) {
+  if (device_ != nullptr) return device_->time(code, cold);
+  bool worked = true;
+  const auto call = [&] { worked = code() && worked; };
+  const double nanoseconds = cold ? time_cold(call) : time_warm(call, !kernels_.front().host.empty());
+  return worked ? nanoseconds : kNaN;
+}
+
+bool TimedCase::collect_outputs(size_t kernel, const std::vector<std::string>& digests) {
+  CallRecord& record = *records_[kernel];
+  KernelCall& call = record.call;
+  // A device's timing makes two calls, so an output that builds on itself needs one more from the start.
+  if (device_ != nullptr && !call.is_idempotent()) {
+    call.reset_outputs();
+    record.status = call.run();
+  }
+  if (record.status == NC_OK) record.status = call.finish();
+  call.collect();
+  return std::ranges::any_of(call.outputs(), [&](const Operand& output) {
+    return !contains(digests,
+                     fmt::format("{} {} {}", record.kernel.name, output.stored().name, output.stored().digest()));
+  });
+}
+
+Reply TimedCase::time(const Request& request) {
+  const bool cold = request.kind != Request::Kind::time_warm;
+  const bool judges = request.kind == Request::Kind::time_cold_and_judge;
+  bool has_new_bits = false;
+  Reply reply;
+  const auto add = [&](double nanoseconds) {
+    reply.nanoseconds.push_back(nanoseconds);
+    reply.throttled = reply.throttled || (device_ != nullptr && device_->was_throttled());
+  };
+  for (const size_t i : request.to_time) {
+    if (judges) records_[i]->call.reset_outputs();
+    watch_(i, [&] { add(measure_kernel(i, cold)); });
+    if (judges) watch_(i, [&] { has_new_bits |= collect_outputs(i, request.digests); });
+  }
+  const auto copy = [&] {
+    copy_();
+    return true;
+  };
+  add(measure(copy, cold));
+  if (!has_new_bits) return reply;
+  const std::vector<std::vector<Result>> results = loaded_.results();
+  for (const size_t i : request.to_time) reply.results = reply.results + results[i];
+  return reply;
+}
+
+}  // namespace normcheck

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "reference/bound/contract.h"
+#include "reference/description/option.h"
+#include "reference/description/problem.h"
+#include "reference/description/reference.h"
+#include "reference/description/tensor.h"
+#include "reference/exact/exact.h"
+
+namespace normcheck {
+
+struct References {
+  using Make = std::function<std::unique_ptr<Reference>(const Problem&, const Contract&, Inputs&)>;
+
+  // The two references that one class template gives.
+  template <template <class> class Kind>
+  static References of() {
+    return {&make<Kind<double>>, &make<Kind<Exact>>};
+  }
+
+  Make fast;
+  Make exact;
+
+ private:
+  template <class Kind>
+  static std::unique_ptr<Reference> make(const Problem& problem, const Contract& contract, Inputs& inputs) {
+    return std::make_unique<Kind>(problem, contract, inputs);
+  }
+};
+
+// One size of a problem.
+struct Dimension {
+  std::string name;
+  int64_t least = 1;
+  int64_t step = 1;  // the size is a multiple of this
+
+  [[nodiscard]] int64_t next_from(int64_t size) const { return (std::max(size, least) + step - 1) / step * step; }
+};
+
+// All that the harness and Python know of an operator.
+struct Operator {
+  std::string name;
+  std::string forward;  // of a backward pass: the operator whose gradient it is
+  std::vector<std::string> dtypes;
+  // A case's shape gives their sizes, in this order. An operator that names none takes any rank, as rows and cols.
+  std::vector<Dimension> dimensions;
+  size_t row_dimensions = 1;  // so many of the first count the rows, which the reference takes one at a time
+  Options options;
+  std::function<Tensors(const Problem&)> tensors;
+  References reference;
+  // The roundings that change this problem's answer, and that a contract may leave open.
+  std::function<Forks(const Problem&)> forks;
+  // Throws InputError for options that do not go together.
+  std::function<void(const Problem&)> check;
+  // Whether the outputs of one row depend on the other rows.
+  std::function<bool(const Problem&)> couples_rows;
+  // The fields of a contract that bear on this problem's bound, beside those of its forks.
+  std::function<std::vector<Tightening>(const Problem&)> tightenings;
+
+  std::vector<std::string> by_position;  // the tensors and options of the usual call, as in (x, gamma, eps)
+  // Of a backward pass: the options under which it needs nothing that the forward pass saved, and what autograd rounds.
+  std::string recomputing;
+  std::string autograd_contract;
+  bool is_layer = false;    // models have it as a module whose parameters are its weights
+  bool is_centred = false;  // a norm that takes off the mean
+  bool takes_any_rank = false;
+};
+
+inline const std::vector<std::string> kFloatTypes = {"f32", "bf16", "f16"};
+inline const std::vector<std::string> kSameOrFloatTypes = {std::string(kSameType), "f32", "bf16", "f16"};
+
+// Every contract without open choices that `contract` admits for this problem. Meeting one of them is enough.
+std::vector<Contract> readings(const Problem& problem, const Contract& contract);
+
+const std::deque<Operator>& operators();
+// Adds one to those, with the options that all have. Throws InputError if its name is taken.
+const Operator& add_operator(Operator op);
+// Throws InputError for an unknown name.
+const Operator& find_operator(std::string_view name);
+// The forward pass of a backward one, and else the operator itself.
+const Operator& forward_pass(const Operator& op);
+// Null if it has none.
+const Operator* backward_pass(const Operator& op);
+// Each input and each output that the operator has under any options, as its smallest example with them has it.
+const Tensors& possible_tensors(const Operator& op, std::string_view dtype = "");
+// A kernel that supports this gets tensors in the case's own rank. With the second it does too, and in any strides.
+inline constexpr std::string_view kAnyRank = "nd";
+inline constexpr std::string_view kAnyStrides = "any_strides";
+// A kernel that supports this is offered each optional output, and is judged on those that it writes.
+inline constexpr std::string_view kAnyOptionalOutputs = "optional_outputs";
+// Every name that a kernel's `supports` may list.
+std::vector<std::string> features();
+
+}  // namespace normcheck

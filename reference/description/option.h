@@ -1,0 +1,61 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace normcheck {
+
+class Problem;
+
+// A copy with another value in one field. Descriptions are built up in such steps.
+template <class Whole, class Field>
+Whole changed(Whole whole, Field Whole::*field, Field value) {
+  whole.*field = std::move(value);
+  return whole;
+}
+
+// A type option with this value follows the problem's dtype.
+inline constexpr std::string_view kSameType = "same";
+
+struct Option {
+  enum class Kind { flag, number, integer, choice, type };
+
+  static Option flag(std::string name, bool fallback);
+  static Option number(std::string name, double fallback, double least, double most);
+  static Option integer(std::string name, double fallback, double least, double most);
+  // The first of the choices is the default.
+  static Option choice(std::string name, std::vector<std::string> choices);
+  static Option type(std::string name, std::vector<std::string> choices);
+
+  // Other values than the default go only to kernels whose `supports` lists this name.
+  [[nodiscard]] Option needs(std::string name) const;
+  // It only decides what the tensors hold or how they lie in memory, so kernels are not told of it.
+  [[nodiscard]] Option for_tensors() const;
+  [[nodiscard]] Option only_if(bool (*condition)(const Problem&)) const;
+  [[nodiscard]] Option also_called(std::vector<std::string> names) const;
+  // A type option sets the type of these tensors.
+  [[nodiscard]] Option of(std::vector<std::string> tensors) const;
+
+  // All that it can take, the default first; none for a number.
+  [[nodiscard]] std::vector<std::string> values() const;
+  // The one spelling of a value. Throws InputError for a value that the option cannot take.
+  [[nodiscard]] std::string canonical(std::string_view value) const;
+
+  std::string name;
+  Kind kind = Kind::flag;
+  std::string fallback;
+  std::vector<std::string> choices;
+  double least = 0;
+  double most = 0;
+  std::string feature;
+  std::vector<std::string> typed;
+  std::vector<std::string> aliases;
+  bool told_to_kernels = true;
+  bool is_layout = false;  // it says how tensors lie in memory, which a file cannot show
+  bool (*applies)(const Problem&) = nullptr;
+};
+
+using Options = std::vector<Option>;
+
+}  // namespace normcheck

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string_view>
+
+namespace normcheck {
+
+// How much can be said about a row of an output.
+enum class BoundStatus {
+  decided,
+  tainted,    // a NaN or an infinity went in, so any that comes out is right
+  too_wide,   // the bound means nothing, yet the answer is finite
+  overflows,  // sound arithmetic may leave the range of f32, so anything may come out
+};
+
+// The status of what is made from both.
+inline BoundStatus joint(BoundStatus a, BoundStatus b) {
+  const auto [better, worse] = std::minmax(a, b);
+  return better == BoundStatus::tainted && worse == BoundStatus::too_wide ? BoundStatus::overflows : worse;
+}
+
+// An element is right if it lies in [round(value - allowance - error), round(value + allowance + error)].
+struct Expected {
+  std::span<const double> value;
+  std::span<const double> error;      // what sound arithmetic may lose before the last rounding
+  std::span<const double> allowance;  // for roundings that are convention; empty if there are none
+  BoundStatus status = BoundStatus::decided;
+};
+
+using Sink = std::function<void(std::string_view output, const Expected&)>;
+
+// Formula and bound of one problem under one contract. It holds only what spans rows, so its size does not grow.
+class Reference {
+ public:
+  virtual ~Reference() = default;
+  // Gives this row of each output that has rows.
+  virtual void row(int64_t index, const Sink& sink) = 0;
+  // Gives each shared output, whole, over the rows that were asked for.
+  virtual void finish(const Sink& /*sink*/) {}
+};
+
+}  // namespace normcheck

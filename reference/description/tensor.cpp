@@ -1,0 +1,99 @@
+#include "reference/description/tensor.h"
+
+#include <numeric>
+
+#include "reference/description/operator.h"
+#include "support/input_error.h"
+
+namespace normcheck {
+
+Fill fill_constant(double value) {
+  return [=](Draw&, std::span<double> row) { std::fill(row.begin(), row.end(), value); };
+}
+
+Fill fill_normal(double mean, double spread) {
+  return [=](Draw& draw, std::span<double> row) {
+    draw.normal(row);
+    for (double& value : row) value = mean + spread * value;
+  };
+}
+
+Fill fill_uniform(double low, double high) {
+  return [=](Draw& draw, std::span<double> row) {
+    draw.uniform(row);
+    for (double& value : row) value = low + (high - low) * value;
+  };
+}
+
+Tensor Tensor::matrix(std::string name, const Format& format, const Problem& problem, int64_t cols) {
+  Tensor tensor = per_row(std::move(name), format, problem, cols == 0 ? problem.cols() : cols);
+  tensor.extent = Extent::matrix;
+  if (cols == 0) tensor.shape = problem.shape();
+  return tensor;
+}
+
+Tensor Tensor::per_row(std::string name, const Format& format, const Problem& problem, int64_t cols) {
+  Shape shape = problem.shape();
+  shape.resize(problem.row_rank());
+  if (cols != 0) shape.push_back(cols);
+  return {std::move(name),   &format, Extent::per_row,   problem.rows(), std::max<int64_t>(cols, 1),
+          cols == 0 ? 1 : 2, shape,   problem.row_rank()};
+}
+
+Tensor Tensor::per_column(std::string name, const Format& format, const Problem& problem) {
+  Tensor tensor = shared(std::move(name), format, problem.cols());
+  tensor.shape.assign(problem.shape().begin() + static_cast<ptrdiff_t>(problem.row_rank()), problem.shape().end());
+  return tensor;
+}
+
+Tensor Tensor::shared(std::string name, const Format& format, int64_t cols, int64_t rows) {
+  const int rank = (rows == 0 ? 0 : 1) + (cols == 0 ? 0 : 1);
+  Tensor tensor{std::move(name), &format, Extent::shared, std::max<int64_t>(rows, 1), std::max<int64_t>(cols, 1), rank};
+  tensor.shape = tensor.flat_shape();
+  return tensor;
+}
+
+Tensor Tensor::along(std::string name, const Format& format, const Problem& problem, std::vector<std::string> axes) {
+  Shape shape;
+  for (const std::string& axis : axes) shape.push_back(problem.size(axis).value());
+  const std::vector<std::string> all = names_of(problem.op().dimensions);
+  const auto leading = static_cast<ptrdiff_t>(problem.row_rank());
+  const bool has_rows = std::ssize(axes) >= leading && std::equal(all.begin(), all.begin() + leading, axes.begin());
+  const auto rest = shape.begin() + (has_rows ? leading : 0);
+  const int64_t cols = rest == shape.end() ? 0 : std::reduce(rest, shape.end(), int64_t{1}, std::multiplies());
+  Tensor tensor = !has_rows   ? shared(std::move(name), format, cols)
+                  : cols == 0 ? per_row(std::move(name), format, problem)
+                              : matrix(std::move(name), format, problem, cols);
+  tensor.shape = std::move(shape);
+  tensor.axes = std::move(axes);
+  return tensor;
+}
+
+Shape Tensor::flat_shape() const { return rank == 2 ? Shape{rows, cols} : Shape(rank, rows * cols); }
+
+Shape Tensor::strides(int64_t pitch) const {
+  Shape strides(shape.size());
+  int64_t stride = 1;
+  for (size_t i = shape.size(); i-- > 0; stride *= shape[i]) strides[i] = stride = i + 1 == row_rank ? pitch : stride;
+  return strides;
+}
+
+Tensor Tensor::input(Fill fill) const { return changed(*this, &Tensor::fill, std::move(fill)); }
+Tensor Tensor::in_place_of(std::string input) const { return changed(*this, &Tensor::over, std::move(input)); }
+Tensor Tensor::main() const { return changed(*this, &Tensor::is_main, true); }
+Tensor Tensor::saved() const { return changed(*this, &Tensor::is_saved, true); }
+Tensor Tensor::gradient(std::string of) const { return changed(*this, &Tensor::gradient_of, std::move(of)); }
+
+Tensor Tensor::also_called(std::vector<std::string> names) const {
+  return changed(*this, &Tensor::aliases, std::move(names));
+}
+
+Tensor Tensor::output(std::optional<Coding> coding) const {
+  return changed(changed(*this, &Tensor::is_output, true), &Tensor::coding, std::move(coding));
+}
+
+Tensor Tensor::optional_output(std::string feature) const {
+  return changed(output(), &Tensor::feature, std::move(feature));
+}
+
+}  // namespace normcheck

@@ -1,0 +1,119 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "reference/description/problem.h"
+#include "reference/formats/format.h"
+
+namespace normcheck {
+
+enum class Step {
+  statistics,  // mean and rstd, then the doubt about each: absolute for the mean, and relative for rstd
+  xhat,
+  amax_source,  // the values whose largest magnitude is taken
+  logp,
+};
+
+// The inputs of a problem, as stored.
+class Inputs {
+ public:
+  virtual ~Inputs() = default;
+  [[nodiscard]] virtual bool has(std::string_view tensor) const = 0;
+  // One row of a tensor. It stays valid until the next read of the same tensor.
+  virtual std::span<const double> read(std::string_view tensor, int64_t row) = 0;
+  // The reference shows what a step has made of the row `source`. An explanation of a failure changes it, to see what
+  // would follow from that, and then returns true.
+  virtual bool tap(Step /*step*/, int64_t /*row*/, std::span<double> /*values*/, std::span<const double> /*source*/) {
+    return false;
+  }
+};
+
+// What one row of an input is made from. The random values depend on the seed, the tensor, the row and the column
+// alone.
+class Draw {
+ public:
+  virtual ~Draw() = default;
+  virtual void normal(std::span<double> values) = 0;
+  virtual void uniform(std::span<double> values) = 0;  // in (0, 1), and independent of normal()
+  // A row of the case's input family, rounded to the tensor's type.
+  virtual void family(std::span<double> values) = 0;
+  // The matching row of an input that stands earlier in the operator's list.
+  virtual std::span<const double> input(std::string_view tensor) = 0;
+};
+
+// Makes a row. Its bits must be the same on every machine: no libm but sqrt, and no sums in an order that may vary.
+using Fill = std::function<void(Draw&, std::span<double>)>;
+
+Fill fill_constant(double value);
+Fill fill_normal(double mean, double spread);
+Fill fill_uniform(double low, double high);
+
+// An output of codes: value = (code - zero) * scale. The codes are judged against the scale that the kernel used.
+struct Coding {
+  std::string scale;  // the tensor that holds it, an input or an output
+  int64_t block = 0;  // neighbours in a row that share a scale; 0 for all of them
+  double zero = 0;
+  bool saturates = true;
+};
+
+struct Tensor {
+  enum class Extent {
+    matrix,   // a row for each of the problem's rows, with a stride
+    per_row,  // the same but always dense: statistics, scales, targets
+    shared,   // belongs to all rows
+  };
+
+  // A size that is left out is no dimension of the shape; but a matrix then has the problem's own.
+  static Tensor matrix(std::string name, const Format& format, const Problem& problem, int64_t cols = 0);
+  static Tensor per_row(std::string name, const Format& format, const Problem& problem, int64_t cols = 0);
+  static Tensor per_column(std::string name, const Format& format, const Problem& problem);
+  static Tensor shared(std::string name, const Format& format, int64_t cols = 0, int64_t rows = 0);
+  // Along some of the operator's dimensions. It has rows if they start with all those that count the rows.
+  static Tensor along(std::string name, const Format& format, const Problem& problem, std::vector<std::string> axes);
+
+  // An input with no fill takes the case's input family.
+  [[nodiscard]] Tensor input(Fill fill = {}) const;
+  [[nodiscard]] Tensor output(std::optional<Coding> coding = {}) const;
+  // An output that only kernels whose `supports` lists this name are asked for.
+  [[nodiscard]] Tensor optional_output(std::string feature) const;
+  [[nodiscard]] Tensor in_place_of(std::string input) const;
+  [[nodiscard]] Tensor main() const;
+  [[nodiscard]] Tensor saved() const;
+  [[nodiscard]] Tensor gradient(std::string of) const;
+  [[nodiscard]] Tensor also_called(std::vector<std::string> names) const;
+
+  // With the rows in one dimension, and the elements of a row in another.
+  [[nodiscard]] Shape flat_shape() const;
+  // In elements, for rows that start `pitch` elements apart.
+  [[nodiscard]] Shape strides(int64_t pitch) const;
+
+  std::string name;
+  const Format* format;
+  Extent extent;
+  int64_t rows;
+  int64_t cols;
+  int rank;  // of the flat shape: 0 for a scalar, and 1 for a vector, be it a row or a column
+  Shape shape;
+  size_t row_rank = 0;            // so many of the shape's first dimensions count the rows
+  std::vector<std::string> axes;  // the names of the shape's dimensions, if the operator names them
+  bool is_output = false;
+  Fill fill;
+  std::optional<Coding> coding;
+  std::string feature;
+  std::string over;  // the input that a call in place has in its memory
+
+  // The main input has the problem's dtype. The main output is what a function returns first, and it decides whether
+  // anything was judged.
+  bool is_main = false;
+  bool is_saved = false;    // an input of a backward pass that the forward pass has left for it
+  std::string gradient_of;  // an input or an output of the forward pass
+  std::vector<std::string> aliases;
+};
+
+using Tensors = std::vector<Tensor>;
+
+}  // namespace normcheck

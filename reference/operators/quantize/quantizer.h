@@ -1,0 +1,46 @@
+#pragma once
+
+#include "reference/bound/bounded.h"
+#include "reference/operators/quantize/scaling.h"
+
+namespace normcheck {
+
+// Carries the bounds of rows of values over to the amax and the scales that are taken from them.
+class Quantizer {
+ public:
+  Quantizer(const Problem& problem, Inputs& inputs) : rule_(problem), inputs_(inputs) {}
+
+  // Gives the scales of this row, if it has its own.
+  void add(Bounded y, int64_t row, const Sink& sink);
+  // Gives the outputs that span rows.
+  void finish(const Sink& sink);
+
+ private:
+  struct Range {
+    double low = 0;
+    double high = 0;
+  };
+
+  // The exact amax, and the range of those that a sound kernel can see. NaNs never reach it.
+  struct Amax {
+    void include(const Amax& other);
+    [[nodiscard]] BoundedScalar bounded() const;
+
+    double value = 0;
+    Range allowed;  // by the allowances alone
+    Range sound;    // with the errors too
+    BoundStatus status = BoundStatus::decided;
+  };
+
+  static Amax amax_of(const Bounded& y, Eigen::Index start, Eigen::Index count);
+  [[nodiscard]] BoundedScalar scale(const Amax& amax) const;
+  [[nodiscard]] BoundedScalar tensor_scale(const Amax& amax, double fallback) const;
+  void add_blocks(const Bounded& y, const Sink& sink) const;
+  void step_history(const Sink& sink);
+
+  ScalingRule rule_;
+  Inputs& inputs_;
+  Amax amax_;
+};
+
+}  // namespace normcheck

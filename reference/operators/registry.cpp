@@ -1,0 +1,119 @@
+// The operator table.
+#include <map>
+#include <set>
+
+#include "reference/description/operator.h"
+#include "reference/operators/norm/operators.h"
+#include "reference/operators/norm_linear/operators.h"
+#include "reference/operators/quantize/operators.h"
+#include "reference/operators/softmax/operators.h"
+#include "support/input_error.h"
+
+namespace normcheck {
+namespace {
+
+bool can_be_in_place(const Problem& problem) {
+  if (!problem.sets("in_place")) return true;  // which has no effect either way, and is quicker to tell
+  const Tensors tensors = problem.op().tensors(problem);
+  return problem.integer("pad") == problem.integer("out_pad") &&
+         std::any_of(tensors.begin(), tensors.end(), [&](const Tensor& output) {
+           return !output.over.empty() && find_named(tensors, output.over)->format == output.format;
+         });
+}
+
+bool has_no_padding(const Problem& problem) { return !problem.sets("pad") && !problem.sets("out_pad"); }
+
+// Every operator has these. The numbers count elements.
+Options layout_options() {
+  Options options = {Option::integer("pad", 0, 0, 0x1p32).needs("strides"),
+                     Option::integer("out_pad", 0, 0, 0x1p32).needs("strides"),
+                     Option::integer("misalign", 0, 0, 63).needs("misaligned"),
+                     Option::flag("in_place", false).needs("in_place").only_if(can_be_in_place),
+                     Option::choice("layout", {"rows", "transposed", "stepped"})
+                         .needs(std::string(kAnyStrides))
+                         .only_if(has_no_padding)};
+  for (Option& option : options) option = changed(option.for_tensors(), &Option::is_layout, true);
+  return options;
+}
+
+const Operator& add_to(std::deque<Operator>& table, Operator op) {
+  if (find_named(table, op.name) != nullptr) reject("there is an operator named {} already", op.name);
+  op.options = op.options + layout_options();
+  op.takes_any_rank = op.dimensions.empty();
+  if (op.takes_any_rank) op.dimensions = {{.name = "rows", .least = 0}, {.name = "cols"}};
+  return table.emplace_back(std::move(op));
+}
+
+std::deque<Operator>& registry() {
+  static std::deque<Operator> table = [] {
+    std::deque<Operator> all;
+    for (const Operator& op :
+         {norm_operator(Norm::layer), norm_operator(Norm::rms), norm_backward_operator(Norm::layer),
+          norm_backward_operator(Norm::rms), quantized_layer_norm_operator(), quantize_operator(),
+          dequantize_operator(), log_softmax_operator(), log_softmax_backward_operator(), cross_entropy_operator(),
+          cross_entropy_backward_operator(), norm_linear_operator(), norm_linear_backward_operator()})
+      add_to(all, op);
+    return all;
+  }();
+  return table;
+}
+
+}  // namespace
+
+const std::deque<Operator>& operators() { return registry(); }
+
+const Operator& add_operator(Operator op) { return add_to(registry(), std::move(op)); }
+
+const Operator& find_operator(std::string_view name) { return require_named(operators(), "operator", name); }
+
+const Operator& forward_pass(const Operator& op) { return op.forward.empty() ? op : find_operator(op.forward); }
+
+const Operator* backward_pass(const Operator& op) {
+  const auto found = std::ranges::find(operators(), op.name, &Operator::forward);
+  return found == operators().end() ? nullptr : &*found;
+}
+
+const Tensors& possible_tensors(const Operator& op, std::string_view dtype) {
+  static std::map<std::pair<const Operator*, std::string>, Tensors> found;
+  if (dtype.empty()) dtype = op.dtypes.front();
+  Tensors& tensors = found[{&op, std::string(dtype)}];
+  if (!tensors.empty()) return tensors;
+  // No tensor hangs on more than two options.
+  std::vector<std::pair<std::string, std::string>> changes = {{op.options[0].name, op.options[0].fallback}};
+  for (const Option& option : op.options) {
+    for (const std::string& value : option.values()) {
+      if (value != option.fallback && !option.is_layout) changes.emplace_back(option.name, value);
+    }
+  }
+  for (const auto& first : changes) {
+    for (const auto& second : changes) {
+      try {
+        for (const Tensor& tensor : op.tensors(Problem::example(op, dtype, {second, first}))) {
+          const auto is_it = [&](const Tensor& one) {
+            return one.name == tensor.name && one.is_output == tensor.is_output;
+          };
+          if (std::ranges::none_of(tensors, is_it)) tensors.push_back(tensor);
+        }
+      } catch (const InputError&) {
+        continue;  // they do not go together
+      }
+    }
+  }
+  return tensors;
+}
+
+std::vector<std::string> features() {
+  std::set<std::string> names = {std::string(kAnyOptionalOutputs), std::string(kAnyRank)};
+  for (const Operator& op : operators()) {
+    for (const Option& option : op.options) names.insert(option.feature);
+    for (const Tensor& tensor : op.tensors(Problem::example(op, op.dtypes.front()))) names.insert(tensor.feature);
+  }
+  names.erase("");
+  return {names.begin(), names.end()};
+}
+
+std::vector<Contract> readings(const Problem& problem, const Contract& contract) {
+  return contract.readings(problem.op().forks != nullptr ? problem.op().forks(problem) : Forks());
+}
+
+}  // namespace normcheck

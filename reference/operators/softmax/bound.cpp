@@ -1,0 +1,112 @@
+#include "reference/operators/softmax/bound.h"
+
+#include <vector>
+
+#include "reference/bound/row_sums.h"
+#include "reference/operators/softmax/portable.h"
+
+namespace normcheck {
+namespace {
+
+double exp_error(const Contract& contract) { return static_cast<double>(2 * contract.exp_ulps + 1) * u; }
+
+// How often an online softmax rescales each term: the rises of its lane's running maximum that come after it.
+Array rescales(const Array& x) {
+  Array worst = Array::Zero(x.size());
+  Array before(x.size());
+  for (const Eigen::Index lanes : {1, 2, 8, 32}) {
+    std::vector<double> maximum(lanes, -kInfinity);
+    std::vector<double> rises(lanes);
+    for (Eigen::Index i = 0; i < x.size(); ++i) {
+      const Eigen::Index lane = i & (lanes - 1);
+      if (x[i] > maximum[lane]) {
+        maximum[lane] = x[i];
+        ++rises[lane];
+      }
+      before[i] = rises[lane];
+    }
+    for (Eigen::Index i = 0; i < x.size(); ++i) worst[i] = std::max(worst[i], rises[i & (lanes - 1)] - before[i]);
+  }
+  return worst;
+}
+
+// Keeps 0 x inf out of the products below: a masked class has p = 0 and no error.
+template <class Values>
+Array unless_masked(const Array& p, const Values& values) {
+  return evaluated(
+      p.binaryExpr(values, [](double share, double value) { return share > kFlush * kFlush ? value : 0; }));
+}
+
+}  // namespace
+
+Bounded bound_log_softmax(Array logp, const Array& x, const Contract& contract, int64_t row) {
+  Bounded bounded = Bounded::exactly(std::move(logp));
+  if (bounded.value.hasNaN()) {
+    bounded.status = BoundStatus::tainted;
+    return bounded;
+  }
+  const double max = x.maxCoeff();
+  const double log_sum = -bounded.value.maxCoeff();
+  const RowSums sums(contract, x.size(), row);
+  const Array p = exponentials(bounded.value);
+
+  // The relative error of the sum of exponentials.
+  double sigma = sums.of(p * std::exp(log_sum));             // the sum
+  sigma += 3 * u * sum_of(unless_masked(p, p * (max - x)));  // x - max, and its product with log2(e)
+  sigma += 2 * exp_error(contract);                          // exp; the rescaling that joins lanes
+  if (contract.online) sigma += exp_error(contract) * (p * rescales(x).min(sums.worst / u)).sum();
+
+  double common = -std::log1p(-std::min(sigma, kTooWide));
+  common += static_cast<double>(2 * contract.log_ulps) * u * log_sum;  // log
+  if (contract.lse_formed) common += 2 * u * std::abs(max + log_sum);  // max + log(sum)
+  bounded.error = evaluated(common + 3 * u * bounded.value.abs());     // the subtractions
+  if (sigma > kTooWide) bounded.status = BoundStatus::too_wide;
+  return bounded;
+}
+
+Bounded bound_log_softmax_gradient(Array dx, const Bounded& logp, const Bounded& dy, const Contract& contract,
+                                   int64_t row) {
+  Bounded bounded{std::move(dx), {}, {}, logp.status};
+  const Array p = exponentials(logp.value);
+  // p is exp(logp). This is the most that it can be, where logp is stored on the way.
+  const Array stored_p = logp.allowance.size() == 0 ? p : evaluated(p * exponentials(unless_masked(p, logp.allowance)));
+  // The error of logp, its product with log2(e), and exp.
+  const Array shift = unless_masked(p, logp.error + 2 * u * logp.value.abs());
+  const Array e_p = evaluated(stored_p * (exponentials(shift) - 1 + exp_error(contract)) + kFlush);
+  if (!((e_p + stored_p - p).sum() <= kTooWide) && logp.status == BoundStatus::decided)
+    bounded.status = BoundStatus::too_wide;
+
+  const double total = std::abs(dy.value.sum());
+  const double a_total = dy.allowance.sum();
+  // The sum, in which adding a zero is exact.
+  const double sum_error =
+      std::min(row_sum_error(contract, (dy.value != 0).count()), RowSums(contract, p.size(), row).of(dy.value));
+  const double e_total = sum_error * dy.value.abs().sum() + dy.error.sum();
+  bounded.error = e_p * (total + a_total + e_total) + stored_p * e_total + dy.error;
+  bounded.error += 3 * u * (stored_p * total + dy.value.abs());  // the product, the subtraction, a division by the sum
+  bounded.allowance = (stored_p - p) * total + stored_p * a_total;
+  if (dy.allowance.size() != 0) bounded.allowance += dy.allowance;
+  if (logp.status == BoundStatus::tainted) {
+    // Where p is exactly 0, dx is dy.
+    bounded.error = dy.error + 3 * u * dy.value.abs();
+    bounded.allowance = dy.allowance;
+  }
+  return bounded;
+}
+
+// Where autograd also differentiates the maximum that was taken off, it sends minus the sum of dx to that element. The
+// sum is 0, but for the errors of its terms and its own roundings.
+void add_gradient_of_maximum(Bounded& dx, const Array& x, const Contract& contract, int64_t row) {
+  if (!contract.max_differentiated || dx.status != BoundStatus::decided) return;
+  const double residue = dx.error.sum() + (RowSums(contract, x.size(), row).of(dx.value) + u) * dx.value.abs().sum();
+  dx.error += (x == x.maxCoeff()).cast<double>() * residue;
+}
+
+std::vector<Tightening> softmax_tightenings(const Problem& problem) {
+  std::vector<Tightening> fields = {depth_tightening(), {"online=false"}, {"lse_formed=false"}};
+  if (!problem.op().forward.empty()) fields.push_back({"max_differentiated=false"});
+  if (problem.dtype().bytes == 2) fields.push_back({"logp_rounded=false"});
+  return fields;
+}
+
+}  // namespace normcheck

@@ -1,0 +1,86 @@
+#include "support/process.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+#include <thread>
+
+#include "support/input_error.h"
+#include "support/interrupt.h"
+#include "support/text.h"
+
+namespace normcheck {
+namespace {
+
+// A file in memory, and not a pipe, which a compiler's server would hold open after the build.
+struct Capture {
+  ~Capture() { close(file); }
+
+  [[nodiscard]] std::string text() const {
+    std::string text(std::max<off_t>(lseek(file, 0, SEEK_END), 0), '\0');
+    text.resize(std::max<ssize_t>(pread(file, text.data(), text.size(), 0), 0));
+    return text.substr(0, text.find_last_not_of('\n') + 1);
+  }
+
+  const int file = memfd_create("output", MFD_CLOEXEC);
+};
+
+}  // namespace
+
+pid_t start_program(std::vector<std::string> words, const std::vector<Redirection>& redirections,
+                    const std::filesystem::path& folder) {
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  for (const auto& [ours, theirs] : redirections) posix_spawn_file_actions_adddup2(&files, ours, theirs);
+  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  if (!folder.empty()) posix_spawn_file_actions_addchdir_np(&files, folder.c_str());
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+  std::vector<char*> arguments(words.size() + 1);
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, arguments[0], &files, &attributes, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&files);
+  posix_spawnattr_destroy(&attributes);
+  if (error != 0) reject("cannot start {}: {}", words[0], std::strerror(error));
+  return child;
+}
+
+Ended run_program(const std::vector<std::string>& words, const std::filesystem::path& folder) {
+  const Capture output;
+  const Capture errors;
+  const bool may_be_stopped = !was_interrupted();  // an interrupted run still asks git for its commit
+  int status = 0;
+  try {
+    const pid_t child = start_program(words, {{output.file, STDOUT_FILENO}, {errors.file, STDERR_FILENO}}, folder);
+    while (waitpid(child, &status, WNOHANG) == 0) {
+      if (may_be_stopped && was_interrupted()) kill(-child, SIGKILL);
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+  } catch (const InputError& error) {
+    return {false, "", error.what()};
+  }
+  if (may_be_stopped && was_interrupted()) throw Interrupted();
+  return {status == 0, output.text(), errors.text()};
+}
+
+std::string git(const std::filesystem::path& folder, const std::vector<std::string>& words) {
+  const Ended ended = run_program(std::vector<std::string>{"git"} + words, folder);
+  if (!ended.is_ok) reject("git {} failed: {}", join(words, " "), ended.errors);
+  return ended.output;
+}
+
+void tolerate_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);  // which takes the lowest free descriptor
+  }
+  std::signal(SIGPIPE, [](int) {});  // unlike SIG_IGN, a handler is not inherited by a build's commands
+}
+
+}  // namespace normcheck
