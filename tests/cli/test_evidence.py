@@ -1,0 +1,309 @@
+"""Each way to the status 0, to PASSED or to a green JUnit test needs evidence: a finite element of a main output."""
+
+import resource
+import subprocess
+import time
+
+import numpy
+import pytest
+from conftest import BUILD, ROOT
+from variants import ONLY_EMPTY, WRONG, declaring, first, junit, last_line, named, refusing, run_limited
+
+EMPTY, FULL = "rms_norm/f32/0x8", "rms_norm/f32/2x8"
+NOTHING = "NOTHING WAS JUDGED"
+# Rows so nearly flat that y has no useful bound, though their statistics have one.
+ONLY_STATISTICS = "layer_norm/f32/2x64/offset=1e7"
+
+
+@pytest.fixture
+def idle(normcheck):
+    """The arguments for a kernel that returns early on no rows, and refuses all else."""
+    return normcheck.suite(EMPTY, FULL), "--impl", normcheck.library(ONLY_EMPTY)
+
+
+@pytest.fixture
+def green(normcheck):
+    """The arguments of a run that has passed, into `out` and into `old`."""
+    arguments = normcheck.suite(*(f"rms_norm/f32/2x{cols}" for cols in range(1, 60))), "--impl", normcheck.library()
+    for folder in ("out", "old"):
+        normcheck("run", *arguments, "--out", folder)
+    return arguments
+
+
+@pytest.mark.parametrize("command", ["run", "bench"])
+def test_an_output_without_elements_is_no_evidence(normcheck, idle, command):
+    assert last_line(normcheck(command, *idle, status=2)).startswith(NOTHING)
+
+
+def test_the_report_and_junit_of_a_run_without_evidence_are_not_green(normcheck, idle):
+    normcheck("run", *idle, status=2)
+    assert normcheck("report", "out").startswith(NOTHING)
+    assert junit(normcheck)["passed"] == []
+    assert junit(normcheck)["failure"] == [f"the run: {NOTHING}"]
+    for name in ("summary.md", "run.json"):
+        assert "PASSED" not in (normcheck.folder / "out" / name).read_text()
+
+
+@pytest.mark.parametrize("case", [EMPTY, "rms_norm/f32/1x1/nan"])
+def test_the_rows_alone_show_that_there_is_no_evidence(normcheck, case):
+    normcheck("run", case, "--impl", normcheck.library(), status=2)
+    (normcheck.folder / "out/run.json").unlink()
+    assert normcheck("report", "out/accuracy.csv").startswith(NOTHING)
+
+
+@pytest.mark.parametrize("case", [EMPTY, "rms_norm/f32/1x1/nan", "rms_norm/f16/2x8"])
+def test_a_replay_that_compares_no_number_does_not_pass(normcheck, case):
+    assert last_line(normcheck("replay", case, "--impl", normcheck.library(), status=2)).startswith(NOTHING)
+
+
+def test_one_finite_row_is_evidence(normcheck):
+    text = normcheck("run", normcheck.suite(EMPTY, "rms_norm/f32/1x1/nan", FULL), "--impl", normcheck.library())
+    assert last_line(text).startswith("PASSED. ")
+
+
+def test_statistics_do_not_stand_in_for_the_main_output(normcheck):
+    text = normcheck("run", ONLY_STATISTICS, *normcheck.on_specimens("sound/plain"), status=2)
+    verdicts = {row["output"]: row["verdict"] for row in normcheck.rows()}
+    assert verdicts["y"] == "undecided"
+    assert "pass" in verdicts.values()
+    assert last_line(text).startswith(NOTHING)
+    normcheck("report", "out")
+    assert junit(normcheck)["passed"] == []
+
+
+def test_the_gradient_of_a_weight_over_no_rows_is_no_evidence(normcheck):
+    assert NOTHING in normcheck("run", "layer_norm_backward/f32/0x8", "--impl", "cpu", status=2)
+
+
+def test_one_kernel_is_no_evidence_for_another(normcheck, idle):
+    assert f"{NOTHING} of mine" in normcheck("run", *idle, "--impl", "cpu", status=2)
+
+
+def test_one_dtype_is_no_evidence_for_another(normcheck):
+    suite = normcheck.suite(FULL, "rms_norm/bf16/0x8")
+    assert f"{NOTHING} of bf16" in normcheck("run", suite, "--impl", "cpu", "--dtype", "f32,bf16", status=2)
+    assert normcheck("report", "out").startswith(f"{NOTHING} of bf16")
+
+
+def test_one_operator_is_no_evidence_for_another(normcheck):
+    suite = normcheck.suite(FULL, "layer_norm/f32/0x8")
+    text = normcheck("run", suite, "--impl", "cpu", "--op", "rms_norm,layer_norm", status=2)
+    assert last_line(text).startswith(NOTHING)
+    assert "layer_norm" in last_line(text)
+
+
+@pytest.mark.parametrize("x", [numpy.zeros((0, 8)), numpy.full((2, 8), numpy.nan)], ids=["empty", "nan"])
+def test_saved_tensors_without_a_number_are_no_evidence(normcheck, x):
+    x = x.astype("float32")
+    numpy.savez(normcheck.folder / "a.npz", x=x, gamma=numpy.ones(8, "float32"), y=x)
+    assert NOTHING in normcheck("judge", "a.npz", "--op", "rms_norm", status=2)
+
+
+def test_a_folder_without_tensors_is_refused(normcheck):
+    (normcheck.folder / "in").mkdir()
+    assert "no file to judge" in normcheck("judge", "in", "--op", "rms_norm", status=2)
+
+
+def test_a_dump_of_no_case_is_refused(normcheck):
+    assert "no case is left" in normcheck("dump", f"{FULL}/pad=3", "--out", "in", status=2)
+    assert not (normcheck.folder / "in").exists()
+
+
+def test_a_dump_is_no_pass_until_it_has_its_outputs(normcheck):
+    assert "PASSED" not in normcheck("dump", normcheck.suite(EMPTY, FULL), "--out", "in")
+    assert "missing from the file" in normcheck("judge", "in", status=1)
+
+
+def test_a_shard_without_evidence_leaves_the_verdict_to_the_merge(normcheck, idle):
+    for shard in (0, 1):
+        line = last_line(normcheck("run", *idle, "--shard", f"{shard}/2", "--out", shard))
+        assert line.startswith("NOTHING FAILED; ONE SHARD")
+        assert "PASSED" not in normcheck("report", shard)
+        assert junit(normcheck, str(shard))["passed"] == []
+    assert last_line(normcheck("merge", 0, 1, status=2)).startswith(NOTHING)
+
+
+def test_the_evidence_of_one_shard_serves_the_merge(normcheck):
+    arguments = normcheck.suite(EMPTY, FULL), "--impl", normcheck.library(), "--dtype", "f32"
+    for shard in (0, 1):
+        normcheck("run", *arguments, "--shard", f"{shard}/2", "--out", shard)
+    assert last_line(normcheck("merge", 0, 1)).startswith("PASSED. ")
+
+
+def test_the_only_shard_is_a_whole_run(normcheck, idle):
+    assert NOTHING in normcheck("run", *idle, "--shard", "0/1", status=2)
+    assert NOTHING in normcheck("merge", "out", "--out", "copy", status=2)
+
+
+def test_runs_without_evidence_are_not_found_no_worse(normcheck, idle):
+    normcheck("run", *idle, status=2)
+    assert "nothing to compare with" in normcheck("compare", "out", "out", status=2)
+    assert "nothing to compare with" in normcheck("report", "out", "--baseline", "out", status=2)
+    normcheck("run", idle[0], "--impl", normcheck.library(name="libsound.so"), "--out", "old")
+    assert "WORSE: no longer checked" in normcheck("compare", "old", "out", status=1)
+
+
+def test_a_comparison_needs_a_result_that_both_runs_have(normcheck):
+    normcheck("run", FULL, "--impl", "cpu", "--out", "old")
+    normcheck("run", "rms_norm/f32/2x9", "--impl", "cpu")
+    assert "NO WORSE" not in normcheck("compare", "old", "out", status=1)
+
+
+def test_a_run_that_has_lost_rows_is_not_reported_as_passed(normcheck):
+    wrong_at_9 = "y[i] = x[i] * rstd", "y[i] = (cols == 9) + x[i] * rstd"
+    normcheck("run", normcheck.suite(FULL, "rms_norm/f32/2x9"), "--impl", normcheck.library(wrong_at_9), status=1)
+    path = normcheck.folder / "out/accuracy.csv"
+    path.write_text("".join(line for line in path.read_text().splitlines(keepends=True) if ",fail," not in line))
+    assert "PASSED" not in normcheck("report", "out")
+    assert junit(normcheck)["failure"]
+
+
+def test_no_contract_is_inferred_without_evidence(normcheck):
+    library = normcheck.library(ONLY_EMPTY)
+    assert "declare:" not in normcheck("infer", normcheck.suite(EMPTY, FULL), "--impl", library, status=1)
+
+
+def test_no_contract_is_inferred_for_a_dtype_that_the_kernel_refuses(normcheck):
+    suite = normcheck.suite(FULL, "rms_norm/bf16/2x8")
+    assert "declare:" not in normcheck("infer", suite, "--impl", normcheck.library(), "--dtype", "f32,bf16", status=1)
+
+
+def test_an_audit_without_evidence_does_not_pass(normcheck):
+    assert "PASSED" not in normcheck("audit", EMPTY, "--impl", "specimens/sound/plain", status=1)
+
+
+def test_a_step_of_a_bisection_without_evidence_is_skipped(normcheck, idle):
+    assert f"skip: {NOTHING.lower()}" in normcheck("bisect", "--step", *idle, status=125)
+    normcheck("run", idle[0], "--impl", normcheck.library(name="libsound.so"), "--out", "good")
+    assert "skip: " in normcheck("bisect", "--step", *idle, "--against", "good", status=125)
+
+
+CALLER = """
+#include <normcheck/check.h>
+#include <stdio.h>
+int main(int count, char** words) {
+  const nc_request request = {sizeof request, words[1], NULL, words[2], NULL, "out"%s};
+  char* summary;
+  const int status = nc_check(normcheck_library(), &request, &summary);
+  puts(summary);
+  return status;
+}
+"""
+
+
+def nc_check(normcheck, library, suite, dtypes, more_fields=""):
+    includes = [f"-I{ROOT}/impls/include", f"-I{ROOT}/harness/frontends/c/include"]
+    source = normcheck.write("caller.c", CALLER % more_fields)
+    linked = [library, f"-L{BUILD}", "-lnormcheck", f"-Wl,-rpath,{BUILD}"]
+    subprocess.run(["cc", *includes, source, *linked, "-o", "caller"], cwd=normcheck.folder, check=True)
+    return subprocess.run(["./caller", suite, dtypes], cwd=normcheck.folder, capture_output=True).returncode
+
+
+def test_nc_check_needs_evidence(normcheck):
+    suite = normcheck.suite(EMPTY, FULL)
+    assert nc_check(normcheck, normcheck.library(), suite, "f32") == 0
+    assert nc_check(normcheck, normcheck.library(ONLY_EMPTY), suite, "f32") == 2
+
+
+def test_the_files_of_nc_check_agree_with_its_status(normcheck):
+    assert nc_check(normcheck, normcheck.library(), normcheck.suite(FULL, "rms_norm/bf16/2x8"), "f32,bf16") == 2
+    assert normcheck("report", "out").startswith(f"{NOTHING} of bf16")
+    assert junit(normcheck)["failure"]
+    assert NOTHING in normcheck("merge", "out", "--out", "copy", status=2)
+
+
+def test_nc_check_can_be_strict(normcheck):
+    arguments = normcheck.library(refusing("call->cols == 9")), normcheck.suite(FULL, "rms_norm/f32/2x9"), "f32"
+    assert nc_check(normcheck, *arguments) == 0
+    assert nc_check(normcheck, *arguments, more_fields=", 1") == 1
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "static int calls; if (++calls > 4) return NC_OK;",
+        'static int calls; if (++calls > 4) { *(float*)nc_find_tensor(call, "y")->data = 77; return NC_OK; }',
+    ],
+    ids=["writes nothing", "writes nonsense"],
+)
+def test_what_the_timed_calls_write_is_judged(normcheck, code):
+    library = normcheck.library(first(code))
+    normcheck("run", FULL, "--impl", library)
+    assert "while timed" in normcheck("bench", FULL, "--impl", library, status=1)
+    assert {(row["verdict"], row["ns"]) for row in normcheck.rows("out/speed.csv")} == {("fail", "")}
+    assert normcheck("report", "out").startswith("FAILED")
+
+
+def test_a_kernel_that_adds_to_its_output_is_not_blamed_for_being_timed(normcheck):
+    library = normcheck.library(("y[i] = x[i]", "y[i] += x[i]"), declaring(accumulates="y"))
+    normcheck("bench", FULL, "--impl", library)
+    assert all(float(row["ns"]) > 0 for row in normcheck.rows("out/speed.csv"))
+
+
+def assert_is_unfinished(normcheck, before):
+    """No reader takes the older files for those of the last run, and they are still there."""
+    readers = [
+        ("compare", "old", "out"),
+        ("report", "out"),
+        ("report", "out/accuracy.csv"),
+        ("known", "out"),
+        ("merge", "out", "--out", "copy"),
+    ]
+    for reader in readers:
+        assert "has not finished" in normcheck(*reader, status=2)
+    assert saved_files(normcheck) == before
+
+
+def saved_files(normcheck):
+    return [(normcheck.folder / "out" / name).read_bytes() for name in ("accuracy.csv", "run.json")]
+
+
+@pytest.mark.parametrize(
+    "refused",
+    [
+        ("run", FULL, "--impl", "./libmissing.so"),
+        ("run", "missing.toml", "--impl", "cpu"),
+        ("run", FULL, "--no-such-flag"),
+        ("bench", FULL, "--impl", "cpu", "--jobs", "0", "--out=out"),
+        ("judge", "missing.npz"),
+        ("merge", "missing"),
+    ],
+    ids=" ".join,
+)
+def test_a_refused_run_does_not_leave_an_older_one_to_speak_for_it(normcheck, green, refused):
+    before = saved_files(normcheck)
+    normcheck(*refused, status=2)
+    assert_is_unfinished(normcheck, before)
+    normcheck("run", *green)
+    assert "NO WORSE" in normcheck("compare", "old", "out")
+
+
+def test_a_full_disk_does_not_leave_an_older_run_to_speak_for_the_new(normcheck, green):
+    before = saved_files(normcheck)
+    faulty = normcheck.library(WRONG, name="libfaulty.so")
+    done = run_limited(normcheck, resource.RLIMIT_FSIZE, 2048, "run", green[0], "--impl", faulty)
+    assert done.returncode == 2
+    assert "too large" in done.stderr
+    assert_is_unfinished(normcheck, before)
+
+
+def test_asking_for_help_leaves_a_run_as_it_is(normcheck, green):
+    normcheck("run", "--help")
+    assert normcheck("report", "out").startswith("PASSED")
+
+
+def test_a_second_run_into_a_folder_in_use_is_refused(normcheck):
+    waits = first('fopen("started", "w"); while (access("go", F_OK)) poll(0, 0, 5);')
+    command = [normcheck.program, "run", FULL, "--impl", normcheck.library(WRONG, waits, named("first"))]
+    normcheck("run", FULL, "--impl", "cpu", "--out", "other")
+    with subprocess.Popen(command, cwd=normcheck.folder, stdout=subprocess.DEVNULL) as process:
+        try:
+            while process.poll() is None and not (normcheck.folder / "started").exists():
+                time.sleep(0.01)
+            for second in [("run", FULL, "--impl", "cpu"), ("merge", "other")]:
+                assert "another run is writing there" in normcheck(*second, status=2)
+        finally:
+            normcheck.write("go", "")
+    assert process.returncode == 1
+    assert {row["impl"] for row in normcheck.rows()} == {"first"}
+    assert normcheck("report", "out").startswith("FAILED")

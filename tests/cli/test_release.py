@@ -1,0 +1,89 @@
+"""What release 0.1.0 wrote or read still opens whole. The files are in tests/release."""
+
+import json
+import platform
+import shutil
+import subprocess
+
+import pytest
+from variants import junit
+
+FAILING = ["rms_norm/f32/3x9/offset=100/eps=0.001/seed=2", "rms_norm/f32/2x3x9/normal/seed=1"]
+SWEEP = "suite.toml", "--impl", "./backend.so"
+
+
+@pytest.fixture(autouse=True)
+def _release(normcheck):
+    shutil.copytree(normcheck.root / "tests/release", normcheck.folder, dirs_exist_ok=True)
+    if platform.machine() == "x86_64":
+        (normcheck.folder / "backend.x86_64.so").rename(normcheck.folder / "backend.so")
+    else:
+        compile_against(normcheck, normcheck.folder)
+
+
+def compile_against(normcheck, headers):
+    command = ["cc", "-std=c99", "-shared", "-fPIC", "-O2", "-ffp-contract=off", "backend.c", "-o", "backend.so", "-lm"]
+    if headers != normcheck.folder:
+        shutil.copy(headers / "normcheck.h", normcheck.folder)
+    subprocess.run(command, cwd=normcheck.folder, check=True)
+
+
+def without_notes(rows):
+    """That release did not yet note a pass that compared no finite element."""
+    return [row | {"note": ""} if row["inputs"] == "nan" else row for row in rows]
+
+
+@pytest.mark.parametrize("recompiled", [False, True], ids=["compiled then", "compiled now"])
+def test_its_back_end_and_suite_give_the_same_rows(normcheck, recompiled):
+    if recompiled:
+        compile_against(normcheck, normcheck.root / "impls/include")
+    normcheck("run", *SWEEP, status=1)
+    assert without_notes(normcheck.rows()) == normcheck.rows("run/accuracy.csv")
+
+
+def test_its_run_is_a_baseline(normcheck):
+    normcheck("run", *SWEEP, status=1)
+    (normcheck.folder / "run/speed.csv").unlink()
+    manifest = json.loads((normcheck.folder / "run/run.json").read_text())
+    normcheck.write("run/run.json", json.dumps(manifest | {"files": ["accuracy.csv"]}))
+    text = normcheck("compare", "run", "out")
+    assert text.endswith("\nNO WORSE\n")
+    assert "released  " not in text  # as each change would start
+
+
+def test_its_timings_are_compared(normcheck):
+    timed = sum(row["ns"] != "" for row in normcheck.rows("run/speed.csv"))
+    assert f"and {timed} timings" in normcheck("compare", "run", "run")
+    assert timed == 26
+
+
+def test_its_run_is_reported_with_its_failure_and_timings(normcheck):
+    assert normcheck("report", "run", "--out", "out").startswith("FAILED. ")
+    assert junit(normcheck)["failure"] == ["released: rms_norm f32"]
+    assert junit(normcheck)["passed"] == ["released: layer_norm f32"]
+    summary = (normcheck.folder / "out/summary.md").read_text()
+    assert "the end of a row is left out of its sums" in summary
+    assert "normcheck replay rms_norm/f32/1x9/normal/seed=1 --impl ./backend.so" in summary
+    timed = {row["case"] for row in normcheck.rows("run/speed.csv") if row["ns"]}
+    assert timed <= {row["case"] for row in normcheck.rows("out/performance.csv")}
+
+
+def test_a_checked_copy_of_its_run_loses_nothing(normcheck):
+    assert "the end of a row is left out of its sums" in normcheck("merge", "run", status=1)
+    for name in ("accuracy.csv", "speed.csv"):
+        assert (normcheck.folder / "out" / name).read_bytes() == (normcheck.folder / "run" / name).read_bytes()
+    old, new = json.loads((normcheck.folder / "run/run.json").read_text()), normcheck.manifest()
+    (old_failure,), (new_failure,) = old.pop("failures"), new["failures"]
+    assert {key: new[key] for key in old} == old
+    assert {key: new_failure[key] for key in old_failure} == old_failure
+
+
+def test_its_known_failures_still_excuse_their_cases(normcheck):
+    normcheck("run", *SWEEP, "--known", "known.toml")
+    assert [row["case"] for row in normcheck.rows() if row["verdict"] == "known"] == FAILING
+    assert "Added 0 failures to known.toml; 2 were there already" in normcheck("known", "run")
+
+
+def test_its_replay_command_still_works(normcheck):
+    (failure,) = json.loads((normcheck.folder / "run/run.json").read_text())["failures"]
+    assert "the end of a row is left out of its sums" in normcheck(*failure["replay"].split()[1:], status=1)
