@@ -40,6 +40,7 @@ def test_the_readme_example_names_its_fault(capsys):
 
 
 def test_the_worked_bound_is_the_real_one(capsys):
+    """No kernel runs there, so every digit must agree."""
     names = follow("docs/bounds.md", capsys)
     worst = names["normcheck"].judge("rms_norm", x=names["x"], eps=1e-5, y=names["y"]).failures[0]["worst"]
     assert worst in (ROOT / "docs/bounds.md").read_text()
