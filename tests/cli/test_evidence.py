@@ -1,5 +1,6 @@
 """Each way to the status 0, to PASSED or to a green JUnit test needs evidence: a finite element of a main output."""
 
+import contextlib
 import resource
 import subprocess
 import time
@@ -13,6 +14,7 @@ EMPTY, FULL = "rms_norm/f32/0x8", "rms_norm/f32/2x8"
 NOTHING = "NOTHING WAS JUDGED"
 # Rows so nearly flat that y has no useful bound, though their statistics have one.
 ONLY_STATISTICS = "layer_norm/f32/2x64/offset=1e7"
+WRONG_AT_9 = "y[i] = x[i] * rstd", "y[i] = (cols == 9) + x[i] * rstd"
 
 
 @pytest.fixture
@@ -149,9 +151,15 @@ def test_a_comparison_needs_a_result_that_both_runs_have(normcheck):
     assert "NO WORSE" not in normcheck("compare", "old", "out", status=1)
 
 
+def test_a_further_suite_is_judged_beside_a_case_id(normcheck):
+    further = "--judge", normcheck.suite("rms_norm/f32/2x9")
+    normcheck("bench", FULL, *further, "--impl", normcheck.library(WRONG_AT_9), status=1)
+    assert {row["cols"] for row in normcheck.rows()} == {"8", "9"}
+    assert {row["cols"] for row in normcheck.rows("out/speed.csv")} == {"8"}
+
+
 def test_a_run_that_has_lost_rows_is_not_reported_as_passed(normcheck):
-    wrong_at_9 = "y[i] = x[i] * rstd", "y[i] = (cols == 9) + x[i] * rstd"
-    normcheck("run", normcheck.suite(FULL, "rms_norm/f32/2x9"), "--impl", normcheck.library(wrong_at_9), status=1)
+    normcheck("run", normcheck.suite(FULL, "rms_norm/f32/2x9"), "--impl", normcheck.library(WRONG_AT_9), status=1)
     path = normcheck.folder / "out/accuracy.csv"
     path.write_text("".join(line for line in path.read_text().splitlines(keepends=True) if ",fail," not in line))
     assert "PASSED" not in normcheck("report", "out")
@@ -254,6 +262,20 @@ def assert_is_unfinished(normcheck, before):
     assert saved_files(normcheck) == before
 
 
+@contextlib.contextmanager
+def waiting_run(normcheck):
+    """A run into `out`, whose faulty kernel has been called and waits until the block ends."""
+    waits = first('fopen("started", "w"); while (access("go", F_OK)) poll(0, 0, 5);')
+    library = normcheck.library(WRONG, waits, named("first"), name="libfirst.so")
+    with subprocess.Popen([normcheck.program, "run", FULL, "--impl", library], cwd=normcheck.folder) as process:
+        try:
+            while process.poll() is None and not (normcheck.folder / "started").exists():
+                time.sleep(0.01)
+            yield process
+        finally:
+            normcheck.write("go", "")
+
+
 def saved_files(normcheck):
     return [(normcheck.folder / "out" / name).read_bytes() for name in ("accuracy.csv", "run.json")]
 
@@ -287,23 +309,23 @@ def test_a_full_disk_does_not_leave_an_older_run_to_speak_for_the_new(normcheck,
     assert_is_unfinished(normcheck, before)
 
 
+def test_a_killed_run_does_not_leave_an_older_one_to_speak_for_it(normcheck, green):
+    before = saved_files(normcheck)
+    with waiting_run(normcheck) as process:
+        process.kill()
+    assert_is_unfinished(normcheck, before)
+
+
 def test_asking_for_help_leaves_a_run_as_it_is(normcheck, green):
     normcheck("run", "--help")
     assert normcheck("report", "out").startswith("PASSED")
 
 
 def test_a_second_run_into_a_folder_in_use_is_refused(normcheck):
-    waits = first('fopen("started", "w"); while (access("go", F_OK)) poll(0, 0, 5);')
-    command = [normcheck.program, "run", FULL, "--impl", normcheck.library(WRONG, waits, named("first"))]
     normcheck("run", FULL, "--impl", "cpu", "--out", "other")
-    with subprocess.Popen(command, cwd=normcheck.folder, stdout=subprocess.DEVNULL) as process:
-        try:
-            while process.poll() is None and not (normcheck.folder / "started").exists():
-                time.sleep(0.01)
-            for second in [("run", FULL, "--impl", "cpu"), ("merge", "other")]:
-                assert "another run is writing there" in normcheck(*second, status=2)
-        finally:
-            normcheck.write("go", "")
+    with waiting_run(normcheck) as process:
+        for second in [("run", FULL, "--impl", "cpu"), ("merge", "other")]:
+            assert "another run is writing there" in normcheck(*second, status=2)
     assert process.returncode == 1
     assert {row["impl"] for row in normcheck.rows()} == {"first"}
     assert normcheck("report", "out").startswith("FAILED")

@@ -85,16 +85,30 @@ def test_a_layout_sets_the_strides():
     assert first_call(f"{FOUR}/layout=stepped", supports="any_strides") == ((2, 3, 4, 5), (120, 40, 10, 2))
 
 
+def ignores_strides(x, gamma, eps):
+    dense = numpy.lib.stride_tricks.as_strided(x, strides=numpy.empty(x.shape, x.dtype).strides)
+    return rms_norm(dense, gamma, eps)
+
+
 @pytest.mark.parametrize("isolate", [False, True])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_kernel_that_takes_its_input_for_dense_fails(layout, isolate):
-    def kernel(x, gamma, eps):
-        return rms_norm(numpy.lib.stride_tricks.as_strided(x, strides=(4 * x.shape[1], 4)), gamma, eps)
+    report = check(ignores_strides, f"rms_norm/f32/3x5/layout={layout}", supports="any_strides", isolate=isolate)
+    assert verdict(report)[0] == "fail"
 
-    assert (
-        verdict(check(kernel, f"rms_norm/f32/3x5/layout={layout}", supports="any_strides", isolate=isolate))[0]
-        == "fail"
-    )
+
+def test_a_stock_suite_does_not_vouch_for_strides_that_it_never_gave():
+    assert check(ignores_strides, "jit", dtypes="f32", strict=True).ok
+    assert not check(ignores_strides, "jit", dtypes="f32", strict=True, supports="any_strides").ok
+
+
+def test_a_stock_suite_does_not_vouch_for_a_rank_that_it_never_gave():
+    def kernel(x):
+        shifted = x.astype("float64") - x.max(1, keepdims=True)
+        return (shifted - numpy.log(numpy.exp(shifted).sum(1, keepdims=True))).astype(x.dtype)
+
+    assert check(kernel, "quick", "log_softmax", dtypes="f32", strict=True).ok
+    assert not check(kernel, "quick", "log_softmax", dtypes="f32", strict=True, supports="nd").ok
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
