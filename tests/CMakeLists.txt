@@ -6,3 +6,9 @@ foreach(file IN LISTS files)
   set_tests_properties(${name} PROPERTIES LABELS python SKIP_RETURN_CODE 77 ENVIRONMENT
     "NORMCHECK_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${PROJECT_BINARY_DIR}/python;PYTHONDONTWRITEBYTECODE=1")
 endforeach()
+
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+add_library(channel_scale OBJECT new_operator/channel_scale.cpp)
+target_link_libraries(channel_scale PRIVATE normcheck_reference Eigen3::Eigen)
+target_compile_options(channel_scale PRIVATE -O0)
+normcheck_home(extended extended_check ${PROJECT_BINARY_DIR}/new_operator channel_scale)

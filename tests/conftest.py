@@ -39,6 +39,15 @@ class Session:
         assert done.returncode == status, done.stdout + done.stderr
         return done.stdout + done.stderr
 
+    def on_peers(self, *arguments):
+        """A fault in another's library that has no record yet is a finding. The test is skipped, and names it."""
+        done = subprocess.run([self.program, *map(str, arguments)], cwd=self.folder, capture_output=True, text=True)
+        failures = self.manifest()["failures"] if done.returncode == 1 else []
+        if failures and all(one["impl"] != "cpu" for one in failures):
+            pytest.skip("FINDING: " + "; ".join(f"{one['impl']} on {one['smallest']}" for one in failures))
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
     def on_specimens(self, *names):
         return ["--impl", self.specimens, *(f"--impl=specimens/{name}" for name in names)]
 

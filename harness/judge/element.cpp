@@ -21,7 +21,7 @@ std::string_view cause_of(double got, double rounded) {
 ElementVerdict judge_element(const Format& format, const Grid& grid, double got, double value, double error,
                              double allowance, BoundStatus status) {
   if (status == BoundStatus::overflows) return {Verdict::undecided, cause::kMayOverflow};
-  if (status == BoundStatus::tainted && !std::isfinite(got)) return {.low = got, .high = got};
+  if (admits_nan(status) && !std::isfinite(got)) return {.low = got, .high = got};
   if (std::isnan(value)) {
     // An integer has no way to say NaN, so no code is wrong.
     if (std::isnan(got) || !format.has_nan()) return {.low = got, .high = got};

@@ -156,12 +156,12 @@ void OutputJudge::examine(int64_t row, int64_t col, const Run& run, const Expect
 
 void OutputJudge::try_blanks(const Run& run, BoundStatus status) {
   const Format& format = *output_.tensor->format;
-  const bool may_be_nan = status == BoundStatus::tainted;
+  const bool nan_is_exact = status == BoundStatus::limit;
   for (size_t i = 0; i < run.size && !blanks_fail(); ++i) {
     const double answer = grid_.round(run.value[i]);
     for (Blank& blank : blanks_) {
       blank.is_answer =
-          blank.is_answer && (std::isnan(blank.value) ? may_be_nan || !std::isfinite(answer) : answer == blank.value);
+          blank.is_answer && (std::isnan(blank.value) ? nan_is_exact || !std::isfinite(answer) : answer == blank.value);
       blank.fails =
           blank.fails ||
           judge_element(format, grid_, blank.value, run.value[i], run.error[i], run.allowance[i], status).verdict ==

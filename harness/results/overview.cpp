@@ -55,15 +55,15 @@ std::vector<KernelTotal> totals_of(const SavedRun& run, const std::vector<Group>
 void add_remarks(const SavedRun& run, const std::vector<Group>& all, Overview& overview) {
   std::map<std::string, std::vector<const Group*>> backends;
   for (const KernelTotal& kernel : overview.kernels) backends.try_emplace(run.backend_of(kernel.impl));
-  std::set<std::string_view> ops(run.manifest.ops.begin(), run.manifest.ops.end());
+  std::vector<std::string_view> ops(run.manifest.ops.begin(), run.manifest.ops.end());
   for (const Group& group : all) {
-    ops.insert(group.op);
+    add_once(ops, group.op);
     if (const auto found = backends.find(run.backend_of(group.impl)); found != backends.end())
       found->second.push_back(&group);
   }
   for (const auto& [name, groups] : backends) {
-    std::set<std::string_view> absent = ops;
-    for (const Group* group : groups) absent.erase(group->op);
+    std::vector<std::string_view> absent = ops;
+    for (const Group* group : groups) std::erase(absent, group->op);
     if (!absent.empty())
       overview.not_checked.push_back({name, "no kernel", join({absent.begin(), absent.end()}, ", ")});
     for (const Verdict verdict : {Verdict::unsupported, Verdict::undecided, Verdict::known}) {

@@ -11,15 +11,18 @@ namespace normcheck {
 // How much can be said about a row of an output.
 enum class BoundStatus {
   decided,
+  limit,      // the formula gives NaN, and the values are its limit: either is right
   tainted,    // a NaN or an infinity went in, so any that comes out is right
   too_wide,   // the bound means nothing, yet the answer is finite
   overflows,  // sound arithmetic may leave the range of f32, so anything may come out
 };
 
+inline bool admits_nan(BoundStatus status) { return status == BoundStatus::limit || status == BoundStatus::tainted; }
+
 // The status of what is made from both.
 inline BoundStatus joint(BoundStatus a, BoundStatus b) {
   const auto [better, worse] = std::minmax(a, b);
-  return better == BoundStatus::tainted && worse == BoundStatus::too_wide ? BoundStatus::overflows : worse;
+  return admits_nan(better) && worse == BoundStatus::too_wide ? BoundStatus::overflows : worse;
 }
 
 // An element is right if it lies in [round(value - allowance - error), round(value + allowance + error)].

@@ -106,4 +106,4 @@ def test_a_full_disk_leaves_the_old_files_whole(normcheck):
     command = [normcheck.program, "run", "--impl", "cpu", "--op", "dequantize"]
     done = subprocess.run(command, cwd=normcheck.folder, preexec_fn=limit_files, capture_output=True, text=True)
     assert (done.returncode, "accuracy.csv: cannot write it" in done.stderr) == (2, True)
-    assert {file.name: file.read_bytes() for file in (normcheck.folder / "out").iterdir()} == before
+    assert {file.name: file.read_bytes() for file in (normcheck.folder / "out").iterdir()} == before | {".journal": b""}

@@ -37,7 +37,7 @@ def test_an_emulated_kernel_is_never_timed_nor_run_unasked(normcheck):
     suite = normcheck.suite("rms_norm/f32/2x64")
     normcheck("bench", suite, "--impl", "cuda-emulated")
     assert {(row["ns"], row["note"]) for row in normcheck.rows("out/speed.csv")} == {("", "emulated, so not timed")}
-    assert "emulated" not in normcheck("run", suite)
+    assert "emulated" not in normcheck("run", suite, "--fail-on", "cpu,cuda")
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_a_device_kernel_is_timed_against_a_copy_on_the_device(normcheck, mock_g
 @without_gpu
 def test_without_a_gpu_the_gpu_back_ends_say_so(normcheck):
     listed = normcheck("list")
-    summary = normcheck("run", normcheck.suite("rms_norm/f32/1x4"))
+    summary = normcheck("run", normcheck.suite("rms_norm/f32/1x4"), "--fail-on", "cpu,cuda")
     for name in ("cuda", "cudnn"):
         assert any(line.split()[:2] == [name, "unavailable:"] for line in listed.splitlines())
         assert any(line.split()[:3] == [name, "not", "run"] for line in summary.splitlines())

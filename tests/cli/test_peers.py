@@ -41,7 +41,7 @@ def peer(request):
 def quick(peer, tmp_path_factory):
     """One run for all the tests of a back end. It must pass."""
     session = Session(tmp_path_factory.mktemp(peer))
-    assert "PASSED" in session("run", "--impl", peer)
+    assert "PASSED" in session.on_peers("run", "--impl", peer)
     return session
 
 
@@ -62,6 +62,6 @@ def test_each_recorded_fault_is_still_found(peer, quick):
 
 def test_it_passes_on_two_threads_beside_the_other_back_ends(peer, normcheck):
     suite = normcheck.suite("layer_norm/f32/65x768", "rms_norm/f32/65x768/residual=true", "cross_entropy/f32/65x1003")
-    normcheck("run", suite, "--threads", 2, "--impl", peer, "--impl", "cpu", "--impl", "onednn")
+    normcheck.on_peers("run", suite, "--threads", 2, "--impl", peer, "--impl", "cpu", "--impl", "onednn")
     passed = {row["case"] for row in normcheck.rows() if row["impl"].startswith(peer) and row["verdict"] == "pass"}
     assert len(passed) == 3

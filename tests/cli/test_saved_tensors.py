@@ -202,9 +202,10 @@ def entry(shape, end):
         ("a.json", b'{"tensors": {"x": {"file": "a.json", "dtype": "f32", "shape": [99]}}}', "but f32 99 takes 396"),
         ("a.json", b'{"tensors": ', "its JSON is broken"),
         ("a.json", b'{"version": 2}', "it has version 2"),
-        ("a.pt", b"", "must end in one of .safetensors, .npz, .json"),
+        ("a.pt", b"", "safetensors.torch.save_file(torch.load("),
+        ("a.bin", b"", "must end in one of .safetensors, .npz, .json"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_bad_file_is_named_with_its_cause(normcheck, name, content, message):
     (normcheck.folder / name).write_bytes(content)

@@ -104,4 +104,4 @@ def test_a_full_disk_leaves_the_baseline_whole(normcheck):
         )
         assert done.returncode == 2
         assert "baseline/accuracy.csv: cannot write it" in done.stderr
-        assert content(normcheck, "baseline") == before
+        assert content(normcheck, "baseline") == before | {".journal": b""}  # which says that a run did not finish

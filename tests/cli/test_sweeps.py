@@ -7,7 +7,7 @@ import pytest
 
 
 def test_quick_passes_and_does_not_depend_on_jobs(normcheck):
-    impls = ["--impl", "cpu", "--impl", "onednn"]
+    impls = ["--impl", "cpu", "--impl", "onednn", "--fail-on", "cpu"]
     normcheck("run", *impls, "--jobs", 1, "--out", "one")
     assert "PASSED" in normcheck("run", *impls, "--jobs", 3)
     assert (normcheck.folder / "one/accuracy.csv").read_bytes() == (normcheck.folder / "out/accuracy.csv").read_bytes()
@@ -34,7 +34,7 @@ def test_every_cpu_target_is_listed_and_passes_quick(normcheck):
 
 
 def test_onednn_3_13_has_a_wrong_rms_norm_gradient(normcheck):
-    normcheck("run", "--impl", "onednn")
+    normcheck.on_peers("run", "--impl", "onednn")
     rows = [row for row in normcheck.rows() if row["op"] == "rms_norm_backward" and "pad" not in row["case"]]
     version = normcheck.manifest()["backends"]["onednn"]["version"]
     if version.startswith("3.13."):

@@ -55,7 +55,7 @@ def test_a_pretrained_model_gives_a_suite_with_outliers(name, command):
         assert torch.equal(tensors["gamma"], model.get_submodule(metadata["layer"]).weight)
     assert max(tensors["x"].abs().max() / tensors["x"].abs().median() for _, tensors in layers) > outlier
 
-    command("run", suite, "--jobs", 1, *IMPLS)
+    command("run", suite, "--jobs", 1, *IMPLS, "--fail-on", "cpu")
     passed = {row["case"] for row in command.rows() if row["impl"] == "cpu" and row["verdict"] == "pass"}
     assert Counter(case.split("/")[0] for case in passed) == {op: 3 * count, f"{op}_backward": 3 * count}
     assert "pass" in command("replay", min(passed), "--from", suite, "--impl", "cpu")

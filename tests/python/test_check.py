@@ -183,7 +183,7 @@ def test_a_dtype_that_was_asked_for_must_have_a_pass():
         (lambda x, gamma, eps: x.astype("float64"), "its y has the type f64, but f32 is due"),
         (lambda x, gamma, eps: x.astype("float16"), 'declare: types="y=f16"'),
         (lambda x, gamma, eps: None, "it gives no y"),
-        (lambda x, gamma, eps: (x, x), "it returns a tuple"),
+        (lambda x, gamma, eps: (x, x, x), "it returns a tuple of 3"),
         (lambda x, gamma, eps: {"out": x}, "it returns 'out', which is none of"),
         (lambda x, gamma, eps: "text", "its y is a str, not a tensor"),
     ],

@@ -44,7 +44,7 @@ FLOORS = {
 def run(tmp_path_factory):
     """One run for all the tests. It must pass."""
     session = Session(tmp_path_factory.mktemp("torch"))
-    assert "PASSED" in session("run", "--impl", "torch")
+    assert "PASSED" in session.on_peers("run", "--impl", "torch")
     return session
 
 
@@ -114,6 +114,6 @@ def test_quick_finds_a_fault_if_and_only_if_pytorch_shows_it(run, has_it, cases,
 
 def test_it_can_be_timed(command):
     suite = command.suite("layer_norm/f32/64x768", "layer_norm_backward/f32/64x768")
-    command("bench", suite, "--impl", "torch")
+    command.on_peers("bench", suite, "--impl", "torch")
     timed = {(row["impl"], row["op"]) for row in command.rows("out/speed.csv") if row["ns"]}
     assert timed >= {(impl, op) for impl in ("torch", "torch/aten") for op in ("layer_norm", "layer_norm_backward")}

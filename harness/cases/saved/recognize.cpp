@@ -173,8 +173,8 @@ bool has_default(const Problem& problem, const Tensor& input) {
 }
 
 void require_fit(SavedTensor& saved, const Tensor& due) {
-  // Unsigned bytes are a type of their own, unless they are declared to stand for another.
-  if (saved.type != "u8") saved.reinterpret(*due.format);
+  // NumPy lacks the narrow types. Unsigned bytes are a type of their own, unless they are declared to be another.
+  if (saved.type != "u8" && due.format->bytes < 4) saved.reinterpret(*due.format);
   if (saved.type == due.format->name && (has_size_of(saved, due) || saved.shape == Shape{due.rows * due.cols})) return;
   reject("{} is {}, but {} {} is due", saved.name, saved.text(), due.format->name, shape_text(due.flat_shape()));
 }

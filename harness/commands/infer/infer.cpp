@@ -147,6 +147,7 @@ std::vector<Case> without_known_failures(std::vector<Case> cases, const std::vec
 Inference infer_one(const std::vector<KernelInfo>& kernels, const Sweep& whole, const std::vector<Case>& confirming) {
   const RunOptions& options = whole.options;
   Inference inference{kernels.front().name, forward_pass(find_operator(kernels.front().op)).name};
+  inference.warnings = whole.warnings;
   std::vector<Case> searched = load_suite("infer").cases;
   std::erase_if(searched, [&](const Case& one) {
     return !options.dtypes.empty() && !contains(options.dtypes, one.problem().dtype().name);
@@ -218,7 +219,9 @@ std::string describe(const Inference& inference) {
   const std::string last = inference.declaration
                                ? "declare: " + inference.declaration->as_keywords()
                                : "it meets no contract; a run shows where it fails, or that nothing can be judged";
-  return printable(fmt::format("{}  {}\n{}  {}\n", inference.impl, inference.op, aligned(table, 3, "  "), last));
+  std::string text = fmt::format("{}  {}\n{}  {}\n", inference.impl, inference.op, aligned(table, 3, "  "), last);
+  for (const std::string& warning : inference.warnings) text += "WARN  " + warning + "\n";
+  return printable(text);
 }
 
 }  // namespace normcheck

@@ -12,6 +12,7 @@ struct Inference {
   std::vector<std::pair<std::string, Observations>> by_dtype;
   // What it must declare besides, with the tightest contract that it meets. None if no contract makes it pass.
   std::optional<DeclarationText> declaration;
+  std::vector<std::string> warnings;
 };
 
 // For the first `most` kernels by name. The suite given is the one that the contract is confirmed on. Throws

@@ -72,7 +72,8 @@ std::filesystem::path saved_inputs_beside(std::filesystem::path file) {
 }
 
 Dumped dump(const RunOptions& options, const std::filesystem::path& folder, const std::string& ending) {
-  std::vector<Case> cases = suite_of(options).cases;
+  Suite suite = suite_of(options);
+  std::vector<Case>& cases = suite.cases;
   std::vector<const Operator*> ops;
   for (const Case& subject : cases) add_once(ops, &subject.problem().op());
   std::vector<Backend> target(1);
@@ -102,7 +103,7 @@ Dumped dump(const RunOptions& options, const std::filesystem::path& folder, cons
   }
   write_files({{folder / kDumpIndex, fmt::format("{{\"version\":1,\n\"declaration\":{},\n\"cases\":[\n{}\n]}}\n",
                                                  declaration.dump(), join(entries, ",\n"))}});
-  return {jobs.size(), cases.size() - jobs.size()};
+  return {jobs.size(), cases.size() - jobs.size(), suite.warnings};
 }
 
 DumpIndex DumpIndex::read(const std::filesystem::path& folder) {

@@ -11,6 +11,7 @@ inline constexpr const char* kDumpIndex = "cases.json";
 struct Dumped {
   size_t cases;
   size_t left_out;  // since they need what is not declared, or a layout that files do not have
+  std::vector<std::string> warnings;
 };
 
 // A file with this ending for each case. Throws InputError.

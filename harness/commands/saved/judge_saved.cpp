@@ -112,7 +112,10 @@ std::set<fs::path> files_in(const fs::path& folder) {
 // What lies in the folder, may hold tensors, and belongs to none of its cases.
 std::vector<std::string> passed_over(const fs::path& folder, const SavedCases& found, const std::set<fs::path>& files) {
   constexpr std::array kNoTensors = {".md", ".txt", ".log", ".csv", ".toml", ".py", ".sh", ".html", ".xml", ".png"};
-  const auto stem_of = [](const fs::path& file) { return split(file.filename().string(), '.').front(); };
+  const auto stem_of = [](const fs::path& file) {
+    const std::string name = file.filename();
+    return name.substr(0, name.find('.'));
+  };
   std::set<std::string> stems = {stem_of(kDumpIndex), ""};  // of which outputs and raw data go with the case's file
   for (const fs::path& file : files) stems.insert(stem_of(file));
   for (const auto& entry : found.records) stems.insert(stem_of(entry.second.place));

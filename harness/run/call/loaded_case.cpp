@@ -28,8 +28,9 @@ std::vector<Result> refusal(const Case& subject, const CallRecord& record) {
           : results_without_outputs(subject, record.kernel, Verdict::crash,
                                     "returned an error" + (message.empty() ? "" : ": " + message));
   const bool fails_to_import = record.status == kImportFailed && !record.kernel.host.empty();
+  const Tensors tensors = subject.tensors();
   for (Result& result : results) {
-    if (!refuses && result.verdict != Verdict::crash) continue;
+    if (!record.kernel.declared.owes(*find_named(tensors, result.output))) continue;
     result.absence = refuses ? Absence::refused : fails_to_import ? Absence::import_failed : Absence::none;
     result.traceback = record.call.traceback();
   }

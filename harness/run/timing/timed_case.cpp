@@ -50,18 +50,15 @@ std::function<void()> TimedCase::restorer(const CallRecord& record) const {
   };
 }
 
-// Inputs that the kernel destroys are restored after each call, and the time for that is taken off.
+// Inputs that the kernel destroys are restored after each warm call, and the time for that is taken off.
 double TimedCase::measure_kernel(size_t kernel, bool cold) {
   const auto run = [&record = *records_[kernel]] { return record.status == NC_OK && record.call.run() == NC_OK; };
-  if (!restores_[kernel]) return measure(run, cold);
+  if (!restores_[kernel] || cold) return measure(run, cold);
   const auto restore = [&] {
     restores_[kernel]();
     return true;
   };
-  if (!cold) return std::max(measure([&] { return run() && restore(); }, cold) - measure(restore, cold), 1.0);
-  const double nanoseconds = measure(run, cold);
-  restore();
-  return nanoseconds;
+  return std::max(measure([&] { return run() && restore(); }, cold) - measure(restore, cold), 1.0);
 }
 
 double TimedCase::measure(const std::function<bool()>& code, bool cold) {
@@ -76,11 +73,12 @@ bool TimedCase::collect_outputs(size_t kernel, const std::vector<std::string>& d
   CallRecord& record = *records_[kernel];
   KernelCall& call = record.call;
   // A device's timing makes two calls, so an output that builds on itself needs one more from the start.
-  if (device_ != nullptr && !call.is_idempotent()) {
+  if (device_ != nullptr && (!call.is_idempotent() || restores_[kernel])) {
     call.reset_outputs();
     record.status = call.run();
   }
   if (record.status == NC_OK) record.status = call.finish();
+  if (restores_[kernel]) restores_[kernel]();  // not before, since a function may return its input as the output
   call.collect();
   return std::ranges::any_of(call.outputs(), [&](const Operand& output) {
     return !contains(digests,
@@ -101,6 +99,7 @@ Reply TimedCase::time(const Request& request) {
     if (judges) records_[i]->call.reset_outputs();
     watch_(i, [&] { add(measure_kernel(i, cold)); });
     if (judges) watch_(i, [&] { has_new_bits |= collect_outputs(i, request.digests); });
+    if (cold && !judges && restores_[i]) restores_[i]();
   }
   const auto copy = [&] {
     copy_();

@@ -90,6 +90,7 @@ Bounded bound_log_softmax_gradient(Array dx, const Bounded& logp, const Bounded&
     // Where p is exactly 0, dx is dy.
     bounded.error = dy.error + 3 * u * dy.value.abs();
     bounded.allowance = dy.allowance;
+    bounded.status = BoundStatus::limit;
   }
   return bounded;
 }

@@ -101,7 +101,8 @@ class Signature:
                 if name not in taken:
                     options += [f"{name}=false"] if option.default == "true" else []
                 elif taken[name].default is None:
-                    supports.append(option.feature)
+                    # Only our own name declares it: many an RMSNorm has bias=None, and never looks at it.
+                    supports += [option.feature] if self._keywords.get(name) == name else []
                 elif option.default == "false" and option.feature not in said:
                     options.append(f"{name}=true")
             elif name in taken and option.is_told:

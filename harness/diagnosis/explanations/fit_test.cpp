@@ -1,0 +1,96 @@
+// A hypothesis runs the reference under other options than the kernel had, so it may read what is not there. The
+// sanitizers see that here, as do the assertions of Stored::at.
+#include "harness/diagnosis/explanations/fit.h"
+
+#include <gmock/gmock.h>
+
+#include <set>
+
+#include "harness/run/call/library.h"
+#include "support/files/text_file.h"
+#include "support/input_error.h"
+
+namespace normcheck {
+namespace {
+
+const CallOptions kInThisProcess{1, [](size_t, const std::function<void()>& code) { code(); }};
+
+std::vector<KernelInfo> specimens_for(const Operator& op, std::string_view prefix) {
+  static const std::vector<KernelInfo> all = describe_library(program_folder() / "specimens/specimens.so").kernels;
+  std::vector<KernelInfo> kernels;
+  std::ranges::copy_if(all, std::back_inserter(kernels),
+                       [&](const KernelInfo& one) { return one.op == op.name && one.name.starts_with(prefix); });
+  return kernels;
+}
+
+// Each value of each option, alone and beside the first other change that gives it an effect. A row has two blocks of
+// scales and a tail.
+std::vector<Case> cases_with_every_option(const Operator& op) {
+  std::vector<Settings> changes = {{}};
+  for (const Option& option : op.options) {
+    for (const std::string& value : option.values()) {
+      if (value != option.fallback && !option.is_layout) changes.push_back({{option.name, value}});
+    }
+  }
+  std::vector<Case> cases;
+  for (const Settings& change : changes) {
+    for (const Settings& beside : changes) {
+      try {
+        Settings both = change;
+        both.insert(beside.begin(), beside.end());
+        const Problem problem(op, op.dtypes[cases.size() % op.dtypes.size()], {2, 70}, both);
+        if (problem.settings() != both) continue;
+        cases.emplace_back(problem, InputKind(), 1);
+        break;
+      } catch (const InputError&) {
+        continue;  // they do not go together
+      }
+    }
+  }
+  return cases;
+}
+
+TEST(Explanations, CanAllBeTriedOnEveryOutputUnderEveryOption) {
+  std::set<std::string_view> tried;
+  for (const Operator& op : operators()) {
+    for (const Case& subject : cases_with_every_option(op)) {
+      const KernelInfo kernel = specimens_for(op, "specimens/sound/plain").at(0);
+      for (const Tensor& output : kernel.declared.outputs(subject.problem())) {
+        const Probe probe(subject, kernel, output.name, kInThisProcess);
+        if (!probe.has_output()) continue;
+        EXPECT_NE(probe.verdict_under({}), Verdict::fail) << subject.id() << " " << output.name;
+        for (const Explanation& explanation : explanations()) {
+          if (!explanation.applies(subject.problem(), output.name)) continue;
+          for (const Hypothesis& hypothesis : explanation.hypotheses) std::ignore = probe.verdict_under(hypothesis);
+          tried.insert(explanation.name);
+        }
+      }
+    }
+  }
+  for (const Explanation& explanation : explanations()) EXPECT_THAT(tried, testing::Contains(explanation.name));
+}
+
+TEST(Explanations, CanBeSoughtForEveryFaultUnderEveryOption) {
+  int failures = 0;
+  int explained = 0;
+  for (const Operator& op : operators()) {
+    for (const Case& subject : cases_with_every_option(op)) {
+      for (const KernelInfo& kernel : specimens_for(op, "specimens/faulty/")) {
+        if (!kernel.declared.missing_features(subject.problem()).empty()) continue;
+        LoadedCase loaded(subject, kInThisProcess);
+        loaded.run(kernel, 0);
+        const std::vector<Result> results = loaded.results().front();
+        const auto failed = std::ranges::find(results, Verdict::fail, &Result::verdict);
+        if (failed == results.end()) continue;
+        ++failures;
+        explained +=
+            fitting_explanations({&subject, 1}, {}, kernel, failed->output, kInThisProcess).fitting.empty() ? 0 : 1;
+      }
+    }
+  }
+  EXPECT_GT(failures, 1000);
+  EXPECT_GT(explained, failures / 2);
+}
+
+}  // namespace
+}  // namespace normcheck
