@@ -59,6 +59,21 @@ std::vector<Case> Fitter::edges(std::string_view dtype) const {
     Case edge = fit({Problem::example(op_, dtype).resized(sizes), InputKind::parse("spike_last=30"), 1});
     if (skip_reason(edge).empty()) cases.push_back(std::move(edge));
   }
+  return cases + shapes_and_layouts(dtype);
+}
+
+// The stock suites have few of these, since few kernels take them.
+std::vector<Case> Fitter::shapes_and_layouts(std::string_view dtype) const {
+  if (!op_.takes_any_rank || !declared_.keeps_rank(op_)) return {};
+  const Problem plain = fit({Problem::example(op_, dtype).resized({3, 40}), InputKind(), 1}).problem();
+  std::vector<Case> cases;
+  for (const Shape& rows : {Shape{}, Shape{3}, Shape{2, 3}, Shape{2, 3, 4}}) {
+    for (const char* layout : {"rows", "transposed", "stepped"}) {
+      const Problem problem(op_, dtype, rows + Shape{plain.cols()}, plain.settings());
+      Case subject(problem.with({{"layout", layout}}), InputKind::parse("offset=3"), 1, weights_);
+      if (skip_reason(subject).empty()) cases.push_back(std::move(subject));
+    }
+  }
   return cases;
 }
 

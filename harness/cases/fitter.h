@@ -20,6 +20,7 @@ class Fitter {
   [[nodiscard]] std::vector<Case> edges(std::string_view dtype) const;
 
  private:
+  [[nodiscard]] std::vector<Case> shapes_and_layouts(std::string_view dtype) const;
   [[nodiscard]] Problem resized(const Problem& problem) const;
 
   const Operator& op_;

@@ -119,6 +119,9 @@ bool share_a_cause(const ListedFailure& a, const ListedFailure& b) {
     return false;
   if (!a.likely_cause.empty() && !b.likely_cause.empty()) return a.likely_cause == b.likely_cause;
   if (!a.advice.empty() && !b.advice.empty()) return a.advice == b.advice;
+  // A fault of the forward pass reaches the gradient in ways that no explanation follows.
+  const ListedFailure& gradient = forward_name(a.op) == a.op ? b : a;
+  if (a.op != b.op && a.was_examined && b.was_examined && gradient.likely_cause.empty()) return true;
   return a.cause == b.cause && (a.was_examined ? a.op == b.op && a.likely_cause == b.likely_cause : !b.was_examined);
 }
 
@@ -127,8 +130,10 @@ std::string heading(const ListedFailure& failure, const Overview& overview) {
   for (const Group& group : overview.groups)
     tried +=
         group.impl == failure.impl && group.op == failure.op && contains(failure.dtypes, group.dtype) ? group.cases : 0;
-  return fmt::format("{}  {} {}  {}  {}: {} of {} cases", failure.impl, failure.op, join(failure.dtypes, ","),
-                     join(failure.outputs, ","), failure.cause, failure.cases, std::max(tried, failure.cases));
+  const std::string outputs = join(failure.outputs, ",");
+  return fmt::format("{}  {} {}  {}{}: {} of {} cases", failure.impl, failure.op, join(failure.dtypes, ","),
+                     outputs.empty() ? "" : outputs + "  ", failure.cause, failure.cases,
+                     std::max(tried, failure.cases));
 }
 
 std::string describe_cause(const SavedRun& run, const Overview& overview,
@@ -181,12 +186,12 @@ std::string terminal_summary(const SavedRun& run) {
   const Overview overview = overview_of(run);
   std::string warnings;
   for (const std::string& warning : conclude(run).warnings) warnings += "WARN  " + warning + "\n";
-  return printable(fmt::format("{}: {}{} in {:.1f} s; {} rows certified by the exact reference\n", manifest.suite,
-                               manifest.shard.empty() ? "" : fmt::format("shard {} of ", manifest.shard),
-                               counted(manifest.cases, "case"), manifest.seconds, manifest.certified_rows) +
-                   checked(overview) + timings(run) + not_checked(run, overview) + unsteady_bits(run) +
-                   known_failures(manifest) + failures(run, overview) + "\n" + warnings +
-                   (warnings.empty() ? "" : "\n"));
+  return printable(
+      fmt::format("{}: {}{} in {:.1f} s; {} certified by the exact reference\n", manifest.suite,
+                  manifest.shard.empty() ? "" : fmt::format("shard {} of ", manifest.shard),
+                  counted(manifest.cases, "case"), manifest.seconds, counted(manifest.certified_rows, "row")) +
+      checked(overview) + timings(run) + not_checked(run, overview) + unsteady_bits(run) + known_failures(manifest) +
+      failures(run, overview) + "\n" + warnings + (warnings.empty() ? "" : "\n"));
 }
 
 }  // namespace normcheck

@@ -1,3 +1,4 @@
+#include <cmath>
 #include "harness/results/conclusion.h"
 #include "support/input_error.h"
 
@@ -54,6 +55,14 @@ Warnings without_evidence(const SavedRun& run, const std::vector<Group>& groups)
   return warnings;
 }
 
+Warnings only_known_crashes(const SavedRun& run) {
+  const auto gave_outputs = [](const AccuracyRow& row) { return !std::isnan(row.score); };
+  if (std::ranges::any_of(run.accuracy, gave_outputs) ||
+      std::ranges::find(run.accuracy, Verdict::known, &AccuracyRow::verdict) == run.accuracy.end())
+    return {};
+  return {"no element was compared, since every call ended in a crash or a timeout that is on record"};
+}
+
 Warnings findings(const SavedRun& run, const std::vector<Group>& groups) {
   std::map<std::string, std::vector<std::string>> by_backend;
   for (const Group& group : groups) {
@@ -74,7 +83,7 @@ Warnings warnings_of(const SavedRun& run, const std::vector<Group>& groups) {
   const bool is_untimed =
       contains(manifest.files, "speed.csv") && manifest.complete && std::ranges::none_of(run.speed, is_timed);
   return refusals(manifest, groups) + unchecked_promises(manifest) + manifest.notices + without_evidence(run, groups) +
-         findings(run, groups) + Warnings(is_untimed ? 1 : 0, "nothing was timed");
+         only_known_crashes(run) + findings(run, groups) + Warnings(is_untimed ? 1 : 0, "nothing was timed");
 }
 
 }  // namespace normcheck

@@ -42,3 +42,10 @@ def test_a_known_crash_is_not_timed(normcheck):
 def test_a_record_needs_its_extent(normcheck):
     known = normcheck.write("known.toml", RECORD.format(version="*", where="", score=1).replace("max_score = 1", ""))
     assert "known.toml:2:1: this known needs 'max_score'" in normcheck("run", "--known", known, status=2)
+
+
+def test_known_crashes_alone_pass_with_a_warning(normcheck):
+    record = RECORD.format(version="*", where="", score=1).replace('"y",', '"y", "mean",') + 'verdict = "crash"'
+    flags = ["--known", normcheck.write("k.toml", record), *normcheck.on_specimens("unruly/crashes")]
+    assert "WARN  no element was compared" in normcheck("run", "layer_norm/f32/2x3", *flags)
+    normcheck("run", "layer_norm/f32/2x3", *flags, "--strict", status=1)

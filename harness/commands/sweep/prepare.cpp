@@ -149,15 +149,14 @@ Declaration declaration_for(const RunOptions& options, const Operator& op, const
 }
 
 Sweep prepare(const RunOptions& options) {
-  if (is_case_id(options.subject)) {
-    std::vector<Backend> backends = backends_of(options, false);
-    std::vector<SharedInputs> weights;
-    for (const Backend& backend : backends) {
-      for (const KernelInfo& kernel : backend.kernels) weights.push_back(share_inputs(kernel.weights));
-    }
-    return assemble(options, suite_of(options, weights), std::move(backends), options.times ? SIZE_MAX : 0, false);
+  // A case id may name the weights of a kernel, and a suite may ask for every kernel.
+  const bool is_case = is_case_id(options.subject);
+  std::vector<Backend> backends = is_case ? backends_of(options, false) : std::vector<Backend>();
+  std::vector<SharedInputs> weights;
+  for (const Backend& backend : backends) {
+    for (const KernelInfo& kernel : backend.kernels) weights.push_back(share_inputs(kernel.weights));
   }
-  Suite suite = load_suite(options.subject);
+  Suite suite = is_case ? suite_of(options, weights) : load_suite(options.subject);
   std::set<std::string> timed;
   for (size_t i = 0; options.times && i < suite.cases.size(); ++i) timed.insert(suite.cases[i].id());
   for (const std::string& name : options.also_judged) {
@@ -170,8 +169,8 @@ Sweep prepare(const RunOptions& options) {
   filter(suite, options);
   const size_t count =
       std::count_if(suite.cases.begin(), suite.cases.end(), [&](const Case& one) { return timed.contains(one.id()); });
-  std::vector<Backend> backends = backends_of(options, suite.every_kernel);
-  return assemble(options, std::move(suite), std::move(backends), count, true);
+  if (!is_case) backends = backends_of(options, suite.every_kernel);
+  return assemble(options, std::move(suite), std::move(backends), count, !is_case || !options.also_judged.empty());
 }
 
 Sweep prepare(const RunOptions& options, Suite suite) {

@@ -56,7 +56,8 @@ int replay_command(Arguments& arguments) {
 int dump_command(Arguments& arguments) {
   const Dumped dumped =
       dump(arguments.options, arguments.out, arguments.format == "raw" ? ".json" : "." + arguments.format);
-  say("Wrote {} cases to {}; {} lists their options, inputs and outputs.\n", dumped.cases, arguments.out, kDumpIndex);
+  say("Wrote {} to {}; {} lists their options, inputs and outputs.\n",
+      counted(static_cast<int64_t>(dumped.cases), "case"), arguments.out, kDumpIndex);
   if (dumped.left_out > 0) say("Left out {} that need strides or more than is declared.\n", dumped.left_out);
   for (const std::string& warning : dumped.warnings) say("WARN  {}\n", printable(warning));
   say("Add the outputs, then: normcheck judge {}\n", shell_quoted(arguments.out));

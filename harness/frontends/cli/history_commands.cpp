@@ -28,7 +28,9 @@ int report_command(Arguments& arguments) {
   const fs::path path = options.folder;
   std::error_code error;
   const bool is_file = fs::is_regular_file(path, error);
-  const bool left_nothing = !options.problems.empty() && !is_file && !fs::exists(path / "accuracy.csv", error);
+  const bool left_nothing = !options.problems.empty() && !is_file &&
+                            (!fs::exists(path / "accuracy.csv", error) ||
+                             (fs::exists(path / kJournalName, error) && read_run(path).manifest.complete));
   const SavedRun run = left_nothing ? SavedRun{.path = path} : read_latest_run(path);
   const std::optional baseline = options.baseline.empty() ? std::nullopt : std::optional(read_run(options.baseline));
   const Report report = publish(run, baseline ? &*baseline : nullptr, options.versus, options.problems);
