@@ -150,7 +150,7 @@ def test_a_c_kernel_that_follows_the_strides_gives_the_same_bits_in_every_layout
     options += [f"/layout={one}{more}" for one in LAYOUTS for more in ("", "/misalign=3", "/in_place=true")]
     suite = command.suite(*(FOUR + one for one in options), "rms_norm/f32/0x3x5/layout=transposed")
     command("run", suite, "--impl", by_strides(command), "--strict")
-    rows = [row for row in command.rows() if row["output"] == "y" and row["rows"] != "0"]
+    rows = [row for row in command.rows() if row["output"] == "y" and row["case"].startswith(FOUR)]
     assert [row["verdict"] for row in rows] == len(options) * ["pass"]
     assert len({row["digest"] for row in rows}) == 1
 

@@ -82,8 +82,8 @@ def test_parameters_go_by_name_or_else_by_position():
     ]:
         assert check(function, dtypes="f32").ok
     assert not check(lambda x, scale=None, eps=1e-6: rms_norm(x, numpy.ones(1), eps), dtypes="f32").ok
-    with pytest.raises(normcheck.InputError, match=r"by position it would get \(x, gamma, eps\).*which weight is not"):
-        check(lambda x, eps, weight: x)
+    with pytest.raises(normcheck.InputError, match=r"by position it would get \(x, gamma, eps\).*which factor is not"):
+        check(lambda x, eps, factor: x)
 
 
 def test_statistics_are_judged_if_they_are_returned():

@@ -84,7 +84,7 @@ def test_a_bound_too_wide_is_not_ok():
 @pytest.mark.parametrize(
     ("named", "message"),
     [
-        ({"x": X, "gain": GAMMA, "y": Y}, "layer_norm has nothing named gain"),
+        ({"x": X, "factor": GAMMA, "y": Y}, "layer_norm has nothing named factor"),
         ({"x": X}, "give an output to judge"),
         ({"y": Y}, "x is missing"),
         ({"x": X, "gamma": GAMMA[:7], "y": Y}, "gamma is f32 7, but f32 40 is due"),

@@ -160,7 +160,7 @@ Sweep prepare(const RunOptions& options) {
   std::set<std::string> timed;
   for (size_t i = 0; options.times && i < suite.cases.size(); ++i) timed.insert(suite.cases[i].id());
   for (const std::string& name : options.also_judged) {
-    Suite more = load_suite(name);
+    Suite more = is_case_id(name) ? Suite{.name = name, .cases = {Case::parse(name, weights)}} : load_suite(name);
     suite.name += " and " + more.name;
     for (const std::string& warning : more.warnings) add_once(suite.warnings, warning);
     suite.every_kernel = suite.every_kernel || more.every_kernel;

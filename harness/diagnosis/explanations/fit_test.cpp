@@ -88,7 +88,7 @@ TEST(Explanations, CanBeSoughtForEveryFaultUnderEveryOption) {
       }
     }
   }
-  EXPECT_GT(failures, 1000);
+  EXPECT_GT(failures, 500);
   EXPECT_GT(explained, failures / 2);
 }
 

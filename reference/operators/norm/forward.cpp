@@ -81,7 +81,7 @@ void check_zero_points(const Problem& problem) {
 
 Operator norm_operator(Norm norm) {
   const Options own = {Option::flag("stats", true).for_tensors(),
-                       Option::type("y_type", kSameOrFloatTypes + kCodeTypes).of({"y"}).needs("mixed_types")};
+                       Option::type("y_type", kSameOrFloatTypes + code_types()).of({"y"}).needs("mixed_types")};
   return {.name = name_of(norm),
           .dtypes = kFloatTypes,
           .options = norm_options(norm) + own + scaling_options(),

@@ -76,13 +76,13 @@ Tensors dequantize_tensors(const Problem& problem) {
           Tensor::matrix("y", problem.type("y_type"), problem).output().main()};
 }
 
-const std::vector<std::string> kAllCodeTypes = {"e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz", "i8"};
+std::vector<std::string> all_code_types() { return {"e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz", "i8"}; }
 
 }  // namespace
 
 Operator quantize_operator() {
   const auto can_overflow = [](const Problem& problem) { return problem.type("y_type").has_nan(); };
-  const Options own = {Option::type("y_type", kAllCodeTypes).of({"y"}),
+  const Options own = {Option::type("y_type", all_code_types()).of({"y"}),
                        Option::flag("saturate", true).needs("no_saturate").only_if(can_overflow)};
   return {.name = "quantize",
           .dtypes = {"f32", "bf16", "f16", "f64"},
@@ -95,7 +95,7 @@ Operator quantize_operator() {
 Operator dequantize_operator() {
   const auto is_given = [](const Problem& problem) { return scaling_of(problem) == Scaling::given; };
   return {.name = "dequantize",
-          .dtypes = kAllCodeTypes,
+          .dtypes = all_code_types(),
           .options = {Option::type("y_type", kFloatTypes).of({"y"}),
                       Option::choice("scaling", {"given", "per_row", "mx"}).needs("scaling"),
                       Option::number("scale", 1, 1e-30, 1e30).for_tensors().only_if(is_given)},

@@ -3,7 +3,7 @@
 namespace normcheck {
 namespace {
 
-const std::vector<std::string> kScalingNames = {"given", "delayed", "current", "per_row", "mx", "mx_floor"};
+std::vector<std::string> scaling_names() { return {"given", "delayed", "current", "per_row", "mx", "mx_floor"}; }
 
 template <Scaling kKind>
 bool scales_by(const Problem& problem) {
@@ -31,7 +31,7 @@ Tensors delayed_tensors(const Problem& problem) {
 
 Options scaling_options() {
   constexpr auto kDelayed = scales_by<Scaling::delayed>;
-  return {Option::choice("scaling", kScalingNames).needs("scaling").only_if(has_scaled_output),
+  return {Option::choice("scaling", scaling_names()).needs("scaling").only_if(has_scaled_output),
           Option::number("scale", 1, 1e-30, 1e30).for_tensors().only_if(scales_by<Scaling::given>),
           Option::integer("history_length", 16, 1, 65536).for_tensors().only_if(kDelayed),
           Option::integer("step", 3, 0, 1e9).for_tensors().only_if(kDelayed),
@@ -40,8 +40,8 @@ Options scaling_options() {
 }
 
 Scaling scaling_of(const Problem& problem) {
-  const auto name = std::find(kScalingNames.begin(), kScalingNames.end(), problem.text("scaling"));
-  return static_cast<Scaling>(name - kScalingNames.begin());
+  static const std::vector<std::string> names = scaling_names();
+  return static_cast<Scaling>(std::ranges::find(names, problem.text("scaling")) - names.begin());
 }
 
 bool has_scaled_output(const Problem& problem) { return problem.has("scaling") && problem.type("y_type").bytes == 1; }

@@ -5,7 +5,7 @@
 
 namespace normcheck {
 
-inline const std::vector<std::string> kCodeTypes = {"e4m3", "e5m2", "i8"};
+inline std::vector<std::string> code_types() { return {"e4m3", "e5m2", "i8"}; }
 inline constexpr int64_t kMxBlock = 32;
 
 enum class Scaling { given, delayed, current, per_row, mx, mx_floor };

@@ -102,7 +102,7 @@ class PlainCall:
         if isinstance(result, tuple | list):
             result = dict(zip(self._names_in_tuple(len(result), present), result, strict=True))
         results = result if isinstance(result, Mapping) else {self.operator.main_output: result}
-        ours = self.operator.aliases_among(results.keys())
+        ours = self.operator.aliases_among(results.keys() - self.operator.outputs.keys())
         for name in results.keys() - ours.keys() - self.operator.outputs.keys():
             raise WrongAnswer(f"it returns {name!r}, which is none of {', '.join(self.operator.outputs)}")
         return {ours.get(name, name): value for name, value in results.items() if value is not None}
