@@ -1,7 +1,6 @@
 find_package(benchmark REQUIRED)
 find_package(Boost 1.74 REQUIRED CONFIG)
 find_library(MINIZIP_LIBRARY minizip REQUIRED)
-find_library(XXHASH_LIBRARY xxhash REQUIRED)
 add_compile_definitions(NORMCHECK_VERSION="${PROJECT_VERSION}")
 
 # Each folder sees only those before it. The harness knows back ends through the C header alone.

@@ -30,7 +30,8 @@ Case from_parts(const std::vector<std::string>& parts, const std::vector<SharedI
   const std::span<const Family> all_families = families();
   for (size_t i = 3; i < parts.size(); ++i) {
     const auto [key, value] = split_setting(parts[i]);
-    if (find_named(all_families, key) != nullptr) {
+    // A formula's option may be named as a family is, and then comes after the case's own.
+    if (find_named(all_families, key) != nullptr && !(inputs && find_named(op.options, key) != nullptr)) {
       if (inputs) reject("it has two input families, {} and {}", inputs->family->name, key);
       inputs = InputKind::parse(parts[i]);
     } else if (key != "seed" && key != "saved" && find_named(op.options, key) == nullptr) {

@@ -52,12 +52,16 @@ std::vector<Case> Fitter::edges(std::string_view dtype) const {
   std::vector<Case> cases;
   for (size_t i = op_.dimensions.size(); i-- > 0;) {
     const std::optional<int64_t> most = declared_.domain.most(op_.dimensions[i].name);
-    if (!most || *most > kReach || *most < 1) continue;
+    if (!most || *most > kReach || *most < 1 || *most >= op_.dimensions[i].most) continue;
     Shape sizes(op_.dimensions.size(), 8);
     sizes.front() = 2;
     sizes[i] = *most;
-    Case edge = fit({Problem::example(op_, dtype).resized(sizes), InputKind::parse("spike_last=30"), 1});
-    if (skip_reason(edge).empty()) cases.push_back(std::move(edge));
+    try {
+      Case edge = fit({Problem::example(op_, dtype).resized(sizes), InputKind::parse("spike_last=30"), 1});
+      if (skip_reason(edge).empty()) cases.push_back(std::move(edge));
+    } catch (const InputError&) {
+      continue;  // a formula cannot have these sizes together
+    }
   }
   return cases + shapes_and_layouts(dtype);
 }

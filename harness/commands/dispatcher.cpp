@@ -114,7 +114,7 @@ Reply answer(const Request& request, const Watch& watch) {
   static std::unique_ptr<TimedCase> timed;
   choose_gpu(request.gpu);
   switch (request.kind) {
-    case Request::Kind::describe: return {.backend = describe_library(request.path)};
+    case Request::Kind::describe: return {.backend = describe_library(request.path, request.ops)};
     case Request::Kind::judge: return judge_case(request, watch);
     case Request::Kind::explain: return explain_cases(request, watch);
     case Request::Kind::observe:
@@ -147,6 +147,8 @@ void serve() {
 
   for (Request request; receive(kWorkerSocket, request);) {
     try {
+      add_formulas(request.formulas);
+      if (request.kind == Request::Kind::learn) continue;
       if (request.kind == Request::Kind::describe)
         send(kWorkerSocket, Reply{.kind = Reply::Kind::entered});  // loading may hang too
       send(kWorkerSocket, answer(request, tell_parent));

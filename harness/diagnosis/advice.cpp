@@ -52,10 +52,13 @@ bool accounts_for(const Declaration& advice, const std::vector<Sample>& samples)
 }
 
 // Each list starts with nothing declared, and goes from the common to the rare.
-std::vector<std::string> contracts_to_try(const std::string& own) {
+std::vector<std::string> contracts_to_try(const Operator& op, const std::string& own) {
   std::vector<std::string> contracts = {""};
-  for (const char* more : {"xhat_rounded=true", "logp_rounded=true", "llama", "xhat_rounded=true,product_rounded=true",
-                           "gradient_rounded=true"}) {
+  const char* habits =
+      op.formula.empty()
+          ? "xhat_rounded=true logp_rounded=true llama xhat_rounded=true,product_rounded=true gradient_rounded=true"
+          : "tf32 eager";
+  for (const std::string& more : split(habits, ' ')) {
     contracts.push_back((own == "default" ? "" : own + ",") + more);
   }
   return contracts;
@@ -79,7 +82,7 @@ std::vector<std::string> choices_to_try(const Operator& op) {
 std::optional<DeclarationText> reinterpret(const std::vector<Sample>& samples, const std::string& own_contract) {
   const Operator& op = samples.front().problem.op();
   std::multimap<int, DeclarationText> candidates;
-  for (const std::string& contract : contracts_to_try(own_contract)) {
+  for (const std::string& contract : contracts_to_try(op, own_contract)) {
     for (const std::string& choice : choices_to_try(op)) {
       for (const std::string& eps : eps_to_try(op)) {
         const int count =

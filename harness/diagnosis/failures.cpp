@@ -142,7 +142,7 @@ class Diagnosis {
     std::string best;
     double most = 0;
     for (const std::string& name : group.explained.fitting) {
-      const bool loose = find_named(explanations(), name)->loose;
+      const bool loose = find_named(explanations_for(find_operator(group.kernel->op)), name)->loose;
       double support = 0;
       for (const Group& other : groups_) {
         if (other.kernel->name != group.kernel->name || !other.was_examined) continue;

@@ -11,6 +11,8 @@ namespace {
 
 // The elements that the reference touches for one row. The exact one takes about a microsecond for each.
 double row_cost(const Case& subject) {
+  // A formula may need all its rows for any.
+  if (const auto& work = subject.problem().op().work) return 30 * work(subject.problem());
   double cost = 0;
   for (const Tensor& tensor : subject.tensors()) {
     cost += static_cast<double>(tensor.cols * (tensor.extent == Tensor::Extent::shared ? tensor.rows : 1));
@@ -19,7 +21,7 @@ double row_cost(const Case& subject) {
 }
 
 double share_of_bound(const Case& subject, std::string_view output, double fast, double exact, double error) {
-  if (fast == exact || (std::isnan(fast) && std::isnan(exact))) return 0;
+  if (fast == exact || (std::isnan(fast) && std::isnan(exact)) || std::isnan(error)) return 0;
   const double share = std::abs(fast - exact) / (error + kFlush);
   if (share <= kReferenceShare) return share;
   throw std::logic_error(
@@ -41,7 +43,7 @@ bool can_certify(const Case& subject) { return subject.problem().rows() > 0 && r
 bool is_sampled(const Case& subject) {
   constexpr double kCaseOverhead = 60'000;  // in elements
   constexpr double kSlowdown = 300 * 20;    // of the exact reference, and the share of the work
-  const double cost = row_cost(subject);
+  const double cost = row_cost(subject) / (subject.problem().op().work ? 100 : 1);
   const double work = kCaseOverhead + cost * static_cast<double>(subject.problem().rows());
   const double chance = static_cast<double>(hash_text(subject.id())) * 0x1p-64;
   return chance < work / (kSlowdown * cost) && can_certify(subject);
@@ -50,15 +52,16 @@ bool is_sampled(const Case& subject) {
 double certify_row(const Case& subject, const Contract& reading) {
   const References& references = subject.problem().op().reference;
   const auto row = static_cast<int64_t>(hash_text(subject.id(), 1) % subject.problem().rows());
-  std::map<std::string_view, std::vector<double>> exact;
+  std::map<std::string, std::vector<double>> exact;
   run_rows(references.exact, subject, reading, row, row + 1, [&](std::string_view output, const Expected& expected) {
-    exact[output].assign(expected.value.begin(), expected.value.end());
+    exact[std::string(output)].assign(expected.value.begin(), expected.value.end());
   });
   double worst = 0;
   run_rows(references.fast, subject, reading, row, row + 1, [&](std::string_view output, const Expected& fast) {
     if (fast.status > BoundStatus::tainted) return;
     for (size_t i = 0; i < fast.value.size(); ++i) {
-      worst = std::max(worst, share_of_bound(subject, output, fast.value[i], exact.at(output)[i], fast.error[i]));
+      worst = std::max(worst,
+                       share_of_bound(subject, output, fast.value[i], exact.at(std::string(output))[i], fast.error[i]));
     }
   });
   return worst;
@@ -72,7 +75,7 @@ std::optional<double> confirm(const Result& result) {
   const bool shared = tensor.extent == Tensor::Extent::shared;
   const int64_t begin = shared ? 0 : element.row;
   const int64_t end = shared ? subject.problem().rows() : element.row + 1;
-  if (static_cast<double>(end - begin) * row_cost(subject) > 4e6) return std::nullopt;
+  if (static_cast<double>(subject.problem().op().work ? 1 : end - begin) * row_cost(subject) > 4e6) return std::nullopt;
 
   double exact = kNaN;
   run_rows(subject.problem().op().reference.exact, subject, Contract::parse(result.reading), begin, end,

@@ -51,6 +51,7 @@ void for_each_field(Manifest& it, auto field) {
   field("/suite", it.suite);
   field("/cases", it.cases);
   field("/ops", it.ops);
+  field("/formulas", it.formulas, !it.formulas.empty());
   field("/complete", it.complete);
   field("/files", it.files);
   field("/finished", it.finished);

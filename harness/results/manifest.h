@@ -94,6 +94,7 @@ struct Manifest {
   CaseCounts undeclared;        // not given to it, by the one feature that it lacks
   CaseCounts promises_checked;  // by the contract's field
   CaseCounts promises_refused;
+  std::map<std::string, std::string> formulas;  // the text of each, by its operator's name
 };
 
 }  // namespace normcheck

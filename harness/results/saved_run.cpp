@@ -1,5 +1,6 @@
 #include "harness/results/saved_run.h"
 
+#include "harness/cases/formula_file.h"
 #include "harness/results/conclusion.h"
 #include "harness/results/run_folder.h"
 #include "support/files/text_file.h"
@@ -49,6 +50,9 @@ SavedRun read_run(const fs::path& path) {
   SavedRun run{.path = path, .texts = {std::make_shared<Texts>()}};
   if (const fs::path file = path / "run.json"; is_folder && fs::exists(file))
     run.manifest = at(file.string(), [&] { return Manifest::parse(read_text(file)); });
+  for (const auto& [name, text] : run.manifest.formulas)
+    at((path / "run.json").string(),
+       [&, &name = name, &text = text] { add_formulas({{name.substr(0, name.find('-')) + ".toml", text}}); });
   run.accuracy = read_accuracy_csv(is_folder ? path / "accuracy.csv" : path, *run.texts[0]);
   // A speed.csv that run.json does not list is left over from an earlier run.
   const std::vector<std::string>& listed = run.manifest.files;

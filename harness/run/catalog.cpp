@@ -30,11 +30,13 @@ Backend hosted(Backend backend, const std::string& host) {
   return backend;
 }
 
-Backend load(const std::string& path, const std::string& host, double timeout) {
+Backend load(const std::string& path, const std::string& host, const Selection& selection) {
   constexpr double kLeastTimeout = 30;  // a large library may take long to come from the disk
   Backend failed{.name = fs::path(path).stem(), .path = path};
   try {
-    const Outcome outcome = WorkerProcess().ask({.path = path, .host = host}, std::max(timeout, kLeastTimeout));
+    const Outcome outcome = WorkerProcess().ask({.path = path, .ops = selection.ops, .host = host},
+                                                std::max(selection.timeout, kLeastTimeout));
+    if (outcome.reply) add_formulas(outcome.reply->backend.formulas);
     if (outcome.reply) return hosted(outcome.reply->backend, host);
     failed.unavailable = "while it was loading: " + outcome.cause;
     failed.broken = true;
@@ -57,13 +59,13 @@ std::set<fs::path> own_files() {
 }
 
 Backend load_own(const fs::path& file, const Selection& selection) {
-  if (file.extension() == ".so") return load(file, "", selection.timeout);
+  if (file.extension() == ".so") return load(file, "", changed(selection, &Selection::ops, {}));
   if (file.extension() == ".missing") return {.name = file.stem(), .unavailable = read_text_file(file)};
   // Whatever version a user's Python happens to have is not swept unasked.
   if (selection.requests.empty() && !selection.for_listing && !fs::exists(peers_python())) {
     return {.name = file.stem(), .unavailable = "it runs when it is named, or in a build with --peers"};
   }
-  return load(file, interpreter(selection, true), selection.timeout);
+  return load(file, interpreter(selection, true), selection);
 }
 
 Backend load_given(const std::string& request, const Selection& selection) {
@@ -71,11 +73,11 @@ Backend load_given(const std::string& request, const Selection& selection) {
     const bool trains =
         std::ranges::any_of(selection.requests, [](const std::string& name) { return name.ends_with("/training"); });
     return load(request + "#" + join(selection.ops, ",") + (trains ? ",training" : ""), interpreter(selection, false),
-                selection.timeout);
+                selection);
   }
   if (!fs::is_regular_file(request)) reject("{}: there is no such file", request);
-  if (!lowercase(request).ends_with(".onnx")) return load(fs::canonical(request), "", selection.timeout);
-  return load(fs::absolute(request), interpreter(selection, true), selection.timeout);
+  if (!lowercase(request).ends_with(".onnx")) return load(fs::canonical(request), "", selection);
+  return load(fs::absolute(request), interpreter(selection, true), selection);
 }
 
 std::string backend_in(const std::string& request) { return request.substr(0, request.find('/')); }
@@ -162,8 +164,8 @@ std::vector<Backend> select_backends(const Selection& selection) {
   return backends;
 }
 
-Backend local_backend(const std::string& path) {
-  Backend backend = hosted(describe_library(path), std::string(kThisProcess));
+Backend local_backend(const std::string& path, const std::vector<std::string>& ops) {
+  Backend backend = hosted(describe_library(path, ops), std::string(kThisProcess));
   std::erase_if(backend.kernels, std::mem_fn(&KernelInfo::on_request));
   return backend;
 }

@@ -24,6 +24,6 @@ struct Selection {
 std::vector<Backend> select_backends(const Selection& selection);
 
 // The same for a library that is in this process.
-Backend local_backend(const std::string& path);
+Backend local_backend(const std::string& path, const std::vector<std::string>& ops);
 
 }  // namespace normcheck

@@ -33,6 +33,11 @@ const std::array kFields = std::to_array<Field>({
     {"residual_rounded", &Contract::residual_rounded},
     {"gamma_rounded", &Contract::gamma_rounded},
     {"y_rounded", &Contract::y_rounded},
+    {"eager", &Contract::eager},
+    {"derived", &Contract::derived},
+    {"tf32", &Contract::tf32},
+    {"sum_bits", &Contract::sum_bits},
+    {"promote_every", &Contract::promote_every},
     {"repeatable", &Contract::repeatable},
     {"batch_invariant", &Contract::batch_invariant},
 });
@@ -46,6 +51,8 @@ constexpr std::array kPresets = std::to_array<Preset>({
     {"default", ""},
     {"llama", "xhat_rounded=true,gradient_rounded=true"},
     {"gemma", "xhat_rounded=false,gamma_rounded=false"},
+    {"tensor_cores", "sum_bits=24"},
+    {"hopper_fp8", "sum_bits=13"},
 });
 
 void read(std::string_view text, int64_t& count) { count = parse_integer(text, 1, Contract::kUnlimited); }

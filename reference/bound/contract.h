@@ -49,6 +49,13 @@ struct Contract {
   bool product_rounded = false;    // gamma xhat may be stored in 16 bits before beta is added
   bool gradient_rounded = false;   // so may dy gamma, and xhat and dy xhat on their way to dgamma
 
+  bool eager = false;    // any elementwise result may be stored in the dtype, forward and backward
+  bool derived = false;  // the bound of a stock operator is derived from its formula, not made by hand
+
+  bool tf32 = false;                   // a matrix product may take f32 in TF32
+  int64_t sum_bits = kUnlimited;       // the fraction bits that a tensor core keeps as it adds products up
+  int64_t promote_every = kUnlimited;  // after so many of them its sum is added to one in f32
+
   bool repeatable = false;       // the same call gives the same bits
   bool batch_invariant = false;  // and a row the same bits whatever other rows come with it
 

@@ -38,8 +38,19 @@ struct Dimension {
   std::string name;
   int64_t least = 1;
   int64_t step = 1;  // the size is a multiple of this
+  int64_t most = Contract::kUnlimited;
 
-  [[nodiscard]] int64_t next_from(int64_t size) const { return (std::max(size, least) + step - 1) / step * step; }
+  // The least size that it can have from `size` on, or else the largest.
+  [[nodiscard]] int64_t next_from(int64_t size) const {
+    return std::min((std::max(size, least) + step - 1) / step, most / step) * step;
+  }
+};
+
+// A change to an operator that may explain a failure.
+struct Variant {
+  std::string text;
+  std::vector<References::Make> references;  // any one of them will do
+  bool is_loose = false;                     // it gives a size for the error, not its value
 };
 
 // All that the harness and Python know of an operator.
@@ -69,6 +80,16 @@ struct Operator {
   bool is_layer = false;    // models have it as a module whose parameters are its weights
   bool is_centred = false;  // a norm that takes off the mean
   bool takes_any_rank = false;
+
+  // These are for an operator that is made from a formula.
+  std::string formula;  // the text of its file
+  std::string formula_file;
+  std::function<double(const Problem&)> work;  // about how many operations its reference takes
+  std::function<std::vector<Variant>()> variants;
+  bool takes_masks = false;  // minus infinity is an ordinary input
+
+  // A formula's name without the hash at its end.
+  [[nodiscard]] std::string plain_name() const { return name.substr(0, name.find('-')); }
 };
 
 inline const std::vector<std::string> kFloatTypes = {"f32", "bf16", "f16"};
@@ -80,7 +101,7 @@ std::vector<Contract> readings(const Problem& problem, const Contract& contract)
 const std::deque<Operator>& operators();
 // Adds one to those, with the options that all have. Throws InputError if its name is taken.
 const Operator& add_operator(Operator op);
-// Throws InputError for an unknown name.
+// A plain name stands for the last formula that has it. Throws InputError for an unknown name.
 const Operator& find_operator(std::string_view name);
 // The forward pass of a backward one, and else the operator itself.
 const Operator& forward_pass(const Operator& op);

@@ -59,6 +59,8 @@ void Problem::check_dimensions() const {
   if (shape_.size() != dimensions.size()) reject("the shape of {} is {}", op_->name, join(names_of(dimensions), " x "));
   for (size_t i = 0; i < shape_.size(); ++i) {
     if (dimensions[i].next_from(shape_[i]) == shape_[i]) continue;
+    if (shape_[i] > dimensions[i].most)
+      reject("{} is {}, but must be at most {}", dimensions[i].name, shape_[i], dimensions[i].most);
     reject("{} is {}, but must be at least {} and a multiple of {}", dimensions[i].name, shape_[i], dimensions[i].least,
            dimensions[i].step);
   }

@@ -28,7 +28,8 @@ inline BoundStatus joint(BoundStatus a, BoundStatus b) {
 // An element is right if it lies in [round(value - allowance - error), round(value + allowance + error)].
 struct Expected {
   std::span<const double> value;
-  std::span<const double> error;      // what sound arithmetic may lose before the last rounding
+  std::span<const double>
+      error;  // what sound arithmetic may lose before the last rounding; NaN if it may give anything
   std::span<const double> allowance;  // for roundings that are convention; empty if there are none
   BoundStatus status = BoundStatus::decided;
 };

@@ -59,13 +59,16 @@ Tensor Tensor::along(std::string name, const Format& format, const Problem& prob
   const std::vector<std::string> all = names_of(problem.op().dimensions);
   const auto leading = static_cast<ptrdiff_t>(problem.row_rank());
   const bool has_rows = std::ssize(axes) >= leading && std::equal(all.begin(), all.begin() + leading, axes.begin());
-  const auto rest = shape.begin() + (has_rows ? leading : 0);
-  const int64_t cols = rest == shape.end() ? 0 : std::reduce(rest, shape.end(), int64_t{1}, std::multiplies());
-  Tensor tensor = !has_rows   ? shared(std::move(name), format, cols)
-                  : cols == 0 ? per_row(std::move(name), format, problem)
+  return changed(of_shape(std::move(name), format, problem, shape, has_rows), &Tensor::axes, std::move(axes));
+}
+
+Tensor Tensor::of_shape(std::string name, const Format& format, const Problem& problem, Shape shape, bool has_rows) {
+  const auto rest = shape.begin() + static_cast<ptrdiff_t>(has_rows ? problem.row_rank() : 0);
+  const int64_t cols = std::reduce(rest, shape.end(), int64_t{1}, std::multiplies());
+  Tensor tensor = !has_rows   ? shared(std::move(name), format, shape.empty() ? 0 : cols)
+                  : cols == 1 ? per_row(std::move(name), format, problem)
                               : matrix(std::move(name), format, problem, cols);
   tensor.shape = std::move(shape);
-  tensor.axes = std::move(axes);
   return tensor;
 }
 

@@ -75,6 +75,9 @@ struct Tensor {
   // Along some of the operator's dimensions. It has rows if they start with all those that count the rows.
   static Tensor along(std::string name, const Format& format, const Problem& problem, std::vector<std::string> axes);
 
+  // With `has_rows`, its shape starts with the sizes that count the rows.
+  static Tensor of_shape(std::string name, const Format& format, const Problem& problem, Shape shape, bool has_rows);
+
   // An input with no fill takes the case's input family.
   [[nodiscard]] Tensor input(Fill fill = {}) const;
   [[nodiscard]] Tensor output(std::optional<Coding> coding = {}) const;
@@ -110,6 +113,7 @@ struct Tensor {
   // anything was judged.
   bool is_main = false;
   bool is_saved = false;    // an input of a backward pass that the forward pass has left for it
+  bool is_boolean = false;  // its bytes are 0 or 1
   std::string gradient_of;  // an input or an output of the forward pass
   std::vector<std::string> aliases;
 };

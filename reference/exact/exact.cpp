@@ -1,5 +1,6 @@
 #include "reference/exact/exact.h"
 
+#include <boost/math/special_functions/erf.hpp>
 #include <boost/multiprecision/cpp_bin_float.hpp>
 #include <new>
 
@@ -69,6 +70,24 @@ Exact log(const Exact& a) {
   Exact logarithm;
   logarithm.number().value = log(a.number().value);
   return logarithm;
+}
+
+Exact sin(const Exact& a) {
+  Exact sine;
+  sine.number().value = sin(a.number().value);
+  return sine;
+}
+
+Exact cos(const Exact& a) {
+  Exact cosine;
+  cosine.number().value = cos(a.number().value);
+  return cosine;
+}
+
+Exact erf(const Exact& a) {
+  Exact result;
+  result.number().value = boost::math::erf(a.number().value);
+  return result;
 }
 
 }  // namespace normcheck

@@ -30,6 +30,9 @@ class Exact {
   friend Exact sqrt(const Exact& a);
   friend Exact exp(const Exact& a);
   friend Exact log(const Exact& a);
+  friend Exact sin(const Exact& a);
+  friend Exact cos(const Exact& a);
+  friend Exact erf(const Exact& a);
 
  private:
   struct Number;

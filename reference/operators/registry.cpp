@@ -64,7 +64,11 @@ const std::deque<Operator>& operators() { return registry(); }
 
 const Operator& add_operator(Operator op) { return add_to(registry(), std::move(op)); }
 
-const Operator& find_operator(std::string_view name) { return require_named(operators(), "operator", name); }
+const Operator& find_operator(std::string_view name) {
+  if (const Operator* op = find_named(operators(), name)) return *op;
+  const auto last = std::ranges::find(operators().rbegin(), operators().rend(), name, &Operator::plain_name);
+  return last != operators().rend() ? *last : require_named(operators(), "operator", name);
+}
 
 const Operator& forward_pass(const Operator& op) { return op.forward.empty() ? op : find_operator(op.forward); }
 
@@ -82,7 +86,7 @@ const Tensors& possible_tensors(const Operator& op, std::string_view dtype) {
   std::vector<std::pair<std::string, std::string>> changes = {{op.options[0].name, op.options[0].fallback}};
   for (const Option& option : op.options) {
     for (const std::string& value : option.values()) {
-      if (value != option.fallback && !option.is_layout) changes.emplace_back(option.name, value);
+      if (value != option.fallback && !option.is_layout && op.formula.empty()) changes.emplace_back(option.name, value);
     }
   }
   for (const auto& first : changes) {

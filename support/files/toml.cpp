@@ -35,7 +35,11 @@ void limit_dotted_keys(std::string_view text, const std::string& file) {
 
 class TomlConverter {
  public:
-  explicit TomlConverter(std::string file) : file_(std::move(file)) {}
+  TomlConverter(std::string file, std::string_view text) : file_(std::move(file)), text_(text) {
+    for (size_t i = 0; i < text.size(); ++i) {
+      if (text[i] == '\n') line_starts_.push_back(i + 1);
+    }
+  }
 
   [[nodiscard]] std::string place(const toml::source_region& source) const {
     return fmt::format("{}:{}:{}", file_, source.begin.line, source.begin.column);
@@ -45,6 +49,7 @@ class TomlConverter {
     TomlNode node;
     node.name = name;
     node.place = place(from.source());
+    locate_text(node, from.source().begin);
     if (const toml::table* table = from.as_table()) {
       node.kind_ = TomlNode::Kind::table;
       for (const auto& [key, value] : *table) node.children_.push_back(convert(key.str(), value));
@@ -64,13 +69,25 @@ class TomlConverter {
   }
 
  private:
+  void locate_text(TomlNode& node, toml::source_position start) const {
+    const size_t line = std::clamp<size_t>(start.line, 1, line_starts_.size());
+    const size_t at =
+        std::min(text_.find_first_not_of("\"' \t\r\n", line_starts_[line - 1] + start.column - 1), text_.size());
+    const auto next = std::ranges::upper_bound(line_starts_, at);
+    node.text_line = static_cast<int>(next - line_starts_.begin());
+    node.text_column = static_cast<int>(at - next[-1] + 1);
+  }
+
   std::string file_;
+  std::string_view text_;
+  std::vector<size_t> line_starts_ = {0};
 };
 
-TomlNode TomlNode::read(const std::filesystem::path& path) {
-  const TomlConverter converter(path.string());
-  const std::string text = read_text_file(path);
-  limit_dotted_keys(text, path);
+TomlNode TomlNode::read(const std::filesystem::path& path) { return parse(read_text_file(path), path); }
+
+TomlNode TomlNode::parse(const std::string& text, const std::string& file) {
+  const TomlConverter converter(file, text);
+  limit_dotted_keys(text, file);
   try {
     TomlNode root = converter.convert("", toml::parse(text));
     const TomlNode* version = root.find("version");
@@ -93,6 +110,12 @@ std::vector<TomlNode> TomlNode::items() const { return kind_ == Kind::array ? ch
 const std::vector<TomlNode>& TomlNode::fields() const {
   if (kind_ != Kind::table) reject("{}: '{}' must be a table", place, name);
   return children_;
+}
+
+std::vector<TomlNode> TomlNode::fields_as_written() const {
+  std::vector<TomlNode> all = fields();
+  std::ranges::sort(all, {}, [](const TomlNode& one) { return std::pair(one.text_line, one.text_column); });
+  return all;
 }
 
 void TomlNode::allow_only(const std::vector<std::string>& keys) const {

@@ -11,6 +11,10 @@ class TomlNode {
  public:
   // `version`, if the file has it, must be one that this program reads.
   static TomlNode read(const std::filesystem::path& path);
+  // The same for text at hand. `file` is for messages.
+  static TomlNode parse(const std::string& text, const std::string& file);
+
+  [[nodiscard]] bool is_table() const { return kind_ == Kind::table; }
 
   // Of a string, a number or a boolean.
   [[nodiscard]] const std::string& text() const;
@@ -18,6 +22,7 @@ class TomlNode {
   [[nodiscard]] std::vector<TomlNode> items() const;
   // Of a table.
   [[nodiscard]] const std::vector<TomlNode>& fields() const;
+  [[nodiscard]] std::vector<TomlNode> fields_as_written() const;
   void allow_only(const std::vector<std::string>& keys) const;
   [[nodiscard]] const TomlNode* find(std::string_view key) const;
   [[nodiscard]] const TomlNode& require(std::string_view key) const;
@@ -28,6 +33,8 @@ class TomlNode {
 
   std::string name;   // its key
   std::string place;  // file:line:column
+  int text_line = 0;  // where the value itself starts, within any quotes
+  int text_column = 0;
 
  private:
   friend class TomlConverter;

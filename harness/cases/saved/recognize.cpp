@@ -65,8 +65,10 @@ Shape shape_in(const Operator& op, const std::vector<SavedTensor>& saved) {
     if (found == nullptr || tensor.axes.empty()) continue;
     if (found->shape.size() != tensor.axes.size())
       reject("{} is {}, but {} is due", tensor.name, found->text(), join(tensor.axes, " x "));
-    for (size_t i = 0; i < tensor.axes.size(); ++i)
-      shape[find_named(op.dimensions, tensor.axes[i]) - op.dimensions.data()] = found->shape[i];
+    for (size_t i = 0; i < tensor.axes.size(); ++i) {
+      if (const Dimension* named = find_named(op.dimensions, tensor.axes[i]))
+        shape[named - op.dimensions.data()] = found->shape[i];
+    }
   }
   return shape;
 }
@@ -100,14 +102,16 @@ Problem recognize(const Operator& op, TensorFile& file, const Settings& given) {
   }
   const SavedTensor& main = main_input(op, file.tensors);
   const Shape shape = shape_in(op, file.tensors);
-  Problem best(op, main.type, shape, settled);
+  // A formula may give each of its inputs a type of its own.
+  const std::string dtype = op.formula.empty() || contains(op.dtypes, main.type) ? main.type : op.dtypes.front();
+  Problem best(op, dtype, shape, settled);
   int least = misfit(best, outlines);
   const auto improves = [&](const std::string& option, const std::string& value) {
     Settings settings = settled;
     settings[option] = value;
     settings.insert(best.settings().begin(), best.settings().end());
     try {
-      Problem other(op, main.type, shape, settings);
+      Problem other(op, dtype, shape, settings);
       const int cost = misfit(other, outlines);
       if (cost >= least) return false;
       std::tie(best, least) = std::pair(std::move(other), cost);

@@ -3,6 +3,7 @@
 #include <set>
 #include <unordered_set>
 
+#include "harness/cases/suites/formula_suite.h"
 #include "harness/cases/suites/saved_sweep.h"
 #include "harness/cases/suites/sweep.h"
 #include "support/files/text_file.h"
@@ -94,8 +95,20 @@ std::vector<std::string> stock_suites() {
 
 Suite load_suite(const std::string& name_or_path) { return load(locate(name_or_path, "")); }
 
+void add_formula_cases(Suite& suite, const std::string& name_or_path, const std::vector<std::string>& ops) {
+  if (!contains(stock_suites(), name_or_path)) return;
+  for (const Operator& op : operators()) {
+    if (!op.formula.empty() && contains(ops, op.name)) add_new_cases(suite.cases, formula_cases(op, name_or_path));
+  }
+}
+
 bool is_case_id(const std::string& text) {
-  return find_named(operators(), text.substr(0, text.find('/'))) != nullptr && !text.ends_with(".toml") &&
+  // Its formula may not be known yet.
+  const std::string op = text.substr(0, text.find('/'));
+  const size_t dash = op.find('-');
+  const bool has_hash = dash != std::string::npos && op.size() - dash == 11 &&
+                        op.find_first_not_of("0123456789abcdef", dash + 1) == std::string::npos;
+  return (has_hash || contains(names_of(operators()), op)) && !text.ends_with(".toml") &&
          text.find('/') != std::string::npos && !fs::exists(text);
 }
 

@@ -18,6 +18,8 @@ std::vector<std::string> stock_suites();
 
 // A stock suite by its name, or a TOML file. Throws InputError.
 Suite load_suite(const std::string& name_or_path);
+// Adds what a stock suite stands for on those of the operators that are formulas.
+void add_formula_cases(Suite& suite, const std::string& name_or_path, const std::vector<std::string>& ops);
 
 // Whether text that may name a suite is meant as a case.
 bool is_case_id(const std::string& text);

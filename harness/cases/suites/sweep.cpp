@@ -1,6 +1,7 @@
 #include "harness/cases/suites/sweep.h"
 
 #include <utility>
+#include "harness/cases/formula_file.h"
 #include "harness/cases/suites/covering.h"
 #include "harness/cases/suites/shape_table.h"
 #include "support/input_error.h"
@@ -177,7 +178,7 @@ PlannedSweep plan_sweep(const TomlNode& sweep, const std::filesystem::path& fold
   std::vector<std::string> options;
   for (const TomlNode& name : sweep.items_of(sweep.require("ops").name)) {
     const std::string& text = name.text();
-    ops.push_back(&at(name.place, [&]() -> const Operator& { return find_operator(text); }));
+    ops.push_back(&at(name.place, [&]() -> const Operator& { return operator_or_formula(text, folder); }));
     for (const Option& option : ops.back()->options) add_once(options, option.name);
   }
   const Cover cover = read_cover(sweep);

@@ -148,7 +148,11 @@ Inference infer_one(const std::vector<KernelInfo>& kernels, const Sweep& whole, 
   const RunOptions& options = whole.options;
   Inference inference{kernels.front().name, forward_pass(find_operator(kernels.front().op)).name};
   inference.warnings = whole.warnings;
-  std::vector<Case> searched = load_suite("infer").cases;
+  std::vector<std::string> ops;
+  for (const KernelInfo& kernel : kernels) ops.push_back(kernel.op);
+  Suite few = load_suite("infer");
+  add_formula_cases(few, "infer", ops);
+  std::vector<Case> searched = few.cases;
   std::erase_if(searched, [&](const Case& one) {
     return !options.dtypes.empty() && !contains(options.dtypes, one.problem().dtype().name);
   });
@@ -188,7 +192,7 @@ Inference infer_one(const std::vector<KernelInfo>& kernels, const Sweep& whole, 
 
 std::vector<Inference> infer(const RunOptions& options, size_t most) {
   const Sweep sweep = prepare(options);
-  const std::vector<Case> confirming = suite_of(options).cases;
+  const std::vector<Case> confirming = suite_of(sweep.options).cases;
   std::map<std::pair<std::string, const Operator*>, std::vector<KernelInfo>> families;
   for (const Backend& backend : sweep.backends) {
     for (const KernelInfo& kernel : backend.kernels) {

@@ -101,8 +101,14 @@ Dumped dump(const RunOptions& options, const std::filesystem::path& folder, cons
     entries.push_back(dump_case(*job.subject, job.kernels[0]->declared, folder / name).dump());
     progress(entries.size(), jobs.size());
   }
-  write_files({{folder / kDumpIndex, fmt::format("{{\"version\":1,\n\"declaration\":{},\n\"cases\":[\n{}\n]}}\n",
-                                                 declaration.dump(), join(entries, ",\n"))}});
+  std::vector<std::string> names;
+  names.reserve(ops.size());
+  for (const Operator* op : ops) names.push_back(op->name);
+  IndexJson formulas = IndexJson::object();
+  for (const auto& [file, text] : formulas_of(names)) formulas[file] = text;
+  write_files({{folder / kDumpIndex,
+                fmt::format("{{\"version\":1,\n\"declaration\":{},\n{}\"cases\":[\n{}\n]}}\n", declaration.dump(),
+                            formulas.empty() ? "" : "\"formulas\":" + formulas.dump() + ",\n", join(entries, ",\n"))}});
   return {jobs.size(), cases.size() - jobs.size(), suite.warnings};
 }
 
@@ -112,6 +118,7 @@ DumpIndex DumpIndex::read(const std::filesystem::path& folder) {
     const nlohmann::json root = parse_json_object(read_text(folder / kDumpIndex, kLargest));
     check_json_version(root);
     DumpIndex index;
+    for (const auto& formula : json_settings(root, "formulas")) add_formulas({formula});
     for (const auto& [name, text] : json_settings(root, "declaration")) {
       index.declared.*require_named(kDeclarationFields, "field", name).text = text;
     }

@@ -49,7 +49,7 @@ std::vector<KnownFailure> known_failures(const RunOptions& options) {
 }
 
 std::vector<Backend> backends_of(const RunOptions& options, bool every_kernel) {
-  if (!options.library.empty()) return {local_backend(options.library)};
+  if (!options.library.empty()) return {local_backend(options.library, options.ops)};
   const bool names_op = options.ops.empty() && is_case_id(options.subject);
   const std::vector<std::string> ops = names_op ? std::vector{split(options.subject, '/').front()} : options.ops;
   std::vector<Backend> backends = select_backends({options.impls, ops, options.python, options.timeout, every_kernel});
@@ -82,6 +82,20 @@ void add_backward_case(Suite& suite, const RunOptions& options) {
     suite.cases.emplace_back(Problem(*backward, problem.dtype().name, problem.shape(), settings), subject.inputs(),
                              subject.seed(), subject.saved());
   });
+}
+
+// A formula that is given as a file stands for its gradient too, where a kernel has that.
+std::vector<std::string> formulas_to_sweep(RunOptions& options, const std::vector<Backend>& backends) {
+  std::vector<std::string> of_kernels;
+  for (const Backend& backend : backends) {
+    for (const KernelInfo& kernel : backend.kernels) {
+      const Operator& op = find_operator(kernel.op);
+      if (op.formula.empty()) continue;
+      add_once(of_kernels, op.name);
+      if (!options.formula_files.empty() && contains(options.ops, op.forward)) add_once(options.ops, op.name);
+    }
+  }
+  return options.ops.empty() ? of_kernels : options.ops;
 }
 
 void warn_of_idle_records(Sweep& sweep) {
@@ -140,6 +154,7 @@ Suite suite_of(const RunOptions& options, std::vector<SharedInputs> at_hand) {
                     ? Suite{.name = "the case", .cases = {Case::parse(options.subject, at_hand)}}
                     : load_suite(options.subject);
   if (is_case_id(options.subject)) add_backward_case(suite, options);
+  add_formula_cases(suite, options.subject, options.ops);
   filter(suite, options);
   return suite;
 }
@@ -148,7 +163,8 @@ Declaration declaration_for(const RunOptions& options, const Operator& op, const
   return Declaration::parse(options.declared, op, ops, field_name(options, ""));
 }
 
-Sweep prepare(const RunOptions& options) {
+Sweep prepare(const RunOptions& given) {
+  RunOptions options = given;
   // A case id may name the weights of a kernel, and a suite may ask for every kernel.
   const bool is_case = is_case_id(options.subject);
   std::vector<Backend> backends = is_case ? backends_of(options, false) : std::vector<Backend>();
@@ -157,19 +173,26 @@ Sweep prepare(const RunOptions& options) {
     for (const KernelInfo& kernel : backend.kernels) weights.push_back(share_inputs(kernel.weights));
   }
   Suite suite = is_case ? suite_of(options, weights) : load_suite(options.subject);
+  for (const std::string& name : options.ops) at(field_name(options, "op"), [&] { find_operator(name); });
+  std::vector<Suite> further;
+  for (const std::string& name : options.also_judged) {
+    further.push_back(is_case_id(name) ? Suite{.name = name, .cases = {Case::parse(name, weights)}} : load_suite(name));
+    suite.every_kernel = suite.every_kernel || further.back().every_kernel;
+  }
+  if (!is_case) backends = backends_of(options, suite.every_kernel);
+  const std::vector<std::string> formulas = is_case ? options.ops : formulas_to_sweep(options, backends);
+  add_formula_cases(suite, options.subject, formulas);
   std::set<std::string> timed;
   for (size_t i = 0; options.times && i < suite.cases.size(); ++i) timed.insert(suite.cases[i].id());
-  for (const std::string& name : options.also_judged) {
-    Suite more = is_case_id(name) ? Suite{.name = name, .cases = {Case::parse(name, weights)}} : load_suite(name);
+  for (Suite& more : further) {
+    add_formula_cases(more, options.also_judged[&more - further.data()], formulas);
     suite.name += " and " + more.name;
     for (const std::string& warning : more.warnings) add_once(suite.warnings, warning);
-    suite.every_kernel = suite.every_kernel || more.every_kernel;
     add_new_cases(suite.cases, std::move(more.cases));
   }
   filter(suite, options);
   const size_t count =
       std::count_if(suite.cases.begin(), suite.cases.end(), [&](const Case& one) { return timed.contains(one.id()); });
-  if (!is_case) backends = backends_of(options, suite.every_kernel);
   return assemble(options, std::move(suite), std::move(backends), count, !is_case || !options.also_judged.empty());
 }
 

@@ -15,6 +15,7 @@ struct RunOptions {
   std::string library;  // the path of a LocalLibrary, in their place
   std::string python;
   std::vector<std::string> ops;
+  std::vector<std::string> formula_files;  // that `ops` had, before they gave way to their operators' names
   std::vector<std::string> dtypes;
   std::vector<std::string> known;
   DeclarationText declared;
@@ -27,5 +28,8 @@ struct RunOptions {
   bool needs_every_output = false;   // each output must be judged, in each dtype that the kernel takes
   bool by_flags = false;             // it comes from the command line, so messages speak of flags
 };
+
+// Reads the formulas that the options name, as files or through a saved run. Throws InputError.
+void read_formulas(RunOptions& options);
 
 }  // namespace normcheck

@@ -53,6 +53,7 @@ std::string replay_flags(const RunOptions& options) {
     const std::string& text = options.declared.*field.text;
     if (!text.empty()) flags.push_back(fmt::format("--{} {}", field.name, shell_quoted(text)));
   }
+  for (const std::string& file : options.formula_files) flags.push_back("--op " + shell_quoted(file));
   if (options.threads != 1) flags.push_back(fmt::format("--threads {}", options.threads));
   if (options.timeout != RunOptions().timeout) flags.push_back("--timeout " + spell(options.timeout));
   return join(flags, " ");
@@ -174,6 +175,10 @@ Manifest manifest_of(const Sweep& sweep) {
                     .fail_on = options.fail_on,
                     .notices = sweep.warnings};
   for (const Case& subject : sweep.cases) add_once(manifest.ops, subject.problem().op().name);
+  for (const std::string& name : manifest.ops) {
+    const Operator& op = forward_pass(find_operator(name));
+    if (!op.formula.empty()) manifest.formulas[op.name] = op.formula;
+  }
   for (const Backend& one : sweep.backends) {
     manifest.backends[one.name] = {one.version, valid_utf8(one.unavailable), one.given_as, one.device,
                                    !one.kernels.empty() && one.kernels[0].device == NC_EMULATED};

@@ -148,7 +148,8 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis, const Problem& proble
     add_expected(judge, row, {predicted.value, predicted.error, predicted.allowance, expected.status}, problem,
                  reading);
   };
-  const std::unique_ptr<Reference> reference = problem.op().reference.fast(problem, reading, inputs);
+  const std::unique_ptr<Reference> reference =
+      (hypothesis.reference ? hypothesis.reference : problem.op().reference.fast)(problem, reading, inputs);
   for (; row < end_row_ && judge.verdict() != Verdict::fail; ++row) reference->row(row, sink);
   row = 0;
   if (tensor.extent == Tensor::Extent::shared) reference->finish(sink);
@@ -167,7 +168,7 @@ Explained fitting_explanations(std::span<const Case> cases, std::span<const Case
   const std::list<Probe> probes = probes_of(cases);
   std::vector<Candidate> candidates;
   Explained explained;
-  for (const Explanation& explanation : explanations()) {
+  for (const Explanation& explanation : explanations_for(find_operator(kernel.op))) {
     if (probes.empty() || !explanation.applies(probes.front().subject.problem(), output)) continue;
     const auto hypothesis = std::find_if(explanation.hypotheses.begin(), explanation.hypotheses.end(),
                                          [&](const Hypothesis& one) { return hypothesis_fits(one, probes); });

@@ -14,6 +14,19 @@ const Explanations& explanations() {
   return all;
 }
 
+const Explanations& explanations_for(const Operator& op) {
+  static std::map<const Operator*, Explanations> of_formulas;
+  if (!op.variants) return explanations();
+  const auto [entry, is_new] = of_formulas.try_emplace(&op);
+  for (const Variant& variant : is_new ? op.variants() : std::vector<Variant>()) {
+    Explanation& explanation =
+        entry->second.emplace_back(Explanation{variant.text, variant.text, {}, variant.is_loose});
+    for (const References::Make& reference : variant.references)
+      explanation.hypotheses.push_back({.reference = reference});
+  }
+  return entry->second;
+}
+
 Explanations applying_if(bool (*applies)(const Problem&, std::string_view output), Explanations table) {
   for (Explanation& explanation : table) explanation.applies = applies;
   return table;

@@ -21,7 +21,8 @@ struct Hypothesis {
   std::function<void(const CallTensors&, std::string_view tensor, int64_t row, std::span<double>)> input;
   std::function<bool(const CallTensors&, Step, int64_t row, std::span<double>, std::span<const double> source)> step;
   std::function<void(const CallTensors&, PredictedRow&)> output;
-  int64_t least_cols = 0;  // narrower rows would fit it whatever they hold
+  References::Make reference;  // in the place of the operator's
+  int64_t least_cols = 0;      // narrower rows would fit it whatever they hold
   bool saturates = true;
   bool reads_filler = false;  // which leaves no bound, so it fits if nothing speaks against it
 };
@@ -29,8 +30,8 @@ struct Hypothesis {
 using Hypotheses = std::vector<Hypothesis>;
 
 struct Explanation {
-  std::string_view name;
-  std::string_view text;
+  std::string name;
+  std::string text;
   Hypotheses hypotheses;  // any one of them will do
   bool loose = false;     // it gives a size for the error, not its value
   // Only to save time: a hypothesis that has no bearing on an output changes nothing, and so does not fit.
@@ -41,6 +42,8 @@ using Explanations = std::vector<Explanation>;
 
 // From the specific to the general.
 const Explanations& explanations();
+// Those, or for a formula its own, whose names are their texts.
+const Explanations& explanations_for(const Operator& op);
 
 Explanations input_explanations();
 Explanations statistics_explanations();

@@ -22,6 +22,7 @@ SavedRun check_library(const nc_library* table, const nc_request& request) {
                      .needs_every_output = true};
   if (request.suite != nullptr) options.subject = request.suite;
   if (request.known != nullptr) options.known = {request.known};
+  read_formulas(options);
   SavedRun run = check(options);
   if (folder) folder->save(files_of(run));
   return run;

@@ -30,7 +30,7 @@ void add_list(CLI::App& command, const std::string& flag, const std::string& hel
 }
 
 void add_filters(CLI::App& command, RunOptions& options) {
-  add_list(command, "--op", "Only these operators", options.ops);
+  add_list(command, "--op", "Only these operators; a .toml file is a formula", options.ops);
   add_list(command, "--dtype", "Only these dtypes", options.dtypes);
 }
 
@@ -157,6 +157,7 @@ std::map<const CLI::App*, Command> add_commands(CLI::App& app, Arguments& argume
   replay.add_option("case", options.subject, "Such as layer_norm/bf16/64x768/offset=100/seed=3")->required();
   add_kernel_flags(replay, options);
   add_strict_flag(replay, options);
+  add_list(replay, "--op", "The file of the case's formula", options.ops);
 
   CLI::App& dump = add("dump", dump_command, "Write inputs as files, for hardware that normcheck cannot call");
   dump.add_option("suite", options.subject, "A stock suite, a TOML file or a case id")->required();
@@ -169,7 +170,10 @@ std::map<const CLI::App*, Command> add_commands(CLI::App& app, Arguments& argume
     arguments.format = text;
   });
   for (CLI::App* command : {&replay, &dump}) {
-    command->add_option("--from", options.from, "The suite that has the case's saved inputs")->type_name("SUITE");
+    command
+        ->add_option("--from", options.from,
+                     "The suite that has the case's saved inputs, or the run that has its formula")
+        ->type_name("SUITE|DIR");
   }
 
   CLI::App& judge = add("judge", judge_command, "Judge saved tensors");
@@ -272,6 +276,7 @@ int parse_and_run(int argc, char** argv) {
     if (error.get_exit_code() == 0) return app.exit(error);
     reject("{}; see --help", error.what());
   }
+  read_formulas(arguments.options);
   if (!app.get_subcommands().empty()) return commands.at(app.get_subcommands().front())(arguments);
   std::fputs(app.help().c_str(), stderr);
   return kBadInput;

@@ -8,6 +8,8 @@
 #include "harness/frontends/c/embedding.h"
 #include "harness/results/run_folder.h"
 #include "harness/run/call/library.h"
+#include "reference/formula/formulas.h"
+#include "support/files/text_file.h"
 #include "support/input_error.h"
 #include "support/interrupt.h"
 
@@ -83,7 +85,7 @@ Message judge_given(const Message& call) { return reply_with(judge_tensors(tenso
 
 // All that Python knows of an operator. See _operator.py.
 Message describe_operator(const Message& call) {
-  const Operator& op = find_operator(call.at("op").get<std::string>());
+  const Operator& op = operator_or_formula(call.at("op").get<std::string>());
   const Operator* backward = backward_pass(op);
   Message reply = {{"name", op.name},
                    {"forward", op.forward},
@@ -91,7 +93,8 @@ Message describe_operator(const Message& call) {
                    {"by_position", op.by_position},
                    {"recomputing", op.recomputing},
                    {"autograd_contract", op.autograd_contract},
-                   {"is_layer", op.is_layer}};
+                   {"is_layer", op.is_layer},
+                   {"formula", op.formula}};
   const Tensors usual = op.tensors(Problem::example(op, op.dtypes.front()));
   for (const Tensor& tensor : possible_tensors(op)) {
     reply["tensors"].push_back({{"name", tensor.name},
@@ -101,6 +104,7 @@ Message describe_operator(const Message& call) {
                                 {"is_weight", tensor.extent == Tensor::Extent::shared},
                                 {"is_usual", find_named(usual, tensor.name) != nullptr},
                                 {"feature", tensor.feature},
+                                {"is_boolean", tensor.is_boolean},
                                 {"gradient_of", tensor.gradient_of},
                                 {"aliases", tensor.aliases}});
   }
@@ -114,6 +118,13 @@ Message describe_operator(const Message& call) {
                                 {"aliases", option.aliases}});
   }
   return reply;
+}
+
+Message add_formula_text(const Message& call) { return {{"name", add_formula(call.at("text"), call.at("file")).name}}; }
+
+Message save_text(const Message& call) {
+  write_files({{call.at("path").get<std::string>(), call.at("text").get<std::string>()}});
+  return Message::object();
 }
 
 Message list_operators(const Message& /*call*/) { return {{"names", names_of(operators())}}; }
@@ -156,9 +167,10 @@ Message save_files(const Message& call) {
 
 Message answer_python(const Message& call) {
   const std::map<std::string, Message (*)(const Message&)> functions = {
-      {"check", check_kernels},        {"infer", infer_kernels},         {"judge", judge_given},
-      {"operator", describe_operator}, {"nearest_width", nearest_width}, {"save_tensors", save_tensors},
-      {"save_files", save_files},      {"operators", list_operators},    {"find_choice", find_choice}};
+      {"check", check_kernels},          {"infer", infer_kernels},         {"judge", judge_given},
+      {"operator", describe_operator},   {"nearest_width", nearest_width}, {"save_tensors", save_tensors},
+      {"save_files", save_files},        {"operators", list_operators},    {"find_choice", find_choice},
+      {"add_formula", add_formula_text}, {"save_text", save_text}};
   const Embedding embedding;
   return functions.at(call.at("function"))(call);
 }

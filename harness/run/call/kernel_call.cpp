@@ -42,7 +42,7 @@ KernelCall::KernelCall(const KernelInfo& info, const Case& subject, const std::v
   tensor_list_ = null_ended_list(tensors_);
   option_list_ = null_ended_list(options_);
   call_ = {.size = sizeof(nc_call),
-           .op = problem.op().name.c_str(),
+           .op = kernel_.op,
            .dtype = problem.dtype().name.data(),
            .rows = problem.rows(),
            .cols = problem.cols(),

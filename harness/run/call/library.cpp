@@ -83,14 +83,24 @@ nc_kernel kernel_at(const nc_library& library, size_t index) {
   return grown<nc_kernel>(reinterpret_cast<const char*>(library.kernels) + index * size, size);
 }
 
-KernelInfo describe_kernel(const Backend& backend, const nc_kernel& kernel, size_t index) {
+// A formula among `ops` takes the place of a stock operator with its name.
+const Operator& operator_named(const std::string& name, const std::vector<std::string>& ops) {
+  for (const Operator& op : operators()) {
+    if (op.plain_name() == name && !op.formula.empty() && (contains(ops, op.name) || contains(ops, op.forward)))
+      return op;
+  }
+  return find_operator(name);
+}
+
+KernelInfo describe_kernel(const Backend& backend, const nc_kernel& kernel, size_t index,
+                           const std::vector<std::string>& ops) {
   if (kernel.run == nullptr) reject("it has no run function");
   if (kernel.device > NC_EMULATED) reject("its device is none that this normcheck knows");
   if (!backend.kernels.empty() && (kernel.device == NC_EMULATED) != (backend.kernels[0].device == NC_EMULATED)) {
     reject("emulated kernels need a library of their own");
   }
   const std::string name = text_of(kernel.name);
-  const Operator& op = find_operator(text_of(kernel.op));
+  const Operator& op = operator_named(text_of(kernel.op), ops);
   const DeclarationText declared{text_of(kernel.contract).empty() ? "default" : kernel.contract,
                                  text_of(kernel.where),
                                  text_of(kernel.options),
@@ -115,15 +125,16 @@ KernelInfo describe_kernel(const Backend& backend, const nc_kernel& kernel, size
 
 }  // namespace
 
-Backend describe_library(const std::string& path) {
+Backend describe_library(const std::string& path, const std::vector<std::string>& ops) {
   const nc_library& library = open_library(path);
   Backend backend{.name = text_of(library.name), .version = text_of(library.version), .path = path};
   backend.isa = library.isa == nullptr ? instruction_sets() : split(library.isa, ',');
   for (size_t i = 0; i < library.kernel_count; ++i) {
     backend.kernels.push_back(
-        at(fmt::format("kernel {}", i), [&] { return describe_kernel(backend, kernel_at(library, i), i); }));
+        at(fmt::format("kernel {}", i), [&] { return describe_kernel(backend, kernel_at(library, i), i, ops); }));
   }
   for (const KernelInfo& kernel : backend.kernels) {
+    for (const FormulaText& formula : formulas_of({kernel.op})) add_once(backend.formulas, formula);
     const Device* device = device_for(kernel.device);
     if (device != nullptr) std::tie(backend.device, backend.gpus) = std::pair(device->name(), device->count());
   }
@@ -133,7 +144,8 @@ Backend describe_library(const std::string& path) {
 nc_kernel load_kernel(const KernelInfo& info) {
   return at(info.path, [&] {
     const nc_library& library = open_library(info.path);
-    if (info.index >= library.kernel_count || text_of(kernel_at(library, info.index).op) != info.op) {
+    const std::array names = {info.op, find_operator(info.op).plain_name()};
+    if (info.index >= library.kernel_count || !contains(names, text_of(kernel_at(library, info.index).op))) {
       reject("it has changed during the run");
     }
     return kernel_at(library, info.index);

@@ -7,7 +7,7 @@
 namespace normcheck {
 
 // Only workers load libraries, since loading runs their code. Both throw InputError.
-Backend describe_library(const std::string& path);
+Backend describe_library(const std::string& path, const std::vector<std::string>& ops = {});
 nc_kernel load_kernel(const KernelInfo& info);
 
 // A table that is in this process already. It has a path for as long as this lives.

@@ -25,7 +25,7 @@ auto fields(KernelInfo& it) {
                   it.runs_once);
 }
 auto fields(Backend& it) {
-  return std::tie(it.name, it.version, it.path, it.unavailable, it.kernels, it.device, it.gpus, it.isa);
+  return std::tie(it.name, it.version, it.path, it.unavailable, it.kernels, it.device, it.gpus, it.isa, it.formulas);
 }
 auto fields(Result& it) {
   return std::tie(it.impl, it.output, it.contract, it.verdict, it.cause, it.score, it.max_ulp, it.max_abs, it.digest,
@@ -36,7 +36,7 @@ auto fields(Explained& it) { return std::tie(it.fitting, it.favoured); }
 auto fields(Observations::value_type& it) { return std::tie(it.first, it.second); }
 auto fields(Request& it) {
   return std::tie(it.kind, it.cases, it.kernels, it.threads, it.certify, it.gpu, it.path, it.output, it.controls,
-                  it.unjudged, it.compares, it.to_time, it.digests);
+                  it.unjudged, it.compares, it.to_time, it.digests, it.ops, it.formulas);
 }
 auto fields(Reply& it) {
   return std::tie(it.kind, it.kernel, it.error, it.backend, it.results, it.nanoseconds, it.throttled, it.explained,

@@ -8,6 +8,7 @@
 
 #include "harness/cases/case.h"
 #include "harness/cases/declaration.h"
+#include "harness/cases/formula_file.h"
 #include "harness/judge/result.h"
 
 namespace normcheck {
@@ -53,6 +54,7 @@ struct Backend {
   std::string device;  // what its kernels run on, if not the CPU
   int gpus = 0;
   std::vector<std::string> isa;
+  std::vector<FormulaText> formulas;  // of its kernels
 };
 
 // A case as it travels.
@@ -75,7 +77,8 @@ using Observations = std::vector<std::pair<std::string, std::string>>;
 
 struct Request {
   enum class Kind {
-    describe,       // the library at `path`
+    learn,          // `formulas`; this has no reply
+    describe,       // the library at `path`, whose kernels may name formulas among `ops` without their hashes
     judge,          // `kernels` on the one case
     explain,        // why `output` of the one kernel fails on some of the cases; with none, what it should declare
     observe,        // what the one kernel does for the operator and dtype of the one case
@@ -92,6 +95,8 @@ struct Request {
   bool certify = false;
   int gpu = 0;
   std::string path;
+  std::vector<std::string> ops;
+  std::vector<FormulaText> formulas;
   std::string host;
   std::string output;
   size_t controls = 0;                // so many of the last cases are ones that the kernel passes

@@ -68,6 +68,7 @@ int WorkerProcess::stop() {
   close(socket_);
   pid_ = -1;
   called_.clear();
+  taught_.clear();
   return status;
 }
 
@@ -87,6 +88,11 @@ void WorkerProcess::submit(const Request& request, double timeout, Dispatcher di
   timeout_ = timeout;
   kernel_ = 0;
   entered_.reset();
+  std::vector<std::string> ops = request.ops;
+  for (const KernelInfo& kernel : request.kernels) ops.push_back(kernel.op);
+  std::erase_if(ops, [&](const std::string& op) { return !taught_.insert(op).second; });
+  if (const auto formulas = formulas_of(ops); !formulas.empty())
+    send(socket_, Request{.kind = Request::Kind::learn, .formulas = formulas});
   send(socket_, request);  // if it is dead, listening will tell
 }
 

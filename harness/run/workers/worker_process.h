@@ -56,6 +56,7 @@ class WorkerProcess {
   std::function<Reply()> answer_here_;
   std::vector<std::string> kernels_;  // of the request
   std::set<std::string> called_;
+  std::set<std::string> taught_;  // the operators that it knows
   bool paused_ = false;
   bool slow_ = false;
   double timeout_ = 0;

@@ -1,34 +1,11 @@
 #include "reference/operators/softmax/bound.h"
 
-#include <vector>
-
+#include "reference/bound/rescales.h"
 #include "reference/bound/row_sums.h"
 #include "reference/operators/softmax/portable.h"
 
 namespace normcheck {
 namespace {
-
-double exp_error(const Contract& contract) { return static_cast<double>(2 * contract.exp_ulps + 1) * u; }
-
-// How often an online softmax rescales each term: the rises of its lane's running maximum that come after it.
-Array rescales(const Array& x) {
-  Array worst = Array::Zero(x.size());
-  Array before(x.size());
-  for (const Eigen::Index lanes : {1, 2, 8, 32}) {
-    std::vector<double> maximum(lanes, -kInfinity);
-    std::vector<double> rises(lanes);
-    for (Eigen::Index i = 0; i < x.size(); ++i) {
-      const Eigen::Index lane = i & (lanes - 1);
-      if (x[i] > maximum[lane]) {
-        maximum[lane] = x[i];
-        ++rises[lane];
-      }
-      before[i] = rises[lane];
-    }
-    for (Eigen::Index i = 0; i < x.size(); ++i) worst[i] = std::max(worst[i], rises[i & (lanes - 1)] - before[i]);
-  }
-  return worst;
-}
 
 // Keeps 0 x inf out of the products below: a masked class has p = 0 and no error.
 template <class Values>

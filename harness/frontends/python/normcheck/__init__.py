@@ -3,20 +3,26 @@
 from normcheck._capture import capture
 from normcheck._check import assert_correct, check, infer, judge
 from normcheck._core import InputError
+from normcheck._formula import assert_matches, formula, match
 from normcheck._kernel import Kernel, kernel
 from normcheck._module import module
+from normcheck._operator import Formula
 from normcheck._report import Inference, Report
 
 __all__ = [
+    "Formula",
     "Inference",
     "InputError",
     "Kernel",
     "Report",
     "assert_correct",
+    "assert_matches",
     "capture",
     "check",
+    "formula",
     "infer",
     "judge",
     "kernel",
+    "match",
     "module",
 ]

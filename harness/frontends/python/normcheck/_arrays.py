@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from collections.abc import Collection
 from types import SimpleNamespace
 from typing import Any
 
@@ -24,7 +25,7 @@ _TYPES = [
     ("i32", "int32", 4),
     ("i64", "int64", 8),
 ]
-_THEIRS = {ours: (theirs, width) for ours, theirs, width in _TYPES}
+THEIRS = {ours: (theirs, width) for ours, theirs, width in _TYPES}
 _OURS = {theirs: ours for ours, theirs, _ in _TYPES} | dict.fromkeys(("uint16", "int16"), "16-bit integers")
 _ALIGNMENT = 256
 _WIDEST_COPIED_GAP = 1 << 20  # wider ones may have no memory behind them
@@ -40,8 +41,11 @@ def is_torch(value: Any) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
-def describe(name: str, value: Any) -> tuple[dict[str, Any], Any]:
-    """A dense copy on the host, as the core takes it, and what must be kept alive meanwhile."""
+def describe(name: str, value: Any, has_flags: bool = False) -> tuple[dict[str, Any], Any]:
+    """A dense copy on the host, as the core takes it, and what must be kept alive meanwhile.
+
+    With `has_flags`, booleans go as bytes.
+    """
     if is_torch(value):
         if value.is_quantized:
             raise InputError(f"{name} is a quantized tensor; give its int_repr(), and its scale and zero point by name")
@@ -55,7 +59,7 @@ def describe(name: str, value: Any) -> tuple[dict[str, Any], Any]:
         address, size = dense.ctypes.data, dense.nbytes
     return {
         "name": name,
-        "type": type_name(dense.dtype),
+        "type": "u8" if has_flags and type_name(dense.dtype) == "bool" else type_name(dense.dtype),
         "shape": list(dense.shape),
         "data": address,
         "size": size,
@@ -63,15 +67,20 @@ def describe(name: str, value: Any) -> tuple[dict[str, Any], Any]:
 
 
 class Operand:
-    """One tensor of a call. With `copies`, which go by address, it is a copy that a kernel may keep beyond the call."""
+    """One tensor of a call. With `copies`, which go by address, it is a copy that a kernel may keep beyond the call.
 
-    def __init__(self, tensor: _header.Tensor, arrays: str, device: str, copies: dict[int, Any] | None) -> None:
+    `flags` are the tensors whose bytes are booleans.
+    """
+
+    def __init__(
+        self, tensor: _header.Tensor, arrays: str, device: str, copies: dict[int, Any] | None, flags: Collection[str]
+    ) -> None:
         self.name: str = tensor.name.decode()
-        self.type: str = tensor.dtype.decode()
+        self.type: str = "bool" if self.name in flags else tensor.dtype.decode()
         self.is_output = bool(tensor.is_output)
         self.is_matrix = tensor.rank == 2
         self.shape, strides = (tuple(sizes[: tensor.ndim]) for sizes in (tensor.shape, tensor.strides))
-        dtype, width = _THEIRS[self.type]
+        dtype, width = ("bool", 1) if self.name in flags else THEIRS[self.type]
         last = sum((size - 1) * stride for size, stride in zip(self.shape, strides, strict=True))
         size = width * (1 if 0 in self.shape else 1 + last)
         self._library = _Torch(device) if arrays == "torch" else _NumPy()

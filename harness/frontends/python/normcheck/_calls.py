@@ -25,7 +25,10 @@ class PlainCall:
         self.stream = call.stream
         with self.surroundings():
             copies: dict[int, Any] | None = {} if private else None
-            self.operands = [Operand(one, kernel.arrays, kernel.device, copies) for one in _header.items(call.tensors)]
+            flags = [name for name, one in (self.operator.inputs | self.operator.outputs).items() if one.is_boolean]
+            self.operands = [
+                Operand(one, kernel.arrays, kernel.device, copies, flags) for one in _header.items(call.tensors)
+            ]
             self.values = self._options_of(call) | {operand.name: operand.array for operand in self.operands}
             self.prepare()
         self.result: Any = None
@@ -128,7 +131,7 @@ class PlainCall:
         if given != due and (operand.is_matrix or given != (math.prod(due),)):
             raise WrongAnswer(f"its {name} has the shape {tuple(value.shape)}, but {operand.shape} is due")
         actual = type_name(value.dtype)
-        if actual == operand.type:
+        if actual == operand.type or (actual, operand.type) == ("i32", "i64"):
             return value
         message = f"its {name} has the type {actual}, but {operand.type} is due"
         if actual != "f64":

@@ -18,7 +18,7 @@ from normcheck._arrays import describe
 from normcheck._core import InputError
 from normcheck._kernel import DECLARED, Fields, Kernel, declaration_in, kernel, text_of, texts_of
 from normcheck._library import Library
-from normcheck._operator import operator, operators
+from normcheck._operator import Op, name_of, operator, operator_names
 from normcheck._report import Inference, Report
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ with open(__file__ + ".pickle", "rb") as file:
 
 def check(
     function: Callable[..., Any] | File,
-    op: str | None = None,
+    op: Op | None = None,
     *,
     dtypes: str | Iterable[Any] = (),
     suite: File = "quick",
@@ -56,7 +56,7 @@ def check(
 
 def infer(
     function: Callable[..., Any] | File,
-    op: str | None = None,
+    op: Op | None = None,
     *,
     dtypes: str | Iterable[Any] = (),
     suite: File = "quick",
@@ -72,7 +72,7 @@ def infer(
 def _ask(
     question: str,
     function: Any,
-    op: str | None,
+    op: Op | None,
     dtypes: Any,
     suite: File,
     known: File | None,
@@ -93,7 +93,7 @@ def _ask(
     if isinstance(function, str | os.PathLike):
         if others := fields.keys() - {*DECLARED, "backward"}:
             raise InputError(f"{others.pop()} is for a Python function")
-        ops = _ops(op, fields.get("backward", False), order["suite"])
+        ops = _ops(op and name_of(op), fields.get("backward", False), order["suite"])
         return _in_workers(order | declaration_in(fields) | {"impls": [os.fspath(function)], "ops": ops})
     subject = kernel(function, op, **fields)
     order["ops"] = _ops(subject.op, subject.backward, order["suite"])
@@ -102,7 +102,7 @@ def _ask(
     return _isolated(subject, order) if isolate else _here(subject, order)
 
 
-def assert_correct(function: Callable[..., Any] | File, op: str | None = None, **arguments: Any) -> Report:
+def assert_correct(function: Callable[..., Any] | File, op: Op | None = None, **arguments: Any) -> Report:
     """`check`, for a test: raises AssertionError with the report unless that is ok."""
     __tracebackhide__ = True
     report = check(function, op, **arguments)
@@ -112,7 +112,7 @@ def assert_correct(function: Callable[..., Any] | File, op: str | None = None, *
 
 
 def judge(
-    op: str,
+    op: Op,
     *,
     contract: Any = None,
     dtype: Any = None,
@@ -126,6 +126,7 @@ def judge(
     Options that the tensors show, such as which of them there are, need not be said. `dtype` says what they hold, where
     they are the bits of that type as integers, or its values widened.
     """
+    op = name_of(op)
     described = operator(op)
     ours = described.aliases_among(named.keys() - described.inputs.keys())
     tensors, options = [], {}
@@ -135,7 +136,7 @@ def judge(
             names = dict.fromkeys([*described.inputs, *described.outputs, *described.options])
             raise InputError(f"{op} has nothing named {name}; it has {', '.join(names)}")
         if value is not None and is_tensor:
-            tensors.append(describe(name, value))
+            tensors.append(describe(name, value, has_flags=bool(described.formula)))
         elif value is not None and described.options[name].kind == "flag" and getattr(value, "ndim", 0) > 0:
             options[name] = "true"  # such as beta in a backward pass, where only its presence counts
         elif value is not None and math.prod(getattr(value, "shape", ())) != 1:
@@ -152,7 +153,7 @@ def judge(
 
 def _ops(op: str | None, backward: bool, suite: str) -> list[str]:
     """Those to judge. A case id says which pass it is of, and one of the forward pass stands for its gradient too."""
-    of_case = next((one.name for one in operators() if suite.startswith(f"{one.name}/")), "")
+    of_case = next((name for name in operator_names() if suite.startswith(f"{name}/")), "")
     if op is None and not (backward and of_case):
         return []  # all that the library has
     described = operator(op or of_case)

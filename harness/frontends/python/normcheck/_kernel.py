@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
 from normcheck._arrays import type_name
 from normcheck._core import InputError
-from normcheck._operator import operator
+from normcheck._operator import Op, name_of, operator
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -54,7 +54,7 @@ class Kernel:
         return self.function(*arguments, **keywords)
 
 
-def kernel(function: Callable[..., Any], op: str | None = None, **fields: Unpack[Fields]) -> Kernel:
+def kernel(function: Callable[..., Any], op: Op | None = None, **fields: Unpack[Fields]) -> Kernel:
     """Declares what a function computes, and its limits and habits, for `check` or for `--impl python:...`.
 
     Given a Kernel, it adds to that one's declaration.
@@ -62,6 +62,7 @@ def kernel(function: Callable[..., Any], op: str | None = None, **fields: Unpack
     for name in fields:
         if name not in Fields.__annotations__:
             raise TypeError(f"unexpected keyword {name!r}; a kernel's fields are {', '.join(Fields.__annotations__)}")
+    op = None if op is None else name_of(op)
     base = function if isinstance(function, Kernel) else _plain(function, op)
     if op not in (None, base.op):
         raise InputError(f"{base.name} is a kernel for {base.op}, not for {op}")
@@ -99,6 +100,12 @@ def texts_of(value: Any) -> list[str]:
 def _plain(function: Callable[..., Any], op: str | None) -> Kernel:
     if not callable(function):
         raise InputError(f"a kernel is a function, and this is a {type(function).__name__}")
+    if hasattr(function, "named_parameters") and op is not None and operator(op).formula:
+        from normcheck._module import with_parameters
+
+        return Kernel(
+            with_parameters(function, operator(op)), op, type(getattr(function, "_orig_mod", function)).__name__
+        )
     if hasattr(function, "named_parameters"):
         raise InputError("a module has one width; give normcheck.module(lambda cols, eps: ..., op=...) in its place")
     if op is None:

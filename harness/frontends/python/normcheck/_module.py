@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from normcheck import _core
 from normcheck._core import InputError
 from normcheck._kernel import Fields, Kernel, declaration_in, kernel, texts_of
-from normcheck._operator import Operator, operator, operators
+from normcheck._operator import Operator, operator, operator_names
 from normcheck._signature import taking
 
 if TYPE_CHECKING:
@@ -26,6 +27,33 @@ def roles_of(layer: Any, op: Operator) -> dict[str, str]:
     return roles
 
 
+def with_parameters(layer: Any, op: Operator) -> Callable[..., Any]:
+    """A module as a function of a formula's inputs, whose last ones are its parameters: by name, or else in order."""
+    import torch
+
+    from normcheck._tracing.writing import identifier
+
+    plain = getattr(layer, "_orig_mod", layer)  # of a compiled one
+    names = [name for name, _ in layer.named_parameters()]
+    if len(names) >= len(op.inputs):
+        raise InputError(
+            f"{type(plain).__name__} has {len(names)} parameters, and its formula has only {len(op.inputs)} inputs"
+        )
+    given, weights = list(op.inputs)[: len(op.inputs) - len(names)], list(op.inputs)[len(op.inputs) - len(names) :]
+    own = [identifier(name) for name, _ in plain.named_parameters()]
+    roles = dict(zip(names, own if {*own} == {*weights} else weights, strict=True))
+    copies: dict[Any, Any] = {}
+
+    def run(**tensors: Any) -> Any:
+        main = tensors[op.main_input]
+        if main.dtype not in copies:
+            copies[main.dtype] = copy.deepcopy(layer).to(main.device, main.dtype if main.is_floating_point() else None)
+        parameters = {name: tensors[role] for name, role in roles.items()}
+        return torch.func.functional_call(copies[main.dtype], parameters, tuple(tensors[name] for name in given))
+
+    return taking(op.inputs, run)
+
+
 def module(make: Callable[..., Any], op: str, **fields: Unpack[Fields]) -> Kernel:
     """A PyTorch norm layer as a kernel. `make(cols, eps)` builds it, and its parameters are filled in.
 
@@ -35,7 +63,7 @@ def module(make: Callable[..., Any], op: str, **fields: Unpack[Fields]) -> Kerne
 
     described = operator(op)
     if not described.is_layer:
-        layers = " or ".join(one.name for one in operators() if one.is_layer)
+        layers = " or ".join(name for name in operator_names() if operator(name).is_layer)
         raise InputError(f"a module is for {layers}; for {op}, call it from a function")
     if isinstance(make, torch.nn.Module):
         raise InputError("give a function that builds the module, as in lambda cols, eps: LayerNorm(cols, eps)")

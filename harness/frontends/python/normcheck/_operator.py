@@ -1,9 +1,9 @@
 """An operator as the core describes it. Nothing in this package knows one by its name."""
 
 import dataclasses
-import functools
+import os
 from collections.abc import Collection
-from typing import Any
+from typing import Any, TypeAlias
 
 from normcheck import _core
 
@@ -14,6 +14,7 @@ class Tensor:
     is_output: bool
     is_main: bool
     is_saved: bool
+    is_boolean: bool
     is_weight: bool
     is_usual: bool  # it is there under the default options
     feature: str  # of an optional output
@@ -31,6 +32,37 @@ class Option:
     aliases: list[str]
 
 
+@dataclasses.dataclass(frozen=True)
+class Formula:
+    """An operator that `formula` has made. Printing it gives its file."""
+
+    name: str
+    """With a hash of the content, as case ids have it."""
+    text: str
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the file that the command's --op takes."""
+        _core.call("save_text", path=os.fspath(path), text=self.text)
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (self.text,)
+
+
+def _unpickled(text: str) -> Formula:
+    return Formula(_core.call("add_formula", text=text, file="the formula")["name"], text)
+
+
+Op: TypeAlias = str | os.PathLike[str] | Formula
+
+
+def name_of(op: Op) -> str:
+    """A formula may also be given by its file."""
+    return op.name if isinstance(op, Formula) else operator(os.fspath(op)).name
+
+
 class Operator:
     def __init__(self, described: dict[str, Any]) -> None:
         self.name: str = described["name"]
@@ -40,6 +72,7 @@ class Operator:
         self.recomputing: str = described["recomputing"]
         self.autograd_contract: str = described["autograd_contract"]
         self.is_layer: bool = described["is_layer"]
+        self.formula: str = described["formula"]
         tensors = [Tensor(**one) for one in described["tensors"]]
         self.inputs = {one.name: one for one in tensors if not one.is_output}
         # In the order of a tuple: the main one, those that are due, and the optional ones.
@@ -60,10 +93,16 @@ class Operator:
         return found
 
 
-@functools.cache
+_described: dict[str, Operator] = {}
+
+
 def operator(name: str) -> Operator:
-    return Operator(_core.call("operator", op=name))
+    """A file, or a formula's name without its hash, is looked up each time, since it may stand for another by then."""
+    if name not in _described:
+        found = Operator(_core.call("operator", op=name))
+        return _described.setdefault(found.name, found)
+    return _described[name]
 
 
-def operators() -> list[Operator]:
-    return [operator(name) for name in _core.call("operators")["names"]]
+def operator_names() -> list[str]:
+    return list(_core.call("operators")["names"])

@@ -1,0 +1,32 @@
+#include "harness/commands/sweep/run_options.h"
+
+#include <utility>
+
+#include "harness/cases/formula_file.h"
+#include "harness/cases/suites/suite.h"
+#include "harness/results/saved_run.h"
+#include "support/input_error.h"
+
+namespace normcheck {
+
+void read_formulas(RunOptions& options) {
+  namespace fs = std::filesystem;
+  for (const std::string& name : options.ops) {
+    if (is_formula_file(name) && !operator_or_formula(name).name.empty()) options.formula_files.push_back(name);
+  }
+  const bool is_case = is_case_id(options.subject);
+  if (is_case) std::erase_if(options.ops, is_formula_file);  // the id says which pass it is of
+  std::vector<std::string> formulas;
+  for (const std::string& file : options.formula_files) formulas.push_back(operator_or_formula(file).name);
+  for (std::string& name : options.ops) {
+    if (is_formula_file(name)) name = operator_or_formula(name).name;
+    for (const Operator& op : operators()) {
+      if (op.plain_name() == name && contains(formulas, op.forward)) name = op.name;
+    }
+  }
+  if (fs::is_directory(options.from)) read_run(std::exchange(options.from, ""));
+  const bool is_unknown = is_case && find_named(operators(), split(options.subject, '/').front()) == nullptr;
+  if (is_unknown && options.by_flags && fs::exists("out/run.json")) read_run("out");
+}
+
+}  // namespace normcheck

@@ -1,0 +1,66 @@
+"""The steps of a trace, and the lines that they are written as."""
+
+import dataclasses
+import re
+from collections import Counter
+
+_STEP = re.compile(r"#\d+")
+_LONGEST_INLINED = 100
+
+
+@dataclasses.dataclass
+class Step:
+    text: str
+    place: str  # in the user's code
+
+
+def _is_closed(text: str) -> bool:
+    """Whether it needs no brackets as an operand: it is a name, or one call."""
+    flat = text
+    while (flatter := re.sub(r"\([^()]*\)", "", flat)) != flat:
+        flat = flatter
+    return re.fullmatch(r"[\w.$#]*", flat) is not None
+
+
+class Lines:
+    def __init__(self) -> None:
+        self._steps: dict[str, Step] = {}
+
+    def add(self, text: str, place: str) -> str:
+        """Gives what stands for the result."""
+        if re.fullmatch(r"#\d+|\w+", text) and not text[0].isdigit():
+            return text
+        mark = f"#{len(self._steps)}"
+        self._steps[mark] = Step(text, place)
+        return mark
+
+    def written(self, outputs: dict[str, str], taken: set[str]) -> list[str]:
+        """A step that is used once, on its own line of the user's code, is written where it is used."""
+        uses = Counter(outputs.values())
+        user = {}
+        for mark, step in reversed(self._steps.items()):
+            for operand in _STEP.findall(step.text) if mark in uses else []:
+                uses[operand] += 1
+                user[operand] = step.place
+        names = {mark: name for name, mark in reversed(outputs.items()) if mark in self._steps}
+        fresh = (name for name in map("t{}".format, range(1, len(self._steps) + len(taken) + 2)) if name not in taken)
+        spelt: dict[str, str] = {}
+
+        def operand_in(found: re.Match[str]) -> str:
+            before, after = found.string[: found.start()], found.string[found.end() :]
+            stands_alone = re.search(r"(^|[(\[]|, )$", before[-2:]) and re.match(r"$|[)\],]", after)
+            text = spelt[found[0]]
+            return text if stands_alone or _is_closed(text) else f"({text})"
+
+        lines = []
+        for mark, step in self._steps.items():
+            if mark not in uses:
+                continue
+            text = _STEP.sub(operand_in, step.text)
+            is_inlined = uses[mark] == 1 and user.get(mark) == step.place and len(text) <= _LONGEST_INLINED
+            spelt[mark] = text if is_inlined else names.get(mark) or next(fresh)
+            if not is_inlined:
+                lines.append(f"{spelt[mark]} = {text}" + (f"  # {step.place}" if step.place else ""))
+        return lines + [
+            f"{name} = {spelt.get(mark, mark)}" for name, mark in outputs.items() if names.get(mark) != name
+        ]

@@ -1,0 +1,106 @@
+#include "reference/formula/causes.h"
+
+#include <ranges>
+
+#include "support/input_error.h"
+
+namespace normcheck::formula {
+namespace {
+
+using Kind = Variation::Kind;
+
+bool calls(std::span<const Instruction> line, std::string_view functions) {
+  const std::vector<std::string> names = split(functions, ' ');
+  return std::ranges::any_of(
+      line, [&](const Instruction& one) { return one.kind == Instruction::Kind::call && contains(names, one.text); });
+}
+
+std::vector<double> other_values(double number) {
+  if (number > 0 && number <= 1e-3) return {0, 1e-12, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3};
+  return {0, 1, -number, 2 * number, number / 2, number * number, std::sqrt(std::abs(number))};
+}
+
+class Collector {
+ public:
+  Collector(const Formula& formula, bool is_backward)
+      : formula_(formula), is_backward_(is_backward), lines_(split(formula.text, '\n')) {}
+
+  void add_line(std::span<const Instruction> line) {
+    const int number = line.front().line;
+    // A text with escapes has more lines than its file.
+    const std::string quoted = number <= std::ssize(lines_) ? lines_[number - 1] : "";
+    const std::string place = fmt::format("line {} of the formula ({}{})", number, valid_utf8(quoted.substr(0, 120)),
+                                          quoted.size() > 120 ? " ..." : "");
+    const auto varied = [&](Kind kind, std::initializer_list<double> numbers) {
+      std::vector<Variation> all;
+      for (const double one : numbers) all.push_back({kind, number, 0, one});
+      return all;
+    };
+    for (const Instruction& one : line) add_token(one, place);
+    if (calls(line, "mean var")) {
+      exact.push_back({"a mean divides by n - 1, not by n, in " + place, varied(Kind::divisor, {-1})});
+      exact.push_back({"a mean divides by one more than it should in " + place, varied(Kind::divisor, {1})});
+    }
+    if (calls(line, "sum mean var softmax log_softmax logsumexp matmul @ conv conv_transpose")) {
+      exact.push_back({"a sum leaves out its last terms in " + place,
+                       varied(Kind::short_sum, {1,   2,   4,    8,    16,   32,    64,    128,   256,   512,   1024,
+                                                -32, -64, -128, -256, -512, -1024, -2048, -4096, -8192, -16384})});
+      if (is_backward_)
+        exact.push_back({"no gradient passes through the sums in " + place, varied(Kind::cut_sums, {0})});
+    }
+    if (calls(line, "matmul @ conv conv_transpose"))
+      loose.push_back({"a product is taken in TF32 in " + place + "; the contract tf32 allows that",
+                       varied(Kind::tf32, {0}), true});
+    for (const char* type : {"f16", "bf16"})
+      narrow[type].push_back({fmt::format("a result is rounded to {} in {}", type, place),
+                              {{Kind::narrow, number, 0, 0, &format(type)}},
+                              true});
+  }
+
+  std::vector<Cause> exact;
+  std::vector<Cause> loose;
+  std::map<std::string, std::vector<Cause>> narrow;
+
+ private:
+  void add_token(const Instruction& token, const std::string& place) {
+    const auto option = std::ranges::find(formula_.options, token.text, &std::pair<std::string, double>::first);
+    const bool is_option = token.kind == Instruction::Kind::name && option != formula_.options.end();
+    if (is_option || token.kind == Instruction::Kind::real ||
+        (token.kind == Instruction::Kind::integer && token.number == 1)) {
+      const double given = is_option ? option->second : token.number;
+      for (const double other : other_values(given)) {
+        if ((other == given && !is_option) || !std::isfinite(other)) continue;
+        exact.push_back({fmt::format("the kernel has {:.6g} for {} in {}", other, token.text, place),
+                         {{Kind::constant, token.line, token.column, other}}});
+      }
+    } else if (token.kind == Instruction::Kind::name && is_backward_ &&
+               find_named(formula_.dimensions, token.text) == nullptr) {
+      exact.push_back({fmt::format("no gradient passes through {} at column {} of {}", token.text, token.column, place),
+                       {{Kind::cut, token.line, token.column}}});
+    }
+  }
+
+  const Formula& formula_;
+  bool is_backward_;
+  std::vector<std::string> lines_;
+};
+
+}  // namespace
+
+std::vector<Cause> possible_causes(const Formula& formula, bool is_backward) {
+  constexpr size_t kMostOfAKind = 200;  // each costs an evaluation
+  constexpr size_t kLongestLine = 400;  // a longer one is a table of numbers
+  Collector collector(formula, is_backward);
+  for (const auto& entry : formula.programs) {
+    std::map<int, Program> lines;
+    for (const Instruction& one : entry.second) lines[one.line].push_back(one);
+    for (const auto& [number, line] : lines) {
+      if (line.size() <= kLongestLine && collector.loose.size() + collector.narrow["f16"].size() < kMostOfAKind)
+        collector.add_line(line);
+    }
+  }
+  collector.exact.resize(std::min(collector.exact.size(), kMostOfAKind));
+  return collector.exact + collector.loose + collector.narrow["f16"] + collector.narrow["bf16"];
+}
+
+}  // namespace normcheck::formula

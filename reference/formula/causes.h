@@ -1,0 +1,16 @@
+#pragma once
+
+#include "reference/formula/formula.h"
+
+namespace normcheck::formula {
+
+struct Cause {
+  std::string text;                   // it names the line
+  std::vector<Variation> variations;  // any one of them will do
+  bool is_loose = false;              // it gives a size for the error, not its value
+};
+
+// The ways in which a kernel may differ from this formula, the specific ones first.
+std::vector<Cause> possible_causes(const Formula& formula, bool is_backward);
+
+}  // namespace normcheck::formula

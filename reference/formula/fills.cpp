@@ -1,0 +1,44 @@
+#include "reference/formula/fills.h"
+
+namespace normcheck::formula {
+namespace {
+
+template <class Change>
+Fill then(Fill fill, Change change) {
+  return [=](Draw& draw, std::span<double> row) {
+    fill(draw, row);
+    std::ranges::transform(row, row.begin(), change);
+  };
+}
+
+}  // namespace
+
+bool takes_families(const Input& input) { return input.domain.kind <= Domain::Kind::positive; }
+
+Fill input_fill(const Input& input, const std::vector<double>& arguments, bool has_family) {
+  const bool is_integer = input.type != nullptr && !is_float(*input.type);
+  const Fill family = [](Draw& draw, std::span<double> row) { draw.family(row); };
+  const double middle = input.type == &format("u8") ? 128 : 0;
+  const Fill usual = has_family ? family : fill_normal(middle, is_integer ? 32 : 1);
+  switch (input.domain.kind) {
+    case Domain::Kind::any: return has_family ? Fill() : usual;
+    case Domain::Kind::normal: return then(usual, [=](double x) { return arguments[0] + arguments[1] * x; });
+    case Domain::Kind::positive: return then(usual, [](double x) { return std::max(std::abs(x), 0x1p-10); });
+    case Domain::Kind::uniform: return fill_uniform(arguments[0], arguments[1]);
+    case Domain::Kind::mask: return then(fill_uniform(0, 1), [](double x) { return x < 0.7 ? 1.0 : 0.0; });
+    case Domain::Kind::index: return then(fill_uniform(0, arguments[0]), [](double x) { return std::floor(x); });
+  }
+  return {};
+}
+
+Fill gradient_fill(std::string_view kind, const std::string& like) {
+  if (kind == "constant") return fill_constant(1);
+  if (kind == "normal" || like.empty()) return fill_normal(kind == "normal" ? 0 : 0.5, 1);
+  return [=](Draw& draw, std::span<double> row) {
+    const std::span<const double> x = draw.input(like);
+    draw.normal(row);
+    for (size_t i = 0; i < row.size(); ++i) row[i] = row[i] / 8 + (std::isnan(x[i]) ? 0 : std::clamp(x[i], -4.0, 4.0));
+  };
+}
+
+}  // namespace normcheck::formula

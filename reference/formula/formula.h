@@ -1,0 +1,47 @@
+// A formula as its file has it: for all sizes, and for each of its dtypes.
+#pragma once
+
+#include "reference/description/operator.h"
+#include "reference/formula/language/interpreter.h"
+
+namespace normcheck::formula {
+
+// What an input may hold.
+struct Domain {
+  enum class Kind { any, normal, positive, uniform, mask, index };
+
+  Kind kind = Kind::any;
+  std::vector<Program> arguments;
+};
+
+// As in "rows cols: f32, positive".
+struct Input {
+  std::string name;
+  std::vector<std::string> axes;
+  std::vector<Program> sizes;    // one for each
+  const Format* type = nullptr;  // null for the case's dtype
+  Domain domain;
+  bool has_gradient = true;
+  std::string place;
+};
+
+struct Formula {
+  // `file` is for messages. Throws InputError.
+  static Formula parse(const std::string& text, const std::string& file);
+
+  [[nodiscard]] const Program& program_for(std::string_view dtype) const;
+
+  std::string name;
+  std::string hash;  // of all that has a meaning, so not of comments or spaces
+  std::string file;
+  std::string text;
+  std::vector<std::string> dtypes;
+  std::vector<Dimension> dimensions;
+  size_t row_dimensions = 0;  // so many lead the first input, and leave it a dimension more
+  std::vector<Input> inputs;
+  std::vector<std::pair<std::string, double>> options;
+  std::vector<std::string> outputs;
+  std::map<std::string, Program, std::less<>> programs;  // by dtype; under "" the one for all others
+};
+
+}  // namespace normcheck::formula

@@ -1,0 +1,12 @@
+// Formulas as operators. This is all that the harness needs of them.
+#pragma once
+
+#include "reference/description/operator.h"
+
+namespace normcheck {
+
+// Adds a formula and its gradient to the operators, unless they are there, and gives the forward pass. Its name ends in
+// a hash of the content. `file` is for messages. Throws InputError.
+const Operator& add_formula(const std::string& text, const std::string& file);
+
+}  // namespace normcheck

@@ -1,0 +1,159 @@
+#include "reference/formula/language/interpreter.h"
+
+#include <mutex>
+#include <numbers>
+
+#include "reference/formula/language/library.h"
+#include "reference/formula/primitives/primitive.h"
+#include "support/input_error.h"
+
+namespace normcheck::formula {
+namespace {
+
+using Kind = Instruction::Kind;
+
+class Machine {
+ public:
+  Machine(Graph& graph, Names& names, const std::string* file) : graph_(graph), names_(names), file_(file) {}
+
+  Argument run(const Program& program) {
+    for (size_t i = 0; i < program.size(); ++i) {
+      const Instruction& instruction = program[i];
+      if (file_ != nullptr) graph_.line = instruction.line;
+      try {
+        if (!skips_table(program, i)) execute(instruction);
+      } catch (const InputError& error) {
+        if (file_ == nullptr) throw;
+        reject("{}:{}:{}: {}", *file_, instruction.line, instruction.column, error.what());
+      }
+    }
+    return stack_.empty() ? last_ : stack_.back();
+  }
+
+ private:
+  // Reads a long list of plain numbers at once.
+  bool skips_table(const Program& program, size_t& place) {
+    constexpr size_t kLong = 17;
+    if (place < scanned_) return false;
+    std::vector<double> numbers;
+    for (scanned_ = place; scanned_ < program.size(); ++scanned_) {
+      const Instruction& next = program[scanned_];
+      const bool is_infinity = next.kind == Kind::name && next.text == "inf" && !names_.contains("inf");
+      if (next.kind <= Kind::real || is_infinity) {
+        numbers.push_back(is_infinity ? kInfinity : next.number);
+      } else if (next.kind == Kind::call && next.text == "neg" && next.count == 1 && !numbers.empty()) {
+        numbers.back() = -numbers.back();
+      } else {
+        break;
+      }
+    }
+    const bool is_list =
+        scanned_ < program.size() && program[scanned_].kind == Kind::list && program[scanned_].count == numbers.size();
+    if (!is_list || numbers.size() < kLong) return false;
+    stack_.push_back({.numbers = std::move(numbers)});
+    place = scanned_;
+    return true;
+  }
+
+  void execute(const Instruction& instruction) {
+    switch (instruction.kind) {
+      case Kind::integer:
+      case Kind::real:
+        return push(instruction,
+                    {literal(graph_, instruction.number, format(instruction.kind == Kind::real ? "f32" : "i64"))});
+      case Kind::name: return push(instruction, named(instruction.text));
+      case Kind::keyword: stack_.back().keyword = instruction.text; return;
+      case Kind::list: return stack_.push_back({.items = flat(pop(instruction.count))});
+      case Kind::call: return stack_.push_back({call(graph_, instruction.text, pop(instruction.count))});
+      case Kind::assign: last_ = names_[instruction.text] = pop(1).front();
+    }
+  }
+
+  void push(const Instruction& instruction, Argument value) {
+    const bool is_here = file_ != nullptr && graph_.variation.column == instruction.column && value.term != nullptr;
+    if (is_here && graph_.varies(Variation::Kind::cut)) value.term = detach(value.term);
+    if (is_here && graph_.varies(Variation::Kind::constant))
+      value.term = literal(graph_, graph_.variation.number, format("f32"));
+    value.keyword.clear();
+    stack_.push_back(std::move(value));
+  }
+
+  std::vector<Argument> pop(size_t count) {
+    const auto first = stack_.end() - static_cast<ptrdiff_t>(count);
+    std::vector<Argument> last(std::make_move_iterator(first), std::make_move_iterator(stack_.end()));
+    stack_.erase(first, stack_.end());
+    return last;
+  }
+
+  static std::vector<Argument> flat(std::vector<Argument> items) {
+    for (const Argument& item : items) {
+      if (item.term == nullptr || !item.keyword.empty()) reject("a list holds tensors or numbers, with no names");
+    }
+    return items;
+  }
+
+  Argument named(const std::string& name) {
+    if (const auto found = names_.find(name); found != names_.end()) return found->second;
+    if (name == "true" || name == "false") return {literal(graph_, name == "true" ? 1 : 0, boolean())};
+    if (name == "inf" || name == "pi")
+      return {literal(graph_, name == "inf" ? kInfinity : std::numbers::pi, format("f32"))};
+    std::vector<std::string> known;
+    for (const auto& entry : names_) known.push_back(entry.first);
+    reject_name("name", name, known);
+  }
+
+  Graph& graph_;
+  Names& names_;
+  const std::string* file_;  // null for text that is not the user's
+  std::vector<Argument> stack_;
+  Argument last_;
+  size_t scanned_ = 0;
+};
+
+const Program& parsed_once(std::string_view text) {
+  static std::mutex mutex;
+  static std::map<std::string, Program, std::less<>> programs;
+  const std::lock_guard lock(mutex);
+  if (const auto found = programs.find(text); found != programs.end()) return found->second;
+  return programs[std::string(text)] =
+             text.find('\n') == std::string::npos ? parse_expression(text) : parse_statements(text);
+}
+
+}  // namespace
+
+Term Argument::tensor() const {
+  if (term == nullptr) reject("a tensor or a number is due, not a list");
+  return term;
+}
+
+double Argument::number() const {
+  if (!tensor()->is_literal) reject("a plain number is due, not a tensor");
+  return term->numbers[0];
+}
+
+int64_t Argument::integer() const {
+  if (number() != std::floor(number()) || !(std::abs(number()) <= 0x1p44))
+    reject("a whole number is due, not {}", number());
+  return static_cast<int64_t>(number());
+}
+
+Shape Argument::integers() const {
+  if (!numbers.empty()) reject("the list is too long");
+  Shape all;
+  for (const Argument& item : list()) all.push_back(item.integer());
+  return all;
+}
+
+void run(Graph& graph, const Program& program, Names& names, const std::string& file) {
+  Machine(graph, names, &file).run(program);
+}
+
+Argument value_of(Graph& graph, const Program& program, Names names) {
+  return Machine(graph, names, nullptr).run(program);
+}
+
+Term expand(Graph& graph, std::string_view text, Names names) {
+  return value_of(graph, parsed_once(text), std::move(names)).tensor();
+}
+
+}  // namespace normcheck::formula

@@ -1,0 +1,38 @@
+// Runs a program, which adds nodes to a graph.
+#pragma once
+
+#include <map>
+
+#include "reference/formula/graph.h"
+#include "reference/formula/language/syntax.h"
+
+namespace normcheck::formula {
+
+// A tensor, a plain number, or a list of those. Asking it for what it is not throws InputError.
+struct Argument {
+  [[nodiscard]] Term tensor() const;
+  [[nodiscard]] double number() const;
+  [[nodiscard]] int64_t integer() const;
+  // Anything else counts as a list of itself alone.
+  [[nodiscard]] std::vector<Argument> list() const {
+    return term == nullptr && numbers.empty() ? items : std::vector{*this};
+  }
+  [[nodiscard]] Shape integers() const;
+
+  Term term = nullptr;
+  std::vector<Argument> items;
+  std::vector<double> numbers;  // a long list of plain numbers, which takes no nodes
+  std::string keyword;
+};
+
+using Names = std::map<std::string, Argument, std::less<>>;
+
+// The user's statements, which add to `names`. New nodes belong to their lines, and the graph's variation applies.
+// Throws InputError, with the place in `file`.
+void run(Graph& graph, const Program& program, Names& names, const std::string& file);
+// The value of an expression, or of the last of some statements.
+Argument value_of(Graph& graph, const Program& program, Names names);
+// The same for text of our own, which is parsed once.
+Term expand(Graph& graph, std::string_view text, Names names);
+
+}  // namespace normcheck::formula

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "reference/formula/instance.h"
+
+namespace normcheck::formula {
+
+// Gives the outputs of the formula as it is set up. The formula must outlive it.
+std::unique_ptr<Reference> make_reference(const Formula& formula, const Setup& setup, const Contract& contract,
+                                          Inputs& inputs, bool is_exact);
+
+}  // namespace normcheck::formula
