@@ -73,6 +73,7 @@ Case::Case(Problem problem, InputKind inputs, uint64_t seed, SharedInputs saved)
 
 std::string Case::inputs_text() const {
   if (!saved_) return inputs_.text();
+  if (saved_->tensors.empty()) return "saved";
   const Tensors all = tensors();
   const auto takes_family = [&](const Tensor& tensor) {
     return !tensor.is_output && !tensor.fill && find_named(saved_->tensors, tensor.name) == nullptr;

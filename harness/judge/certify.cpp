@@ -28,7 +28,7 @@ double share_of_bound(const Case& subject, std::string_view output, double fast,
       fmt::format("on {} of {} the fast reference gives {}, but the exact one {}", output, subject.id(), fast, exact));
 }
 
-void run_rows(References::Make make, const Case& subject, const Contract& reading, int64_t begin, int64_t end,
+void run_rows(const References::Make& make, const Case& subject, const Contract& reading, int64_t begin, int64_t end,
               const Sink& sink) {
   Generator inputs(subject);
   const std::unique_ptr<Reference> reference = make(subject.problem(), reading, inputs);

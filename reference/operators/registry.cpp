@@ -7,6 +7,7 @@
 #include "reference/operators/norm_linear/operators.h"
 #include "reference/operators/quantize/operators.h"
 #include "reference/operators/softmax/operators.h"
+#include "reference/operators/spelt.h"
 #include "support/input_error.h"
 
 namespace normcheck {
@@ -48,10 +49,14 @@ std::deque<Operator>& registry() {
   static std::deque<Operator> table = [] {
     std::deque<Operator> all;
     for (const Operator& op :
-         {norm_operator(Norm::layer), norm_operator(Norm::rms), norm_backward_operator(Norm::layer),
-          norm_backward_operator(Norm::rms), quantized_layer_norm_operator(), quantize_operator(),
-          dequantize_operator(), log_softmax_operator(), log_softmax_backward_operator(), cross_entropy_operator(),
-          cross_entropy_backward_operator(), norm_linear_operator(), norm_linear_backward_operator()})
+         {with_formula(norm_operator(Norm::layer), spell_norm), with_formula(norm_operator(Norm::rms), spell_norm),
+          with_formula(norm_backward_operator(Norm::layer), spell_norm),
+          with_formula(norm_backward_operator(Norm::rms), spell_norm), quantized_layer_norm_operator(),
+          quantize_operator(), dequantize_operator(), with_formula(log_softmax_operator(), spell_log_softmax),
+          with_formula(log_softmax_backward_operator(), spell_log_softmax),
+          with_formula(cross_entropy_operator(), spell_cross_entropy),
+          with_formula(cross_entropy_backward_operator(), spell_cross_entropy), norm_linear_operator(),
+          norm_linear_backward_operator()})
       add_to(all, op);
     return all;
   }();

@@ -11,6 +11,9 @@ struct SavedInputs {
   // Throws InputError for a tensor of a type that we do not have.
   explicit SavedInputs(std::vector<SavedTensor> inputs);
 
+  // For inputs that are not kept.
+  explicit SavedInputs(std::string hash) : hash(std::move(hash)) {}
+
   std::vector<SavedTensor> tensors;
   std::string hash;  // of their names, types, shapes and bits; case ids hold it
 };

@@ -93,6 +93,7 @@ std::vector<Axis> read_size_axes(const TomlNode& sweep, const Operator& op) {
   if (sizes == nullptr) return {};
   sizes->allow_only(names_of(op.dimensions));
   std::vector<Axis> axes;
+  axes.reserve(op.dimensions.size());
   for (const Dimension& one : op.dimensions)
     axes.push_back(read_axis(*sizes, one.name, one.name, size_from(one.least)));
   return axes;
@@ -134,6 +135,7 @@ Case make_case(const Operator& op, const std::string& dtype, Settings settings) 
     return setting ? setting.mapped() : fallback;
   };
   std::vector<std::string> sizes;
+  sizes.reserve(op.dimensions.size());
   for (const Dimension& one : op.dimensions) sizes.push_back(take(one.name, std::to_string(one.next_from(1))));
   const Shape shape = parse_shape(take("shape", join(sizes, "x")));
   const InputKind inputs = InputKind::parse(take("inputs", "normal"));

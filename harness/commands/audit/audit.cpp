@@ -104,23 +104,26 @@ bool Audit::is_clean() const {
     faults += row.is_faulty ? 1 : 0;
     named += row.is_faulty && row.named == std::vector{row.planted} ? 1 : 0;
   }
-  return !rows.empty() && 10 * named >= 9 * faults;
+  return !rows.empty() && (!needs_causes || 10 * named >= 9 * faults);
 }
 
-Audit audit(RunOptions options, int64_t seeds) {
+Audit audit(RunOptions options, int64_t seeds, bool derived) {
   if (options.impls.empty()) options.impls = {"specimens/sound", seeds == 0 ? "specimens/faulty" : "specimens/sound"};
   options.impls.insert(options.impls.end(), {program_folder() / "specimens" / "specimens.so", std::string(kPlain)});
   const Suite suite = suite_of(options);
   AuditTally tally;
   for (int64_t round = 0; round < std::max<int64_t>(seeds, 1); ++round) {
     Sweep sweep = prepare(options, seeds == 0 ? suite : reseeded(suite, round));
-    for (KernelInfo& kernel : sweep.backends.front().kernels) kernel.runs_once = seeds > 0;
+    for (KernelInfo& kernel : sweep.backends.front().kernels) {
+      kernel.runs_once = seeds > 0;
+      if (derived) kernel.declare({.contract = kernel.declared.text.contract + ",derived"});
+    }
     sweep.limits.compares = seeds == 0;
     run_sweep(sweep, true);
-    settle(sweep, SIZE_MAX);
+    settle(sweep, derived ? 0 : SIZE_MAX);
     tally.add(sweep);
   }
-  return tally.finish();
+  return changed(tally.finish(), &Audit::needs_causes, !derived);
 }
 
 }  // namespace normcheck

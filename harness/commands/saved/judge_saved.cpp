@@ -139,6 +139,7 @@ std::vector<std::string> passed_over(const fs::path& folder, const SavedCases& f
         .push_back(valid_utf8(file.filename().string()));
   }
   std::vector<std::string> warnings;
+  warnings.reserve(by_reason.size());
   for (const auto& [reason, names] : by_reason)
     warnings.push_back(fmt::format("in {}, not judged: {} ({})", folder.string(), join(names, ", "), reason));
   return warnings;

@@ -89,6 +89,17 @@ ListedFailure listed(const Failure& failure, const Sweep& sweep, const SavedRun&
   return entry;
 }
 
+void require_every_output(std::map<std::string, bool>& judged, const Group& group, const std::string& backend,
+                          const std::vector<std::string>& ops) {
+  for (const auto& [output, is_judged] : group.outputs)
+    judged[fmt::format("{} for {} of {} in {}", group.impl, output, group.op, group.dtype)] |= is_judged;
+  // A dtype that it takes in one pass it must take in the other.
+  for (const std::string& op : ops) {
+    if (&forward_pass(find_operator(op)) == &forward_pass(find_operator(group.op)))
+      judged[fmt::format("{} for {} in {}", backend, op, group.dtype)] |= op == group.op && group.is_judged;
+  }
+}
+
 // Each thing that was asked for, and whether the run has evidence of it.
 std::map<std::string, bool> coverage_of(const Sweep& sweep, const SavedRun& run) {
   const RunOptions& options = sweep.options;
@@ -108,20 +119,13 @@ std::map<std::string, bool> coverage_of(const Sweep& sweep, const SavedRun& run)
     for (const std::string& name : {deciding, std::string(group.op), std::string(group.dtype), backend, named}) {
       if (judged.contains(name)) judged[name] |= group.is_judged;
     }
-    if (!options.needs_every_output || group.cases == 0) continue;
-    for (const auto& [output, is_judged] : group.outputs)
-      judged[fmt::format("{} for {} of {} in {}", group.impl, output, group.op, group.dtype)] |= is_judged;
-    // A dtype that it takes in one pass it must take in the other.
-    for (const std::string& op : options.ops) {
-      if (&forward_pass(find_operator(op)) == &forward_pass(find_operator(group.op)))
-        judged[fmt::format("{} for {} in {}", backend, op, group.dtype)] |= op == group.op && group.is_judged;
-    }
+    if (options.needs_every_output && group.cases > 0) require_every_output(judged, group, backend, options.ops);
   }
   return judged;
 }
 
-// What the user's own kernels left unchecked, which they can do something about.
-void count_gaps(const Sweep& sweep, Manifest& manifest) {
+// These two count what the user's own kernels left unchecked, which they can do something about.
+void count_undeclared(const Sweep& sweep, Manifest& manifest) {
   for (const Job& job : sweep.jobs) {
     for (const KernelInfo* kernel : job.kernels) {
       if (sweep.backend_of(kernel->name).is_stock()) continue;
@@ -130,6 +134,9 @@ void count_gaps(const Sweep& sweep, Manifest& manifest) {
         ++manifest.undeclared[kernel->name][missing[0]];
     }
   }
+}
+
+void count_refusals(const Sweep& sweep, Manifest& manifest) {
   const Result* last = nullptr;
   for (const Result& result : sweep.judged.results) {
     const bool was_called = result.verdict != Verdict::unsupported || result.absence == Absence::refused;
@@ -191,7 +198,8 @@ Manifest manifest_of(const Sweep& sweep) {
   for (const std::string& impl : sweep.judged.leaking)
     manifest.notices.push_back(impl +
                                " leaks or hoards memory: its calls kept so much that workers had to be replaced");
-  count_gaps(sweep, manifest);
+  count_undeclared(sweep, manifest);
+  count_refusals(sweep, manifest);
   return manifest;
 }
 

@@ -20,6 +20,7 @@ struct Arguments {
   std::string out = "out";
   std::string names;
   std::string format = "safetensors";
+  bool is_derived = false;
   int64_t seeds = 0;
   Search search;
   bool resumes = false;

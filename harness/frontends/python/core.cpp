@@ -4,6 +4,7 @@
 
 #include "harness/commands/dispatcher.h"
 #include "harness/commands/infer/infer.h"
+#include "harness/commands/saved/in_place.h"
 #include "harness/commands/saved/judge_saved.h"
 #include "harness/frontends/c/embedding.h"
 #include "harness/results/run_folder.h"
@@ -81,7 +82,14 @@ Message check_kernels(const Message& call) {
   return reply_with(check(options_in(call, library)));
 }
 
-Message judge_given(const Message& call) { return reply_with(judge_tensors(tensors_in(call), options_in(call))); }
+Message judge_given(const Message& call) {
+  std::vector<BorrowedTensor> borrowed;
+  for (const Message& given : call.at("tensors"))
+    borrowed.push_back({given.at("name"), given.at("type"), given.at("shape"),
+                        std::bit_cast<std::byte*>(given.at("data").get<uintptr_t>())});
+  const std::optional<SavedRun> passed = pass_in_place(borrowed, options_in(call));
+  return reply_with(passed ? *passed : judge_tensors(tensors_in(call), options_in(call)));
+}
 
 // All that Python knows of an operator. See _operator.py.
 Message describe_operator(const Message& call) {

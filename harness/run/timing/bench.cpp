@@ -137,7 +137,7 @@ class Bench {
   // One figure takes up to five calls of a slow kernel, and the time to displace the caches.
   [[nodiscard]] double patience() const { return 5 * limits_.timeout + 1; }
 
-  std::optional<TimingFailure> failure_in(const Outcome& outcome, const TimedBackend& backend) const {
+  [[nodiscard]] std::optional<TimingFailure> failure_in(const Outcome& outcome, const TimedBackend& backend) const {
     // A pool's idle threads may spin for 200 ms, on the cores that the next back end needs.
     if (limits_.threads > 1) backend.worker->pause();
     if (outcome.reply) return std::nullopt;

@@ -33,7 +33,7 @@ Row<S> multiplied(const Row<S>& a, const Row<S>& b, Lines lines) {
 double unit_error(const Evaluation& step) {
   const Contract& contract = step.contract;
   const bool is_tf32 = (contract.tf32 || step.node.is_tf32) && step.node.type->bytes == 4;
-  return matrix_unit_error(contract, step.node.lines.length) + (is_tf32 ? kTf32Error : 0);
+  return matrix_unit_error(contract, step.node.lines.length, is_tf32);
 }
 
 Value evaluate_product(const Evaluation& step) {

@@ -40,11 +40,16 @@ class Chain : public Reference {
             h.status};
   }
 
+  [[nodiscard]] double unit_error(int64_t terms) const {
+    return matrix_unit_error(operands_.contract, terms,
+                             operands_.problem.dtype().bytes == 4 && operands_.contract.tf32);
+  }
+
   // A matrix times a bounded row. Every term is rounded once, and then summed.
   template <class Weight, class Magnitudes>
   [[nodiscard]] Bounded product(const Weight& weight, const Magnitudes& magnitudes, const Bounded& row) const {
     const auto spread = [&](const Array& values) -> Array { return magnitudes.lazyProduct(values.matrix()); };
-    const double relative = row_sum_error(operands_.contract, row.value.size()) + u;
+    const double relative = row_sum_error(operands_.contract, row.value.size()) + u + unit_error(row.value.size());
     Bounded result{to_double(Row<S>(weight.lazyProduct(as<S>(row.value).matrix()))),
                    spread(row.error + relative * (row.value.abs() + row.slack()) + kFlush),
                    {},
@@ -97,7 +102,8 @@ class Backward : public Chain<S> {
     weights_.add(row, dh);
 
     const Bounded h = this->operand(row);
-    const Array e_term = h.error + u * (h.value.abs() + h.slack()) + kFlush;  // h, and its product with dy
+    const double relative = u + this->unit_error(this->operands_.problem.rows());
+    const Array e_term = h.error + relative * (h.value.abs() + h.slack()) + kFlush;  // h, and its product with dy
     for (Eigen::Index i = 0; i < dy.value.size(); ++i) {
       const double size = std::abs(dy.value[i]);
       dweight_[i].add(as<S>(h.value) * S(dy.value[i]), size * e_term + kFlush, h.allowance_times(size), h.status);

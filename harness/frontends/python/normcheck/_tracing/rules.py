@@ -198,6 +198,14 @@ def _loss_terms(c: Call) -> tuple[str, ...]:
     return loss, c.cast(total, c.out.dtype)
 
 
+def _group_norm(c: Call) -> str:
+    groups = c.step(c.fill("reshape(f32({input}), [{N}, {group}, -1])"))
+    text = c.fill(f"reshape(({groups} - mean({groups})) * rsqrt(var({groups}) + {{eps}}), [{{N}}, {{C}}, -1])")
+    for sign, part in (("*", c.weight), ("+", c.bias)):
+        text += "" if part is None else f" {sign} reshape(f32({c.text(part)}), [-1, 1])"
+    return _shaped(c.cast(text, c.out.dtype), c.out)
+
+
 _UNCHANGED = "alias clone contiguous lift_fresh _unsafe_alias positive"
 _RESHAPES = "view _unsafe_view reshape _reshape_alias squeeze unsqueeze"
 _SAME_NAME = "abs exp log log1p expm1 sqrt rsqrt sigmoid tanh erf sin cos floor ceil trunc sign relu silu detach"
@@ -268,6 +276,7 @@ RULES: dict[str, Rule] = {
     "cumprod": lambda c: f"cumprod({_as_result(c, c.self)}, {c.dim})",
     "_softmax": lambda c: f"softmax({_as_result(c, c.self)}, {c.dim})",
     "_log_softmax": lambda c: f"log_softmax({_as_result(c, c.self)}, {c.dim})",
+    "native_group_norm": _group_norm,
     "nll_loss_forward": _loss_terms,
     "nll_loss2d_forward": _loss_terms,
     "expand": lambda c: _shaped(c.text(c.self), c.out, "broadcast"),

@@ -24,6 +24,7 @@ from normcheck._tracing.sizes import Sizes, spelt
 
 _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parents[1]), contextlib.__file__, "<frozen")
 _NEEDS_VALUES = {"_local_scalar_dense", "is_nonzero", "equal", "nonzero", "masked_select", "allclose", "item"}
+UNAVAILABLE = "unavailable()"  # a further result of an operator, which is no harm unless it is used
 _LARGEST_TABLE = 1 << 17
 # A formula computes in f32, and has one type for indices.
 _STAND_INS = {"f64": "f32", "i32": "i64", "16-bit integers": "i64"}
@@ -131,9 +132,7 @@ class Tracer(TorchDispatchMode):
             return f"[{', '.join(map(self.text, value))}]"
         if not isinstance(value, torch.Tensor):
             return spelt(value)
-        if id(value) not in self._texts:
-            raise InputError("it uses the places that a pooling gives, or another result that a formula does not have")
-        return self._texts[id(value)][1]
+        return self._texts[id(value)][1] if id(value) in self._texts else self.step(UNAVAILABLE)
 
     def step(self, text: str) -> str:
         return self.lines.add(text, self._place)

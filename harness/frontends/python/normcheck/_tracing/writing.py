@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 from normcheck._arrays import THEIRS
 from normcheck._core import InputError
 from normcheck._tracing.sizes import Sizes, spelt
-from normcheck._tracing.tracer import Tracer, formula_type
+from normcheck._tracing.tracer import UNAVAILABLE, Tracer, formula_type
 
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 _MOST_DIMENSIONS = 8
@@ -75,6 +75,10 @@ def _trace(
     outputs = {name + "_out" * (name in taken): tensor for name, tensor in zip(names, tensors, strict=True)}
     resolved = sizes.resolved if sizes else str
     lines = tracer.lines.written({name: tracer.text(one) for name, one in outputs.items()}, taken | {*outputs})
+    for line in (line for line in lines if UNAVAILABLE in line):
+        raise InputError(
+            f"{line.rpartition('# ')[2]}: a formula has neither the places of a pooling nor a norm's saved statistics"
+        )
     declared = []
     for one in inputs:
         axes = " ".join(resolved(spelt(size)).replace(" ", "") for size in one.shape)

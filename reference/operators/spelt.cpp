@@ -1,0 +1,167 @@
+#include "reference/operators/spelt.h"
+
+#include <mutex>
+
+#include "reference/formula/reference.h"
+#include "reference/operators/norm/description.h"
+#include "support/input_error.h"
+
+namespace normcheck {
+namespace {
+
+const formula::Formula& parsed(const Spelling& spelling) {
+  static std::mutex mutex;
+  static std::map<std::string, formula::Formula> formulas;
+  const std::string text = fmt::format("outputs = '{}'\nformula = '''\n{}'''\n[inputs]\n{}", spelling.outputs,
+                                       spelling.lines, spelling.inputs);
+  const std::lock_guard lock(mutex);
+  if (!formulas.contains(text)) formulas[text] = formula::Formula::parse(text, "stock.toml");
+  return formulas.at(text);
+}
+
+class Spelt : public Reference {
+ public:
+  Spelt(std::unique_ptr<Reference> by_hand, const Spelling& spelling, const Problem& problem, const Contract& contract,
+        Inputs& inputs, bool is_exact)
+      : by_hand_(std::move(by_hand)), rows_left_(problem.rows()) {
+    formula::Setup setup{
+        &problem.dtype(), {problem.rows(), problem.cols()}, {}, spelling.is_differentiated, contract.eager};
+    setup.has_rows = [tensors = problem.op().tensors(problem)](const std::string& name) {
+      const Tensor* tensor = find_named(tensors, name);
+      return tensor != nullptr && tensor->extent != Tensor::Extent::shared;
+    };
+    derived_ = formula::make_reference(parsed(spelling), setup, contract, inputs, is_exact);
+  }
+
+  void row(int64_t index, const Sink& sink) override {
+    --rows_left_;
+    join([&](Reference& reference, const Sink& to) { reference.row(index, to); }, sink);
+  }
+
+  // A formula's shared outputs are over all rows, and not over those that were asked for.
+  void finish(const Sink& sink) override {
+    if (rows_left_ > 0) return by_hand_->finish(sink);
+    join([](Reference& reference, const Sink& to) { reference.finish(to); }, sink);
+  }
+
+ private:
+  template <class Step>
+  void join(Step step, const Sink& sink) {
+    std::vector<std::string> given;
+    step(*derived_,
+         [&](std::string_view output, const Expected& expected) { sink(given.emplace_back(output), expected); });
+    step(*by_hand_, [&](std::string_view output, const Expected& expected) {
+      if (!contains(given, output)) sink(output, expected);
+    });
+  }
+
+  std::unique_ptr<Reference> by_hand_;
+  std::unique_ptr<Reference> derived_;
+  int64_t rows_left_;
+};
+
+// The value as it may be after it has been stored in any of the 16-bit types that these options give.
+std::string stored_as(std::string value, const Problem& problem, const std::vector<std::string>& options,
+                      bool is_stored) {
+  for (const char* type : {"bf16", "f16"}) {
+    if (is_stored &&
+        std::ranges::any_of(options, [&](const std::string& one) { return problem.type(one).name == type; }))
+      value = fmt::format("f32({}({}))", type, value);
+  }
+  return value;
+}
+
+// Eager code takes the steps one by one.
+std::string log_softmax_of(const std::string& x, const Contract& contract) {
+  return contract.eager ? fmt::format("h = f32({0}) - max(f32({0}))\nlogp = h - log(sum(exp(h)))\n", x)
+                        : fmt::format("logp = log_softmax(f32({}))\n", x);
+}
+
+}  // namespace
+
+std::optional<Spelling> spell_norm(const Problem& problem, const Contract& contract) {
+  const bool is_backward = !problem.op().forward.empty();
+  if (problem.sets("cast") || problem.type("y_type").bytes == 1 || (is_backward && problem.flag("residual")))
+    return std::nullopt;
+  const auto stored = [&](const std::string& value, bool is_stored) {
+    return stored_as(value, problem, {"cast", "weight_type", "y_type"}, is_stored);
+  };
+  const std::string_view weights = problem.type("weight_type").name;
+  const bool has_statistics = !is_backward && problem.flag("stats");
+  Spelling spelling{"x = 'rows cols'\n", "h = f32(x)\n",
+                    has_statistics ? is_centred(problem) ? "y,mean,rstd" : "y,rstd" : "y", is_backward};
+  if (problem.flag("residual")) {
+    spelling.inputs += "residual = 'rows cols'\n";
+    spelling.lines += contract.residual_rounded.value_or(false) ? "h = f32(x + residual)\n" : "h = h + f32(residual)\n";
+  }
+  if (is_centred(problem)) spelling.lines += "mean = mean(h)\nh = h - mean\n";
+  spelling.lines +=
+      fmt::format("rstd = {}(mean(h * h) + {})\n", contract.eager ? "1 / sqrt" : "rsqrt", spell(problem.number("eps")));
+  const bool stores_xhat =
+      is_backward ? contract.gradient_rounded : contract.xhat_rounded.value_or(!is_centred(problem));
+  spelling.lines += fmt::format("y = {}\n", stored("h * rstd", stores_xhat));
+  if (problem.flag("gamma")) {
+    spelling.inputs += fmt::format("gamma = 'cols: {}'\n", weights);
+    const std::string gain = !problem.flag("zero_centered")           ? "f32(gamma)"
+                             : contract.gamma_rounded.value_or(false) ? "f32(1 + gamma)"
+                                                                      : "1 + f32(gamma)";
+    // Spread over the rows first, so that each term of its gradient may be stored.
+    const std::string spread =
+        stored(fmt::format("broadcast({}, [rows, cols])", gain), is_backward && contract.gradient_rounded);
+    spelling.lines += fmt::format("y = {}\n", stored("y * " + spread, !is_backward && contract.product_rounded));
+  }
+  if (has_beta(problem)) {
+    spelling.inputs += fmt::format("beta = 'cols: {}'\n", weights);
+    spelling.lines += "y = y + f32(beta)\n";
+  }
+  spelling.lines += fmt::format("y = {}(y)\n", problem.type("y_type").name);
+  return spelling;
+}
+
+std::optional<Spelling> spell_log_softmax(const Problem& problem, const Contract& contract) {
+  if (problem.op().forward.empty())
+    return Spelling{"x = 'rows cols'\n", log_softmax_of("x", contract) + "y = dtype(logp)\n", "y"};
+  if (!problem.flag("recompute"))
+    return Spelling{"y = 'rows cols'\ndy = 'rows cols'\n", "dx = dtype(f32(dy) - exp(f32(y)) * sum(f32(dy)))\n", "dx"};
+  return Spelling{"x = 'rows cols'\n",
+                  contract.logp_rounded.value_or(false) ? "y = log_softmax(x)\n" : "y = dtype(log_softmax(f32(x)))\n",
+                  "y", true};
+}
+
+std::optional<Spelling> spell_cross_entropy(const Problem& problem, const Contract& contract) {
+  const bool is_backward = !problem.op().forward.empty();
+  const bool stores_logp = contract.logp_rounded.value_or(!is_backward || problem.sets("cast"));
+  if (problem.sets("cast")) return std::nullopt;
+  Spelling spelling{"logits = 'rows cols'\ntarget = 'rows: index(cols)'\n",
+                    stores_logp && !contract.eager
+                        ? "logp = f32(log_softmax(logits))\n"
+                        : log_softmax_of("logits", changed(contract, &Contract::eager, contract.eager && !is_backward)),
+                    "loss", is_backward};
+  if (problem.flag("weight")) spelling.inputs += "weight = 'cols: constant'\n";
+  spelling.lines +=
+      fmt::format("counts = target != {}\nclass = where(counts, target, 0)\nshare = where(counts, {}, 0)\n",
+                  problem.integer("ignore_index"), problem.flag("weight") ? "f32(take(weight, class))" : "1");
+  spelling.lines += "loss = where(counts, -squeeze(gather(logp, reshape(class, [rows, 1]))) * share, 0)\n";
+  const std::string_view reduction = problem.text("reduction");
+  spelling.lines += fmt::format("loss = dtype({})\n", reduction == "none"  ? "loss"
+                                                      : reduction == "sum" ? "sum(loss)"
+                                                                           : "sum(loss) / sum(share)");
+  return spelling;
+}
+
+Operator with_formula(Operator op, Speller speller) {
+  for (const bool is_exact : {false, true}) {
+    References::Make& make = is_exact ? op.reference.exact : op.reference.fast;
+    make = [=, by_hand = make](const Problem& problem, const Contract& contract,
+                               Inputs& inputs) -> std::unique_ptr<Reference> {
+      std::unique_ptr<Reference> reference = by_hand(problem, contract, inputs);
+      const auto spelling =
+          (contract.eager || contract.derived) && problem.rows() > 0 ? speller(problem, contract) : std::nullopt;
+      if (!spelling) return reference;
+      return std::make_unique<Spelt>(std::move(reference), *spelling, problem, contract, inputs, is_exact);
+    };
+  }
+  return op;
+}
+
+}  // namespace normcheck
