@@ -1,4 +1,4 @@
-"""The code in the tutorial, the README and the worked bound runs, and prints what the pages show."""
+"""The code in the tutorial, the README and the other worked pages runs, and prints what the pages show."""
 
 import re
 
@@ -9,11 +9,12 @@ pytest.importorskip("torch")
 
 
 def pattern_of(shown):
-    """`...` stands for any lines. Counts and computed values depend on the CPU, but a case id does not."""
+    """`...` stands for any lines, or the rest of one. Counts and values depend on the CPU, but case ids do not."""
     pattern = ""
     for line in shown.splitlines():
         words = (r"-?[\d.]+" if re.fullmatch(r"-?[\d.]*\d", word) else re.escape(word) for word in line.split())
-        pattern += r"(?:.*\n)*" if line == "..." else " *" + " +".join(words) + r"\n"
+        whole = " *" + " +".join(words) + r"\n"
+        pattern += r"(?:.*\n)*" if line == "..." else whole.replace(r" +\.\.\.\n", r" .*\n")
     return pattern
 
 
@@ -36,7 +37,20 @@ def test_the_tutorial_prints_what_it_shows_and_its_test_passes(capsys):
 
 
 def test_the_readme_example_names_its_fault(capsys):
-    follow("README.md", capsys)
+    names = follow("README.md", capsys)
+    torch = names["torch"]
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape).bfloat16() for shape in ((64, 768), (64, 768), (768,))]
+    torch.testing.assert_close(names["my_kernel"](*inputs), names["gated_norm"](*inputs))
+
+
+def test_the_page_on_formulas_prints_what_it_shows(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    follow("docs/check-any-kernel.md", capsys)
+
+
+def test_the_page_on_the_language_shows_the_example_file():
+    assert (ROOT / "examples/gated_norm.toml").read_text() in (ROOT / "docs/formula-language.md").read_text()
 
 
 def test_the_worked_bound_is_the_real_one(capsys):
