@@ -130,9 +130,11 @@ class Diagnosis {
     // A row of one element is a case of its own for many kernels.
     Cases telling = failed;
     std::erase_if(telling, [](const Case* one) { return one->problem().cols() == 1; });
-    group.explained = prober_.explain(*group.kernel, group.output,
-                                      probes_among(telling.empty() ? failed : telling, 6) + probes_among(alike, 3),
-                                      controls_among(passed));
+    Cases probes = probes_among(telling.empty() ? failed : telling, 6) + probes_among(alike, 3);
+    // Any small error fits a formula with a line in 16 bits, so the largest must fit too.
+    if (smallest.subject->problem().op().variants)
+      add_once(probes, (*std::ranges::max_element(group.results, {}, &Result::score))->subject);
+    group.explained = prober_.explain(*group.kernel, group.output, probes, controls_among(passed));
   }
 
   // Of those that fit, the one that accounts for most of all the kernel's failures. An exact one counts for more. A

@@ -16,7 +16,8 @@ bool calls(std::span<const Instruction> line, std::string_view functions) {
 }
 
 std::vector<double> other_values(double number) {
-  if (number > 0 && number <= 1e-3) return {0, 1e-12, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3};
+  if (number > 0 && number <= 1e-3)
+    return {0, 1e-12, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 0x1p-23, 0x1p-10, 0x1p-7};  // the last are the types' own
   return {0, 1, -number, 2 * number, number / 2, number * number, std::sqrt(std::abs(number))};
 }
 
@@ -37,6 +38,9 @@ class Collector {
       return all;
     };
     for (const Instruction& one : line) add_token(one, place);
+    if (calls(line, "gelu gelu_tanh"))
+      exact.push_back(
+          {"the kernel has the other form of GELU, with erf or with tanh, in " + place, varied(Kind::other_gelu, {0})});
     if (calls(line, "mean var")) {
       exact.push_back({"a mean divides by n - 1, not by n, in " + place, varied(Kind::divisor, {-1})});
       exact.push_back({"a mean divides by one more than it should in " + place, varied(Kind::divisor, {1})});

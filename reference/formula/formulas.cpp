@@ -75,6 +75,7 @@ class Pass {
       Setup setup = setup_for(problem);
       setup.is_eager = contract.eager;
       setup.variation = variation;
+      if (variation.kind == Variation::Kind::constant) require_same_shapes(setup, problem);
       return make_reference(*formula_, setup, contract, inputs, is_exact);
     };
   }
@@ -83,6 +84,16 @@ class Pass {
   bool couples_rows = true;
 
  private:
+  // A number that is varied may be an axis or a size.
+  void require_same_shapes(const Setup& setup, const Problem& problem) const {
+    const Instance varied(*formula_, changed(setup, &Setup::has_rows, Setup().has_rows));
+    const Tensors tensors = problem.op().tensors(problem);
+    for (const Instance::Port& port : varied.inputs + varied.outputs) {
+      const Tensor* tensor = find_named(tensors, port.name);
+      if (tensor != nullptr && tensor->shape != port.term->shape) reject("{} has another shape", port.name);
+    }
+  }
+
   [[nodiscard]] Tensor tensor_for(const Instance::Port& port, const Problem& problem) const {
     const Term term = port.term;
     const Format& type = port.type == &boolean() ? format("u8") : *port.type;
@@ -142,7 +153,8 @@ class Pass {
 
 // Sizes at which the formula can be evaluated, and which differ where they may. Throws the first InputError.
 Shape unlike_sizes(const Formula& formula) {
-  std::string first_error;
+  std::vector<std::string> errors;
+  Shape first_sizes;
   for (const int64_t unit : {1, 2 * 3, 64 * 3, 1024 * 45}) {
     Shape sizes;
     for (const Dimension& dimension : formula.dimensions) {
@@ -159,10 +171,12 @@ Shape unlike_sizes(const Formula& formula) {
       const Instance instance(formula, Pass::usual_setup(formula, sizes));
       return sizes;
     } catch (const InputError& error) {
-      if (first_error.empty()) first_error = fmt::format("{} (with the sizes {})", error.what(), fmt::join(sizes, "x"));
+      if (errors.empty()) first_sizes = sizes;
+      add_once(errors, error.what());
     }
   }
-  throw InputError(first_error);
+  reject("{}{}", errors.front(),
+         errors.size() == 1 ? "" : fmt::format(" (with the sizes {})", fmt::join(first_sizes, "x")));
 }
 
 // Raises each dimension's least size to the first at which the formula can be evaluated, so that its example can.

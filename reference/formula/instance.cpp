@@ -66,8 +66,10 @@ void Instance::differentiate(const Formula& formula, const Setup& setup) {
     inputs.push_back({name, seeds.back().second, output.name});
   }
   outputs.clear();
-  const Terms found = seeds.empty() ? Terms() : gradients(seeds, leaves);
+  Terms found = seeds.empty() ? Terms(leaves.size()) : gradients(seeds, leaves);
   for (size_t i = 0; i < found.size(); ++i) {
+    // A variation may cut the only path to an input.
+    if (found[i] == nullptr && setup.variation.kind != Variation::Kind::none) found[i] = filled_like(leaves[i], 0);
     if (found[i] != nullptr) outputs.push_back({gradient_name(formula, wanted[i].name), found[i], wanted[i].name});
   }
 }

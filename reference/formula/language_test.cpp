@@ -29,7 +29,7 @@ TEST(FormulaLanguage, GivesWhatItsFunctionsMean) {
       {"gather(x, argmax(x)) + take(tensor([10, 20]), reshape(arange(2), [2, 1]))", {13, 24}},
       {"pad(x, [1, -1], 7)", {7, 1, -2, 7, 4, 0.5}},
       {"max_pool(x, [2], 2, ceil=true)", {1, 3, 4, -6}},
-      {"conv(reshape(x, [1, 2, 3]), reshape(tensor([1, 2, 3, 4]), [1, 2, 2]))", {11, -18.5}},
+      {"conv(reshape(x, [rows, 1, cols]), reshape(tensor([1, 2]), [1, 1, 2]))", {-3, 4, 5, -11.5}},
       {"f32(e4m3(x * 1.1)) + i8(x * 1.9)", {2.125, -5.25, 8.25, 11.5, 0.5625, -17.5}},
   };
   for (const auto& [expression, values] : due)

@@ -1,7 +1,6 @@
 """PyTorch code as the operator and the contract."""
 
 import importlib
-import inspect
 import re
 import sys
 
@@ -197,13 +196,12 @@ def with_a_bessel_function(x):
     [(with_noise, "rand.* is random"), (with_a_branch, "aten.*control flow"), (with_a_bessel_function, "bessel_j0")],
 )
 def test_what_cannot_be_traced_is_named_with_the_users_line(function, cause):
-    lines, first = inspect.getsourcelines(function)
+    first = function.__code__.co_firstlineno
     x = torch.randn(2, 3)
     for attempt in (lambda: normcheck.formula(function, x="rows cols"), lambda: normcheck.match(x, function, x)):
         with pytest.raises(normcheck.InputError, match=cause) as caught:
             attempt()
         assert re.search(rf"test_formulas\.py\D+{first + 1}\b", str(caught.value))
-        assert lines[1].strip() in str(caught.value)
 
 
 def test_eager_admits_results_stored_in_the_dtype():

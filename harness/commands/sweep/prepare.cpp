@@ -86,13 +86,14 @@ void add_backward_case(Suite& suite, const RunOptions& options) {
 
 // A formula that is given as a file stands for its gradient too, where a kernel has that.
 std::vector<std::string> formulas_to_sweep(RunOptions& options, const std::vector<Backend>& backends) {
+  const bool is_generated = !options.formula_files.empty() && contains(stock_suites(), options.subject);
   std::vector<std::string> of_kernels;
   for (const Backend& backend : backends) {
     for (const KernelInfo& kernel : backend.kernels) {
       const Operator& op = find_operator(kernel.op);
       if (op.formula.empty()) continue;
       add_once(of_kernels, op.name);
-      if (!options.formula_files.empty() && contains(options.ops, op.forward)) add_once(options.ops, op.name);
+      if (is_generated && contains(options.ops, op.forward)) add_once(options.ops, op.name);
     }
   }
   return options.ops.empty() ? of_kernels : options.ops;
@@ -179,7 +180,12 @@ Sweep prepare(const RunOptions& given) {
     further.push_back(is_case_id(name) ? Suite{.name = name, .cases = {Case::parse(name, weights)}} : load_suite(name));
     suite.every_kernel = suite.every_kernel || further.back().every_kernel;
   }
-  if (!is_case) backends = backends_of(options, suite.every_kernel);
+  RunOptions for_kernels = options;  // which may name the suite's formulas without their hashes
+  for (const Case& subject : suite.cases) {
+    if (options.ops.empty() && !subject.problem().op().formula.empty())
+      add_once(for_kernels.ops, subject.problem().op().name);
+  }
+  if (!is_case) backends = backends_of(for_kernels, suite.every_kernel);
   const std::vector<std::string> formulas = is_case ? options.ops : formulas_to_sweep(options, backends);
   add_formula_cases(suite, options.subject, formulas);
   std::set<std::string> timed;

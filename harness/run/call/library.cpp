@@ -89,7 +89,11 @@ const Operator& operator_named(const std::string& name, const std::vector<std::s
     if (op.plain_name() == name && !op.formula.empty() && (contains(ops, op.name) || contains(ops, op.forward)))
       return op;
   }
-  return find_operator(name);
+  try {
+    return find_operator(name);
+  } catch (const InputError& error) {
+    reject("{}; a formula of your own is given with --op FILE.toml", error.what());
+  }
 }
 
 KernelInfo describe_kernel(const Backend& backend, const nc_kernel& kernel, size_t index,

@@ -251,7 +251,8 @@ Term call_defined(Graph& graph, const Definition& definition, const std::vector<
 }  // namespace
 
 Term call(Graph& graph, const std::string& name, const std::vector<Argument>& arguments) {
-  if (const Definition* definition = find_named(definitions(), name))
+  const bool swaps = graph.varies(Variation::Kind::other_gelu) && name.starts_with("gelu");
+  if (const Definition* definition = find_named(definitions(), !swaps ? name : name == "gelu" ? "gelu_tanh" : "gelu"))
     return call_defined(graph, *definition, arguments);
   const std::span<const Function> elementwise = functions();
   const Format* type = name == "dtype" ? &graph.dtype : contains(type_names(), name) ? &type_named(name) : nullptr;

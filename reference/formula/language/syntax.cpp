@@ -5,6 +5,13 @@
 #include "support/input_error.h"
 #include "support/text.h"
 
+// An error names what was due, and not the action that goes with it.
+template <class Subject, class Action>
+struct boost::spirit::x3::get_info<boost::spirit::x3::action<Subject, Action>> {
+  using result_type = std::string;
+  std::string operator()(const action<Subject, Action>& parser) const { return what(parser.subject); }
+};
+
 namespace normcheck::formula {
 namespace grammar {
 
@@ -105,7 +112,7 @@ auto chain(Operand operand, Operator sign) {
   return operand >> *(raw[sign][opens(Kind::call, 2)] > operand[closes]);
 }
 
-const x3::rule<class Items> items;
+const x3::rule<class Items> items = "a value";
 const x3::rule<class Product> term = "a value";
 const x3::rule<class Sum> sum = "a value";
 const x3::rule<class Comparison> comparison = "a value";

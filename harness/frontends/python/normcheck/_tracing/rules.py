@@ -291,7 +291,7 @@ RULES: dict[str, Rule] = {
     "transpose": "transpose({self}, {dim0}, {dim1})",
     "t": lambda c: c.fill("transpose({self})" if c.self.ndim == 2 else "{self}"),
     "flip": _flip,
-    "slice": lambda c: f"slice({c.text(c.self)}, {_range_of(c)})",
+    "slice": lambda c: c.fill("{self}" if _range_of(c) == f"{c.dim}, 0, inf" else f"slice({{self}}, {_range_of(c)})"),
     "select": lambda c: f"squeeze(slice({c.text(c.self)}, {_one_index(c)}), {c.dim})",
     "slice_scatter": lambda c: c.fill(f"replace({{self}}, {{src}}, {_range_of(c)})"),
     "select_scatter": lambda c: c.fill(

@@ -25,6 +25,7 @@ from normcheck._tracing.sizes import Sizes, spelt
 _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parents[1]), contextlib.__file__, "<frozen")
 _NEEDS_VALUES = {"_local_scalar_dense", "is_nonzero", "equal", "nonzero", "masked_select", "allclose", "item"}
 UNAVAILABLE = "unavailable()"  # a further result of an operator, which is no harm unless it is used
+_INSTEAD_OF_CHANCE = "give what it draws as an input, or call eval() on the module"
 _LARGEST_TABLE = 1 << 17
 # A formula computes in f32, and has one type for indices.
 _STAND_INS = {"f64": "f32", "i32": "i64", "16-bit integers": "i64"}
@@ -62,11 +63,15 @@ def _attention(
         attn_mask = torch.arange(query.shape[-2])[:, None] >= torch.arange(key.shape[-2])
     if attn_mask is not None:
         scores = scores.masked_fill(~attn_mask, -math.inf) if attn_mask.dtype == torch.bool else scores + attn_mask
-    return torch.nn.functional.dropout(scores.softmax(-1).to(value.dtype), dropout_p) @ value
+    if dropout_p:
+        raise InputError(f"attention with dropout is random; {_INSTEAD_OF_CHANCE}")
+    return scores.softmax(-1).to(value.dtype) @ value
 
 
 class _SpeltOut(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if "dropout" in getattr(func, "__name__", "") and kwargs and kwargs.get("training") and kwargs.get("p"):
+            raise InputError(f"{func.__name__} is random; {_INSTEAD_OF_CHANCE}")
         is_attention = func is torch.nn.functional.scaled_dot_product_attention
         return (_attention if is_attention else func)(*args, **(kwargs or {}))
 
@@ -164,7 +169,7 @@ class Tracer(TorchDispatchMode):
         ):
             raise InputError(f"{func} needs a tensor's values, as control flow or a size does; use torch.where")
         if torch.Tag.nondeterministic_seeded in func.tags:
-            raise InputError(f"{func} is random; give what it draws as an input, or call eval() on the module")
+            raise InputError(f"{func} is random; {_INSTEAD_OF_CHANCE}")
         if func.namespace == "prim" or name.startswith(("sym_", "is_")) or name in ("size", "stride", "dim", "numel"):
             return func(*args, **(kwargs or {}))
         self._place = _place_in(traceback.StackSummary.extract(traceback.walk_stack(None), lookup_lines=False)[::-1])
