@@ -141,10 +141,15 @@ class Diagnosis {
   // loose one must also fit in f32, which shows most.
   [[nodiscard]] std::string chosen_for(const Group& group) const {
     constexpr double kLooseWeight = 0.5;
+    const Operator& op = find_operator(group.kernel->op);
+    // A line of a formula that is kept in fewer bits shows on ordinary cases too.
+    const bool is_rare =
+        op.variants && 3 * group.results.size() < by_dtype_.at({group.kernel, group.dtype}).worst.size();
     std::string best;
     double most = 0;
     for (const std::string& name : group.explained.fitting) {
-      const bool loose = find_named(explanations_for(find_operator(group.kernel->op)), name)->loose;
+      const bool loose = find_named(explanations_for(op), name)->loose;
+      if (loose && is_rare) continue;
       double support = 0;
       for (const Group& other : groups_) {
         if (other.kernel->name != group.kernel->name || !other.was_examined) continue;
