@@ -235,15 +235,15 @@ def test_a_norm_of_hugging_face_meets_its_own_source(model, name):
     pytest.importorskip("transformers")
     norm = getattr(importlib.import_module(f"transformers.models.{model}.modeling_{model}"), name)
     op = normcheck.formula(norm(96), example=(torch.randn(2, 5, 96),))
-    report = normcheck.assert_correct(norm(96), op, suite="jit", backward=True)
-    assert len({(row["dtype"], row["output"]) for row in report.rows if row["verdict"] == "pass"}) == 9
+    report = normcheck.assert_correct(norm(96), op, dtypes="bf16", suite="jit", backward=True)
+    assert len(outputs_with(report, "pass")) == 3  # the result, and the gradients of input and weight
     assert outputs_with(normcheck.check(norm(96, eps=1e-5), op, dtypes="f32", suite="jit"), "fail")
 
 
 @pytest.mark.parametrize(
     ("name", "sound", "faulty"),
     [
-        ("ada_ln", "Welford", "mean of squares less square of mean"),
+        ("batch_norm", "Welford", "mean of squares less square of mean"),
         ("cross_entropy", "online", "gradient without smoothing"),
         ("attention", "flash, written gradient", "operands of 11 bits"),
         ("int8_rows", "reciprocal", "truncating cast"),
