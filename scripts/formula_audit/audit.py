@@ -10,7 +10,7 @@ import sys
 from typing import Any
 
 import torch
-from specimens import FAMILIES, Family, Function
+from specimens import FAMILIES, Family, Function, Unwidened
 
 import normcheck
 
@@ -23,6 +23,8 @@ def kernel_of(family: Family, body: Function) -> Function:
 
     def kernel(*arguments: Any, **keywords: Any) -> Any:
         inputs = signature.bind(*arguments, **keywords).args
+        if isinstance(body, Unwidened):
+            return body(*inputs)
         result = body(*(one.float() if one.is_floating_point() else one for one in inputs))
         if isinstance(result, tuple):
             return result
@@ -50,7 +52,7 @@ def audit(name: str, dtypes: list[str], suite: str) -> collections.Counter[str]:
     family = FAMILIES[name]
     op = operator_of(family)
     counts: collections.Counter[str] = collections.Counter()
-    for title, body in family.sound.items():
+    for title, body in (family.sound | {"the formula itself": Unwidened(family.formula)}).items():
         report = check(family, op, body, dtypes, suite)
         alarms = cases_with(report, "fail", "crash")
         counts.update(

@@ -1,6 +1,6 @@
 """Formulas, each with sound kernels that are other algorithms, and faulty ones of the kinds met in the field.
 
-A kernel here gets its inputs widened to f32, and its result is rounded once; audit.py sees to both.
+Unless it is `Unwidened`, a kernel gets its inputs in f32, and its result is rounded once; audit.py sees to both.
 """
 
 import dataclasses
@@ -26,6 +26,16 @@ class Family:
     where: tuple[str, ...] = ()
     has_gradient: bool = True
     is_result_f32: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Unwidened:
+    """A kernel that gets its inputs in the case's dtype."""
+
+    function: Function
+
+    def __call__(self, *inputs: Tensor) -> Any:
+        return self.function(*inputs)
 
 
 # Parts. Sums are over the last axis, and keep it.
@@ -171,7 +181,7 @@ FAULTY_NORMS: dict[str, Function] = {
 def norm_family(formula: Function, kernel: Function, inputs: dict[str, str], *where: str) -> Family:
     """The formula calls PyTorch's fused operator, and the kernel takes the way to standardize."""
     sound = {name: partial(kernel, norm=norm) for name, norm in SOUND_NORMS.items()}
-    faulty = {name: partial(kernel, norm=norm) for name, norm in FAULTY_NORMS.items()}
+    faulty: dict[str, Function] = {name: partial(kernel, norm=norm) for name, norm in FAULTY_NORMS.items()}
     more = {"fused": formula, "float64": in_f64(partial(kernel, norm=standardized))}
     return Family(formula, inputs, sound | more, faulty, where)
 
@@ -398,10 +408,18 @@ def flash(q: Tensor, k: Tensor, v: Tensor, rescales: bool = True) -> tuple[Tenso
 
 
 def flash_gradient(g: Tensor, q: Tensor, k: Tensor, v: Tensor, has_delta: bool = True) -> Any:
+    """It reads the result as that was stored, in the inputs' type."""
+    dtype = q.dtype
+    g, q, k, v = (one.float() for one in (g, q, k, v))
     y, logsumexp = flash(q, k, v)
+    y = y.to(dtype).float()
     p = torch.exp(torch.cat([q @ keys.T for keys in k.split(32)], -1) * SCALE - logsumexp)
     ds = p * (g @ v.T - (total(g * y) if has_delta else 0)) * SCALE
     return split_product(ds, k), ds.T @ q, p.T @ g
+
+
+def flash_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    return flash(q.float(), k.float(), v.float())[0].to(q.dtype)
 
 
 def convolution(x: Tensor, weight: Tensor) -> Tensor:
@@ -586,8 +604,9 @@ FAMILIES = {
         over(attention_kernel, SOUND_PRODUCTS)
         | {
             "fused": lambda *qkv: F.scaled_dot_product_attention(*(t[None, None] for t in qkv), scale=SCALE)[0, 0],
-            "flash": lambda *qkv: flash(*qkv)[0],
-            "flash, written gradient": with_gradient(lambda *qkv: flash(*qkv)[0], flash_gradient),
+            "flash": flash_attention,
+            "flash, written gradient": with_gradient(flash_attention, flash_gradient),
+            "flash, gradient from the stored result": Unwidened(with_gradient(flash_attention, flash_gradient)),
             "float64": in_f64(attention_kernel),
         },
         over(attention_kernel, FAULTY_PRODUCTS)
