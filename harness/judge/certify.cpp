@@ -21,7 +21,7 @@ double row_cost(const Case& subject) {
 }
 
 double share_of_bound(const Case& subject, std::string_view output, double fast, double exact, double error) {
-  if (fast == exact || (std::isnan(fast) && std::isnan(exact)) || std::isnan(error)) return 0;
+  if (fast == exact || (std::isnan(fast) && std::isnan(exact)) || error == kAnything) return 0;
   const double share = std::abs(fast - exact) / (error + kFlush);
   if (share <= kReferenceShare) return share;
   throw std::logic_error(

@@ -22,8 +22,7 @@ ElementVerdict judge_element(const Format& format, const Grid& grid, double got,
                              double allowance, BoundStatus status) {
   if (status == BoundStatus::overflows) return {Verdict::undecided, cause::kMayOverflow};
   if (admits_nan(status) && !std::isfinite(got)) return {.low = got, .high = got};
-  if (std::isnan(error) && !(std::isnan(value) && std::isnan(got)) && status != BoundStatus::too_wide)
-    return {Verdict::undecided, cause::kMayOverflow};
+  if (error == kAnything && !(std::isnan(value) && std::isnan(got))) return {Verdict::undecided, cause::kMayOverflow};
   if (std::isnan(value)) {
     // An integer has no way to say NaN, so no code is wrong.
     if (std::isnan(got) || !format.has_nan()) return {.low = got, .high = got};

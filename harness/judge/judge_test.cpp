@@ -63,6 +63,8 @@ TEST(Judge, PassesACodeOffByOneOnlyNearATie) {
 
 TEST(Judge, KnowsWhereNaNAndInfinityBelong) {
   EXPECT_EQ(verdict({"f32", kNaN, 1, 1e30}), Verdict::fail);
+  EXPECT_EQ(verdict({"f32", 0, kNaN, kAnything}), Verdict::undecided);
+  EXPECT_EQ(verdict({"f32", kNaN, 1, kAnything}), Verdict::undecided);
   EXPECT_EQ(verdict({"f32", 0, kNaN}), Verdict::fail);
   EXPECT_EQ(verdict({"f32", kNaN, kNaN}), Verdict::pass);
   EXPECT_EQ(verdict({"f32", -kInfinity, -kInfinity}), Verdict::pass);

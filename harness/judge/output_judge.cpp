@@ -25,7 +25,8 @@ struct OutputJudge::Run {
     for (size_t i = 0; i < size; ++i) {
       got[i] -= zero;
       value[i] = expected.value[i] * per_code;
-      error[i] = expected.error[i] * per_code + relative * std::abs(value[i]) + absolute;
+      const double bound = expected.error[i] * per_code + relative * std::abs(value[i]) + absolute;
+      error[i] = expected.error[i] == kAnything ? kAnything : bound;
     }
     std::fill_n(allowance.begin(), size, 0);
     for (size_t i = 0; i < expected.allowance.size(); ++i) allowance[i] = expected.allowance[i] * per_code;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <span>
 #include <string_view>
 
@@ -25,11 +26,13 @@ inline BoundStatus joint(BoundStatus a, BoundStatus b) {
   return admits_nan(better) && worse == BoundStatus::too_wide ? BoundStatus::overflows : worse;
 }
 
+// The error of an element for which sound arithmetic may give anything.
+inline constexpr double kAnything = -std::numeric_limits<double>::infinity();
+
 // An element is right if it lies in [round(value - allowance - error), round(value + allowance + error)].
 struct Expected {
   std::span<const double> value;
-  std::span<const double>
-      error;  // what sound arithmetic may lose before the last rounding; NaN if it may give anything
+  std::span<const double> error;      // what sound arithmetic may lose before the last rounding; or kAnything
   std::span<const double> allowance;  // for roundings that are convention; empty if there are none
   BoundStatus status = BoundStatus::decided;
 };

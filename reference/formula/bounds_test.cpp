@@ -101,9 +101,9 @@ TEST(FormulaBounds, HoldForRandomGraphsInShuffledOrders) {
       const double value = bound.values.begin()->second[i];
       const double error = bound.errors.begin()->second[i];
       RC_LOG() << graph.lines;
-      RC_ASSERT(!(std::abs(graph.result()[i] - value) > error + 0x1p-126));
+      RC_ASSERT(error == kAnything || std::abs(graph.result()[i] - value) <= error + 0x1p-126);
       elements += 1;
-      sharp += error < 0.01 * (std::abs(value) + 1) ? 1 : 0;
+      sharp += error >= 0 && error < 0.01 * (std::abs(value) + 1) ? 1 : 0;
     }
   }));
   EXPECT_GT(sharp / elements, 0.8);

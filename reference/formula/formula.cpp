@@ -87,8 +87,7 @@ Input read_input(const TomlNode& field) {
 }
 
 // A size that the first input has as a number is a dimension too, so that its rows can be taken one by one.
-void find_dimensions(Formula& formula) {
-  constexpr size_t kMost = 8;
+void find_leading_dimensions(Formula& formula) {
   std::vector<Dimension>& dimensions = formula.dimensions;
   const Input& first = formula.inputs.front();
   for (size_t i = 0; i < first.axes.size(); ++i) {
@@ -101,6 +100,12 @@ void find_dimensions(Formula& formula) {
     dimensions.push_back(is_number ? Dimension{fmt::format("axis{}", i), fixed, 1, fixed} : Dimension{size.text});
     if (i + 1 < first.axes.size()) ++formula.row_dimensions;
   }
+}
+
+void find_dimensions(Formula& formula) {
+  constexpr size_t kMost = 8;
+  std::vector<Dimension>& dimensions = formula.dimensions;
+  find_leading_dimensions(formula);
   for (const Input& input : formula.inputs) {
     for (const Program& size : input.sizes) {
       for (const Instruction& one : size) {
@@ -143,6 +148,28 @@ void for_each_item(const TomlNode& root, const char* key, Use use) {
 
 Program read_program(const TomlNode& node, const std::string& file) {
   return parse_statements(node.text(), {file, node.text_line, node.text_column});
+}
+
+void read_options(Formula& formula, const TomlNode& root, std::vector<std::string>& taken) {
+  const TomlNode* options = root.find("options");
+  for (const TomlNode& field : options == nullptr ? std::vector<TomlNode>() : options->fields_as_written()) {
+    at(field.place, [&, &value = field.text()] {
+      if (formula.options.size() == kMostTensors) reject("a formula has at most {} options", kMostTensors);
+      require_unreserved(field.name);
+      require_free_name(field.name, taken);
+      formula.options.emplace_back(field.name, parse_number(value));
+    });
+  }
+}
+
+void read_programs(Formula& formula, const TomlNode& statements) {
+  if (statements.is_table()) {
+    statements.allow_only(formula.dtypes);
+    for (const std::string& dtype : formula.dtypes)
+      formula.programs[dtype] = read_program(statements.require(dtype), formula.file);
+  } else {
+    formula.programs[""] = read_program(statements, formula.file);
+  }
 }
 
 std::string hash_of(const Formula& formula) {
@@ -201,15 +228,7 @@ Formula Formula::parse(const std::string& text, const std::string& file) {
       require_free_name(dimension.name, taken);
     });
   for_each_item(root, "where", [&](const std::string& part) { read_condition(formula.dimensions, part); });
-  const TomlNode* options = root.find("options");
-  for (const TomlNode& field : options == nullptr ? std::vector<TomlNode>() : options->fields_as_written()) {
-    at(field.place, [&, &value = field.text()] {
-      if (formula.options.size() == kMostTensors) reject("a formula has at most {} options", kMostTensors);
-      require_unreserved(field.name);
-      require_free_name(field.name, taken);
-      formula.options.emplace_back(field.name, parse_number(value));
-    });
-  }
+  read_options(formula, root, taken);
   for_each_item(root, "dtypes", [&](const std::string& part) {
     if (!contains(kFloatTypes, lowercase(part))) reject_name("dtype", part, kFloatTypes);
     add_once(formula.dtypes, lowercase(part));
@@ -217,13 +236,7 @@ Formula Formula::parse(const std::string& text, const std::string& file) {
   if (formula.dtypes.empty()) formula.dtypes = kFloatTypes;
 
   const TomlNode& statements = root.require("formula");
-  if (statements.is_table()) {
-    statements.allow_only(formula.dtypes);
-    for (const std::string& dtype : formula.dtypes)
-      formula.programs[dtype] = read_program(statements.require(dtype), file);
-  } else {
-    formula.programs[""] = read_program(statements, file);
-  }
+  read_programs(formula, statements);
   for_each_item(root, "outputs", [&](const std::string& part) {
     if (formula.outputs.size() == kMostTensors) reject("a formula has at most {} outputs", kMostTensors);
     require_free_name(formula.outputs.emplace_back(part), taken);

@@ -255,6 +255,10 @@ const Operator& add(const std::string& text, const std::string& file) {
 }  // namespace
 }  // namespace formula
 
-const Operator& add_formula(const std::string& text, const std::string& file) { return formula::add(text, file); }
+const Operator& add_formula(const std::string& text, const std::string& file) {
+  static std::mutex mutex;  // two runs may be read at once
+  const std::lock_guard lock(mutex);
+  return formula::add(text, file);
+}
 
 }  // namespace normcheck

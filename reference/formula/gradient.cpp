@@ -34,7 +34,8 @@ Terms gradients(const std::vector<std::pair<Term, Term>>& seeds, const Terms& in
     if (part == nullptr) return;
     part = cast(part, node->type->bytes == 1 ? format("f32") : *node->type);
     Term& total = totals[node->index];
-    total = total == nullptr ? part : applied("add", {total, part});
+    total = total == nullptr ? part
+                             : applied("add", {total, anew(part)});  // a gradient that is written out has other paths
   };
   for (const auto& [output, gradient] : seeds) add(output, gradient);
   for (const Term node : forward | std::views::reverse) {

@@ -28,15 +28,7 @@ Instance::Instance(const Formula& formula, const Setup& setup)
   for (size_t i = 0; i < setup.options.size(); ++i)
     names[formula.options[i].first] = {literal(graph, setup.options[i], format("f32"))};
   for (const Input& one : formula.inputs) {
-    at(one.place, [&] {
-      Shape shape;
-      for (const Program& size : one.sizes) shape.push_back(value_of(graph, size, sizes).integer());
-      std::vector<double>& domain = domains[one.name];
-      for (const Program& argument : one.domain.arguments) domain.push_back(value_of(graph, argument, sizes).number());
-      const Format& type = one.type == nullptr ? *setup.dtype : *one.type;
-      names[one.name] = {input(graph, one.name, type, shape, setup.has_rows(one.name) ? rows : 1)};
-      inputs.push_back({one.name, names[one.name].term});
-    });
+    names[one.name] = {at(one.place, [&] { return add_input(one, setup, sizes); })};
   }
   run(graph, formula.program_for(setup.dtype->name), names, formula.file);
   at(formula.file, [&] {
@@ -49,6 +41,16 @@ Instance::Instance(const Formula& formula, const Setup& setup)
     if (setup.is_backward) differentiate(formula, setup);
     for (Port& output : outputs) output.term = before_last_rounding(output.term);
   });
+}
+
+Term Instance::add_input(const Input& one, const Setup& setup, const Names& sizes) {
+  Shape shape;
+  for (const Program& size : one.sizes) shape.push_back(value_of(graph, size, sizes).integer());
+  std::vector<double>& domain = domains[one.name];
+  for (const Program& argument : one.domain.arguments) domain.push_back(value_of(graph, argument, sizes).number());
+  const Format& type = one.type == nullptr ? *setup.dtype : *one.type;
+  inputs.push_back({one.name, input(graph, one.name, type, shape, setup.has_rows(one.name) ? rows : 1)});
+  return inputs.back().term;
 }
 
 void Instance::differentiate(const Formula& formula, const Setup& setup) {

@@ -38,6 +38,7 @@ class Instance {
   std::map<std::string, std::vector<double>> domains;  // the arguments of each input's
 
  private:
+  Term add_input(const Input& one, const Setup& setup, const Names& sizes);
   void differentiate(const Formula& formula, const Setup& setup);
 };
 

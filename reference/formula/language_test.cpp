@@ -26,7 +26,7 @@ TEST(FormulaLanguage, GivesWhatItsFunctionsMean) {
       {"concat([flip(x), min(x)], 1)", {3, -2, 1, -2, -6, 0.5, 4, -6}},
       {"cumsum(x) * prod(x, 0)", {4, 1, -36, 16, -4.5, 27}},
       {"x @ transpose(x)", {14, -15, -15, 52.25}},
-      {"gather(x, argmax(x)) + take(tensor([10, 20]), reshape(arange(2), [2, 1]))", {13, 24}},
+      {"gather(x, argmax(x)) + take(tensor([10, 20]), reshape(arange(rows) % 2, [rows, 1]))", {13, 24}},
       {"pad(x, [1, -1], 7)", {7, 1, -2, 7, 4, 0.5}},
       {"max_pool(x, [2], 2, ceil=true)", {1, 3, 4, -6}},
       {"conv(reshape(x, [rows, 1, cols]), reshape(tensor([1, 2]), [1, 1, 2]))", {-3, 4, 5, -11.5}},
@@ -46,8 +46,8 @@ const std::vector<std::string>& smooth_expressions() {
       "transpose(x) @ tanh(x * w) @ flip(w)",
       "gather(x, argmin(x)) * concat([slice(x, 1, 1), pad(slice(x, 1, 0, 1), [0, 0])]) * w",
       "conv(reshape(x, [1, rows, cols]), broadcast(slice(w, 0, 0, 2), [rows, 1, 2]), 2, 1, groups=rows)",
-      "conv_transpose(reshape(x, [rows, 1, cols]), reshape(w, [1, 1, cols]), 2, 1) * sum(avg_pool(x, [2, 2], 1, 1), "
-      "[0, 1])",
+      "conv_transpose(reshape(x, [rows, 1, cols]), reshape(w, [1, 1, cols]), 2, 1)",
+      "avg_pool(x * w, [2, 2], 1, 1)",
   };
   return all;
 }

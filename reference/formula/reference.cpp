@@ -86,7 +86,7 @@ class FormulaReference : public Reference {
         tabulated(size, [v = all.value.data() + start, e = all.has_error() ? all.error.data() + start : nullptr,
                          demands_nan = has_nan && !is_backward_](Index i) {
           const double bound = e == nullptr ? 0 : e[i];
-          return (bound < kInfinity) & ((v[i] == v[i]) | demands_nan) ? bound : kNaN;
+          return (bound < kInfinity) & ((v[i] == v[i]) | demands_nan) ? bound : kAnything;
         });
     sink(name, {span_of(value), span_of(error), {}, is_tainted ? BoundStatus::tainted : BoundStatus::decided});
   }

@@ -27,8 +27,8 @@ void read_formulas(RunOptions& options) {
   if (fs::is_directory(options.from)) read_run(std::exchange(options.from, ""));
   const bool is_unknown = is_case && find_named(operators(), split(options.subject, '/').front()) == nullptr;
   if (is_unknown && !options.formula_files.empty()) {
-    reject("the case is of another formula than {} is now; without --op, --from takes it from a run's folder",
-           join(options.formula_files, " or "));
+    reject("the case is of {}, and {} is another formula now; without --op, --from takes it from a run's folder",
+           split(options.subject, '/').front(), join(options.formula_files, " or "));
   }
   if (is_unknown && options.by_flags && fs::exists("out/run.json")) read_run("out");
 }

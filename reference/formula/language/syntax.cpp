@@ -22,7 +22,7 @@ using Place = const char*;
 // The grammar never goes back over what it has read, so its actions write the program as they go.
 class Writer {
  public:
-  Writer(std::string_view text, const Origin& origin) : origin_(origin), start_(text.data()) {
+  Writer(std::string_view text, Origin origin) : origin_(std::move(origin)), start_(text.data()) {
     for (size_t i = 0; i < text.size(); ++i) {
       if (text[i] == '\n') line_starts_.push_back(start_ + i + 1);
     }
@@ -118,6 +118,7 @@ const x3::rule<class Sum> sum = "a value";
 const x3::rule<class Comparison> comparison = "a value";
 const x3::rule<class Conjunction> conjunction = "a value";
 
+// NOLINTBEGIN(bugprone-chained-comparison): in Spirit, a > b says that b must follow
 const auto item = (&(word >> equals) >> raw[word][opens(Kind::keyword)] >> equals > expression[closes]) | expression;
 const auto items_def = -(item[counts] % ',' >> -lit(','));
 const auto call = &(word >> '(') >> raw[word][opens(Kind::call)] >> '(' > items > lit(')')[closes];
@@ -136,6 +137,7 @@ const auto expression_def = chain(conjunction, lit('|'));
 BOOST_SPIRIT_DEFINE(expression, unary, items, term, sum, comparison, conjunction)
 
 const auto statements = +(raw[word][opens(Kind::assign)] > '=' > expression[closes]);
+// NOLINTEND(bugprone-chained-comparison)
 
 Program parse(std::string_view text, const Origin& origin, bool is_expression) {
   Writer writer(text, origin);

@@ -16,57 +16,75 @@ Arguments arguments_of(const Evaluation& step) {
   return arguments;
 }
 
-// Each function rises or falls with each operand, so it moves most at a corner of their intervals. The corners also
-// give the slopes that carry the samples. What those leave over, as at a kink, is added to `own`.
-void carry_errors(const Evaluation& step, Value& result, Array& own) {
-  std::vector<size_t> inexact;
-  std::array<std::array<Array, 2>, 3> ends;
+// How far a result moves as the operands that have errors move within them.
+struct Movement {
+  std::vector<size_t> operands;
+  Array worst;
+  std::vector<Array> rises;  // for each, from its value to the upper end; only where there are samples
+};
+
+std::array<Array, 2> ends_of(const Value& x, bool is_nonnegative) {
+  return {tabulated(x.size(), [least = is_nonnegative ? 0 : -kInfinity, v = x.value.data(),
+                               e = x.error.data()](Index i) { return v[i] - e[i] < least ? least : v[i] - e[i]; }),
+          evaluated(x.value + x.error)};
+}
+
+Array farther(const Array& worst, const Array& there, const Array& value) {
+  return tabulated(value.size(), [w = worst.data(), t = there.data(), y = value.data()](Index i) {
+    const double apart = (t[i] == y[i]) | (y[i] != y[i]) ? 0 : std::abs(t[i] - y[i]);
+    return (apart > w[i]) | (apart != apart) ? apart : w[i];
+  });
+}
+
+// Each function rises or falls with each operand, so it moves most at a corner of their intervals.
+Movement at_corners(const Evaluation& step, const Array& value) {
+  Movement moved;
+  std::vector<std::array<Array, 2>> ends;
   for (size_t i = 0; i < step.operands.size(); ++i) {
-    const Value& x = step.operand(i);
-    if (!x.has_error()) continue;
-    inexact.push_back(i);
-    const double least = step.node.operands[i]->is_nonnegative ? 0 : -kInfinity;
-    ends[i][0] = tabulated(step.size, [=, v = x.value.data(), e = x.error.data()](Index j) {
-      return v[j] - e[j] < least ? least : v[j] - e[j];
-    });
-    ends[i][1] = evaluated(x.value + x.error);
+    if (!step.operand(i).has_error()) continue;
+    moved.operands.push_back(i);
+    ends.push_back(ends_of(step.operand(i), step.node.operands[i]->is_nonnegative));
   }
-  if (inexact.empty()) return;
-
-  const unsigned corners = 1U << inexact.size();
-  Array worst = Array::Zero(step.size);
-  std::vector<Array> rises(step.is_sampled ? inexact.size() : 0, worst);
+  if (ends.empty()) return moved;
+  const unsigned corners = 1U << ends.size();
+  moved.worst.setZero(step.size);
+  moved.rises.assign(step.is_sampled ? ends.size() : 0, moved.worst);
   for (unsigned corner = 0; corner < corners; ++corner) {
-    Arguments moved = arguments_of(step);
-    for (size_t k = 0; k < inexact.size(); ++k) moved.values[inexact[k]] = ends[inexact[k]][(corner >> k) & 1].data();
-    const Array there = step.node.function->value(moved);
-    worst = tabulated(step.size, [w = worst.data(), t = there.data(), y = result.value.data()](Index i) {
-      const double apart = (t[i] == y[i]) | (y[i] != y[i]) ? 0 : std::abs(t[i] - y[i]);
-      return (apart > w[i]) | (apart != apart) ? apart : w[i];
-    });
-    for (size_t k = 0; k < rises.size(); ++k)
-      rises[k] += (((corner >> k) & 1) != 0 ? 1.0 : -1.0) / corners * (there - result.value);
+    Arguments arguments = arguments_of(step);
+    for (size_t k = 0; k < ends.size(); ++k) arguments.values[moved.operands[k]] = ends[k][(corner >> k) & 1].data();
+    const Array there = step.node.function->value(arguments);
+    moved.worst = farther(moved.worst, there, value);
+    for (size_t k = 0; k < moved.rises.size(); ++k)
+      moved.rises[k] += (2.0 * ((corner >> k) & 1) - 1) / corners * (there - value);
   }
+  return moved;
+}
 
-  const Function& function = *step.node.function;
-  Array linear = Array::Zero(step.is_sampled ? step.size : 0);
-  for (size_t k = 0; k < inexact.size(); ++k) {
-    const Value& x = step.operand(inexact[k]);
-    // What may be anything stays so, unless it is a branch that is not taken.
-    if (function.arity < 3 || inexact[k] == 0) worst = evaluated(worst + 0 * x.error);
-    if (function.is_wavy) worst += (x.error.square() / 2).min(2);
-    if (function.name == "slack") worst += x.error;
-    if (!step.is_sampled) continue;
-    const Array slope = (x.error > 0 && rises[k].isFinite()).select(rises[k] / x.error, 0);
-    linear += (slope == 0).select(0, rises[k].abs());
-    result.deviations.resize(kSamples, Array::Zero(step.size));
-    for (size_t sample = 0; sample < x.deviations.size(); ++sample) {
-      result.deviations[sample] = tabulated(
-          step.size, [old = result.deviations[sample].data(), s = slope.data(),
-                      d = x.deviations[sample].data()](Index i) { return old[i] + (s[i] == 0 ? 0 : s[i] * d[i]); });
-    }
+// Adds the operand's samples times the slope, and gives the part of the error that this accounts for.
+Array carry_samples(Value& result, const Value& x, const Array& rise) {
+  const Array slope = (x.error > 0 && rise.isFinite()).select(rise / x.error, 0);
+  result.deviations.resize(kSamples, Array::Zero(result.size()));
+  for (size_t sample = 0; sample < x.deviations.size(); ++sample) {
+    result.deviations[sample] = tabulated(
+        result.size(), [old = result.deviations[sample].data(), s = slope.data(),
+                        d = x.deviations[sample].data()](Index i) { return old[i] + (s[i] == 0 ? 0 : s[i] * d[i]); });
   }
-  if (!step.is_sampled) {
+  return (slope == 0).select(0, rise.abs());
+}
+
+// What the slopes leave over, as at a kink, is added to `own`, so that the samples get it too.
+void carry_errors(const Evaluation& step, Value& result, Array& own) {
+  auto [operands, worst, rises] = at_corners(step, result.value);
+  const Function& function = *step.node.function;
+  Array linear = Array::Zero(rises.empty() ? 0 : step.size);
+  for (size_t k = 0; k < operands.size(); ++k) {
+    const Value& x = step.operand(operands[k]);
+    // What may be anything stays so, unless it is a branch that is not taken.
+    if (function.arity < 3 || operands[k] == 0) worst = evaluated(worst + (function.keeps_error ? 1 : 0) * x.error);
+    if (function.is_wavy) worst += (x.error.square() / 2).min(2);
+    if (!rises.empty()) linear += carry_samples(result, x, rises[k]);
+  }
+  if (rises.empty()) {
     result.error = std::move(worst);
     return;
   }

@@ -115,6 +115,8 @@ std::vector<Function> make_table() {
   // And a fast sine reduces its argument in f32.
   const auto of_wave = [](double a, double, double y) { return 5 * (y + 1) + 2 * a; };
   const auto relative = [](double, double, double y) { return 5 * y; };
+  const Function doubt =
+      changed(step("doubt", 1, Kind::step, [](double, double, double) { return 0; }), &Function::keeps_error, true);
   return {
       rounding("add", 2, Kind::arithmetic, [](auto a, auto b, auto) { return a + b; }, of_sum, {"g", "g"}),
       rounding("sub", 2, Kind::arithmetic, [](auto a, auto b, auto) { return a - b; }, of_sum, {"g", "-g"}),
@@ -153,12 +155,14 @@ std::vector<Function> make_table() {
 
       choice("neg", 1, [](auto a, auto, auto) { return -a; }, {"-g"}),
       choice("abs", 1, [](auto a, auto, auto) { return a < 0 ? -a : a; }, {"g * (above(a, 0) - above(0, a))"}),
-      with_error(choice("maximum", 2, [](auto a, auto b, auto) { return a < b || !(b == b) ? b : a; },
-                        {"g * above(a, b)", "g * above(b, a)"}),
-                 open_at_nan),
-      with_error(choice("minimum", 2, [](auto a, auto b, auto) { return b < a || !(b == b) ? b : a; },
-                        {"g * above(b, a)", "g * above(a, b)"}),
-                 open_at_nan),
+      with_error(
+          choice("maximum", 2, [](auto a, auto b, auto) { return a < b || std::isnan(static_cast<double>(b)) ? b : a; },
+                 {"g * above(a, b)", "g * above(b, a)"}),
+          open_at_nan),
+      with_error(
+          choice("minimum", 2, [](auto a, auto b, auto) { return b < a || std::isnan(static_cast<double>(b)) ? b : a; },
+                 {"g * above(b, a)", "g * above(a, b)"}),
+          open_at_nan),
       choice("where", 3, [](auto a, auto b, auto c) { return 0.5 < a ? b : c; },
              {"", "where(a, g, 0)", "where(a, 0, g)"}),
       // Of two tensors of which at most one is not zero at each place.
@@ -173,8 +177,9 @@ std::vector<Function> make_table() {
                                                                                       : a == b ? 0.5
                                                                                                : 0; }),
                  open_at_tie),
-      // Zero, but a kernel may have anything up to a there.
-      with_error(step("slack", 1, Kind::step, [](double, double, double) { return 0; }), magnitudes),
+      // These are zero, but a kernel may be off there as far as it may be with a; or by all of a too.
+      doubt,
+      changed(with_error(doubt, magnitudes), &Function::name, std::string_view("slack")),
       {"encode", 1, Kind::step, codes, nullptr, open_out_of_range, {"g"}},
 
       step("less", 2, Kind::test, [](double a, double b, double) { return a < b; }),

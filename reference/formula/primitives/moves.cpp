@@ -1,6 +1,7 @@
 // Inputs, constants, and all that moves elements without arithmetic.
 #include <fmt/ranges.h>
 
+#include <numbers>
 #include <numeric>
 
 #include "reference/formula/primitives/value.h"
@@ -128,6 +129,18 @@ const Primitive kPlace = {evaluate_place, gradient_of_place, split_place, true};
 const Primitive kPlaceOverlapping = {evaluate_place, gradient_of_place, split_place};
 const Primitive kDetach = {nullptr, nullptr, [](const Node&, int64_t) { return Split(1); }, true};
 
+// The samples get as much noise again as they have. The worst case stays, since it never lets errors cancel.
+Value evaluate_anew(const Evaluation& step) {
+  Value x = step.operand(0);
+  if (x.deviations.empty()) return x;
+  step.add_own_error(x, std::numbers::sqrt3 * x.root_mean_square(), x.value);
+  x.error = step.operand(0).error;
+  return x;
+}
+
+const Primitive kAnew = {evaluate_anew, [](Term, size_t, Term gradient) { return gradient; },
+                         [](const Node&, int64_t) { return Split(1); }, true};
+
 // `lines` is the tensor that is indexed, and `scale` the number of indices for each of its lines.
 Places indexed_places(const Node& node, const Value& index, int64_t base) {
   const auto [length, inner] = node.lines;
@@ -247,6 +260,8 @@ Term filled_like(Term x, double number) {
 }
 
 Term detach(Term x) { return x->is_literal ? x : x->graph->add({&kDetach, {x}, x->shape, x->type}); }
+
+Term anew(Term x) { return x->is_exact ? x : x->graph->add({&kAnew, {x}, x->shape, x->type}); }
 
 size_t axis_of(Term x, int64_t axis) {
   if (axis < -x->rank() || axis >= x->rank())

@@ -43,6 +43,8 @@ Term literal(Graph& graph, double number, const Format& type);
 Term constant(Graph& graph, std::vector<double> numbers, const Format& type, Shape shape);
 Term filled_like(Term x, double number);
 Term detach(Term x);
+// The same, where a kernel may compute it by another way than it does the rest, so that their errors need not cancel.
+Term anew(Term x);
 size_t axis_of(Term x, int64_t axis);
 Window dense_window(const Shape& shape);
 Term view(Term x, Window window);

@@ -1,6 +1,7 @@
 // Matrix products.
 #include <fmt/ranges.h>
 
+#include "reference/formula/language/interpreter.h"
 #include "reference/formula/primitives/value.h"
 #include "support/input_error.h"
 
@@ -75,7 +76,14 @@ Value evaluate_product(const Evaluation& step) {
 
 Term gradient_of_product(Term node, size_t operand, Term gradient) {
   const Term other = transpose(node->operands[1 - operand], -1, -2);
-  return operand == 0 ? matmul(gradient, other) : matmul(other, gradient);
+  if (operand == 1) return matmul(other, gradient);
+  Term source = node->operands[0];
+  while (source->argument == nullptr && source->primitive->only_selects && source->operands.size() == 1)
+    source = source->operands[0];
+  if (source->argument == nullptr) return matmul(gradient, other);
+  // After a softmax, flash attention takes the sum in that one's gradient from this product's stored result.
+  return expand(*node->graph, "f32(g @ b) + doubt(sum(f32(g) * f32(y)))",
+                {{"g", {gradient}}, {"b", {other}}, {"y", {node}}});
 }
 
 std::optional<LocalOperands> split_product(const Node& node, int64_t blocks) {

@@ -116,7 +116,7 @@ Value evaluate_maximum(const Evaluation& step) {
   const Array doubts = normcheck::view(contest.doubts);
   if (!x.has_error() && (doubts == 0).all()) return y;
   // The samples are the winner's, so they lack what another candidate may bring.
-  const Array is_alone = (summed(contest.is_candidate, step.node.lines) == 1 && doubts == doubts).cast<double>();
+  const Array is_alone = (summed(contest.is_candidate, step.node.lines) == 1 && !doubts.isNaN()).cast<double>();
   y.error = (is_alone == 1).select(doubts, 0);
   step.add_own_error(y, (is_alone == 1).select(0, doubts), y.value);
   return y;
@@ -239,8 +239,14 @@ Term along(const Primitive& primitive, Term x, const Shape& axes, bool reduces,
   return reduces && x->graph->varies(Variation::Kind::cut_sums) ? detach(result) : result;
 }
 
-Term add_exact(Node node) { return node.operands[0]->graph->add(std::move(node)); }
-Term add_rounded(Node node) { return node.operands[0]->graph->add_arithmetic(std::move(node)); }
+Term add_exact(Node node) {
+  Graph& graph = *node.operands[0]->graph;
+  return graph.add(std::move(node));
+}
+Term add_rounded(Node node) {
+  Graph& graph = *node.operands[0]->graph;
+  return graph.add_arithmetic(std::move(node));
+}
 
 // What it is, but for moves, casts and constant factors.
 Term core_of(Term term) {

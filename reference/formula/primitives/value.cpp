@@ -53,6 +53,12 @@ void widen(Value& result, const Array& more) {
 
 Array Value::sizes() const { return has_error() ? evaluated(value.abs() + error) : evaluated(value.abs()); }
 
+Array Value::root_mean_square() const {
+  Array squares = Array::Zero(size());
+  for (const Array& deviation : deviations) squares += deviation.square();
+  return (squares / kSamples).sqrt();
+}
+
 void Evaluation::add_own_error(Value& result, const Array& own, const Array& keys) const {
   result.start = start;
   widen(result, own);
@@ -95,10 +101,9 @@ Array summing_error(const Value& x, const Array& sums, const std::function<Array
 void tighten_by_samples(Value& value) {
   constexpr double kReach = 7;
   if (value.deviations.empty()) return;
-  Array squares = Array::Zero(value.size());
-  for (const Array& deviation : value.deviations) squares += deviation.square();
-  value.error = tabulated(value.size(), [square = squares.data(), error = value.error.data()](Index i) {
-    const double sampled = kReach * std::sqrt(square[i] / kSamples);
+  const Array spreads = value.root_mean_square();
+  value.error = tabulated(value.size(), [spread = spreads.data(), error = value.error.data()](Index i) {
+    const double sampled = kReach * spread[i];
     return sampled < error[i] ? sampled : error[i];
   });
 }

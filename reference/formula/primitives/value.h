@@ -17,6 +17,8 @@ struct Value {
   [[nodiscard]] bool has_error() const { return error.size() != 0; }
   // The most that the magnitudes can be.
   [[nodiscard]] Array sizes() const;
+  // Of the samples.
+  [[nodiscard]] Array root_mean_square() const;
 
   Array value;
   Array error;  // how far a sound kernel can be off; NaN where anything may come out. Empty if it cannot be off

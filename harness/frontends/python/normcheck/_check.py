@@ -93,7 +93,7 @@ def _ask(
     if isinstance(function, str | os.PathLike):
         if others := fields.keys() - {*DECLARED, "backward"}:
             raise InputError(f"{others.pop()} is for a Python function")
-        ops = _ops(op and name_of(op), fields.get("backward", False), order["suite"])
+        ops = _ops(None if op is None else name_of(op), fields.get("backward", False), order["suite"])
         return _in_workers(order | declaration_in(fields) | {"impls": [os.fspath(function)], "ops": ops})
     subject = kernel(function, op, **fields)
     order["ops"] = _ops(subject.op, subject.backward, order["suite"])

@@ -245,7 +245,8 @@ RULES: dict[str, Rule] = {
     "softplus": "like(where({self} * {beta} > {threshold}, f32({self}), "
     "log1p(exp(minimum(f32({self}) * {beta}, {threshold}))) / {beta}), {self})",
     "mish": "like(f32({self}) * tanh(log1p(exp(minimum(f32({self}), 30)))), {self})",
-    "elu": "like(where({self} > 0, f32({self}), expm1(minimum(f32({self}), 0) * {input_scale}) * {alpha}) * {scale}, {self})",
+    "elu": "like(where({self} > 0, f32({self}), "
+    "expm1(minimum(f32({self}), 0) * {input_scale}) * {alpha}) * {scale}, {self})",
     "leaky_relu": "{self} * where({self} > 0, 1, {negative_slope})",
     "isnan": "{self} != {self}",
     "isinf": "abs({self}) == inf",

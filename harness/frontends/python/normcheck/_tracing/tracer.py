@@ -100,7 +100,7 @@ class _Call:
 
 
 class Tracer(TorchDispatchMode):
-    """`capture` may name an input for a tensor that the function has from elsewhere; else its values are written out."""
+    """`capture` may name an input for a tensor that the function has from elsewhere; else it is written out."""
 
     def __init__(self, dtype: Any, sizes: Sizes | None, capture: Callable[[Any], str] | None = None) -> None:
         super().__init__()

@@ -216,6 +216,7 @@ def from_example(function: Any, example: Sequence[Any], dtypes: Sequence[str], n
     base = _base_type([*tensors.values(), *getattr(function, "parameters", list)()])
     # What an index may be is known only for these sizes.
     has_indices = any(not one.is_floating_point() and one.dtype != torch.bool for one in tensors.values())
+    room = _MOST_DIMENSIONS - max((one.ndim for one in tensors.values()), default=0) // 2  # fixed sizes count too
 
     def traced(dtype: Any, open_axes: int) -> Trace:
         sizes = Sizes()
@@ -224,10 +225,9 @@ def from_example(function: Any, example: Sequence[Any], dtypes: Sequence[str], n
             shape = list(tensor.shape)
             for axis in range(min(open_axes, tensor.ndim)):
                 key = f"n{shape[axis]}"  # sizes that are equal in the example are taken to be one
-                if shape[axis] > 1 and (
-                    key in sizes.named or len(sizes.named) + len(shape) <= _MOST_DIMENSIONS + axis * (i == min(tensors))
-                ):
-                    shape[axis] = sizes.named[key] if key in sizes.named else sizes.add(key, shape[axis])
+                if shape[axis] > 1 and key not in sizes.named and len(sizes.named) < room:
+                    sizes.add(key, shape[axis])
+                shape[axis] = sizes.named.get(key, shape[axis])
             inputs.append(Input(names[i], shape, None if tensor.dtype == base else tensor.dtype, _traits_of(tensor)))
         module, all_inputs = _with_weights(function, [Input(name, (), None) for name in names.values()], dtype, base)
 
@@ -237,13 +237,11 @@ def from_example(function: Any, example: Sequence[Any], dtypes: Sequence[str], n
 
         return _trace(run, inputs + all_inputs[len(example) :], dtype, sizes if open_axes else None)
 
-    for open_axes in (1 if has_indices else _MOST_DIMENSIONS, 0):
-        try:
-            return _file(name or _name_of(function), {dtype: traced(torch_type(dtype), open_axes) for dtype in dtypes})
-        except InputError:
-            if open_axes == 0:  # some of PyTorch's operators take only sizes that are numbers
-                raise
-    raise AssertionError
+    try:
+        traces = {dtype: traced(torch_type(dtype), 1 if has_indices else _MOST_DIMENSIONS) for dtype in dtypes}
+    except InputError:  # some of PyTorch's operators take only sizes that are numbers
+        traces = {dtype: traced(torch_type(dtype), 0) for dtype in dtypes}
+    return _file(name or _name_of(function), traces)
 
 
 def from_tensors(
