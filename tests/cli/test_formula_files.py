@@ -144,7 +144,7 @@ def test_a_case_is_not_replayed_with_a_changed_formula(normcheck):
     build(normcheck, OTHER_EPS)
     normcheck("run", "jit", *FLAGS, status=1)
     normcheck.write("gain.toml", edited(FORMULA, OTHER_EPS))
-    assert "another formula than gain.toml" in normcheck("replay", smallest_failure(normcheck), *FLAGS, status=2)
+    assert "gain.toml is another formula now" in normcheck("replay", smallest_failure(normcheck), *FLAGS, status=2)
 
 
 def test_bench_times_a_kernel_of_a_formula(normcheck):

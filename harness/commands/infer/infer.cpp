@@ -149,7 +149,7 @@ Inference infer_one(const std::vector<KernelInfo>& kernels, const Sweep& whole, 
   Inference inference{kernels.front().name, forward_pass(find_operator(kernels.front().op)).name};
   inference.warnings = whole.warnings;
   std::vector<std::string> ops;
-  for (const KernelInfo& kernel : kernels) ops.push_back(kernel.op);
+  for (const KernelInfo& kernel : kernels) add_once(ops, kernel.op);
   Suite few = load_suite("infer");
   add_formula_cases(few, "infer", ops);
   std::vector<Case> searched = few.cases;
