@@ -59,7 +59,7 @@ std::vector<std::string> contracts_to_try(const Operator& op, const std::string&
           ? "xhat_rounded=true logp_rounded=true llama xhat_rounded=true,product_rounded=true gradient_rounded=true"
           : "tf32 eager";
   for (const std::string& more : split(habits, ' ')) {
-    contracts.push_back((own == "default" ? "" : own + ",") + more);
+    contracts.push_back(own == "default" ? more : fmt::format("{},{}", own, more));
   }
   return contracts;
 }

@@ -17,7 +17,7 @@ void read_formulas(RunOptions& options) {
   const bool is_case = is_case_id(options.subject);
   if (is_case) std::erase_if(options.ops, is_formula_file);  // the id says which pass it is of
   std::vector<std::string> formulas;
-  for (const std::string& file : options.formula_files) formulas.push_back(operator_or_formula(file).name);
+  for (const std::string& file : options.formula_files) add_once(formulas, operator_or_formula(file).name);
   for (std::string& name : options.ops) {
     if (is_formula_file(name)) name = operator_or_formula(name).name;
     for (const Operator& op : operators()) {
