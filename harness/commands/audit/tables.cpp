@@ -65,7 +65,7 @@ std::string audit_summary(const Audit& audit) {
       misses += fmt::format("FALSE ALARM  {} on {} of {}\n", row.specimen, row.worst_output, row.worst_case);
     if (row.is_faulty && row.on_ours[0] == 0)
       misses += fmt::format("MISSED  {}; its highest score is {:.3g}\n", row.specimen, row.score);
-    if (row.is_faulty && row.on_ours[0] > 0 && !is_named) {
+    if (row.is_faulty && row.on_ours[0] > 0 && !is_named && audit.needs_causes) {
       misses += fmt::format("NOT NAMED  {}, but: {}\n", row.specimen,
                             row.named.empty() ? "nothing fits" : join(row.named, ", "));
     }
