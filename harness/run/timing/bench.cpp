@@ -18,7 +18,7 @@ constexpr int kPasses = 3;
 constexpr int kRoundsOfPass = 3;  // the second and the eighth of nine samples make a 96% interval
 
 // In seconds of calls, for one kernel on one case. A pass ends for it at a third of this, and all end at twice as much.
-constexpr double kBudget = 0.4;
+constexpr double kBudget = 0.75;
 
 using Verdicts = std::map<std::pair<const Case*, std::string>, Verdict>;
 
