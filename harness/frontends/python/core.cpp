@@ -145,8 +145,7 @@ Message find_choice(const Message& call) {
   const auto has_them = [given = tensors_in(call).tensors](const Tensors& tensors) {
     return std::ranges::all_of(given, [&](const SavedTensor& one) {
       const Tensor* due = find_named(tensors, one.name);
-      return due != nullptr && due->is_output && due->format->name == one.type &&
-             due->shape.empty() == one.shape.empty();
+      return due != nullptr && due->is_output && due->format->name == one.type && (due->rank == 0) == one.shape.empty();
     });
   };
   for (const Option& option : has_them(op.tensors(typed)) ? Options() : op.options) {
