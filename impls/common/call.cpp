@@ -27,7 +27,7 @@ void View::set(int64_t row, int64_t col, float value, Narrowing how) const {
 Call::Call(const nc_call& call)
     : rows(call.rows),
       cols(call.cols),
-      last_size(call.shape[call.rank - 1]),
+      shape(call.shape, call.rank),
       id(call.id),
       threads(call.threads),
       stream(call.stream),

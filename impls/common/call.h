@@ -4,6 +4,7 @@
 #include <normcheck.h>
 
 #include <map>
+#include <span>
 #include <stdexcept>
 #include <string>
 
@@ -65,7 +66,7 @@ class Call {
 
   int64_t rows;
   int64_t cols;
-  int64_t last_size;  // of the shape
+  std::span<const int64_t> shape;  // before it was flattened to rows and cols
   const char* id;
   int threads;
   void* stream;

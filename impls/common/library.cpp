@@ -33,7 +33,7 @@ Library::Library(const char* name, std::string version, std::vector<Entry> entri
   for (const Entry& entry : entries_) {
     kernels_.push_back({sizeof(nc_kernel), entry.op.c_str(), run, entry.prepare, release, entry.name.c_str(),
                         entry.contract.c_str(), entry.supports.c_str(), entry.context, device,
-                        static_cast<int32_t>(entry.on_request)});
+                        static_cast<int32_t>(entry.on_request), nullptr, entry.options.c_str()});
   }
   table_ = {sizeof(nc_library), NC_ABI_VERSION, name, version_.c_str(), kernels_.data(), kernels_.size(), isa};
 }

@@ -38,6 +38,7 @@ struct Entry {
   std::string name;
   const void* context = nullptr;
   bool on_request = false;
+  std::string options;  // those that it has built in
 };
 
 class Library {

@@ -26,7 +26,7 @@ class Norm {
     const Statistics before = statistics_;
     x_ = xhat_ = input(row);
     const bool saved = steps_["dy"] && steps_["rstd"];
-    const size_t width = steps_.is(Trait::last_axis_only) ? steps_.last_size : x_.size();
+    const size_t width = steps_.is(Trait::last_axis_only) ? steps_.shape.back() : x_.size();
     for (size_t end = x_.size(); end > 0; end -= width) {
       const std::span part = std::span(xhat_).subspan(end - width, width);
       statistics_ =
