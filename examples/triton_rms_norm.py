@@ -1,16 +1,14 @@
-"""RMSNorm in Triton. With no GPU, Triton's interpreter runs it on the CPU.
+"""RMSNorm in Triton. With no GPU, Triton's interpreter runs it on the CPU, once mend_triton.py has mended that.
 
 normcheck run jit --impl python:examples/triton_rms_norm.py:kernel
 """
-
-import os
 
 import torch
 
 import normcheck
 
 if not torch.cuda.is_available():
-    os.environ["TRITON_INTERPRET"] = "1"
+    import mend_triton  # noqa: F401
 
 import triton
 import triton.language as tl

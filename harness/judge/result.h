@@ -53,6 +53,7 @@ struct Result {
   std::string reading;  // the contract that it was judged under, with its open roundings settled
   std::string note;
   std::string traceback;
+  std::string warning;        // from the Python package, about what the kernel ran under
   bool has_compared = false;  // some finite element with its bound
   Absence absence = Absence::none;
   Recheck repeated = Recheck::not_due;

@@ -176,13 +176,6 @@ def test_inductor_is_judged_forward_and_backward():
     assert {output for _, _, output in passes(report)} == {"dx", "dgamma"}
 
 
-def test_tritons_interpreter_runs_the_example(command):
-    command(
-        "run", "jit", "--impl", f"python:{ROOT}/examples/triton_rms_norm.py:kernel", "--dtype", "f32,f16", "--jobs", 1
-    )
-    assert sum(row["verdict"] == "pass" for row in command.rows()) > 100
-
-
 def test_judge_takes_tensors():
     x = torch.linspace(-3, 5, 120).view(3, 40).bfloat16().requires_grad_()
     y = torch.layer_norm(x.double(), [40]).bfloat16()

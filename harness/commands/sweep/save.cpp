@@ -158,6 +158,17 @@ void count_refusals(const Sweep& sweep, Manifest& manifest) {
   }
 }
 
+// Each line is one. They name the library, so that its several kernels do not repeat them.
+void add_warnings_of_calls(const Sweep& sweep, Manifest& manifest) {
+  std::set<std::string> warnings;
+  for (const Result& result : sweep.judged.results) {
+    if (result.warning.empty()) continue;
+    for (const std::string& line : split(result.warning, '\n'))
+      warnings.insert(sweep.backend_of(result.impl).name + " " + line);
+  }
+  manifest.notices.insert(manifest.notices.end(), warnings.begin(), warnings.end());
+}
+
 Manifest manifest_of(const Sweep& sweep) {
   const RunOptions& options = sweep.options;
   Manifest manifest{.exists = true,
@@ -198,6 +209,7 @@ Manifest manifest_of(const Sweep& sweep) {
   for (const std::string& impl : sweep.judged.leaking)
     manifest.notices.push_back(impl +
                                " leaks or hoards memory: its calls kept so much that workers had to be replaced");
+  add_warnings_of_calls(sweep, manifest);
   count_undeclared(sweep, manifest);
   count_refusals(sweep, manifest);
   return manifest;

@@ -77,12 +77,16 @@ void KernelCall::add_tensor(const Operand& operand, const Problem& problem) {
                       static_cast<int32_t>(shape.size()), shape.data(), strides.data()});
 }
 
-// A form feed parts the reason from a traceback.
+// Form feeds part the reason, a traceback and a warning.
 std::string KernelCall::part_of_message(size_t index) const {
-  const std::string_view text(message_.data(), strnlen(message_.data(), message_.size()));
-  const size_t end = std::min(text.find('\f'), text.size());
-  return valid_utf8(index == 0 ? text.substr(0, std::min<size_t>(end, 1023))
-                               : text.substr(std::min(end + 1, text.size())));
+  std::string_view text(message_.data(), strnlen(message_.data(), message_.size()));
+  for (size_t i = 0; i < index; ++i) {
+    const size_t end = text.find('\f');
+    if (end == std::string_view::npos) return "";
+    text.remove_prefix(end + 1);
+  }
+  text = text.substr(0, text.find('\f'));
+  return valid_utf8(index == 0 ? text.substr(0, 1023) : text);
 }
 
 void KernelCall::add_option(const Option& option, const Problem& problem) {

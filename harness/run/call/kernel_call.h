@@ -41,6 +41,7 @@ class KernelCall {
   // The reason that the kernel gave for its last answer.
   [[nodiscard]] std::string message() const { return part_of_message(0); }
   [[nodiscard]] std::string traceback() const { return part_of_message(1); }
+  [[nodiscard]] std::string warning() const { return part_of_message(2); }
   // Of a call under the option `layout`: nothing was written between the elements or around them.
   [[nodiscard]] bool stayed_within_elements() const { return stayed_within_elements_; }
   [[nodiscard]] Device* device() const { return device_; }

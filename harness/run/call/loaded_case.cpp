@@ -62,6 +62,7 @@ std::vector<Result> complete(const Case& subject, const CallRecord& record, std:
     result.impl = kernel.name;
     result.contract = kernel.declared.text.contract;
     result.digest = output.stored().digest();
+    result.warning = record.call.warning();
     const std::string_view side_effect = side_effect_of(record, output);
     if (!kernel.declared.owes(*output.stored().tensor) && is_untouched(output.stored())) {
       result = {&subject,        kernel.name,          result.output,

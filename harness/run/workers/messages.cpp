@@ -29,8 +29,8 @@ auto fields(Backend& it) {
 }
 auto fields(Result& it) {
   return std::tie(it.impl, it.output, it.contract, it.verdict, it.cause, it.score, it.max_ulp, it.max_abs, it.digest,
-                  it.worst, it.reading, it.note, it.traceback, it.has_compared, it.absence, it.repeated, it.run_alone,
-                  it.alarms);
+                  it.worst, it.reading, it.note, it.traceback, it.warning, it.has_compared, it.absence, it.repeated,
+                  it.run_alone, it.alarms);
 }
 auto fields(Explained& it) { return std::tie(it.fitting, it.favoured); }
 auto fields(Observations::value_type& it) { return std::tie(it.first, it.second); }

@@ -15,6 +15,7 @@ from normcheck._core import InputError
 from normcheck._kernel import Kernel, merged
 from normcheck._operator import operator
 from normcheck._signature import Signature
+from normcheck._triton import InterpreterWatch
 
 
 def _is_ours(frame: traceback.FrameSummary) -> bool:
@@ -53,6 +54,7 @@ class Library(contextlib.ExitStack):
         self._calls: dict[int, PlainCall] = {}
         self._kept: list[Any] = []
         self._compiles_freely = False
+        self._interpreter = InterpreterWatch()
         self._given = {(kernel.name, kernel.op) for kernel in kernels}
         name = kernels[0].name.partition("/")[0]
         entries = [entry for kernel in kernels for entry in self._entries(kernel, name)]
@@ -89,9 +91,15 @@ class Library(contextlib.ExitStack):
     ) -> _header.Kernel:
         def prepare(call: _header.Call, state: Any) -> None:
             self._set_up(kernel, call.threads)
+            self._interpreter.start()
             prepared = kind(kernel, signature, call, private=not self._in_worker)
             self._calls[id(prepared)] = prepared
             state[0] = id(prepared)
+
+        def finish(call: _header.Call, state: Any) -> None:
+            self._calls[state].finish()
+            if warnings := self._interpreter.warnings(self._calls[state]):
+                _header.write_message(call.message, call.message_size, "\f\f" + "\n".join(warnings))
 
         entry = _header.Kernel(
             size=ctypes.sizeof(_header.Kernel),
@@ -99,7 +107,7 @@ class Library(contextlib.ExitStack):
             name=name.encode(),
             prepare=_header.Prepare(self._guarded(prepare)),
             run=_header.Run(self._guarded(lambda _, state: self._calls[state].run())),
-            finish=_header.Run(self._guarded(lambda _, state: self._calls[state].finish())),
+            finish=_header.Run(self._guarded(finish)),
             release=_header.Release(self._calls.__delitem__),
             device=_header.DEVICES[kernel.device],
             weights=self._weights_of(kernel),
