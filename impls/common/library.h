@@ -65,9 +65,10 @@ inline const std::string kTwoPassContract =
 // What a kernel supports if it takes every option of its operator.
 inline const std::string kAnyLayout = "strides,misaligned,";
 inline const std::string kAnyAffine = kAnyLayout + "no_gamma,no_beta,beta,zero_centered,";
-inline const std::string kAnyNorm = kAnyAffine + "mixed_types,cast,residual,stats,recompute,scaling,amax";
+inline const std::string kAnyNorm = kAnyAffine + "mixed_types,cast,residual,residual_type,stats,recompute,scaling,amax";
 inline const std::string kAnyCast = kAnyLayout + "scaling,amax,no_saturate";
-inline const std::string kAnySoftmax = kAnyLayout + "recompute,reduction,weight,ignore_index,cast";
+inline const std::string kAnySoftmax =
+    kAnyLayout + "recompute,reduction,weight,ignore_index,cast,label_smoothing,softcap,z_loss";
 inline const std::string kAnyChain = kAnyAffine + "rms_norm,no_bias,via";
 
 }  // namespace impls

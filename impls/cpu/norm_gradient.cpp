@@ -111,7 +111,9 @@ GradientRow NormGradient::read(int slot, int64_t index, const void* dy) const {
 void NormGradient::complete(const GradientRow& row, int64_t index) const {
   const View& dx = dx_.view;
   if (mixed_) normalizer_.routines[dx.type].narrow(static_cast<const float*>(row.dx.data), dx.cols, 1, dx_at(index));
-  if (dresidual_) std::memcpy(dresidual_.row(index), dx.row(index), dx.cols * bytes_of(dx.type));
+  if (!dresidual_) return;
+  const void* gradient = dresidual_.type == dx.type ? dx.row(index) : row.dx.data;
+  std::memcpy(dresidual_.row(index), gradient, dx.cols * bytes_of(dresidual_.type));
 }
 
 void NormGradient::flush(ColumnSums columns, int64_t part) {

@@ -45,7 +45,7 @@ Normalizer::Normalizer(const Call& call, int workers)
       weights(call),
       cols(call.cols),
       centred(call.centred()),
-      type(call.type("cast")),
+      type(call.type(call["residual"] || call["residual_out"] ? "residual_type" : "cast")),
       x_(call["x"] ? call["x"] : call["residual_out"]),
       residual_(call["residual"]),
       sum_(call["residual_out"]),
@@ -56,7 +56,8 @@ Normalizer::Normalizer(const Call& call, int workers)
 const void* Normalizer::row(int worker, int64_t index) const {
   void* changed = sum_ ? sum_.row(index) : rows_.view.row(worker);
   if (residual_) {
-    routines[type].add(x_.row(index), residual_.row(index), cols, changed);
+    if (type != x_.type) routines[x_.type].widen(x_.row(index), cols, static_cast<float*>(changed));
+    routines[type].add(type != x_.type ? changed : x_.row(index), residual_.row(index), cols, changed);
   } else if (type != x_.type) {
     routines[type].narrow(x_.row<float>(index), cols, 1, {changed});
   } else {

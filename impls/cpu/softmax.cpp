@@ -74,46 +74,103 @@ class CrossEntropy : public Softmax {
         ignore_index_(static_cast<int64_t>(call.number("ignore_index"))),
         per_row_(call.text("reduction") == "none"),
         averages_(call.text("reduction") == "mean"),
+        smoothing_(call.number("label_smoothing")),
+        z_loss_(call.number("z_loss")),
+        cap_(static_cast<float>(call.number("softcap"))),
+        is_plain_(smoothing_ == 0 && cap_ == 0),
+        all_routines_(call.context<Routines>()),
+        floats_(is_plain_ ? 0 : team_.size() + 1, call.cols),
         losses_(loss_ ? call.rows : 0) {}
 
   void run() override {
     // This also finds a target out of range, before any thread meets it.
     double weights = 0;
-    for (int64_t row = 0; row < x_.rows; ++row) weights += weight_of(target_of(row));
+    double count = 0;
+    for (int64_t row = 0; row < x_.rows; ++row) {
+      const int64_t target = target_of(row);
+      weights += weight_of(target);
+      count += target < 0 ? 0 : 1;
+    }
     const double divisor = averages_ ? weights : 1;
+    const double z_loss = averages_ ? z_loss_ * weights / count : z_loss_;  // its own divisor is the count
+    if (!is_plain_) load_spread();
 
-    if (dloss_) return team_.for_each(x_.rows, [&](int /*worker*/, int64_t row) { write_gradient(row, divisor); });
-    team_.for_each(x_.rows, [&](int /*worker*/, int64_t row) {
-      losses_[row] = loss_of(row);
+    if (dloss_)
+      return team_.for_each(x_.rows, [&](int worker, int64_t row) { write_gradient(worker, row, divisor, z_loss); });
+    team_.for_each(x_.rows, [&](int worker, int64_t row) {
+      losses_[row] = loss_of(worker, row, z_loss);
       if (per_row_) loss_.set(row, 0, static_cast<float>(losses_[row]));
     });
     if (!per_row_) loss_.set(0, 0, static_cast<float>(std::accumulate(losses_.begin(), losses_.end(), 0.0) / divisor));
   }
 
  private:
+  // A row after the cap, and the logit of its target.
+  struct Logits : Partition {
+    const TypedRoutines& routines;
+    const void* z;
+    double chosen;
+  };
+
   [[nodiscard]] int64_t target_of(int64_t row) const { return target_class(target_, row, x_.cols, ignore_index_); }
   [[nodiscard]] double weight_of(int64_t target) const { return target < 0 ? 0 : weight_ ? weight_.get(0, target) : 1; }
+  // The weight that smoothing gives to each class.
+  [[nodiscard]] float* spread() const { return floats_[team_.size()]; }
 
-  [[nodiscard]] double loss_of(int64_t row) const {
-    const int64_t target = target_of(row);
-    if (target < 0) return 0;
-    const auto [max, sum] = partition(row);
-    return weight_of(target) * (std::log(sum) - (static_cast<double>(x_.get(row, target)) - max));
+  void load_spread() {
+    const auto share = static_cast<float>(smoothing_ / static_cast<double>(x_.cols));
+    if (weight_) {
+      const float* weights = as_floats(all_routines_, weight_.data, weight_.type, x_.cols, spread());
+      all_routines_[Type::f32].narrow(weights, x_.cols, share, {spread()});
+    } else {
+      std::fill_n(spread(), x_.cols, share);
+    }
+    total_spread_ = all_routines_[Type::f32].sum(spread(), x_.cols);
   }
 
-  void write_gradient(int64_t row, double divisor) const {
+  [[nodiscard]] Logits logits_of(int worker, int64_t row, int64_t target) const {
+    if (cap_ == 0) return {partition(row), routines_, x_.row(row), x_.get(row, target)};
+    const TypedRoutines& routines = all_routines_[Type::f32];
+    float* z = floats_[worker];
+    routines_.softcap(x_.row(row), x_.cols, cap_, z);
+    const float max = routines.maximum(z, x_.cols);
+    return {{max, routines.sum_exp(z, x_.cols, max, next_row(x_, row))}, routines, z, z[target]};
+  }
+
+  [[nodiscard]] double loss_of(int worker, int64_t row, double z_loss) const {
+    const int64_t target = target_of(row);
+    if (target < 0) return 0;
+    const Logits logits = logits_of(worker, row, target);
+    const double log_sum = std::log(logits.sum);
+    double loss = (1 - smoothing_) * weight_of(target) * (log_sum - (logits.chosen - logits.max));
+    if (smoothing_ != 0)
+      loss += total_spread_ * log_sum + logits.routines.weighted_gaps(logits.z, x_.cols, logits.max, spread());
+    return loss + z_loss * (logits.max + log_sum) * (logits.max + log_sum);
+  }
+
+  void write_gradient(int worker, int64_t row, double divisor, double z_loss) const {
     const int64_t target = target_of(row);
     const View& dlogits = dlogits_.view;
     if (target < 0) {
       std::fill_n(dlogits.row<char>(row), dlogits.cols * bytes_of(dlogits.type), 0);
       return;
     }
-    const double factor = dloss_.get(per_row_ ? row : 0) * weight_of(target) / divisor;
-    const auto [max, sum] = partition(row);
-    const double p =
-        std::exp(static_cast<double>(x_.get(row, target)) - max) / sum;  // first, as the call may be in place
-    routines_.add_exp(x_.row(row), x_.cols, max, static_cast<float>(factor / sum), nullptr, dlogits_[row]);
-    dlogits.set(row, target, static_cast<float>(factor * (p - 1)));
+    const Logits logits = logits_of(worker, row, target);
+    const double factor = dloss_.get(per_row_ ? row : 0) / divisor;
+    const double kept = (1 - smoothing_) * weight_of(target);
+    const double of_p = kept + total_spread_ + 2 * z_loss * (logits.max + std::log(logits.sum));
+    const auto of_exp = static_cast<float>(factor * of_p / logits.sum);
+    double at_target = of_p * std::exp(logits.chosen - logits.max) / logits.sum - kept;
+    if (is_plain_) {
+      routines_.add_exp(logits.z, x_.cols, logits.max, of_exp, nullptr, dlogits_[row]);
+    } else {
+      const float* z = as_floats(all_routines_, logits.z, cap_ == 0 ? x_.type : Type::f32, x_.cols, floats_[worker]);
+      routines_.loss_gradient(z, x_.cols, {logits.max, of_exp, static_cast<float>(factor), spread(), cap_},
+                              dlogits_[row]);
+      const double tanh = cap_ == 0 ? 0 : logits.chosen / cap_;
+      at_target = (at_target - spread()[target]) * (1 - tanh * tanh);
+    }
+    dlogits.set(row, target, static_cast<float>(factor * at_target));
   }
 
   View target_;
@@ -124,6 +181,13 @@ class CrossEntropy : public Softmax {
   int64_t ignore_index_;
   bool per_row_;
   bool averages_;
+  double smoothing_;
+  double z_loss_;
+  float cap_;
+  bool is_plain_;
+  const Routines& all_routines_;
+  Scratch floats_;  // a row of logits for each worker, then the spread
+  double total_spread_ = 0;
   std::vector<double> losses_;
 };
 

@@ -51,7 +51,7 @@ STEP Chunk input_chunk(const NormInputs& in, int64_t row, const Bits& bits, Plac
   const Chunk x = unpack(bits, in.x.type);
   if (!in.residual) return in.cast == Type::f32 ? x : rounded(x, in.cast);
   const Chunk residual = load(in.residual, row, at);
-  return rounded(chunk_of([&](int i) { return x[i] + residual[i]; }), in.x.type);
+  return rounded(chunk_of([&](int i) { return x[i] + residual[i]; }), in.residual.type);
 }
 
 // Zeros if there is no such tensor.

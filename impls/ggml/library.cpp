@@ -12,8 +12,8 @@ std::vector<Entry> kernels() {
       {"layer_norm", prepare<norm>, summed_in_f64, affine},
       {"rms_norm", prepare<norm>, summed_in_f64, affine},
       {"rms_norm_backward", prepare<rms_norm_backward>, summed_in_f64, kAnyLayout + "no_gamma,recompute"},
-      {"cross_entropy", prepare<cross_entropy>, "", kAnyLayout},
-      {"cross_entropy_backward", prepare<cross_entropy>, "", "misaligned"},  // it aborts on a stride
+      {"cross_entropy", prepare<cross_entropy>, "", kAnyLayout + "label_smoothing"},
+      {"cross_entropy_backward", prepare<cross_entropy>, "", "misaligned,label_smoothing"},  // it aborts on a stride
       {"norm_linear", prepare<norm>, "", "misaligned,no_gamma,no_beta,no_bias,rms_norm"},
   };
 }

@@ -107,7 +107,11 @@ class Norm {
     }
     if (!steps_["residual"]) return x;
     Floats sum = read("residual", row);
-    for (size_t i = 0; i < x.size(); ++i) sum[i] = steps_.pass_on(steps_.dtype, x[i] + sum[i]);
+    for (size_t i = 0; i < x.size(); ++i) {
+      sum[i] = steps_.pass_on(steps_.type("residual_type"), x[i] + sum[i]);
+      if (steps_["residual"].type != steps_.dtype)
+        sum[i] = steps_.pass_on(steps_.dtype, sum[i], Trait::narrow_residual);
+    }
     steps_.write("residual_out", row, sum);
     return steps_.is(Trait::residual_lost) ? x : sum;
   }
@@ -154,7 +158,7 @@ void norm(const Steps& steps) {
 
 void norm_backward(const Steps& steps) {
   Norm norm(steps);
-  const Type narrow = steps.type("cast");
+  const Type narrow = steps.type(steps["dresidual"] ? "residual_type" : "cast");
   for (int64_t turn = 0; turn < steps.rows; ++turn) {
     // Atomic additions come in whatever order the rows finish.
     const int64_t row = steps.is(Trait::atomics) && steps.is_second_call ? steps.rows - 1 - turn : turn;
@@ -163,6 +167,7 @@ void norm_backward(const Steps& steps) {
     const Floats more = steps.read(steps.is(Trait::residual_gradient_lost) ? "" : "dresidual_out", row);
     for (size_t i = 0; i < dx.size(); ++i) dx[i] = steps.pass_on(narrow, dx[i]) + more[i];
     steps.write("dx", row, dx);
+    for (float& value : dx) value = steps.pass_on(steps.dtype, value, Trait::narrow_residual_gradient);
     steps.write("dresidual", row, dx);
   }
   norm.write_weight_gradients();

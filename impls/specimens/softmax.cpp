@@ -36,8 +36,8 @@ Floats logp_of(const Steps& steps, Floats x) {
   return x;
 }
 
-Floats gradient(const Steps& steps, const Floats& logp, Floats dy) {
-  const float total = steps.is(Trait::sum_of_dy_lost) ? 1 : steps.sum(dy);
+Floats gradient(const Steps& steps, const Floats& logp, Floats dy, float dlse = 0) {
+  const float total = steps.is(Trait::sum_of_dy_lost) ? 1 : steps.sum(dy) - dlse;
   for (size_t i = 0; i < dy.size(); ++i) dy[i] = steps.multiply_add(-exponential(steps, logp[i]), total, dy[i]);
   return dy;
 }
@@ -45,25 +45,67 @@ Floats gradient(const Steps& steps, const Floats& logp, Floats dy) {
 struct Targets {
   explicit Targets(const Steps& steps)
       : weight(steps.read(steps.is(Trait::weights_lost) ? "" : "weight", 0, 1)),
-        per_row(steps.text("reduction") == "none") {
+        per_row(steps.text("reduction") == "none"),
+        smoothing(static_cast<float>(steps.is(Trait::smoothing_lost) ? 0 : steps.number("label_smoothing"))),
+        z_loss(static_cast<float>(steps.is(Trait::z_loss_lost) ? 0 : steps.number("z_loss"))),
+        spread(weight) {
+    const auto n = static_cast<float>(steps.cols);
+    if (steps.is(Trait::smoothing_spares_target) && n > 1) smoothing *= n / (n - 1);
+    for (float& share : spread) share *= smoothing / n;
     for (int64_t row = 0; row < steps.rows; ++row) {
       classes.push_back(
           target_class(steps["target"], row, steps.cols, static_cast<int64_t>(steps.number("ignore_index"))));
       divisor += classes[row] >= 0 ? (steps.is(Trait::mean_over_count) ? 1 : weight[classes[row]])
                                    : static_cast<float>(steps.is(Trait::ignored_rows_counted));
+      count += static_cast<float>(classes[row] >= 0 || steps.is(Trait::ignored_rows_counted));
     }
     if (steps.is(Trait::f16_count) && steps.dtype == Type::f16 && divisor > 65504) divisor = INFINITY;
-    if (steps.text("reduction") != "mean") divisor = 1;
+    if (steps.text("reduction") != "mean") divisor = count = 1;
   }
 
   Floats weight;
   bool per_row;
+  float smoothing;
+  float z_loss;
+  Floats spread;  // of the smoothing over the classes
   std::vector<int64_t> classes;
   float divisor = 0;
+  float count = 0;  // which divides the z-loss
+};
+
+// One row of logits, after the cap.
+struct Logits {
+  Logits(const Steps& steps, int64_t row) : z(steps.read("logits", row)), slope(z.size(), 1) {
+    const auto cap = static_cast<float>(steps.is(Trait::softcap_lost) ? 0 : steps.number("softcap"));
+    const auto stored = [&](float value) { return steps.pass_on(steps.dtype, value, Trait::narrow_softcap); };
+    for (size_t i = 0; i < z.size() && cap != 0; ++i) {
+      const float a = stored(z[i] / cap);
+      const float tanh = stored(steps.is(Trait::tanh_by_exp) ? 2 / (1 + std::exp(-2 * a)) - 1 : std::tanh(a));
+      z[i] = stored(cap * tanh);
+      if (!steps.is(Trait::softcap_slope_lost)) slope[i] = 1 - tanh * tanh;
+    }
+    logp = logp_of(steps, z);
+    const auto top = std::ranges::max_element(z) - z.begin();
+    lse = z[top] - logp[top];
+  }
+
+  Floats z;
+  Floats slope;
+  Floats logp;
+  float lse;
 };
 
 float through_cast(const Steps& steps, float value) {
   return steps.pass_on(steps.type("cast"), steps.pass_on(steps.dtype, value));
+}
+
+float loss_of(const Steps& steps, const Targets& targets, Logits logits, int64_t target) {
+  for (float& value : logits.logp) value = through_cast(steps, value);
+  const float loss = -targets.weight[target] * logits.logp[target];
+  if (targets.smoothing == 0) return loss;
+  return (1 - targets.smoothing) * loss +
+         (steps.is(Trait::smooths_by_lse) ? logits.lse * steps.sum(targets.spread) - steps.dot(targets.spread, logits.z)
+                                          : -steps.dot(targets.spread, logits.logp));
 }
 
 }  // namespace
@@ -82,31 +124,41 @@ void log_softmax_backward(const Steps& steps) {
 void cross_entropy(const Steps& steps) {
   const Targets targets(steps);
   float total = 0;
+  float z_total = 0;
   for (int64_t row = 0; row < steps.rows; ++row) {
     const int64_t target = targets.classes[row];
-    const Floats logp = logp_of(steps, steps.read("logits", row));
-    const float loss = target < 0 ? 0 : -targets.weight[target] * through_cast(steps, logp[target]);
-    if (targets.per_row) steps.write("loss", row, {loss});
+    const Logits logits(steps, row);
+    const float loss = target < 0 ? 0 : loss_of(steps, targets, logits, target);
+    const float z_loss = target < 0 || targets.z_loss == 0 ? 0 : targets.z_loss * logits.lse * logits.lse;
+    if (targets.per_row) steps.write("loss", row, {loss + z_loss});
     steps.accumulate(total, row, loss);
+    steps.accumulate(z_total, row, z_loss);
   }
-  if (!targets.per_row) steps.write("loss", 0, {total / targets.divisor});
+  if (!targets.per_row) steps.write("loss", 0, {total / targets.divisor + z_total / targets.count});
 }
 
 // Only the mixed-precision form may store what passes between the two halves of this.
 void cross_entropy_backward(const Steps& steps) {
   const Targets targets(steps);
   const bool mixed = steps.type("cast") != steps.dtype;
+  const float z_factor = (steps.is(Trait::z_loss_halved) ? 1.0F : 2.0F) * targets.z_loss / targets.count;
   for (int64_t row = 0; row < steps.rows; ++row) {
-    Floats logp = logp_of(steps, steps.read("logits", row));
-    for (float& value : logp)
-      value = steps.pass_on(steps.dtype, value, mixed ? Trait::stores_steps : Trait::stores_logp);
-    Floats dlogp(logp.size());
+    Logits logits(steps, row);
+    const Trait stores = mixed ? Trait::stores_steps : Trait::stores_logp;
+    for (float& value : logits.logp) value = steps.pass_on(steps.dtype, value, stores);
+    Floats dlogp(steps.cols);
+    float dlse = 0;
     if (const int64_t target = targets.classes[row]; target >= 0) {
       const float dloss = steps.is(Trait::dloss_ignored) ? 1 : steps.read("dloss", targets.per_row ? row : 0)[0];
-      dlogp[target] = -dloss * targets.weight[target] / targets.divisor;
-      if (mixed) dlogp[target] = through_cast(steps, dlogp[target]);
+      std::ranges::transform(targets.spread, dlogp.begin(),
+                             [&](float share) { return -dloss * share / targets.divisor; });
+      dlogp[target] -= dloss * targets.weight[target] * (1 - targets.smoothing) / targets.divisor;
+      for (float& value : dlogp) value = mixed ? through_cast(steps, value) : value;
+      if (targets.z_loss != 0) dlse = dloss * z_factor * logits.lse;
     }
-    steps.write("dlogits", row, gradient(steps, logp, dlogp));
+    Floats dlogits = gradient(steps, logits.logp, dlogp, dlse);
+    std::ranges::transform(dlogits, logits.slope, dlogits.begin(), std::multiplies());
+    steps.write("dlogits", row, dlogits);
   }
 }
 

@@ -28,6 +28,8 @@ enum class Trait {
   divides,
   uncentred_gradient,
   online,
+  smooths_by_lse,
+  tanh_by_exp,
   flushes_to_zero,
   reciprocal_scale,
   // Roundings on the way, which a contract may allow.
@@ -86,6 +88,8 @@ enum class Trait {
   bias_lost,
   residual_lost,
   residual_gradient_lost,
+  narrow_residual,
+  narrow_residual_gradient,
   cast_skipped,
   other_mean_term,
   variance_term_lost,
@@ -118,6 +122,13 @@ enum class Trait {
   weights_lost,
   f16_count,
   dloss_ignored,
+  smoothing_lost,
+  smoothing_spares_target,
+  softcap_lost,
+  softcap_slope_lost,
+  narrow_softcap,
+  z_loss_lost,
+  z_loss_halved,
 
   // These happen at width 3 only.
   crashes,

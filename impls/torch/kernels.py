@@ -85,12 +85,20 @@ def log_softmax(x: Tensor) -> Tensor:
 
 
 def cross_entropy(
-    logits: Tensor, target: Tensor, reduction: str, ignore_index: int, cast: str, weight: Tensor | None = None
+    logits: Tensor,
+    target: Tensor,
+    reduction: str,
+    ignore_index: int,
+    cast: str,
+    label_smoothing: float,
+    weight: Tensor | None = None,
 ) -> Tensor:
     options: dict[str, Any] = {"weight": weight, "ignore_index": ignore_index, "reduction": reduction}
     if cast in TYPES:  # the steps that autocast takes
+        if label_smoothing:
+            raise NotImplementedError("nll_loss has no label smoothing")
         return functional.nll_loss(log_softmax(logits).to(TYPES[cast]), target, **options)
-    return functional.cross_entropy(logits, target, **options)
+    return functional.cross_entropy(logits, target, label_smoothing=label_smoothing, **options)
 
 
 def norm_linear(

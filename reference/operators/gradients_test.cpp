@@ -98,6 +98,11 @@ TEST(Backward, IsTheDerivativeOfEachLoss) {
   expect_backward_is_derivative("log_softmax", {});
   for (const char* reduction : {"mean", "sum", "none"}) {
     expect_backward_is_derivative("cross_entropy", {{"reduction", reduction}, {"weight", "true"}});
+    expect_backward_is_derivative("cross_entropy", {{"reduction", reduction},
+                                                    {"weight", "true"},
+                                                    {"label_smoothing", "0.2"},
+                                                    {"softcap", "1.5"},
+                                                    {"z_loss", "0.1"}});
   }
 }
 

@@ -77,6 +77,26 @@ std::string log_softmax_of(const std::string& x, const Contract& contract) {
                         : fmt::format("logp = log_softmax(f32({}))\n", x);
 }
 
+// The lines that make z and logp of the logits.
+std::string capped_log_softmax(const Problem& problem, const Contract& contract) {
+  const bool is_backward = !problem.op().forward.empty();
+  const std::string z = problem.sets("softcap")
+                            ? fmt::format("z = {0} * tanh(f32(logits) / {0})\n", problem.text("softcap"))
+                            : "z = f32(logits)\n";
+  if (contract.eager || !contract.logp_rounded.value_or(!is_backward))
+    return z + log_softmax_of("z", changed(contract, &Contract::eager, contract.eager && !is_backward));
+  return z + (problem.sets("softcap") ? "logp = f32(dtype(log_softmax(z)))\n" : "logp = f32(log_softmax(logits))\n");
+}
+
+// The lines that smooth the loss of each row.
+std::string smoothed(const Problem& problem, const Contract& contract) {
+  std::string lines = fmt::format("spread = broadcast({} * {} / cols, [1, cols])\nsmooth = -sum(spread * logp)\n",
+                                  problem.flag("weight") ? "f32(weight)" : "f32(1)", problem.text("label_smoothing"));
+  if (contract.lse_formed) lines += "smooth = smooth + doubt(sum(spread) * logsumexp(z) - sum(spread * z))\n";
+  return lines + fmt::format("loss = loss * (1 - {}) + where(counts, reshape(smooth, [rows]), 0)\n",
+                             problem.text("label_smoothing"));
+}
+
 }  // namespace
 
 std::optional<Spelling> spell_norm(const Problem& problem, const Contract& contract) {
@@ -91,7 +111,7 @@ std::optional<Spelling> spell_norm(const Problem& problem, const Contract& contr
   Spelling spelling{"x = 'rows cols'\n", "h = f32(x)\n",
                     has_statistics ? is_centred(problem) ? "y,mean,rstd" : "y,rstd" : "y", is_backward};
   if (problem.flag("residual")) {
-    spelling.inputs += "residual = 'rows cols'\n";
+    spelling.inputs += fmt::format("residual = 'rows cols: {}'\n", problem.type("residual_type").name);
     spelling.lines += contract.residual_rounded.value_or(false) ? "h = f32(x + residual)\n" : "h = h + f32(residual)\n";
   }
   if (is_centred(problem)) spelling.lines += "mean = mean(h)\nh = h - mean\n";
@@ -129,23 +149,25 @@ std::optional<Spelling> spell_log_softmax(const Problem& problem, const Contract
 }
 
 std::optional<Spelling> spell_cross_entropy(const Problem& problem, const Contract& contract) {
-  const bool is_backward = !problem.op().forward.empty();
-  const bool stores_logp = contract.logp_rounded.value_or(!is_backward || problem.sets("cast"));
   if (problem.sets("cast")) return std::nullopt;
-  Spelling spelling{"logits = 'rows cols'\ntarget = 'rows: index(cols)'\n",
-                    stores_logp && !contract.eager
-                        ? "logp = f32(log_softmax(logits))\n"
-                        : log_softmax_of("logits", changed(contract, &Contract::eager, contract.eager && !is_backward)),
-                    "loss", is_backward};
+  Spelling spelling{"logits = 'rows cols'\ntarget = 'rows: index(cols)'\n", capped_log_softmax(problem, contract),
+                    "loss", !problem.op().forward.empty()};
   if (problem.flag("weight")) spelling.inputs += "weight = 'cols: constant'\n";
   spelling.lines +=
       fmt::format("counts = target != {}\nclass = where(counts, target, 0)\nshare = where(counts, {}, 0)\n",
                   problem.integer("ignore_index"), problem.flag("weight") ? "f32(take(weight, class))" : "1");
   spelling.lines += "loss = where(counts, -squeeze(gather(logp, reshape(class, [rows, 1]))) * share, 0)\n";
-  const std::string_view reduction = problem.text("reduction");
-  spelling.lines += fmt::format("loss = dtype({})\n", reduction == "none"  ? "loss"
-                                                      : reduction == "sum" ? "sum(loss)"
-                                                                           : "sum(loss) / sum(share)");
+  if (problem.sets("label_smoothing")) spelling.lines += smoothed(problem, contract);
+  const auto reduced = [reduction = problem.text("reduction")](const std::string& terms, const char* shares) {
+    if (reduction == "none") return terms;
+    return reduction == "sum" ? fmt::format("sum({})", terms) : fmt::format("sum({}) / sum({})", terms, shares);
+  };
+  std::string loss = reduced("loss", "share");
+  if (problem.sets("z_loss")) {
+    spelling.lines += "lse = reshape(logsumexp(z), [rows])\n";
+    loss += " + " + reduced(fmt::format("where(counts, {} * lse * lse, 0)", problem.text("z_loss")), "f32(counts)");
+  }
+  spelling.lines += fmt::format("loss = dtype({})\n", loss);
   return spelling;
 }
 

@@ -90,20 +90,9 @@ Settings settings_in(TensorFile& file, const Operator& op) {
   return settings;
 }
 
-}  // namespace
-
-Problem recognize(const Operator& op, TensorFile& file, const Settings& given) {
-  Settings settled = given;
-  settled.merge(settings_in(file, op));
-  std::vector<SavedTensor> outlines;
-  for (const SavedTensor& tensor : file.tensors) {
-    if (find_named(possible_tensors(op), tensor.name) == nullptr) continue;
-    outlines.push_back({tensor.name, std::string(tensor.known_format().name), tensor.shape});
-  }
-  const SavedTensor& main = main_input(op, file.tensors);
-  const Shape shape = shape_in(op, file.tensors);
-  // A formula may give each of its inputs a type of its own.
-  const std::string dtype = op.formula.empty() || contains(op.dtypes, main.type) ? main.type : op.dtypes.front();
+// It changes one option at a time, for as long as that helps.
+Problem best_fit(const Operator& op, const std::string& dtype, const Shape& shape, const Settings& settled,
+                 const std::vector<SavedTensor>& outlines) {
   Problem best(op, dtype, shape, settled);
   int least = misfit(best, outlines);
   const auto improves = [&](const std::string& option, const std::string& value) {
@@ -126,6 +115,38 @@ Problem recognize(const Operator& op, TensorFile& file, const Settings& given) {
       if (settled.contains(option.name)) continue;
       for (const std::string& value : values_to_try(option, outlines))
         changed = improves(option.name, value) || changed;
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+Problem recognize(const Operator& op, TensorFile& file, const Settings& given) {
+  Settings settled = given;
+  settled.merge(settings_in(file, op));
+  std::vector<SavedTensor> outlines;
+  for (const SavedTensor& tensor : file.tensors) {
+    if (find_named(possible_tensors(op), tensor.name) == nullptr) continue;
+    outlines.push_back({tensor.name, std::string(tensor.known_format().name), tensor.shape});
+  }
+  const SavedTensor& main = main_input(op, file.tensors);
+  const Shape shape = shape_in(op, file.tensors);
+  // A formula may give each of its inputs a type of its own.
+  const std::string dtype = op.formula.empty() || contains(op.dtypes, main.type) ? main.type : op.dtypes.front();
+  Problem best = best_fit(op, dtype, shape, settled, outlines);
+  // An option may give the main input another type, as with a saved f32 sum. The main output then shows the dtype.
+  for (const Tensor& tensor : possible_tensors(op)) {
+    const SavedTensor* found = tensor.is_output && tensor.is_main ? find_named(outlines, tensor.name) : nullptr;
+    if (found == nullptr || found->type == dtype || !contains(op.dtypes, found->type)) continue;
+    try {
+      Problem other = best_fit(op, found->type, shape, settled, outlines);
+      const Tensors tensors = op.tensors(other);
+      const Tensor* input = find_named(tensors, main.name);
+      if (input != nullptr && input->format->name == main.type && misfit(other, outlines) < misfit(best, outlines))
+        best = std::move(other);
+    } catch (const InputError&) {
+      continue;  // the options that are given do not go with that dtype
     }
   }
   return best;

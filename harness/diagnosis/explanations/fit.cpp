@@ -67,7 +67,8 @@ bool is_thin(const std::list<Probe>& probes) {
   const auto is_rich = [](const Probe& one) {
     return one.failed && one.tensor().format->bytes > 1 && one.tensor().cols >= 64;
   };
-  return std::ranges::count_if(probes, &Probe::failed) <= 2 && std::ranges::none_of(probes, is_rich);
+  const auto counts = [](const Probe& one) { return one.failed && one.tensor().rank > 0; };
+  return std::ranges::count_if(probes, counts) <= 2 && std::ranges::none_of(probes, is_rich);
 }
 
 // Drops those that predict a failure on a control, which the kernel passes; but only if one is left that predicts none,

@@ -45,6 +45,28 @@ Hypotheses with_narrow_inputs() {
   return hypotheses;
 }
 
+// Each tensor of an f32 residual stream may be the one that passes through the dtype.
+Hypotheses narrowing_residual() {
+  const auto reading = [](std::string_view tensor, bool with_x) -> Hypothesis {
+    return {.input = [=](const CallTensors& call, std::string_view name, int64_t row, std::span<double> values) {
+      if (name != tensor && (!with_x || name != "residual_out")) return;
+      const Grid grid = call.problem.dtype().grid();
+      std::vector<double> x = with_x ? call.stored("x", row) : std::vector<double>();
+      x.resize(values.size());
+      for (size_t i = 0; i < values.size() && call.problem.sets("residual_type"); ++i)
+        values[i] = std::isfinite(x[i]) ? grid.round(static_cast<float>(values[i] + x[i])) - x[i] : values[i];
+    }};
+  };
+  const Hypothesis storing = with_output({"dresidual"}, [](const CallTensors& call, PredictedRow& predicted) {
+    const Grid grid = call.problem.dtype().grid();
+    const std::vector<double> got = call.stored("dresidual", predicted.row);
+    for (size_t i = 0; i < got.size() && call.problem.sets("residual_type"); ++i) {
+      if (grid.round(got[i]) == got[i]) predicted.allowance[i] += grid.ulp(got[i]) / 2;
+    }
+  });
+  return {reading("residual", true), reading("residual", false), reading("dresidual_out", false), storing};
+}
+
 }  // namespace
 
 Explanations input_explanations() {
@@ -78,6 +100,8 @@ Explanations input_explanations() {
       {"residual_ignored",
        "the residual, or its gradient, is not added",
        {with_constant("residual", 0), with_constant("dresidual_out", 0)}},
+      {"narrow_residual", "the f32 residual, its sum with x, or its gradient is rounded to 16 bits",
+       narrowing_residual()},
       {"dloss_ignored", "the gradient of the loss is taken as 1", {with_constant("dloss", 1)}},
       {"weights_ignored", "the weights of the classes are not applied", {with_constant("weight", 1)}},
       {"wrong_reduction",

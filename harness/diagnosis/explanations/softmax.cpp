@@ -62,6 +62,10 @@ Hypothesis dividing_loss_by(double (*divisor)(const Counts&)) {
   return with_output({"loss", "dlogits"}, [=](const CallTensors& call, PredictedRow& predicted) {
     if (call.problem.text("reduction") != "mean") return;
     const std::vector<double> weights = call.stored("weight");
+    if (call.problem.sets("z_loss") && !weights.empty()) {  // its two parts have different divisors
+      std::ranges::fill(predicted.error, kAnything);
+      return;
+    }
     const double ignored = call.problem.number("ignore_index");
     Counts counts{.rows = static_cast<double>(call.problem.rows())};
     for (int64_t row = 0; row < call.problem.rows(); ++row) {
@@ -102,6 +106,40 @@ void without_sum_of_dy(const CallTensors& call, PredictedRow& predicted) {
   }
 }
 
+// An option has the value that `change` makes of it.
+Hypothesis changing(const std::string& option, double (*change)(double value, double classes)) {
+  return {.reference = [=](const Problem& problem, const Contract& contract, Inputs& inputs) {
+    const auto make = problem.op().reference.fast;
+    if (!problem.sets(option)) return make(problem, contract, inputs);
+    const double value = change(problem.number(option), static_cast<double>(problem.cols()));
+    return make(problem.with({{option, spell(value)}}), contract, inputs);
+  }};
+}
+
+// To give s / (n - 1) to each of the other classes is to give s n / (n - 1) to all of them together.
+double spread_over_others(double smoothing, double classes) {
+  return std::min(smoothing * classes / std::max(classes - 1, 1.0), 1.0);
+}
+
+void without_slope_of_cap(const CallTensors& call, PredictedRow& predicted) {
+  if (!call.problem.sets("softcap")) return;
+  const double cap = call.problem.number("softcap");
+  const std::vector<double> logits = call.stored("logits", predicted.row);
+  for (size_t i = 0; i < logits.size(); ++i) {
+    const double slope = 1 - std::pow(std::tanh(logits[i] / cap), 2);
+    predicted.value[i] /= std::max(slope, 1e-6);
+    predicted.allowance[i] /= std::max(slope, 1e-6);
+    predicted.error[i] = slope < 1e-6 ? kAnything : predicted.error[i] / slope;
+  }
+}
+
+Hypothesis capping_in_the_dtype() {
+  return {.reference = [](const Problem& problem, Contract contract, Inputs& inputs) {
+    contract.eager = contract.eager || problem.sets("softcap");
+    return problem.op().reference.fast(problem, contract, inputs);
+  }};
+}
+
 }  // namespace
 
 Explanations softmax_explanations() {
@@ -133,6 +171,18 @@ Explanations softmax_explanations() {
            "the count of rows, or the sum of their losses, overflows f16",
            {dividing_loss_by([](const Counts& counts) { return format("f16").grid().round(counts.weights); }),
             with_output({"loss"}, overflowing_f16)}},
+          {"smoothing_ignored", "label smoothing is left out", {with_option("label_smoothing", "0")}},
+          {"smoothing_spares_target",
+           "label smoothing is spread over the n - 1 other classes, not over all n",
+           {changing("label_smoothing", spread_over_others)}},
+          {"softcap_ignored", "the logits are not capped", {with_option("softcap", "0")}},
+          {"softcap_slope_lost",
+           "the gradient lacks the slope of the cap, 1 - tanh^2",
+           {with_output({"dlogits"}, without_slope_of_cap)}},
+          {"z_loss_ignored", "the z-loss is left out", {with_option("z_loss", "0")}},
+          {"z_loss_halved",
+           "the z-loss counts half, as when its gradient lacks the 2 of 2 z lse",
+           {changing("z_loss", [](double z, double) { return z / 2; })}},
           {"log_sum_absorbed",
            "max + log(sum) is formed first, and a large maximum absorbs the log",
            {{.contract = "lse_formed=true"}},
@@ -142,8 +192,12 @@ Explanations softmax_explanations() {
            {{.contract = "logp_rounded=true"}},
            true},
           {"coarse_exp",
-           "exp or log is off, in its 11th bit at most",
+           "exp, log or tanh is off, in its 11th bit at most",
            {{.contract = "exp_ulps=4096,log_ulps=4096"}},
+           true},
+          {"narrow_softcap",
+           "the logits are capped in 16 bits, step by step; the contract eager admits that",
+           {capping_in_the_dtype()},
            true},
           {"narrow_column_sums", "the sum over rows is kept in 16 bits", in_16_bits(summing_losses_in), true},
       });

@@ -48,6 +48,15 @@ struct GradientRow {
   Output dx;
 };
 
+// dx = (of_exp exp(z - max) - of_spread spread) (1 - (z / cap)^2), without the last factor if the cap is 0
+struct LossGradient {
+  float max;
+  float of_exp;
+  float of_spread;
+  const float* spread;
+  float cap;
+};
+
 struct ColumnSums {
   float* dgamma;
   float* dbeta;  // may be null
@@ -106,6 +115,11 @@ struct TypedRoutines {
   void (*subtract)(const void* x, size_t n, float max, float log_sum, Output y);
   // dx = dy + factor exp(x - max). `dy` may be null.
   void (*add_exp)(const void* x, size_t n, float max, float factor, const void* dy, Output dx);
+  // z = cap tanh(x / cap)
+  void (*softcap)(const void* x, size_t n, float cap, float* z);
+  // The sum of weights (max - x).
+  double (*weighted_gaps)(const void* x, size_t n, float max, const float* weights);
+  void (*loss_gradient)(const float* z, size_t n, LossGradient how, Output dx);
 };
 
 struct Routines {
@@ -150,6 +164,9 @@ constexpr TypedRoutines typed_routines() {
     routines.sum_exp = L::sum_exp;
     routines.subtract = L::subtract;
     routines.add_exp = L::add_exp;
+    routines.softcap = L::softcap;
+    routines.weighted_gaps = L::weighted_gaps;
+    routines.loss_gradient = L::loss_gradient;
   }
   return routines;
 }

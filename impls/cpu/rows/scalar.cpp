@@ -103,6 +103,23 @@ struct Loops {
     write(n, dx, [&](size_t i) { return factor * std::exp(at(x, i) - max) + (dy != nullptr ? at(dy, i) : 0); });
   }
 
+  static void softcap(const void* x, size_t n, float cap, float* z) {
+    write<Type::f32>(n, {z}, [&](size_t i) { return cap * std::tanh(at(x, i) / cap); });
+  }
+
+  static double weighted_gaps(const void* x, size_t n, float max, const float* weights) {
+    double sum = 0;
+    for (size_t i = 0; i < n; ++i) sum += (max - at(x, i)) * weights[i];
+    return sum;
+  }
+
+  static void loss_gradient(const float* z, size_t n, LossGradient how, Output dx) {
+    write(n, dx, [&](size_t i) {
+      const float tanh = how.cap == 0 ? 0 : z[i] / how.cap;
+      return (how.of_exp * std::exp(z[i] - how.max) - how.of_spread * how.spread[i]) * (1 - tanh * tanh);
+    });
+  }
+
   static void amax(const float* x, size_t n, size_t block, float* amax) {
     for (size_t start = 0; start < n; start += block) {
       float largest = 0;

@@ -188,6 +188,32 @@ struct Loops {
     });
   }
 
+  static void softcap(const void* x, size_t n, float cap, float* z) {
+    write<Type::f32>(n, {z}, [=, factor = -2 / cap](auto at) NORMCHECK_BODY {
+      const V logit = load(at, x);
+      const V power = exp_up_to_one(hn::Mul(hn::Abs(logit), splat(factor)));
+      const V tanh = hn::Div(hn::Sub(splat(1), power), hn::Add(splat(1), power));
+      return hn::CopySign(hn::Mul(tanh, splat(cap)), logit);
+    });
+  }
+
+  static double weighted_gaps(const void* x, size_t n, float max, const float* weights) {
+    const auto add = [=](auto at, V& sum, V&) NORMCHECK_BODY {
+      sum = hn::MulAdd(hn::Sub(splat(max), load(at, x)), load_f32(at, weights), sum);
+    };
+    return sum_pair(n, add).first;
+  }
+
+  static void loss_gradient(const float* z, size_t n, LossGradient how, Output dx) {
+    write<kType>(n, dx, [=, inverse = 1 / how.cap](auto at) NORMCHECK_BODY {
+      const V logit = load_f32(at, z);
+      const V spread = hn::Mul(load_f32(at, how.spread), splat(how.of_spread));
+      const V dz = hn::MulSub(exp_up_to_one(hn::Sub(logit, splat(how.max))), splat(how.of_exp), spread);
+      const V tanh = hn::Mul(logit, splat(inverse));
+      return how.cap == 0 ? dz : hn::Mul(dz, hn::NegMulAdd(tanh, tanh, splat(1)));
+    });
+  }
+
   static void amax(const float* x, size_t n, size_t block, float* amax) {
     for (size_t start = 0; start < n; start += block) {
       *amax++ =

@@ -21,8 +21,8 @@ class Backward : public Reference {
     if (problem.sets("cast")) dx.may_round(problem.type("cast").grid());  // before the cast is undone
     if (residual_) {
       // Where the add is a step of its own, the norm's gradient is stored before the other one joins it.
-      const bool stored = problem.dtype().bytes == 2 && operands_.contract.residual_rounded.value_or(false);
-      if (stored) dx.may_round(problem.dtype().grid());
+      const Format& sum_type = problem.type("residual_type");
+      if (sum_type.bytes == 2 && operands_.contract.residual_rounded.value_or(false)) dx.may_round(sum_type.grid());
       dx.value += view(operands_.inputs.read("dresidual_out", index));
       dx.error += u * dx.value.abs();  // that addition
       sink("dresidual", dx.expected());
@@ -41,15 +41,16 @@ class Backward : public Reference {
 Tensors backward_tensors(const Problem& problem) {
   const Format& dtype = problem.dtype();
   const Format& weight_type = problem.type("weight_type");
+  const Format& sum_type = problem.type("residual_type");
   const std::string source(normalized_tensor(problem));
-  Tensors tensors = {Tensor::matrix(source, dtype, problem).input().main(),
+  Tensors tensors = {Tensor::matrix(source, source == "x" ? dtype : sum_type, problem).input().main(),
                      Tensor::matrix("dy", result_type(problem), problem).input(fill_dy(problem, source)).gradient("y"),
                      Tensor::matrix("dx", dtype, problem).output().main().gradient("x").in_place_of("dy")};
   if (problem.flag("residual")) {
-    if (source == "x") tensors.push_back(Tensor::matrix("residual", dtype, problem).input());
+    if (source == "x") tensors.push_back(Tensor::matrix("residual", sum_type, problem).input());
     tensors.push_back(
-        Tensor::matrix("dresidual_out", dtype, problem).input(fill_normal(0, 1)).gradient("residual_out"));
-    tensors.push_back(Tensor::matrix("dresidual", dtype, problem).output().gradient("residual"));
+        Tensor::matrix("dresidual_out", sum_type, problem).input(fill_normal(0, 1)).gradient("residual_out"));
+    tensors.push_back(Tensor::matrix("dresidual", sum_type, problem).output().gradient("residual"));
   }
   if (!problem.flag("recompute")) tensors = tensors + saved_statistics(problem, source);
   return tensors + weight_tensors(problem, weight_type, false) + weight_gradient_tensors(problem, weight_type);

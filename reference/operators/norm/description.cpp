@@ -45,13 +45,17 @@ Options affine_options(bool beta_by_default) {
 
 Options norm_options(Norm norm) {
   const auto has_weights = [](const Problem& problem) { return has_gamma(problem) || has_beta(problem); };
-  return affine_options(norm == Norm::layer) + Options{Option::integer("dims", 1, 1, 8),
-                                                       Option::type("weight_type", kSameOrFloatTypes)
-                                                           .of({"gamma", "beta"})
-                                                           .needs("mixed_types")
-                                                           .only_if(has_weights),
-                                                       Option::type("cast", kSameOrFloatTypes).needs("cast"),
-                                                       Option::flag("residual", false).needs("residual")};
+  const auto has_residual = [](const Problem& problem) { return problem.flag("residual"); };
+  const Options own = {
+      Option::integer("dims", 1, 1, 8),
+      Option::type("weight_type", kSameOrFloatTypes).of({"gamma", "beta"}).needs("mixed_types").only_if(has_weights),
+      Option::type("cast", kSameOrFloatTypes).needs("cast"), Option::flag("residual", false).needs("residual"),
+      // Only the inputs declare it, since a kernel may also give an f32 sum of two 16-bit rows.
+      Option::type("residual_type", {std::string(kSameType), "f32"})
+          .of({"residual", "dresidual_out"})
+          .needs("residual_type")
+          .only_if(has_residual)};
+  return affine_options(norm == Norm::layer) + own;
 }
 
 std::string name_of(Norm norm) { return norm == Norm::layer ? "layer_norm" : "rms_norm"; }
@@ -68,7 +72,8 @@ Forks norm_forks(const Problem& problem) {
   Forks forks;
   const bool narrow = problem.dtype().bytes == 2;
   const bool narrow_gamma = problem.type(problem.sets("cast") ? "cast" : "weight_type").bytes == 2;
-  if (narrow && problem.flag("residual")) forks.push_back(&Contract::residual_rounded);
+  if (problem.flag("residual") && problem.type("residual_type").bytes == 2)
+    forks.push_back(&Contract::residual_rounded);
   if (narrow_gamma && problem.flag("zero_centered")) forks.push_back(&Contract::gamma_rounded);
   if (narrow && (problem.type("y_type").bytes == 1 || problem.has("norm"))) forks.push_back(&Contract::y_rounded);
   return forks;

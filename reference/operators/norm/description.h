@@ -7,7 +7,7 @@ namespace normcheck {
 
 // eps, gamma, beta, zero_centered and gamma_spread.
 Options affine_options(bool beta_by_default);
-// Those, and what a norm's forward and backward pass both take beside: dims, weight_type, cast and residual.
+// Those, and what a norm's forward and backward pass both take beside: dims, weight_type, cast, residual and its type.
 Options norm_options(Norm norm);
 Option dy_option();
 

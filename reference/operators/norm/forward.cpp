@@ -47,8 +47,8 @@ Tensors forward_tensors(const Problem& problem) {
   Tensors tensors = Tensors{Tensor::matrix("x", dtype, problem).input().main()} +
                     weight_tensors(problem, problem.type("weight_type"), has_beta(problem));
   if (problem.flag("residual")) {
-    tensors.push_back(Tensor::matrix("residual", dtype, problem).input());
-    tensors.push_back(Tensor::matrix("residual_out", dtype, problem).output());
+    tensors.push_back(Tensor::matrix("residual", problem.type("residual_type"), problem).input());
+    tensors.push_back(Tensor::matrix("residual_out", problem.type("residual_type"), problem).output());
   }
   if (problem.flag("stats")) {
     if (is_centred(problem))

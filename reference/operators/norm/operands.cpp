@@ -22,7 +22,7 @@ NormOperands::NormOperands(const Problem& problem, const Contract& contract, Inp
       source_(normalized_tensor(problem)),
       adds_residual_(problem.flag("residual") && source_ == "x"),
       casts_(problem.sets("cast")),
-      sum_grid_((contract.residual_rounded.value_or(false) ? problem.dtype() : format("f32")).grid()) {
+      sum_grid_((contract.residual_rounded.value_or(false) ? problem.type("residual_type") : format("f32")).grid()) {
   if (problem.flag("gamma")) gain = read("gamma", 0);
   if (inputs.has("beta")) beta = read("beta", 0);
   if (problem.flag("zero_centered")) {

@@ -14,13 +14,22 @@ bool is_per_row(const Problem& problem) { return problem.text("reduction") == "n
 class Targets {
  public:
   Targets(const Problem& problem, const Contract& contract, Inputs& inputs)
-      : inputs_(inputs), classes_(problem.cols()), ignore_index_(problem.integer("ignore_index")) {
+      : smoothing(problem.number("label_smoothing")),
+        z_loss(problem.number("z_loss")),
+        inputs_(inputs),
+        classes_(problem.cols()),
+        ignore_index_(problem.integer("ignore_index")) {
     if (problem.flag("weight")) weights_ = view(inputs.read("weight", 0));
+    if (smoothing != 0) spread = share() * (problem.flag("weight") ? weights_ : Array::Ones(classes_));
     if (problem.text("reduction") != "mean") return;
     divisor = 0;
+    double count = 0;
     for (int64_t row = 0; row < problem.rows(); ++row) {
-      if (const auto target = of(row)) divisor += weight(*target);
+      const auto target = of(row);
+      divisor += target ? weight(*target) : 0;
+      count += target ? 1 : 0;
     }
+    if (count > 0) z_loss *= divisor / count;
     const bool counts_exactly = weights_.size() == 0 && divisor <= 0x1p24;
     divisor_error = 2 * u + (counts_exactly ? 0 : column_sum_error(contract, problem.rows()));
   }
@@ -36,7 +45,11 @@ class Targets {
   }
 
   [[nodiscard]] double weight(int64_t target) const { return weights_.size() == 0 ? 1 : weights_[target]; }
+  [[nodiscard]] double share() const { return smoothing / static_cast<double>(classes_); }
 
+  double smoothing;
+  Array spread;              // the weight that smoothing gives to each class
+  double z_loss;             // in a mean, scaled so that the divisor leaves it divided by the number of rows that count
   double divisor = 1;        // of a mean: the summed weights of the rows that count
   double divisor_error = 0;  // relative: that sum, its reciprocal and the product
 
@@ -55,6 +68,41 @@ std::vector<Grid> stored_grids(const Problem& problem, bool stored) {
   return grids;
 }
 
+// One row of logits, capped, and its log-softmax.
+template <class S>
+struct SoftmaxRow {
+  SoftmaxRow(Inputs& inputs, int64_t index, double cap, const Contract& contract, bool takes_limit)
+      : z{view(inputs.read("logits", index))} {
+    if (cap == 0) {
+      exact = takes_limit ? log_softmax_limit<S>(z.value) : log_softmax<S>(as<S>(z.value));
+    } else {
+      const Row<S> capped = softcapped<S>(z.value, cap);
+      exact = log_softmax<S>(capped);
+      z = bound_softcap(as<double>(capped), cap, contract);
+    }
+    exact = tapped<S>(inputs, Step::logp, index, std::move(exact), z.value);
+    logp = bound_log_softmax(as<double>(exact), z.value, contract, index);
+    if (cap != 0) add_errors_of_logits(logp, z.error);
+  }
+
+  // z, with all that a kernel may take for its maximum made equal to that.
+  [[nodiscard]] Array peaks() const {
+    return z.error.size() == 0 ? z.value : z.value.min(z.value.maxCoeff() - 2 * z.error.maxCoeff());
+  }
+
+  Bounded z;  // its error is empty without a cap
+  Row<S> exact;
+  Bounded logp;
+};
+
+// Of two parts that are not negative.
+void add_to_loss(Bounded& loss, const BoundedScalar& part) {
+  loss.value += part.value;
+  loss.error += part.error + u * loss.value;
+  loss.allowance += part.allowance;
+  loss.status = joint(loss.status, part.status);
+}
+
 template <class S>
 class CrossEntropy : public Reference {
  public:
@@ -63,23 +111,13 @@ class CrossEntropy : public Reference {
         inputs_(inputs),
         targets_(problem, contract, inputs),
         grids_(stored_grids(problem, contract.logp_rounded.value_or(true))),
+        cap_(problem.number("softcap")),
         per_row_(is_per_row(problem)),
         sum_(1, contract, problem.rows()) {}
 
   void row(int64_t index, const Sink& sink) override {
-    Bounded loss = Bounded::exactly(Array::Zero(1));
-    if (const auto target = targets_.of(index)) {
-      const Array x = view(inputs_.read("logits", index));
-      const Bounded logp = bound_log_softmax(
-          to_double(tapped<S>(inputs_, Step::logp, index, log_softmax<S>(as<S>(x)), x)), x, contract_, index);
-      loss = {-logp.value.segment(*target, 1), logp.error.segment(*target, 1), Array::Zero(1), logp.status};
-      for (const Grid& grid : grids_) loss.may_round(grid);
-      const double weight = targets_.weight(*target);
-      loss.value *= weight;
-      loss.allowance *= weight;
-      loss.error = weight * loss.error + (weight == 1 ? 0 : u) * loss.value;  // the product
-      if (std::isfinite(loss.value[0]) && std::isinf(loss.allowance[0])) loss.status = BoundStatus::overflows;
-    }
+    const auto target = targets_.of(index);
+    const Bounded loss = target ? loss_of(index, *target) : Bounded::exactly(Array::Zero(1));
     if (per_row_) sink("loss", loss.expected());
     sum_.add(as<S>(loss.value), loss.error, loss.allowance, loss.status);
   }
@@ -95,10 +133,36 @@ class CrossEntropy : public Reference {
   }
 
  private:
+  Bounded loss_of(int64_t index, int64_t target) {
+    SoftmaxRow<S> row(inputs_, index, cap_, contract_, false);
+    Bounded& logp = row.logp;
+    Bounded loss{-logp.value.segment(target, 1), logp.error.segment(target, 1), Array::Zero(1), logp.status};
+    for (const Grid& grid : grids_) loss.may_round(grid);
+    const double weight = targets_.weight(target);
+    const double kept = weight * (1 - targets_.smoothing);
+    // The product with the weight; the smoothing as an f32, what it leaves of 1, and the product with that.
+    loss.error = kept * loss.error + ((weight == 1 ? 0 : u) + (kept == weight ? 0 : 2 * u)) * weight * loss.value;
+    loss.value *= kept;
+    loss.allowance *= kept;
+    if (targets_.smoothing != 0) {
+      for (const Grid& grid : grids_) logp.may_round(grid);
+      add_to_loss(loss, smoothing_loss(targets_.spread, targets_.share(), row.z.value, logp, contract_, index));
+    }
+    if (const double z = targets_.z_loss; z != 0) {
+      const BoundedScalar lse = log_sum_exp(row.z.value, logp);
+      const double term = z * lse.value * lse.value;
+      // lse; z as an f32, and two products.
+      add_to_loss(loss, {term, z * (2 * std::abs(lse.value) + lse.error) * lse.error + 3 * u * term, 0, lse.status});
+    }
+    if (std::isfinite(loss.value[0]) && std::isinf(loss.allowance[0])) loss.status = BoundStatus::overflows;
+    return loss;
+  }
+
   Contract contract_;
   Inputs& inputs_;
   Targets targets_;
   std::vector<Grid> grids_;
+  double cap_;
   bool per_row_;
   ColumnSum<S> sum_;
 };
@@ -111,38 +175,60 @@ class CrossEntropyBackward : public Reference {
         inputs_(inputs),
         targets_(problem, contract, inputs),
         grids_(stored_grids(problem, contract.logp_rounded.value_or(problem.sets("cast")))),
+        cap_(problem.number("softcap")),
         per_row_(is_per_row(problem)) {}
 
   void row(int64_t index, const Sink& sink) override {
-    const Array x = view(inputs_.read("logits", index));
-    const Row<S> logp = tapped<S>(inputs_, Step::logp, index, log_softmax_limit<S>(x), x);
-    Bounded bounded = bound_log_softmax(as<double>(logp), x, contract_, index);
-    for (const Grid& grid : grids_) bounded.may_round(grid);
+    SoftmaxRow<S> row(inputs_, index, cap_, contract_, true);
+    for (const Grid& grid : grids_) row.logp.may_round(grid);
 
     const auto target = targets_.of(index);
     if (!target) {
-      Bounded zero = Bounded::exactly(Array::Zero(x.size()));
-      if (bounded.status == BoundStatus::tainted) zero.status = BoundStatus::tainted;  // 0 x NaN
+      Bounded zero = Bounded::exactly(Array::Zero(row.exact.size()));
+      if (row.logp.status == BoundStatus::tainted) zero.status = BoundStatus::tainted;  // 0 x NaN
       sink("dlogits", zero.expected());
       return;
     }
-    const double factor = inputs_.read("dloss", per_row_ ? index : 0)[0] * targets_.weight(*target) / targets_.divisor;
-    const double relative = targets_.divisor_error + u;  // the product of dloss and the weight
-    Bounded dlogp = Bounded::exactly(Array::Zero(x.size()));
-    dlogp.value[*target] = -factor;
-    dlogp.error[*target] = relative * std::abs(factor);
-    for (const Grid& grid : grids_) dlogp.may_round(grid);
-    Bounded dlogits = bound_log_softmax_gradient(to_double(log_softmax_gradient<S>(logp, as<S>(dlogp.value))), bounded,
-                                                 dlogp, contract_, index);
-    add_gradient_of_maximum(dlogits, x, contract_, index);
+    const double dloss = inputs_.read("dloss", per_row_ ? index : 0)[0];
+    const Bounded dlogp = gradient_of_logp(dloss, *target, row.exact.size());
+    const BoundedScalar dlse = gradient_of_lse(dloss, row);
+    Bounded dlogits =
+        bound_log_softmax_gradient(to_double(log_softmax_gradient<S>(row.exact, as<S>(dlogp.value), dlse.value)),
+                                   row.logp, dlogp, contract_, index, dlse);
+    add_gradient_of_maximum(dlogits, row.peaks(), contract_, index);
+    if (cap_ != 0) pass_through_softcap(dlogits, row.z, cap_);
     sink("dlogits", dlogits.expected());
   }
 
  private:
+  [[nodiscard]] Bounded gradient_of_logp(double dloss, int64_t target, int64_t classes) const {
+    const double factor = dloss * targets_.weight(target) / targets_.divisor;
+    double relative = targets_.divisor_error + u;  // the product of dloss and the weight
+    Bounded dlogp = Bounded::exactly(Array::Zero(classes));
+    if (targets_.smoothing != 0) {
+      relative += 4 * u;  // the smoothing as an f32; 1/n, or what it leaves of 1; their product; joining the two parts
+      dlogp.value = -dloss / targets_.divisor * targets_.spread;
+      dlogp.error = relative * dlogp.value.abs();
+    }
+    dlogp.value[target] -= factor * (1 - targets_.smoothing);
+    dlogp.error[target] += relative * std::abs(factor);
+    for (const Grid& grid : grids_) dlogp.may_round(grid);
+    return dlogp;
+  }
+
+  [[nodiscard]] BoundedScalar gradient_of_lse(double dloss, const SoftmaxRow<S>& row) const {
+    if (targets_.z_loss == 0) return {};
+    const BoundedScalar lse = log_sum_exp(row.z.value, row.logp);
+    const double factor = 2 * targets_.z_loss * dloss / targets_.divisor;
+    const double relative = targets_.divisor_error + 3 * u;  // z as an f32, and two products
+    return {factor * lse.value, std::abs(factor) * (lse.error + relative * std::abs(lse.value)), 0, lse.status};
+  }
+
   Contract contract_;
   Inputs& inputs_;
   Targets targets_;
   std::vector<Grid> grids_;
+  double cap_;
   bool per_row_;
 };
 
@@ -208,7 +294,10 @@ Options loss_options() {
           Option::integer("ignore_index", -100, -0x1p31, 0x1p31).needs("ignore_index"),
           Option::number("ignored", 0, 0, 1).needs("ignore_index").for_tensors(),
           Option::integer("label", -1, -1, 0x1p44).for_tensors(),
-          Option::type("cast", kSameOrFloatTypes).of({"loss", "dloss", "weight"}).needs("cast")};
+          Option::type("cast", kSameOrFloatTypes).of({"loss", "dloss", "weight"}).needs("cast"),
+          Option::number("label_smoothing", 0, 0, 1).needs("label_smoothing").also_called({"smoothing"}),
+          Option::number("softcap", 0, 0, 1e4).needs("softcap").also_called({"logit_softcapping"}),
+          Option::number("z_loss", 0, 0, 1).needs("z_loss").also_called({"lse_square_scale"})};
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// log_softmax of one row, and its gradient. Cross-entropy is -weight[target] logp[target].
+// log_softmax of one row, its gradient, and the soft cap that may come before it.
 #pragma once
 
 #include "reference/exact/loops.h"
@@ -21,9 +21,18 @@ Row<S> log_softmax_limit(const Array& x) {
   return as<S>(Array(x - kInfinity));
 }
 
+// `dlse` is the gradient of log(sum(exp(x))), where that is used too.
 template <class S>
-Row<S> log_softmax_gradient(const Row<S>& logp, const Row<S>& dy) {
-  return evaluated(dy - exponentials(logp) * sum_of(dy));
+Row<S> log_softmax_gradient(const Row<S>& logp, const Row<S>& dy, double dlse = 0) {
+  return evaluated(dy - exponentials(logp) * (sum_of(dy) - S(dlse)));
+}
+
+// cap tanh(x / cap). From 64 on, tanh is 1 to more digits than the exact reference has.
+template <class S>
+Row<S> softcapped(const Array& x, double cap) {
+  const Array inside = evaluated(x.unaryExpr([=](double value) { return std::clamp(value, -64 * cap, 64 * cap); }));
+  const Row<S> power = exponentials(evaluated(as<S>(inside) * (S(2) / S(cap))));
+  return evaluated(S(cap) * (power - S(1)) / (power + S(1)));
 }
 
 }  // namespace normcheck

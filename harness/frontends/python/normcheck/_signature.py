@@ -64,6 +64,8 @@ class Signature:
             )
         self._parameters = chosen
         self.names = [one.name for one in chosen]
+        switches = {name for name, one in op.options.items() if one.kind == "number" and one.default == "0"}
+        self._off_as_none = {one.name for one in chosen if one.default is None and one.name in switches}
 
     def _by_position(self, parameters: list[Parameter]) -> list[Parameter] | None:
         """None if that would give a parameter something else than its name says. Options go by name where they can."""
@@ -83,7 +85,8 @@ class Signature:
         return None
 
     def arguments(self, values: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        """A tensor that the case lacks is None."""
+        """A tensor that the case lacks is None. So is an option that is off, for a parameter such as softcap=None."""
+        values = {name: value for name, value in values.items() if name not in self._off_as_none or value != 0}
         positional = [values.get(one.name) for one in self._parameters if one.kind == one.POSITIONAL_ONLY]
         named = [one.name for one in self._parameters if one.kind != one.POSITIONAL_ONLY]
         return positional, {self._keywords[name]: values.get(name) for name in named}
@@ -112,6 +115,10 @@ class Signature:
             elif option.is_told and option.kind in ("number", "integer") and not option.feature and not reads_saved:
                 options.append(f"{name}={option.default}")  # a number that it does not take is built in
         for name, value in self._preset.items():
-            options += [f"{name}={text_of(value)}"] if name in op.options and name not in op.inputs else []
+            options += (
+                [f"{name}={text_of(value)}"]
+                if name in op.options and name not in op.inputs and value is not None
+                else []
+            )
         supports.append("optional_outputs")
         return {"options": ",".join(filter(None, options)), "supports": ",".join(filter(None, dict.fromkeys(supports)))}
