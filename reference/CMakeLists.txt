@@ -4,6 +4,17 @@ find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
 normcheck_layer(reference . PUBLIC normcheck_support PRIVATE Eigen3::Eigen Boost::headers ${XXHASH_LIBRARY})
 
+# The operators that are formulas become strings in the program.
+file(GLOB files CONFIGURE_DEPENDS operators/files/*.toml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+foreach(file IN LISTS files)
+  cmake_path(GET file FILENAME name)
+  file(READ ${file} text)
+  string(APPEND formula_files "{\"${name}\", R\"file(${text})file\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT formula_files.inc CONTENT "@formula_files@" @ONLY)
+target_include_directories(normcheck_reference PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
 if(NORMCHECK_TESTS)
   find_library(MPFR_LIBRARY mpfr REQUIRED)
 endif()

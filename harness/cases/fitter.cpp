@@ -20,7 +20,11 @@ Problem Fitter::resized(const Problem& problem) const {
     sizes[i] = declared_.domain.nearest(op_.dimensions[i].name, i == 0 ? std::min(sizes[i], room) : sizes[i]).value();
     room = std::max<int64_t>(room / std::max<int64_t>(sizes[i], 1), 1);
   }
-  return sizes == problem.sizes() ? problem : problem.resized(sizes);
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const Dimension& dimension = op_.dimensions[i];
+    if (declared_.built_in.contains(dimension.divisor)) sizes[i] = dimension.under(op_.options, declared_.built_in).next_from(sizes[i]);
+  }
+  return sizes == problem.sizes() ? problem : problem.resized(sizes, declared_.built_in);
 }
 
 Case Fitter::fit(const Case& subject) const {

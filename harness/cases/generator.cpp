@@ -76,7 +76,7 @@ Generator::Input& Generator::make(std::string_view tensor, int64_t row) {
   if (const SavedTensor* saved = case_.saved() ? find_named(case_.saved()->tensors, tensor) : nullptr) {
     draw.store_saved(*saved);
   } else if (input.tensor.fill) {
-    input.tensor.fill(draw, input.values);
+    input.tensor.is_saved && case_.problem().op().saver ? take_from_forward_pass(input) : input.tensor.fill(draw, input.values);
     // The NaN that arithmetic makes is negative on x86, and positive on Arm.
     for (double& value : input.values) value = std::isnan(value) ? kNaN : value;
     input.tensor.format->store(input.values, input.codes.data());
@@ -84,6 +84,17 @@ Generator::Input& Generator::make(std::string_view tensor, int64_t row) {
     draw.store_family();
   }
   return input;
+}
+
+void Generator::take_from_forward_pass(Input& input) {
+  if (!forward_) {
+    forward_inputs_ = std::make_unique<Generator>(case_);
+    forward_ = case_.problem().op().saver(case_.problem(), Contract(), *forward_inputs_);
+  }
+  const Sink sink = [&](std::string_view name, const Expected& expected) {
+    if (name == input.name) std::ranges::copy(expected.value, input.values.begin());
+  };
+  input.tensor.extent == Tensor::Extent::shared ? forward_->finish(sink) : forward_->row(input.row, sink);
 }
 
 std::span<const std::byte> Generator::codes(std::string_view tensor, int64_t row) { return make(tensor, row).codes; }

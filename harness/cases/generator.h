@@ -27,9 +27,13 @@ class Generator : public Inputs {
   };
 
   Input& make(std::string_view tensor, int64_t row);
+  void take_from_forward_pass(Input& input);
 
   const Case& case_;
   std::vector<Input> inputs_;
+  // The forward pass reads rows of its own, so that those held here stay.
+  std::unique_ptr<Generator> forward_inputs_;
+  std::unique_ptr<Reference> forward_;
 };
 
 }  // namespace normcheck

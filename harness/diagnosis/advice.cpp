@@ -55,7 +55,7 @@ bool accounts_for(const Declaration& advice, const std::vector<Sample>& samples)
 std::vector<std::string> contracts_to_try(const Operator& op, const std::string& own) {
   std::vector<std::string> contracts = {""};
   const char* habits =
-      op.formula.empty()
+      !op.variants
           ? "xhat_rounded=true logp_rounded=true llama xhat_rounded=true,product_rounded=true gradient_rounded=true"
           : "tf32 eager";
   for (const std::string& more : split(habits, ' ')) {

@@ -52,7 +52,7 @@ SavedRun read_run(const fs::path& path) {
     run.manifest = at(file.string(), [&] { return Manifest::parse(read_text(file)); });
   for (const auto& [name, text] : run.manifest.formulas)
     at((path / "run.json").string(),
-       [&, &name = name, &text = text] { add_formulas({{name.substr(0, name.find('-')) + ".toml", text}}); });
+       [&, &name = name, &text = text] { add_formulas({{without_hash(name) + ".toml", text}}); });
   run.accuracy = read_accuracy_csv(is_folder ? path / "accuracy.csv" : path, *run.texts[0]);
   // A speed.csv that run.json does not list is left over from an earlier run.
   const std::vector<std::string>& listed = run.manifest.files;

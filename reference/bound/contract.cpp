@@ -33,6 +33,7 @@ const std::array kFields = std::to_array<Field>({
     {"residual_rounded", &Contract::residual_rounded},
     {"gamma_rounded", &Contract::gamma_rounded},
     {"y_rounded", &Contract::y_rounded},
+    {"steps_rounded", &Contract::steps_rounded},
     {"eager", &Contract::eager},
     {"derived", &Contract::derived},
     {"tf32", &Contract::tf32},

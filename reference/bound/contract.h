@@ -49,6 +49,7 @@ struct Contract {
   bool product_rounded = false;    // gamma xhat may be stored in 16 bits before beta is added
   bool gradient_rounded = false;   // so may dy gamma, and xhat and dy xhat on their way to dgamma
 
+  bool steps_rounded = true;  // a step of a formula may be stored in the 16-bit type that the formula gives it
   bool eager = false;    // any elementwise result may be stored in the dtype, forward and backward
   bool derived = false;  // the bound of a stock operator is derived from its formula, not made by hand
 

@@ -39,7 +39,11 @@ struct Dimension {
   int64_t least = 1;
   int64_t step = 1;  // the size is a multiple of this
   int64_t most = Contract::kUnlimited;
+  std::string divisor;  // an option of which the size is a multiple too
+  bool folds = false;   // in tensors that a user has, it stands for any number of dimensions
 
+  // The same with the value of that option in its step. Throws InputError.
+  [[nodiscard]] Dimension under(const Options& options, const Settings& settings) const;
   // The least size that it can have from `size` on, or else the largest.
   [[nodiscard]] int64_t next_from(int64_t size) const {
     return std::min((std::max(size, least) + step - 1) / step, most / step) * step;
@@ -52,6 +56,9 @@ struct Variant {
   std::vector<References::Make> references;  // any one of them will do
   bool is_loose = false;                     // it gives a size for the error, not its value
 };
+
+// The name of a user's formula ends in a dash and a hash.
+inline std::string without_hash(const std::string& name) { return name.substr(0, name.find('-')); }
 
 // All that the harness and Python know of an operator.
 struct Operator {
@@ -82,14 +89,14 @@ struct Operator {
   bool takes_any_rank = false;
 
   // These are for an operator that is made from a formula.
-  std::string formula;  // the text of its file
+  std::string formula;  // the text of a user's file, which a run keeps. It is empty for a stock operator
   std::string formula_file;
+  References::Make saver;                      // of a backward pass: its outputs are the saved inputs
   std::function<double(const Problem&)> work;  // about how many operations its reference takes
   std::function<std::vector<Variant>()> variants;
   bool takes_masks = false;  // minus infinity is an ordinary input
 
-  // A formula's name without the hash at its end.
-  [[nodiscard]] std::string plain_name() const { return name.substr(0, name.find('-')); }
+  [[nodiscard]] std::string plain_name() const { return without_hash(name); }
 };
 
 inline const std::vector<std::string> kFloatTypes = {"f32", "bf16", "f16"};

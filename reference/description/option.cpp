@@ -31,8 +31,11 @@ Option Option::type(std::string name, std::vector<std::string> choices) {
 
 Option Option::needs(std::string name) const { return changed(*this, &Option::feature, std::move(name)); }
 Option Option::for_tensors() const { return changed(*this, &Option::told_to_kernels, false); }
-Option Option::only_if(bool (*condition)(const Problem&)) const { return changed(*this, &Option::applies, condition); }
 Option Option::of(std::vector<std::string> tensors) const { return changed(*this, &Option::typed, std::move(tensors)); }
+
+Option Option::only_if(std::function<bool(const Problem&)> condition) const {
+  return changed(*this, &Option::applies, std::move(condition));
+}
 
 Option Option::also_called(std::vector<std::string> names) const {
   return changed(*this, &Option::aliases, std::move(names));
@@ -40,6 +43,11 @@ Option Option::also_called(std::vector<std::string> names) const {
 
 std::vector<std::string> Option::values() const {
   return kind == Kind::flag ? std::vector<std::string>{fallback, fallback == "true" ? "false" : "true"} : choices;
+}
+
+const std::string& Option::value_in(const Settings& settings) const {
+  const auto setting = settings.find(name);
+  return setting == settings.end() ? fallback : setting->second;
 }
 
 std::string Option::canonical(std::string_view value) const {
@@ -55,5 +63,7 @@ std::string Option::canonical(std::string_view value) const {
   if (!contains(choices, value)) reject_name("value", value, choices);
   return std::string(value);
 }
+
+Option dy_option() { return Option::choice("dy", {"normal", "constant", "correlated"}).for_tensors(); }
 
 }  // namespace normcheck

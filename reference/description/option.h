@@ -1,8 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "support/text.h"
 
 namespace normcheck {
 
@@ -32,13 +35,15 @@ struct Option {
   [[nodiscard]] Option needs(std::string name) const;
   // It only decides what the tensors hold or how they lie in memory, so kernels are not told of it.
   [[nodiscard]] Option for_tensors() const;
-  [[nodiscard]] Option only_if(bool (*condition)(const Problem&)) const;
+  [[nodiscard]] Option only_if(std::function<bool(const Problem&)> condition) const;
   [[nodiscard]] Option also_called(std::vector<std::string> names) const;
   // A type option sets the type of these tensors.
   [[nodiscard]] Option of(std::vector<std::string> tensors) const;
 
   // All that it can take, the default first; none for a number.
   [[nodiscard]] std::vector<std::string> values() const;
+  // That which the settings give it, or else its default.
+  [[nodiscard]] const std::string& value_in(const Settings& settings) const;
   // The one spelling of a value. Throws InputError for a value that the option cannot take.
   [[nodiscard]] std::string canonical(std::string_view value) const;
 
@@ -53,9 +58,12 @@ struct Option {
   std::vector<std::string> aliases;
   bool told_to_kernels = true;
   bool is_layout = false;  // it says how tensors lie in memory, which a file cannot show
-  bool (*applies)(const Problem&) = nullptr;
+  std::function<bool(const Problem&)> applies;
 };
 
 using Options = std::vector<Option>;
+
+// What the incoming gradient of a backward pass holds.
+Option dy_option();
 
 }  // namespace normcheck

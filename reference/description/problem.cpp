@@ -1,10 +1,19 @@
 #include "reference/description/problem.h"
 
+#include <numeric>
+
 #include "reference/description/operator.h"
 #include "support/input_error.h"
 #include "support/text.h"
 
 namespace normcheck {
+
+Dimension Dimension::under(const Options& options, const Settings& settings) const {
+  if (divisor.empty()) return *this;
+  const Option& option = require_named(options, "option", divisor);
+  const std::string value = at(divisor, [&] { return option.canonical(option.value_in(settings)); });
+  return {name, least, std::lcm(step, parse_integer(value, 1, 1 << 20)), most};
+}
 
 Problem::Problem(const Operator& op, std::string_view dtype, Shape shape, const Settings& settings)
     : op_(&op), dtype_(&format(dtype)), shape_(std::move(shape)) {
@@ -19,12 +28,16 @@ Problem::Problem(const Operator& op, std::string_view dtype, Shape shape, const 
     if (option.applies != nullptr && !option.applies(*this)) settings_.erase(option.name);
   }
   flatten();
+  for (const Dimension& one : op.dimensions) {
+    if (!one.divisor.empty() && size(one.name).value() % integer(one.divisor) != 0)
+      reject("{} is {}, but must be a multiple of {}={}", one.name, size(one.name).value(), one.divisor, text(one.divisor));
+  }
   if (op.check != nullptr) op.check(*this);
 }
 
 Problem Problem::example(const Operator& op, std::string_view dtype, const Settings& settings) {
   Shape sizes;
-  for (const Dimension& dimension : op.dimensions) sizes.push_back(dimension.next_from(1));
+  for (const Dimension& dimension : op.dimensions) sizes.push_back(dimension.under(op.options, settings).next_from(1));
   return {op, dtype, sizes, settings};
 }
 
@@ -33,11 +46,11 @@ Problem Problem::with(Settings changes) const {
   return {*op_, dtype_->name, shape_, changes};
 }
 
-Problem Problem::resized(Shape sizes) const {
-  for (size_t i = 0; i < sizes.size(); ++i) sizes[i] = op_->dimensions[i].next_from(sizes[i]);
-  Settings settings = settings_;
-  if (op_->takes_any_rank) settings.erase(std::string(kRowDims));
-  return {*op_, dtype_->name, sizes, settings};
+Problem Problem::resized(Shape sizes, Settings changes) const {
+  changes.insert(settings_.begin(), settings_.end());
+  if (op_->takes_any_rank) changes.erase(std::string(kRowDims));
+  for (size_t i = 0; i < sizes.size(); ++i) sizes[i] = op_->dimensions[i].under(op_->options, changes).next_from(sizes[i]);
+  return {*op_, dtype_->name, sizes, changes};
 }
 
 Problem Problem::with_batch(int64_t size) const {

@@ -27,8 +27,8 @@ class Problem {
 
   // The same with `changes` made to its options. Throws InputError.
   [[nodiscard]] Problem with(Settings changes) const;
-  // The same with other sizes(), each raised to the next that its dimension can have. Throws InputError.
-  [[nodiscard]] Problem resized(Shape sizes) const;
+  // The same with other sizes() too, each raised to the next that its dimension can have. Throws InputError.
+  [[nodiscard]] Problem resized(Shape sizes, Settings changes = {}) const;
   // The same with fewer rows, which has this size in its first dimension.
   [[nodiscard]] Problem with_batch(int64_t size) const;
 

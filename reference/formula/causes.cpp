@@ -29,7 +29,8 @@ class Collector {
   void add_line(std::span<const Instruction> line) {
     const int number = line.front().line;
     // A text with escapes has more lines than its file.
-    const std::string quoted = number <= std::ssize(lines_) ? lines_[number - 1] : "";
+    const std::string written = number <= std::ssize(lines_) ? lines_[number - 1] : "";
+    const std::string quoted = join(split(written.substr(0, written.find('#')), ' '), " ");
     const std::string place = fmt::format("line {} of the formula ({}{})", number, valid_utf8(quoted.substr(0, 120)),
                                           quoted.size() > 120 ? " ..." : "");
     const auto varied = [&](Kind kind, std::initializer_list<double> numbers) {
@@ -67,11 +68,12 @@ class Collector {
 
  private:
   void add_token(const Instruction& token, const std::string& place) {
-    const auto option = std::ranges::find(formula_.options, token.text, &std::pair<std::string, double>::first);
-    const bool is_option = token.kind == Instruction::Kind::name && option != formula_.options.end();
+    const Option* option = token.kind == Instruction::Kind::name ? find_named(formula_.options, token.text) : nullptr;
+    if (option != nullptr && option->kind == Option::Kind::integer) return;
+    const bool is_option = option != nullptr && option->kind == Option::Kind::number;
     if (is_option || token.kind == Instruction::Kind::real ||
         (token.kind == Instruction::Kind::integer && token.number == 1)) {
-      const double given = is_option ? option->second : token.number;
+      const double given = is_option ? parse_number(option->fallback) : token.number;
       for (const double other : other_values(given)) {
         if ((other == given && !is_option) || !std::isfinite(other)) continue;
         exact.push_back({fmt::format("the kernel has {:.6g} for {} in {}", other, token.text, place),

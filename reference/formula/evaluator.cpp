@@ -113,20 +113,17 @@ Evaluator::Evaluator(const Terms& targets, const Shape& block_counts, const Cont
 
 std::optional<LocalOperands> Evaluator::split(Term node) const { return split_into(node, blocks_); }
 
-Terms Evaluator::streamed_with(const Terms& targets, Terms& wholes) const {
+Terms Evaluator::streamed_with(const Terms& targets) const {
   std::vector<bool> is_wanted(wholes_.size());
   for (const Term target : targets) is_wanted[target->index] = true;
   Terms streamed;
   for (const Term node : nodes_ | std::views::reverse) {
     if (!is_wanted[node->index]) continue;
     const std::optional<LocalOperands> local = wholes_[node->index] ? std::nullopt : split(node);
-    (local ? streamed : wholes).push_back(node);
-    for (size_t i = 0; local && i < node->operands.size(); ++i) {
-      if (is_local(*local, i)) {
-        is_wanted[node->operands[i]->index] = true;
-      } else {
-        wholes.push_back(node->operands[i]);
-      }
+    if (!local) continue;
+    streamed.push_back(node);
+    for (size_t i = 0; i < node->operands.size(); ++i) {
+      if (is_local(*local, i)) is_wanted[node->operands[i]->index] = true;
     }
   }
   return {streamed.rbegin(), streamed.rend()};
@@ -167,8 +164,7 @@ SharedValue Evaluator::evaluate(Term node, const std::vector<SharedValue>& opera
 }
 
 std::vector<SharedValue> Evaluator::blocks_of(const Terms& targets, int64_t first, int64_t end) {
-  Terms wholes;
-  const Terms streamed = streamed_with(targets, wholes);
+  const Terms streamed = streamed_with(targets);
   std::vector<int> uses(wholes_.size());
   for (const Term node : streamed) {
     for (const Term operand : node->operands) ++uses[operand->index];

@@ -26,8 +26,8 @@ class Evaluator {
 
  private:
   [[nodiscard]] std::optional<LocalOperands> split(Term node) const;
-  // The nodes that go block by block with the targets. The others that those need are put into `wholes`.
-  Terms streamed_with(const Terms& targets, Terms& wholes) const;
+  // The nodes that go block by block with the targets.
+  [[nodiscard]] Terms streamed_with(const Terms& targets) const;
   [[nodiscard]] double memory_for(const Terms& targets) const;
   std::vector<SharedValue> blocks_of(const Terms& targets, int64_t first, int64_t end);
   SharedValue collected(Term node);

@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "support/files/toml.h"
+#include "reference/formula/options.h"
 #include "support/input_error.h"
 
 namespace normcheck::formula {
@@ -31,22 +31,21 @@ std::vector<std::string> split_outside_brackets(std::string_view text, std::stri
 
 // These are the keys of case ids, of suites and of conditions.
 void require_unreserved(const std::string& name) {
-  if (contains(split("seed,saved,dtype,inputs,shape,op,on,dy,dims,pad,out_pad,misalign,in_place,layout", ','), name))
+  if (contains(split("seed,saved,dtype,inputs,shape,op,on,dy,dims,pad,out_pad,misalign,in_place,layout,stats,recompute",
+                     ','),
+               name))
     reject("the name {} is reserved", name);
 }
 
-void require_free_name(const std::string& name, std::vector<std::string>& taken) {
-  if (!is_name(name)) reject("'{}' is no name; a name has letters, digits and _", name);
-  if (contains(taken, name)) reject("the name {} is taken", name);
-  taken.push_back(name);
-}
-
-void read_trait(Input& input, const std::string& trait) {
+void read_trait(Input& input, const std::string& trait, Options& options) {
   const std::vector<std::string> kinds = {"any", "normal", "positive", "uniform", "mask", "index"};
   constexpr std::array<size_t, 6> kArities = {0, 2, 0, 2, 0, 1};
   const std::string word = lowercase(trim(trait.substr(0, trait.find('('))));
   if (word == "dtype") return;
-  if (word == "constant") {
+  if (Option* option = find_named(options, trait); option != nullptr && option->kind == Option::Kind::type) {
+    add_once(option->typed, input.name);
+    input.type_option = trait;
+  } else if (word == "constant") {
     input.has_gradient = false;
   } else if (contains(type_names(), word)) {
     input.type = &type_named(word);
@@ -65,7 +64,7 @@ void read_trait(Input& input, const std::string& trait) {
   }
 }
 
-Input read_input(const TomlNode& field) {
+Input read_input(const TomlNode& field, Options& options) {
   Input input{.name = field.name, .place = field.place + ": " + field.name};
   const std::string& text = field.text();
   at(input.place, [&] {
@@ -73,8 +72,10 @@ Input read_input(const TomlNode& field) {
     input.axes = split_outside_brackets(text.substr(0, colon), " \t,");
     for (const std::string& axis : input.axes)
       input.sizes.push_back(at("'" + axis + "'", [&] { return parse_expression(axis); }));
-    for (const std::string& trait : split_outside_brackets(text.substr(std::min(colon + 1, text.size())), ", \t"))
-      read_trait(input, trait);
+    const auto traits = split_outside_brackets(text.substr(std::min(colon + 1, text.size())), ", \t");
+    const auto word_if = std::ranges::find(traits, "if");
+    std::for_each(traits.begin(), word_if, [&](const std::string& trait) { read_trait(input, trait, options); });
+    if (word_if != traits.end()) input.condition = parse_expression(join({word_if + 1, traits.end()}, " "));
     if (input.type == nullptr && input.domain.kind == Domain::Kind::index) input.type = &format("i64");
     if (input.type == nullptr && input.domain.kind == Domain::Kind::mask) input.type = &boolean();
     if (input.type == &boolean()) input.domain = {Domain::Kind::mask};
@@ -118,7 +119,7 @@ void find_dimensions(Formula& formula) {
   if (dimensions.empty()) dimensions.push_back({"axis0", 1, 1, 1});
 }
 
-void read_condition(std::vector<Dimension>& dimensions, std::string text) {
+void read_condition(Formula& formula, std::string text) {
   constexpr int64_t kLargest = int64_t{1} << 40;
   std::erase(text, ' ');
   const size_t start = std::min(text.find_first_of("%=<>"), text.size());
@@ -126,9 +127,17 @@ void read_condition(std::vector<Dimension>& dimensions, std::string text) {
   const std::string relation = text.substr(start, end - start);
   if (!contains(std::array{"==", ">=", "<=", ">", "<"}, relation) && !(relation == "%" && text.ends_with("==0")))
     reject("a condition looks like cols%128==0, cols<=4096, cols>=2 or cols==768");
-  Dimension& dimension = require_named(dimensions, "dimension", text.substr(0, start));
-  const int64_t number = parse_integer(text.substr(end, text.size() - end - (relation == "%" ? 3 : 0)),
-                                       relation == ">" ? 0 : 1, relation == "%" ? 1 << 20 : kLargest);
+  Dimension& dimension = require_named(formula.dimensions, "dimension", text.substr(0, start));
+  const std::string limit = text.substr(end, text.size() - end - (relation == "%" ? 3 : 0));
+  if (const Option* option = find_named(formula.options, limit); option != nullptr && relation == "%") {
+    if (option->kind != Option::Kind::integer || option->least < 1 || !dimension.divisor.empty())
+      reject("a size may be a multiple of one option, which has kind = \"whole\" and least = 1");
+    dimension.divisor = limit;
+    if (dimension.under(formula.options, {}).next_from(1) < dimension.least)
+      reject("no size of {} is left", dimension.name);
+    return;
+  }
+  const int64_t number = parse_integer(limit, relation == ">" ? 0 : 1, relation == "%" ? 1 << 20 : kLargest);
   if (relation == "%") dimension.step = std::lcm(dimension.step, number);
   if (relation == "==" || relation[0] == '>')
     dimension.least = std::max(dimension.least, number + (relation == ">" ? 1 : 0));
@@ -150,16 +159,59 @@ Program read_program(const TomlNode& node, const std::string& file) {
   return parse_statements(node.text(), {file, node.text_line, node.text_column});
 }
 
-void read_options(Formula& formula, const TomlNode& root, std::vector<std::string>& taken) {
-  const TomlNode* options = root.find("options");
-  for (const TomlNode& field : options == nullptr ? std::vector<TomlNode>() : options->fields_as_written()) {
-    at(field.place, [&, &value = field.text()] {
-      if (formula.options.size() == kMostTensors) reject("a formula has at most {} options", kMostTensors);
-      require_unreserved(field.name);
-      require_free_name(field.name, taken);
-      formula.options.emplace_back(field.name, parse_number(value));
+// A flag is named only in conditions, so it may have the name of the input that it stands for.
+void take_names_of_options(const Formula& formula, const TomlNode& options, std::vector<std::string>& taken) {
+  for (const Option& option : formula.options) {
+    at(options.require(option.name).place, [&] {
+      require_unreserved(option.name);
+      if (option.kind != Option::Kind::flag || find_named(formula.inputs, option.name) == nullptr)
+        require_free_name(option.name, taken);
     });
   }
+}
+
+// The rows are taken one by one, and a kernel may get them with a stride.
+void read_rows(Formula& formula, const TomlNode& rows) {
+  const std::vector<std::string> names = split_outside_brackets(rows.text(), " \t,");
+  const std::vector<std::string> leading = names_of(std::span(formula.dimensions).first(formula.row_dimensions));
+  if (names.size() > leading.size() || !std::equal(names.begin(), names.end(), leading.begin()))
+    reject("{}: rows must name the first dimensions of the first input, and leave it one more", rows.place);
+  formula.row_dimensions = names.size();
+}
+
+void read_inputs(Formula& formula, const TomlNode& inputs, std::vector<std::string>& taken) {
+  for (const TomlNode& field : inputs.fields_as_written()) {
+    at(field.place, [&] { require_free_name(field.name, taken); });
+    for (const TomlNode& form : inputs.items_of(field.name)) {
+      if (formula.inputs.size() == kMostTensors)
+        reject("{}: a formula has from 1 to {} inputs", inputs.place, kMostTensors);
+      formula.inputs.push_back(read_input(form, formula.options));
+    }
+  }
+  if (formula.inputs.empty()) reject("{}: a formula has from 1 to {} inputs", inputs.place, kMostTensors);
+  find_dimensions(formula);
+  for (const Dimension& dimension : formula.dimensions) {
+    at(inputs.place, [&] {
+      require_unreserved(dimension.name);
+      require_free_name(dimension.name, taken);
+    });
+  }
+}
+
+void read_results(Formula& formula, const TomlNode& root, std::vector<std::string>& taken) {
+  for_each_item(root, "outputs", [&](const std::string& part) {
+    if (formula.outputs.size() == kMostTensors) reject("a formula has at most {} outputs", kMostTensors);
+    require_free_name(formula.outputs.emplace_back(part), taken);
+  });
+  if (formula.outputs.empty()) {
+    at(root.require("formula").place,
+       [&] { require_free_name(formula.outputs.emplace_back(formula.programs.begin()->second.back().text), taken); });
+  }
+  for_each_item(root, "saved", [&](const std::string& part) {
+    if (formula.saved.size() == kMostTensors) reject("a formula saves at most {} results", kMostTensors);
+    if (!contains(formula.outputs, part)) require_free_name(part, taken);
+    add_once(formula.saved, part);
+  });
 }
 
 void read_programs(Formula& formula, const TomlNode& statements) {
@@ -172,31 +224,42 @@ void read_programs(Formula& formula, const TomlNode& statements) {
   }
 }
 
+std::string spelling_of(const Program& program) {
+  std::string all;
+  for (const Instruction& one : program) {
+    const bool is_number = one.kind <= Instruction::Kind::real;
+    all += fmt::format(" {}:{}:{}", static_cast<int>(one.kind), is_number ? spell(one.number) : one.text, one.count);
+    if (!one.condition.empty()) all += " if" + spelling_of(one.condition);
+  }
+  return all + ";";
+}
+
 std::string hash_of(const Formula& formula) {
-  std::string all = fmt::format("{} {} {}", formula.name, join(formula.dtypes, ","), join(formula.outputs, ","));
-  const auto add = [&](const Program& program) {
-    for (const Instruction& one : program) {
-      const bool is_number = one.kind <= Instruction::Kind::real;
-      all += fmt::format(" {}:{}:{}", static_cast<int>(one.kind), is_number ? spell(one.number) : one.text, one.count);
-    }
-    all += ";";
-  };
-  for (const auto& [name, least, step, most] : formula.dimensions)
-    all += fmt::format(" {}:{}:{}:{}", name, least, step, most);
-  for (const auto& [name, value] : formula.options) all += fmt::format(" {}={}", name, spell(value));
+  std::string all = fmt::format("{} {} {} {} {}", formula.name, join(formula.dtypes, ","), join(formula.outputs, ","),
+                                join(formula.saved, ","), formula.row_dimensions);
+  for (const auto& [name, least, step, most, divisor, folds] : formula.dimensions)
+    all += fmt::format(" {}:{}:{}:{}:{}:{}", name, least, step, most, divisor, folds);
+  for (const Option& one : formula.options)
+    all += fmt::format(" {}={}:{}:{}:{}:{}:{}", one.name, one.fallback, static_cast<int>(one.kind),
+                       join(one.choices, ","), spell(one.least), spell(one.most), one.feature);
+  for (const auto& [name, condition] : formula.option_conditions) all += name + spelling_of(condition);
   for (const Input& input : formula.inputs) {
-    all += fmt::format(" {}:{}:{}:{}", input.name, input.type == nullptr ? "" : input.type->name,
+    all += fmt::format(" {}:{}:{}:{}", input.name, input.type == nullptr ? input.type_option : input.type->name,
                        static_cast<int>(input.domain.kind), input.has_gradient);
-    std::ranges::for_each(input.sizes + input.domain.arguments, add);
+    for (const Program& part : input.sizes + input.domain.arguments + std::vector<Program>{input.condition})
+      all += spelling_of(part);
   }
-  for (const auto& [dtype, program] : formula.programs) {
-    all += dtype;
-    add(program);
-  }
+  for (const auto& [dtype, program] : formula.programs) all += dtype + spelling_of(program);
   return fmt::format("{:016x}", XXH3_64bits(all.data(), all.size())).substr(0, 10);
 }
 
 }  // namespace
+
+void require_free_name(const std::string& name, std::vector<std::string>& taken) {
+  if (!is_name(name) || name == "if") reject("'{}' is no name; a name has letters, digits and _", name);
+  if (contains(taken, name)) reject("the name {} is taken", name);
+  taken.push_back(name);
+}
 
 Formula Formula::parse(const std::string& text, const std::string& file) {
   constexpr size_t kLargest = 4 << 20;
@@ -205,7 +268,8 @@ Formula Formula::parse(const std::string& text, const std::string& file) {
   root.name = "file";
   if (const TomlNode* inputs = root.find("inputs"); inputs != nullptr && root.find("formula") == nullptr)
     reject("{}: it needs 'formula', which must stand above [inputs] and [options]", file);
-  root.allow_only({"version", "name", "description", "dtypes", "where", "outputs", "formula", "inputs", "options"});
+  root.allow_only({"version", "name", "description", "dtypes", "where", "rows", "folds", "outputs", "saved", "formula",
+                   "inputs", "options"});
   Formula formula{
       .name = root.find("name") != nullptr ? root.find("name")->text() : std::filesystem::path(file).stem().string(),
       .file = file,
@@ -213,37 +277,23 @@ Formula Formula::parse(const std::string& text, const std::string& file) {
   if (!is_name(formula.name) || formula.name.size() > 100)
     reject("{}: give it a name of letters, digits and _, as in name = \"gated_norm\"", file);
 
-  const TomlNode& inputs = root.require("inputs");
-  if (inputs.fields().empty() || inputs.fields().size() > kMostTensors)
-    reject("{}: a formula has from 1 to {} inputs", inputs.place, kMostTensors);
+  const TomlNode* options = root.find("options");
+  if (options != nullptr) read_options(formula, *options);
   std::vector<std::string> taken;
-  for (const TomlNode& field : inputs.fields_as_written()) {
-    at(field.place, [&] { require_free_name(field.name, taken); });
-    formula.inputs.push_back(read_input(field));
-  }
-  find_dimensions(formula);
-  for (const Dimension& dimension : formula.dimensions)
-    at(inputs.place, [&] {
-      require_unreserved(dimension.name);
-      require_free_name(dimension.name, taken);
-    });
-  for_each_item(root, "where", [&](const std::string& part) { read_condition(formula.dimensions, part); });
-  read_options(formula, root, taken);
+  read_inputs(formula, root.require("inputs"), taken);
+  if (options != nullptr) take_names_of_options(formula, *options, taken);
+  if (const TomlNode* rows = root.find("rows")) read_rows(formula, *rows);
+  if (const TomlNode* folds = root.find("folds"))
+    at(folds->place, [&, &name = folds->text()] { require_named(formula.dimensions, "dimension", name).folds = true; });
+  for_each_item(root, "where", [&](const std::string& part) { read_condition(formula, part); });
   for_each_item(root, "dtypes", [&](const std::string& part) {
     if (!contains(kFloatTypes, lowercase(part))) reject_name("dtype", part, kFloatTypes);
     add_once(formula.dtypes, lowercase(part));
   });
   if (formula.dtypes.empty()) formula.dtypes = kFloatTypes;
 
-  const TomlNode& statements = root.require("formula");
-  read_programs(formula, statements);
-  for_each_item(root, "outputs", [&](const std::string& part) {
-    if (formula.outputs.size() == kMostTensors) reject("a formula has at most {} outputs", kMostTensors);
-    require_free_name(formula.outputs.emplace_back(part), taken);
-  });
-  if (formula.outputs.empty())
-    at(statements.place,
-       [&] { require_free_name(formula.outputs.emplace_back(formula.programs.begin()->second.back().text), taken); });
+  read_programs(formula, root.require("formula"));
+  read_results(formula, root, taken);
   formula.hash = hash_of(formula);
   return formula;
 }

@@ -20,8 +20,10 @@ struct Input {
   std::vector<std::string> axes;
   std::vector<Program> sizes;    // one for each
   const Format* type = nullptr;  // null for the case's dtype
+  std::string type_option;  // which then gives it another
   Domain domain;
   bool has_gradient = true;
+  Program condition;  // under which there is such an input
   std::string place;
 };
 
@@ -38,10 +40,15 @@ struct Formula {
   std::vector<std::string> dtypes;
   std::vector<Dimension> dimensions;
   size_t row_dimensions = 0;  // so many lead the first input, and leave it a dimension more
-  std::vector<Input> inputs;
-  std::vector<std::pair<std::string, double>> options;
+  std::vector<Input> inputs;  // of several with one name, the first whose condition holds counts
+  Options options;
+  std::map<std::string, Program> option_conditions;  // under which alone they have an effect
   std::vector<std::string> outputs;
+  std::vector<std::string> saved;  // the results that the forward pass leaves for the backward pass
   std::map<std::string, Program, std::less<>> programs;  // by dtype; under "" the one for all others
 };
+
+// Adds it to those that are taken. Throws InputError.
+void require_free_name(const std::string& name, std::vector<std::string>& taken);
 
 }  // namespace normcheck::formula

@@ -9,4 +9,7 @@ namespace normcheck {
 // a hash of the content. `file` is for messages. Throws InputError.
 const Operator& add_formula(const std::string& text, const std::string& file);
 
+// Both passes, under their plain names. Nothing is evaluated, since every process reads these as it starts.
+std::vector<Operator> passes_of_stock_formula(const std::string& text, const std::string& file);
+
 }  // namespace normcheck

@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 
+#include "reference/bound/contract.h"
 #include "reference/description/option.h"
 #include "reference/description/problem.h"
 #include "reference/formula/variation.h"
@@ -82,9 +83,9 @@ class Graph {
  public:
   static constexpr size_t kMostNodes = 20'000;
 
-  // Under `is_eager`, any result may be stored in the dtype.
-  explicit Graph(const Format& dtype, bool is_eager = false, Variation variation = {})
-      : dtype(dtype), variation(variation), eager_(is_eager && is_16_bits(dtype) ? &dtype : nullptr) {}
+  // The contract says which results may be stored in 16 bits.
+  explicit Graph(const Format& dtype, const Contract& contract = {}, Variation variation = {})
+      : dtype(dtype), variation(variation), rounds_steps(contract.steps_rounded || contract.eager), eager_(contract.eager && is_16_bits(dtype) ? &dtype : nullptr) {}
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 
@@ -99,6 +100,7 @@ class Graph {
 
   const Format& dtype;
   const Variation variation;
+  const bool rounds_steps;
   int line = 0;  // that new nodes belong to
 
  private:

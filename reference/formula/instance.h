@@ -4,13 +4,16 @@
 
 namespace normcheck::formula {
 
+// The outputs and what is saved; the gradients; or what is saved alone.
+enum class Goal { forward, backward, saved };
+
 // What settles a formula's graph.
 struct Setup {
   const Format* dtype;
   Shape sizes;                  // one for each dimension
-  std::vector<double> options;  // one for each
-  bool is_backward = false;
-  bool is_eager = false;
+  Settings settings;            // of its options
+  Goal goal = Goal::forward;
+  Contract contract;
   Variation variation;
   // For each of these, whether it is stored with a row for each of the problem's. None is before that is known.
   std::function<bool(const std::string& tensor)> has_rows = [](const std::string&) { return false; };
@@ -23,6 +26,7 @@ class Instance {
     std::string name;
     Term term;
     std::string gradient_of;
+    const Input* input = nullptr;  // as the formula declares it
     const Format* type = term->type;  // in which it is stored
   };
 
@@ -35,10 +39,12 @@ class Instance {
   int64_t rows;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  std::vector<Port> saved;
   std::map<std::string, std::vector<double>> domains;  // the arguments of each input's
 
  private:
-  Term add_input(const Input& one, const Setup& setup, const Names& sizes);
+  Term add_input(const Input& one, const Formula& formula, const Setup& setup, Names& sizes);
+  void find_results(const Formula& formula, const Setup& setup, const Names& names);
   void differentiate(const Formula& formula, const Setup& setup);
 };
 

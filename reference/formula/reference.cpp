@@ -42,12 +42,12 @@ Shape block_counts(const Formula& formula, const Setup& setup) {
 
 class FormulaReference : public Reference {
  public:
-  FormulaReference(const Formula& formula, const Setup& setup, const Contract& contract, Inputs& inputs, bool is_exact)
+  FormulaReference(const Formula& formula, const Setup& setup, Inputs& inputs, bool is_exact)
       : instance_(formula, setup),
-        contract_(contract),
+        contract_(setup.contract),
         inputs_(inputs, setup),
         evaluator_(instance_.targets(), block_counts(formula, setup), contract_, inputs_, is_exact),
-        is_backward_(setup.is_backward) {
+        is_backward_(setup.goal == Goal::backward) {
     for (const Instance::Port& output : instance_.outputs) {
       (setup.has_rows(output.name) ? with_rows_ : shared_).push_back(&output);
       if (setup.has_rows(output.name)) row_targets_.push_back(output.term);
@@ -104,9 +104,8 @@ class FormulaReference : public Reference {
 
 }  // namespace
 
-std::unique_ptr<Reference> make_reference(const Formula& formula, const Setup& setup, const Contract& contract,
-                                          Inputs& inputs, bool is_exact) {
-  return std::make_unique<FormulaReference>(formula, setup, contract, inputs, is_exact);
+std::unique_ptr<Reference> make_reference(const Formula& formula, const Setup& setup, Inputs& inputs, bool is_exact) {
+  return std::make_unique<FormulaReference>(formula, setup, inputs, is_exact);
 }
 
 }  // namespace normcheck::formula

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "reference/description/operator.h"
+#include "reference/operators/from_files.h"
 #include "reference/operators/norm/operators.h"
 #include "reference/operators/norm_linear/operators.h"
 #include "reference/operators/quantize/operators.h"
@@ -40,8 +41,10 @@ Options layout_options() {
 const Operator& add_to(std::deque<Operator>& table, Operator op) {
   if (find_named(table, op.name) != nullptr) reject("there is an operator named {} already", op.name);
   op.options = op.options + layout_options();
-  op.takes_any_rank = op.dimensions.empty();
-  if (op.takes_any_rank) op.dimensions = {{.name = "rows", .least = 0}, {.name = "cols"}};
+  if (op.dimensions.empty()) {
+    op.takes_any_rank = true;
+    op.dimensions = {{.name = "rows", .least = 0}, {.name = "cols"}};
+  }
   return table.emplace_back(std::move(op));
 }
 
@@ -58,6 +61,7 @@ std::deque<Operator>& registry() {
           with_formula(cross_entropy_backward_operator(), spell_cross_entropy), norm_linear_operator(),
           norm_linear_backward_operator()})
       add_to(all, op);
+    for (const Operator& op : operators_from_files()) add_to(all, op);
     return all;
   }();
   return table;
@@ -90,8 +94,9 @@ const Tensors& possible_tensors(const Operator& op, std::string_view dtype) {
   // No tensor hangs on more than two options.
   std::vector<std::pair<std::string, std::string>> changes = {{op.options[0].name, op.options[0].fallback}};
   for (const Option& option : op.options) {
+    const bool shapes_tensors = !op.variants || (option.told_to_kernels && option.kind != Option::Kind::type);
     for (const std::string& value : option.values()) {
-      if (value != option.fallback && !option.is_layout && op.formula.empty()) changes.emplace_back(option.name, value);
+      if (value != option.fallback && !option.is_layout && shapes_tensors) changes.emplace_back(option.name, value);
     }
   }
   for (const auto& first : changes) {
@@ -115,7 +120,8 @@ std::vector<std::string> features() {
   std::set<std::string> names = {std::string(kAnyOptionalOutputs), std::string(kAnyRank)};
   for (const Operator& op : operators()) {
     for (const Option& option : op.options) names.insert(option.feature);
-    for (const Tensor& tensor : op.tensors(Problem::example(op, op.dtypes.front()))) names.insert(tensor.feature);
+    // A formula's only feature is that of `stats`, and its tensors take long to work out.
+    for (const Tensor& tensor : op.variants ? Tensors() : op.tensors(Problem::example(op, op.dtypes.front()))) names.insert(tensor.feature);
   }
   names.erase("");
   return {names.begin(), names.end()};

@@ -25,12 +25,12 @@ class Spelt : public Reference {
         Inputs& inputs, bool is_exact)
       : by_hand_(std::move(by_hand)), rows_left_(problem.rows()) {
     formula::Setup setup{
-        &problem.dtype(), {problem.rows(), problem.cols()}, {}, spelling.is_differentiated, contract.eager};
+        &problem.dtype(), {problem.rows(), problem.cols()}, {}, spelling.is_differentiated ? formula::Goal::backward : formula::Goal::forward, contract};
     setup.has_rows = [tensors = problem.op().tensors(problem)](const std::string& name) {
       const Tensor* tensor = find_named(tensors, name);
       return tensor != nullptr && tensor->extent != Tensor::Extent::shared;
     };
-    derived_ = formula::make_reference(parsed(spelling), setup, contract, inputs, is_exact);
+    derived_ = formula::make_reference(parsed(spelling), setup, inputs, is_exact);
   }
 
   void row(int64_t index, const Sink& sink) override {

@@ -7,6 +7,14 @@
 namespace normcheck {
 namespace {
 
+std::vector<std::string> other_values(const Option& option) {
+  if (!option.told_to_kernels) return {};
+  if (std::vector<std::string> values = option.values(); !values.empty()) return {values.begin() + 1, values.end()};
+  const double usual = parse_number(option.fallback);
+  if (option.kind == Option::Kind::integer) return {spell(usual + 1), spell(usual * 8)};
+  return {spell(0.125 * (usual == 0 ? 1 : usual)), spell(10 * (usual == 0 ? 1 : usual))};
+}
+
 // Each kind of case gets its own share of the work, so that a costly formula still has some of each.
 class FormulaSweep {
  public:
@@ -63,14 +71,16 @@ class FormulaSweep {
   void add_options() {
     begin_share(1e7);
     const Shape shape = shape_of_width(72);
+    Settings all_changed;
     for (const Option& option : op_.options) {
-      for (const double factor :
-           option.kind == Option::Kind::number ? std::vector{0.125, 10.0} : std::vector<double>()) {
-        const double value = parse_number(option.fallback);
-        for (const char* inputs : {"normal", "near_eps"})
-          add(shape, inputs, {{option.name, spell(factor * (value == 0 ? 1 : value))}});
+      for (const std::string& value : other_values(option)) {
+        for (const char* inputs : {"normal", "near_eps"}) add(shape, inputs, {{option.name, value}});
+        if (option.values().empty()) continue;
+        add(shape_of_width(1003), "offset=3", {{option.name, value}});
+        all_changed[option.name] = value;
       }
     }
+    if (all_changed.size() > 1) add(shape, "offset=3", all_changed);
     for (const Settings& layout : {Settings{{"pad", "16"}, {"out_pad", "8"}},
                                    {{"misalign", "1"}},
                                    {{"layout", "transposed"}},
@@ -116,7 +126,7 @@ class FormulaSweep {
   }
 
   bool add(const Shape& sizes, const std::string& inputs, const Settings& settings) try {
-    Case subject(least_.resized(sizes).with(settings), InputKind::parse(inputs), seed_);
+    Case subject(least_.resized(sizes, settings), InputKind::parse(inputs), seed_);
     const double work = op_.work(subject.problem());
     if (work > left_ / 3 && (work > left_ || work > 2 * op_.work(least_))) return false;
     if (!ids_.insert(subject.id()).second) return true;

@@ -11,15 +11,16 @@ namespace normcheck {
 
 void read_formulas(RunOptions& options) {
   namespace fs = std::filesystem;
-  for (const std::string& name : options.ops) {
-    if (is_formula_file(name) && !operator_or_formula(name).name.empty()) options.formula_files.push_back(name);
+  std::vector<std::string> formulas;
+  for (std::string& name : options.ops) {
+    if (!is_formula_file(name)) continue;
+    options.formula_files.push_back(name);
+    formulas.push_back(name = operator_or_formula(name).name);
   }
   const bool is_case = is_case_id(options.subject);
-  if (is_case) std::erase_if(options.ops, is_formula_file);  // the id says which pass it is of
-  std::vector<std::string> formulas;
-  for (const std::string& file : options.formula_files) add_once(formulas, operator_or_formula(file).name);
+  // The id says which pass it is of.
+  if (is_case) std::erase_if(options.ops, [&](const std::string& name) { return contains(formulas, name); });
   for (std::string& name : options.ops) {
-    if (is_formula_file(name)) name = operator_or_formula(name).name;
     for (const Operator& op : operators()) {
       if (op.plain_name() == name && contains(formulas, op.forward)) name = op.name;
     }

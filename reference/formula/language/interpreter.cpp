@@ -16,7 +16,7 @@ class Machine {
  public:
   Machine(Graph& graph, Names& names, const std::string* file) : graph_(graph), names_(names), file_(file) {}
 
-  Argument run(const Program& program) {
+  Argument run(std::span<const Instruction> program) {
     for (size_t i = 0; i < program.size(); ++i) {
       const Instruction& instruction = program[i];
       if (file_ != nullptr) graph_.line = instruction.line;
@@ -32,7 +32,7 @@ class Machine {
 
  private:
   // Reads a long list of plain numbers at once.
-  bool skips_table(const Program& program, size_t& place) {
+  bool skips_table(std::span<const Instruction> program, size_t& place) {
     constexpr size_t kLong = 17;
     if (place < scanned_) return false;
     std::vector<double> numbers;
@@ -144,16 +144,39 @@ Shape Argument::integers() const {
   return all;
 }
 
-void run(Graph& graph, const Program& program, Names& names, const std::string& file) {
-  Machine(graph, names, &file).run(program);
+Conditions::Conditions(const Options& options, const Settings& settings) : graph_(format("f32")) {
+  for (const Option& option : options) {
+    const std::string& value = option.value_in(settings);
+    if (option.kind == Option::Kind::choice) {
+      for (const std::string& choice : option.choices) names_[choice] = {literal(graph_, choice == value ? 1 : 0, boolean())};
+    } else if (option.kind == Option::Kind::flag) {
+      names_[option.name] = {literal(graph_, value == "true" ? 1 : 0, boolean())};
+    } else if (option.kind != Option::Kind::type) {
+      names_[option.name] = {literal(graph_, parse_number(value), format("f32"))};
+    }
+  }
 }
 
-Argument value_of(Graph& graph, const Program& program, Names names) {
+bool Conditions::hold(const Program& condition) {
+  return condition.empty() || at("its condition", [&] { return value_of(graph_, condition, names_).number(); }) != 0;
+}
+
+void run(Graph& graph, const Program& program, Names& names, Conditions& conditions, const std::string& file) {
+  for (auto start = program.begin(); start != program.end();) {
+    const auto last = std::ranges::find(start, program.end(), Kind::assign, &Instruction::kind);
+    const auto holds = [&] { return conditions.hold(last->condition); };
+    if (last->condition.empty() || at(fmt::format("{}:{}:{}", file, last->condition[0].line, last->condition[0].column), holds))
+      Machine(graph, names, &file).run({start, last + 1});
+    start = last + 1;
+  }
+}
+
+Argument value_of(Graph& graph, const Program& program, Names& names) {
   return Machine(graph, names, nullptr).run(program);
 }
 
 Term expand(Graph& graph, std::string_view text, Names names) {
-  return value_of(graph, parsed_once(text), std::move(names)).tensor();
+  return value_of(graph, parsed_once(text), names).tensor();
 }
 
 }  // namespace normcheck::formula

@@ -27,11 +27,23 @@ struct Argument {
 
 using Names = std::map<std::string, Argument, std::less<>>;
 
-// The user's statements, which add to `names`. New nodes belong to their lines, and the graph's variation applies.
-// Throws InputError, with the place in `file`.
-void run(Graph& graph, const Program& program, Names& names, const std::string& file);
+// What a condition may name: a formula's options as plain numbers, and each value of a choice as true or false.
+class Conditions {
+ public:
+  Conditions(const Options& options, const Settings& settings);
+  // An empty one holds. Throws InputError.
+  bool hold(const Program& condition);
+
+ private:
+  Graph graph_;
+  Names names_;
+};
+
+// The user's statements whose conditions hold, which add to `names`. New nodes belong to their lines, and the graph's
+// variation applies. Throws InputError, with the place in `file`.
+void run(Graph& graph, const Program& program, Names& names, Conditions& conditions, const std::string& file);
 // The value of an expression, or of the last of some statements.
-Argument value_of(Graph& graph, const Program& program, Names names);
+Argument value_of(Graph& graph, const Program& program, Names& names);
 // The same for text of our own, which is parsed once.
 Term expand(Graph& graph, std::string_view text, Names names);
 

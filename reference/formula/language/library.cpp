@@ -166,7 +166,7 @@ const std::vector<Definition>& definitions() {
        "h = f32(x) \n y = like(mean((h - mean(h, axis)) ** 2, axis, correction), x)"},
       // Where the maximum is not detached, autograd sends it minus the sum of the gradient, which is 0 but for
       // roundings.
-      {"softmax", "x, axis=-1", "e = exp(f32(x) - max(f32(x), axis)) \n y = like(e / sum(e, axis), x)",
+      {"softmax", "x, axis=-1, like=x", "e = exp(f32(x) - max(f32(x), axis)) \n y = like(e / sum(e, axis), like)",
        "t = f32(g * y) \n d = t - f32(y) * anew(sum(t, axis)) \n dx = d + slack(winner(x, axis) * sum(d, axis))"},
       {"log_softmax", "x, axis=-1", "h = f32(x) - max(f32(x), axis) \n y = like(h - log(sum(exp(h), axis)), x)",
        "d = f32(g) - exp(f32(y)) * sum(f32(g), axis) \n dx = d + slack(winner(x, axis) * sum(d, axis))"},
@@ -229,7 +229,7 @@ Names bind(Graph& graph, const Definition& definition, const std::vector<Argumen
   for (const auto& [name, fallback] : parameters) {
     if (names.contains(name)) continue;
     if (fallback.empty()) reject("{} takes ({}), and {} is missing", definition.name, definition.parameters, name);
-    names[name] = {expand(graph, fallback, {})};
+    names[name] = names.contains(fallback) ? names[fallback] : Argument{expand(graph, fallback, {})};
   }
   return names;
 }

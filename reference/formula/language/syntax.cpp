@@ -52,6 +52,13 @@ class Writer {
     waiting_.pop_back();
   }
 
+  // What is written between these two moves into the assignment before it.
+  void open_condition() { condition_start_ = std::ssize(program); }
+  void close_condition() {
+    program[condition_start_ - 1].condition.assign(program.begin() + condition_start_, program.end());
+    program.erase(program.begin() + condition_start_, program.end());
+  }
+
   Program program;
 
  private:
@@ -59,6 +66,7 @@ class Writer {
   Place start_;
   std::vector<Place> line_starts_;
   std::vector<Instruction> waiting_;
+  ptrdiff_t condition_start_ = 0;
 };
 
 template <class Context>
@@ -83,6 +91,8 @@ auto opens(Kind kind, size_t count = 0, const char* text = nullptr) {
 
 const auto closes = [](const auto& context) { writer_of(context).close(); };
 const auto counts = [](const auto& context) { writer_of(context).count(); };
+const auto opens_condition = [](const auto& context) { writer_of(context).open_condition(); };
+const auto closes_condition = [](const auto& context) { writer_of(context).close_condition(); };
 const auto names = [](const auto& context) { writer_of(context).program.push_back(read(context, Kind::name)); };
 const auto numbers = [](const auto& context) {
   Instruction number = read(context, Kind::real);
@@ -136,7 +146,8 @@ const auto conjunction_def = chain(comparison, lit('&'));
 const auto expression_def = chain(conjunction, lit('|'));
 BOOST_SPIRIT_DEFINE(expression, unary, items, term, sum, comparison, conjunction)
 
-const auto statements = +(raw[word][opens(Kind::assign)] > '=' > expression[closes]);
+const auto condition = x3::lexeme["if" >> !char_("a-zA-Z0-9_")][opens_condition] > expression[closes_condition];
+const auto statements = +((raw[word][opens(Kind::assign)] > '=' > expression[closes]) >> -condition);
 // NOLINTEND(bugprone-chained-comparison)
 
 Program parse(std::string_view text, const Origin& origin, bool is_expression) {

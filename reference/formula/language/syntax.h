@@ -23,6 +23,7 @@ struct Instruction {
   size_t count = 0;
   int line = 0;
   int column = 0;
+  std::vector<Instruction> condition;  // of an assignment, under which alone its statement runs
 };
 
 using Program = std::vector<Instruction>;

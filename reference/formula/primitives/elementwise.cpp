@@ -113,6 +113,8 @@ Array own_error_of(const Evaluation& step, const Array& result) {
   const bool is_integer = !is_float(*step.node.type) && function.kind != Kind::step;
   if (function.own_error == nullptr || is_integer) return {};
   Array own = function.own_error(arguments_of(step), result);
+  if (const int64_t more = function.ulps == nullptr ? 0 : step.contract.*function.ulps - Contract().*function.ulps; more > 0)
+    own += result.isFinite().select(static_cast<double>(2 * more) * u * result.abs(), 0);
   if (!step.node.numbers.empty()) own += result.isFinite().select(error_as_accumulator(step), 0);
   if (function.pole >= 0) {
     const Value& x = step.operand(function.pole);
@@ -254,7 +256,7 @@ Term cast(Term x, const Format& type) {
          source->type != &type)
     source = source->operands[0];
   const bool loses = is_16_bits(type) && source->type != &type && source->type->bytes > 1;
-  return graph.add({&kSame, {x}, x->shape, &type, loses ? &type : nullptr});
+  return graph.add({&kSame, {x}, x->shape, &type, loses && graph.rounds_steps ? &type : nullptr});
 }
 
 bool is_call_of(Term term, std::string_view function) {

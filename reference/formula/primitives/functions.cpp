@@ -2,6 +2,9 @@
 
 #include <cfloat>
 
+#include "reference/exact/exponential.h"
+#include "support/input_error.h"
+
 namespace normcheck::formula {
 namespace {
 
@@ -54,7 +57,7 @@ Function with_error(Function function, Array (*own_error)(const Arguments&, cons
 }
 
 // An infinity must stand for itself, and never for a number that is too large for a double.
-double capped_exp(double x) { return x < kInfinity ? exp(std::min(x, 690.0)) : x; }
+double capped_exp(double x) { return x < kInfinity ? exponential(std::min(x, 690.0)) : x; }
 Exact capped_exp(const Exact& x) { return exp(x); }
 double tanh_of(double x) { return std::tanh(x); }
 Exact tanh_of(const Exact& x) { return 1 - 2 / (exp(x < 1000 ? 2 * x : 2000) + 1); }
@@ -192,7 +195,14 @@ std::vector<Function> make_table() {
 }  // namespace
 
 std::span<const Function> functions() {
-  static const std::vector<Function> table = make_table();
+  static const std::vector<Function> table = [] {
+    std::vector<Function> all = make_table();
+    require_named(all, "function", "rsqrt").ulps = &Contract::rsqrt_ulps;
+    require_named(all, "function", "exp").ulps = &Contract::exp_ulps;
+    require_named(all, "function", "sigmoid").ulps = &Contract::exp_ulps;
+    require_named(all, "function", "log").ulps = &Contract::log_ulps;
+    return all;
+  }();
   return table;
 }
 

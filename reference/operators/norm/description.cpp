@@ -89,8 +89,6 @@ void check_norm_options(const Problem& problem) {
 
 const Format& result_type(const Problem& problem) { return problem.type(problem.sets("cast") ? "cast" : "y_type"); }
 
-Option dy_option() { return Option::choice("dy", {"normal", "constant", "correlated"}).for_tensors(); }
-
 bool is_centred(const Problem& problem) {
   return problem.has("norm") ? problem.text("norm") == name_of(Norm::layer) : problem.op().is_centred;
 }

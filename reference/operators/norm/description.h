@@ -9,7 +9,6 @@ namespace normcheck {
 Options affine_options(bool beta_by_default);
 // Those, and what a norm's forward and backward pass both take beside: dims, weight_type, cast, residual and its type.
 Options norm_options(Norm norm);
-Option dy_option();
 
 std::string name_of(Norm norm);
 std::vector<Tightening> norm_tightenings(const Problem& problem);
