@@ -1,28 +1,45 @@
 """Measures the bounds derived from formulas: sound kernels must never fail, and faulty ones should.
 
 PYTHONPATH=build/python python scripts/formula_audit/audit.py --formula attention --dtype f32 --suite quick
+PYTHONPATH=build/python python scripts/formula_audit/audit.py --pairs 1000000
 """
 
 import argparse
 import collections
+import functools
 import inspect
+import itertools
+import json
+import random
 import sys
-from typing import Any
+import tempfile
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import torch
+from drawing import case_for
 from specimens import FAMILIES, Family, Function, Unwidened
 
 import normcheck
+from normcheck import _core
+from normcheck._library import Library
+from normcheck._operator import operator
 
 DTYPES = ["f32", "bf16", "f16"]
+ITSELF = "the formula itself"
+CASES_IN_A_RUN = 100
+# Of a case's outputs, the one that is latest here gives its verdict.
+VERDICTS = ["pass", "undecided", "fail", "crash"]
+Counts: TypeAlias = collections.Counter[str]
 
 
 def kernel_of(family: Family, body: Function) -> Function:
     """It has the formula's parameters, works in f32, and rounds its result once."""
-    signature = inspect.signature(family.formula)
 
-    def kernel(*arguments: Any, **keywords: Any) -> Any:
-        inputs = signature.bind(*arguments, **keywords).args
+    def kernel(**named: Any) -> Any:
+        inputs = [named[name] for name in family.inputs]
         if isinstance(body, Unwidened):
             return body(*inputs)
         result = body(*(one.float() if one.is_floating_point() else one for one in inputs))
@@ -30,54 +47,108 @@ def kernel_of(family: Family, body: Function) -> Function:
             return result
         return result.to(torch.float32 if family.is_result_f32 else inputs[0].dtype)
 
-    kernel.__signature__ = signature  # type: ignore[attr-defined]
+    kernel.__signature__ = inspect.signature(family.formula)  # type: ignore[attr-defined]
     return kernel
 
 
-def operator_of(family: Family) -> Any:
-    fields: dict[str, Any] = {"where": family.where, **family.inputs}
-    return normcheck.formula(family.formula, **fields)
-
-
-def check(family: Family, op: Any, body: Function, dtypes: list[str], suite: str) -> Any:
-    kernel = kernel_of(family, body)
-    return normcheck.check(kernel, op, dtypes=dtypes, suite=suite, backward=family.has_gradient, arrays="torch")
-
-
-def cases_with(report: Any, *verdicts: str) -> set[str]:
-    return {row["case"] for row in report.rows if row["verdict"] in verdicts}
-
-
-def audit(name: str, dtypes: list[str], suite: str) -> collections.Counter[str]:
+@functools.cache
+def passes_of(name: str) -> list[str]:
     family = FAMILIES[name]
-    op = operator_of(family)
-    counts: collections.Counter[str] = collections.Counter()
-    for title, body in (family.sound | {"the formula itself": Unwidened(family.formula)}).items():
-        report = check(family, op, body, dtypes, suite)
-        alarms = cases_with(report, "fail", "crash")
-        counts.update(
-            sound=1,
-            cases=len(cases_with(report, "pass", "undecided") | alarms),
-            alarms=len(alarms),
-            undecided=len(cases_with(report, "undecided") - alarms),
-        )
-        if not report.ok:
-            counts.update(refused=1)
-            print(f"FALSE ALARM: {name}, {title}\n{report}\n", flush=True)
-    for title, body in family.faulty.items():
-        # A crash is a mistake in the specimen, and does not count.
-        is_caught = any(cases_with(check(family, op, body, [dtype], suite), "fail") for dtype in dtypes)
-        counts.update(faulty=1, caught=is_caught)
-        if not is_caught:
-            print(f"MISSED: {name}, {title}", flush=True)
+    fields: dict[str, Any] = {"where": family.where, **family.inputs}
+    op = normcheck.formula(family.formula, **fields).name
+    return [op, operator(op).backward] if family.has_gradient else [op]
+
+
+def judged(
+    name: str, op: str, bodies: Mapping[str, Function], dtype: str, cases: str | list[str]
+) -> dict[tuple[str, str], str]:
+    """The verdict for each kernel and case of a suite or a list. In one run, the kernels share inputs and reference."""
+    forward = passes_of(name)[0]
+    kernels = [
+        normcheck.kernel(kernel_of(FAMILIES[name], body), forward, name=f"audit/{title}", backward=op != forward)
+        for title, body in bodies.items()
+    ]
+    with tempfile.TemporaryDirectory() as folder, Library(kernels, in_worker=True) as library:
+        listed = Path(folder, "drawn.toml")
+        listed.write_text(f"version = 1\ncases = {json.dumps(cases)}")
+        suite = cases if isinstance(cases, str) else str(listed)
+        report = normcheck.Report(_core.call("survey", library=library.address, suite=suite, ops=[op], dtypes=[dtype]))
+    rows = sorted(
+        (one for one in report.rows if one["verdict"] in VERDICTS), key=lambda one: VERDICTS.index(one["verdict"])
+    )
+    return {(row["impl"].removeprefix("audit/"), row["case"]): row["verdict"] for row in rows}
+
+
+def try_sound(name: str, op: str, dtype: str, cases: str | list[str]) -> Counts:
+    family = FAMILIES[name]
+    verdicts = judged(name, op, family.sound | {ITSELF: Unwidened(family.formula)}, dtype, cases)
+    counts = collections.Counter(pairs=len(verdicts), cases=len({case for _, case in verdicts}))
+    is_on_record = dtype != "f32" and ("backward" if operator(op).forward else "forward") in family.faulty_in_pytorch
+    for (title, case), verdict in verdicts.items():
+        if verdict in ("pass", "undecided"):
+            counts[verdict] += 1
+        elif title == ITSELF and verdict == "fail" and is_on_record:
+            counts["of PyTorch"] += 1
+        else:
+            counts["alarms"] += 1
+            print(f"FALSE ALARM: {title}: {case}", flush=True)
     return counts
 
 
-def summary(counts: collections.Counter[str]) -> str:
+def caught(name: str, dtype: str, suite: str) -> set[str]:
+    """A crash is a mistake in the specimen, and does not count."""
+    faulty = FAMILIES[name].faulty
+    left = dict(faulty)
+    for op in passes_of(name):
+        verdicts = judged(name, op, left, dtype, suite) if left else {}
+        for title in {title for (title, _), verdict in verdicts.items() if verdict == "fail"}:
+            del left[title]
+    for title in left:
+        print(f"missed in {dtype}: {name}, {title}", flush=True)
+    return {f"{name}, {title}" for title in faulty.keys() - left.keys()}
+
+
+def summary(counts: Counts) -> str:
     return (
-        f"{counts['sound']} sound kernels on {counts['cases']} cases: {counts['alarms']} false alarms, "
-        f"{counts['undecided']} undecided; {counts['caught']} of {counts['faulty']} faults caught"
+        f"{counts['pairs']} pairs of a sound kernel and one of {counts['cases']} cases: "
+        f"{counts['alarms']} false alarms, {counts['of PyTorch']} faults of PyTorch, {counts['undecided']} undecided"
     )
+
+
+def show(totals: Mapping[str, Counts]) -> Counts:
+    overall: Counts = sum(totals.values(), collections.Counter())
+    for dtype, counts in [*totals.items(), (f"all, after {time.process_time():.0f} s", overall)]:
+        print(f"{dtype}: {summary(counts)}", flush=True)
+    return overall
+
+
+def runs_of(names: Iterable[str], dtypes: Iterable[str]) -> list[tuple[str, str, str]]:
+    return [(name, op, dtype) for name in names for op in passes_of(name) for dtype in dtypes]
+
+
+def on_suite(names: list[str], dtypes: list[str], suite: str) -> bool:
+    faults = sum(len(FAMILIES[name].faulty) for name in names)
+    found = {dtype: {one for name in names for one in caught(name, dtype, suite)} for dtype in dtypes}
+    anywhere = set().union(*found.values())
+    for dtype, titles in [*found.items(), ("any dtype", anywhere)]:
+        print(f"{dtype}: {len(titles)} of {faults} faults caught", flush=True)
+    totals: dict[str, Counts] = {dtype: collections.Counter() for dtype in dtypes}
+    for name, op, dtype in runs_of(names, dtypes):
+        totals[dtype] += try_sound(name, op, dtype, suite)
+    return show(totals)["alarms"] == 0 and len(anywhere) >= 0.97 * faults
+
+
+def on_drawn_cases(names: list[str], dtypes: list[str], pairs: int, first_round: int) -> bool:
+    totals: dict[str, Counts] = {dtype: collections.Counter() for dtype in dtypes}
+    for turn in itertools.count(first_round):
+        for name, op, dtype in runs_of(names, dtypes):
+            draw = random.Random(f"{turn} {op} {dtype}")
+            cases = [case_for(FAMILIES[name], op, dtype, draw) for _ in range(CASES_IN_A_RUN)]
+            totals[dtype] += try_sound(name, op, dtype, cases)
+        print(f"Up to round {turn}:")
+        if (overall := show(totals))["pairs"] >= pairs:
+            break
+    return overall["alarms"] == 0
 
 
 def main() -> int:
@@ -85,19 +156,13 @@ def main() -> int:
     parser.add_argument("--formula", nargs="+", choices=list(FAMILIES), default=list(FAMILIES))
     parser.add_argument("--dtype", nargs="+", choices=DTYPES, default=DTYPES)
     parser.add_argument("--suite", default="quick")
+    parser.add_argument("--pairs", type=int, help="judge the sound kernels on drawn cases, up to so many verdicts")
+    parser.add_argument("--round", type=int, default=1, help="the first round of those, which seeds its cases")
     flags = parser.parse_args()
     torch.set_num_threads(1)
-    totals: collections.Counter[str] = collections.Counter()
-    for name in flags.formula:
-        try:
-            counts = audit(name, flags.dtype, flags.suite)
-        except normcheck.InputError as error:
-            counts = collections.Counter(refused=1)
-            print(f"ERROR: {name}: {error}")
-        print(f"{name}: {summary(counts)}", flush=True)
-        totals += counts
-    print(f"In all, {summary(totals)}")
-    return int(totals["refused"] > 0 or totals["caught"] < 0.97 * totals["faulty"])
+    if flags.pairs:
+        return int(not on_drawn_cases(flags.formula, flags.dtype, flags.pairs, flags.round))
+    return int(not on_suite(flags.formula, flags.dtype, flags.suite))
 
 
 if __name__ == "__main__":

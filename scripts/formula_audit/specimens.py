@@ -26,6 +26,8 @@ class Family:
     where: tuple[str, ...] = ()
     has_gradient: bool = True
     is_result_f32: bool = False
+    # The passes in which PyTorch's own operator has a fault on record in 16 bits.
+    faulty_in_pytorch: set[str] = dataclasses.field(default_factory=set)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -178,12 +180,22 @@ FAULTY_NORMS: dict[str, Function] = {
 }
 
 
-def norm_family(formula: Function, kernel: Function, inputs: dict[str, str], *where: str) -> Family:
-    """The formula calls PyTorch's fused operator, and the kernel takes the way to standardize."""
-    sound = {name: partial(kernel, norm=norm) for name, norm in SOUND_NORMS.items()}
+def norm_family(
+    formula: Function, kernel: Function, mixed: Function, faulty_passes: set[str], inputs: dict[str, str], *where: str
+) -> Family:
+    """The formula calls PyTorch's fused operator, and the kernel takes the way to standardize.
+
+    Beside 16-bit weights or none, PyTorch keeps the mean and rstd in 16 bits; see docs/library-faults.md. `mixed` is
+    the formula with f32 weights, and so has all its roundings but that fault.
+    """
+    sound: dict[str, Function] = {name: partial(kernel, norm=norm) for name, norm in SOUND_NORMS.items()}
     faulty: dict[str, Function] = {name: partial(kernel, norm=norm) for name, norm in FAULTY_NORMS.items()}
-    more = {"fused": formula, "float64": in_f64(partial(kernel, norm=standardized))}
-    return Family(formula, inputs, sound | more, faulty, where)
+    sound |= {"fused": formula, "float64": in_f64(partial(kernel, norm=standardized)), "f32 weights": Unwidened(mixed)}
+    return Family(formula, inputs, sound, faulty, where, faulty_in_pytorch=faulty_passes)
+
+
+def with_f32_weights(formula: Function) -> Function:
+    return lambda x, weight, bias: formula(x, weight.float(), bias.float())
 
 
 def group_norm_silu(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -206,6 +218,10 @@ def batch_norm_kernel(x: Tensor, weight: Tensor, bias: Tensor, norm: Function) -
 
 def ada_ln(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
     return F.layer_norm(x, x.shape[-1:], eps=EPS) * (1 + scale[:, None]) + shift[:, None]
+
+
+def ada_ln_with_f32_weight(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    return F.layer_norm(x, x.shape[-1:], torch.ones(x.shape[-1]), eps=EPS) * (1 + scale[:, None]) + shift[:, None]
 
 
 def ada_ln_kernel(x: Tensor, scale: Tensor, shift: Tensor, norm: Function) -> Tensor:
@@ -454,15 +470,26 @@ FAMILIES = {
     "group_norm_silu": norm_family(
         group_norm_silu,
         group_norm_kernel,
+        with_f32_weights(group_norm_silu),
+        {"backward"},
         {"x": "batch channels length", "weight": "channels", "bias": "channels"},
         f"channels%{GROUPS}==0",
         "length>=2",
     ),
     "batch_norm": norm_family(
-        batch_norm, batch_norm_kernel, {"x": "rows cols", "weight": "cols", "bias": "cols"}, "rows>=2"
+        batch_norm,
+        batch_norm_kernel,
+        with_f32_weights(batch_norm),
+        {"forward", "backward"},
+        {"x": "rows cols", "weight": "cols", "bias": "cols"},
+        "rows>=2",
     ),
     "ada_ln": norm_family(
-        ada_ln, ada_ln_kernel, {"x": "batch tokens cols", "scale": "batch cols", "shift": "batch cols"}
+        ada_ln,
+        ada_ln_kernel,
+        ada_ln_with_f32_weight,
+        {"backward"},
+        {"x": "batch tokens cols", "scale": "batch cols", "shift": "batch cols"},
     ),
     "masked_softmax": Family(
         masked_softmax,

@@ -82,6 +82,16 @@ Message check_kernels(const Message& call) {
   return reply_with(check(options_in(call, library)));
 }
 
+// Verdicts alone, for audits of many cases: each kernel is called once on each, and no failure is examined.
+Message survey_kernels(const Message& call) {
+  std::optional<LocalLibrary> library;
+  Sweep sweep = prepare(options_in(call, library));
+  for (KernelInfo& kernel : sweep.backends.front().kernels) kernel.runs_once = true;
+  run_sweep(sweep, false);
+  settle(sweep, 0);
+  return reply_with(save(sweep));
+}
+
 Message judge_given(const Message& call) {
   std::vector<BorrowedTensor> borrowed;
   for (const Message& given : call.at("tensors"))
@@ -177,7 +187,7 @@ Message answer_python(const Message& call) {
       {"check", check_kernels},          {"infer", infer_kernels},         {"judge", judge_given},
       {"operator", describe_operator},   {"nearest_width", nearest_width}, {"save_tensors", save_tensors},
       {"save_files", save_files},        {"operators", list_operators},    {"find_choice", find_choice},
-      {"add_formula", add_formula_text}, {"save_text", save_text}};
+      {"add_formula", add_formula_text}, {"save_text", save_text},         {"survey", survey_kernels}};
   const Embedding embedding;
   return functions.at(call.at("function"))(call);
 }
