@@ -1,6 +1,7 @@
 """PyTorch code as the operator and the contract."""
 
 import importlib
+import random
 import re
 import sys
 
@@ -57,6 +58,75 @@ def test_one_element_that_allclose_admits_fails_and_is_named():
     assert not normcheck.match(got, gated, *inputs).ok
     with pytest.raises(AssertionError, match=r"\[3, ?41\]"):
         normcheck.assert_matches(got, gated, *inputs)
+
+
+def test_a_mismatch_tells_of_each_output_and_of_no_sweep():
+    def extremes(x):
+        return x.amax(-1), x.sum(), x.amin(-1)
+
+    x = torch.tensor([[1.0, 2.0], [3.0, 4.0]])
+    report = normcheck.match((torch.tensor([2.0, 4.5]), x.sum(), torch.tensor([0.75, 3.0])), extremes, x)
+    assert str(report).splitlines() == [
+        "y0 (f32, 2) does not match extremes: wrong value",
+        "  worst element: y0[1]  got 4.5   exact 4   allowed 4",
+        "  greatest absolute difference: 0.5",
+        "y1 (f32, a scalar) matches extremes",
+        "y2 (f32, 2) does not match extremes: wrong value",
+        "  worst element: y2[0]  got 0.75   exact 1   allowed 1",
+        "  greatest absolute difference: 0.25",
+        "FAILED",
+    ]
+
+
+class TorchOnDevice(torch.Tensor):
+    """It says that it is on a GPU, and lets nothing be done with it but a copy to the host."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    def __new__(cls, values):
+        tensor = torch.Tensor._make_wrapper_subclass(cls, values.shape, dtype=values.dtype, device="cuda")
+        tensor.held = values
+        return tensor
+
+    @classmethod
+    def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+        if func is torch.ops.aten.detach.default:
+            return cls(args[0].held)
+        assert (func, kwargs["device"].type) == (torch.ops.aten._to_copy.default, "cpu")
+        return args[0].held.clone()
+
+
+class CuPyOnDevice:
+    __cuda_array_interface__ = None
+
+    def __init__(self, values):
+        self.get = values.numpy
+        self.ndim, self.shape, self.dtype = values.ndim, tuple(values.shape), self.get().dtype
+
+    def __array__(self, *_, **__):
+        raise TypeError("it is not copied unasked")
+
+
+@pytest.mark.parametrize("on_device", [TorchOnDevice, CuPyOnDevice])
+def test_tensors_may_be_on_any_device(on_device):
+    inputs = gated_inputs()
+    got, there = exactly_gated(*inputs), list(map(on_device, inputs))
+    for formula in (gated, gated_op(dtypes="f32")):
+        assert normcheck.match(on_device(got), formula, *there).ok
+        assert outputs_with(normcheck.match(on_device(got * 1.001), formula, *there), "fail")
+
+
+def test_a_module_and_what_it_makes_may_be_on_any_device():
+    class Shifted(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(x) + torch.arange(self.out_features, device="cuda")
+
+    layer, x = Shifted(8, 4), torch.randn(3, 8)
+    got = (F.linear(x.double(), layer.weight.double(), layer.bias.double()) + torch.arange(4)).float()
+    layer._parameters = {name: TorchOnDevice(one.detach()) for name, one in layer.named_parameters()}
+    assert normcheck.match(TorchOnDevice(got), layer, TorchOnDevice(x)).ok
+    with pytest.raises(normcheck.InputError, match="no values"):
+        normcheck.match(got.to("meta"), layer, x)
 
 
 def test_each_output_of_a_tuple_is_judged():
@@ -251,7 +321,21 @@ def test_a_norm_of_hugging_face_meets_its_own_source(model, name):
 )
 def test_another_algorithm_passes_and_a_fault_fails(name, sound, faulty):
     family = audit.FAMILIES[name]
-    op = audit.operator_of(family)
-    report = audit.check(family, op, family.sound[sound], ["f32"], "jit")
-    assert report.ok, report
-    assert outputs_with(audit.check(family, op, family.faulty[faulty], ["f32"], "jit"), "fail")
+    bodies = {"sound": family.sound[sound], "faulty": family.faulty[faulty]}
+    verdicts = {
+        (title, verdict)
+        for op in audit.passes_of(name)
+        for (title, _), verdict in audit.judged(name, op, bodies, "f32", "jit").items()
+    }
+    assert {("sound", "pass"), ("faulty", "fail")} <= verdicts
+    assert not {("sound", "fail"), ("sound", "crash"), ("faulty", "crash")} & verdicts
+
+
+def test_the_audit_tells_a_recorded_fault_of_pytorch_from_a_false_alarm(monkeypatch):
+    family, op = audit.FAMILIES["batch_norm"], audit.passes_of("batch_norm")[0]
+    cases = [audit.case_for(family, op, "bf16", random.Random(seed)) for seed in range(20)]
+    counts = audit.try_sound("batch_norm", op, "bf16", cases)
+    assert (counts["cases"], counts["pairs"], counts["alarms"]) == (20, 20 * (len(family.sound) + 1), 0)
+    assert counts["of PyTorch"] > 0 or not torch.__version__.startswith("2.10.")
+    monkeypatch.setitem(family.sound, "not sound", family.faulty["n - 1"])
+    assert audit.try_sound("batch_norm", op, "bf16", cases)["alarms"] > 0

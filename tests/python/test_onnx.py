@@ -233,12 +233,7 @@ def test_a_wrong_graph_fails(export, model, is_wrong):
 @pytest.mark.parametrize(
     ("model", "inputs", "message"),
     [
-        (written_out(eps_inside=False), [X], "the result of Div where x or x - mean over the root of a mean plus eps"),
-        (written_out(factor=16 / 15), [X], "the result of Mul where a mean of squares is due"),
-        (nn.ReLU(), [X], "no norm and no loss: it has the result of Relu where"),
-        (nn.Sequential(nn.Tanh(), nn.LayerNorm(16)), [X], "the result of Tanh where the input x is due"),
-        (nn.NLLLoss(), [LOGITS, TARGET], "the input input0 where that of LogSoftmax is due"),
-        (lambda x, g, b: given_weights(x, g, b) * g, [X, WEIGHT, WEIGHT], "scales or shifts the result .* once more"),
+        (lambda x: x.sort().values, [X], "TopK node /TopK: a formula does not have TopK"),
         (nn.LayerNorm(16).double(), [X.double()], "has the type f64"),
         (nn.LayerNorm(16), [X.half()], "ONNX Runtime rejects it: .* different types"),
     ],
@@ -246,6 +241,63 @@ def test_a_wrong_graph_fails(export, model, is_wrong):
 def test_a_graph_that_cannot_be_judged_is_refused_with_the_cause(export, model, inputs, message):
     with pytest.raises(normcheck.InputError, match=message):
         kernels_of(export(model, inputs, SCRIPT_17))
+
+
+@pytest.mark.parametrize(
+    ("model", "inputs"),
+    [
+        (written_out(eps_inside=False), [X]),
+        (written_out(factor=16 / 15), [X]),
+        (nn.NLLLoss(), [LOGITS, TARGET]),
+        (lambda x, g, b: given_weights(x, g, b) * g, [X, WEIGHT, WEIGHT]),
+        (lambda x, residual: functional.layer_norm(x, (16,)) + residual, [X, X]),
+        (lambda x: functional.layer_norm(x.view(2, 6, 8), (8,)), [X]),
+    ],
+)
+def test_a_graph_that_is_nearly_a_norm_or_a_loss_is_its_own_formula(export, model, inputs):
+    rows = judged(export(model, inputs, SCRIPT_17))["unoptimized"]
+    assert {row["op"].partition("-")[0] for row in rows} == {"model"}
+    assert {row["verdict"] for row in rows if row["inputs"] == "normal"} == {"pass"}
+
+
+class Attention(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.qkv = nn.Linear(16, 48)
+
+    def forward(self, x):
+        heads = (one.view(len(x), 3, 2, 8).transpose(1, 2) for one in self.qkv(x).chunk(3, -1))
+        return functional.scaled_dot_product_attention(*heads, is_causal=True).transpose(1, 2).reshape(x.shape)
+
+
+def small_net():
+    layers = [nn.Conv2d(2, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()]
+    return nn.Sequential(*layers, nn.Linear(36, 5))
+
+
+@pytest.mark.parametrize(
+    ("model", "x", "opset"),
+    [
+        (nn.Sequential(nn.Linear(16, 24), nn.GELU(), nn.Linear(24, 16)).half(), X.half(), SCRIPT_14),
+        (Attention(), X, SCRIPT_17),
+        (Attention(), X, DYNAMO_23),
+        (nn.Sequential(nn.GroupNorm(3, 3), nn.SiLU()), X, SCRIPT_14),
+        (small_net(), torch.ones(2, 2, 6, 6), SCRIPT_14),
+        (nn.Embedding(50, 8), TARGET[None], SCRIPT_14),
+    ],
+    ids=["mlp", "attention", "attention_as_a_function", "group_norm_silu", "convolutions", "embedding"],
+)
+def test_an_export_becomes_the_formula_of_its_module(export, model, x, opset):
+    path = export(model, [x], opset)
+    for rows in judged(path).values():
+        assert sum(row["verdict"] == "pass" for row in rows) >= 8
+        # ONNX Runtime's sigmoid loses its digits far below zero.
+        assert not failing(rows) or isinstance(model, nn.Sequential) and isinstance(model[-1], nn.SiLU)
+        assert (len({row["rows"] for row in rows}) > 1) == (opset == SCRIPT_14)
+    x, dtype = torch.randn_like(x) if x.is_floating_point() else x, next(model.parameters()).dtype
+    exact = model.double()(x.double() if x.is_floating_point() else x).to(dtype)
+    assert normcheck.match(exact, normcheck.formula(path), x).ok
+    assert not normcheck.match(exact * (1.001 if dtype == torch.float32 else 1.1), normcheck.formula(path), x).ok
 
 
 def test_a_graph_with_a_loop_is_refused(export):

@@ -27,6 +27,8 @@ _TYPES = [
 ]
 THEIRS = {ours: (theirs, width) for ours, theirs, width in _TYPES}
 _OURS = {theirs: ours for ours, theirs, _ in _TYPES} | dict.fromkeys(("uint16", "int16"), "16-bit integers")
+# A formula computes in f32, and has one type for indices.
+_STAND_INS = {"f64": "f32", "i32": "i64", "16-bit integers": "i64"}
 _ALIGNMENT = 256
 _WIDEST_COPIED_GAP = 1 << 20  # wider ones may have no memory behind them
 
@@ -37,8 +39,23 @@ def type_name(dtype: Any) -> str:
     return _OURS.get(name, name)
 
 
+def formula_type(dtype: Any) -> str:
+    return _STAND_INS.get(type_name(dtype), type_name(dtype))
+
+
 def is_torch(value: Any) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+def on_host(value: Any) -> Any:
+    """It is copied by its own means: those of PyTorch, CuPy or Numba, or else NumPy's protocol."""
+    if is_torch(value):
+        return value.detach().cpu()
+    import numpy
+
+    if hasattr(value, "__cuda_array_interface__"):  # these refuse to be copied unasked
+        value = next((getattr(value, how)() for how in ("get", "copy_to_host") if hasattr(value, how)), value)
+    return numpy.asarray(value, "float32" if type(value) in (int, float) else None)
 
 
 def describe(name: str, value: Any, has_flags: bool = False) -> tuple[dict[str, Any], Any]:
@@ -47,14 +64,14 @@ def describe(name: str, value: Any, has_flags: bool = False) -> tuple[dict[str, 
     With `has_flags`, booleans go as bytes.
     """
     if is_torch(value):
+        if value.is_meta:
+            raise InputError(f"{name} is on the device meta, where a tensor has no values")
         if value.is_quantized:
             raise InputError(f"{name} is a quantized tensor; give its int_repr(), and its scale and zero point by name")
-        dense = value.detach().cpu().resolve_neg().contiguous()
+        dense = on_host(value).resolve_neg().contiguous()
         address, size = dense.data_ptr(), dense.numel() * dense.element_size()
     else:
-        import numpy
-
-        dense = numpy.asarray(value, "float32" if type(value) in (int, float) else None)
+        dense = on_host(value)
         dense = dense.astype(dense.dtype if dense.dtype.isnative else dense.dtype.newbyteorder(), order="C", copy=False)
         address, size = dense.ctypes.data, dense.nbytes
     return {

@@ -10,6 +10,7 @@ from normcheck._core import InputError
 from normcheck._kernel import Fields, Kernel, declaration_in, kernel, texts_of
 from normcheck._operator import Operator, operator, operator_names
 from normcheck._signature import taking
+from normcheck._tracing.file import identifier
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -30,8 +31,6 @@ def roles_of(layer: Any, op: Operator) -> dict[str, str]:
 def with_parameters(layer: Any, op: Operator) -> Callable[..., Any]:
     """A module as a function of a formula's inputs, whose last ones are its parameters: by name, or else in order."""
     import torch
-
-    from normcheck._tracing.writing import identifier
 
     plain = getattr(layer, "_orig_mod", layer)  # of a compiled one
     names = [name for name, _ in layer.named_parameters()]

@@ -29,6 +29,15 @@ def operand(node: Any, index: int) -> str:
     return node.input[index] if index < len(node.input) else ""
 
 
+def held_by(node: Any) -> Any:
+    """The value of a Constant, or what a ConstantOfShape fills its shape with."""
+    held = helper.get_attribute_value(node.attribute[0]) if node.attribute else 0.0
+    if isinstance(held, onnx.TensorProto):
+        return numpy_helper.to_array(held)
+    array = numpy.array(held)
+    return array.astype(numpy.float32) if array.dtype == float else array
+
+
 class Graph:
     def __init__(self, path: Path) -> None:
         try:
@@ -37,32 +46,48 @@ class Graph:
             if not model.opset_import or not model.graph.output:
                 raise ValueError("it has no opset or no output")
             graph = onnx.shape_inference.infer_shapes(onnx.inliner.inline_local_functions(model), data_prop=True).graph
-            self._constants = {one.name: numpy_helper.to_array(one) for one in graph.initializer}
+            self.constants = {one.name: numpy_helper.to_array(one) for one in graph.initializer}
         except OSError:
             raise
         except Exception as error:
             raise InputError(f"it is cut off, or no ONNX model: {error}") from error
         self._types = {one.name: one.type.tensor_type for one in (*graph.input, *graph.value_info, *graph.output)}
-        self.inputs = [one.name for one in graph.input if one.name not in self._constants]
-        self.output: str = graph.output[0].name
+        self.inputs = [one.name for one in graph.input if one.name not in self.constants]
+        self.outputs: list[str] = [one.name for one in graph.output]
+        self.output = self.outputs[0]
+        self._nodes = list(graph.node)
         self.opset = max((one.version for one in model.opset_import if one.domain in ("", "ai.onnx")), default=0)
         self._makers: dict[str, Any] = {}
-        made = {"", *self.inputs, *self._constants}
+        made = {"", *self.inputs, *self.constants}
         for node in graph.node:  # in order, so that no way back is a loop
             if not made.issuperset(node.input) or made.intersection(filter(None, node.output)):
                 raise InputError(f"the graph's {node.op_type} node is out of order, or part of a loop")
             made.update(node.output)
             self._makers.update((name, node) for name in node.output if name)
+        for name in {*self.outputs} - made:
+            raise InputError(f"no node of the graph makes its output {name}")
 
-    def shape(self, value: str) -> Sizes:
+    def needed_nodes(self) -> list[Any]:
+        """Those that the outputs depend on, in order."""
+        wanted, nodes = {*self.outputs}, []
+        for node in reversed(self._nodes):
+            if wanted.intersection(filter(None, node.output)):
+                wanted.update(node.input)
+                nodes.append(node)
+        return nodes[::-1]
+
+    def named_shape(self, value: str) -> list[int | str | None]:
         if value not in self._types or not self._types[value].HasField("shape"):
             raise InputError(f"the graph does not give the rank of {value}")
-        return [size.dim_value if size.dim_value > 0 else None for size in self._types[value].shape.dim]
+        return [one.dim_value if one.dim_value > 0 else one.dim_param or None for one in self._types[value].shape.dim]
+
+    def shape(self, value: str) -> Sizes:
+        return [size if isinstance(size, int) else None for size in self.named_shape(value)]
 
     def dtype(self, value: str) -> Any:
         """None if the graph does not tell."""
-        if value in self._constants:
-            return self._constants[value].dtype
+        if value in self.constants:
+            return self.constants[value].dtype
         code = self._types[value].elem_type if value in self._types else 0
         return helper.tensor_dtype_to_np_dtype(code) if code else None
 
@@ -99,9 +124,8 @@ class Graph:
         """None if it is not one. What only fills a shape is a scalar."""
         node = self.maker(value, "Constant", "ConstantOfShape")
         if node is None:
-            return self._constants.get(self.source(value))
-        held = helper.get_attribute_value(node.attribute[0]) if node.attribute else 0.0
-        return numpy_helper.to_array(held) if isinstance(held, onnx.TensorProto) else numpy.array(held)
+            return self.constants.get(self.source(value))
+        return held_by(node)
 
     def split(self, value: str, kind: str, is_wanted: Callable[[str], Any]) -> tuple[str, str]:
         """The rest and the wanted operand, where a node of this kind joins two such; else the value and nothing."""

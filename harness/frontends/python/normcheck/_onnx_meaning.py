@@ -68,7 +68,9 @@ class Meaning:
         self.axes = sorted(axis % len(own) for axis in axes)
         if self._graph.is_reshaped(value):  # then it is the last axes of the input that have as many elements
             width = math.prod(own[axis] or 0 for axis in self.axes)
-            starts = (start for start in range(len(shape)) if math.prod(size or -1 for size in shape[start:]) == width)
+            starts = [start for start in range(len(shape)) if math.prod(size or -1 for size in shape[start:]) == width]
+            if width and shape[-1] and not starts:
+                raise InputError(f"a row of the graph's {name} is not the last axes of its input")
             self.axes = list(range(max(starts, default=len(shape) - 1), len(shape)))
 
     def _read_weight(self, name: str, value: str) -> None:
@@ -76,6 +78,11 @@ class Meaning:
         constant = self._graph.constant(value)
         if value and constant is None:
             self._read_input(name, value)
+            own = [size for size in self._graph.shape(self.inputs[name]) if size != 1]
+            sizes = [self._graph.shape(self.main)[axis] for axis in self.axes]
+            counts = {math.prod(size or 0 for size in one) for one in (own, sizes)}
+            if len(own) > len(sizes) or len(counts - {0}) > 1:  # such as a residual
+                raise InputError(f"the graph's {name} does not have the shape of a row")
         elif value:
             row = [self._graph.shape(self.main)[axis] or constant.size for axis in self.axes]
             try:

@@ -48,11 +48,12 @@ class Formula:
         return self.text
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self.text,)
+        return added, (self.text,)
 
 
-def _unpickled(text: str) -> Formula:
-    return Formula(_core.call("add_formula", text=text, file="the formula")["name"], text)
+def added(text: str, file: str = "the traced formula") -> Formula:
+    """Tells the core of a formula."""
+    return Formula(_core.call("add_formula", text=text, file=file)["name"], text)
 
 
 Op: TypeAlias = str | os.PathLike[str] | Formula

@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections import Counter
+from collections.abc import Iterable
 
 _STEP = re.compile(r"#\d+")
 _LONGEST_INLINED = 100
@@ -12,6 +13,19 @@ _LONGEST_INLINED = 100
 class Step:
     text: str
     place: str  # in the user's code
+
+
+def literal(number: float) -> str:
+    if isinstance(number, bool):
+        return str(number).lower()
+    if number != number:
+        return "(inf - inf)"
+    return f"({number!r})" if number < 0 else repr(number)
+
+
+def table(numbers: Iterable[float | str], shape: str) -> str:
+    values = ", ".join(str(one).removesuffix(".0") if one == one else "inf - inf" for one in numbers)
+    return f"reshape(tensor([{values}]), {shape})"
 
 
 def _is_closed(text: str) -> bool:

@@ -10,6 +10,7 @@ from torch._dynamo.source import ConstantSource
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 
 from normcheck._core import InputError
+from normcheck._tracing.lines import literal
 
 _INFIX = {"Add": "+", "Mul": "*", "FloorDiv": "//", "CleanDiv": "//", "Mod": "%", "PythonMod": "%", "Pow": "**"}
 _INFIX |= {"FloatPow": "**", "PowByNatural": "**", "IntTrueDiv": "/", "FloatTrueDiv": "/"}
@@ -34,11 +35,7 @@ def spelt(number: Any) -> str:
     """A size, or any plain number. A symbol in it stands as $NAME until the trace has ended."""
     if isinstance(number, torch.SymInt | torch.SymFloat):
         return _spelt(number.node.expr)
-    if isinstance(number, bool):
-        return str(number).lower()
-    if number != number:
-        return "(inf - inf)"
-    return f"({number!r})" if number < 0 else repr(number)
+    return literal(number)
 
 
 class Sizes:

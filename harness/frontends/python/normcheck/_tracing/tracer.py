@@ -16,9 +16,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-from normcheck._arrays import type_name
+from normcheck._arrays import formula_type
 from normcheck._core import InputError
-from normcheck._tracing.lines import Lines
+from normcheck._tracing.file import LARGEST_TABLE
+from normcheck._tracing.lines import Lines, table
 from normcheck._tracing.rules import RULES
 from normcheck._tracing.sizes import Sizes, spelt
 
@@ -26,13 +27,6 @@ _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parents[1]), 
 _NEEDS_VALUES = {"_local_scalar_dense", "is_nonzero", "equal", "nonzero", "masked_select", "allclose", "item"}
 UNAVAILABLE = "unavailable()"  # a further result of an operator, which is no harm unless it is used
 _INSTEAD_OF_CHANCE = "give what it draws as an input, or call eval() on the module"
-_LARGEST_TABLE = 1 << 17
-# A formula computes in f32, and has one type for indices.
-_STAND_INS = {"f64": "f32", "i32": "i64", "16-bit integers": "i64"}
-
-
-def formula_type(dtype: Any) -> str:
-    return _STAND_INS.get(type_name(dtype), type_name(dtype))
 
 
 def _place_in(frames: Sequence[traceback.FrameSummary]) -> str:
@@ -155,12 +149,11 @@ class Tracer(TorchDispatchMode):
         return self._twins[id(value)][1]
 
     def _table(self, tensor: Any) -> str:
-        if tensor.numel() > _LARGEST_TABLE:
+        if tensor.numel() > LARGEST_TABLE:
             raise InputError(f"it uses a tensor of {tensor.numel()} elements that is none of its inputs")
         with _on_real_tensors():
             numbers = tensor.detach().cpu().double().flatten().tolist()
-        values = ", ".join(repr(number).removesuffix(".0") for number in numbers)
-        return self.cast(f"reshape(tensor([{values}]), {self.text(list(tensor.shape))})", tensor.dtype)
+        return self.cast(table(numbers, self.text(list(tensor.shape))), tensor.dtype)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = func.overloadpacket.__name__

@@ -12,10 +12,11 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
-from normcheck._arrays import THEIRS
+from normcheck._arrays import THEIRS, formula_type, on_host
 from normcheck._core import InputError
+from normcheck._tracing.file import Trace, file_of, identifier
 from normcheck._tracing.sizes import Sizes, spelt
-from normcheck._tracing.tracer import UNAVAILABLE, Tracer, formula_type
+from normcheck._tracing.tracer import UNAVAILABLE, Tracer
 
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 _MOST_DIMENSIONS = 8
@@ -30,25 +31,8 @@ class Input:
     traits: str = ""
 
 
-@dataclasses.dataclass
-class Trace:
-    inputs: list[str]
-    where: list[str]
-    outputs: dict[str, Any]
-    lines: list[str]
-
-    def skeleton(self) -> list[str]:
-        """What it computes, whatever its casts and its lines."""
-        words = re.findall(r"[\w.]+|[-+*/@<>]", re.sub(r"#.*", "", "\n".join(self.lines)))
-        return sorted(word for word in words if not re.fullmatch(r"t\d+|dtype|f32", word))
-
-
 def torch_type(name: str) -> Any:
     return torch.bool if name == "bool" else getattr(torch, THEIRS[name][0])
-
-
-def identifier(name: str) -> str:
-    return re.sub(r"^(?=\d)", "_", re.sub(r"\W", "_", name, flags=re.ASCII))
 
 
 def _trace(
@@ -85,21 +69,6 @@ def _trace(
         traits = ", ".join(filter(None, [one.dtype and formula_type(one.dtype), one.traits]))
         declared.append(f"{one.name} = {json.dumps(axes + ': ' * bool(traits) + traits)}")
     return Trace(declared, sizes.conditions() if sizes else [], outputs, list(map(resolved, lines)))
-
-
-def _file(name: str, traces: dict[str, Trace], where: Sequence[str] = ()) -> str:
-    """One text serves all dtypes if they differ only in the casts that f32 does not need."""
-    narrow = [trace for dtype, trace in traces.items() if dtype != "f32"] or list(traces.values())
-    first = narrow[0]
-    is_shared = all(one.lines == first.lines for one in narrow) and (len(narrow) > 1 or len(traces) == 1)
-    is_shared = is_shared and all(one.skeleton() == first.skeleton() for one in traces.values())
-    conditions = list(dict.fromkeys([*where, *(one for trace in traces.values() for one in trace.where)]))
-    head = {"name": identifier(name), "dtypes": list(traces), "where": conditions, "outputs": list(first.outputs)}
-    keys = {"formula": first} if is_shared else {f"formula.{dtype}": trace for dtype, trace in traces.items()}
-    parts = ["version = 1", *(f"{key} = {json.dumps(value)}" for key, value in head.items() if value)]
-    for key, trace in keys.items():
-        parts += [f"{key} = '''", *(line.replace("'", "") for line in trace.lines), "'''"]
-    return "\n".join([*parts, "", "[inputs]", *first.inputs, ""])
 
 
 def _name_of(function: Any) -> str:
@@ -191,7 +160,7 @@ def from_dimensions(
         word for line in traces[dtypes[0]].inputs for word in re.findall(r"\w+", line.partition("=")[2])
     }
     kept = [one for one in where if re.split(r"\W", one)[0] not in gone]
-    return _file(name or _name_of(function), traces, kept)
+    return file_of(name or _name_of(function), traces, kept)
 
 
 def _traits_of(tensor: Any) -> str:
@@ -241,7 +210,16 @@ def from_example(function: Any, example: Sequence[Any], dtypes: Sequence[str], n
         traces = {dtype: traced(torch_type(dtype), 1 if has_indices else _MOST_DIMENSIONS) for dtype in dtypes}
     except InputError:  # some of PyTorch's operators take only sizes that are numbers
         traces = {dtype: traced(torch_type(dtype), 0) for dtype in dtypes}
-    return _file(name or _name_of(function), traces)
+    return file_of(name or _name_of(function), traces)
+
+
+def _as_tensor(argument: Any) -> Any:
+    """Another library's array as PyTorch's, and anything else as it is."""
+    if isinstance(argument, torch.Tensor) or not hasattr(argument, "dtype") or not getattr(argument, "ndim", 0):
+        return argument
+    array = on_host(argument)
+    array = array.astype(array.dtype.name, order="C")
+    return torch.from_numpy(array.view("uint8")).view(getattr(torch, array.dtype.name))
 
 
 def from_tensors(
@@ -250,6 +228,7 @@ def from_tensors(
     """Also gives the inputs, with those that the function has from elsewhere, and what the outputs are like."""
     named = dict(zip(_parameter_names(function, len(arguments)), arguments, strict=True)) | dict(keywords)
     leaves, structure = tree_flatten(named)
+    leaves = list(map(_as_tensor, leaves))
     owners = [name for name, value in named.items() for _ in tree_leaves([value])]
     tensors = {i: one for i, one in enumerate(leaves) if isinstance(one, torch.Tensor)}
     base = _base_type([*tensors.values(), *getattr(function, "parameters", list)()])
@@ -275,4 +254,4 @@ def from_tensors(
     for i, tensor in tensors.items():
         add(owners[i], tensor)
     trace = _trace(run, inputs, base, None, lambda tensor: add("captured", tensor))
-    return _file(_name_of(function), {formula_type(base): trace}), given, trace.outputs
+    return file_of(_name_of(function), {formula_type(base): trace}), given, trace.outputs
