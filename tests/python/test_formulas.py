@@ -162,6 +162,14 @@ def test_undecided_is_not_ok():
         normcheck.assert_matches(x.clone(), cancelling, x)
 
 
+def test_a_guard_against_nan_leaves_a_result_decided():
+    def guarded(x):
+        return torch.where(x.softmax(-1).isnan(), 0, x.softmax(-1))
+
+    x = torch.randn(4, 6)
+    assert normcheck.match(x.softmax(-1), guarded, x).ok
+
+
 def test_keywords_reach_the_function():
     x, z, weight = gated_inputs()
     got = exactly_gated(x, z, weight, eps=0.01)

@@ -86,6 +86,26 @@ def test_functions_are_inlined_with_the_defaults_of_their_attributes(saved):
     assert normcheck.match(numpy.array([-1, 3], "f4"), normcheck.formula(path), numpy.array([-100, 3], "f4")).ok
 
 
+def test_an_old_node_keeps_its_axes_when_it_is_inlined(saved):
+    path = saved("(float[n, m] x) => (float[] y) { y = ReduceL2<axes = [1]>(x) }", opset=13)
+    x = numpy.array([[3, 4], [5, 12]], "f4")
+    assert normcheck.match(numpy.array([[5], [13]], "f4"), normcheck.formula(path), x).ok
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "p = Softmax(x)  lost = IsNaN(p)  y = Where(lost, x, p)",
+        'amounts = Constant<value = int64[4] {0, 3, 0, 1}>()  y = Pad<mode = "reflect">(x, amounts)',
+    ],
+    ids=["a_guard_against_nan_leaves_it_decided", "a_reflection_gets_no_row_that_is_too_short"],
+)
+def test_the_sweep_passes(saved, nodes):
+    report = checked(saved(f"(float[n, m] x) => (float[] y) {{ {nodes} }}"))
+    assert report.ok, report
+    assert {row["verdict"] for row in report.rows if row["inputs"] == "offset=3"} <= {"pass", "unsupported"}
+
+
 def test_names_that_a_formula_cannot_have_and_batches_with_two_names_do_no_harm(saved):
     path = saved('(float[a, m] "in", float[b, m] "0") => (float[] "shape") { "shape" = Sub("in", "0") }')
     model = onnx.load(path)
@@ -135,6 +155,7 @@ l1norm layer_normalization_3d logsoftmax_axis max_example maxpool_2d_(same|pads|
 mod_mixed_sign_(float32|int64) nllloss_NCd1_ pow_bcast quantizelinear(_axis)?$ (constant|edge|reflect|wrap)_pad
 reduce_(l2|prod|mean|log_sum_exp)_.*random reshape_(neg|zero|red) rms_normalization_3d rotary_embedding$ sce_mean$
 slice(?!_start_out) softplus split_(equal|variable|2d) squeeze tile transpose_def tri[lu](_neg|_pos)?$ unsqueeze
+gathernd_example_(int|float)32$
 """
 
 

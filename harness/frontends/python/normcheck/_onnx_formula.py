@@ -26,7 +26,8 @@ from normcheck._tracing.lines import Lines, table
 
 _FLOATS = ("f32", *NARROW)
 _TYPES = (*_FLOATS, "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz", "i8", "u8", "i64", "bool")
-_RESERVED = "seed saved dtype inputs shape op on dy dims pad out_pad misalign in_place layout pi inf true false"
+_RESERVED = "seed saved dtype inputs shape op on dy dims pad out_pad misalign in_place layout stats recompute"
+_PREDEFINED = "pi inf true false"
 _MOST_INPUTS = 256
 _LARGEST_KNOWN = 4096  # a larger mask, say, is better made by the formula than written into it
 _FUNCTIONS_OPSET = 18  # in which most of the older operators got their function bodies
@@ -150,7 +151,7 @@ class _Writer:
         self._largest_table, self._tables = largest_table, tables
         self._lines = Lines()
         self._place = ""
-        self._taken = {*_RESERVED.split(), *keyword.kwlist, *(f"axis{i}" for i in range(16))}
+        self._taken = {*f"{_RESERVED} {_PREDEFINED}".split(), *keyword.kwlist, *(f"axis{i}" for i in range(16))}
         self._dimensions: dict[str, str] = {}
         self.inputs = {self._named(name): name for name in graph.inputs}
         self.outputs = {self._named(name): name for name in graph.outputs}
@@ -261,16 +262,19 @@ class _Writer:
 
     def _expanded(self, node: Any, opset: int, values: Mapping[str, Value]) -> list[Value | None]:
         """The function body depends on the operands' types, so onnx inlines it in a model of this node alone."""
-        opset = max(opset, _FUNCTIONS_OPSET)
         node = _with_defaults(node, opset)  # which the inliner would leave out
         inner = {name: values[name] for name in node.input if name}
         inputs = [helper.make_value_info(name, one.declared()) for name, one in inner.items()]
         outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
         graph = helper.make_graph([node], "alone", inputs, outputs)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
+        if opset < _FUNCTIONS_OPSET:
+            with contextlib.suppress(RuntimeError):  # then it stays as it is, and has no body
+                model, opset = onnx.version_converter.convert_version(model, _FUNCTIONS_OPSET), _FUNCTIONS_OPSET
         body = onnx.inliner.inline_selected_functions(model, [("", node.op_type)], inline_schema_functions=True)
         if any(one.op_type == node.op_type for one in body.graph.node):
             raise InputError(f"a formula does not have {node.op_type}")
+        inner |= {one.name: Value.of(numpy_helper.to_array(one)) for one in body.graph.initializer}
         for one in body.graph.node:
             self._add(one, opset, inner)
         return [inner.get(name) for name in node.output]

@@ -371,6 +371,15 @@ def _gather_elements(n: Node) -> str:
     return f"gather({text}, {n[1]}, {n.axis})"
 
 
+def _gather_slices(n: Node) -> str:
+    """Indices on the first axes are one index into those axes together."""
+    depth, sizes, place = n.sizes(1)[-1], n.sizes(0), "0"
+    _refuse_if(n.batch_dims or isinstance(depth, str), "this GatherND, but only that along the first axes")
+    for axis in range(int(depth)):
+        place = n.step(f"{place} * {sizes[axis]} + squeeze(slice({n[1]}, -1, {axis}, {axis + 1})) % {sizes[axis]}")
+    return f"take(reshape({n[0]}, {listed([-1, *sizes[int(depth) :]])}), {place})"
+
+
 def _stretched(n: Node, factors: Sequence[Any], place: str) -> str:
     """Each axis grows by its factor, and `place` says which element comes at {i}."""
     text = n[0]
@@ -400,7 +409,12 @@ def _pad(n: Node) -> str:
     }
     text = n[0]
     for axis, (size, first, second) in enumerate(zip(n.sizes(0), map(spelt, before), map(spelt, after), strict=True)):
-        index = place[n.mode].format(i=f"(arange({size} + {first} + {second}) - {first})", last=f"({size} - 1)")
+        # A reflection needs more elements than it adds. The slice is empty for other sizes, and so rules them out.
+        reach = f"maximum(maximum({first}, {second}), 0)"
+        last = (
+            f"(size(slice({n[0]}, {axis}, {reach}), {axis}) + {reach} - 1)" if n.mode == "reflect" else f"({size} - 1)"
+        )
+        index = place[n.mode].format(i=f"(arange({size} + {first} + {second}) - {first})", last=n.step(last))
         text = text if first == second == "0" else f"take({text}, {index}, {axis})"
     return text
 
@@ -431,7 +445,7 @@ RULES: dict[str, Rule] = {
     # The function body overflows from 89 on, which would leave those elements with no bound.
     "Softplus": "like(relu(f32({0})) + log1p(exp(-abs(f32({0})))), {0})",
     "Gelu": lambda n: f"gelu_tanh({n[0]})" if n.approximate == "tanh" else f"gelu({n[0]})",
-    "IsNaN": "{0} != {0}",
+    "IsNaN": "~({0} <= inf)",  # x != x could go either way, for an x that has an error
     "IsInf": _is_infinite,
     "Where": "where({0}, {1}, {2})",
     "Max": _folded("maximum({}, {})"),
@@ -472,6 +486,7 @@ RULES: dict[str, Rule] = {
     "Concat": _concat,
     "Gather": _gather,
     "GatherElements": _gather_elements,
+    "GatherND": _gather_slices,
     "Tile": lambda n: _stretched(n, n.numbers(1), "{i} % {size}"),
     "Resize": _resize,
     "Pad": _pad,

@@ -248,7 +248,7 @@ RULES: dict[str, Rule] = {
     "elu": "like(where({self} > 0, f32({self}), "
     "expm1(minimum(f32({self}), 0) * {input_scale}) * {alpha}) * {scale}, {self})",
     "leaky_relu": "{self} * where({self} > 0, 1, {negative_slope})",
-    "isnan": "{self} != {self}",
+    "isnan": "~({self} <= inf)",  # x != x could go either way, for an x that has an error
     "isinf": "abs({self}) == inf",
     "maximum": "maximum({self}, {other})",
     "minimum": "minimum({self}, {other})",
