@@ -4,11 +4,14 @@ find_package(Threads REQUIRED)
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy>=1.0.3)
 
 normcheck_backend(cpu
-  library.cpp team.cpp rows/scalar.cpp rows/simd.cpp
-  casts.cpp norm.cpp norm_gradient.cpp norm_linear.cpp normalizer.cpp quantized_layer_norm.cpp quantizer.cpp softmax.cpp)
+  library.cpp team.cpp rows/fused.cpp rows/scalar.cpp rows/simd.cpp
+  casts.cpp column_totals.cpp norm.cpp norm_gradient.cpp norm_linear.cpp normalizer.cpp quantized_layer_norm.cpp
+  quantizer.cpp softmax.cpp
+  layers/channel_norm.cpp layers/gated_rms_norm.cpp layers/glu.cpp layers/masked_softmax.cpp layers/modulated_norm.cpp
+  layers/qk_norm_rope.cpp)
 target_link_libraries(cpu_backend PRIVATE PkgConfig::Highway Threads::Threads)
 set_source_files_properties(rows/scalar.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
-set_source_files_properties(rows/simd.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(rows/fused.cpp rows/simd.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Each copy of Eigen gets a namespace of its own, or the linker would mix their functions.
 function(add_products name)

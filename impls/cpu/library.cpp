@@ -6,9 +6,35 @@ namespace impls::cpu {
 namespace {
 
 const std::string kMethod = kTwoPassContract + ",rsqrt_ulps=1,repeatable=true";
-// See sum_pair and NormGradient::kRowsInFloat. The matrix product promises no order, so the chains have no depth.
+// See sum_pair and ColumnTotals::kRowsInFloat. The matrix product promises no order, so the chains have no depth.
 const std::string kContract = kMethod + ",batch_invariant=true,y_rounded=false,depth=46,batch_depth=33";
 const std::string kIntegerContract = kMethod + ",depth=1";
+
+// The operators that are defined by formulas. Only a variance from one pass needs more depth than its sums have.
+std::vector<Entry> layers() {
+  const std::string any = kMethod + ",y_rounded=false,batch_depth=33";
+  const std::string by_rows = any + ",batch_invariant=true";
+  const std::string unrounded = ",steps_rounded=false";
+  const std::string plain = by_rows + unrounded + ",depth=28";
+  const std::string features = kAnyLayout + "stats,recompute,mixed_types,";
+  const std::string channels = features + "channels_last,no_gamma,no_beta,";
+  std::vector<Entry> entries;
+  for (const std::string pass : {"", "_backward"}) {
+    const bool is_forward = pass.empty();
+    entries.insert(
+        entries.end(),
+        {{"softmax" + pass, prepare<softmax>, is_forward ? plain : by_rows + ",depth=28",
+          features + "scale,mask,causal"},
+         {"group_norm" + pass, prepare<channel_norm>, by_rows + unrounded + ",depth=46", channels + "instance,silu"},
+         {"batch_norm" + pass, prepare<channel_norm>, any + unrounded + ",depth=46", channels + "inference,biased"},
+         {"l2_norm" + pass, is_forward ? prepare<norm> : prepare<norm_backward>, plain, features + "eps_as"},
+         {"gated_rms_norm" + pass, prepare<gated_rms_norm>, plain, features + "gated,activation,groups"},
+         {"modulated_norm" + pass, prepare<modulated_norm>, by_rows + unrounded + ",depth=46", features + "rms_norm"},
+         {"qk_norm_rope" + pass, prepare<qk_norm_rope>, plain, features + "interleaved"},
+         {"glu" + pass, prepare<glu>, plain, kAnyNorm + ",activation"}});
+  }
+  return entries;
+}
 
 std::vector<Entry> kernels() {
   std::vector<Entry> entries;
@@ -29,6 +55,7 @@ std::vector<Entry> kernels() {
   entries.push_back({"quantized_layer_norm", prepare<quantized_layer_norm>, kIntegerContract, kAnyAffine});
   entries.push_back(
       {"quantized_layer_norm", prepare<quantized_layer_norm_with_float_sums>, kContract, kAnyAffine, "float_sums"});
+  std::ranges::move(layers(), std::back_inserter(entries));
   return entries;
 }
 

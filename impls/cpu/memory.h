@@ -8,11 +8,14 @@
 
 namespace impls::cpu {
 
+// So many elements fill whole cache lines, whatever their type.
+inline int64_t in_lines(int64_t count) { return (count + kCacheLine - 1) / kCacheLine * kCacheLine; }
+
 // A matrix of the kernel's own, with each row on a cache line.
 class Scratch {
  public:
   Scratch(int64_t rows, int64_t cols, Type type = Type::f32)
-      : view{nullptr, type, rows, cols, (cols + kCacheLine - 1) / kCacheLine * kCacheLine},
+      : view{nullptr, type, rows, cols, in_lines(cols)},
         bytes_(hwy::AllocateAligned<uint8_t>(std::max<size_t>(rows * view.stride * bytes_of(type), 1))) {
     if (!bytes_) throw std::bad_alloc();
     view.data = bytes_.get();
@@ -37,6 +40,9 @@ class Destination {
 
   Output operator[](int64_t row) const { return {static_cast<char*>(view.data) + row * pitch_, narrowing_, streams_}; }
 
+  [[nodiscard]] Output at(int64_t row, int64_t col) const { return {view.at(row, col), narrowing_, streams_}; }
+  [[nodiscard]] bool streams() const { return streams_; }
+
   View view;
 
  private:
@@ -52,6 +58,11 @@ class Destination {
 
 // The row after `row`, or at the end the same again.
 inline const void* next_row(const View& view, int64_t row) { return view.row(std::min(row + 1, view.rows - 1)); }
+
+// One of the runs of `n` elements into which a tensor's rows divide, or nothing if there is no tensor.
+inline View run_of(const View& view, int64_t index, int64_t n) {
+  return view ? View{view.at(index * n / view.cols, index * n % view.cols), view.type, 1, n, n} : View{};
+}
 
 // A row as floats: itself, or converted into `spare`.
 inline const float* as_floats(const Routines& routines, const void* row, Type type, int64_t cols, float* spare) {

@@ -13,7 +13,8 @@ constexpr int64_t kTallestTile = 16;
 class Norm : public Kernel {
  public:
   explicit Norm(const Call& call)
-      : team_(call.threads, call.rows * call.cols),
+      : samples_(call),
+        team_(call.threads, samples_.rows * call.cols),
         normalizer_(call, team_.size()),
         x_(call["x"]),
         mean_(call["mean"]),
@@ -25,7 +26,14 @@ class Norm : public Kernel {
   }
 
   void run() override {
-    normalizer_.weights.load();
+    for (int64_t sample = 0; sample < samples_.count; ++sample) {
+      normalizer_.weights.load(1, sample);
+      run_from(sample * samples_.rows);
+    }
+  }
+
+ private:
+  void run_from(int64_t first) {
     const Routines& routines = normalizer_.routines;
     const TypedRoutines& typed = routines[normalizer_.type];
     const auto in_floats = [&](int worker, int64_t row) {
@@ -34,15 +42,16 @@ class Norm : public Kernel {
     };
     if (quantizer_) return quantizer_->run(in_floats);
     if (normalizer_.is_direct() && y_.view.type == normalizer_.type && !one_at_a_time_) {
-      return team_.for_ranges(y_.view.rows, [&](int /*worker*/, int64_t begin, int64_t end) { pipeline(begin, end); });
+      return team_.for_ranges(
+          samples_.rows, [&](int /*worker*/, int64_t begin, int64_t end) { pipeline(first + begin, first + end); });
     }
-    team_.for_each(y_.view.rows, [&](int worker, int64_t row) {
+    team_.for_each(samples_.rows, [&](int worker, int64_t index) {
+      const int64_t row = first + index;
       if (y_.view.type == normalizer_.type) return normalize(worker, row, typed.normalize, y_[row]);
       routines[y_.view.type].narrow(in_floats(worker, row), normalizer_.cols, 1, y_[row]);
     });
   }
 
- private:
   [[nodiscard]] Statistics saved(const Statistics& statistics, int64_t row) const {
     if (mean_) *mean_.row<float>(row) = statistics.mean + statistics.rest;
     if (rstd_) *rstd_.row<float>(row) = statistics.rstd;
@@ -87,6 +96,7 @@ class Norm : public Kernel {
     }
   }
 
+  Samples samples_;
   Team team_;
   Normalizer normalizer_;
   View x_;

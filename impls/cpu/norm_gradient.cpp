@@ -8,30 +8,29 @@
 namespace impls::cpu {
 namespace {
 
-// Enough for a small batch to be shared out, but each one costs a pass over two rows of doubles.
-int64_t parts_for(int64_t rows) {
-  return std::clamp<int64_t>(rows / NormGradient::kRowsInFloat, 1, std::clamp<int64_t>(rows / 128, 8, 64));
-}
-
 class NormBackward : public Kernel {
  public:
   explicit NormBackward(const Call& call)
-      : team_(call.threads, call.rows * call.cols),
+      : samples_(call),
+        team_(call.threads, samples_.rows * call.cols),
         dy_(call["dy"]),
-        parts_(parts_for(call.rows)),
+        parts_(ColumnTotals::parts_for(samples_.rows)),
         gradient_(call, team_.size(), parts_, dy_.type) {}
 
   void run() override {
-    gradient_.start();
-    team_.for_each(parts_, [&](int worker, int64_t part) {
-      const int64_t first = dy_.rows * part / parts_;
-      const int64_t count = dy_.rows * (part + 1) / parts_ - first;
-      gradient_.add(worker, part, first, {dy_.row(first), dy_.type, count, dy_.cols, dy_.stride});
-    });
-    gradient_.finish();
+    for (int64_t sample = 0; sample < samples_.count; ++sample) {
+      gradient_.start(sample);
+      team_.for_each(parts_, [&](int worker, int64_t part) {
+        const int64_t first = sample * samples_.rows + samples_.rows * part / parts_;
+        const int64_t count = sample * samples_.rows + samples_.rows * (part + 1) / parts_ - first;
+        gradient_.add(worker, part, first, {dy_.row(first), dy_.type, count, dy_.cols, dy_.stride});
+      });
+      gradient_.finish(sample);
+    }
   }
 
  private:
+  Samples samples_;
   Team team_;
   View dy_;
   int64_t parts_;
@@ -51,34 +50,30 @@ NormGradient::NormGradient(const Call& call, int workers, int64_t parts, Type dy
       dx_(call["dx"]),
       dy_type_(dy_type),
       mixed_(dy_type != normalizer_.type || dx_.view.type != normalizer_.type),
-      columns_(int64_t{2} * workers, call.cols),
-      floats_(mixed_ ? 6 * workers : 0, call.cols),
-      parts_(2 * parts, call.cols, Type::f64),
-      has_rows_(parts) {}
+      dbeta_start_(in_lines(call.cols)),
+      totals_(normalizer_.routines, workers, parts, dbeta_ ? dbeta_start_ + call.cols : call.cols),
+      floats_(mixed_ ? 6 * workers : 0, call.cols) {}
 
-void NormGradient::start() {
-  normalizer_.weights.load();
-  std::ranges::fill(has_rows_, 0);
+void NormGradient::start(int64_t sample) {
+  normalizer_.weights.load(1, sample);
+  totals_.clear();
 }
 
 // Each row is summed while dx of the one before it is written.
 void NormGradient::add(int worker, int64_t part, int64_t first, const View& dy) {
   if (dy.rows == 0) return;
   const int64_t cols = normalizer_.cols;
-  const double share = 1 / static_cast<double>(cols);
   const TypedRoutines& typed = normalizer_.routines[mixed_ ? Type::f32 : normalizer_.type];
-  const ColumnSums columns{columns_[int64_t{2} * worker], dbeta_ ? columns_[int64_t{2} * worker + 1] : nullptr};
   GradientRow earlier{};
-  for (int64_t i = 0; i < dy.rows; ++i) {
-    if (i % kRowsInFloat == 0) std::fill_n(columns.dgamma, (dbeta_ ? 2 : 1) * columns_.view.stride, 0);
+  totals_.add(worker, part, 0, dy.rows, [&](int64_t i, float* dgamma) {
+    const ColumnSums columns{dgamma, dbeta_ ? dgamma + dbeta_start_ : nullptr};
     GradientRow row = read(2 * worker + static_cast<int>(i % 2), first + i, dy.row(i));
     const SumPair sums = typed.gradient_sums(row, cols, columns, i > 0 ? &earlier : nullptr);
     if (i > 0) complete(earlier, first + i - 1);
     earlier = row;
-    earlier.c1 = static_cast<float>(normalizer_.centred ? sums.first * share : 0);
-    earlier.c2 = static_cast<float>(sums.second * share);
-    if ((i + 1) % kRowsInFloat == 0 || i + 1 == dy.rows) flush(columns, part);
-  }
+    earlier.c1 = static_cast<float>(normalizer_.centred ? sums.first * normalizer_.share : 0);
+    earlier.c2 = static_cast<float>(normalizer_.is_at_floor(row.how) ? 0 : sums.second * normalizer_.share);
+  });
   typed.gradient(earlier, cols);
   complete(earlier, first + dy.rows - 1);
 }
@@ -116,31 +111,9 @@ void NormGradient::complete(const GradientRow& row, int64_t index) const {
   std::memcpy(dresidual_.row(index), gradient, dx.cols * bytes_of(dresidual_.type));
 }
 
-void NormGradient::flush(ColumnSums columns, int64_t part) {
-  const int64_t cols = normalizer_.cols;
-  for (int64_t which = 0; which < (dbeta_ ? 2 : 1); ++which) {
-    const float* sums = which == 0 ? columns.dgamma : columns.dbeta;
-    auto* total = parts_.view.row<double>(2 * part + which);
-    has_rows_[part] != 0 ? std::transform(total, total + cols, sums, total, std::plus())
-                         : std::copy_n(sums, cols, total);
-  }
-  has_rows_[part] = 1;
-}
-
-void NormGradient::finish() {
-  const int64_t cols = normalizer_.cols;
-  for (int64_t which = 0; which < 2; ++which) {
-    const View& output = which == 0 ? dgamma_ : dbeta_;
-    if (!output) continue;
-    auto* total = parts_.view.row<double>(which);
-    if (has_rows_[0] == 0) std::fill_n(total, cols, 0);
-    for (int64_t part = 1; part < std::ssize(has_rows_); ++part) {
-      if (has_rows_[part] == 0) continue;
-      std::transform(total, total + cols, parts_.view.row<double>(2 * part + which), total, std::plus());
-    }
-    std::copy_n(total, cols, columns_[0]);
-    normalizer_.routines[output.type].narrow(columns_[0], cols, 1, {output.data});
-  }
+void NormGradient::finish(int64_t sample) {
+  totals_.write(run_of(dgamma_, sample, normalizer_.cols));
+  totals_.write(run_of(dbeta_, sample, normalizer_.cols), dbeta_start_);
 }
 
 std::unique_ptr<Kernel> norm_backward(const Call& call) { return make<NormBackward>(call); }

@@ -1,23 +1,20 @@
 #pragma once
 
+#include "cpu/column_totals.h"
 #include "cpu/normalizer.h"
 
 namespace impls::cpu {
 
-// The backward pass of a norm, a run of rows at a time. dgamma and dbeta are summed in a fixed number of parts, which
-// are joined in order, so their bits do not depend on which thread took which part.
+// The backward pass of a norm, a run of rows at a time. dgamma and dbeta are summed in `parts`.
 class NormGradient {
  public:
-  // f32 sums over rows are moved into doubles this often.
-  static constexpr int64_t kRowsInFloat = 32;
-
   // `dy_type` is that of the rows given to add().
   NormGradient(const Call& call, int workers, int64_t parts, Type dy_type);
 
-  void start();
+  void start(int64_t sample = 0);
   // Rows `first` to `first + dy.rows`. Only one thread at a time may add to a part.
   void add(int worker, int64_t part, int64_t first, const View& dy);
-  void finish();
+  void finish(int64_t sample = 0);
 
  private:
   [[nodiscard]] Output dx_at(int64_t index) const;
@@ -25,7 +22,6 @@ class NormGradient {
   [[nodiscard]] GradientRow read(int slot, int64_t index, const void* dy) const;
   // What is left to do once its dx has been computed.
   void complete(const GradientRow& row, int64_t index) const;
-  void flush(ColumnSums columns, int64_t part);
 
   Normalizer normalizer_;
   View mean_;
@@ -36,11 +32,10 @@ class NormGradient {
   View dbeta_;
   Destination dx_;
   Type dy_type_;
-  bool mixed_;                  // then all goes through f32
-  Scratch columns_;             // for each worker: dgamma and dbeta
-  Scratch floats_;              // for each slot: x, dy, and dresidual_out, which becomes dx
-  Scratch parts_;               // for each part: dgamma and dbeta in double
-  std::vector<char> has_rows_;  // for each part
+  bool mixed_;           // then all goes through f32
+  int64_t dbeta_start_;  // among the columns
+  ColumnTotals totals_;
+  Scratch floats_;  // for each slot: x, dy, and dresidual_out, which becomes dx
 };
 
 }  // namespace impls::cpu

@@ -2,12 +2,11 @@
 
 namespace impls::cpu {
 
-Moments second_pass(const TypedRoutines& routines, const void* x, size_t n, float mean) {
+Moments corrected_moments(SumPair deviations, size_t n, float mean) {
   const double share = 1 / static_cast<double>(n);
-  const SumPair sums = routines.deviations(x, n, mean);
-  const double variance = sums.second * share;
+  const double variance = deviations.second * share;
   // The deviations are smaller than x, and so sum more accurately, only where the mean exceeds the spread.
-  const double rest = static_cast<double>(mean) * mean > variance ? sums.first * share : 0;
+  const double rest = static_cast<double>(mean) * mean > variance ? deviations.first * share : 0;
   return {mean, static_cast<float>(rest), std::max(variance - rest * rest, 0.0)};
 }
 
@@ -16,17 +15,18 @@ Weights::Weights(const Call& call)
       gamma_(call["gamma"]),
       beta_(call["beta"]),
       cast_(call.type("cast") == call.dtype ? Type::f32 : call.type("cast")),
-      zero_centered_(call.flag("zero_centered")),
+      zero_centered_(call.flag("zero_centered") || call["shift"]),
       centred_(call.centred()),
       floats_(2, call.cols),
       narrowed_(1, call.cols, cast_) {
   std::fill_n(floats_[1], call.cols, -0.0F);  // stands in for beta, and changes no sum
 }
 
-void Weights::load(float factor) {
-  if (!gamma_) std::fill_n(floats_[0], floats_.view.cols, factor);
-  gain = gamma_ ? load_one(gamma_, zero_centered_ ? 1 : 0, factor, floats_[0]) : floats_[0];
-  beta = beta_ ? load_one(beta_, 0, factor, floats_[1]) : centred_ ? floats_[1] : nullptr;
+void Weights::load(float factor, int64_t sample) {
+  const int64_t cols = floats_.view.cols;
+  if (!gamma_) std::fill_n(floats_[0], cols, factor);
+  gain = gamma_ ? load_one(run_of(gamma_, sample, cols), zero_centered_ ? 1 : 0, factor, floats_[0]) : floats_[0];
+  beta = beta_ ? load_one(run_of(beta_, sample, cols), 0, factor, floats_[1]) : centred_ ? floats_[1] : nullptr;
 }
 
 const float* Weights::load_one(const View& weight, float offset, float factor, float* spare) const {
@@ -46,11 +46,13 @@ Normalizer::Normalizer(const Call& call, int workers)
       cols(call.cols),
       centred(call.centred()),
       type(call.type(call["residual"] || call["residual_out"] ? "residual_type" : "cast")),
+      share(call.text("eps_as").empty() ? 1 / static_cast<double>(cols) : 1),
       x_(call["x"] ? call["x"] : call["residual_out"]),
       residual_(call["residual"]),
       sum_(call["residual_out"]),
-      eps_(call.number("eps")),
-      share_(1 / static_cast<double>(cols)),
+      eps_(call.text("eps_as") == "floor" ? 0 : call.number("eps")),
+      floor_(call.text("eps_as") == "floor" ? call.number("eps") * call.number("eps") : 0),
+      highest_rstd_(static_cast<float>(1 / std::sqrt(floor_))),
       rows_(workers, call.cols, type) {}
 
 const void* Normalizer::row(int worker, int64_t index) const {

@@ -7,14 +7,16 @@ pass or known. Of a peer's kernels for one case the fastest counts.
 
 import argparse
 import csv
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-COLUMNS = {"impl", "op", "case", "dtype", "rows", "cols", "threads", "cache", "ns", "vs_copy", "verdict"}
-PEERS = {"onednn": "oneDNN", "onnxruntime": "ONNX Runtime", "torch": "PyTorch"}
+COLUMNS = {"impl", "op", "case", "dtype", "threads", "cache", "ns", "vs_copy", "verdict"}
+PEERS = {"onednn": "oneDNN", "onnxruntime": "ONNX Runtime", "torch": "PyTorch", "ggml": "ggml"}
+LAYERS = ("softmax", "group_norm", "batch_norm", "l2_norm", "gated_rms_norm", "modulated_norm", "qk_norm_rope", "glu")
 OUT_OF_CACHE = 8192 * 4096  # elements
 
 
@@ -23,13 +25,19 @@ class Case:
     id: str
     op: str
     dtype: str
-    rows: int
-    cols: int
+    shape: tuple[int, ...]
     ns: dict[str, float] = field(default_factory=dict)  # by back end
     vs_copy: float | None = None  # of cpu
 
     def __str__(self) -> str:
-        return f"{self.op} {self.dtype} {self.rows}×{self.cols}"
+        return f"{self.op} {self.dtype} {'×'.join(map(str, self.shape))}"
+
+    @property
+    def elements(self) -> int:
+        if self.op.startswith("qk_norm_rope"):
+            tokens, heads, head_size, kv_heads = self.shape
+            return tokens * (heads + kv_heads) * head_size
+        return math.prod(self.shape)
 
 
 @dataclass(frozen=True)
@@ -67,19 +75,23 @@ def is_forward(case: Case) -> bool:
     return case.op in ("layer_norm", "rms_norm") and "/y_type=" not in case.id
 
 
-def out_of_cache(*dtypes: str) -> Callable[[Case], bool]:
-    return lambda case: is_forward(case) and case.dtype in dtypes and case.rows * case.cols >= OUT_OF_CACHE
+def out_of_cache(covers: Callable[[Case], bool], *dtypes: str) -> Callable[[Case], bool]:
+    return lambda case: covers(case) and case.dtype in dtypes and case.elements >= OUT_OF_CACHE
 
 
 TARGETS = [
-    Target("Forward f32, out of cache", out_of_cache("f32"), "copy", 1.1),
-    Target("Forward bf16 and f16, out of cache", out_of_cache("bf16", "f16"), "copy", 1.4),
-    *(Target("Forward, models' shapes", is_forward, peer, 1) for peer in PEERS),
+    Target("Forward f32, out of cache", out_of_cache(is_forward, "f32"), "copy", 1.1),
+    Target("Forward bf16 and f16, out of cache", out_of_cache(is_forward, "bf16", "f16"), "copy", 1.4),
+    *(Target("Forward, models' shapes", is_forward, peer, 1) for peer in PEERS if peer != "ggml"),
     Target("Backward", of_ops("layer_norm_backward", "rms_norm_backward"), "torch", 3),
     Target("Backward", of_ops("layer_norm_backward", "rms_norm_backward"), "onednn", 1),
     Target("Quantized LayerNorm", of_ops("quantized_layer_norm"), "torch", 3),
     Target("Norm with fp8 output", is_fp8, "torch", 10),
     Target("Log-softmax and cross-entropy", of_ops("log_softmax", "cross_entropy"), "torch", 1.5),
+    Target("Layers forward f32, out of cache", out_of_cache(of_ops(*LAYERS), "f32"), "copy", 1.3),
+    Target("Layers forward bf16 and f16, out of cache", out_of_cache(of_ops(*LAYERS), "bf16", "f16"), "copy", 2),
+    *(Target("Layers forward, models' shapes", of_ops(*LAYERS), peer, 1) for peer in PEERS),
+    Target("Layers backward", of_ops(*(f"{op}_backward" for op in LAYERS)), "torch", 2),
 ]
 
 
@@ -103,7 +115,8 @@ def read_run(path: Path) -> tuple[int, list[Case]]:
 
 def case_of(rows: list[dict[str, str]]) -> Case:
     first = rows[0]
-    case = Case(first["case"], first["op"], first["dtype"], int(first["rows"]), int(first["cols"]))
+    shape = tuple(map(int, first["case"].split("/")[2].split("x")))
+    case = Case(first["case"], first["op"], first["dtype"], shape)
     for row in rows:
         backend, ns = row["impl"].partition("/")[0], float(row["ns"])
         if row["impl"] == "cpu":

@@ -27,6 +27,19 @@ def test_it_counts_a_peers_fastest_warm_time_that_was_judged_right(tmp_path):
     assert "| within 1.1× a copy | 1.00 | 1.00 | met in all 1 |" in lines
 
 
+def test_layers_have_targets_of_their_own_and_are_sized_by_their_shapes(tmp_path):
+    def layer(impl, op, shape, ns):
+        return f"{impl},{op},{op}/bf16/{shape}/normal/seed=1,bf16,1,1,1,warm,{ns},{ns / 100},pass\n"
+
+    # The second has 2048 x (32 + 8) x 128 elements, a third of what leaves the cache.
+    forward = layer("cpu", "qk_norm_rope", "8192x32x128x8", 210) + layer("cpu", "qk_norm_rope", "2048x32x128x8", 900)
+    backward = layer("cpu", "glu_backward", "4x64", 10) + layer("torch", "glu_backward", "4x64", 25)
+    lines = tabulate(tmp_path, HEADER + forward + backward).stdout
+    assert "| within 2× a copy | 2.10 | 2.10 | **missed** in 1 of 1, worst at qk_norm_rope bf16 8192×32×128×8 |" in lines
+    assert "| Layers backward | 2× PyTorch | 2.50 | 2.50 | met in all 1 |" in lines
+    assert "| within 1.4× a copy |  |  | not measured |" in lines
+
+
 def test_it_names_what_another_file_lacks(tmp_path):
     done = tabulate(tmp_path, HEADER.replace("vs_copy,", ""))
     assert done.returncode == 2

@@ -10,6 +10,9 @@
 namespace impls::cpu {
 
 inline constexpr int64_t kCacheLine = 64;
+// How many bytes ahead of a load, and of a store, memory is fetched.
+inline constexpr size_t kLoadLead = 2048;
+inline constexpr size_t kStoreLead = 512;
 
 struct Output {
   void* data;
@@ -63,6 +66,8 @@ struct ColumnSums {
 };
 
 struct SumPair {
+  void operator+=(const SumPair& more) { *this = {first + more.first, second + more.second}; }
+
   double first;
   double second;
 };
@@ -122,6 +127,8 @@ struct TypedRoutines {
   void (*loss_gradient)(const float* z, size_t n, LossGradient how, Output dx);
 };
 
+struct FusedTable;
+
 struct Routines {
   const TypedRoutines& operator[](Type type) const { return typed[static_cast<size_t>(type)]; }
 
@@ -130,6 +137,7 @@ struct Routines {
   void (*amax)(const float* x, size_t n, size_t block, float* amax);
   // Multiplies each run of kMxBlock values by its factor.
   void (*scale_blocks)(const float* x, size_t n, const float* factors, float* y);
+  const FusedTable& fused;
   bool has_avx2;
 };
 
@@ -172,12 +180,13 @@ constexpr TypedRoutines typed_routines() {
 }
 
 template <template <Type> class Loops>
-constexpr Routines routines_of(bool has_avx2 = false) {
+constexpr Routines routines_of(const FusedTable& fused, bool has_avx2 = false) {
   return {{typed_routines<Loops, Type::f32>(), typed_routines<Loops, Type::bf16>(), typed_routines<Loops, Type::f16>(),
            typed_routines<Loops, Type::e4m3>(), typed_routines<Loops, Type::e5m2>(), typed_routines<Loops, Type::i8>(),
            typed_routines<Loops, Type::u8>()},
           Loops<Type::f32>::amax,
           Loops<Type::f32>::scale_blocks,
+          fused,
           has_avx2};
 }
 

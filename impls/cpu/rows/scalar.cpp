@@ -1,5 +1,7 @@
 // The baseline: one element at a time, with sums in double.
-#include "cpu/rows/routines.h"
+// The fused loops are those of the SIMD targets, on vectors of one lane.
+#define HWY_COMPILE_ONLY_SCALAR
+#include "cpu/rows/fused-inl.h"
 
 namespace impls::cpu {
 namespace {
@@ -136,7 +138,7 @@ struct Loops {
 }  // namespace
 
 const Routines& scalar_routines() {
-  static constexpr Routines kRoutines = routines_of<Loops>();
+  static constexpr Routines kRoutines = routines_of<Loops>(HWY_NAMESPACE::kFusedLoops);
   return kRoutines;
 }
 

@@ -9,6 +9,7 @@
 #undef NORMCHECK_IS_SIMD
 #define NORMCHECK_IS_SIMD (HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128)
 
+#include "cpu/rows/functions-inl.h"
 #include "cpu/rows/walk-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -16,24 +17,7 @@ namespace impls::cpu::HWY_NAMESPACE {
 
 #if NORMCHECK_IS_SIMD
 
-// exp(x) for x <= 0, within 2 ulp. Unlike Highway's it keeps NaN, and it leaves out the other half of the range.
-HWY_INLINE V exp_up_to_one(V x) {
-  // x = k log(2) + r. The addition rounds k, and leaves k + 127 in the low bits.
-  constexpr float kShifter = 0x1.8p23F + 127;
-  const V shifted = hn::MulAdd(x, splat(0x1.715476p0F), splat(kShifter));
-  const V k = hn::Sub(shifted, splat(kShifter));
-  const V r = hn::NegMulAdd(k, splat(0x1.7F7D1Cp-20F), hn::NegMulAdd(k, splat(0x1.62E4p-1F), x));
-  // The minimax polynomial of degree 5 with p(0) = 1; it errs by 1.6 x 2^-24.
-  V p = hn::MulAdd(splat(0x1.0FA7D8p-7F), r, splat(0x1.573ADp-5F));
-  p = hn::MulAdd(hn::MulAdd(p, r, splat(0x1.555A6Ep-3F)), r, splat(0x1.FFFDC4p-2F));
-  p = hn::MulAdd(hn::MulAdd(p, r, splat(0x1.FFFFF6p-1F)), r, splat(1));
-  const V power = hn::Mul(p, from_bits(hn::ShiftLeft<23>(bits_of(shifted))));
-  return hn::IfThenZeroElse(hn::Lt(x, splat(-87.34F)), power);  // below 2^-126
-}
-
-// How many bytes ahead of a load, and of a store, memory is fetched.
-constexpr size_t kLoadLead = 2048;
-constexpr size_t kStoreLead = 512;
+extern const FusedTable kFused;
 
 template <Type kType>
 struct Loops {
@@ -231,7 +215,7 @@ struct Loops {
 };
 
 const Routines* target_routines() {
-  static constexpr Routines kRoutines = routines_of<Loops>(kHasAvx2);
+  static constexpr Routines kRoutines = routines_of<Loops>(kFused, kHasAvx2);
   return &kRoutines;
 }
 

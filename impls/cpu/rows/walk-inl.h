@@ -23,18 +23,34 @@ namespace impls::cpu::HWY_NAMESPACE {
 struct Whole {
   template <Type kType>
   HWY_INLINE V load(const void* row) const {
-    return load_vector<kType>(static_cast<const Raw<kType>*>(row) + index);
+    const Raw<kType>* from = static_cast<const Raw<kType>*>(row) + index;
+    if constexpr (HWY_TARGET == HWY_SCALAR) {
+      return splat(widen<kType>(*from));
+    } else {
+      return load_vector<kType>(from);
+    }
   }
 
   template <Type kType>
   HWY_INLINE void store(V value, const Output& y) const {
-    store_vector<kType>(value, static_cast<Raw<kType>*>(y.data) + index, y);
+    Raw<kType>* to = static_cast<Raw<kType>*>(y.data) + index;
+    if constexpr (HWY_TARGET == HWY_SCALAR) {
+      *to = narrow<kType>(hn::GetLane(value), y.narrowing);
+    } else {
+      store_vector<kType>(value, to, y);
+    }
   }
 
   template <Type kType>
   HWY_INLINE void fetch(const void* row) const {
     if (turn * hn::Lanes(Floats()) * sizeof(Raw<kType>) % kCacheLine != 0) return;
     hwy::Prefetch(static_cast<const Raw<kType>*>(row) + index);
+  }
+
+  // Only as far as L2, which has room for more of them under way.
+  template <Type kType>
+  HWY_INLINE void fetch_far(const void* row) const {
+    __builtin_prefetch(static_cast<const Raw<kType>*>(row) + index, 0, 2);
   }
 
   static HWY_INLINE V keep(V value, float /*otherwise*/ = 0) { return value; }
@@ -50,20 +66,36 @@ struct Whole {
 struct Tail {
   template <Type kType>
   HWY_INLINE V load(const void* row) const {
+    const Raw<kType>* from = static_cast<const Raw<kType>*>(row) + index;
     std::array<Raw<kType>, hn::MaxLanes(Floats())> buffer{};
-    std::memcpy(buffer.data(), static_cast<const Raw<kType>*>(row) + index, count * sizeof buffer[0]);
-    return load_vector<kType>(buffer.data());
+#if HWY_MEM_OPS_MIGHT_FAULT
+    std::memcpy(buffer.data(), from, count * sizeof *from);
+#else
+    const Tag<Raw<kType> > raw;
+    hn::StoreU(hn::MaskedLoad(hn::FirstN(raw, count), raw, from), raw, buffer.data());
+#endif
+    return Whole{0}.load<kType>(buffer.data());
   }
 
   template <Type kType>
   HWY_INLINE void store(V value, const Output& y) const {
     std::array<Raw<kType>, hn::MaxLanes(Floats())> buffer;
     Whole{0}.store<kType>(value, {buffer.data(), y.narrowing});
-    std::memcpy(static_cast<Raw<kType>*>(y.data) + index, buffer.data(), count * sizeof buffer[0]);
+    Raw<kType>* to = static_cast<Raw<kType>*>(y.data) + index;
+#if HWY_MEM_OPS_MIGHT_FAULT
+    std::memcpy(to, buffer.data(), count * sizeof *to);
+#else
+    const Tag<Raw<kType> > raw;
+    hn::BlendedStore(hn::LoadU(raw, buffer.data()), hn::FirstN(raw, count), raw, to);
+#endif
   }
 
   template <Type kType>
   HWY_INLINE void fetch(const void* /*row*/) const {}
+  template <Type kType>
+  HWY_INLINE void fetch_far(const void* row) const {
+    Whole{index}.fetch_far<kType>(row);
+  }
 
   // Replaces the lanes beyond the row.
   [[nodiscard]] HWY_INLINE V keep(V value, float otherwise = 0) const {
@@ -79,7 +111,9 @@ HWY_INLINE void walk(size_t begin, size_t end, Body body) {
   const size_t lanes = hn::Lanes(Floats());
   size_t i = begin;
   for (; i + lanes <= end; i += lanes) body(Whole{i});
-  if (i < end) body(Tail{i, end - i});
+  if constexpr (HWY_TARGET != HWY_SCALAR) {
+    if (i < end) body(Tail{i, end - i});
+  }
 }
 
 // Stores value(at) in a row.
@@ -97,10 +131,12 @@ struct Writer {
 
 HWY_INLINE size_t bytes_to_line(const void* place) { return -reinterpret_cast<uintptr_t>(place) % kCacheLine; }
 
-// For a walk from the start of the row.
+// For a walk from the start of the row, which can stream only if that is the start of a cache line.
+HWY_INLINE Output from_start(Output y) { return {y.data, y.narrowing, y.stream && bytes_to_line(y.data) == 0}; }
+
 template <Type kType, class Value>
 HWY_INLINE Writer<kType, Value> writer(Output y, Value value) {
-  return {{y.data, y.narrowing, y.stream && bytes_to_line(y.data) == 0}, value};
+  return {from_start(y), value};
 }
 
 struct NoWriter {
@@ -148,6 +184,20 @@ HWY_INLINE SumPair sum_pair(size_t n, Add add, AnyWriter meanwhile = {}) {
     });
     sums = {sums.first + total(a0, a1, a2, a3), sums.second + total(b0, b1, b2, b3)};
     i = end;
+  }
+  return sums;
+}
+
+// The same for a body that is too long to gain by unrolling. A term passes through at most 22 + 6 additions.
+template <class Add>
+HWY_INLINE SumPair sum_pair_rolled(size_t n, Add add) {
+  const size_t block = 22 * hn::Lanes(Floats());
+  SumPair sums{};
+  for (size_t i = 0; i < n; i += block) {
+    V a = splat(0), b = a;
+    walk(i, std::min(n, i + block), [&](auto at) NORMCHECK_BODY { add(at, a, b); });
+    sums = {sums.first + hn::GetLane(hn::SumOfLanes(Floats(), a)),
+            sums.second + hn::GetLane(hn::SumOfLanes(Floats(), b))};
   }
   return sums;
 }

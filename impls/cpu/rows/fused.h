@@ -1,0 +1,103 @@
+// The loops of the operators in layers/, for rows of f32, bf16 or f16. Each fetches its inputs `lead` bytes ahead.
+// Structs go by reference: copying one whose fields were just stored would wait for all earlier stores to finish.
+#pragma once
+
+#include "common/call.h"
+#include "cpu/rows/routines.h"
+
+namespace impls::cpu {
+
+enum class Activation { sigmoid, silu, gelu, gelu_tanh };
+
+// x scale + mask
+struct MaskedRow {
+  const void* x;
+  const void* mask;  // may be null
+  float scale;
+  size_t lead;
+};
+
+// x activation(gate)
+struct GatedRow {
+  Activation activation;
+  const void* gate;
+  const void* x;
+  size_t lead;
+};
+
+// A row of floats whose sum was needed first. A loop writes y = values factor gain, and leaves the next row in `values`
+// as it goes, so that computing overlaps with writing.
+struct Pending {
+  float* values;
+  float factor;
+  const float* gain;  // may be null
+  Output y;           // if its data is null, nothing is due
+};
+
+// Neighbours are paired if `interleaved`. Then both tables have a value for each element, and the first sine of each
+// pair is negated. Otherwise the halves are paired.
+struct Angles {
+  const float* cos;
+  const float* sin;
+  bool interleaved;
+};
+
+// y = (x - mean) rstd gain + beta, and then perhaps SiLU. dx = rstd (g gain - c1 - xhat c2), where g is dy before the
+// SiLU. Each array has a value for each channel.
+struct ChannelWeights {
+  const float* mean;
+  const float* rstd;
+  const float* gain;
+  const float* beta;
+  const float* c1;
+  const float* c2;
+  bool silu;
+};
+
+// A matrix in which a channel is a row, or else a column.
+struct ChannelBlock {
+  View x;
+  View dy;
+  View out;  // y or dx
+  bool stream;
+  size_t lead;
+};
+
+struct ChannelRoutines {
+  // These add to two sums for each channel: of x - mean and its square, and of g and g xhat.
+  void (*deviations)(const ChannelBlock& block, const ChannelWeights& how, float* first, float* second);
+  void (*gradient_sums)(const ChannelBlock& block, const ChannelWeights& how, float* first, float* second);
+  void (*normalize)(const ChannelBlock& block, const ChannelWeights& how);
+  void (*gradient)(const ChannelBlock& block, const ChannelWeights& how);
+};
+
+struct FusedRoutines {
+  double (*dot)(const void* a, const void* b, size_t n);
+  double (*squares)(const void* x, size_t n);
+
+  float (*maximum)(const MaskedRow& row, size_t n);
+  // Leaves exp(row - max), and returns its sum.
+  double (*exponentials)(const MaskedRow& row, size_t n, float max, const Pending& pending);
+  // dx = scale y (dy - dot)
+  void (*softmax_gradient)(const void* y, const void* dy, size_t n, float dot, float scale, size_t lead, const Output& dx);
+
+  // y = x rstd gain activation(gate). Without a gain there is no rstd.
+  void (*gate)(const GatedRow& row, size_t n, float rstd, const float* gain, const Output& y);
+  // Leaves the row, and returns the sum of its squares.
+  double (*gate_and_sum)(const GatedRow& row, size_t n, const Pending& pending);
+  void (*gate_gradient)(const GatedRow& row, const void* dy, size_t n, const Output& dgate, const Output& dx);
+
+  // Turns each pair of x rstd gain.
+  void (*rotate)(const void* x, size_t n, float rstd, const float* gain, const Angles& angles, size_t lead, const Output& y);
+
+  ChannelRoutines channels_in_rows;
+  ChannelRoutines channels_in_columns;
+};
+
+struct FusedTable {
+  const FusedRoutines& operator[](Type type) const { return typed[static_cast<size_t>(type)]; }
+
+  std::array<FusedRoutines, 3> typed;
+};
+
+}  // namespace impls::cpu
