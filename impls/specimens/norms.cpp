@@ -32,6 +32,9 @@ class Norm {
       statistics_ =
           saved ? as_saved({steps_.read("mean", row)[0], steps_.read("rstd", row)[0]}) : statistics(steps_, part);
       if (steps_.is(Trait::race) && steps_.is_second_call && row == 1) statistics_ = before;
+      if (steps_.is(Trait::saves_stored_sum) && steps_["residual"]) {
+        for (float& sum : part) sum = round_to(steps_["residual"].type, sum);
+      }
       normalize(part);
     }
     if (saved) return;

@@ -51,6 +51,7 @@ const std::vector<Specimen> kSpecimens = {
     {"sound/stores_steps", {stores_steps}},
     {"sound/stores_every_step", {stores_steps, stores_xhat, stores_product}, kNorms, "xhat_rounded,product_rounded"},
     {"sound/llama_gradient", {stores_steps, stores_gradient}, kNormGradients, "llama"},
+    {"sound/saves_stored_sum", {saves_stored_sum}, kNormGradients},
     {"sound/atomics", {atomics}, kNormGradients},
     {"sound/switches_by_batch", {lanes_for_one_row}, kNorms + kSoftmax},
 
@@ -141,6 +142,7 @@ const std::vector<Specimen> kSpecimens = {
     {"faulty/dloss_ignored", {dloss_ignored}, kLossGradient},
     {"faulty/smoothing_ignored", {smoothing_lost}, kLossGradient},
     {"faulty/smoothing_spares_target", {smoothing_spares_target}, kLoss + kLossGradient},
+    {"faulty/smoothing_overflows", {smoothing_in_the_dtype}, kLoss},
     {"faulty/softcap_ignored", {softcap_lost}, kLoss},
     {"faulty/softcap_slope_lost", {softcap_slope_lost}, kLossGradient},
     {"faulty/narrow_softcap", {narrow_softcap}, kLoss + kLossGradient},

@@ -38,6 +38,7 @@ enum class Trait {
   stores_product,
   stores_gradient,
   stores_logp,
+  saves_stored_sum,
 
   // Faults of sums and of memory.
   dropped_tail,
@@ -124,6 +125,7 @@ enum class Trait {
   dloss_ignored,
   smoothing_lost,
   smoothing_spares_target,
+  smoothing_in_the_dtype,
   softcap_lost,
   softcap_slope_lost,
   narrow_softcap,

@@ -94,7 +94,7 @@ def cross_entropy(
     weight: Tensor | None = None,
 ) -> Tensor:
     options: dict[str, Any] = {"weight": weight, "ignore_index": ignore_index, "reduction": reduction}
-    if cast in TYPES:  # the steps that autocast takes
+    if TYPES[cast] != logits.dtype:  # the steps that autocast takes
         if label_smoothing:
             raise NotImplementedError("nll_loss has no label smoothing")
         return functional.nll_loss(log_softmax(logits).to(TYPES[cast]), target, **options)

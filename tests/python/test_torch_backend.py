@@ -63,6 +63,7 @@ def test_it_passes_with_each_option_that_pytorch_has(run):
         "rms_norm/f32/*weight_type=bf16*:rstd",
         "cross_entropy/f32/*cast=f16*",
         "cross_entropy_backward/f32/*ignore_index=3*weight=true*",
+        "cross_entropy_backward/f32/*label_smoothing=0.1*weight=true*",
         "quantize/*saturate=false*e5m2*",
         "dequantize/i8/*scaling=per_row*",
     ]:
@@ -91,6 +92,10 @@ def count_overflows():
     return functional.cross_entropy(torch.zeros(70000, 2).half(), torch.zeros(70000).long()) == 0
 
 
+def smoothing_overflows():
+    return functional.cross_entropy(torch.zeros(1, 8192).half(), torch.tensor([0]), label_smoothing=0.1).isinf()
+
+
 def cast_rounds_twice():
     return torch.tensor(1.0625 + 2**-30, dtype=torch.float64).to(torch.float8_e4m3fn).item() != 1.125
 
@@ -103,6 +108,7 @@ def cast_rounds_twice():
         (lambda: sums_stall(torch.bfloat16), "layer_norm_backward/bf16/4096x64/normal/recompute=true/*", "dgamma"),
         (variance_cancels, "quantized_layer_norm/u8/*/flat=*", "y"),
         (count_overflows, "cross_entropy/f16/70000x2/zero/*", "loss"),
+        (smoothing_overflows, "cross_entropy/f16/1x32000/*label_smoothing*", "loss"),
         (cast_rounds_twice, "quantize/f64/*/ties/seed=1", "y"),
     ],
 )

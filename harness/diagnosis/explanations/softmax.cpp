@@ -121,6 +121,15 @@ double spread_over_others(double smoothing, double classes) {
   return std::min(smoothing * classes / std::max(classes - 1, 1.0), 1.0);
 }
 
+bool overflowing_smoothing(const CallTensors& call, Step step, int64_t /*row*/, std::span<double> logp, Logits /*x*/) {
+  if (step != Step::logp || !call.problem.sets("label_smoothing") || call.output.name != "loss") return false;
+  std::vector<double> weights = call.stored("weight");
+  weights.resize(logp.size(), 1);
+  if (std::inner_product(logp.begin(), logp.end(), weights.begin(), 0.0) <= -65520 && call.problem.dtype().name == "f16")
+    *std::ranges::min_element(logp) = -kInfinity;
+  return true;
+}
+
 void without_slope_of_cap(const CallTensors& call, PredictedRow& predicted) {
   if (!call.problem.sets("softcap")) return;
   const double cap = call.problem.number("softcap");
@@ -175,6 +184,9 @@ Explanations softmax_explanations() {
           {"smoothing_spares_target",
            "label smoothing is spread over the n - 1 other classes, not over all n",
            {changing("label_smoothing", spread_over_others)}},
+          {"smoothing_overflows",
+           "label smoothing sums the log-probabilities of a row in f16, which overflows",
+           {{.step = overflowing_smoothing}}},
           {"softcap_ignored", "the logits are not capped", {with_option("softcap", "0")}},
           {"softcap_slope_lost",
            "the gradient lacks the slope of the cap, 1 - tanh^2",

@@ -74,6 +74,11 @@ BoundedScalar NormBound::mean() const {
   return {row_.mean, e_mean_, 0, overflows ? BoundStatus::overflows : BoundStatus::decided};
 }
 
+Array NormBound::xhat_drift() const {
+  if (!operands_.saved_sum) return {};
+  return evaluated((rounded(*operands_.saved_sum, x_) - x_).abs() * row_.rstd * (1 + rho_));
+}
+
 Bounded NormBound::y(Array value) const {
   const Array& gain = operands_.gain;
   Bounded y{std::move(value), {}, {}, status_};
@@ -121,6 +126,10 @@ Bounded NormBound::dx(Array value, const Bounded& dy) const {
     Bounded stored{g, evaluated(u * g.abs() + e_g), dy.allowance_times(operands_.gain.abs())};
     for (const Grid& grid : operands_.gradient_grids) stored.may_round(grid);
     dx.allowance = evaluated(r * (1 + rho_) * passed_on(stored.allowance));
+  }
+  if (const Array drift = xhat_drift(); drift.size() != 0) {  // in xhat itself, and in c2
+    const Array moved = evaluated(r * (1 + rho_) * (drift * c2 + (xhat + drift) * mean_of(g.abs() * drift)));
+    dx.allowance = dx.allowance.size() == 0 ? moved : evaluated(dx.allowance + moved);
   }
 
   // Kernels form r^3 / n, which can leave the range of f32 though dx does not.

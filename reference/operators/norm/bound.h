@@ -24,6 +24,8 @@ class NormBound {
   [[nodiscard]] BoundStatus status() const { return status_; }
 
   // These take the exact value, and add its bound. dy may itself be the result of arithmetic.
+  // How far xhat moves if it is taken from a sum that was saved in 16 bits. Empty where there is no such sum.
+  [[nodiscard]] Array xhat_drift() const;
   [[nodiscard]] Bounded y(Array value) const;
   [[nodiscard]] Bounded dx(Array value, const Bounded& dy) const;
 

@@ -39,6 +39,9 @@ NormOperands::NormOperands(const Problem& problem, const Contract& contract, Inp
     const auto is = [&](const char* option) { return &problem.type(option) == &type; };
     if (type.bytes == 2 && (is("cast") || is("weight_type") || is("y_type"))) narrow_grids.push_back(type.grid());
   }
+  const Format& sum_type = problem.type("residual_type");
+  if (adds_residual_ && problem.flag("recompute") && sum_type.bytes == 2 && !contract.residual_rounded.value_or(false))
+    saved_sum = sum_type.grid();
   if (contract.gradient_rounded) gradient_grids = narrow_grids;
 }
 

@@ -27,6 +27,7 @@ struct NormOperands {
   Array beta;
   std::vector<Grid> narrow_grids;    // the 16-bit types at hand, in which a kernel might store an intermediate
   std::vector<Grid> gradient_grids;  // the same, if the contract has gradient_rounded
+  std::optional<Grid> saved_sum;     // where a backward pass may read the stored sum beside the f32 sum's statistics
   double x_scale = 1;                // where x is codes
   double x_zero = 0;
   bool x_is_coded;

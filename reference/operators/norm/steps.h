@@ -70,7 +70,12 @@ class WeightGradients {
     const Array error =
         evaluated((dy.value.abs() + dy.slack()) * (row.bound().xhat_error() + 2 * u * xhat) + dy.error * xhat + kFlush);
     Array allowance = dy.allowance_times(xhat);
-    if (!grids_.empty()) allowance = stored_terms(dy, xhat, row.bound().xhat_error(), error);
+    const Array drift = row.bound().xhat_drift();
+    if (!grids_.empty()) {
+      allowance = stored_terms(dy, {xhat, row.bound().xhat_error(), drift}, error);
+    } else if (drift.size() != 0) {
+      allowance = dy.value.abs() * drift;  // beside a residual, dy is an input and has none of its own
+    }
     dgamma_.add(evaluated(as<S>(dy.value) * row.normalized().xhat), error, allowance,
                 joint(row.bound().status(), dy.status));
     dbeta_.add(as<S>(dy.value), dy.error, dy.allowance, dy.status);
@@ -83,9 +88,8 @@ class WeightGradients {
 
  private:
   // How far storing xhat, and then its product with dy, can move each term.
-  [[nodiscard]] Array stored_terms(const Bounded& dy, const Array& xhat, const Array& xhat_error,
-                                   const Array& error) const {
-    Bounded factor{xhat, xhat_error};
+  [[nodiscard]] Array stored_terms(const Bounded& dy, Bounded factor, const Array& error) const {
+    const Array& xhat = factor.value;
     for (const Grid& grid : grids_) factor.may_round(grid);
     Bounded terms{dy.value * xhat, error, (dy.value.abs() + dy.slack()) * factor.allowance};
     if (dy.allowance.size() != 0) terms.allowance += dy.allowance * xhat;
