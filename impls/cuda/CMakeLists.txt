@@ -1,4 +1,4 @@
-set(kernel_files casts.cu log_softmax.cu loss.cu norm.cu norm_backward.cu)
+set(kernel_files casts.cu gated_norm.cu glu.cu log_softmax.cu loss.cu norm.cu norm_backward.cu softmax.cu)
 
 if(NOT CUDAToolkit_FOUND)
   normcheck_missing_backend(cuda "the CUDA Toolkit was not installed when normcheck was built")

@@ -14,6 +14,8 @@ struct Launch {
     check(cudaLaunchKernelEx(&config, kernel, arguments));
   }
 
+  [[nodiscard]] int64_t groups() const { return static_cast<int64_t>(grid.x) * grid.y * block.y; }
+
   void (*kernel)(Arguments);
   dim3 grid;
   dim3 block;
@@ -29,10 +31,17 @@ template <int... kHeld>
 using FloatShares =
     Shares<Share<kHeld, Type::f32>..., Share<kHeld, Type::bf16>..., Share<kHeld, Type::f16>..., Share<2>, Share<0>>;
 
+// Fewer of them, for less time in the compiler.
+template <int kHeld>
+using FewShares = Shares<Share<kHeld, Type::f32>, Share<kHeld, Type::bf16>, Share<kHeld, Type::f16>, Share<0>>;
+template <int kHeld>
+using Bf16Shares = Shares<Share<kHeld, Type::bf16>, Share<0>>;
+
 struct Threads {
   int in_block;  // the kernel's launch bound
   // With 0 each row has a group. Else the groups take further rows in turn.
   int in_multiprocessor = 0;
+  int64_t least_groups = 1;
 };
 
 inline int64_t attribute(cudaDeviceAttr name) {
@@ -49,10 +58,11 @@ template <class Arguments>
 Launch<Arguments> launch_for_rows(const Call& call, void (*kernel)(Arguments), int held, Threads most) {
   const int64_t warps = divide_up(call.cols, std::max(held, 1) * kChunk * kWarp);
   const dim3 block = warps <= 1 ? dim3(kWarp, 4) : dim3(std::min<int64_t>(warps * kWarp, most.in_block));
-  int64_t blocks = std::max<int64_t>(divide_up(call.rows, block.y), 1);
+  int64_t blocks = divide_up(call.rows, block.y);
   if (most.in_multiprocessor > 0) {
     blocks = std::min(blocks, most.in_multiprocessor / (block.x * block.y) * attribute(cudaDevAttrMultiProcessorCount));
   }
+  blocks = std::max(blocks, divide_up(most.least_groups, block.y));
   const int64_t lines = divide_up(blocks, attribute(cudaDevAttrMaxGridDimX));
   return {kernel, dim3(divide_up(blocks, lines), lines), block, static_cast<cudaStream_t>(call.stream)};
 }

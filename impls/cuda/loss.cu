@@ -161,7 +161,7 @@ __global__ void __launch_bounds__(kThreads, 1) regularized_loss_kernel(LossArgum
 Launch<LossArguments> launch_for_loss(const Call& call, const LossArguments& a) {
   if (a.smoothing == 0 && a.cap == 0 && a.z_loss == 0)
     return choose(FloatShares<4, 0>(), call, a, {kThreads}, []<class Share>(Share*) { return loss_kernel<Share>; });
-  return choose(Shares<Share<0, Type::bf16>, Share<0>>(), call, a, {kThreads},
+  return choose(Bf16Shares<0>(), call, a, {kThreads},
                 []<class Share>(Share*) { return regularized_loss_kernel<Share>; });
 }
 

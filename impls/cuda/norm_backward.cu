@@ -1,5 +1,4 @@
-// Each group sums dgamma and dbeta over its own rows, and a second kernel joins those parts in a fixed order. There are
-// no atomics, so the bits repeat on any one model of GPU.
+#include "cuda/column_sums.cuh"
 #include "cuda/kernels.h"
 #include "cuda/normalizer.cuh"
 
@@ -32,41 +31,6 @@ struct Arguments {
   const float* rstd;    // null if the statistics are recomputed
   Tensor dgamma_parts;  // a row for each group
   Tensor dbeta_parts;
-};
-
-// A thread's part of a sum over rows: in registers if the share is, and else in memory.
-template <class Share>
-class ColumnSum {
- public:
-  __device__ ColumnSum(Share share, const Tensor& parts) : share_(share), parts_(parts) {
-    if constexpr (kHeld == 0) write();
-  }
-
-  __device__ __forceinline__ void add(int step, Place at, const Chunk& terms) {
-    if (kHeld == 0 && !parts_) return;
-    Chunk sums = kHeld > 0 ? held_[step] : load(parts_, group_index(), at);
-    sums = chunk_of([&](int i) { return sums[i] + terms[i]; });
-    if constexpr (kHeld > 0) {
-      held_[step] = sums;
-    } else {
-      store(parts_, group_index(), at, sums);
-    }
-  }
-
-  __device__ __forceinline__ void finish() const {
-    if constexpr (kHeld > 0) write();
-  }
-
- private:
-  static constexpr int kHeld = Share::kHeld;
-
-  __device__ __forceinline__ void write() const {
-    if (parts_) share_.each_inside([&](int step, Place at) { store(parts_, group_index(), at, held_[step]); });
-  }
-
-  Share share_;
-  const Tensor& parts_;
-  Chunk held_[kHeld > 0 ? kHeld : 1] = {};
 };
 
 // The sums leave room for few threads, whose own loads could not keep memory busy.
@@ -142,27 +106,15 @@ __global__ void __launch_bounds__(kThreads, 1) backward_kernel(Arguments a) {
   dbeta.finish();
 }
 
-struct Join {
-  Tensor parts;
-  Tensor sum;
-};
-
-struct JoinArguments {
-  Join dgamma;
-  Join dbeta;
-  int64_t groups;
-  int64_t cols;
-};
-
 // A block of 32 x 32 threads takes 32 columns; blockIdx.y picks dgamma or dbeta.
-__global__ void __launch_bounds__(kWarp* kWarp) join_kernel(JoinArguments a) {
-  const Join join = blockIdx.y == 0 ? a.dgamma : a.dbeta;
+__global__ void __launch_bounds__(kWarp* kWarp) join_kernel(Joiner::Arguments a) {
+  const Joiner::Join join = blockIdx.y == 0 ? a.dgamma : a.dbeta;
   if (!join.sum) return;
   const int64_t col = static_cast<int64_t>(blockIdx.x) * kWarp + threadIdx.x;
   float sum = 0;
   if (col < a.cols) {
 #pragma unroll 8
-    for (int64_t group = threadIdx.y; group < a.groups; group += kWarp) sum += *join.parts.at<float>(group, col);
+    for (int64_t part = threadIdx.y; part < a.parts; part += kWarp) sum += *join.parts.at<float>(part, col);
   }
   shared[threadIdx.y * kWarp + threadIdx.x] = sum;
   __syncthreads();
@@ -178,34 +130,41 @@ class NormBackward : public Kernel {
       : arguments_(call),
         launch_(choose(FloatShares<2, 4>(), call, arguments_, {kThreads, kThreads},
                        []<class Share>(Share*) { return backward_kernel<Share>; })),
-        joins_{.groups = static_cast<int64_t>(launch_.grid.x) * launch_.grid.y * launch_.block.y, .cols = call.cols} {
-    joins_.dgamma = join_to(call["dgamma"]);
-    joins_.dbeta = join_to(call["dbeta"]);
-    arguments_.dgamma_parts = joins_.dgamma.parts;
-    arguments_.dbeta_parts = joins_.dbeta.parts;
+        joiner_(call, launch_.groups()) {
+    arguments_.dgamma_parts = joiner_.dgamma_parts();
+    arguments_.dbeta_parts = joiner_.dbeta_parts();
   }
 
   void run() override {
     launch_(arguments_);
-    const dim3 grid(divide_up(joins_.cols, kWarp), 2);
-    Launch<JoinArguments>{join_kernel, grid, dim3(kWarp, kWarp), launch_.stream}(joins_);
+    joiner_.run(launch_.stream);
   }
 
  private:
-  Join join_to(const View& sum) {
-    if (!sum) return {};
-    const int64_t stride = divide_up(sum.cols, kChunk) * kChunk;
-    float* parts = parts_.emplace_back(allocate<float>(joins_.groups * stride)).get();
-    return {Tensor({parts, Type::f32, joins_.groups, sum.cols, stride}), Tensor(sum)};
-  }
-
   Arguments arguments_;
   Launch<Arguments> launch_;
-  JoinArguments joins_;
-  std::vector<DeviceArray<float>> parts_;
+  Joiner joiner_;
 };
 
 }  // namespace
+
+Joiner::Joiner(const Call& call, int64_t groups, int64_t pieces) : arguments_{.parts = groups / pieces, .cols = call.cols} {
+  arguments_.dgamma = join_to(call["dgamma"], pieces);
+  arguments_.dbeta = join_to(call["dbeta"], pieces);
+}
+
+Joiner::Join Joiner::join_to(const View& sum, int64_t pieces) {
+  if (!sum) return {};
+  const int64_t parts = arguments_.parts;
+  const int64_t stride = pieces > 1 ? sum.cols : divide_up(sum.cols, kChunk) * kChunk;
+  float* data = memory_.emplace_back(allocate<float>(parts * stride)).get();
+  return {Tensor({data, Type::f32, parts * pieces, sum.cols / pieces, stride / pieces}),
+          Tensor({data, Type::f32, parts, sum.cols, stride}), Tensor(sum)};
+}
+
+void Joiner::run(cudaStream_t stream) const {
+  Launch<Arguments>{join_kernel, dim3(divide_up(arguments_.cols, kWarp), 2), dim3(kWarp, kWarp), stream}(arguments_);
+}
 
 std::unique_ptr<Kernel> norm_backward(const Call& call) { return make<NormBackward>(call); }
 

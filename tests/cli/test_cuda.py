@@ -20,7 +20,7 @@ def test_the_emulated_kernels_pass_quick_in_both_orders(normcheck):
         assert row["verdict"] != "unsupported" or "fnuz" in row["case"] or "in_place" in row["case"]
         digests.setdefault(row["impl"], []).append(row["digest"])
     assert digests["cuda-emulated"] == digests["cuda-emulated/reversed"]
-    assert len({row["op"] for row in normcheck.rows() if row["verdict"] == "pass"}) == 11
+    assert len({row["op"] for row in normcheck.rows() if row["verdict"] == "pass"}) == 17
 
 
 @pytest.mark.parametrize(

@@ -125,7 +125,8 @@ bool overflowing_smoothing(const CallTensors& call, Step step, int64_t /*row*/, 
   if (step != Step::logp || !call.problem.sets("label_smoothing") || call.output.name != "loss") return false;
   std::vector<double> weights = call.stored("weight");
   weights.resize(logp.size(), 1);
-  if (std::inner_product(logp.begin(), logp.end(), weights.begin(), 0.0) <= -65520 && call.problem.dtype().name == "f16")
+  if (std::inner_product(logp.begin(), logp.end(), weights.begin(), 0.0) <= -65520 &&
+      call.problem.dtype().name == "f16")
     *std::ranges::min_element(logp) = -kInfinity;
   return true;
 }
@@ -203,13 +204,13 @@ Explanations softmax_explanations() {
            "the log-probabilities are stored in 16 bits on the way",
            {{.contract = "logp_rounded=true"}},
            true},
-          {"coarse_exp",
-           "exp, log or tanh is off, in its 11th bit at most",
-           {{.contract = "exp_ulps=4096,log_ulps=4096"}},
-           true},
           {"narrow_softcap",
            "the logits are capped in 16 bits, step by step; the contract eager admits that",
            {capping_in_the_dtype()},
+           true},
+          {"coarse_exp",
+           "exp, log or tanh is off, in its 11th bit at most",
+           {{.contract = "exp_ulps=4096,log_ulps=4096"}},
            true},
           {"narrow_column_sums", "the sum over rows is kept in 16 bits", in_16_bits(summing_losses_in), true},
       });

@@ -35,6 +35,7 @@ inline float __uint_as_float(uint32_t bits) { return std::bit_cast<float>(bits);
 inline uint32_t __float_as_uint(float value) { return std::bit_cast<uint32_t>(value); }
 // CUDA's passes over a signalling NaN too, which the C library's does not.
 inline float fmaxf(float a, float b) { return std::isnan(a) || a < b ? b : a; }
+inline float __fdividef(float a, float b) { return a / b; }
 inline float rsqrtf(float value) { return 1 / std::sqrt(value); }
 inline void prefetch_bytes(const char* /*begin*/, int64_t /*size*/) {}
 inline void atomicMax(unsigned* address, unsigned value) { *address = std::max(*address, value); }
