@@ -126,9 +126,14 @@ Declaration Declaration::parse(const DeclarationText& text, const Operator& op,
 
 std::vector<std::string> Declaration::missing_features(const Problem& problem) const {
   std::vector<std::string> missing;
+  const auto need = [&](std::string_view feature) {
+    if (!feature.empty() && !contains(supports, feature)) add_once(missing, std::string(feature));
+  };
+  if (contains(problem.op().dtypes_on_request, problem.dtype().name)) need(problem.dtype().name);
   for (const Option& option : problem.op().options) {
-    if (!problem.sets(option.name) || option.feature.empty() || built_in.contains(option.name)) continue;
-    if (!contains(supports, option.feature)) add_once(missing, option.feature);
+    if (!problem.sets(option.name) || built_in.contains(option.name)) continue;
+    const std::string_view value = problem.text(option.name);
+    need(contains(option.choices_on_request, value) ? value : option.feature);
   }
   return missing;
 }

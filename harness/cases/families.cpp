@@ -83,9 +83,10 @@ void ties(Row row) {
   const double scale = row.problem.has("scale") ? row.problem.number("scale") : 1;
   for (size_t i = 0; i < row.x.size(); ++i) {
     const uint64_t place = row.index * row.x.size() + i;
-    const double value = target.decode(place / 8 % (uint64_t{1} << std::min(8 * target.bytes, 32)));
+    const double value =
+        target.decode(place / 8 % (uint64_t{1} << (target.is_4_bit() ? 4 : std::min(8 * target.bytes, 32))));
     const double half = std::isfinite(value) ? grid.ulp(value) / 2 : 0;
-    const double tie = (value + (target.has_nan() ? std::copysign(half, value) : half)) * scale;
+    const double tie = (value + (target.is_integer() ? half : std::copysign(half, value))) * scale;
     const std::array nudges = {0.0, row.format.grid().ulp(tie), half * 0x1p-26 * scale, half * 0x1p-8 * scale};
     const double nudge = half == 0 ? 0 : nudges[place % 8 / 2];
     row.x[i] = place % 8 == 0 ? value * scale : tie + (place % 2 == 0 ? nudge : -nudge);

@@ -38,7 +38,9 @@ class Generator::RowDraw : public Draw {
     const std::span<double> values = input_.values;
     random_.normal(values);
     kind.family->shape({generator_.case_.problem(), format, random_, input_.row, kind.level, values});
-    if (kind.family->gives_codes) {
+    if (kind.family->gives_codes && format.is_4_bit()) {
+      for (double& value : values) value = format.decode(static_cast<uint64_t>(std::fmod(value, 16)));
+    } else if (kind.family->gives_codes) {
       for (size_t i = 0; i < values.size(); ++i) {
         const auto code = static_cast<uint64_t>(std::min(values[i], 0x1p63));
         std::memcpy(&input_.codes[i * format.bytes], &code, format.bytes);
@@ -61,7 +63,7 @@ Generator::Generator(const Case& subject) : case_(subject) {
   for (const Tensor& tensor : subject.tensors()) {
     if (tensor.is_output) continue;
     inputs_.push_back({tensor.name, tensor, -1, std::vector<std::byte>(tensor.cols * tensor.format->bytes),
-                       std::vector<double>(tensor.cols)});
+                       std::vector<double>(tensor.width())});
   }
 }
 
@@ -76,7 +78,8 @@ Generator::Input& Generator::make(std::string_view tensor, int64_t row) {
   if (const SavedTensor* saved = case_.saved() ? find_named(case_.saved()->tensors, tensor) : nullptr) {
     draw.store_saved(*saved);
   } else if (input.tensor.fill) {
-    input.tensor.is_saved && case_.problem().op().saver ? take_from_forward_pass(input) : input.tensor.fill(draw, input.values);
+    input.tensor.is_saved&& case_.problem().op().saver ? take_from_forward_pass(input)
+                                                       : input.tensor.fill(draw, input.values);
     // The NaN that arithmetic makes is negative on x86, and positive on Arm.
     for (double& value : input.values) value = std::isnan(value) ? kNaN : value;
     input.tensor.format->store(input.values, input.codes.data());

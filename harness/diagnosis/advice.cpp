@@ -4,6 +4,7 @@
 #include <set>
 
 #include "harness/judge/element.h"
+#include "reference/operators/quantize/scale_rule.h"
 #include "support/input_error.h"
 #include "support/text.h"
 
@@ -20,8 +21,8 @@ bool has_same_tensors(const Problem& a, const Problem& b) {
   const Tensors ours = a.op().tensors(a);
   const Tensors theirs = b.op().tensors(b);
   return std::equal(ours.begin(), ours.end(), theirs.begin(), theirs.end(), [](const Tensor& one, const Tensor& other) {
-    return std::tie(one.name, one.format, one.rows, one.cols, one.is_output) ==
-           std::tie(other.name, other.format, other.rows, other.cols, other.is_output);
+    return std::tie(one.name, one.format, one.extent, one.rows, one.cols, one.is_output) ==
+           std::tie(other.name, other.format, other.extent, other.rows, other.cols, other.is_output);
   });
 }
 
@@ -32,6 +33,8 @@ Verdict verdict_with(const Declaration& advice, const Sample& sample) {
   try {
     const Problem problem = sample.problem.with(advice.built_in);
     if (!has_same_tensors(problem, sample.problem)) return Verdict::fail;
+    const Recoded memory(answer.tensors, problem);
+    answer.tensors = memory.tensors;
     const std::vector<Result> results = judge(problem, {answer}).front();
     Verdict worst = Verdict::pass;
     for (const Result& result : results) worst = std::max(worst, result.verdict);
@@ -78,6 +81,26 @@ std::vector<std::string> choices_to_try(const Operator& op) {
   return settings;
 }
 
+// Each preset, and floors of the kernel's own, with what is commonly declared beside them.
+std::vector<std::string> scale_rules_to_try(const std::vector<Sample>& samples) {
+  const auto fails_in_codes = [](const Sample& one) {
+    return one.failed && one.problem.has("scale_rule") && has_scaled_output(one.problem);
+  };
+  if (std::ranges::none_of(samples, fails_in_codes)) return {};
+  std::vector<std::string> bases = {""};
+  for (const ScalePreset& preset : scale_presets()) bases.push_back(fmt::format("scale_rule={}", preset.name));
+  for (const std::string& floor : split("1e-4 1e-5 1e-6 1e-8 1e-10 1e-12", ' '))
+    bases.insert(bases.end(), {"amax_floor=" + floor, "scale_floor=" + floor});
+  std::vector<std::string> rules;
+  for (const std::string& base : bases) {
+    for (const Settings& variation : scale_rule_variations()) {
+      std::string& rule = rules.emplace_back(base);
+      for (const auto& [name, value] : variation) rule += fmt::format("{}{}={}", rule.empty() ? "" : ",", name, value);
+    }
+  }
+  return rules;
+}
+
 // The shortest declaration under which all the samples pass.
 std::optional<DeclarationText> reinterpret(const std::vector<Sample>& samples, const std::string& own_contract) {
   const Operator& op = samples.front().problem.op();
@@ -91,6 +114,8 @@ std::optional<DeclarationText> reinterpret(const std::vector<Sample>& samples, c
       }
     }
   }
+  for (const std::string& rule : scale_rules_to_try(samples))
+    candidates.emplace(split(rule, ',').size(), DeclarationText{.options = rule});
   int64_t budget = 20'000'000;  // in elements
   for (const auto& [count, advice] : candidates) {
     if (accounts_for(Declaration::parse(advice, op), samples)) return advice;

@@ -12,9 +12,7 @@ namespace {
 std::vector<OutputJudge> judges_of(const Answer& answer) {
   std::vector<OutputJudge> judges;
   for (const Stored& stored : answer.tensors) {
-    if (!stored.tensor->is_output) continue;
-    const std::optional<Coding>& coding = stored.tensor->coding;
-    judges.emplace_back(stored, coding ? find_named(answer.tensors, coding->scale) : nullptr);
+    if (stored.tensor->is_output) judges.emplace_back(stored, answer.tensors);
   }
   return judges;
 }

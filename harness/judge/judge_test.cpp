@@ -24,7 +24,7 @@ Result judged(Sample sample) {
   const Stored scale{"scale", &scale_tensor, reinterpret_cast<std::byte*>(&sample.scale), 1};
   std::array<std::byte, 16> bytes{};
   tensor.format->store(std::array{sample.coding ? sample.coding->zero : 0, sample.got}, bytes.data());
-  OutputJudge judge({"y", &tensor, bytes.data(), 1}, sample.coding ? &scale : nullptr);
+  OutputJudge judge({"y", &tensor, bytes.data(), 1}, {&scale, 1});
   const double zero = 0;
   judge.add(0, {{&zero, 1}, {&zero, 1}});
   judge.add(1, {{&sample.value, 1}, {&sample.error, 1}, {&sample.allowance, 1}, sample.status});
@@ -58,7 +58,9 @@ TEST(Judge, PassesACodeOffByOneOnlyNearATie) {
   EXPECT_EQ(verdict({"u8", 103, 0.624, 0.0001, 0, BoundStatus::decided, coding, 0.25}), Verdict::fail);
   EXPECT_EQ(verdict({"u8", 255, 1000, 0, 0, BoundStatus::decided, coding, 0.25}), Verdict::pass);
   EXPECT_EQ(verdict({"u8", 0, -1000, 0, 0, BoundStatus::decided, coding, 0.25}), Verdict::pass);
-  EXPECT_EQ(verdict({"u8", 100, 0, 0, 0, BoundStatus::decided, coding, 0}), Verdict::undecided);
+  EXPECT_EQ(verdict({"u8", 100, 1, 0, 0, BoundStatus::decided, coding, 0}), Verdict::undecided);
+  EXPECT_EQ(verdict({"u8", 100, 0, 0, 0, BoundStatus::decided, coding, 0}), Verdict::pass);
+  EXPECT_EQ(verdict({"e4m3", kNaN, 0, 0, 0, BoundStatus::decided, Coding{.scale = "scale"}, 0}), Verdict::fail);
 }
 
 TEST(Judge, KnowsWhereNaNAndInfinityBelong) {
@@ -109,7 +111,7 @@ TEST(Judge, FindsTheWorstOfManyAsItWouldAlone) {
     const Tensor scale_tensor = Tensor::shared("scale", format("f32"));
     const Stored scales{"scale", &scale_tensor, reinterpret_cast<std::byte*>(&scale), 1};
     std::vector<std::byte> bytes(size_t{4} * kRows);
-    OutputJudge judge({"y", &tensor, bytes.data(), 1}, coding ? &scales : nullptr);
+    OutputJudge judge({"y", &tensor, bytes.data(), 1}, {&scales, 1});
     Result worst;
     for (int row = 0; row < kRows; ++row) {
       // About powers of two, where the spacing changes, and up to where the narrow types saturate.

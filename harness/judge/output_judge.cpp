@@ -18,9 +18,9 @@ struct OutputJudge::Run {
     double distance;
   };
 
-  NORMCHECK_VECTORIZED void fill(const Expected& expected, double scale, double zero) {
-    const double per_code = 1 / scale;
-    const double relative = scaling_error(scale);
+  NORMCHECK_VECTORIZED void fill(const Expected& expected, Scale scale, double zero) {
+    const double per_code = 1 / scale.value;
+    const double relative = scale.factors * scaling_error(scale.value);
     const double absolute = kFlush * per_code + zero_point_error(zero);
     for (size_t i = 0; i < size; ++i) {
       got[i] -= zero;
@@ -69,27 +69,24 @@ struct OutputJudge::Run {
   std::array<double, kLongestRun> allowance;
 };
 
-OutputJudge::OutputJudge(const Stored& output, const Stored* scale)
-    : name(output.name),
-      output_(output),
-      scale_(scale),
-      grid_(output.tensor->format->grid()),
-      run_length_(kLongestRun) {
+OutputJudge::OutputJudge(const Stored& output, std::span<const Stored> tensors)
+    : name(output.name), output_(output), tensors_(tensors), grid_(output.tensor->format->grid()) {
   if (const std::optional<Coding>& coding = output.tensor->coding) {
     zero_ = coding->zero;
-    grid_ = {grid_.epsilon, grid_.least, grid_.lowest - zero_, grid_.highest - zero_, coding->saturates};
-    if (coding->block != 0) run_length_ = coding->block;
+    grid_ = coding->grid(*output.tensor->format);
+    block_ = coding->block;
   }
   blanks_ = {Blank{-zero_}, Blank{.value = kNaN, .fails = !output.tensor->format->has_nan()}};
 }
 
 void OutputJudge::add(int64_t row, const Expected& expected) {
-  const int64_t cols = output_.tensor->cols;
+  const int64_t cols = output_.tensor->width();
   const auto size = static_cast<int64_t>(expected.value.size());
   if (row * cols + size > output_.tensor->rows * cols)
     throw std::logic_error("the reference gave more than all of " + std::string(name));
   for (int64_t start = 0, count = 0; start < size; start += count) {
-    count = std::min(run_length_, cols - start % cols);
+    count = std::min<int64_t>(kLongestRun, cols - start % cols);
+    if (block_ != 0) count = std::min(count, block_ - start % cols % block_);
     const auto part = [&](std::span<const double> all) { return all.empty() ? all : all.subspan(start, count); };
     add_run(row + start / cols, start % cols,
             {part(expected.value), part(expected.error), part(expected.allowance), expected.status});
@@ -98,19 +95,20 @@ void OutputJudge::add(int64_t row, const Expected& expected) {
 }
 
 void OutputJudge::add_run(int64_t row, int64_t col, const Expected& expected) {
-  const double scale = scale_ == nullptr ? 1 : scale_at(*scale_, *output_.tensor->coding, row, col);
-  if (!(scale > 0 && std::isfinite(scale))) return note(Verdict::undecided, cause::kNoScale);
-
   Run run;
   run.size = expected.value.size();
-  output_.prefetch(row + 1, col, std::ssize(expected.value));
-  output_.tensor->format->load(output_.at(row, col), {run.got.data(), run.size});
+  if (output_.tensor->format->packing == 1) output_.prefetch(row + 1, col, std::ssize(expected.value));
+  output_.load(row, col, {run.got.data(), run.size});
+  const Scale product = scale_at(tensors_, *output_.tensor, row, col);
+  const double scale = product.value;
+  if (!(scale > 0 && std::isfinite(scale))) return add_unscaled(row, col, run, expected, product);
+
   for (size_t i = 0; i < run.size && !result_.has_compared && expected.status <= BoundStatus::tainted; ++i)
     result_.has_compared = std::isfinite(run.got[i]) && std::isfinite(expected.value[i]);
   const bool is_plain = scale == 1 && zero_ == 0 && !grid_.saturates;
   const bool may_skip = expected.status <= BoundStatus::tainted && result_.worst.row >= 0 && blanks_fail();
   if (may_skip && is_plain && is_unremarkable(grid_, run.got.data(), expected, records(1))) return;
-  run.fill(expected, scale, zero_);
+  run.fill(expected, product, zero_);
   if (may_skip && !is_plain && run.passes_sieve(grid_, records(scale))) return;
 
   try_blanks(run, expected.status);
@@ -121,6 +119,21 @@ void OutputJudge::add_run(int64_t row, int64_t col, const Expected& expected) {
     if (survey.all_pass && survey.score <= result_.score && result_.worst.row >= 0) return;
   }
   examine(row, col, run, expected, scale);
+}
+
+// Under a scale of 0 every finite code means 0. That is right for zeros, and for a group whose scale is a code that has
+// underflowed, since that scale has its own verdict. But a code that is not finite spoils whatever reads it.
+void OutputJudge::add_unscaled(int64_t row, int64_t col, const Run& run, const Expected& expected, Scale scale) {
+  if (scale.value != 0) return note(Verdict::undecided, cause::kNoScale);
+  for (size_t i = 0; i < run.size; ++i) {
+    const bool must_be_finite = expected.status == BoundStatus::decided || expected.status == BoundStatus::too_wide;
+    if (must_be_finite && std::isfinite(expected.value[i]) && expected.error[i] != kAnything &&
+        !std::isfinite(run.got[i]) && result_.score < kInfinity) {
+      result_.worst = {row, col + static_cast<int64_t>(i), run.got[i], expected.value[i], expected.error[i], 0, 0};
+      std::tie(result_.verdict, result_.cause, result_.score) = std::tuple(Verdict::fail, cause::kNotFinite, kInfinity);
+    }
+    if (expected.value[i] != 0 && scale.factors == 1) note(Verdict::undecided, cause::kNoScale);
+  }
 }
 
 Records OutputJudge::records(double scale) const {
@@ -178,7 +191,7 @@ void OutputJudge::note(Verdict verdict, std::string_view cause) {
 }
 
 Result OutputJudge::result() const {
-  if (seen_ != output_.tensor->rows * output_.tensor->cols) {
+  if (seen_ != output_.tensor->rows * output_.tensor->width()) {
     throw std::logic_error("the reference did not cover all of " + std::string(name));
   }
   Result result = result_;

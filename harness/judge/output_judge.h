@@ -9,8 +9,8 @@ namespace normcheck {
 // Judges one output of one kernel as the reference streams by.
 class OutputJudge {
  public:
-  // `scale` is the tensor that the output's Coding names, if it has one.
-  OutputJudge(const Stored& output, const Stored* scale);
+  // The scales of an output of codes are among `tensors`, which must outlive it.
+  OutputJudge(const Stored& output, std::span<const Stored> tensors);
 
   // A shared output comes whole, with 0 for `row`.
   void add(int64_t row, const Expected& expected);
@@ -37,14 +37,15 @@ class OutputJudge {
   [[nodiscard]] Records records(double scale) const;
   void try_blanks(const Run& run, BoundStatus status);
   void add_run(int64_t row, int64_t col, const Expected& expected);
+  void add_unscaled(int64_t row, int64_t col, const Run& run, const Expected& expected, Scale scale);
   void examine(int64_t row, int64_t col, const Run& run, const Expected& expected, double scale);
   void note(Verdict verdict, std::string_view cause);
 
   Stored output_;
-  const Stored* scale_;
+  std::span<const Stored> tensors_;
   Grid grid_;
   double zero_ = 0;
-  int64_t run_length_;
+  int64_t block_ = 0;
   int64_t seen_ = 0;
   std::array<Blank, 2> blanks_;
   Result result_;

@@ -2,6 +2,7 @@
 
 #include "harness/cases/random.h"
 #include "harness/judge/digest.h"
+#include "reference/description/operator.h"
 #include "support/input_error.h"
 #include "support/vectorized.h"
 
@@ -16,6 +17,16 @@ NORMCHECK_VECTORIZED void fill_poison(std::byte* start, size_t bytes) {
 }
 
 }  // namespace
+
+void Stored::load(int64_t row, int64_t col, std::span<double> values) const {
+  const Format& format = *tensor->format;
+  if (format.packing == 1) return format.load(at(row, col), values);
+  if (col % 2 == 1) {
+    values[0] = format.decode(std::to_integer<uint64_t>(*at(row, col / 2)) >> 4);
+    values = values.subspan(1);
+  }
+  format.load(at(row, (col + 1) / 2), values);
+}
 
 void Stored::poison() const {
   for (int64_t row = 0; row < tensor->rows; ++row) {
@@ -50,17 +61,31 @@ std::string Stored::digest() const {
   return digest.text();
 }
 
-double scale_at(const Stored& scale, const Coding& coding, int64_t row, int64_t col) {
-  double value = 0;
-  scale.tensor->format->load(
-      scale.at(scale.tensor->extent == Tensor::Extent::shared ? 0 : row, coding.block == 0 ? 0 : col / coding.block),
-      {&value, 1});
-  return value;
+Scale scale_at(std::span<const Stored> tensors, const Tensor& coded, int64_t row, int64_t col) {
+  const auto holder = coded.coding ? std::ranges::find(tensors, coded.coding->scale, &Stored::name) : tensors.end();
+  if (holder == tensors.end()) return {};
+  const Coding& coding = *coded.coding;
+  if (holder->tensor->extent == Tensor::Extent::shared) row = coding.block_rows == 0 ? 0 : row / coding.block_rows;
+  col = coding.block == 0 ? 0 : col / coding.block;
+  double stored = 0;
+  holder->load(row, col, {&stored, 1});
+  const Scale outer = scale_at(tensors, *holder->tensor, row, col);
+  return {coding.is_reciprocal ? outer.value / stored : outer.value * stored, outer.factors + 1};
+}
+
+Recoded::Recoded(std::vector<Stored> memory, const Problem& problem) : tensors(std::move(memory)) {
+  for (const Tensor& tensor : problem.op().tensors(problem)) {
+    Stored* stored = find_named(tensors, tensor.name);
+    if (stored == nullptr || !tensor.coding || !stored->tensor->coding) continue;
+    described_.push_back(*stored->tensor);
+    described_.back().coding = tensor.coding;
+    stored->tensor = &described_.back();
+  }
 }
 
 StoredInputs::StoredInputs(const std::vector<Stored>& tensors) {
   for (const Stored& stored : tensors) {
-    if (!stored.tensor->is_output) inputs_.push_back({stored, std::vector<double>(stored.tensor->cols)});
+    if (!stored.tensor->is_output) inputs_.push_back({stored, std::vector<double>(stored.tensor->width())});
   }
 }
 

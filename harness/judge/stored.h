@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cassert>
+#include <list>
 
 #include "reference/description/tensor.h"
 
@@ -12,6 +13,8 @@ struct Stored {
     assert(row >= 0 && row < tensor->rows && col >= 0 && col <= tensor->cols);  // fences hide this from the sanitizers
     return data + (row * stride + col) * tensor->format->bytes;
   }
+  // Values from `col` on, which counts values also where they are packed.
+  void load(int64_t row, int64_t col, std::span<double> values) const;
   [[nodiscard]] size_t row_bytes() const { return tensor->cols * tensor->format->bytes; }
   // Asks memory for these elements, if the tensor has that row. GCC would drop a call, as having no effect.
   [[gnu::always_inline]] void prefetch(int64_t row, int64_t col, int64_t count) const {
@@ -35,8 +38,26 @@ struct Stored {
   bool accumulated = false;
 };
 
-// The scale of this element of an output of codes, from the tensor that its Coding names.
-double scale_at(const Stored& scale, const Coding& coding, int64_t row, int64_t col);
+struct Scale {
+  double value = 1;
+  int factors = 0;  // how many stored scales it is the product of
+};
+
+// What one step of this element's code is worth, by the one of `tensors` that its Coding names.
+Scale scale_at(std::span<const Stored> tensors, const Tensor& coded, int64_t row, int64_t col);
+
+// The same memory, with its codes read as another problem has them.
+class Recoded {
+ public:
+  Recoded(std::vector<Stored> memory, const Problem& problem);
+  Recoded(const Recoded&) = delete;
+  Recoded& operator=(const Recoded&) = delete;
+
+  std::vector<Stored> tensors;
+
+ private:
+  std::list<Tensor> described_;
+};
 
 // Reads inputs back from memory for the reference.
 class StoredInputs : public Inputs {

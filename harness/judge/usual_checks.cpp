@@ -26,25 +26,25 @@ std::array<Tolerance, 3> tolerances_for(const Problem& problem, const Format& ty
 
 class UsualJudge {
  public:
-  UsualJudge(const Problem& problem, const Stored& output, const Stored* scale)
+  UsualJudge(const Problem& problem, const Stored& output, std::span<const Stored> tensors)
       : name(output.name),
         output_(output),
-        scale_(scale),
+        tensors_(tensors),
         tolerances_(tolerances_for(problem, *output.tensor->format)),
         all_in_f32_(problem.dtype().name == "f32" && output.tensor->format->name == "f32"),
-        got_(output.tensor->cols) {}
+        got_(output.tensor->width()) {}
 
   void add(int64_t first_row, std::span<const double> values) {
     const Tensor& tensor = *output_.tensor;
     Grid grid = tensor.format->grid();
     grid.saturates = grid.saturates || (tensor.coding && tensor.coding->saturates);
-    for (int64_t row = first_row; !values.empty(); ++row, values = values.subspan(tensor.cols)) {
+    const double zero = tensor.coding ? tensor.coding->zero : 0;
+    for (int64_t row = first_row; !values.empty(); ++row, values = values.subspan(tensor.width())) {
       tensor.format->load(output_.at(row), got_);
-      for (int64_t col = 0; col < tensor.cols; ++col) {
-        const double value = scale_ == nullptr
-                                 ? values[col]
-                                 : values[col] / scale_at(*scale_, *tensor.coding, row, col) + tensor.coding->zero;
-        if (std::isnan(value) && !tensor.format->has_nan()) continue;
+      for (int64_t col = 0; col < tensor.width(); ++col) {
+        const double scale = scale_at(tensors_, tensor, row, col).value;
+        const double value = values[col] / scale + zero;
+        if ((std::isnan(value) || scale == 0) && !tensor.format->has_nan()) continue;
         compare(got_[col], grid.round(value));
       }
     }
@@ -72,7 +72,7 @@ class UsualJudge {
   }
 
   const Stored& output_;
-  const Stored* scale_;
+  std::span<const Stored> tensors_;
   std::array<Tolerance, 3> tolerances_;
   bool all_in_f32_;
   std::vector<double> got_;
@@ -84,9 +84,7 @@ class UsualJudge {
 std::vector<UsualJudge> usual_judges(const Problem& problem, const Answer& answer) {
   std::vector<UsualJudge> judges;
   for (const Stored& stored : answer.tensors) {
-    const std::optional<Coding>& coding = stored.tensor->coding;
-    if (stored.tensor->is_output)
-      judges.emplace_back(problem, stored, coding ? find_named(answer.tensors, coding->scale) : nullptr);
+    if (stored.tensor->is_output) judges.emplace_back(problem, stored, answer.tensors);
   }
   return judges;
 }

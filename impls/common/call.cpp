@@ -9,6 +9,7 @@ Type type_named(std::string_view name) {
 }
 
 float View::get(int64_t row, int64_t col) const {
+  if (type == Type::e2m1x2) return widen<Type::e2m1>(*static_cast<uint8_t*>(at(row, col / 2)) >> (col % 2 * 4) & 15);
   const void* element = at(row, col);
   if (type == Type::f64) return narrow_to_odd(*static_cast<const double*>(element));
   if (type == Type::e8m0) return std::ldexp(1.0F, *static_cast<const uint8_t*>(element) - 127);
@@ -16,8 +17,11 @@ float View::get(int64_t row, int64_t col) const {
 }
 
 void View::set(int64_t row, int64_t col, float value, Narrowing how) const {
-  void* element = at(row, col);
-  if (type == Type::e8m0) {
+  void* element = at(row, type == Type::e2m1x2 ? col / 2 : col);
+  if (type == Type::e2m1x2) {
+    auto& pair = *static_cast<uint8_t*>(element);
+    pair = (pair & 0xF0 >> (col % 2 * 4)) | narrow<Type::e2m1>(value) << (col % 2 * 4);
+  } else if (type == Type::e8m0) {
     *static_cast<uint8_t*>(element) = std::bit_cast<uint32_t>(value) >> 23;
   } else {
     with_type(type, [&](auto kType) { *static_cast<Raw<kType()>*>(element) = narrow<kType()>(value, how); });

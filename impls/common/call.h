@@ -30,7 +30,8 @@ struct View {
     return static_cast<char*>(data) + (row * stride + col) * static_cast<int64_t>(bytes_of(type));
   }
 
-  // One element at a time, whatever the type. Too slow for more than scales and the like.
+  // One element at a time, whatever the type. Too slow for more than scales and the like. Here alone `col` counts
+  // the values of a packed row, and not its bytes.
   [[nodiscard]] float get(int64_t row = 0, int64_t col = 0) const;
   void set(int64_t row, int64_t col, float value, Narrowing how = {}) const;
 

@@ -69,6 +69,8 @@ inline const std::string kAnyNorm = kAnyAffine + "mixed_types,cast,residual,resi
 inline const std::string kAnyCast = kAnyLayout + "scaling,amax,no_saturate";
 inline const std::string kAnySoftmax =
     kAnyLayout + "recompute,reduction,weight,ignore_index,cast,label_smoothing,softcap,z_loss";
+inline const std::string kAnyCodes =
+    ",per_group,per_block,group_size,nvfp4,nvfp4_given,e4m3fnuz,e5m2fnuz,e2m1,e2m1x2,u8,zero_point";
 inline const std::string kAnyChain = kAnyAffine + "rms_norm,no_bias,via";
 
 }  // namespace impls

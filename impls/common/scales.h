@@ -7,17 +7,33 @@
 
 namespace impls {
 
-enum class Scaling { given, delayed, current, per_row, mx, mx_floor };
+enum class Scaling { given, delayed, current, per_row, per_group, per_block, nvfp4, nvfp4_given, mx, mx_floor };
 
 // How many neighbours share an MX scale.
 inline constexpr int kMxBlock = 32;
 
 inline Scaling scaling_of(const Call& call) {
-  constexpr std::array<std::string_view, 6> kNames = {"given", "delayed", "current", "per_row", "mx", "mx_floor"};
+  constexpr std::array<std::string_view, 10> kNames = {"given",     "delayed", "current",     "per_row", "per_group",
+                                                       "per_block", "nvfp4",   "nvfp4_given", "mx",      "mx_floor"};
   const std::string_view name = call.text("scaling").empty() ? "given" : call.text("scaling");
   const auto* found = std::find(kNames.begin(), kNames.end(), name);
   if (found == kNames.end()) throw Unsupported("no kernel for scaling=" + std::string(name));
   return static_cast<Scaling>(found - kNames.begin());
+}
+
+constexpr bool is_nvfp4(Scaling scaling) { return scaling == Scaling::nvfp4 || scaling == Scaling::nvfp4_given; }
+
+// How many neighbours in a row share a scale.
+inline int64_t group_size_of(const Call& call) {
+  const Scaling scaling = scaling_of(call);
+  if (scaling <= Scaling::per_row) return call.cols;
+  return scaling >= Scaling::mx ? kMxBlock : is_nvfp4(scaling) ? 16 : static_cast<int64_t>(call.number("group_size"));
+}
+
+// NVFP4's, under which the largest of the groups' scales is the largest e4m3.
+inline float global_scale(float amax, Type codes) {
+  if (amax == 0 || std::isinf(amax)) return 1;
+  return std::max(amax / (highest_code(codes) * highest_code(Type::e4m3)), FLT_MIN);
 }
 
 IMPLS_ANYWHERE float tensor_scale(float amax, Type codes, float fallback, int margin = 0) {
@@ -25,6 +41,7 @@ IMPLS_ANYWHERE float tensor_scale(float amax, Type codes, float fallback, int ma
   return std::max(std::ldexp(amax / highest_code(codes), margin), FLT_MIN);
 }
 
+// Also that of a group or a block.
 IMPLS_ANYWHERE float row_scale(float amax, Type codes) {
   return std::max(amax / highest_code(codes), is_integer(codes) ? 0x1p-23F : 1 / (512 * highest_code(codes)));
 }

@@ -18,35 +18,45 @@
 
 namespace impls {
 
-enum class Type { f32, bf16, f16, e4m3, e5m2, i8, u8, e8m0, f64, i64 };
+// e2m1x2 is two codes to a byte, the first in the low half.
+enum class Type { f32, bf16, f16, e4m3, e5m2, i8, u8, e4m3fnuz, e5m2fnuz, e2m1, e2m1x2, e8m0, f64, i64 };
 
-inline constexpr std::array<std::string_view, 10> kTypeNames = {"f32", "bf16", "f16",  "e4m3", "e5m2",
-                                                                "i8",  "u8",   "e8m0", "f64",  "i64"};
+inline constexpr std::array<std::string_view, 14> kTypeNames = {
+    "f32", "bf16", "f16", "e4m3", "e5m2", "i8", "u8", "e4m3fnuz", "e5m2fnuz", "e2m1", "e2m1x2", "e8m0", "f64", "i64"};
 
 constexpr size_t bytes_of(Type type) {
   return type >= Type::f64 ? 8 : type == Type::f32 ? 4 : type <= Type::f16 ? 2 : 1;
 }
 constexpr bool is_integer(Type type) { return type == Type::i8 || type == Type::u8; }
+constexpr bool is_fnuz(Type type) { return type == Type::e4m3fnuz || type == Type::e5m2fnuz; }
+constexpr bool is_fp4(Type type) { return type == Type::e2m1 || type == Type::e2m1x2; }
+constexpr Type unpacked(Type type) { return is_fp4(type) ? Type::e2m1 : type; }
 constexpr float lowest_code(Type type) { return type == Type::i8 ? -128 : 0; }
 constexpr float highest_code(Type type) {
-  return type == Type::e4m3 ? 448 : type == Type::e5m2 ? 57344 : type == Type::i8 ? 127 : 255;
+  if (is_integer(type)) return type == Type::i8 ? 127 : 255;
+  return type == Type::e4m3 ? 448 : type == Type::e4m3fnuz ? 240 : is_fp4(type) ? 6 : 57344;
 }
 
-// How an element of the first seven types lies in memory.
+// How an element of the types up to e2m1 lies in memory.
 template <Type kType>
 using Raw = std::conditional_t<
     kType == Type::f32, float,
     std::conditional_t<bytes_of(kType) == 2, uint16_t, std::conditional_t<kType == Type::i8, int8_t, uint8_t>>>;
 
-// f16 and the two fp8 types, which have fewer exponent bits than f32.
+// f16, and the fp8 and fp4 types, which have fewer exponent bits than f32.
 template <Type kType>
 struct Minifloat {
-  static constexpr int kFraction = kType == Type::f16 ? 10 : kType == Type::e4m3 ? 3 : 2;
-  static constexpr int kBias = kType == Type::e4m3 ? 7 : 15;
-  static constexpr int kSignBit = kType == Type::f16 ? 15 : 7;
+  static constexpr int kExponent = is_fp4(kType) ? 2 : kType == Type::e4m3 || kType == Type::e4m3fnuz ? 4 : 5;
+  static constexpr int kSignBit = kType == Type::f16 ? 15 : is_fp4(kType) ? 3 : 7;
+  static constexpr int kFraction = kSignBit - kExponent;
+  static constexpr int kBias = (1 << (kExponent - 1)) - (is_fnuz(kType) ? 0 : 1);
   static constexpr int kDropped = 23 - kFraction;
-  static constexpr int32_t kNaN = (1 << kSignBit) - 1;
-  static constexpr int32_t kOverflow = kType == Type::e4m3 ? kNaN : kNaN + 1 - (1 << kFraction);
+  static constexpr bool kHasInfinity = kType == Type::f16 || kType == Type::e5m2;
+  static constexpr int32_t kMagnitude = (1 << kSignBit) - 1;  // a mask
+  // FNUZ has it in the place of -0. fp4 has none, and gives its highest code.
+  static constexpr int32_t kNaN = is_fnuz(kType) ? kMagnitude + 1 : kMagnitude;
+  static constexpr int32_t kHighest = kMagnitude - (kHasInfinity ? 1 << kFraction : kType == Type::e4m3 ? 1 : 0);
+  static constexpr int32_t kOverflow = is_fp4(kType) ? kHighest : kHighest + 1;
   static constexpr int32_t kRebias = (127 - kBias) << 23;
   static constexpr float kLeastNormal = 1.0F / (1 << (kBias - 1));
   static constexpr float kLeast = kLeastNormal / (1 << kFraction);
@@ -61,23 +71,24 @@ struct Narrowing {
 };
 
 template <Type kType>
-float widen(Raw<kType> raw) {
+IMPLS_ANYWHERE float widen(Raw<kType> raw) {
   if constexpr (kType == Type::f32 || is_integer(kType)) {
     return raw;
   } else if constexpr (kType == Type::bf16) {
     return std::bit_cast<float>(static_cast<uint32_t>(raw) << 16);
   } else {
     using M = Minifloat<kType>;
-    const int32_t code = raw & M::kNaN;
+    const int32_t code = raw & M::kMagnitude;
     auto magnitude = std::bit_cast<float>((code << M::kDropped) + M::kRebias);
     if (code < (1 << M::kFraction)) magnitude = static_cast<float>(code) * M::kLeast;
-    if (code >= M::kOverflow) magnitude = code == M::kOverflow && kType != Type::e4m3 ? INFINITY : NAN;
-    return raw > M::kNaN ? -magnitude : magnitude;
+    if (code > M::kHighest) magnitude = code == M::kOverflow && M::kHasInfinity ? INFINITY : NAN;
+    if (is_fnuz(kType) && raw == M::kNaN) return NAN;
+    return raw > M::kMagnitude ? -magnitude : magnitude;
   }
 }
 
 template <Type kType>
-Raw<kType> narrow(float value, Narrowing how = {}) {
+IMPLS_ANYWHERE Raw<kType> narrow(float value, Narrowing how = {}) {
   const auto bits = std::bit_cast<uint32_t>(value);
   if constexpr (kType == Type::f32) {
     return value;
@@ -94,8 +105,9 @@ Raw<kType> narrow(float value, Narrowing how = {}) {
     if (std::abs(value) < M::kLeastNormal) {
       code = std::bit_cast<uint32_t>(std::abs(value) + M::kShifter) - std::bit_cast<uint32_t>(M::kShifter);
     }
-    code = std::min<uint32_t>(code, kType != Type::f16 && how.saturate ? M::kOverflow - 1 : M::kOverflow);
-    return (std::isnan(value) ? M::kNaN : code) | (bits >> 31 << M::kSignBit);
+    code = std::min<uint32_t>(code, kType != Type::f16 && how.saturate ? M::kHighest : M::kOverflow);
+    if (std::isnan(value)) code = M::kNaN;
+    return is_fnuz(kType) && code == 0 ? 0 : code | (bits >> 31 << M::kSignBit);
   }
 }
 
@@ -107,7 +119,7 @@ IMPLS_ANYWHERE float narrow_to_odd(double value) {
   return std::bit_cast<float>(toward_zero | 1);
 }
 
-// Calls `use` with one of the first seven types as a constant.
+// Calls `use` with one of the types up to e2m1 as a constant.
 template <class Use>
 decltype(auto) with_type(Type type, Use use) {
   switch (type) {
@@ -117,6 +129,10 @@ decltype(auto) with_type(Type type, Use use) {
     case Type::e5m2: return use(std::integral_constant<Type, Type::e5m2>());
     case Type::i8: return use(std::integral_constant<Type, Type::i8>());
     case Type::u8: return use(std::integral_constant<Type, Type::u8>());
+    case Type::e4m3fnuz: return use(std::integral_constant<Type, Type::e4m3fnuz>());
+    case Type::e5m2fnuz: return use(std::integral_constant<Type, Type::e5m2fnuz>());
+    case Type::e2m1:
+    case Type::e2m1x2: return use(std::integral_constant<Type, Type::e2m1>());
     default: return use(std::integral_constant<Type, Type::f32>());
   }
 }

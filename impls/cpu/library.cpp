@@ -31,7 +31,7 @@ std::vector<Entry> layers() {
          {"gated_rms_norm" + pass, prepare<gated_rms_norm>, plain, features + "gated,activation,groups"},
          {"modulated_norm" + pass, prepare<modulated_norm>, by_rows + unrounded + ",depth=46", features + "rms_norm"},
          {"qk_norm_rope" + pass, prepare<qk_norm_rope>, plain, features + "interleaved"},
-         {"glu" + pass, prepare<glu>, plain, kAnyNorm + ",activation"}});
+         {"glu" + pass, prepare<glu>, plain, kAnyNorm + kAnyCodes + ",activation"}});
   }
   return entries;
 }
@@ -39,7 +39,7 @@ std::vector<Entry> layers() {
 std::vector<Entry> kernels() {
   std::vector<Entry> entries;
   for (const std::string op : {"layer_norm", "rms_norm"}) {
-    entries.push_back({op, prepare<norm>, kContract, kAnyNorm + ",in_place"});
+    entries.push_back({op, prepare<norm>, kContract, kAnyNorm + kAnyCodes + ",in_place"});
     entries.push_back({op + "_backward", prepare<norm_backward>, kContract, kAnyNorm + ",in_place"});
   }
   for (const std::string pass : {"", "_backward"}) {
@@ -50,8 +50,8 @@ std::vector<Entry> kernels() {
   }
   entries.push_back({"log_softmax", prepare<log_softmax>, kContract, kAnySoftmax + ",in_place"});
   entries.push_back({"log_softmax_backward", prepare<log_softmax_backward>, kContract, kAnySoftmax + ",in_place"});
-  entries.push_back({"quantize", prepare<quantize>, kContract, kAnyCast});
-  entries.push_back({"dequantize", prepare<dequantize>, kContract, kAnyCast});
+  entries.push_back({"quantize", prepare<quantize>, kContract, kAnyCast + kAnyCodes});
+  entries.push_back({"dequantize", prepare<dequantize>, kContract, kAnyCast + kAnyCodes});
   entries.push_back({"quantized_layer_norm", prepare<quantized_layer_norm>, kIntegerContract, kAnyAffine});
   entries.push_back(
       {"quantized_layer_norm", prepare<quantized_layer_norm_with_float_sums>, kContract, kAnyAffine, "float_sums"});

@@ -72,6 +72,8 @@ struct DequantizeArguments {
   Tensor scale;
   Tensor y;
   Scaling scaling;
+  int shift;
+  float zero;
   int64_t rows;
   int64_t cols;
 };
@@ -81,19 +83,24 @@ __global__ void __launch_bounds__(kThreads) dequantize_kernel(DequantizeArgument
   const Share share(a, a.cols);
   const int64_t row = group_index();
   if (row >= a.rows) return;
-  const auto x = read_row(share, a.x, row, [&](const Bits& bits, Place) { return unpack_codes(bits, a.x.type); });
+  const auto x = read_row(share, a.x, row,
+                          [&](const Bits& bits, Place) { return unpack_codes<Share::kHeld == 0>(bits, a.x.type); });
   share.each_inside([&](int step, Place at) {
     const Chunk codes = x(step, at);
-    const float scale = a.scaling == Scaling::mx ? block_scale(*a.scale.at<uint8_t>(row, at.col / kMxBlock))
-                                                 : *a.scale.at<float>(a.scaling == Scaling::per_row ? row : 0);
-    store(a.y, row, at, chunk_of([&](int i) { return codes[i] * scale; }));
+    const int64_t group = a.shift == 0 ? 0 : at.col >> a.shift;
+    const float scale = a.scaling == Scaling::mx ? block_scale(*a.scale.at<uint8_t>(row, group))
+                                                 : *a.scale.at<float>(a.scaling == Scaling::given ? 0 : row, group);
+    store(a.y, row, at, chunk_of([&](int i) { return (codes[i] - a.zero) * scale; }));
   });
 }
 
 class Dequantize : public Kernel {
  public:
   explicit Dequantize(const Call& call)
-      : arguments_{Tensor(call["x"]), Tensor(call["scale"]), Tensor(call["y"]), scaling_of(call), call.rows, call.cols},
+      : arguments_{Tensor(call["x"]), Tensor(call["scale"]),
+                   Tensor(call["y"]), scaling_of(call),
+                   group_shift(call), static_cast<float>(call.number("x_zero")),
+                   call.rows,         call.cols},
         launch_(choose(FloatShares<4>(), call, arguments_, {kThreads},
                        []<class Share>(Share*) { return dequantize_kernel<Share>; })) {}
 

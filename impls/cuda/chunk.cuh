@@ -130,8 +130,13 @@ STEP Chunk unpack_integers(const Bits& bits, Type type) {
   });
 }
 
-// The 8-bit types.
+// The 8-bit types. FNUZ has no instructions, so only the kernels for any row have the code for it.
+template <bool kWithFnuz>
 STEP Chunk unpack_codes(const Bits& bits, Type type) {
+  if (kWithFnuz && type == Type::e4m3fnuz)
+    return chunk_of([&](int i) { return widen<Type::e4m3fnuz>(element<uint8_t>(bits, i)); });
+  if (kWithFnuz && type == Type::e5m2fnuz)
+    return chunk_of([&](int i) { return widen<Type::e5m2fnuz>(element<uint8_t>(bits, i)); });
   if (is_integer(type)) return unpack_integers(bits, type);
   if (type == Type::e5m2) return chunk_of([&](int i) { return from_half(element<uint8_t>(bits, i) << 8); });
   return chunk_of([&](int i) { return from_half(__nv_cvt_fp8_to_halfraw(element<uint8_t>(bits, i), __NV_E4M3).x); });
@@ -146,8 +151,13 @@ STEP Bits pack_fp8(const Chunk& chunk) {
   });
 }
 
-template <__nv_saturation_t kOverflow>
+template <__nv_saturation_t kOverflow, bool kWithFnuz>
 STEP Bits pack_codes(const Chunk& chunk, Type type, float zero) {
+  constexpr Narrowing kHow{.saturate = kOverflow == __NV_SATFINITE};
+  if (kWithFnuz && type == Type::e4m3fnuz)
+    return bits_of<uint8_t>([&](int i) { return narrow<Type::e4m3fnuz>(chunk[i], kHow); });
+  if (kWithFnuz && type == Type::e5m2fnuz)
+    return bits_of<uint8_t>([&](int i) { return narrow<Type::e5m2fnuz>(chunk[i], kHow); });
   if (type == Type::e4m3) return pack_fp8<__NV_E4M3, kOverflow>(chunk);
   if (type == Type::e5m2) return pack_fp8<__NV_E5M2, kOverflow>(chunk);
   return bits_of<uint8_t>([&](int i) {

@@ -6,18 +6,31 @@
 
 namespace impls::cuda {
 
+// log2 of the number of neighbours that share a scale; 0 where a scale spans a row. A warp's shuffles find its amax.
+inline int group_shift(const Call& call) {
+  const Scaling scaling = scaling_of(call);
+  if (scaling == Scaling::per_block || is_nvfp4(scaling)) throw Unsupported("no kernel for this scaling");
+  if (scaling <= Scaling::per_row) return 0;
+  const auto size = static_cast<uint64_t>(group_size_of(call));
+  if (!std::has_single_bit(size) || size < kChunk || size > kChunk * kWarp)
+    throw Unsupported("a group must have 8, 16, 32, 64, 128 or 256 values");
+  return std::countr_zero(size);
+}
+
 struct Coder {
   explicit Coder(const Call& call)
       : y(call["y"]),
         scale(call["y_scale"] ? call["y_scale"] : call["scale"]),
         amax(call["amax"].row<float>(0)),
         scaling(scaling_of(call)),
+        shift(group_shift(call)),
         zero(static_cast<float>(call.number("y_zero"))) {}
 
   Tensor y;
   Tensor scale;
   float* amax;
   Scaling scaling;
+  int shift;
   float zero;
   bool measures_only = false;  // the first of current scaling's two passes
 };
@@ -36,6 +49,21 @@ STEP void merge_amax(const Coder& coder, float amax) {
     atomicMax(reinterpret_cast<unsigned*>(coder.amax), __float_as_uint(merged[0]));
 }
 
+// From the amax of this thread's chunk. Returns the scale's reciprocal.
+STEP float write_group_scale(const Coder& coder, int64_t row, Place at, float largest) {
+  const int lanes = (1 << coder.shift) / kChunk;
+  const float amax = across_lanes(lanes, largest, Larger());
+  const bool writes = at.count > 0 && (threadIdx.x & (lanes - 1)) == 0;
+  if (coder.scaling >= Scaling::mx) {
+    const uint8_t code = block_scale_code(amax, coder.y.type, coder.scaling);
+    if (writes) *coder.scale.at<uint8_t>(row, at.col >> coder.shift) = code;
+    return block_scale(254 - code);
+  }
+  const float scale = row_scale(amax, coder.y.type);
+  if (writes) *coder.scale.at<float>(row, at.col >> coder.shift) = scale;
+  return 1 / scale;
+}
+
 // values(step, place) gives the row.
 template <__nv_saturation_t kOverflow, class Share, class Values>
 STEP void write_codes(const Coder& coder, Share share, int64_t row, const Values& values) {
@@ -50,21 +78,17 @@ STEP void write_codes(const Coder& coder, Share share, int64_t row, const Values
   }
   float amax = 0;
   share.each([&](int step, Place at) {
-    constexpr int kBlockLanes = kMxBlock / kChunk;
     const Chunk chunk = values(step, at);
     float largest = 0;
-    if (coder.amax != nullptr || coder.scaling >= Scaling::mx) {
+    if (coder.amax != nullptr || coder.shift != 0) {
       for (const float magnitude : magnitudes(chunk, at).values) largest = fmaxf(largest, magnitude);
     }
     amax = fmaxf(amax, largest);
-    if (coder.scaling >= Scaling::mx) {
-      const uint8_t code = block_scale_code(across_lanes<kBlockLanes>(largest, Larger()), coder.y.type, coder.scaling);
-      if (at.count > 0 && threadIdx.x % kBlockLanes == 0) *coder.scale.at<uint8_t>(row, at.col / kMxBlock) = code;
-      factor = block_scale(254 - code);
-    }
+    if (coder.shift != 0) factor = write_group_scale(coder, row, at, largest);
     if (coder.measures_only) return;
     put(coder.y, row, at,
-        pack_codes<kOverflow>(chunk_of([&](int i) { return chunk[i] * factor; }), coder.y.type, coder.zero));
+        pack_codes<kOverflow, Share::kHeld == 0>(chunk_of([&](int i) { return chunk[i] * factor; }), coder.y.type,
+                                                 coder.zero));
   });
   merge_amax(coder, amax);
 }

@@ -25,6 +25,16 @@ STEP float across_lanes(float value, Combine combine) {
   return value;
 }
 
+// The same for a power of two of them that is not known when compiling.
+template <class Combine>
+STEP float across_lanes(int lanes, float value, Combine combine) {
+#pragma unroll
+  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+    if (distance < lanes) value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
+  }
+  return value;
+}
+
 // The same for the group, and for several values at once.
 template <int kCount, class Combine>
 STEP void across_group(float (&values)[kCount], float neutral, Combine combine) {

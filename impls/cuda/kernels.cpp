@@ -6,11 +6,12 @@ std::vector<Entry> kernels() {
   // See Share::sum. CUDA documents 2 ulp for rsqrtf and expf, which is the default.
   const std::string contract = kTwoPassContract + ",y_rounded=false,depth=23";
   const std::string unrounded = contract + ",steps_rounded=false";
+  const std::string codes = ",per_group,group_size,e4m3fnuz,e5m2fnuz,u8,zero_point";
   std::vector<Entry> entries = {{"quantized_layer_norm", prepare<norm>, contract, kAnyAffine},
-                                {"quantize", prepare<quantize>, contract, kAnyCast},
-                                {"dequantize", prepare<dequantize>, contract, kAnyCast}};
+                                {"quantize", prepare<quantize>, contract, kAnyCast + codes},
+                                {"dequantize", prepare<dequantize>, contract, kAnyCast + codes}};
   for (const std::string op : {"layer_norm", "rms_norm"}) {
-    entries.push_back({op, prepare<norm>, contract, kAnyNorm});
+    entries.push_back({op, prepare<norm>, contract, kAnyNorm + codes});
     entries.push_back({op + "_backward", prepare<norm_backward>, contract, kAnyNorm});
   }
   for (const std::string pass : {"", "_backward"}) {
@@ -21,7 +22,7 @@ std::vector<Entry> kernels() {
                        kAnyLayout + "scale,mask,causal,recompute"});
     entries.push_back({"gated_rms_norm" + pass, prepare<gated_rms_norm>, unrounded,
                        kAnyLayout + "gated,activation,groups,mixed_types,stats,recompute"});
-    entries.push_back({"glu" + pass, prepare<glu>, unrounded, kAnyCast + ",activation,mixed_types"});
+    entries.push_back({"glu" + pass, prepare<glu>, unrounded, kAnyCast + codes + ",activation,mixed_types"});
   }
   return entries;
 }

@@ -70,6 +70,7 @@ Launch<Arguments> launch_for_rows(const Call& call, void (*kernel)(Arguments), i
 template <class Share, class Arguments>
 bool fits(const Call& call, Arguments arguments, Threads most) {
   if (Share::kHeld > 0 && call.cols > Share::kHeld * kChunk * most.in_block) return false;
+  if (Share::kHeld > 0 && (is_fnuz(call.dtype) || is_fnuz(call["y"].type))) return false;
   return !Share::kDense || (call.cols % kChunk == 0 && arguments.assume_dense(Share::kType));
 }
 

@@ -10,6 +10,7 @@ struct Tensor {
   Tensor() = default;
   explicit Tensor(const View& view)
       : data(static_cast<char*>(view.data)), bytes(static_cast<int>(bytes_of(view.type))), type(view.type) {
+    if (is_fp4(type)) throw Unsupported("no kernel for fp4");
     pitch = view.stride * bytes;
     const size_t alignment = bytes == 1 ? 8 : 16;
     aligned = reinterpret_cast<uintptr_t>(data) % alignment == 0 && (view.rows <= 1 || pitch % alignment == 0);

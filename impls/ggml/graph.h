@@ -29,7 +29,8 @@ class Graph : public Kernel {
   std::vector<uint8_t> work_;
 };
 
-std::unique_ptr<Kernel> norm(const Call& call);  // and the product after it, if the call has a weight
+std::unique_ptr<Kernel> norm(const Call& call);   // and the product after it, if the call has a weight
+std::unique_ptr<Kernel> mxfp4(const Call& call);  // either way
 std::unique_ptr<Kernel> rms_norm_backward(const Call& call);
 std::unique_ptr<Kernel> cross_entropy(const Call& call);  // and its backward pass, if the call has dloss
 

@@ -14,6 +14,8 @@ std::vector<Entry> kernels() {
       {"rms_norm_backward", prepare<rms_norm_backward>, summed_in_f64, kAnyLayout + "no_gamma,recompute"},
       {"cross_entropy", prepare<cross_entropy>, "", kAnyLayout + "label_smoothing"},
       {"cross_entropy_backward", prepare<cross_entropy>, "", "misaligned,label_smoothing"},  // it aborts on a stride
+      {"quantize", prepare<mxfp4>, "", kAnyLayout + "scaling,e2m1,e2m1x2"},
+      {"dequantize", prepare<mxfp4>, "", kAnyLayout + "scaling,e2m1,e2m1x2"},
       {"norm_linear", prepare<norm>, "", "misaligned,no_gamma,no_beta,no_bias,rms_norm"},
   };
 }

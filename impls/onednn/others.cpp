@@ -38,11 +38,27 @@ class Reorder : public Primitive {
     const View y = call["y"];
     const bool quantizes = bytes_of(y.type) == 1;
     if (quantizes && !is_integer(y.type) && call.flag("saturate")) throw Unsupported("its fp8 casts do not saturate");
+    if (call.text("scaling") != "given") throw Unsupported("it is given one scale here");
     scale_result(call["scale"], quantizes);
+    zero_ = static_cast<int32_t>(call.number(quantizes ? "y_zero" : "x_zero"));
+    if (zero_ != 0) add_zero_point(quantizes ? DNNL_ARG_DST : DNNL_ARG_SRC);
     bind(DNNL_ARG_FROM, matrix(x), x.data);
     bind(DNNL_ARG_TO, matrix(y), y.data);
     create([&] { return dnnl::reorder::primitive_desc(engine_, matrix(x), engine_, matrix(y), attributes_); });
   }
+
+ private:
+  void add_zero_point(int argument) {
+#if ONEDNN_AT_LEAST(3, 0)
+    attributes_.set_zero_points_mask(argument, 0);
+    bind(DNNL_ARG_ATTR_ZERO_POINTS | argument, {{1}, dnnl::memory::data_type::s32, dnnl::memory::format_tag::a},
+         &zero_);
+#else
+    attributes_.set_zero_points(argument, 0, {zero_});
+#endif
+  }
+
+  int32_t zero_ = 0;
 };
 
 class NormThenProduct : public Kernel {

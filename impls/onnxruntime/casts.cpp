@@ -7,38 +7,22 @@
 namespace impls::ort {
 namespace {
 
-// Call knows no FNUZ types, and ONNX Runtime does. So Call sees all codes as u8, and their type goes as its context.
-template <MakeKernel kMake>
-nc_status prepare_with_codes(const nc_call* call, void** state) {
-  const nc_tensor* codes = nc_find_tensor(call, std::string_view(call->op) == "quantize" ? "y" : "x");
-  const std::string_view code_type = codes->dtype;
-  nc_tensor bytes = *codes;
-  bytes.dtype = "u8";
-  std::vector<const nc_tensor*> tensors;
-  for (const auto* next = call->tensors; *next != nullptr; ++next) tensors.push_back(*next == codes ? &bytes : *next);
-  tensors.push_back(nullptr);
+bool quantizes(const Call& call) { return bytes_of(call["y"].type) == 1; }
 
-  nc_call disguised = *call;
-  disguised.dtype = "u8";
-  disguised.tensors = tensors.data();
-  disguised.context = &code_type;
-  return prepare<kMake>(&disguised, state);
-}
-
-bool quantizes(const Call& call) { return call["y"].type == Type::u8; }
+float zero_point(const Call& call) { return static_cast<float>(call.number(quantizes(call) ? "y_zero" : "x_zero")); }
 
 // From x to y, with no operator yet.
 Node conversion(const Call& call) {
   Node node{.inputs = {matrix(call["x"])}, .outputs = {matrix(call["y"])}};
-  (quantizes(call) ? node.outputs : node.inputs)[0].type = element_type(call.context<std::string_view>());
   if (quantizes(call)) node.attributes["saturate"] = int64_t{call.flag("saturate")};
   return node;
 }
 
 Node cast(const Call& call) {
-  if (call["scale"].get() != 1) throw Unsupported("Cast takes no scale");
+  if (scaling_of(call) != Scaling::given || call["scale"].get() != 1 || zero_point(call) != 0)
+    throw Unsupported("Cast takes no scale");
   Node node = conversion(call);
-  if (node.outputs[0].type == element_type("i8")) throw Unsupported("Cast truncates to an integer, by definition");
+  if (is_integer(call["y"].type)) throw Unsupported("Cast truncates to an integer, by definition");
   node.op = "Cast";
   node.attributes["to"] = int64_t{node.outputs[0].type};
   return node;
@@ -48,6 +32,8 @@ class Linear : public Kernel {
  public:
   explicit Linear(const Call& call) {
     const Scaling scaling = scaling_of(call);
+    if (scaling != Scaling::given && (quantizes(call) || scaling == Scaling::per_block || is_nvfp4(scaling)))
+      throw Unsupported("it takes given scales, along one axis");
     const View scale = converted(call["scale"], call[quantizes(call) ? "x" : "y"].type);
     Node node = conversion(call);
     node.op = quantizes(call) ? "QuantizeLinear" : "DequantizeLinear";
@@ -59,7 +45,12 @@ class Linear : public Kernel {
       node.attributes["axis"] = int64_t{0};
     } else {
       node.inputs.push_back(matrix(scale));
-      node.attributes["block_size"] = int64_t{32};
+      node.attributes["block_size"] = group_size_of(call);
+    }
+    if (zero_point(call) != 0) {
+      const View zero{&zero_, call[quantizes(call) ? "y" : "x"].type, 1, 1, 1};
+      zero.set(0, 0, zero_point(call));
+      node.inputs.push_back(scalar(zero));
     }
     session_.emplace(node, call.threads);
   }
@@ -83,12 +74,13 @@ class Linear : public Kernel {
   }
 
   std::vector<float> scales_;
+  uint8_t zero_ = 0;
   std::optional<BoundSession> session_;
 };
 
 }  // namespace
 
-nc_status prepare_linear(const nc_call* call, void** state) { return prepare_with_codes<make<Linear>>(call, state); }
-nc_status prepare_cast(const nc_call* call, void** state) { return prepare_with_codes<run_node<cast>>(call, state); }
+nc_status prepare_linear(const nc_call* call, void** state) { return prepare<make<Linear>>(call, state); }
+nc_status prepare_cast(const nc_call* call, void** state) { return prepare<run_node<cast>>(call, state); }
 
 }  // namespace impls::ort

@@ -27,13 +27,13 @@ Entry entry(std::string op, const std::string& supports) {
 
 std::vector<Entry> kernels() {
   const std::vector<Entry> plain = {
-      entry<norm>("layer_norm", kAnyNorm),
-      entry<norm>("rms_norm", kAnyNorm),
+      entry<norm>("layer_norm", kAnyNorm + kAnyCodes),
+      entry<norm>("rms_norm", kAnyNorm + kAnyCodes),
       entry<norm_backward>("layer_norm_backward", kAnyNorm),
       entry<norm_backward>("rms_norm_backward", kAnyNorm),
       entry<norm>("quantized_layer_norm", kAnyAffine),
-      entry<quantize>("quantize", kAnyCast),
-      entry<dequantize>("dequantize", kAnyCast),
+      entry<quantize>("quantize", kAnyCast + kAnyCodes),
+      entry<dequantize>("dequantize", kAnyCast + kAnyCodes),
       entry<log_softmax>("log_softmax", kAnySoftmax),
       entry<log_softmax_backward>("log_softmax_backward", kAnySoftmax),
       entry<cross_entropy>("cross_entropy", kAnySoftmax),

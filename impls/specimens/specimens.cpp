@@ -126,6 +126,13 @@ const std::vector<Specimen> kSpecimens = {
     {"faulty/stale_scale", {stale_scale}, kRmsNorm + kQuantize},
     {"faulty/margin_ignored", {margin_ignored}, kNorms + kQuantize},
     {"faulty/wrong_scale_rule", {mx_rounds_down}, kQuantize},
+    {"faulty/zero_point_ignored.casts", {zero_point_lost}, kQuantize + kDequantize},
+    {"faulty/nibbles_swapped", {nibbles_swapped}, kQuantize + kDequantize},
+    {"faulty/partial_group_skipped", {partial_group_skipped}, kQuantize},
+    {"faulty/block_scaled_by_first_row", {scale_of_first_row}, kQuantize},
+    {"faulty/scales_transposed", {scales_transposed}, kDequantize},
+    {"faulty/scale_code_unrounded", {scale_code_unrounded}, kQuantize},
+    {"faulty/rule_of_deepgemm", {floor_of_deepgemm}, kQuantize},
 
     {"faulty/no_max_subtraction", {no_max_subtraction}, kSoftmax + kLoss},
     {"faulty/max_starts_at_zero", {max_from_zero}, kSoftmax},

@@ -30,6 +30,10 @@ float in_pairs(std::span<const float> a, std::span<const float> b) {
 
 float flushed(float value, float least) { return std::abs(value) < least ? 0 : value; }
 
+float least_normal(Type type) {
+  return with_type(type, [](auto kType) { return Minifloat<kType()>::kLeastNormal; });
+}
+
 }  // namespace
 
 Steps::Steps(const Call& call) : Call(call), is_second_call(repeats_last_call(call)) {
@@ -39,6 +43,7 @@ Steps::Steps(const Call& call) : Call(call), is_second_call(repeats_last_call(ca
 
 Floats Steps::read(const std::string& tensor, int64_t row, float absent) const {
   const View view = (*this)[tensor];
+  if (view.type == Type::e2m1x2) return read_packed(view, row);
   Floats values(view ? view.cols : cols, absent);
   int64_t start = row * (is(Trait::stride_ignored) ? view.cols : view.stride);
   if (is(Trait::signed_index)) start = static_cast<int32_t>(start);
@@ -47,6 +52,12 @@ Floats Steps::read(const std::string& tensor, int64_t row, float absent) const {
   if (is(Trait::narrow_input) && tensor == "x") {
     for (float& value : values) value = round_to(Type::bf16, value);
   }
+  return values;
+}
+
+Floats Steps::read_packed(const View& view, int64_t row) const {
+  Floats values(cols);
+  for (int64_t col = 0; col < cols; ++col) values[col] = view.get(row, is(Trait::nibbles_swapped) ? col ^ 1 : col);
   return values;
 }
 
@@ -60,8 +71,7 @@ float Steps::rounded_oddly(Type type, float value) const {
     return std::isfinite(value) && round_to(type, mirrored) == mirrored ? mirrored : value;
   }
   if (is(Trait::through_f16)) return round_to(Type::f16, value);
-  if (is(Trait::subnormals_flushed) && !is_integer(type) &&
-      flushed(round_to(type, value), type == Type::e4m3 ? 0x1p-6F : 0x1p-14F) == 0)
+  if (is(Trait::subnormals_flushed) && !is_integer(type) && flushed(round_to(type, value), least_normal(type)) == 0)
     return 0;
   return value;
 }
@@ -70,6 +80,9 @@ void Steps::write(const std::string& tensor, int64_t row, const Floats& values, 
   View view = (*this)[tensor];
   if (is(Trait::grid_limit) && row > 65535) return;
   if (is(Trait::output_stride_ignored)) view.stride = view.cols;
+  for (int64_t col = 0; view.type == Type::e2m1x2 && col < cols; ++col)
+    view.set(row, is(Trait::nibbles_swapped) ? col ^ 1 : col, rounded_oddly(view.type, values[col]));
+  if (view.type == Type::e2m1x2) return;
   const int64_t count =
       is(Trait::tail_unwritten) && view.cols > 8 && bytes_of(view.type) > 1 ? view.cols / 8 * 8 : view.cols;
   for (int64_t col = 0; col < count; ++col) view.set(row, col, rounded_oddly(view.type, values[col]), how);

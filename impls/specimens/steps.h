@@ -42,6 +42,7 @@ class Steps : public Call {
 
  private:
   [[nodiscard]] float in_lanes(std::span<const float> a, std::span<const float> b, size_t lanes) const;
+  [[nodiscard]] Floats read_packed(const View& view, int64_t row) const;
   [[nodiscard]] float rounded_oddly(Type type, float value) const;
 
   Traits traits_;

@@ -111,6 +111,12 @@ enum class Trait {
   stale_scale,
   margin_ignored,
   mx_rounds_down,
+  nibbles_swapped,
+  partial_group_skipped,
+  scale_of_first_row,
+  scales_transposed,
+  scale_code_unrounded,
+  floor_of_deepgemm,
   // Of softmax and the loss.
   no_max_subtraction,
   max_from_zero,

@@ -28,6 +28,7 @@ TYPES = {
 E4M3_SATURATES = torch.tensor(1000.0).to(TYPES["e4m3"]).item() == 448
 PLAIN_Y = "y_type=same"
 FP8_Y = "y_type==e4m3|e5m2"
+WHOLE_GROUPS = f"{FP8_Y},scaling==per_group,group_size==128,cols%128==0,dtype!=f64"
 
 warnings.filterwarnings("ignore", "Mismatch dtype between input and weight|.*quantized tensor creation")
 
@@ -128,21 +129,29 @@ def quantized_layer_norm(
     return as_codes(torch.ops.quantized.layer_norm(codes, x.shape[1:], gamma, beta, eps, y_scale.item(), y_zero))
 
 
-def quantize(x: Tensor, scale: Tensor, y_type: str, saturate: bool) -> Tensor:
-    if y_type == "i8":
+def quantize(x: Tensor, scale: Tensor, y_type: str, saturate: bool, y_zero: int) -> Tensor:
+    if y_type in ("i8", "u8"):
         if x.dtype == torch.float64:
             raise NotImplementedError("quantize_per_tensor takes no f64")
-        return as_codes(torch.quantize_per_tensor(x.float(), scale.item(), 0, torch.qint8))
+        dtype = torch.qint8 if y_type == "i8" else torch.quint8
+        return as_codes(torch.quantize_per_tensor(x.float(), scale.item(), y_zero, dtype))
     if y_type == "e4m3" and not saturate and E4M3_SATURATES:
         raise NotImplementedError("its cast to e4m3 always saturates")
     return as_fp8(x.to(torch.promote_types(x.dtype, torch.float32)) / scale, y_type, saturate)
 
 
-def dequantize(x: Tensor, scale: Tensor, y_type: str, scaling: str) -> Tensor:
-    if x.dtype != torch.int8:
+def quantize_groups(x: Tensor, y_type: str, group_size: int) -> tuple[Tensor, Tensor]:
+    """PyTorch has no such operator. This is the eager code that models run in its place."""
+    groups = x.float().unflatten(1, (x.shape[1] // group_size, group_size))
+    scale = groups.abs().amax(-1, keepdim=True).clamp_(min=1 / 512).div_(torch.finfo(TYPES[y_type]).max)
+    return as_fp8(groups / scale, y_type).flatten(1), scale.squeeze(-1)
+
+
+def dequantize(x: Tensor, scale: Tensor, y_type: str, scaling: str, x_zero: int) -> Tensor:
+    if x.is_floating_point():
         values = x.float() * (scale if scaling == "given" else scale[:, None])
     elif scaling == "given":
-        values = as_quantized(x, scale).dequantize()
+        values = as_quantized(x, scale, x_zero).dequantize()
     else:
         zeros = torch.zeros(len(scale), dtype=torch.int64)
         values = torch._make_per_channel_quantized_tensor(x, scale.double(), zeros, 0).dequantize()
@@ -203,8 +212,9 @@ kernels = [
     entry(cross_entropy, backward=True),
     entry(norm_linear, backward=True),
     entry(quantized_layer_norm),
-    entry(quantize),
-    entry(dequantize, where="scaling!=mx"),
+    entry(quantize, supports="u8"),
+    entry(quantize_groups, "quantize", "per_group", "torch/groups", where=WHOLE_GROUPS),
+    entry(dequantize, supports="u8", where="scaling!=mx"),
     entry(native_layer_norm, "layer_norm", "mixed_types,stats", options=PLAIN_Y),
     entry(native_layer_norm_backward, "layer_norm_backward", "mixed_types,no_beta", options=PLAIN_Y),
     entry(fused_rms_norm, "rms_norm", "mixed_types,stats", options=PLAIN_Y),

@@ -65,6 +65,8 @@ struct Operator {
   std::string name;
   std::string forward;  // of a backward pass: the operator whose gradient it is
   std::vector<std::string> dtypes;
+  // Those among them that a sweep must name, and that go only to kernels whose `supports` lists them.
+  std::vector<std::string> dtypes_on_request;
   // A case's shape gives their sizes, in this order. An operator that names none takes any rank, as rows and cols.
   std::vector<Dimension> dimensions;
   size_t row_dimensions = 1;  // so many of the first count the rows, which the reference takes one at a time

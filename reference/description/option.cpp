@@ -50,6 +50,11 @@ const std::string& Option::value_in(const Settings& settings) const {
   return setting == settings.end() ? fallback : setting->second;
 }
 
+Option Option::on_request(const std::vector<std::string>& more) const {
+  return changed(changed(*this, &Option::choices, choices + more), &Option::choices_on_request,
+                 choices_on_request + more);
+}
+
 std::string Option::canonical(std::string_view value) const {
   if (kind == Kind::flag) return parse_flag(value) ? "true" : "false";
   if (kind == Kind::integer) {

@@ -33,6 +33,8 @@ struct Option {
 
   // Other values than the default go only to kernels whose `supports` lists this name.
   [[nodiscard]] Option needs(std::string name) const;
+  // More choices, each of which goes only to kernels whose `supports` lists it by its own name.
+  [[nodiscard]] Option on_request(const std::vector<std::string>& more) const;
   // It only decides what the tensors hold or how they lie in memory, so kernels are not told of it.
   [[nodiscard]] Option for_tensors() const;
   [[nodiscard]] Option only_if(std::function<bool(const Problem&)> condition) const;
@@ -54,6 +56,7 @@ struct Option {
   double least = 0;
   double most = 0;
   std::string feature;
+  std::vector<std::string> choices_on_request;
   std::vector<std::string> typed;
   std::vector<std::string> aliases;
   bool told_to_kernels = true;

@@ -25,12 +25,13 @@ Problem::Problem(const Operator& op, std::string_view dtype, Shape shape, const 
     if (value != option.fallback && !follows_dtype) settings_[option.name] = value;
   }
   for (const Option& option : op.options) {
-    if (option.applies != nullptr && !option.applies(*this)) settings_.erase(option.name);
+    if (option.applies != nullptr && sets(option.name) && !option.applies(*this)) settings_.erase(option.name);
   }
   flatten();
   for (const Dimension& one : op.dimensions) {
     if (!one.divisor.empty() && size(one.name).value() % integer(one.divisor) != 0)
-      reject("{} is {}, but must be a multiple of {}={}", one.name, size(one.name).value(), one.divisor, text(one.divisor));
+      reject("{} is {}, but must be a multiple of {}={}", one.name, size(one.name).value(), one.divisor,
+             text(one.divisor));
   }
   if (op.check != nullptr) op.check(*this);
 }
@@ -49,7 +50,8 @@ Problem Problem::with(Settings changes) const {
 Problem Problem::resized(Shape sizes, Settings changes) const {
   changes.insert(settings_.begin(), settings_.end());
   if (op_->takes_any_rank) changes.erase(std::string(kRowDims));
-  for (size_t i = 0; i < sizes.size(); ++i) sizes[i] = op_->dimensions[i].under(op_->options, changes).next_from(sizes[i]);
+  for (size_t i = 0; i < sizes.size(); ++i)
+    sizes[i] = op_->dimensions[i].under(op_->options, changes).next_from(sizes[i]);
   return {*op_, dtype_->name, sizes, changes};
 }
 

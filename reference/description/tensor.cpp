@@ -25,10 +25,18 @@ Fill fill_uniform(double low, double high) {
   };
 }
 
+Grid Coding::grid(const Format& format) const {
+  const Grid whole = format.grid();
+  return {whole.epsilon, whole.least, std::max(whole.lowest - zero, lowest), std::min(whole.highest - zero, highest),
+          saturates};
+}
+
 Tensor Tensor::matrix(std::string name, const Format& format, const Problem& problem, int64_t cols) {
-  Tensor tensor = per_row(std::move(name), format, problem, cols == 0 ? problem.cols() : cols);
+  const int64_t width = cols == 0 ? problem.cols() : cols;
+  Tensor tensor = per_row(std::move(name), format, problem, (width + format.packing - 1) / format.packing);
   tensor.extent = Extent::matrix;
-  if (cols == 0) tensor.shape = problem.shape();
+  tensor.unused = tensor.cols * format.packing - width;
+  if (cols == 0 && format.packing == 1) tensor.shape = problem.shape();
   return tensor;
 }
 

@@ -54,10 +54,17 @@ Fill fill_uniform(double low, double high);
 
 // An output of codes: value = (code - zero) * scale. The codes are judged against the scale that the kernel used.
 struct Coding {
-  std::string scale;  // the tensor that holds it, an input or an output
-  int64_t block = 0;  // neighbours in a row that share a scale; 0 for all of them
+  // What code - zero can be.
+  [[nodiscard]] Grid grid(const Format& format) const;
+
+  std::string scale;       // the tensor that holds it, an input or an output. That may hold codes in its turn
+  int64_t block = 0;       // neighbours in a row that share a scale; 0 for all of them
+  int64_t block_rows = 0;  // the same down a column, where that tensor belongs to all rows
   double zero = 0;
   bool saturates = true;
+  bool is_reciprocal = false;  // the tensor holds 1 / scale
+  double lowest = -kInfinity;  // code - zero is clamped to these, where they lie within the format's range
+  double highest = kInfinity;
 };
 
 struct Tensor {
@@ -89,6 +96,8 @@ struct Tensor {
   [[nodiscard]] Tensor gradient(std::string of) const;
   [[nodiscard]] Tensor also_called(std::vector<std::string> names) const;
 
+  // The values in a row. They are more than `cols` where they are packed.
+  [[nodiscard]] int64_t width() const { return cols * format->packing - unused; }
   // With the rows in one dimension, and the elements of a row in another.
   [[nodiscard]] Shape flat_shape() const;
   // In elements, for rows that start `pitch` elements apart.
@@ -116,6 +125,7 @@ struct Tensor {
   bool is_boolean = false;  // its bytes are 0 or 1
   std::string gradient_of;  // an input or an output of the forward pass
   std::vector<std::string> aliases;
+  int64_t unused = 0;  // places in the last element of a packed row
 };
 
 using Tensors = std::vector<Tensor>;

@@ -16,10 +16,14 @@ struct Fields {
       : grid(format.grid()),
         least_normal(std::ldexp(1, format.min_exponent)),
         fraction_bits(format.precision - 1),
-        spare_bits(8 * format.bytes - format.exponent_bits - format.precision),
+        spare_bits(format.is_4_bit() ? 0 : 8 * format.bytes - format.exponent_bits - format.precision),
         sign(uint64_t{1} << (format.exponent_bits + fraction_bits)),
-        nan(format.encoding == Encoding::fnuz ? sign : sign - 1),
-        overflow(format.has_infinity() ? sign - (uint64_t{1} << fraction_bits) : nan),
+        nan(!format.has_nan()                   ? 0
+            : format.encoding == Encoding::fnuz ? sign
+                                                : sign - 1),
+        overflow(format.has_infinity() ? sign - (uint64_t{1} << fraction_bits)
+                 : format.has_nan()    ? nan
+                                       : sign),
         sign_of_zero(format.encoding == Encoding::fnuz ? 0 : sign) {}
 
   [[nodiscard]] uint64_t encode(double value) const {
@@ -37,7 +41,7 @@ struct Fields {
   [[nodiscard]] double decode(uint64_t code) const {
     code >>= spare_bits;
     const uint64_t magnitude = code & (sign - 1);
-    if (code == nan || magnitude == nan || magnitude > overflow) return kNaN;
+    if (code / 2 >= sign || (nan != 0 && (code == nan || magnitude == nan)) || magnitude > overflow) return kNaN;
     const uint64_t hidden = uint64_t{1} << fraction_bits;
     const auto exponent = static_cast<int>(magnitude >> fraction_bits);
     const auto significand = static_cast<double>(magnitude % hidden + (exponent > 0 ? hidden : 0));
@@ -51,7 +55,7 @@ struct Fields {
   int fraction_bits;
   int spare_bits;
   uint64_t sign;
-  uint64_t nan;
+  uint64_t nan;  // 0 if it has none
   uint64_t overflow;
   uint64_t sign_of_zero;
 };
@@ -127,6 +131,12 @@ double Format::decode(uint64_t code) const {
 void Format::store(std::span<const double> values, std::byte* codes) const {
   if (name == "f32") {
     store_f32(values, codes);
+  } else if (packing == 2) {
+    const Fields fields(*this);
+    for (size_t i = 0; i < values.size(); i += 2) {
+      const uint64_t high = i + 1 < values.size() ? fields.encode(values[i + 1]) : 0;
+      codes[i / 2] = static_cast<std::byte>(fields.encode(values[i]) | high << 4);
+    }
   } else if (bytes <= 2 && encoding != Encoding::exponent) {
     store_narrow(*this, values, codes);
   } else {
@@ -138,7 +148,11 @@ void Format::store(std::span<const double> values, std::byte* codes) const {
 }
 
 void Format::load(const std::byte* codes, std::span<double> values) const {
-  if (bytes <= 2) {
+  if (packing == 2) {
+    const float* table = table_of(*this);
+    for (size_t i = 0; i < values.size(); ++i)
+      values[i] = table[std::to_integer<int>(codes[i / 2] >> (i % 2 * 4)) & 15];
+  } else if (bytes <= 2) {
     const auto look_up = [table = table_of(*this)](size_t code) { return table[code]; };
     bytes == 1 ? load_each<uint8_t>(codes, values, look_up) : load_each<uint16_t>(codes, values, look_up);
   } else if (bytes == 4) {

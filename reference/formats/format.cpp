@@ -18,6 +18,8 @@ constexpr std::array kFormats = std::to_array<Format>({
     {"e5m2", Encoding::ieee, 1, 5, 3, -14, -57344, 57344},
     {"e4m3fnuz", Encoding::fnuz, 1, 4, 4, -7, -240, 240},
     {"e5m2fnuz", Encoding::fnuz, 1, 5, 3, -15, -57344, 57344},
+    {"e2m1", Encoding::finite, 1, 2, 2, 0, -6, 6},
+    {"e2m1x2", Encoding::finite, 1, 2, 2, 0, -6, 6, 2},
     {"e8m0", Encoding::exponent, 1, 8, 1, -127, 0x1p-127, 0x1p127},
     // An integer is a float whose values are all subnormal, and one apart.
     {"i8", Encoding::integer, 1, 0, 9, 8, -128, 127},
@@ -29,7 +31,7 @@ constexpr std::array kFormats = std::to_array<Format>({
 
 Grid Format::grid() const {
   const double epsilon = std::ldexp(1, 1 - precision);
-  const bool saturates = encoding == Encoding::integer || encoding == Encoding::exponent;
+  const bool saturates = !has_nan() || encoding == Encoding::exponent;
   return {epsilon, std::ldexp(epsilon, min_exponent), lowest, highest, saturates};
 }
 

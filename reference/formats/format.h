@@ -13,6 +13,7 @@ enum class Encoding {
   ieee,      // the top exponent holds infinities and NaNs
   fn,        // no infinity; all ones is NaN
   fnuz,      // no infinity; the code of -0 is NaN
+  finite,    // every code is a number; a byte with other bits set is none, and reads as NaN
   exponent,  // powers of two alone; all ones is NaN
   integer,
 };
@@ -26,16 +27,19 @@ struct Format {
   int min_exponent;  // of the least normal number
   double lowest;
   double highest;
+  int packing = 1;  // values in one element; the first has the low bits
 
   [[nodiscard]] Grid grid() const;
   [[nodiscard]] bool has_infinity() const { return encoding == Encoding::ieee; }
-  [[nodiscard]] bool has_nan() const { return encoding != Encoding::integer; }
+  [[nodiscard]] bool has_nan() const { return encoding != Encoding::integer && encoding != Encoding::finite; }
+  [[nodiscard]] bool is_integer() const { return encoding == Encoding::integer; }
+  [[nodiscard]] bool is_4_bit() const { return encoding == Encoding::finite; }
 
-  // Rounds as grid() does. An overflow becomes NaN where there is no infinity, and NaN becomes 0 in an integer.
+  // Rounds as grid() does. An overflow becomes NaN where there is no infinity, and NaN becomes 0 where there is no NaN.
   [[nodiscard]] uint64_t encode(double value) const;
   [[nodiscard]] double decode(uint64_t code) const;
 
-  // The same for arrays.
+  // The same for arrays, which are packed if the format is.
   void store(std::span<const double> values, std::byte* codes) const;
   void load(const std::byte* codes, std::span<double> values) const;
 };

@@ -100,7 +100,7 @@ const Tensors& possible_tensors(const Operator& op, std::string_view dtype) {
     }
   }
   for (const auto& first : changes) {
-    for (const auto& second : changes) {
+    for (const auto& second : std::span(changes).subspan(&first - changes.data())) {
       try {
         for (const Tensor& tensor : op.tensors(Problem::example(op, dtype, {second, first}))) {
           const auto is_it = [&](const Tensor& one) {
@@ -119,9 +119,13 @@ const Tensors& possible_tensors(const Operator& op, std::string_view dtype) {
 std::vector<std::string> features() {
   std::set<std::string> names = {std::string(kAnyOptionalOutputs), std::string(kAnyRank)};
   for (const Operator& op : operators()) {
+    names.insert(op.dtypes_on_request.begin(), op.dtypes_on_request.end());
+    for (const Option& option : op.options)
+      names.insert(option.choices_on_request.begin(), option.choices_on_request.end());
     for (const Option& option : op.options) names.insert(option.feature);
     // A formula's only feature is that of `stats`, and its tensors take long to work out.
-    for (const Tensor& tensor : op.variants ? Tensors() : op.tensors(Problem::example(op, op.dtypes.front()))) names.insert(tensor.feature);
+    for (const Tensor& tensor : op.variants ? Tensors() : op.tensors(Problem::example(op, op.dtypes.front())))
+      names.insert(tensor.feature);
   }
   names.erase("");
   return {names.begin(), names.end()};

@@ -1,6 +1,7 @@
 """The CUDA kernels without a GPU: their source runs on the emulator."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -17,7 +18,7 @@ def test_the_emulated_kernels_pass_quick_in_both_orders(normcheck):
     assert "it ran on the CPU" in summary
     digests = {}
     for row in normcheck.rows():
-        assert row["verdict"] != "unsupported" or "fnuz" in row["case"] or "in_place" in row["case"]
+        assert row["verdict"] != "unsupported" or re.search("in_place|per_block|e2m1|nvfp4|group_size=24", row["case"])
         digests.setdefault(row["impl"], []).append(row["digest"])
     assert digests["cuda-emulated"] == digests["cuda-emulated/reversed"]
     assert len({row["op"] for row in normcheck.rows() if row["verdict"] == "pass"}) == 17

@@ -49,6 +49,10 @@ def test_the_page_on_formulas_prints_what_it_shows(capsys, tmp_path, monkeypatch
     follow("docs/check-any-kernel.md", capsys)
 
 
+def test_the_page_on_quantized_outputs_prints_what_it_shows(capsys):
+    follow("docs/quantization.md", capsys)
+
+
 def test_the_page_on_the_language_shows_the_example_file():
     assert (ROOT / "examples/gated_norm.toml").read_text() in (ROOT / "docs/formula-language.md").read_text()
 

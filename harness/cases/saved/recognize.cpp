@@ -28,7 +28,8 @@ int misfit(const Problem& problem, const std::vector<SavedTensor>& saved) {
     }
     // An output in the wrong shape must not turn the problem into one that it fits.
     const bool fits = tensor.is_output ? found->elements() == tensor.rows * tensor.cols : has_size_of(*found, tensor);
-    cost += (found->type == tensor.format->name ? 0 : 5) + (fits ? 0 : 2) - 6;
+    const bool is_packed = fits && found->type == "u8" && tensor.format->packing > 1 && tensor.cols > 1;
+    cost += (found->type == tensor.format->name || is_packed ? 0 : 5) + (fits ? 0 : 2) - 6;
   }
   return cost;
 }
@@ -37,6 +38,7 @@ int misfit(const Problem& problem, const std::vector<SavedTensor>& saved) {
 std::vector<std::string> values_to_try(const Option& option, const std::vector<SavedTensor>& saved) {
   if (option.kind == Option::Kind::type && option.typed.empty()) return {};
   std::vector<std::string> values = option.values();
+  std::erase(values, "u8");  // files hold codes of any type as that
   if (option.kind != Option::Kind::integer) return values;
   for (const SavedTensor& tensor : saved) {
     for (size_t i = 0; i < tensor.shape.size(); ++i) {
@@ -56,9 +58,18 @@ const SavedTensor& main_input(const Operator& op, const std::vector<SavedTensor>
   reject("{} is missing; the tensors are: {}", wanted.front(), join(names_of(saved), ", "));
 }
 
+// Half of a packed row's last byte may be unused, which another tensor then shows.
+Shape unpacked_shape(const SavedTensor& main, const std::vector<SavedTensor>& saved) {
+  Shape shape = main.shape;
+  if (main.known_format().packing == 1 || shape.empty()) return shape;
+  shape.back() = 2 * shape.back() - 1;
+  if (shape.back() < 2 || std::ranges::find(saved, shape, &SavedTensor::shape) == saved.end()) ++shape.back();
+  return shape;
+}
+
 // The main input's, or where the operator names its dimensions, what the inputs show of each.
 Shape shape_in(const Operator& op, const std::vector<SavedTensor>& saved) {
-  if (op.takes_any_rank) return main_input(op, saved).shape;
+  if (op.takes_any_rank) return unpacked_shape(main_input(op, saved), saved);
   Shape shape = Problem::example(op, op.dtypes.front()).shape();
   for (const Tensor& tensor : possible_tensors(op) | std::views::reverse) {
     const SavedTensor* found = tensor.is_output ? nullptr : find_named(saved, tensor.name);
@@ -170,7 +181,8 @@ void apply_types(const Operator& op, TensorFile& file, Settings types, std::stri
       reject("{} is {}, and does not hold values of {}", name, tensor->text(), type);
   }
   if (types.contains(main.name)) dtype = types[main.name];
-  const bool is_meant_unsigned = main.type == "u8" && contains(op.dtypes, "u8");
+  const bool is_meant_unsigned =
+      main.type == "u8" && contains(op.dtypes, "u8") && !contains(op.dtypes_on_request, "u8");
   if (!contains(op.dtypes, dtype) || is_meant_unsigned || !main.reinterpret(format(dtype))) return;
   // The others were saved in the same way.
   for (const Tensor& tensor : possible_tensors(op, dtype)) {
@@ -199,7 +211,7 @@ bool has_default(const Problem& problem, const Tensor& input) {
 
 void require_fit(SavedTensor& saved, const Tensor& due) {
   // NumPy lacks the narrow types. Unsigned bytes are a type of their own, unless they are declared to be another.
-  if (saved.type != "u8" && due.format->bytes < 4) saved.reinterpret(*due.format);
+  if ((saved.type != "u8" || due.format->is_4_bit()) && due.format->bytes < 4) saved.reinterpret(*due.format);
   if (saved.type == due.format->name && (has_size_of(saved, due) || saved.shape == Shape{due.rows * due.cols})) return;
   reject("{} is {}, but {} {} is due", saved.name, saved.text(), due.format->name, shape_text(due.flat_shape()));
 }

@@ -26,11 +26,15 @@ constexpr std::array kSafeTypes = std::to_array<SafeType>({
     {"e8m0", "F8_E8M0"},
     {"i8", "I8"},
     {"u8", "U8"},
+    {"e2m1", "U8"},  // which any reader takes; the metadata has their real type
+    {"e2m1x2", "U8"},
     {kUntypedPair, "U16"},
     {kUntypedPair, "I16"},
     {"i32", "I32"},
     {"i64", "I64"},
 });
+
+std::string type_key(const std::string& tensor) { return tensor + ".dtype"; }
 
 // `unread` is what is left of the data. Tensors do not overlap, so a header cannot have it read many times over.
 SavedTensor read_entry(const std::string& name, const nlohmann::json& entry, BinaryFile& file, uint64_t start,
@@ -38,8 +42,14 @@ SavedTensor read_entry(const std::string& name, const nlohmann::json& entry, Bin
   SavedTensor tensor{name, json_text(entry, "dtype"), read_sizes(json_field(entry, "shape"), "shape")};
   const std::vector<int64_t> offsets = read_sizes(json_field(entry, "data_offsets"), "data_offsets");
   if (offsets.size() != 2 || offsets[0] > offsets[1]) reject("data_offsets must be a start and an end");
-  const auto* type = std::find_if(kSafeTypes.begin(), kSafeTypes.end(),
-                                  [&](const SafeType& one) { return one.theirs == tensor.type; });
+  // PyTorch saves its packed type so, with a shape that counts the values.
+  if (tensor.type == "F4" && !tensor.shape.empty() && tensor.shape.back() % 2 == 0) {
+    tensor.shape.back() /= 2;
+    tensor.type = "e2m1x2";
+  }
+  const auto* type = std::find_if(kSafeTypes.begin(), kSafeTypes.end(), [&](const SafeType& one) {
+    return one.theirs == tensor.type || (one.name == tensor.type && one.name == "e2m1x2");
+  });
   if (type == kSafeTypes.end()) return {name, "'" + tensor.type + "'"};
   tensor.type = type->name;
   const uint64_t size = bytes_of(tensor.shape, element_bytes(tensor.type));
@@ -68,6 +78,8 @@ TensorFile read_safetensors(const std::filesystem::path& path) {
     if (entry.key() == "__metadata__") continue;
     result.tensors.push_back(
         at("tensor " + entry.key(), [&] { return read_entry(entry.key(), entry.value(), file, start, unread); }));
+    if (const auto type = result.metadata.extract(type_key(entry.key())); type && result.tensors.back().type == "u8")
+      at(type.key(), [&] { result.tensors.back().reinterpret(format(type.mapped())); });
   }
   return result;
 }
@@ -82,6 +94,7 @@ void write_safetensors(const std::filesystem::path& path, const TensorFile& file
     header[tensor->name] = {{"dtype", require_named(kSafeTypes, "type", tensor->type).theirs},
                             {"shape", tensor->shape},
                             {"data_offsets", {data.size(), data.size() + tensor->bytes.size()}}};
+    if (tensor->type.starts_with("e2m1")) header["__metadata__"][type_key(tensor->name)] = tensor->type;
     data += tensor->bytes;
   }
   std::string text = header.dump();

@@ -196,7 +196,10 @@ PlannedSweep plan_sweep(const TomlNode& sweep, const std::filesystem::path& fold
     if (table != nullptr) part.axes.push_back(table_rows_for(shapes, *op, table->place));
     std::erase_if(part.axes, [](const Axis& axis) { return axis.size() == 0; });
     read_axis(sweep, "dtypes", "dtype", [&](const std::string& name) { Problem::example(*op, name); });
-    if (part.dtypes.empty()) part.dtypes = op->dtypes;
+    if (part.dtypes.empty()) {
+      std::ranges::copy_if(op->dtypes, std::back_inserter(part.dtypes),
+                           [&](const std::string& dtype) { return !contains(op->dtypes_on_request, dtype); });
+    }
     planned.size += static_cast<double>(part.dtypes.size()) * covering_size(part.sizes(), cover);
   }
   const std::string place = sweep.place + ": this sweep";

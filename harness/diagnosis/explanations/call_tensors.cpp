@@ -17,7 +17,7 @@ std::vector<double> weight_row(const CallTensors& call, std::string_view tensor,
 
 std::vector<double> CallTensors::stored(std::string_view tensor, int64_t row) const {
   const Stored* found = find_named(tensors, tensor);
-  std::vector<double> values(found == nullptr ? 0 : found->tensor->cols);
+  std::vector<double> values(found == nullptr ? 0 : found->tensor->width());
   if (found != nullptr) found->tensor->format->load(found->at(row), values);
   return values;
 }
@@ -29,8 +29,7 @@ std::vector<double> CallTensors::gain() const {
 std::vector<double> CallTensors::beta() const { return weight_row(*this, "beta", 0, 0); }
 
 double CallTensors::scale(const Stored& tensor, int64_t row, int64_t col) const {
-  const std::optional<Coding>& coding = tensor.tensor->coding;
-  return coding ? scale_at(*find_named(tensors, coding->scale), *coding, row, col) : 1;
+  return scale_at(tensors, *tensor.tensor, row, col).value;
 }
 
 }  // namespace normcheck

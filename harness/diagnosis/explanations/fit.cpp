@@ -39,7 +39,8 @@ class AlteredInputs : public StoredInputs {
 bool fits_memory(const Problem& problem, const std::vector<Stored>& memory) {
   return std::ranges::all_of(problem.op().tensors(problem), [&](const Tensor& tensor) {
     const Stored* stored = find_named(memory, tensor.name);
-    return stored == nullptr || (stored->tensor->rows == tensor.rows && stored->tensor->cols == tensor.cols);
+    return stored == nullptr || (stored->tensor->extent == tensor.extent && stored->tensor->rows == tensor.rows &&
+                                 stored->tensor->cols == tensor.cols);
   });
 }
 
@@ -128,17 +129,18 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis) const {
 }
 
 Verdict Probe::verdict_under(const Hypothesis& hypothesis, const Problem& problem, const Contract& reading) const {
-  Tensor tensor = *output_->tensor;
+  const Recoded memory(answer_.tensors, problem);
+  Tensor tensor = *find_named(memory.tensors, output_->name)->tensor;
   if (tensor.coding) tensor.coding->saturates = tensor.coding->saturates && hypothesis.saturates;
   Stored output = *output_;
   output.tensor = &tensor;
-  OutputJudge judge(output, tensor.coding ? find_named(answer_.tensors, tensor.coding->scale) : nullptr);
-  CallTensors call{subject.problem(), answer_.tensors, output};
+  OutputJudge judge(output, memory.tensors);
+  CallTensors call{subject.problem(), memory.tensors, output};
   AlteredInputs inputs(hypothesis, call);
   int64_t row = first_row_;
   bool was_predicted = first_row_ == end_row_;  // other options may leave no such output
   const Sink sink = [&](std::string_view name, const Expected& expected) {
-    if (name != output.name || expected.value.size() % tensor.cols != 0) return;
+    if (name != output.name || expected.value.size() % tensor.width() != 0) return;
     was_predicted = true;
     PredictedRow predicted{row,
                            {expected.value.begin(), expected.value.end()},

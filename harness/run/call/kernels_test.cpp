@@ -118,7 +118,8 @@ std::vector<Planted> planted_faults() {
   }
   for (const std::string op : {"layer_norm", "rms_norm", "quantize"}) {
     const std::string stem = op + "/f32/4x64/spike_last=-30/y_type=e4m3/scaling=";
-    for (const char* scaling : {"current", "per_row", "mx"})
+    faults.push_back({"amax_of_positives", stem + "nvfp4", {"scale", "global_scale"}});
+    for (const char* scaling : {"current", "per_row", "per_group", "per_block", "mx"})
       faults.push_back({"amax_of_positives", stem + scaling, {"scale"}});
     faults.push_back({"amax_of_positives", stem + "given", {"amax"}});
     faults.push_back({"history_not_rolled", stem + "delayed", {"history_out"}});

@@ -38,19 +38,23 @@ HWY_INLINE VI select(hn::Mask<Floats> mask, VI yes, VI no) {
 template <Type kType>
 HWY_INLINE V from_minifloat(VI raw) {
   using M = Minifloat<kType>;
-  const VI code = hn::And(raw, splat_int(M::kNaN));
+  const VI code = hn::And(raw, splat_int(M::kMagnitude));
   const VI normal = hn::Add(hn::ShiftLeft<M::kDropped>(code), splat_int(M::kRebias));
   const VI subnormal = bits_of(hn::Mul(hn::ConvertTo(Floats(), code), splat(M::kLeast)));
-  const VI special = hn::IfThenElseZero(hn::Gt(code, splat_int(M::kOverflow - 1)), splat_int(0x7F80'0000));
-  const VI magnitude = hn::IfThenElse(hn::Lt(code, splat_int(1 << M::kFraction)), subnormal, hn::Or(normal, special));
+  VI magnitude = hn::IfThenElse(hn::Lt(code, splat_int(1 << M::kFraction)), subnormal, normal);
+  if constexpr (is_fnuz(kType)) {
+    magnitude = hn::IfThenElse(hn::Eq(raw, splat_int(M::kNaN)), splat_int(0x7FC0'0000), magnitude);
+  } else if constexpr (!is_fp4(kType)) {
+    magnitude = hn::Or(magnitude, hn::IfThenElseZero(hn::Gt(code, splat_int(M::kHighest)), splat_int(0x7F80'0000)));
+  }
   return from_bits(hn::Or(magnitude, hn::ShiftLeft<31 - M::kSignBit>(hn::Xor(raw, code))));
 }
 
 template <Type kType>
 HWY_INLINE VI to_minifloat(V value, bool saturate) {
   using M = Minifloat<kType>;
-  constexpr int32_t kAll = 2 * M::kNaN + 1;
-  const int32_t limit = ((saturate ? M::kOverflow - 1 : M::kOverflow) << M::kDropped) + M::kRebias;
+  constexpr int32_t kAll = 2 * M::kMagnitude + 1;
+  const int32_t limit = ((saturate ? M::kHighest : M::kOverflow) << M::kDropped) + M::kRebias;
   const V magnitude = hn::Min(hn::Abs(value), from_bits(splat_int(limit)));
   const V binade = hn::Max(hn::And(magnitude, splat(INFINITY)), splat(M::kLeastNormal));
   // Floats just above binade x 2^kDropped are one code apart, so adding that rounds, and leaves the significand in the
@@ -59,7 +63,10 @@ HWY_INLINE VI to_minifloat(V value, bool saturate) {
       ((127 + M::kDropped) << 23) + (-(std::bit_cast<int32_t>(M::kLeastNormal) >> M::kDropped) & kAll);
   const VI significand = bits_of(hn::MulAdd(binade, from_bits(splat_int(kShifter)), magnitude));
   const VI code = hn::And(hn::Add(significand, hn::ShiftRight<M::kDropped>(bits_of(binade))), splat_int(kAll));
-  const VI sign = hn::And(hn::ShiftRight<31>(bits_of(value)), splat_int(1 << M::kSignBit));
+  VI sign = hn::And(hn::ShiftRight<31>(bits_of(value)), splat_int(1 << M::kSignBit));
+  if constexpr (is_fnuz(kType)) sign = hn::IfThenZeroElse(hn::Eq(code, splat_int(0)), sign);
+  // fp4 has no NaN, so any code will do for one.
+  if constexpr (is_fp4(kType)) return hn::Or(code, sign);
   return hn::Or(select(hn::IsNaN(value), splat_int(M::kNaN), code), sign);
 }
 

@@ -96,6 +96,8 @@ struct Tile {
 struct TypedRoutines {
   void (*widen)(const void* x, size_t n, float* y);
   void (*narrow)(const float* x, size_t n, float factor, Output y);
+  // The same with a factor for each run of `group` values.
+  void (*narrow_groups)(const float* x, size_t n, size_t group, const float* factors, Output y);
 
   // Sums of x and of its square, and the same of x - shift.
   SumPair (*sums)(const void* x, size_t n);
@@ -132,11 +134,12 @@ struct FusedTable;
 struct Routines {
   const TypedRoutines& operator[](Type type) const { return typed[static_cast<size_t>(type)]; }
 
-  std::array<TypedRoutines, 7> typed;
+  std::array<TypedRoutines, 10> typed;
   // The largest magnitude in each run of `block` values. NaNs are passed over.
   void (*amax)(const float* x, size_t n, size_t block, float* amax);
-  // Multiplies each run of kMxBlock values by its factor.
-  void (*scale_blocks)(const float* x, size_t n, const float* factors, float* y);
+  // Between `n` bytes of e2m1x2 and twice as many of e2m1.
+  void (*pack)(const uint8_t* codes, size_t n, uint8_t* pairs);
+  void (*unpack)(const uint8_t* pairs, size_t n, uint8_t* codes);
   const FusedTable& fused;
   bool has_avx2;
 };
@@ -154,8 +157,8 @@ const Routines& scalar_routines();
 template <template <Type> class Loops, Type kType>
 constexpr TypedRoutines typed_routines() {
   using L = Loops<kType>;
-  TypedRoutines routines{.widen = L::widen, .narrow = L::narrow};
-  if constexpr (kType != Type::e4m3 && kType != Type::e5m2) {
+  TypedRoutines routines{.widen = L::widen, .narrow = L::narrow, .narrow_groups = L::narrow_groups};
+  if constexpr (bytes_of(kType) > 1 || is_integer(kType)) {
     routines.deviations = L::deviations;
     routines.sums = L::sums;
     routines.normalize = L::template normalize<kType>;
@@ -183,9 +186,11 @@ template <template <Type> class Loops>
 constexpr Routines routines_of(const FusedTable& fused, bool has_avx2 = false) {
   return {{typed_routines<Loops, Type::f32>(), typed_routines<Loops, Type::bf16>(), typed_routines<Loops, Type::f16>(),
            typed_routines<Loops, Type::e4m3>(), typed_routines<Loops, Type::e5m2>(), typed_routines<Loops, Type::i8>(),
-           typed_routines<Loops, Type::u8>()},
+           typed_routines<Loops, Type::u8>(), typed_routines<Loops, Type::e4m3fnuz>(),
+           typed_routines<Loops, Type::e5m2fnuz>(), typed_routines<Loops, Type::e2m1>()},
           Loops<Type::f32>::amax,
-          Loops<Type::f32>::scale_blocks,
+          Loops<Type::f32>::pack,
+          Loops<Type::f32>::unpack,
           fused,
           has_avx2};
 }

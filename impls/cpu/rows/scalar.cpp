@@ -130,8 +130,16 @@ struct Loops {
     }
   }
 
-  static void scale_blocks(const float* x, size_t n, const float* factors, float* y) {
-    write(n, {y}, [&](size_t i) { return x[i] * factors[i / kMxBlock]; });
+  static void narrow_groups(const float* x, size_t n, size_t group, const float* factors, Output y) {
+    write(n, y, [&](size_t i) { return x[i] * factors[i / group]; });
+  }
+
+  static void pack(const uint8_t* codes, size_t n, uint8_t* pairs) {
+    for (size_t i = 0; i < n; ++i) pairs[i] = codes[2 * i] | codes[2 * i + 1] << 4;
+  }
+
+  static void unpack(const uint8_t* pairs, size_t n, uint8_t* codes) {
+    for (size_t i = 0; i < 2 * n; ++i) codes[i] = pairs[i / 2] >> (i % 2 * 4) & 15;
   }
 };
 

@@ -205,12 +205,42 @@ struct Loops {
     }
   }
 
-  static void scale_blocks(const float* x, size_t n, const float* factors, float* y) {
-    for (size_t start = 0; start < n; start += kMxBlock) {
-      walk(start, std::min(n, start + kMxBlock), [=, factor = *factors++](auto at) NORMCHECK_BODY {
-        at.template store<kType>(hn::Mul(load(at, x), splat(factor)), {y});
-      });
+  static void narrow_groups(const float* x, size_t n, size_t group, const float* factors, Output y) {
+    if (!std::has_single_bit(group) || group < hn::Lanes(Floats())) {
+      for (size_t start = 0; start < n; start += group)
+        narrow(x + start, std::min(group, n - start), *factors++,
+               {static_cast<Raw<kType>*>(y.data) + start, y.narrowing});
+      return;
     }
+    // No vector spans two groups, unless the walk starts at a later cache line.
+    y.stream = y.stream && bytes_to_line(y.data) == 0;
+    write<kType>(n, y, [=, shift = std::countr_zero(group)](auto at) NORMCHECK_BODY {
+      return hn::Mul(load_f32(at, x), splat(factors[at.index >> shift]));
+    });
+  }
+
+  using Pairs = hn::Repartition<uint16_t, Floats>;
+
+  static void pack(const uint8_t* codes, size_t n, uint8_t* pairs) {
+    const hn::Rebind<uint8_t, Pairs> bytes;
+    size_t i = 0;
+    for (; i + hn::Lanes(Pairs()) <= n; i += hn::Lanes(Pairs())) {
+      const auto two = hn::BitCast(Pairs(), hn::LoadU(hn::Repartition<uint8_t, Floats>(), codes + 2 * i));
+      const auto low = hn::And(hn::Or(two, hn::ShiftRight<4>(two)), hn::Set(Pairs(), 0xFF));
+      hn::StoreU(hn::DemoteTo(bytes, hn::BitCast(hn::RebindToSigned<Pairs>(), low)), bytes, pairs + i);
+    }
+    for (; i < n; ++i) pairs[i] = codes[2 * i] | codes[2 * i + 1] << 4;
+  }
+
+  static void unpack(const uint8_t* pairs, size_t n, uint8_t* codes) {
+    const hn::Repartition<uint8_t, Floats> bytes;
+    size_t i = 0;
+    for (; i + hn::Lanes(Pairs()) <= n; i += hn::Lanes(Pairs())) {
+      const auto pair = hn::PromoteTo(Pairs(), hn::LoadU(hn::Rebind<uint8_t, Pairs>(), pairs + i));
+      const auto two = hn::And(hn::Or(pair, hn::ShiftLeft<4>(pair)), hn::Set(Pairs(), 0x0F0F));
+      hn::StoreU(hn::BitCast(bytes, two), bytes, codes + 2 * i);
+    }
+    for (i *= 2; i < 2 * n; ++i) codes[i] = pairs[i / 2] >> (i % 2 * 4) & 15;
   }
 };
 

@@ -80,8 +80,7 @@ void check_zero_points(const Problem& problem) {
 }  // namespace
 
 Operator norm_operator(Norm norm) {
-  const Options own = {Option::flag("stats", true).for_tensors(),
-                       Option::type("y_type", kSameOrFloatTypes + code_types()).of({"y"}).needs("mixed_types")};
+  const Options own = {Option::flag("stats", true).for_tensors(), y_type_option(kSameOrFloatTypes)};
   return {.name = name_of(norm),
           .dtypes = kFloatTypes,
           .options = norm_options(norm) + own + scaling_options(),

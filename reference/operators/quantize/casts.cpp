@@ -1,6 +1,7 @@
 // quantize and dequantize.
 #include "reference/operators/quantize/operators.h"
 #include "reference/operators/quantize/quantizer.h"
+#include "support/input_error.h"
 
 namespace normcheck {
 namespace {
@@ -40,24 +41,32 @@ class Dequantize : public Reference {
  public:
   Dequantize(const Problem& problem, const Contract& /*contract*/, Inputs& inputs)
       : inputs_(inputs),
-        shared_(scaling_of(problem) == Scaling::given),
-        block_(scaling_of(problem) == Scaling::mx ? kMxBlock : problem.cols()) {}
+        groups_(problem),
+        zero_(problem.number("x_zero")),
+        is_reciprocal_(problem.flag("reciprocal")) {}
 
   void row(int64_t index, const Sink& sink) override {
     Bounded y = Bounded::exactly(view(inputs_.read("x", index)));
-    const std::span<const double> scales = inputs_.read("scale", shared_ ? 0 : index);
+    const std::span<const double> scales = inputs_.read("scale", groups_.rows == 0 ? 0 : index / groups_.rows);
+    const double global = groups_.is_nvfp4() ? inputs_.read("global_scale", 0)[0] : 1;
     for (Eigen::Index i = 0; i < y.value.size(); ++i) {
-      const double scale = scales[i / block_];
-      y.value[i] = static_cast<double>(S(y.value[i]) * S(scale));
-      y.error[i] = scaling_error(scale) * std::abs(y.value[i]);
+      const double own = scales[groups_.cols == 0 ? 0 : i / groups_.cols];
+      const auto [in_f32, code] = groups_.is_nvfp4() ? std::pair(global, own) : std::pair(own, 1.0);
+      const S unscaled = S((y.value[i] - zero_) * code);  // which is exact
+      // A kernel may scale the code and the zero point apart.
+      const double apart = zero_ == 0 ? 0 : u * (std::abs(y.value[i]) + std::abs(zero_));
+      y.value[i] = static_cast<double>(is_reciprocal_ ? unscaled / S(in_f32) : unscaled * S(in_f32));
+      y.error[i] = scaling_error(in_f32) * std::abs(y.value[i]) +
+                   (is_power_of_two(in_f32) ? 0 : apart * (is_reciprocal_ ? 1 / in_f32 : in_f32));
     }
     sink("y", y.expected());
   }
 
  private:
   Inputs& inputs_;
-  bool shared_;
-  int64_t block_;
+  Grouping groups_;
+  double zero_;
+  bool is_reciprocal_;
 };
 
 Tensors quantize_tensors(const Problem& problem) {
@@ -69,38 +78,60 @@ Tensors dequantize_tensors(const Problem& problem) {
     fill_uniform(-20, 5)(draw, scales);
     for (double& scale : scales) scale = std::ldexp(1, static_cast<int>(scale));
   };
-  const Scaling kind = scaling_of(problem);
-  const Fill varying = kind == Scaling::mx ? powers_of_two : fill_uniform(0x1p-10, 1);
-  return {Tensor::matrix("x", problem.dtype(), problem).input().main(),
-          scale_tensor(problem).input(kind == Scaling::given ? fill_constant(problem.number("scale")) : varying),
-          Tensor::matrix("y", problem.type("y_type"), problem).output().main()};
+  const Grouping groups(problem);
+  const Fill varying = groups.is_mx() ? powers_of_two : fill_uniform(0x1p-10, groups.is_nvfp4() ? 448 : 1);
+  Tensors tensors = {Tensor::matrix("x", problem.dtype(), problem).input().main(),
+                     groups.rows == 0 ? given_scale_tensor("scale", problem) : scale_tensor(problem).input(varying)};
+  if (groups.is_nvfp4()) tensors.push_back(given_scale_tensor("global_scale", problem));
+  return tensors + Tensors{Tensor::matrix("y", problem.type("y_type"), problem).output().main()};
 }
 
 std::vector<std::string> all_code_types() { return {"e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz", "i8"}; }
+std::vector<std::string> code_types_on_request() { return std::vector<std::string>{"u8"} + fp4_types(); }
+
+const Format& codes_of(const Problem& problem) {
+  return has_scaled_output(problem) ? problem.type("y_type") : problem.dtype();
+}
+
+Option zero_point_option(const std::string& name) {
+  const auto applies = [](const Problem& problem) {
+    return codes_of(problem).is_integer() && !problem.sets("scaling");
+  };
+  return Option::integer(name, 0, -128, 255).needs("zero_point").also_called({"zero_point"}).only_if(applies);
+}
+
+void check_zero_point(const Problem& problem) {
+  const char* option = has_scaled_output(problem) ? "y_zero" : "x_zero";
+  const double zero = problem.number(option);
+  const Format& codes = codes_of(problem);
+  if (zero < codes.lowest || zero > codes.highest) reject("{}={} is no code of {}", option, zero, codes.name);
+}
 
 }  // namespace
 
 Operator quantize_operator() {
   const auto can_overflow = [](const Problem& problem) { return problem.type("y_type").has_nan(); };
-  const Options own = {Option::type("y_type", all_code_types()).of({"y"}),
+  const Options own = {Option::type("y_type", all_code_types()).on_request(code_types_on_request()).of({"y"}),
                        Option::flag("saturate", true).needs("no_saturate").only_if(can_overflow)};
   return {.name = "quantize",
           .dtypes = {"f32", "bf16", "f16", "f64"},
-          .options = own + scaling_options(),
+          .options = own + scaling_options() + Options{zero_point_option("y_zero")},
           .tensors = quantize_tensors,
           .reference = References::of<Quantize>(),
+          .check = check_zero_point,
           .couples_rows = scales_by_all_rows};
 }
 
 Operator dequantize_operator() {
-  const auto is_given = [](const Problem& problem) { return scaling_of(problem) == Scaling::given; };
   return {.name = "dequantize",
-          .dtypes = all_code_types(),
-          .options = {Option::type("y_type", kFloatTypes).of({"y"}),
-                      Option::choice("scaling", {"given", "per_row", "mx"}).needs("scaling"),
-                      Option::number("scale", 1, 1e-30, 1e30).for_tensors().only_if(is_given)},
+          .dtypes = all_code_types() + code_types_on_request(),
+          .dtypes_on_request = code_types_on_request(),
+          .options = Options{Option::type("y_type", kFloatTypes).of({"y"})} + given_scaling_options() +
+                     Options{zero_point_option("x_zero")},
           .tensors = dequantize_tensors,
-          .reference = References::of<Dequantize>()};
+          .reference = References::of<Dequantize>(),
+          .check = check_zero_point,
+          .couples_rows = [](const Problem& problem) { return scaling_of(problem) == Scaling::per_block; }};
 }
 
 }  // namespace normcheck

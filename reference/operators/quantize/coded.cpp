@@ -45,8 +45,7 @@ References::Make coding(const References::Make& values) {
 }  // namespace
 
 Operator with_codes(Operator op) {
-  const std::vector<std::string> types = std::vector{std::string(kSameType)} + code_types();
-  op.options = op.options + Options{Option::type("y_type", types).of({"y"}).needs("mixed_types")} + scaling_options();
+  op.options = op.options + Options{y_type_option({std::string(kSameType)})} + scaling_options();
   op.tensors = [plain = op.tensors](const Problem& problem) {
     Tensors tensors = plain(problem);
     if (!has_scaled_output(problem)) return tensors;
@@ -57,7 +56,9 @@ Operator with_codes(Operator op) {
   op.forks = [](const Problem& problem) {
     return has_scaled_output(problem) && problem.dtype().bytes == 2 ? Forks{&Contract::y_rounded} : Forks();
   };
-  op.couples_rows = [plain = op.couples_rows](const Problem& problem) { return plain(problem) || scales_by_all_rows(problem); };
+  op.couples_rows = [plain = op.couples_rows](const Problem& problem) {
+    return plain(problem) || scales_by_all_rows(problem);
+  };
   return op;
 }
 

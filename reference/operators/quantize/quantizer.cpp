@@ -1,5 +1,7 @@
 #include "reference/operators/quantize/quantizer.h"
 
+#include <utility>
+
 #include "reference/description/tap.h"
 
 namespace normcheck {
@@ -34,55 +36,96 @@ Quantizer::Amax Quantizer::amax_of(const Bounded& y, Eigen::Index start, Eigen::
   return amax;
 }
 
+template <class Function>
+Quantizer::Amax Quantizer::Amax::through(Function function) const {
+  const auto image = [&](Range range) {
+    const double from = function(std::max(range.low, 0.0));
+    const double to = function(range.high);
+    return Range{std::min(from, to), std::max(from, to)};
+  };
+  return {function(value), image(allowed), image(sound), status};
+}
+
+Quantizer::Quantizer(const Problem& problem, Inputs& inputs) : rule_(problem), inputs_(inputs) {
+  const Tensor scales = scale_tensor(problem);
+  if (rule_.groups.rows != 0) groups_.resize(scales.cols * (rule_.groups.kind == Scaling::per_block ? scales.rows : 1));
+}
+
+// As it is stored.
 BoundedScalar Quantizer::scale(const Amax& amax) const {
-  const auto scales = [&](Range range) { return Range{rule_.scale(range.low), rule_.scale(range.high)}; };
-  BoundedScalar scale = Amax{rule_.scale(amax.value), scales(amax.allowed), scales(amax.sound), amax.status}.bounded();
-  scale.error += 3 * u * scale.value;  // 1 / max and its product; the inversion, where a multiplier is kept
+  constexpr double kNearUnderflow = 0x1p-100;
+  if (rule_.infinite_scale > 0 && std::isinf(amax.value)) return {rule_.infinite_scale, 0, 0, amax.status};
+  if (rule_.zero_scale > 0 && amax.value == 0 && amax.sound.high < kNearUnderflow)
+    return {rule_.zero_scale, 0, 0, amax.status};
+
+  BoundedScalar scale;
+  if (rule_.power != PowerOfTwo::none || rule_.narrow != nullptr) {
+    scale = rounded_scale(amax);
+  } else {
+    scale = amax.through([&](double size) { return rule_.as_stored(rule_.scale(size)); }).bounded();
+    scale.error += 3 * u * scale.value;  // 1 / max and its product; the inversion, where a multiplier is kept
+  }
+  // The kernel may see an amax of 0, or its multiplier may overflow.
+  if ((rule_.zero_scale > 0 && amax.sound.low < kNearUnderflow) ||
+      (rule_.is_reciprocal && amax.sound.high > 0 && rule_.scale(amax.sound.low) < kFlush))
+    return {std::isfinite(scale.value) ? scale.value : format("f32").highest, kInfinity, 0, amax.status};
   return scale;
 }
 
-// An amax of zero or infinity gives no scale, so the fallback stands.
-BoundedScalar Quantizer::tensor_scale(const Amax& amax, double fallback) const {
-  constexpr double kNearUnderflow = 0x1p-100;
-  if (std::isinf(amax.value) || (amax.value == 0 && amax.sound.high < kNearUnderflow))
-    return {fallback, 0, 0, amax.status};
-  BoundedScalar bounded = scale(amax);
-  if (amax.sound.low < kNearUnderflow) bounded.status = joint(bounded.status, BoundStatus::too_wide);
-  return bounded;
+// Such a scale moves in steps, so it must be one of those that the range of its amax leads to.
+BoundedScalar Quantizer::rounded_scale(const Amax& amax) const {
+  const bool divides = rule_.power == PowerOfTwo::rceil || rule_.power == PowerOfTwo::none;
+  const double slip = divides ? 2 * u : 0;  // 1 / max and its product
+  // An ulp of log2(scale) can hide that the scale lies just above a power of two.
+  const double exponent = std::min(std::abs(std::log2(rule_.scale(amax.value))), 128.0);
+  const double hidden = rule_.power == PowerOfTwo::rceil && rule_.takes_logarithm ? 2 * u * exponent : 0;
+  const double from = rule_.as_stored(rule_.scale(amax.sound.low * (1 - slip - hidden)));
+  const double to = rule_.as_stored(rule_.scale(amax.sound.high * (1 + slip)));
+  if (std::isinf(from) != std::isinf(to)) return {std::min(from, to), kAnything, 0, amax.status};
+  return {(from + to) / 2, 0, from == to ? 0 : std::abs(to - from) / 2, amax.status};
+}
+
+// The value of an NVFP4 group's scale, which its Coding takes to a code.
+BoundedScalar Quantizer::scale_code(const Amax& amax) const {
+  BoundedScalar scale = amax.through([&](double size) { return rule_.clamped(size) / rule_.limit; }).bounded();
+  if (std::isfinite(scale.value)) scale.error += 3 * u * scale.value;  // 1 / max, good to an ulp, and its product
+  return scale;
 }
 
 void Quantizer::add(Bounded y, int64_t row, const Sink& sink) {
   y.value = tapped<double>(inputs_, Step::amax_source, row, std::move(y.value), {});
-  if (rule_.kind >= Scaling::mx) {
-    add_blocks(y, sink);
-  } else if (rule_.kind == Scaling::per_row) {
-    sink("scale", scale(amax_of(y, 0, y.value.size())).expected());
-  } else {
-    amax_.include(amax_of(y, 0, y.value.size()));
+  const Grouping& groups = rule_.groups;
+  const Eigen::Index width = y.value.size();
+  const Eigen::Index step = groups.cols == 0 ? width : groups.cols;
+  const bool spans_rows = groups.kind == Scaling::per_block;
+  auto group = groups_.begin() + (spans_rows ? row / groups.rows * ((width + step - 1) / step) : 0);
+  for (Eigen::Index start = 0; start < width; start += step) {
+    const Amax amax = amax_of(y, start, std::min(step, width - start));
+    amax_.include(amax);
+    if (!groups_.empty()) group++->include(amax);
   }
+  if (groups.rows != 0 && !spans_rows) give_scales(sink);
 }
 
-// A scale is a power of two, so it must be one of those that the range of its amax leads to.
-void Quantizer::add_blocks(const Bounded& y, const Sink& sink) const {
-  const Eigen::Index blocks = (y.value.size() + kMxBlock - 1) / kMxBlock;
-  const double slip = rule_.kind == Scaling::mx ? 2 * u : 0;  // 1 / max and its product
-  Bounded scales{Array(blocks), Array::Zero(blocks), Array(blocks)};
-  for (Eigen::Index block = 0; block < blocks; ++block) {
-    const Amax amax = amax_of(y, block * kMxBlock, std::min(kMxBlock, y.value.size() - block * kMxBlock));
-    const double low = rule_.scale(amax.sound.low * (1 - slip));
-    const double high = rule_.scale(amax.sound.high * (1 + slip));
-    scales.value[block] = (low + high) / 2;
-    scales.allowance[block] = (high - low) / 2;
-    scales.status = joint(scales.status, amax.status);
+void Quantizer::give_scales(const Sink& sink) {
+  const Eigen::Index count = std::ssize(groups_);
+  Bounded scales{Array(count), Array(count), Array(count)};
+  for (Eigen::Index i = 0; i < count; ++i) {
+    const Amax amax = std::exchange(groups_[i], {});
+    const BoundedScalar one = rule_.groups.is_nvfp4() ? scale_code(amax) : scale(amax);
+    std::tie(scales.value[i], scales.error[i], scales.allowance[i]) = std::tie(one.value, one.error, one.allowance);
+    scales.status = joint(scales.status, one.status);
   }
   sink("scale", scales.expected());
 }
 
 void Quantizer::finish(const Sink& sink) {
-  if (rule_.kind >= Scaling::per_row) return;
-  sink("amax", amax_.bounded().expected());
-  if (rule_.kind == Scaling::current) sink("scale", tensor_scale(amax_, 1).expected());
-  if (rule_.kind == Scaling::delayed) step_history(sink);
+  const Scaling kind = rule_.groups.kind;
+  if (kind < Scaling::per_row) sink("amax", amax_.bounded().expected());
+  if (kind == Scaling::current) sink("scale", scale(amax_).expected());
+  if (kind == Scaling::nvfp4) sink("global_scale", scale(amax_).expected());
+  if (kind == Scaling::per_block && !groups_.empty()) give_scales(sink);
+  if (kind == Scaling::delayed) step_history(sink);
 }
 
 // This step's amax goes in at the front, the oldest drops out, and the next scale follows from what is left.
@@ -94,7 +137,10 @@ void Quantizer::step_history(const Sink& sink) {
   Amax chosen = amax_;
   const double earlier = rule_.amax_of(span_of(history.value));
   chosen.include({earlier, {earlier, earlier}, {earlier, earlier}});
-  sink("scale_out", tensor_scale(chosen, inputs_.read("scale", 0)[0]).expected());
+  // An amax that gives no scale leaves the old one standing.
+  rule_.zero_scale = rule_.amax_floor > 0 || rule_.scale_floor > 0 ? 0 : inputs_.read("scale", 0)[0];
+  rule_.infinite_scale = inputs_.read("scale", 0)[0];
+  sink("scale_out", scale(chosen).expected());
 
   history.value[0] = amax_.value;
   history.error[0] = amax_.bounded().error;

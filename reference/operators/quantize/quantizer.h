@@ -1,14 +1,14 @@
 #pragma once
 
 #include "reference/bound/bounded.h"
-#include "reference/operators/quantize/scaling.h"
+#include "reference/operators/quantize/scale_rule.h"
 
 namespace normcheck {
 
 // Carries the bounds of rows of values over to the amax and the scales that are taken from them.
 class Quantizer {
  public:
-  Quantizer(const Problem& problem, Inputs& inputs) : rule_(problem), inputs_(inputs) {}
+  Quantizer(const Problem& problem, Inputs& inputs);
 
   // Gives the scales of this row, if it has its own.
   void add(Bounded y, int64_t row, const Sink& sink);
@@ -25,6 +25,9 @@ class Quantizer {
   struct Amax {
     void include(const Amax& other);
     [[nodiscard]] BoundedScalar bounded() const;
+    // For a function that only rises, or only falls.
+    template <class Function>
+    [[nodiscard]] Amax through(Function function) const;
 
     double value = 0;
     Range allowed;  // by the allowances alone
@@ -34,13 +37,15 @@ class Quantizer {
 
   static Amax amax_of(const Bounded& y, Eigen::Index start, Eigen::Index count);
   [[nodiscard]] BoundedScalar scale(const Amax& amax) const;
-  [[nodiscard]] BoundedScalar tensor_scale(const Amax& amax, double fallback) const;
-  void add_blocks(const Bounded& y, const Sink& sink) const;
+  [[nodiscard]] BoundedScalar rounded_scale(const Amax& amax) const;
+  [[nodiscard]] BoundedScalar scale_code(const Amax& amax) const;
+  void give_scales(const Sink& sink);
   void step_history(const Sink& sink);
 
-  ScalingRule rule_;
+  ScaleRule rule_;
   Inputs& inputs_;
   Amax amax_;
+  std::vector<Amax> groups_;  // those of one row, or all blocks
 };
 
 }  // namespace normcheck

@@ -1,14 +1,22 @@
 #include "reference/operators/quantize/scaling.h"
 
+#include "reference/operators/quantize/scale_rule.h"
+
 namespace normcheck {
 namespace {
 
-std::vector<std::string> scaling_names() { return {"given", "delayed", "current", "per_row", "mx", "mx_floor"}; }
-
-template <Scaling kKind>
+template <Scaling... kKinds>
 bool scales_by(const Problem& problem) {
-  return has_scaled_output(problem) && scaling_of(problem) == kKind;
+  return problem.has("scaling") && ((scaling_of(problem) == kKinds) || ...);
 }
+
+Option group_size_option() {
+  return Option::integer("group_size", 128, 1, 1 << 20)
+      .needs("group_size")
+      .only_if(scales_by<Scaling::per_group, Scaling::per_block>);
+}
+
+Option scale_option() { return Option::number("scale", 1, 1e-30, 1e30).for_tensors(); }
 
 // The history and the scale that `step` earlier steps would have left.
 Tensors delayed_tensors(const Problem& problem) {
@@ -18,77 +26,125 @@ Tensors delayed_tensors(const Problem& problem) {
     fill_uniform(1, 8)(draw, history);
     std::fill(history.begin() + steps, history.end(), 0);
   };
-  const Fill scale = [rule = ScalingRule(problem)](Draw& draw, std::span<double> row) {
+  const Fill scale = [rule = ScaleRule(problem)](Draw& draw, std::span<double> row) {
     const double amax = rule.amax_of(draw.input("history"));
-    row[0] = amax > 0 ? rule.scale(amax) : 1;
+    row[0] = amax > 0 ? rule.as_stored(rule.scale(amax)) : 1;
   };
   return {Tensor::shared("history", f32, length).input(past), scale_tensor(problem).input(scale),
           Tensor::shared("amax", f32).output(), Tensor::shared("history_out", f32, length).output(),
           Tensor::shared("scale_out", f32).output()};
 }
 
+// The scales of the groups are codes in their turn, whose scale is global_scale.
+Tensors nvfp4_tensors(const Problem& problem, const ScaleRule& rule) {
+  const Tensor scale = scale_tensor(problem);
+  const Coding coding{.scale = "global_scale",
+                      .is_reciprocal = rule.is_reciprocal,
+                      .lowest = scale.format->grid().saturating().round(rule.scale_floor)};
+  return {scale.output(coding), rule.groups.kind == Scaling::nvfp4
+                                    ? Tensor::shared("global_scale", format("f32")).output()
+                                    : given_scale_tensor("global_scale", problem)};
+}
+
+Coding coding_of_y(const Problem& problem, const ScaleRule& rule) {
+  Coding coding{.scale = "scale",
+                .block = rule.groups.cols,
+                .block_rows = rule.groups.rows,
+                .zero = problem.has("y_zero") ? problem.number("y_zero") : 0,
+                .saturates = !problem.has("saturate") || problem.flag("saturate"),
+                .is_reciprocal = rule.is_reciprocal && !rule.groups.is_nvfp4()};
+  if (rule.clamps && coding.saturates) {
+    Grid unlimited = rule.codes->grid();
+    std::tie(unlimited.lowest, unlimited.highest) = std::pair(-0x1p30, 0x1p30);
+    coding.highest = unlimited.round(rule.limit);
+    coding.lowest = -coding.highest;
+  }
+  return coding;
+}
+
 }  // namespace
+
+Grouping::Grouping(const Problem& problem) : kind(scaling_of(problem)) {
+  if (kind < Scaling::per_row) return;
+  cols = is_mx() ? 32 : is_nvfp4() ? 16 : kind == Scaling::per_row ? 0 : problem.integer("group_size");
+  rows = kind == Scaling::per_block ? cols : 1;
+}
+
+Option y_type_option(const std::vector<std::string>& floats) {
+  return Option::type("y_type", floats + std::vector<std::string>{"e4m3", "e5m2", "i8"})
+      .on_request({"e4m3fnuz", "e5m2fnuz"})
+      .on_request(fp4_types())
+      .of({"y"})
+      .needs("mixed_types");
+}
 
 Options scaling_options() {
   constexpr auto kDelayed = scales_by<Scaling::delayed>;
-  return {Option::choice("scaling", scaling_names()).needs("scaling").only_if(has_scaled_output),
-          Option::number("scale", 1, 1e-30, 1e30).for_tensors().only_if(scales_by<Scaling::given>),
-          Option::integer("history_length", 16, 1, 65536).for_tensors().only_if(kDelayed),
-          Option::integer("step", 3, 0, 1e9).for_tensors().only_if(kDelayed),
-          Option::integer("margin", 0, 0, 16).only_if(kDelayed),
-          Option::choice("amax_from", {"max", "newest"}).only_if(kDelayed)};
+  const auto takes_scale = [](const Problem& problem) {
+    return has_scaled_output(problem) && scales_by<Scaling::given, Scaling::nvfp4_given>(problem);
+  };
+  return Options{Option::choice("scaling", {"given", "delayed", "current", "per_row", "mx", "mx_floor"})
+                     .on_request({"per_group", "per_block", "nvfp4", "nvfp4_given"})
+                     .needs("scaling")
+                     .only_if(has_scaled_output),
+                 scale_option().only_if(takes_scale),
+                 group_size_option(),
+                 Option::integer("history_length", 16, 1, 65536).for_tensors().only_if(kDelayed),
+                 Option::integer("step", 3, 0, 1e9).for_tensors().only_if(kDelayed),
+                 Option::integer("margin", 0, 0, 16).only_if(kDelayed),
+                 Option::choice("amax_from", {"max", "newest"}).only_if(kDelayed)} +
+         scale_rule_options();
+}
+
+Options given_scaling_options() {
+  const auto has_f32_scales = [](const Problem& problem) { return !Grouping(problem).is_mx(); };
+  return {Option::choice("scaling", {"given", "per_row", "mx"})
+              .on_request({"per_group", "per_block", "nvfp4"})
+              .needs("scaling"),
+          scale_option().only_if(scales_by<Scaling::given, Scaling::nvfp4>), group_size_option(),
+          reciprocal_option().only_if(has_f32_scales)};
 }
 
 Scaling scaling_of(const Problem& problem) {
-  static const std::vector<std::string> names = scaling_names();
-  return static_cast<Scaling>(std::ranges::find(names, problem.text("scaling")) - names.begin());
+  constexpr std::array<std::string_view, 10> kNames = {"given",     "delayed", "current",     "per_row", "per_group",
+                                                       "per_block", "nvfp4",   "nvfp4_given", "mx",      "mx_floor"};
+  return static_cast<Scaling>(std::ranges::find(kNames, problem.text("scaling")) - kNames.begin());
 }
 
 bool has_scaled_output(const Problem& problem) { return problem.has("scaling") && problem.type("y_type").bytes == 1; }
 
-bool scales_by_all_rows(const Problem& problem) { return scales_by<Scaling::current>(problem); }
+bool scales_by_all_rows(const Problem& problem) {
+  return scales_by<Scaling::current, Scaling::per_block, Scaling::nvfp4>(problem);
+}
 
 Tensor scale_tensor(const Problem& problem) {
-  const Scaling kind = scaling_of(problem);
-  if (kind == Scaling::per_row) return Tensor::per_row("scale", format("f32"), problem);
-  if (kind < Scaling::mx) return Tensor::shared("scale", format("f32"));
-  return Tensor::per_row("scale", format("e8m0"), problem, (problem.cols() + kMxBlock - 1) / kMxBlock);
+  const Grouping groups(problem);
+  const Format& type = format(groups.is_mx() ? "e8m0" : groups.is_nvfp4() ? "e4m3" : "f32");
+  if (groups.rows == 0) return Tensor::shared("scale", type);
+  const int64_t across = groups.cols == 0 ? 0 : (problem.cols() + groups.cols - 1) / groups.cols;
+  if (groups.kind != Scaling::per_block) return Tensor::per_row("scale", type, problem, across);
+  Tensor blocks = Tensor::shared("scale", type, across, 1);
+  blocks.shape[0] = blocks.rows = (problem.rows() + groups.rows - 1) / groups.rows;
+  return blocks;
+}
+
+Tensor given_scale_tensor(const std::string& name, const Problem& problem) {
+  const double scale = problem.number("scale");
+  return Tensor::shared(name, format("f32")).input(fill_constant(problem.flag("reciprocal") ? 1 / scale : scale));
 }
 
 Tensors scaled_output_tensors(const Problem& problem) {
-  const Scaling kind = scaling_of(problem);
-  const Coding coding{.scale = "scale",
-                      .block = kind >= Scaling::mx ? kMxBlock : 0,
-                      .saturates = !problem.has("saturate") || problem.flag("saturate")};
-  const Tensors y = {Tensor::matrix("y", problem.type("y_type"), problem).output(coding).main()};
-  const Tensor scale = scale_tensor(problem);
-  const Tensor amax = Tensor::shared("amax", format("f32"));
-  switch (kind) {
-    case Scaling::given:
-      return y + Tensors{scale.input(fill_constant(problem.number("scale"))), amax.optional_output("amax")};
+  const ScaleRule rule(problem);
+  const Tensors y = {Tensor::matrix("y", *rule.codes, problem).output(coding_of_y(problem, rule)).main()};
+  const Tensor amax = Tensor::shared("amax", format("f32")).optional_output("amax");
+  switch (rule.groups.kind) {
+    case Scaling::given: return y + Tensors{given_scale_tensor("scale", problem), amax};
     case Scaling::delayed: return y + delayed_tensors(problem);
-    case Scaling::current: return y + Tensors{scale.output(), amax.optional_output("amax")};
-    default: return y + Tensors{scale.output()};
+    case Scaling::current: return y + Tensors{scale_tensor(problem).output(), amax};
+    case Scaling::nvfp4:
+    case Scaling::nvfp4_given: return y + nvfp4_tensors(problem, rule);
+    default: return y + Tensors{scale_tensor(problem).output()};
   }
-}
-
-ScalingRule::ScalingRule(const Problem& problem)
-    : kind(scaling_of(problem)),
-      codes(&problem.type("y_type")),
-      margin(static_cast<int>(problem.integer("margin"))),
-      from_newest(problem.text("amax_from") == "newest") {}
-
-double ScalingRule::scale(double amax) const {
-  const double most = codes->highest;
-  if (kind == Scaling::per_row) return std::max(amax / most, codes->has_nan() ? 1 / (512 * most) : 0x1p-23);
-  if (kind < Scaling::mx) return std::ldexp(amax / most, margin);
-  const double below = binade(amax / most);
-  const double power = kind == Scaling::mx_floor ? binade(amax) / binade(most) : (amax / most > below ? 2 : 1) * below;
-  return std::clamp(power, 0x1p-127, 0x1p127);
-}
-
-double ScalingRule::amax_of(std::span<const double> history) const {
-  return from_newest ? history.front() : *std::max_element(history.begin(), history.end());
 }
 
 }  // namespace normcheck

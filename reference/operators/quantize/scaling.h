@@ -1,37 +1,39 @@
-// The ways in which a scale comes about, where value = code x scale: their options, tensors and rules.
+// The ways in which a scale comes about, where value = code x scale: their options and tensors.
 #pragma once
 
 #include "reference/description/operator.h"
 
 namespace normcheck {
 
-inline std::vector<std::string> code_types() { return {"e4m3", "e5m2", "i8"}; }
-inline constexpr int64_t kMxBlock = 32;
+inline std::vector<std::string> fp4_types() { return {"e2m1", "e2m1x2"}; }
 
-enum class Scaling { given, delayed, current, per_row, mx, mx_floor };
+enum class Scaling { given, delayed, current, per_row, per_group, per_block, nvfp4, nvfp4_given, mx, mx_floor };
 
+// Which values share a scale.
+struct Grouping {
+  explicit Grouping(const Problem& problem);
+
+  [[nodiscard]] bool is_mx() const { return kind >= Scaling::mx; }
+  [[nodiscard]] bool is_nvfp4() const { return kind == Scaling::nvfp4 || kind == Scaling::nvfp4_given; }
+
+  Scaling kind;
+  int64_t cols = 0;  // 0 for a whole row
+  int64_t rows = 0;  // 0 for all of them
+};
+
+// For an operator whose y is codes, or of one of these types.
+Option y_type_option(const std::vector<std::string>& floats);
 Options scaling_options();
+// What dequantize has of those.
+Options given_scaling_options();
+Scaling scaling_of(const Problem& problem);
 bool has_scaled_output(const Problem& problem);
 bool scales_by_all_rows(const Problem& problem);
-// y, and whichever of scale, amax, history, history_out and scale_out the scaling has.
+// y, and whichever of scale, global_scale, amax, history, history_out and scale_out the scaling has.
 Tensors scaled_output_tensors(const Problem& problem);
 // The scale tensor alone, neither input nor output yet.
 Tensor scale_tensor(const Problem& problem);
-
-struct ScalingRule {
-  explicit ScalingRule(const Problem& problem);
-
-  // The scale for values up to `amax`. It never falls as amax grows.
-  [[nodiscard]] double scale(double amax) const;
-  // The amax that delayed scaling takes from its history, which has the newest first.
-  [[nodiscard]] double amax_of(std::span<const double> history) const;
-
-  Scaling kind;
-  const Format* codes;
-  int margin;
-  bool from_newest;
-};
-
-Scaling scaling_of(const Problem& problem);
+// An input that holds the option `scale`.
+Tensor given_scale_tensor(const std::string& name, const Problem& problem);
 
 }  // namespace normcheck

@@ -20,6 +20,8 @@ _TYPES = [
     ("e4m3fnuz", "float8_e4m3fnuz", 1),
     ("e5m2fnuz", "float8_e5m2fnuz", 1),
     ("e8m0", "float8_e8m0fnu", 1),
+    ("e2m1", "float4_e2m1fn", 1),
+    ("e2m1x2", "float4_e2m1fn_x2", 1),
     ("i8", "int8", 1),
     ("u8", "uint8", 1),
     ("i32", "int32", 4),
@@ -29,6 +31,7 @@ THEIRS = {ours: (theirs, width) for ours, theirs, width in _TYPES}
 _OURS = {theirs: ours for ours, theirs, _ in _TYPES} | dict.fromkeys(("uint16", "int16"), "16-bit integers")
 # A formula computes in f32, and has one type for indices.
 _STAND_INS = {"f64": "f32", "i32": "i64", "16-bit integers": "i64"}
+FP4_TYPES = ("e2m1", "e2m1x2")  # which kernels commonly take and give as plain bytes
 _ALIGNMENT = 256
 _WIDEST_COPIED_GAP = 1 << 20  # wider ones may have no memory behind them
 
@@ -98,6 +101,8 @@ class Operand:
         self.is_matrix = tensor.rank == 2
         self.shape, strides = (tuple(sizes[: tensor.ndim]) for sizes in (tensor.shape, tensor.strides))
         dtype, width = ("bool", 1) if self.name in flags else THEIRS[self.type]
+        if self.type == "e2m1x2" or (self.type, arrays) == ("e2m1", "torch"):
+            dtype = "uint8"
         last = sum((size - 1) * stride for size, stride in zip(self.shape, strides, strict=True))
         size = width * (1 if 0 in self.shape else 1 + last)
         self._library = _Torch(device) if arrays == "torch" else _NumPy()
@@ -112,7 +117,7 @@ class Operand:
         self.array = self._library.view(self._own, dtype, self.shape, strides)
 
     def assign(self, value: Any) -> None:
-        self._library.assign(self.array, value)
+        self._library.assign(self.array, value.view(self.array.dtype) if self.type in FP4_TYPES else value)
 
     def hand_back(self) -> None:
         """Whatever has happened to a private copy then shows to the core."""

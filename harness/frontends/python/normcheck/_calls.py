@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from normcheck import _core, _header
-from normcheck._arrays import Operand, describe, is_torch, type_name
+from normcheck._arrays import FP4_TYPES, Operand, describe, is_torch, type_name
 from normcheck._kernel import Kernel, texts_of
 from normcheck._operator import operator
 from normcheck._signature import Signature
@@ -132,6 +132,8 @@ class PlainCall:
             raise WrongAnswer(f"its {name} has the shape {tuple(value.shape)}, but {operand.shape} is due")
         actual = type_name(value.dtype)
         if actual == operand.type or (actual, operand.type) == ("i32", "i64"):
+            return value
+        if actual == "u8" and operand.type in FP4_TYPES:
             return value
         message = f"its {name} has the type {actual}, but {operand.type} is due"
         if actual != "f64":
