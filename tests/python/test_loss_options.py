@@ -65,7 +65,9 @@ def test_a_function_gets_the_options_that_it_has_parameters_for():
         return loss(logits, target, label_smoothing=label_smoothing)
 
     report = normcheck.check(smooths, "cross_entropy", dtypes="f32", suite="jit")
-    assert report.ok and passed_with(report, "label_smoothing") and not passed_with(report, "softcap")
+    assert report.ok, report
+    assert passed_with(report, "label_smoothing")
+    assert not passed_with(report, "softcap")
 
 
 def test_options_go_by_ligers_names_and_may_be_preset():
@@ -73,7 +75,9 @@ def test_options_go_by_ligers_names_and_may_be_preset():
         return loss(logits, target, softcap=softcap, z_loss=lse_square_scale)
 
     report = normcheck.check(functools.partial(liger, softcap=None), "cross_entropy", dtypes="f32", suite="jit")
-    assert report.ok and passed_with(report, "z_loss") and not passed_with(report, "softcap")
+    assert report.ok, report
+    assert passed_with(report, "z_loss")
+    assert not passed_with(report, "softcap")
 
 
 def test_a_cap_in_16_bits_is_named_and_passes_as_eager():
