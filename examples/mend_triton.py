@@ -25,7 +25,8 @@ TYPES = {
 }
 stock_type, stock_argument = interpreter._get_np_dtype, interpreter._implicit_cvt
 memory = interpreter._interpreter  # which is compiled, and takes only NumPy's own types
-stock_load, stock_store = memory.load, memory.store
+stock_load, stock_store, stock_atomic = memory.load, memory.store, memory.atomic_rmw
+stock_extreme = interpreter.ReduceOps.min_max
 
 
 def numpy_type(dtype: tl.dtype) -> np.dtype:
@@ -55,6 +56,27 @@ def tree_sum(reduction: Any, x: tl.tensor) -> tl.tensor:
     return reduction.to_tensor(terms.reshape(shape), x.dtype)
 
 
+def extreme(reduction: Any, x: tl.tensor, val_reduce_op: Any, idx_reduce_op: Any = None) -> Any:
+    """NumPy refuses to place the maximum of nothing but NaNs."""
+
+    def place(data: np.ndarray, axis: int, keepdims: bool) -> np.ndarray:
+        return idx_reduce_op(np.where(np.isnan(data).all(axis, keepdims=True), 0, data), axis, keepdims=keepdims)
+
+    return stock_extreme(reduction, x, val_reduce_op, idx_reduce_op and place)
+
+
+def atomic(operation: Any, places: np.ndarray, values: np.ndarray, mask: np.ndarray, order: Any) -> np.ndarray:
+    """In bf16, Triton has only the atomic sum."""
+    if values.dtype != ml_dtypes.bfloat16:
+        return stock_atomic(operation, places, values, mask, order)
+    old = np.zeros_like(values)
+    for index in np.ndindex(places.shape):
+        one = (*index, None)
+        old[one] = memory.load(places[one], mask[one], values[one], values.dtype)
+        memory.store(places[one], old[one] + values[one], mask[one])
+    return old
+
+
 def argument(value: Any) -> Any:
     """A float reaches a compiled kernel as an f32 tensor."""
     if not isinstance(value, float):
@@ -69,7 +91,8 @@ def elementwise(function: Callable[..., np.ndarray]) -> Callable[[tl.tensor], tl
 interpreter._get_np_dtype, interpreter._convert_float, interpreter._implicit_cvt = numpy_type, convert, argument
 memory.load = lambda places, mask, other, dtype: stock_load(places, mask, bits(other), bits(other).dtype).view(dtype)
 memory.store = lambda places, values, mask: stock_store(places, bits(values), mask)
-interpreter.ReduceOps.sum = tree_sum
+memory.atomic_rmw = atomic
+interpreter.ReduceOps.sum, interpreter.ReduceOps.min_max = tree_sum, extreme
 np.seterr(all="ignore")  # a GPU overflows in silence
 Autotuner._bench = lambda *_, **__: [0.0]  # so it takes the first configuration
 libdevice.rsqrt = elementwise(lambda x: 1 / np.sqrt(x))

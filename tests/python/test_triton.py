@@ -46,6 +46,16 @@ for dtype in torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2, torch.float
     due = every_half.clamp(-most, most).to(dtype)
     torch.testing.assert_close(got.float(), due.float(), rtol=0, atol=0, equal_nan=True)
 
+@triton.jit
+def reduce(x, total, place):
+    row = tl.load(x + tl.arange(0, 1024))
+    tl.atomic_add(total, tl.sum(row))
+    tl.store(place, tl.argmax(row * float("nan"), 0))
+
+total, place = torch.zeros(1).bfloat16(), torch.full([1], -1)
+reduce[(3,)](torch.ones(1024).bfloat16(), total, place)
+assert total == 3072 and 0 <= place < 1024
+
 from normcheck._triton_probes import faults_in
 assert not any(faults_in(name) for name in ("bf16", "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"))
 """
