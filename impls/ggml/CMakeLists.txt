@@ -10,7 +10,7 @@ if(NOT ggml_base OR NOT ggml_cpu OR NOT ggml_include)
   return()
 endif()
 
-normcheck_backend(ggml cross_entropy.cpp graph.cpp library.cpp mxfp4.cpp norms.cpp)
+normcheck_backend(ggml activations.cpp cross_entropy.cpp graph.cpp library.cpp mxfp4.cpp norms.cpp)
 target_include_directories(ggml_backend SYSTEM PRIVATE ${ggml_include})
 # Not libggml itself, which would load the GPU back ends too.
 target_link_libraries(ggml_backend PRIVATE ${ggml_cpu} ${ggml_base})

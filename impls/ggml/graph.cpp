@@ -10,21 +10,26 @@ ggml_context* new_context() {
   return ggml_init({.mem_size = size, .no_alloc = true});
 }
 
-ggml_tensor* place(ggml_tensor* tensor, const View& view) {
-  if (view.type != Type::f32) throw Unsupported("ggml aborts on any other type than f32");
+}  // namespace
+
+Graph::Graph(const Call& call, Type type)
+    : type_(type),
+      threads_(call.threads),
+      context_(new_context()),
+      graph_(ggml_new_graph_custom(context(), kMostTensors, false)) {}
+
+ggml_tensor* Graph::place(ggml_tensor* tensor, const View& view) const {
+  if (view.type != type_) throw Unsupported("ggml aborts on this type");
   tensor->data = view.data;
-  tensor->nb[1] = view.stride * sizeof(float);
+  if (view.stride == view.cols) return tensor;
+  tensor->nb[1] = view.stride * tensor->nb[0];
   tensor->nb[2] = tensor->nb[3] = view.rows * tensor->nb[1];
   return tensor;
 }
 
-}  // namespace
-
-Graph::Graph(const Call& call)
-    : threads_(call.threads), context_(new_context()), graph_(ggml_new_graph_custom(context(), kMostTensors, false)) {}
-
 ggml_tensor* Graph::input(const View& view) {
-  return place(ggml_new_tensor_2d(context(), GGML_TYPE_F32, view.cols, view.rows), view);
+  return place(ggml_new_tensor_2d(context(), type_ == Type::f16 ? GGML_TYPE_F16 : GGML_TYPE_F32, view.cols, view.rows),
+               view);
 }
 
 ggml_tensor* Graph::into(const View& view, ggml_tensor* node) {

@@ -17,6 +17,16 @@ std::vector<Entry> kernels() {
       {"quantize", prepare<mxfp4>, "", kAnyLayout + "scaling,e2m1,e2m1x2"},
       {"dequantize", prepare<mxfp4>, "", kAnyLayout + "scaling,e2m1,e2m1x2"},
       {"norm_linear", prepare<norm>, "", "misaligned,no_gamma,no_beta,no_bias,rms_norm"},
+      {"softmax", prepare<softmax>, "", "misaligned,scale,mask"},  // these two abort on a stride
+      {"softmax_backward", prepare<softmax>, "", "misaligned,scale,mask,causal"},
+      {"group_norm", prepare<group_norm>, summed_in_f64, "misaligned,no_gamma,no_beta,instance,silu"},
+      {.op = "l2_norm",
+       .prepare = prepare<l2_norm>,
+       .contract = summed_in_f64,
+       .supports = kAnyLayout,
+       .options = "eps_as=floor"},
+      {"glu", prepare<glu>, "", kAnyLayout + "activation"},
+      {"glu_backward", prepare<glu_backward>, "", kAnyLayout},
   };
 }
 

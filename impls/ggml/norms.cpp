@@ -43,9 +43,36 @@ class RmsNormGradient : public Graph {
   }
 };
 
+class GroupNorm : public Graph {
+ public:
+  explicit GroupNorm(const Call& call) : Graph(call) {
+    const View y = call["y"];
+    const int64_t channels = call.shape[1];
+    const auto groups = call.flag("instance") ? static_cast<int>(channels) : static_cast<int>(call.number("groups"));
+    const auto weights = [&](const char* name) {
+      return ggml_reshape_3d(context(), input(call[name]), 1, 1, channels);
+    };
+
+    ggml_tensor* last = ggml_reshape_4d(context(), input(call["x"]), call.shape[2], 1, channels, call.rows);
+    last = into(y, ggml_group_norm(context(), last, groups, static_cast<float>(call.number("eps"))));
+    if (call["gamma"]) last = into(y, ggml_mul(context(), last, weights("gamma")));
+    if (call["beta"]) last = into(y, ggml_add(context(), last, weights("beta")));
+    if (call.flag("silu")) into(y, ggml_silu(context(), last));
+  }
+};
+
+class L2Norm : public Graph {
+ public:
+  explicit L2Norm(const Call& call) : Graph(call) {
+    into(call["y"], ggml_l2_norm(context(), input(call["x"]), static_cast<float>(call.number("eps"))));
+  }
+};
+
 }  // namespace
 
 std::unique_ptr<Kernel> norm(const Call& call) { return make<Norm>(call); }
 std::unique_ptr<Kernel> rms_norm_backward(const Call& call) { return make<RmsNormGradient>(call); }
+std::unique_ptr<Kernel> group_norm(const Call& call) { return make<GroupNorm>(call); }
+std::unique_ptr<Kernel> l2_norm(const Call& call) { return make<L2Norm>(call); }
 
 }  // namespace impls::ggml

@@ -11,7 +11,7 @@ if(NOT dnnl_library OR NOT dnnl_include OR NOT OpenMP_CXX_FOUND)
   return()
 endif()
 
-normcheck_backend(onednn library.cpp norms.cpp others.cpp primitive.cpp)
+normcheck_backend(onednn channel_norms.cpp library.cpp norms.cpp others.cpp primitive.cpp)
 target_include_directories(onednn_backend SYSTEM PRIVATE ${dnnl_include})
 target_link_libraries(onednn_backend PRIVATE ${dnnl_library})
 # By its flag, not its path, so that the OpenMP runtime beside oneDNN is the one that is loaded.

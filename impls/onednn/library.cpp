@@ -22,6 +22,7 @@ const char* instruction_set() {
 
 std::vector<Entry> kernels() {
   const std::string affine = kAnyLayout + "no_gamma,no_beta,beta,mixed_types,";
+  const std::string by_channel = "misaligned,no_gamma,no_beta,mixed_types,channels_last,";
   return {
       {"layer_norm", prepare<norm>, "", affine + "stats"},
       {"rms_norm", prepare<norm>, "", affine + "stats"},
@@ -33,6 +34,13 @@ std::vector<Entry> kernels() {
       {"log_softmax", prepare<log_softmax>, "", kAnyLayout},
       {"log_softmax_backward", prepare<log_softmax>, "", kAnyLayout},
       {"norm_linear", prepare<norm_linear>, "", "misaligned,no_gamma,no_beta,no_bias,rms_norm"},
+      {"softmax", prepare<softmax>, "", kAnyLayout},
+      {"softmax_backward", prepare<softmax>, "", kAnyLayout},
+      {"group_norm", prepare<group_norm>, "", by_channel + "instance,silu,stats"},
+      {"group_norm_backward", prepare<group_norm>, "", by_channel + "instance"},
+      {"batch_norm", prepare<batch_norm>, "", by_channel + "inference,stats"},
+      {"batch_norm_backward", prepare<batch_norm>, "", by_channel + "inference"},
+      {"glu", prepare<glu>, "", "misaligned,activation"},
   };
 }
 

@@ -71,7 +71,7 @@ class Norm : public NormPrimitive {
 
   void run() override {
     Primitive::run();
-    for (int64_t row = 0; row < rstd_.rows; ++row) *rstd_.row<float>(row) = 1 / std::sqrt(variance_[row] + eps_);
+    for (int64_t row = 0; row < rstd_.rows; ++row) *rstd_.row<float>(row) = rstd_of(variance_[row], eps_);
   }
 };
 
@@ -101,10 +101,7 @@ class NormGradient : public NormPrimitive {
   }
 
   void run() override {
-    for (int64_t row = 0; row < rstd_.rows; ++row) {
-      const double rstd = *rstd_.row<float>(row);
-      variance_[row] = static_cast<float>(1 / (rstd * rstd) - eps_);
-    }
+    for (int64_t row = 0; row < rstd_.rows; ++row) variance_[row] = variance_of(*rstd_.row<float>(row), eps_);
     Primitive::run();
   }
 };

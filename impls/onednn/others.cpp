@@ -1,12 +1,12 @@
-// log_softmax, the casts, and the norm followed by a matrix product.
+// Both softmaxes, the gated linear units, the casts, and the norm followed by a matrix product.
 #include "onednn/primitive.h"
 
 namespace impls::onednn {
 namespace {
 
-class LogSoftmax : public Primitive {
+class Softmax : public Primitive {
  public:
-  explicit LogSoftmax(const Call& call) : Primitive(call) {
+  Softmax(const Call& call, bool log) : Primitive(call) {
     const bool backward(call["dy"]);
     const View from = call[backward ? "dy" : "x"];
     const View to = call[backward ? "dx" : "y"];
@@ -15,17 +15,45 @@ class LogSoftmax : public Primitive {
     bind(backward ? DNNL_ARG_DIFF_DST : DNNL_ARG_SRC, matrix(from), from.data);
     bind(DNNL_ARG_DST, matrix(y), y.data);
     if (backward) bind(DNNL_ARG_DIFF_SRC, matrix(to), to.data);
+    const auto how = log ? dnnl::algorithm::softmax_log : dnnl::algorithm::softmax_accurate;
     create([&]() -> dnnl::primitive_desc {
 #if ONEDNN_AT_LEAST(3, 0)
-      constexpr auto kLog = dnnl::algorithm::softmax_log;
-      dnnl::softmax_forward::primitive_desc forward(engine_, kind, kLog, matrix(from), matrix(y), 1);
+      dnnl::softmax_forward::primitive_desc forward(engine_, kind, how, matrix(from), matrix(y), 1);
       if (!backward) return forward;
-      return dnnl::softmax_backward::primitive_desc(engine_, kLog, matrix(to), matrix(from), matrix(y), 1, forward);
+      return dnnl::softmax_backward::primitive_desc(engine_, how, matrix(to), matrix(from), matrix(y), 1, forward);
 #else
       if (from.stride != to.stride) throw Unsupported("this version lays out input and output alike");
-      dnnl::logsoftmax_forward::primitive_desc forward({kind, matrix(y), 1}, engine_);
+      dnnl::softmax_v2_forward::primitive_desc forward({kind, how, matrix(from), matrix(y), 1}, engine_);
       if (!backward) return forward;
-      return dnnl::logsoftmax_backward::primitive_desc({matrix(from), matrix(y), 1}, engine_, forward);
+      return dnnl::softmax_v2_backward::primitive_desc({how, matrix(to), matrix(from), matrix(y), 1}, engine_, forward);
+#endif
+    });
+  }
+};
+
+// An activation, with the product fused behind it.
+class Glu : public Primitive {
+ public:
+  explicit Glu(const Call& call) : Primitive(call) {
+    const View gate = call["gate"];
+    const View y = call["y"];
+    if (y.type != gate.type) throw Unsupported("its result has the type of its inputs");
+    const std::string_view activation = call.text("activation");
+    const auto how = activation == "silu"   ? dnnl::algorithm::eltwise_swish
+                     : activation == "gelu" ? dnnl::algorithm::eltwise_gelu_erf
+                                            : dnnl::algorithm::eltwise_gelu_tanh;
+    dnnl::post_ops product;
+    product.append_binary(dnnl::algorithm::binary_mul, matrix(call["up"]));
+    attributes_.set_post_ops(product);
+    bind(DNNL_ARG_SRC, matrix(gate), gate.data);
+    bind(DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1, matrix(call["up"]), call["up"].data);
+    bind(DNNL_ARG_DST, matrix(y), y.data);
+    create([&]() -> dnnl::eltwise_forward::primitive_desc {
+      constexpr auto kKind = dnnl::prop_kind::forward_inference;
+#if ONEDNN_AT_LEAST(3, 0)
+      return {engine_, kKind, how, matrix(gate), matrix(y), 1.0F, 0.0F, attributes_};
+#else
+      return {{kKind, how, matrix(gate), 1.0F, 0.0F}, attributes_, engine_};
 #endif
     });
   }
@@ -89,7 +117,9 @@ class NormThenProduct : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> log_softmax(const Call& call) { return make<LogSoftmax>(call); }
+std::unique_ptr<Kernel> softmax(const Call& call) { return std::make_unique<Softmax>(call, false); }
+std::unique_ptr<Kernel> log_softmax(const Call& call) { return std::make_unique<Softmax>(call, true); }
+std::unique_ptr<Kernel> glu(const Call& call) { return make<Glu>(call); }
 std::unique_ptr<Kernel> reorder(const Call& call) { return make<Reorder>(call); }
 std::unique_ptr<Kernel> norm_linear(const Call& call) { return make<NormThenProduct>(call); }
 

@@ -13,6 +13,9 @@ dnnl::memory::data_type data_type(Type type);
 dnnl::memory::desc matrix(const View& view);
 dnnl::memory::desc vector(int64_t size, Type type = Type::f32);
 
+inline float rstd_of(float variance, float eps) { return 1 / std::sqrt(variance + eps); }
+inline float variance_of(double rstd, float eps) { return static_cast<float>(1 / (rstd * rstd) - eps); }
+
 // One oneDNN primitive with its arguments bound.
 class Primitive : public Kernel {
  public:
@@ -49,7 +52,12 @@ class Primitive : public Kernel {
 
 std::unique_ptr<Kernel> norm(const Call& call);
 std::unique_ptr<Kernel> norm_backward(const Call& call);
-std::unique_ptr<Kernel> log_softmax(const Call& call);  // and its backward pass, if the call has dy
+// These four are their backward passes too, if the call has dy.
+std::unique_ptr<Kernel> group_norm(const Call& call);
+std::unique_ptr<Kernel> batch_norm(const Call& call);
+std::unique_ptr<Kernel> softmax(const Call& call);
+std::unique_ptr<Kernel> log_softmax(const Call& call);
+std::unique_ptr<Kernel> glu(const Call& call);
 std::unique_ptr<Kernel> reorder(const Call& call);
 std::unique_ptr<Kernel> norm_linear(const Call& call);
 

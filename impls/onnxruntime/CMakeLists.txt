@@ -11,6 +11,6 @@ if(NOT ort_library OR NOT ort_include)
   return()
 endif()
 
-normcheck_backend(onnxruntime casts.cpp library.cpp model.cpp norms.cpp session.cpp softmax.cpp)
+normcheck_backend(onnxruntime casts.cpp layers.cpp library.cpp model.cpp norms.cpp session.cpp softmax.cpp)
 target_include_directories(onnxruntime_backend SYSTEM PRIVATE ${ort_include})
 target_link_libraries(onnxruntime_backend PRIVATE ${ort_library})

@@ -16,6 +16,15 @@ std::vector<Entry> kernels() {
       {"dequantize", prepare_cast, "", "misaligned", "cast"},
       {"log_softmax", prepare<run_node<log_softmax>>, "", "misaligned"},
       {"cross_entropy", prepare<run_node<softmax_cross_entropy_loss>>, "", "misaligned,reduction,weight,ignore_index"},
+      {"softmax", prepare<run_node<softmax>>, "", "misaligned"},
+      {"group_norm", prepare<run_node<group_normalization>>, "", "misaligned,instance"},
+      {.op = "batch_norm",
+       .prepare = prepare<run_node<batch_normalization>>,
+       .supports = "misaligned,inference",
+       .options = "unbiased=false"},
+      {.op = "l2_norm", .prepare = prepare<run_node<lp_normalization>>, .supports = "misaligned", .options = "eps=0"},
+      {"glu", prepare<glu>, "", "misaligned,activation"},
+      {"qk_norm_rope", prepare<qk_norm_rope>, "", "misaligned,interleaved"},
   };
 }
 

@@ -4,9 +4,7 @@
 namespace impls::ort {
 namespace {
 
-std::map<std::string_view, Attribute> epsilon(const Call& call) {
-  return {{"epsilon", static_cast<float>(call.number("eps"))}};
-}
+Operand by_channel(const Call& call, const char* name) { return {call[name], {call.shape.begin(), call.shape.end()}}; }
 
 }  // namespace
 
@@ -32,6 +30,31 @@ Node skip_normalization(const Call& call) {
           .outputs = {matrix(call["y"]), {}, {}, matrix(call["residual_out"])},
           .attributes = epsilon(call),
           .domain = "com.microsoft"};
+}
+
+// GroupNormalization has no kernel, and runs as the nodes of its definition.
+Node group_normalization(const Call& call) {
+  Node node{.op = call.flag("instance") ? "InstanceNormalization" : "GroupNormalization",
+            .inputs = {by_channel(call, "x"), vector(call["gamma"]), vector(call["beta"])},
+            .outputs = {by_channel(call, "y")},
+            .attributes = epsilon(call)};
+  if (!call.flag("instance")) node.attributes["num_groups"] = static_cast<int64_t>(call.number("groups"));
+  return node;
+}
+
+Node batch_normalization(const Call& call) {
+  Node node{.op = "BatchNormalization",
+            .inputs = {by_channel(call, "x"), vector(call["gamma"]), vector(call["beta"]), vector(call["running_mean"]),
+                       vector(call["running_var"])},
+            .outputs = {by_channel(call, "y"), vector(call["running_mean_out"]), vector(call["running_var_out"])},
+            .attributes = epsilon(call)};
+  node.attributes["training_mode"] = int64_t{call.flag("training")};
+  node.attributes["momentum"] = static_cast<float>(1 - call.number("momentum"));  // the share of the old value
+  return node;
+}
+
+Node lp_normalization(const Call& call) {
+  return {.op = "LpNormalization", .inputs = {matrix(call["x"])}, .outputs = {matrix(call["y"])}};
 }
 
 }  // namespace impls::ort

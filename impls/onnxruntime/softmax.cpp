@@ -1,8 +1,12 @@
-// LogSoftmax has no f16 kernel, so ONNX Runtime puts casts around the f32 one. The loss has no kernel at all: it runs
-// as the nodes of its definition. Both are what a model gets.
+// Softmax and LogSoftmax have no f16 kernel, so ONNX Runtime puts casts around the f32 one. The loss has no kernel at
+// all: it runs as the nodes of its definition. Both are what a model gets.
 #include "onnxruntime/kernels.h"
 
 namespace impls::ort {
+
+Node softmax(const Call& call) {
+  return {.op = "Softmax", .inputs = {matrix(call["x"])}, .outputs = {matrix(call["y"])}};
+}
 
 Node log_softmax(const Call& call) {
   return {.op = "LogSoftmax", .inputs = {matrix(call["x"])}, .outputs = {matrix(call["y"])}};

@@ -5,6 +5,7 @@
 """
 
 import ctypes
+import functools
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -29,6 +30,12 @@ E4M3_SATURATES = torch.tensor(1000.0).to(TYPES["e4m3"]).item() == 448
 PLAIN_Y = "y_type=same"
 FP8_Y = "y_type==e4m3|e5m2"
 WHOLE_GROUPS = f"{FP8_Y},scaling==per_group,group_size==128,cols%128==0,dtype!=f64"
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "silu": functional.silu,
+    "sigmoid": torch.sigmoid,
+    "gelu": functional.gelu,
+    "gelu_tanh": functools.partial(functional.gelu, approximate="tanh"),
+}
 
 warnings.filterwarnings("ignore", "Mismatch dtype between input and weight|.*quantized tensor creation")
 
@@ -63,9 +70,13 @@ def as_fp8(scaled: Tensor, y_type: str, saturate: bool = True) -> Tensor:
     return scaled.to(TYPES[y_type])
 
 
-def layer_norm(x: Tensor, eps: float, gamma: Tensor | None = None, beta: Tensor | None = None) -> Tensor:
-    if any(weight is not None and weight.dtype not in (x.dtype, torch.float32) for weight in (gamma, beta)):
+def require_usual_weights(x: Tensor, *weights: Tensor | None) -> None:
+    if any(weight is not None and weight.dtype not in (x.dtype, torch.float32) for weight in weights):
         raise NotImplementedError("its weights have the type of x, or f32")
+
+
+def layer_norm(x: Tensor, eps: float, gamma: Tensor | None = None, beta: Tensor | None = None) -> Tensor:
+    require_usual_weights(x, gamma, beta)
     return functional.layer_norm(x, x.shape[1:], gamma, beta, eps)
 
 
@@ -113,6 +124,117 @@ def norm_linear(
 ) -> Tensor:
     h = layer_norm(x, eps, gamma, beta) if norm == "layer_norm" else rms_norm(x, eps, gamma)
     return functional.linear(h, weight, bias)
+
+
+@functools.lru_cache(1)  # a model keeps it too
+def later_keys(rows: int, cols: int) -> Tensor:
+    return torch.arange(cols) > torch.arange(rows)[:, None] % cols
+
+
+def softmax(x: Tensor, scale: float, causal: bool, mask: Tensor | None = None) -> Tensor:
+    h = x
+    if mask is not None:
+        h = torch.add(mask, x.float(), alpha=scale)
+    elif scale != 1:
+        h = x.float() * scale
+    if causal:
+        h = h.masked_fill(later_keys(*x.shape), -torch.inf)
+    return functional.softmax(h, -1).to(x.dtype)
+
+
+def as_image(x: Tensor, channels_last: bool) -> Tensor:
+    """The kernels for channels last take four dimensions."""
+    return x[:, :, None].permute(0, 3, 1, 2) if channels_last else x[..., None]
+
+
+def from_image(y: Tensor, channels_last: bool) -> Tensor:
+    return y.squeeze(-1).mT if channels_last else y.squeeze(-1)
+
+
+def group_norm(
+    x: Tensor,
+    groups: int,
+    eps: float,
+    instance: bool,
+    channels_last: bool,
+    silu: bool,
+    gamma: Tensor | None = None,
+    beta: Tensor | None = None,
+) -> Tensor:
+    require_usual_weights(x, gamma, beta)
+    image = as_image(x, channels_last)
+    y = from_image(torch.group_norm(image, image.shape[1] if instance else groups, gamma, beta, eps), channels_last)
+    return functional.silu(y, inplace=True) if silu else y
+
+
+def in_f32(*weights: Tensor | None) -> list[Tensor | None]:
+    """BatchNorm wants its weights in the type of its running statistics."""
+    return [None if weight is None else weight.float() for weight in weights]
+
+
+def native_batch_norm(
+    x: Tensor,
+    running_mean: Tensor,
+    running_var: Tensor,
+    training: bool,
+    momentum: float,
+    eps: float,
+    channels_last: bool,
+    gamma: Tensor | None = None,
+    beta: Tensor | None = None,
+) -> dict[str, Tensor]:
+    if training and x.numel() == len(running_mean):
+        raise NotImplementedError("it trains on more than one value for each channel")
+    running = (running_mean.clone(), running_var.clone()) if training else (running_mean, running_var)
+    y, mean, rstd = torch.native_batch_norm(
+        as_image(x, channels_last), *in_f32(gamma, beta), *running, training, momentum, eps
+    )
+    statistics = {"mean": mean, "rstd": rstd, "running_mean_out": running[0], "running_var_out": running[1]}
+    return {"y": from_image(y, channels_last)} | (statistics if training else {})
+
+
+def l2_norm(x: Tensor, eps: float, eps_as: str) -> Tensor:
+    h = x.float()
+    if eps_as == "floor":
+        return functional.normalize(h, eps=eps).to(x.dtype)
+    return (h * torch.rsqrt(torch.linalg.vector_norm(h, dim=-1, keepdim=True).square() + eps)).to(x.dtype)
+
+
+def gated_rms_norm(
+    x: Tensor, gate: Tensor, gamma: Tensor, eps: float, gated: str, activation: str, groups: int
+) -> Tensor:
+    opening = ACTIVATIONS[activation](gate.float())
+    h = (x * opening if gated == "before" else x).unflatten(1, (groups, x.shape[1] // groups))
+    y = functional.rms_norm(h, h.shape[2:], None, eps).flatten(1) * gamma
+    return (y * opening if gated == "after" else y).to(x.dtype)
+
+
+def modulated_norm(x: Tensor, scale: Tensor, shift: Tensor, eps: float, norm: str) -> Tensor:
+    xhat = getattr(functional, norm)(x, x.shape[2:], eps=eps)
+    return torch.addcmul(shift[:, None], xhat, 1 + scale[:, None]).to(x.dtype)
+
+
+def qk_norm_rope(
+    q: Tensor, k: Tensor, q_gamma: Tensor, k_gamma: Tensor, cos: Tensor, sin: Tensor, eps: float, interleaved: bool
+) -> tuple[Tensor, Tensor]:
+    c, s, half = cos[:, None], sin[:, None], cos.shape[1]
+    pairs, axis = ((half, 2), -1) if interleaved else ((2, half), -2)
+
+    def rotated(x: Tensor, gamma: Tensor) -> Tensor:
+        a, b = functional.rms_norm(x, gamma.shape, gamma, eps).unflatten(2, pairs).unbind(axis)
+        turned = torch.addcmul(a * c, b, s, value=-1), torch.addcmul(b * c, a, s)
+        return torch.stack(turned, axis).flatten(2).to(x.dtype)
+
+    return rotated(q, q_gamma), rotated(k, k_gamma)
+
+
+def glu(gate: Tensor, up: Tensor, activation: str) -> Tensor:
+    opening = ACTIVATIONS[activation](gate)
+    return opening * up if opening.requires_grad else opening.mul_(up)
+
+
+def glu_to_fp8(gate: Tensor, up: Tensor, scale: Tensor, activation: str, y_type: str) -> Tensor:
+    return as_fp8(glu(gate, up, activation).float().div_(scale), y_type)
 
 
 def quantized_layer_norm(
@@ -191,6 +313,73 @@ def log_softmax_backward_data(y: Tensor, dy: Tensor) -> Tensor:
     return torch.ops.aten._log_softmax_backward_data(dy, y, -1, y.dtype)
 
 
+def softmax_backward_data(y: Tensor, dy: Tensor) -> Tensor:
+    return torch.ops.aten._softmax_backward_data(dy, y, -1, y.dtype)
+
+
+def group_sizes(image: Tensor, groups: int, instance: bool) -> tuple[int, ...]:
+    return *image.shape[:3], image.shape[1] if instance else groups
+
+
+def native_group_norm(
+    x: Tensor,
+    groups: int,
+    eps: float,
+    instance: bool,
+    channels_last: bool,
+    gamma: Tensor | None = None,
+    beta: Tensor | None = None,
+) -> dict[str, Tensor]:
+    require_f32_statistics(x, gamma, beta)
+    image = as_image(x.contiguous(), channels_last)
+    y, mean, rstd = torch.native_group_norm(image, gamma, beta, *group_sizes(image, groups, instance), eps)
+    return {"y": from_image(y, channels_last), "mean": mean, "rstd": rstd}
+
+
+def native_group_norm_backward(
+    x: Tensor,
+    dy: Tensor,
+    mean: Tensor,
+    rstd: Tensor,
+    groups: int,
+    instance: bool,
+    channels_last: bool,
+    gamma: Tensor | None = None,
+    dbeta: Tensor | None = None,
+) -> dict[str, Tensor | None]:
+    require_f32_statistics(x, gamma)
+    image, gradient = (as_image(one.contiguous(), channels_last) for one in (x, dy))
+    sizes, wanted = group_sizes(image, groups, instance), [True, gamma is not None, dbeta is not None]
+    dx, dgamma, dbeta = torch.ops.aten.native_group_norm_backward(gradient, image, mean, rstd, gamma, *sizes, wanted)
+    return {"dx": from_image(dx, channels_last), "dgamma": dgamma, "dbeta": dbeta}
+
+
+def native_batch_norm_backward(
+    x: Tensor,
+    dy: Tensor,
+    running_mean: Tensor,
+    running_var: Tensor,
+    training: bool,
+    eps: float,
+    channels_last: bool,
+    mean: Tensor | None = None,
+    rstd: Tensor | None = None,
+    gamma: Tensor | None = None,
+    dbeta: Tensor | None = None,
+) -> dict[str, Tensor | None]:
+    gradient, image = (as_image(one, channels_last) for one in (dy, x))
+    saved = [None if one is None else one.flatten() for one in (mean, rstd)]
+    weights = {"dgamma": gamma, "dbeta": dbeta}
+    wanted = [True, *(one is not None for one in weights.values())]
+    dx, *sums = torch.ops.aten.native_batch_norm_backward(
+        gradient, image, *in_f32(gamma), running_mean, running_var, *saved, training, eps, wanted
+    )
+    narrowed = {
+        name: total.to(like) for (name, like), total in zip(weights.items(), sums, strict=True) if like is not None
+    }
+    return {"dx": from_image(dx, channels_last), **narrowed}
+
+
 def entry(
     function: Callable[..., Any], op: str = "", supports: str = "", name: str = "torch/aten", **fields: Any
 ) -> normcheck.Kernel:
@@ -211,6 +400,14 @@ kernels = [
     entry(log_softmax, backward=True),
     entry(cross_entropy, backward=True),
     entry(norm_linear, backward=True),
+    entry(softmax, backward=True),
+    entry(group_norm, backward=True, supports="mixed_types"),
+    entry(native_batch_norm, "batch_norm", "mixed_types,stats", "torch", backward=True),
+    entry(l2_norm, backward=True),
+    entry(gated_rms_norm, backward=True, supports="mixed_types"),
+    entry(modulated_norm, backward=True, supports="mixed_types"),
+    entry(qk_norm_rope, backward=True, supports="mixed_types"),
+    entry(glu, backward=True, options=PLAIN_Y),
     entry(quantized_layer_norm),
     entry(quantize, supports="u8"),
     entry(quantize_groups, "quantize", "per_group", "torch/groups", where=WHOLE_GROUPS),
@@ -219,6 +416,11 @@ kernels = [
     entry(native_layer_norm_backward, "layer_norm_backward", "mixed_types,no_beta", options=PLAIN_Y),
     entry(fused_rms_norm, "rms_norm", "mixed_types,stats", options=PLAIN_Y),
     entry(log_softmax_backward_data, "log_softmax_backward"),
+    entry(softmax_backward_data, "softmax_backward", "mask,causal"),
+    entry(native_group_norm, "group_norm", "mixed_types,stats"),
+    entry(native_group_norm_backward, "group_norm_backward", "mixed_types,no_beta"),
+    entry(native_batch_norm_backward, "batch_norm_backward", "mixed_types,no_beta"),
+    entry(glu_to_fp8, "glu", "", "torch/fp8", where=FP8_Y),
     entry(layer_norm_to_fp8, "layer_norm", "mixed_types", "torch/fp8", where=FP8_Y),
     entry(rms_norm_to_fp8, "rms_norm", "mixed_types", "torch/fp8", where=FP8_Y),
 ]
