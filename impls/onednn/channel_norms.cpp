@@ -121,6 +121,7 @@ class BatchNorm : public ChannelNorm {
   explicit BatchNorm(const Call& call)
       : ChannelNorm(call),
         momentum_(call.number("momentum")),
+        unbiased_(call.flag("unbiased")),
         own_mean_(sizes_[1]),
         mean_(call["mean"] ? call["mean"].row<float>(0) : own_mean_.data()),
         running_{call["running_mean"], call["running_var"]},
@@ -150,7 +151,7 @@ class BatchNorm : public ChannelNorm {
     ChannelNorm::run();
     const auto count = static_cast<double>(sizes_[0] * sizes_[2]);
     update(0, mean_, 1);
-    update(1, variance_.data(), count / std::max(count - 1, 1.0));
+    update(1, variance_.data(), unbiased_ ? count / std::max(count - 1, 1.0) : 1);
   }
 
  private:
@@ -162,6 +163,7 @@ class BatchNorm : public ChannelNorm {
   }
 
   double momentum_;
+  bool unbiased_;
   std::vector<float> own_mean_;
   float* mean_;
   std::array<View, 2> running_;  // the mean and the variance

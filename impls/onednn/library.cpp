@@ -38,8 +38,8 @@ std::vector<Entry> kernels() {
       {"softmax_backward", prepare<softmax>, "", kAnyLayout},
       {"group_norm", prepare<group_norm>, "", by_channel + "instance,silu,stats"},
       {"group_norm_backward", prepare<group_norm>, "", by_channel + "instance"},
-      {"batch_norm", prepare<batch_norm>, "", by_channel + "inference,stats"},
-      {"batch_norm_backward", prepare<batch_norm>, "", by_channel + "inference"},
+      {"batch_norm", prepare<batch_norm>, "", by_channel + "inference,biased,stats"},
+      {"batch_norm_backward", prepare<batch_norm>, "", by_channel + "inference,biased"},
       {"glu", prepare<glu>, "", "misaligned,activation"},
   };
 }

@@ -1,5 +1,6 @@
 #include "harness/cases/saved/recognize.h"
 
+#include <numeric>
 #include <ranges>
 
 #include "support/input_error.h"
@@ -67,18 +68,41 @@ Shape unpacked_shape(const SavedTensor& main, const std::vector<SavedTensor>& sa
   return shape;
 }
 
+// A size for each of the axes. One that folds stands for any number of the file's, as positions does for H x W.
+Shape folded(const Operator& op, Shape sizes, const std::vector<std::string>& axes) {
+  const auto axis = std::ranges::find_if(axes, [&](const std::string& name) {
+    const Dimension* named = find_named(op.dimensions, name);
+    return named != nullptr && named->folds;
+  });
+  if (axis == axes.end() || sizes.size() + 1 < axes.size()) return sizes;
+  const auto first = sizes.begin() + (axis - axes.begin());
+  const auto last = sizes.end() - (axes.end() - axis - 1);
+  const int64_t product = std::accumulate(first, last, int64_t{1}, std::multiplies());
+  sizes.insert(sizes.erase(first, last), product);
+  return sizes;
+}
+
 // The main input's, or where the operator names its dimensions, what the inputs show of each.
-Shape shape_in(const Operator& op, const std::vector<SavedTensor>& saved) {
+Shape shape_in(const Operator& op, const Settings& settings, const std::vector<SavedTensor>& saved) {
   if (op.takes_any_rank) return unpacked_shape(main_input(op, saved), saved);
-  Shape shape = Problem::example(op, op.dtypes.front()).shape();
-  for (const Tensor& tensor : possible_tensors(op) | std::views::reverse) {
+  const Problem example = Problem::example(op, op.dtypes.front(), settings);
+  const Tensors present = op.tensors(example);  // whose axes may hang on the options
+  Shape shape = example.shape();
+  for (const Tensor& possible : possible_tensors(op) | std::views::reverse) {
+    const Tensor& tensor =
+        find_named(present, possible.name) == nullptr ? possible : *find_named(present, possible.name);
     const SavedTensor* found = tensor.is_output ? nullptr : find_named(saved, tensor.name);
     if (found == nullptr || tensor.axes.empty()) continue;
-    if (found->shape.size() != tensor.axes.size())
+    Shape sizes = folded(op, found->shape, tensor.axes);
+    // Weights are often shaped for broadcasting, as C x 1 x 1.
+    for (size_t i = sizes.size(); i-- > 0 && sizes.size() > tensor.axes.size() && op.formula.empty();) {
+      if (sizes[i] == 1) sizes.erase(sizes.begin() + static_cast<ptrdiff_t>(i));
+    }
+    if (sizes.size() != tensor.axes.size())
       reject("{} is {}, but {} is due", tensor.name, found->text(), join(tensor.axes, " x "));
     for (size_t i = 0; i < tensor.axes.size(); ++i) {
       if (const Dimension* named = find_named(op.dimensions, tensor.axes[i]))
-        shape[named - op.dimensions.data()] = found->shape[i];
+        shape[named - op.dimensions.data()] = sizes[i];
     }
   }
   return shape;
@@ -142,7 +166,7 @@ Problem recognize(const Operator& op, TensorFile& file, const Settings& given) {
     outlines.push_back({tensor.name, std::string(tensor.known_format().name), tensor.shape});
   }
   const SavedTensor& main = main_input(op, file.tensors);
-  const Shape shape = shape_in(op, file.tensors);
+  const Shape shape = shape_in(op, settled, file.tensors);
   // A formula may give each of its inputs a type of its own.
   const std::string dtype = op.formula.empty() || contains(op.dtypes, main.type) ? main.type : op.dtypes.front();
   Problem best = best_fit(op, dtype, shape, settled, outlines);

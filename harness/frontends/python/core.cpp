@@ -124,7 +124,8 @@ Message describe_operator(const Message& call) {
                                 {"feature", tensor.feature},
                                 {"is_boolean", tensor.is_boolean},
                                 {"gradient_of", tensor.gradient_of},
-                                {"aliases", tensor.aliases}});
+                                {"aliases", tensor.aliases},
+                                {"axes", tensor.axes}});
   }
   for (const Option& option : op.options) {
     constexpr std::array kKinds = {"flag", "number", "integer", "choice", "type"};
@@ -166,10 +167,15 @@ Message find_choice(const Message& call) {
   return {{"choice", ""}};
 }
 
-Message nearest_width(const Message& call) {
+// A size of the dimension `width`, and a value of each option, that a declaration admits.
+Message example_layer(const Message& call) {
   const Operator& op = find_operator(call.at("op").get<std::string>());
-  const Region domain = Declaration::parse(options_in(call).declared, op).domain;
-  return {{"cols", domain.nearest("cols", call.at("cols")).value_or(call.at("cols"))}};
+  const Declaration declared = Declaration::parse(options_in(call).declared, op);
+  const Dimension& width = require_named(op.dimensions, "dimension", call.at("width").get<std::string>());
+  const int64_t usual = width.under(op.options, declared.built_in).next_from(64);
+  Message reply = {{"width", declared.domain.nearest(width.name, usual).value_or(usual)}};
+  for (const Option& option : op.options) reply[option.name] = option.value_in(declared.built_in);
+  return reply;
 }
 
 Message save_tensors(const Message& call) {
@@ -185,7 +191,7 @@ Message save_files(const Message& call) {
 Message answer_python(const Message& call) {
   const std::map<std::string, Message (*)(const Message&)> functions = {
       {"check", check_kernels},          {"infer", infer_kernels},         {"judge", judge_given},
-      {"operator", describe_operator},   {"nearest_width", nearest_width}, {"save_tensors", save_tensors},
+      {"operator", describe_operator},   {"example_layer", example_layer}, {"save_tensors", save_tensors},
       {"save_files", save_files},        {"operators", list_operators},    {"find_choice", find_choice},
       {"add_formula", add_formula_text}, {"save_text", save_text},         {"survey", survey_kernels}};
   const Embedding embedding;

@@ -30,17 +30,16 @@ class PlainCall:
                 Operand(one, kernel.arrays, kernel.device, copies, flags) for one in _header.items(call.tensors)
             ]
             self.values = self._options_of(call) | {operand.name: operand.array for operand in self.operands}
+            self.given = self.values  # what the function gets
             self.prepare()
         self.result: Any = None
 
     def _options_of(self, call: _header.Call) -> dict[str, Any]:
         described = operator(call.op.decode()).options
-        options = {}
-        for option in _header.items(call.options):
-            name = option.name.decode()
-            convert = {"flag": bool, "number": float, "integer": int}.get(described[name].kind)
-            options[name] = convert(option.number) if convert else option.text.decode()
-        return {name: value for name, value in options.items() if name not in self.operator.inputs}
+        texts = {option.name.decode(): option.text.decode() for option in _header.items(call.options)}
+        return {
+            name: described[name].value_of(text) for name, text in texts.items() if name not in self.operator.inputs
+        }
 
     def surroundings(self, gradients: bool = False) -> contextlib.ExitStack:
         stack = contextlib.ExitStack()
@@ -86,7 +85,17 @@ class PlainCall:
 
     def results(self) -> Mapping[str, Any]:
         results = self.named(self.result, [operand.name for operand in self.operands if operand.is_output])
-        accumulates = texts_of(self.kernel._declared.get("accumulates", ""))
+        accumulates, overwrites = (
+            texts_of(self.kernel._declared.get(field, "")) for field in ("accumulates", "overwrites")
+        )
+        updates = {
+            new: old
+            for old, new in self.operator.updates.items()
+            if old in self.signature.names and new not in self.signature.names
+        }
+        results = {new: self.given[old] for new, old in updates.items() if old in overwrites and old in self.given} | {
+            **results
+        }
         for operand in self.operands:
             if not operand.is_output or operand.name in self.signature.names:
                 continue
@@ -95,6 +104,11 @@ class PlainCall:
             if operand.name not in results:
                 raise WrongAnswer(
                     f"it gives no {operand.name}; return it in a dict or a tuple, or take it as a parameter"
+                    + (
+                        f'; if it updates its inputs, declare: overwrites="{",".join(updates.values())}"'
+                        if operand.name in updates
+                        else ""
+                    )
                 )
             if operand.name in accumulates:
                 raise WrongAnswer(f"it is to accumulate {operand.name}, so it must take that as a parameter")
@@ -126,9 +140,10 @@ class PlainCall:
         name, value = operand.name, results[operand.name]
         if not hasattr(value, "shape") or not hasattr(value, "dtype"):
             raise WrongAnswer(f"its {name} is a {type(value).__name__}, not a tensor")
-        # A value for each row may come as a column or as one vector, and a scalar as a vector of one.
-        given, due = (tuple(n for n in shape if n != 1 or operand.is_matrix) for shape in (value.shape, operand.shape))
-        if given != due and (operand.is_matrix or given != (math.prod(due),)):
+        # Statistics and other values for each row may come as a column or as one vector, and a scalar as a vector of one.
+        is_strict = operand.is_matrix and not self.operator.outputs[name].feature
+        given, due = (tuple(n for n in shape if n != 1 or is_strict) for shape in (value.shape, operand.shape))
+        if given != due and (is_strict or given != (math.prod(due),)):
             raise WrongAnswer(f"its {name} has the shape {tuple(value.shape)}, but {operand.shape} is due")
         actual = type_name(value.dtype)
         if actual == operand.type or (actual, operand.type) == ("i32", "i64"):
@@ -162,7 +177,8 @@ class TrainingCall(PlainCall):
         with self.surroundings(gradients=True):
             # Autograd lets nothing be written into a leaf.
             inputs = {name: leaf.clone() if name in overwrites else leaf for name, leaf in self.leaves.items()}
-            positional, keywords = self.signature.arguments(self.values | inputs)
+            self.given = self.values | inputs
+            positional, keywords = self.signature.arguments(self.given)
             self.result = self.kernel.function(*positional, **keywords)
 
 

@@ -100,16 +100,12 @@ def texts_of(value: Any) -> list[str]:
 def _plain(function: Callable[..., Any], op: str | None) -> Kernel:
     if not callable(function):
         raise InputError(f"a kernel is a function, and this is a {type(function).__name__}")
-    if hasattr(function, "named_parameters") and op is not None and operator(op).formula:
-        from normcheck._module import with_parameters
-
-        return Kernel(
-            with_parameters(function, operator(op)), op, type(getattr(function, "_orig_mod", function)).__name__
-        )
-    if hasattr(function, "named_parameters"):
-        raise InputError("a module has one width; give normcheck.module(lambda cols, eps: ..., op=...) in its place")
     if op is None:
         raise InputError('say what the function computes, as in op="rms_norm"')
+    if hasattr(function, "named_parameters"):
+        from normcheck._module import as_built
+
+        return as_built(function, operator(op))
     name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
     return Kernel(function, op, name.strip("<>"), arrays="torch" if importlib.util.find_spec("torch") else "numpy")
 

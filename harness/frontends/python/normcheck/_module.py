@@ -2,23 +2,27 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Mapping
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from normcheck import _core
 from normcheck._core import InputError
 from normcheck._kernel import Fields, Kernel, declaration_in, kernel, texts_of
-from normcheck._operator import Operator, operator, operator_names
+from normcheck._operator import ROW_DIMS, Operator, Option, operator, operator_names
 from normcheck._signature import taking
 from normcheck._tracing.file import identifier
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+_WIDTH = "width"
+
 
 def roles_of(layer: Any, op: Operator) -> dict[str, str]:
-    """The names of a layer's parameters, by ours."""
-    roles: dict[str, str] = {}
+    """The names of a layer's parameters, and of those of its buffers that are inputs, by ours."""
+    roles: dict[str, str] = {name: name for name, _ in layer.named_buffers() if name in op.updates}
     for name, _ in layer.named_parameters():
         short = name.rpartition(".")[2]
         role = op.aliases_among([short], shortest=1).get(short, short)
@@ -28,7 +32,7 @@ def roles_of(layer: Any, op: Operator) -> dict[str, str]:
     return roles
 
 
-def with_parameters(layer: Any, op: Operator) -> Callable[..., Any]:
+def _with_parameters(layer: Any, op: Operator) -> Callable[..., Any]:
     """A module as a function of a formula's inputs, whose last ones are its parameters: by name, or else in order."""
     import torch
 
@@ -53,45 +57,126 @@ def with_parameters(layer: Any, op: Operator) -> Callable[..., Any]:
     return taking(op.inputs, run)
 
 
+def as_built(layer: Any, op: Operator) -> Kernel:
+    """One module as a kernel. A norm layer is held to its own width, and to the options that it has as attributes."""
+    if op.formula:
+        return Kernel(_with_parameters(layer, op), op.name, _class_of(layer))
+    _require_layer(op)
+    values = {
+        one.name: getattr(layer, name, None)
+        for one in _settable(op)
+        for name in (*one.aliases, one.name)
+        if hasattr(layer, name)
+    }
+    options = {name: value for name, value in values.items() if isinstance(value, int | float)}
+    state = layer.state_dict()
+    where = [f"{_width_of(op)}=={state[name].numel()}" for name in roles_of(layer, op).values()][:1]
+    return kernel(_as_kernel(lambda _: copy.deepcopy(layer), [], layer, op, []), options=options, where=where)
+
+
 def module(make: Callable[..., Any], op: str, **fields: Unpack[Fields]) -> Kernel:
     """A PyTorch norm layer as a kernel. `make(cols, eps)` builds it, and its parameters are filled in.
 
-    With the option residual built in, it is called as layer(x, residual), and gives y and the sum.
+    `make` may take further options by name, as in make(num_groups, channels, eps). With the option residual built in,
+    the layer is called as layer(x, residual), and gives y and the sum.
     """
     import torch
 
     described = operator(op)
-    if not described.is_layer:
-        layers = " or ".join(name for name in operator_names() if operator(name).is_layer)
-        raise InputError(f"a module is for {layers}; for {op}, call it from a function")
+    _require_layer(described)
     if isinstance(make, torch.nn.Module):
         raise InputError("give a function that builds the module, as in lambda cols, eps: LayerNorm(cols, eps)")
+    takes = _arguments_of(make, described)
+
+    def build(values: Mapping[str, Any]) -> Any:
+        return make(*(values[name] for name in takes))
+
+    # At a width and with options that it takes.
+    declared = declaration_in(fields)
+    example = _core.call("example_layer", op=op, width=_width_of(described), **declared)
+    probe = build(
+        {one.name: one.value_of(example[one.name]) for one in _settable(described)} | {_WIDTH: example[_WIDTH]}
+    )
+    return kernel(_as_kernel(build, takes, probe, described, texts_of(declared.get("options", ""))), **fields)
+
+
+def _require_layer(op: Operator) -> None:
+    if not op.is_layer:
+        layers = ", ".join(name for name in operator_names() if operator(name).is_layer)
+        raise InputError(f"a module is for one of {layers}; for {op.name}, call it from a function")
+
+
+def _class_of(layer: Any) -> str:
+    return type(getattr(layer, "_orig_mod", layer)).__name__
+
+
+def _width_of(op: Operator) -> str:
+    """The dimension along which the weights lie."""
+    return next((one.axes[0] for one in op.inputs.values() if one.is_weight and one.axes), "cols")
+
+
+def _settable(op: Operator) -> list[Option]:
+    """The options that a layer may be built with."""
+    return [one for one in op.options.values() if one.is_told and one.name not in (*op.inputs, ROW_DIMS)]
+
+
+def _arguments_of(make: Callable[..., Any], op: Operator) -> list[str]:
+    """Options go to the parameters of their names, the width to the first other one, and else eps to the second."""
+    signature = inspect.signature(make)
+    names = {name: one for one in _settable(op) for name in (one.name, *one.aliases)}
+    takes: list[str] = []
+    for one in itertools.takewhile(lambda one: one.kind < one.KEYWORD_ONLY, signature.parameters.values()):
+        option = names.get(one.name)
+        if one.kind == one.VAR_POSITIONAL:
+            takes += [name for name in (_WIDTH, "eps") if name not in takes]
+        elif option and (one.default is one.empty or not option.feature):
+            takes.append(option.name)
+        elif _WIDTH not in takes:
+            takes.append(_WIDTH)
+        elif takes == [_WIDTH] and one.name == "bias":
+            raise InputError(
+                "the module's second argument is its bias, not eps; give lambda cols: Module(cols, bias=...)"
+            )
+        elif takes == [_WIDTH]:
+            takes.append("eps")
+        else:
+            break
     try:
-        inspect.signature(make).bind(1, 1)
-        takes = ["eps"]
-    except TypeError:
-        takes = []
-    if takes and list(inspect.signature(make).parameters)[1:2] == ["bias"]:
-        raise InputError("the module's second argument is its bias, not eps; give lambda cols: Module(cols, bias=...)")
-    # At a width that it takes.
-    domain = declaration_in(fields).get("where", "")
-    probe = make(*(_core.call("nearest_width", op=op, where=domain, cols=64)["cols"], 1e-5)[: 1 + len(takes)])
-    roles = roles_of(probe, described)
+        signature.bind(*takes)
+    except TypeError as error:
+        raise InputError(f"the module cannot be built from ({', '.join(takes)}): {error}") from None
+    return takes
+
+
+def _as_kernel(
+    build: Callable[[Mapping[str, Any]], Any], takes: list[str], probe: Any, op: Operator, built_in: list[str]
+) -> Kernel:
+    """`build` makes a layer like `probe` from the values of `takes`."""
+    import torch
+
+    roles = roles_of(probe, op)
+    activations = [one for one in op.inputs.values() if not one.is_weight]
+    given = [one.name for one in activations if one.is_usual or f"{one.name}=true" in built_in]
+    axes = op.inputs[op.main_input].axes
+    # PyTorch's mode is no argument of a layer. One that is given as it is keeps its own.
+    modes = ["training"] if takes and "training" in op.options else []
     built: dict[tuple[Any, ...], Any] = {}
 
-    def run(eps: float | None = None, **tensors: Any) -> Any:
-        x = tensors[described.main_input]
-        arguments = (x.shape[-1], eps)[: 1 + len(takes)]
-        key = (*arguments, x.dtype)
+    def run(**values: Any) -> Any:
+        x = values[op.main_input]
+        widths = [values[role].numel() for role in roles]
+        values[_WIDTH] = widths[0] if widths else x.shape[axes.index(_width_of(op)) if axes else -1]
+        key = (*(values[name] for name in takes), x.dtype)
         if key not in built:
             built.clear()
-            built[key] = make(*arguments).to(x.device, x.dtype)
-        layer = built[key]
-        parameters = {name: tensors[role].view_as(layer.get_parameter(name)) for role, name in roles.items()}
-        return torch.func.functional_call(layer, parameters, tuple(tensors[name] for name in given))
+            built[key] = build(values).to(x.device, x.dtype)
+        layer = built[key].train(values["training"]) if modes else built[key]
+        updated = {role: values[role].clone() for role in roles if role in op.updates}
+        state = {name: (values | updated)[role].view_as(attrgetter(name)(layer)) for role, name in roles.items()}
+        result = torch.func.functional_call(layer, state, tuple(values[name] for name in given))
+        return (
+            {op.main_output: result, **{op.updates[role]: new for role, new in updated.items()}} if updated else result
+        )
 
-    built_in = texts_of(declaration_in(fields).get("options", ""))
-    more = [name for name, one in described.inputs.items() if not one.is_weight and f"{name}=true" in built_in]
-    given = [described.main_input, *more]
-    named: Any = {"name": type(getattr(probe, "_orig_mod", probe)).__name__, **fields}
-    return kernel(taking([*given, *roles, *takes], run), op, **named)
+    options = [name for name in (*takes, *modes) if name != _WIDTH]
+    return kernel(taking([*given, *roles, *options], run), op.name, name=_class_of(probe))

@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 
 from normcheck import _core
 
+ROW_DIMS = "dims"  # the option that tells a row from the rest of a shape
+
 
 @dataclasses.dataclass(frozen=True)
 class Tensor:
@@ -20,6 +22,7 @@ class Tensor:
     feature: str  # of an optional output
     gradient_of: str
     aliases: list[str]
+    axes: list[str]  # if the operator names its dimensions
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +33,12 @@ class Option:
     feature: str
     is_told: bool
     aliases: list[str]
+
+    def value_of(self, text: str) -> Any:
+        """As a function gets it."""
+        if self.kind == "flag":
+            return text == "true"
+        return float(text) if self.kind == "number" else int(text) if self.kind == "integer" else text
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,6 +91,8 @@ class Operator:
         self.options = {one["name"]: Option(**one) for one in described["options"]}
         self.main_input = next(one.name for one in self.inputs.values() if one.is_main)
         self.main_output = next(iter(self.outputs))
+        # The outputs that are an input's new value, by that input.
+        self.updates = {name: f"{name}_out" for name in self.inputs if f"{name}_out" in self.outputs}
 
     def aliases_among(self, names: Collection[str], shortest: int = 2) -> dict[str, str]:
         """Our name for each of `names` that is another name for something, such as weight for gamma."""

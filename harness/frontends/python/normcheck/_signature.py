@@ -8,9 +8,7 @@ from typing import Any
 
 from normcheck._core import InputError
 from normcheck._kernel import Kernel, text_of, texts_of
-from normcheck._operator import operator
-
-_ROW_DIMS = "dims"  # the option that tells a row from the rest of a shape
+from normcheck._operator import ROW_DIMS, operator
 
 
 def taking(names: Iterable[str], function: Callable[..., Any]) -> Callable[..., Any]:
@@ -28,6 +26,7 @@ class Signature:
 
     f(x, weight, eps, residual=None) is called as f(x=x, weight=gamma, eps=eps, residual=residual);
     f(input, w, e) as f(x, gamma, eps), and f(input, w, dim=-1, epsilon=1e-6) as f(x, gamma, epsilon=eps);
+    f(input, eps, weight) as f(input=x, eps=eps, weight=gamma), since only the first has a name of its own;
     f(gamma, input) is refused, since the first position would give x to a parameter named gamma.
     """
 
@@ -51,14 +50,26 @@ class Signature:
             for one in parameters
             if one.name not in self._ours and (one.kind != one.KEYWORD_ONLY or one.default is one.empty)
         ]
+        # What a kernel must ask for, such as a mask, only goes to a parameter of its name.
+        self._usual = [
+            name
+            for name in op.by_position
+            if (op.inputs[name].is_usual if name in op.inputs else not op.options[name].feature)
+        ]
         self._keywords = {ours: name for name, ours in self._ours.items()}
         chosen = self._by_position(parameters) if strangers or not named else named
         if chosen is None and named and all(one.default is not one.empty for one in strangers):
             chosen = named
+        if chosen is None and named and op.main_input not in self._keywords and strangers[0] is parameters[0]:
+            self._keywords[op.main_input] = strangers[0].name
+            if strangers[0].kind <= Parameter.POSITIONAL_OR_KEYWORD and all(
+                one.default is not one.empty for one in strangers[1:]
+            ):
+                chosen = [strangers[0].replace(name=op.main_input), *named]
         if chosen is None:
             raise InputError(
                 f"{kernel.name}{self._signature} cannot be called for {kernel.op}: "
-                + (f"by position it would get ({', '.join(op.by_position)}), and " if op.by_position else "")
+                + (f"by position it would get ({', '.join(self._usual)}), and " if self._usual else "")
                 + f"by name each parameter must be one of {', '.join(sorted(self._known))}"
                 + (f", which {strangers[0].name} is not" if strangers else "")
             )
@@ -69,14 +80,16 @@ class Signature:
 
     def _by_position(self, parameters: list[Parameter]) -> list[Parameter] | None:
         """None if that would give a parameter something else than its name says. Options go by name where they can."""
-        tensors = [name for name in self._op.by_position if name in self._op.inputs]
+        tensors = [name for name in self._usual if name in self._op.inputs]
         slots = [one.name for one in parameters if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
         if not tensors or any(self._ours.get(slot, name) != name for slot, name in zip(slots, tensors, strict=False)):
             return None
-        options = [name for name in self._op.by_position[len(tensors) :] if name not in self._preset]
-        by_name = {self._ours.get(one.name) for one in parameters if one.kind != one.POSITIONAL_ONLY}
-        keywords = [Parameter(name, Parameter.KEYWORD_ONLY) for name in options if name in by_name]
-        for positional in (tensors + [name for name in options if name not in by_name], tensors):
+        others = [name for name in self._op.by_position if name not in tensors and name not in self._preset]
+        by_name = {self._ours.get(one.name): one for one in parameters if one.kind != one.POSITIONAL_ONLY}
+        keywords = [by_name[name].replace(name=name, kind=Parameter.KEYWORD_ONLY) for name in others if name in by_name]
+        options = [name for name in others if name in self._usual and name not in by_name]
+        # All of them, or else as few as will do.
+        for positional in (tensors + options[:count] for count in (len(options), *range(len(options)))):
             self._parameters = [Parameter(name, Parameter.POSITIONAL_ONLY) for name in positional] + keywords
             arguments, named = self.arguments({})
             with contextlib.suppress(TypeError):
@@ -96,7 +109,7 @@ class Signature:
         op, taken = self._op, {one.name: one for one in self._parameters}
         said = texts_of(self._kernel._declared.get("supports", ""))
         supports = [one.feature for one in op.outputs.values() if one.name in taken and one.name not in op.inputs]
-        supports += ["nd"] if _ROW_DIMS in taken else []
+        supports += ["nd"] if ROW_DIMS in taken else []
         reads_saved = any(one.is_saved and one.name in taken for one in op.inputs.values())
         options = [] if reads_saved else [op.recomputing]
         for name, option in op.options.items():
@@ -110,7 +123,7 @@ class Signature:
                     options.append(f"{name}=true")
             elif name in taken and option.is_told:
                 supports.append(option.feature)
-            elif name == _ROW_DIMS:  # it cannot tell where a row starts, which a flat tensor does not need
+            elif name == ROW_DIMS:  # it cannot tell where a row starts, which a flat tensor does not need
                 options += [f"{name}=1"] if {"nd", "any_strides"} & {*said} else []
             elif option.is_told and option.kind in ("number", "integer") and not option.feature and not reads_saved:
                 options.append(f"{name}={option.default}")  # a number that it does not take is built in
