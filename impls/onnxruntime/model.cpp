@@ -6,7 +6,6 @@ namespace impls::ort {
 namespace {
 
 constexpr int kIrVersion = 11;
-constexpr int kOpset = 23;  // the first with RMSNormalization
 
 std::string varint(uint64_t value) {
   std::string bytes;
@@ -89,7 +88,7 @@ Operand::Operand(const View& view, std::vector<int64_t> shape)
       shape(std::move(shape)) {}
 
 std::string model_of(const Node& node) {
-  return integer_field(1, kIrVersion) + field(7, graph_proto(node)) + field(8, opset_proto("", kOpset)) +
+  return integer_field(1, kIrVersion) + field(7, graph_proto(node)) + field(8, opset_proto("", node.opset)) +
          field(8, opset_proto("com.microsoft", 1));
 }
 

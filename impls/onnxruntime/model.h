@@ -34,6 +34,7 @@ struct Node {
   std::vector<Operand> outputs;
   std::map<std::string_view, Attribute> attributes;
   std::string_view domain;
+  int opset = 23;  // the first with RMSNormalization
 };
 
 inline std::string input_name(size_t index) { return "in" + std::to_string(index); }

@@ -54,7 +54,10 @@ Node batch_normalization(const Call& call) {
 }
 
 Node lp_normalization(const Call& call) {
-  return {.op = "LpNormalization", .inputs = {matrix(call["x"])}, .outputs = {matrix(call["y"])}};
+  return {.op = "LpNormalization",
+          .inputs = {matrix(call["x"])},
+          .outputs = {matrix(call["y"])},
+          .opset = 21};  // 1.24 has no kernel for a later one
 }
 
 }  // namespace impls::ort

@@ -345,11 +345,11 @@ def native_group_norm_backward(
     instance: bool,
     channels_last: bool,
     gamma: Tensor | None = None,
-    dbeta: Tensor | None = None,
+    beta: Tensor | None = None,
 ) -> dict[str, Tensor | None]:
-    require_f32_statistics(x, gamma)
+    require_f32_statistics(x, gamma, beta)
     image, gradient = (as_image(one.contiguous(), channels_last) for one in (x, dy))
-    sizes, wanted = group_sizes(image, groups, instance), [True, gamma is not None, dbeta is not None]
+    sizes, wanted = group_sizes(image, groups, instance), [True, gamma is not None, beta is not None]
     dx, dgamma, dbeta = torch.ops.aten.native_group_norm_backward(gradient, image, mean, rstd, gamma, *sizes, wanted)
     return {"dx": from_image(dx, channels_last), "dgamma": dgamma, "dbeta": dbeta}
 
@@ -365,11 +365,11 @@ def native_batch_norm_backward(
     mean: Tensor | None = None,
     rstd: Tensor | None = None,
     gamma: Tensor | None = None,
-    dbeta: Tensor | None = None,
+    beta: Tensor | None = None,
 ) -> dict[str, Tensor | None]:
     gradient, image = (as_image(one, channels_last) for one in (dy, x))
     saved = [None if one is None else one.flatten() for one in (mean, rstd)]
-    weights = {"dgamma": gamma, "dbeta": dbeta}
+    weights = {"dgamma": gamma, "dbeta": beta}
     wanted = [True, *(one is not None for one in weights.values())]
     dx, *sums = torch.ops.aten.native_batch_norm_backward(
         gradient, image, *in_f32(gamma), running_mean, running_var, *saved, training, eps, wanted
@@ -418,9 +418,9 @@ kernels = [
     entry(log_softmax_backward_data, "log_softmax_backward"),
     entry(softmax_backward_data, "softmax_backward", "mask,causal"),
     entry(native_group_norm, "group_norm", "mixed_types,stats"),
-    entry(native_group_norm_backward, "group_norm_backward", "mixed_types,no_beta"),
-    entry(native_batch_norm_backward, "batch_norm_backward", "mixed_types,no_beta"),
-    entry(glu_to_fp8, "glu", "", "torch/fp8", where=FP8_Y),
+    entry(native_group_norm_backward, "group_norm_backward", "mixed_types"),
+    entry(native_batch_norm_backward, "batch_norm_backward", "mixed_types"),
+    #    entry(glu_to_fp8, "glu", "", "torch/fp8", where=FP8_Y),
     entry(layer_norm_to_fp8, "layer_norm", "mixed_types", "torch/fp8", where=FP8_Y),
     entry(rms_norm_to_fp8, "rms_norm", "mixed_types", "torch/fp8", where=FP8_Y),
 ]

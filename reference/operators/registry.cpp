@@ -94,7 +94,8 @@ const Tensors& possible_tensors(const Operator& op, std::string_view dtype) {
   // No tensor hangs on more than two options.
   std::vector<std::pair<std::string, std::string>> changes = {{op.options[0].name, op.options[0].fallback}};
   for (const Option& option : op.options) {
-    const bool shapes_tensors = !op.variants || (option.told_to_kernels && option.kind != Option::Kind::type);
+    // A formula's tensors take long to work out, and only a type of codes brings new ones.
+    const bool shapes_tensors = !op.variants || (option.told_to_kernels && option.choices != kSameOrFloatTypes);
     for (const std::string& value : option.values()) {
       if (value != option.fallback && !option.is_layout && shapes_tensors) changes.emplace_back(option.name, value);
     }

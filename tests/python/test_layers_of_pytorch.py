@@ -73,6 +73,20 @@ def test_batch_norm_is_checked_in_both_modes_with_its_running_statistics(command
     )
 
 
+def test_batch_norm_may_do_without_running_statistics():
+    def plain(x, weight, bias, eps):
+        return functional.batch_norm(x, None, None, weight, bias, training=True, eps=eps)
+
+    assert outputs(normcheck.check(plain, "batch_norm", suite="batch_norm/f32/2x3x5", backward=True)) == {
+        "y",
+        "dx",
+        "dgamma",
+        "dbeta",
+    }
+    x = randn(4, 3, 2, 5)
+    assert normcheck.judge("batch_norm", x=x, y=plain(x, None, None, 1e-5)).ok
+
+
 def test_a_gated_module_gets_its_gate():
     class Gated(nn.RMSNorm):
         def forward(self, hidden, gate):
