@@ -54,6 +54,7 @@ Node batch_normalization(const Call& call) {
 }
 
 Node lp_normalization(const Call& call) {
+  if (call.dtype == Type::bf16) throw Unsupported("ONNX Runtime has no CPU kernel for this type");
   return {.op = "LpNormalization",
           .inputs = {matrix(call["x"])},
           .outputs = {matrix(call["y"])},

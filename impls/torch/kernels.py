@@ -148,7 +148,7 @@ def as_image(x: Tensor, channels_last: bool) -> Tensor:
 
 
 def from_image(y: Tensor, channels_last: bool) -> Tensor:
-    return y.squeeze(-1).mT if channels_last else y.squeeze(-1)
+    return y.permute(0, 2, 3, 1).squeeze(2) if channels_last else y.squeeze(-1)
 
 
 def group_norm(
@@ -420,7 +420,7 @@ kernels = [
     entry(native_group_norm, "group_norm", "mixed_types,stats"),
     entry(native_group_norm_backward, "group_norm_backward", "mixed_types"),
     entry(native_batch_norm_backward, "batch_norm_backward", "mixed_types"),
-    #    entry(glu_to_fp8, "glu", "", "torch/fp8", where=FP8_Y),
+    entry(glu_to_fp8, "glu", "mixed_types", "torch/fp8", where=FP8_Y),
     entry(layer_norm_to_fp8, "layer_norm", "mixed_types", "torch/fp8", where=FP8_Y),
     entry(rms_norm_to_fp8, "rms_norm", "mixed_types", "torch/fp8", where=FP8_Y),
 ]

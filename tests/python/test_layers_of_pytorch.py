@@ -1,4 +1,4 @@
-"""PyTorch's functions, modules and tensors, given as they are for the operators that name their dimensions or options."""
+"""PyTorch's functions, modules and tensors, given as they are for GroupNorm, BatchNorm and their like."""
 
 import numpy
 import pytest

@@ -102,14 +102,9 @@ class PlainCall:
             if operand.name not in results and self.operator.outputs[operand.name].feature:
                 continue  # the core knows whether it is due
             if operand.name not in results:
-                raise WrongAnswer(
-                    f"it gives no {operand.name}; return it in a dict or a tuple, or take it as a parameter"
-                    + (
-                        f'; if it updates its inputs, declare: overwrites="{",".join(updates.values())}"'
-                        if operand.name in updates
-                        else ""
-                    )
-                )
+                message = f"it gives no {operand.name}; return it in a dict or a tuple, or take it as a parameter"
+                advice = f'; if it updates its inputs, declare: overwrites="{",".join(updates.values())}"'
+                raise WrongAnswer(message + advice if operand.name in updates else message)
             if operand.name in accumulates:
                 raise WrongAnswer(f"it is to accumulate {operand.name}, so it must take that as a parameter")
         return results
