@@ -74,8 +74,8 @@ def liger_softmax() -> Kernel:
 
 
 def liger_rope() -> Kernel:
-    turn = lambda a, b, cos, sin: torch.cat([a * cos - b * sin, b * cos + a * sin], -1)
-    rope = lambda q, k, t: tuple(turn(*x.chunk(2, -1), t[0], t[1]) for x in (q, k))
+    turn = lambda h, cos, sin: torch.cat([h[0] * cos - h[1] * sin, h[1] * cos + h[0] * sin], -1)
+    rope = lambda q, k, t: tuple(turn(x.chunk(2, -1), t[0], t[1]) for x in (q, k))
     op = formula(rope, q="1 3 tokens 2*half", k="1 2 tokens 2*half", t="2 tokens half: uniform(-1, 1), constant")
     run = lambda q, k, t: liger.LigerRopeFunction.apply(q, k, *t.repeat(1, 1, 2))
     return kernel(run, op, overwrites="q,k,dy0,dy1")
