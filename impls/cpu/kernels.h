@@ -27,6 +27,6 @@ std::unique_ptr<Kernel> glu(const Call& call);
 std::unique_ptr<Kernel> gated_rms_norm(const Call& call);
 std::unique_ptr<Kernel> modulated_norm(const Call& call);
 std::unique_ptr<Kernel> qk_norm_rope(const Call& call);
-std::unique_ptr<Kernel> channel_norm(const Call& call);  // GroupNorm, and BatchNorm if it has running statistics
+std::unique_ptr<Kernel> channel_norm(const Call& call);  // GroupNorm and BatchNorm
 
 }  // namespace impls::cpu

@@ -17,7 +17,7 @@ class ChannelLayout {
 
   explicit ChannelLayout(const Call& call)
       : channels(call.shape[1]),
-        pools_samples(call["running_mean"]),
+        pools_samples(!call.text("training").empty()),
         samples(pools_samples ? 1 : call.shape[0]),
         group(pools_samples || call.flag("instance") ? 1 : channels / static_cast<int64_t>(call.number("groups"))),
         count(group * call.shape[2] * (pools_samples ? call.shape[0] : 1)),

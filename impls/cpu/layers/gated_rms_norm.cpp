@@ -57,12 +57,14 @@ class GatedNormForward : public GatedNorm {
   // Each group is written while the next is gated.
   void gate_before(float* values, int64_t begin, int64_t end) const {
     const int64_t n = groups_.size;
-    Pending pending{values};
+    Pending pending{.values = values, .y = {.stream = y_.streams()}};
     for (int64_t row = begin; row < end; ++row) {
       for (int64_t col = 0; col < x_.cols; col += n) {
         const float rstd = groups_.rstd_of(fused_.gate_and_sum(gated(row, col, kLoadLead), n, pending));
         if (rstd_) saved(row, col) = rstd;
-        pending = {values, rstd, weights_.gain + col, y_.at(row, col)};
+        pending.factor = rstd;
+        pending.gain = weights_.gain + col;
+        pending.y.data = y_.view.at(row, col);
       }
     }
     routines_[Type::f32].normalize(values, n, {{0, 0, pending.factor}, pending.gain, nullptr, values}, {values});

@@ -29,16 +29,18 @@ class MaskedSoftmax : public Layer {
   // The rest of the row is masked.
   [[nodiscard]] int64_t visible(int64_t row) const { return causal_ ? row % x_.cols + 1 : x_.cols; }
 
+  [[nodiscard]] size_t lead_from(const View& view, int64_t row) const { return row + 1 < view.rows ? lead_of(1, view.stride) : 0; }
+
   // Leaves the row's exponentials in `pending`, and returns the factor that they need.
   [[nodiscard]] float exponentials(int64_t row, const Pending& pending) const {
-    const MaskedRow logits{x_.row(row), mask_ ? mask_.row(row) : nullptr, scale_, lead_of(1, x_.stride)};
+    const MaskedRow logits{x_.row(row), mask_ ? mask_.row(row) : nullptr, scale_, lead_from(x_, row)};
     const int64_t n = visible(row);
     return static_cast<float>(1 / fused_.exponentials(logits, n, fused_.maximum(logits, n), pending));
   }
 
   // Each row is written while the next is computed, as far as that one reaches.
   void forward(int worker, int64_t begin, int64_t end) const {
-    Pending pending{powers_[worker]};
+    Pending pending{.values = powers_[worker], .y = {.stream = out_.streams()}};
     if (causal_) std::fill_n(pending.values, x_.cols, 0);  // and they stay so beyond each row
     for (int64_t row = begin; row <= end; ++row) {
       const int64_t n = row < end ? visible(row) : 0;
@@ -48,7 +50,7 @@ class MaskedSoftmax : public Layer {
       }
       if (row == end) break;
       pending.factor = exponentials(row, pending);
-      pending.y = out_[row];
+      pending.y.data = out_.view.row(row);
     }
   }
 
@@ -57,7 +59,7 @@ class MaskedSoftmax : public Layer {
     void* y = y_ ? y_.row(row) : recomputed_.view.row(worker);
     if (!y_) typed_.narrow(powers_[worker], n, exponentials(row, {powers_[worker]}), {y});
     const auto dot = static_cast<float>(fused_.dot(y, dy_.row(row), n));
-    fused_.softmax_gradient(y, dy_.row(row), n, dot, scale_, lead_of(1, dy_.stride), out_[row]);
+    fused_.softmax_gradient(y, dy_.row(row), n, dot, scale_, lead_from(dy_, row), out_[row]);
     std::memset(out_.view.at(row, n), 0, (x_.cols - n) * bytes_of(type_));
   }
 

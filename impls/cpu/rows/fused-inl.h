@@ -17,7 +17,11 @@ template <Type kType>
 struct RowAccess {
   static HWY_INLINE V load(auto at, const void* row) { return at.template load<kType>(row); }
   static HWY_INLINE V load_f32(auto at, const float* row) { return at.template load<Type::f32>(row); }
-  static HWY_INLINE void store(auto at, V value, const Output& y) { at.template store<kType>(value, y); }
+
+  static HWY_INLINE void store(auto at, V value, const Output& y) {
+    if (!y.stream) at.template fetch<kType>(static_cast<const char*>(y.data) + kStoreLead);
+    at.template store<kType>(value, y);
+  }
 
   static HWY_INLINE V load_and_fetch(auto at, const void* row, size_t lead) {
     at.template fetch_far<kType>(static_cast<const char*>(row) + lead);
@@ -51,9 +55,13 @@ struct FusedLoops : RowAccess<kType> {
   }
 
   static double exponentials(const MaskedRow& row, size_t n, float max, const Pending& pending) {
+    const bool is_plain = row.mask == nullptr && row.scale == 1;
     const auto add = [=, pending = pending_from_start(pending)](auto at, V& sum, V&) NORMCHECK_BODY {
-      const V mask = row.mask != nullptr ? load_and_fetch(at, row.mask, row.lead) : splat(0);
-      const V logit = hn::MulAdd(load_and_fetch(at, row.x, row.lead), splat(row.scale), mask);
+      V logit = load_and_fetch(at, row.x, row.lead);
+      if (!is_plain) {
+        const V mask = row.mask != nullptr ? load_and_fetch(at, row.mask, row.lead) : splat(0);
+        logit = hn::MulAdd(logit, splat(row.scale), mask);
+      }
       const V power = exp_up_to_one(hn::Sub(logit, splat(max)));
       hand_over(at, power, pending);
       sum = hn::Add(sum, at.keep(power));
