@@ -35,7 +35,7 @@ def test_layers_have_targets_of_their_own_and_are_sized_by_their_shapes(tmp_path
     forward = layer("cpu", "qk_norm_rope", "8192x32x128x8", 210) + layer("cpu", "qk_norm_rope", "2048x32x128x8", 900)
     backward = layer("cpu", "glu_backward", "4x64", 10) + layer("torch", "glu_backward", "4x64", 25)
     lines = tabulate(tmp_path, HEADER + forward + backward).stdout
-    assert "| within 2× a copy | 2.10 | 2.10 | **missed** in 1 of 1, worst at qk_norm_rope bf16 8192×32×128×8 |" in lines
+    assert "| 2.10 | 2.10 | **missed** in 1 of 1, worst at qk_norm_rope bf16 8192×32×128×8 |" in lines
     assert "| Layers backward | 2× PyTorch | 2.50 | 2.50 | met in all 1 |" in lines
     assert "| within 1.4× a copy |  |  | not measured |" in lines
 

@@ -33,6 +33,30 @@ def test_every_cpu_target_is_listed_and_passes_quick(normcheck):
     assert {row["impl"] for row in normcheck.rows() if row["verdict"] == "pass"} == listed
 
 
+# Large enough to be cut into several blocks, parts and slabs, with a ragged end to each.
+SHARED_OUT = [
+    ("group_norm", "1x12x3001", "groups=2/channels_last=true/silu=true"),
+    ("group_norm", "9x130x33", "groups=26"),
+    ("batch_norm", "700x66x1", "pad=3"),
+    ("batch_norm", "40x3x900", "out_pad=3"),
+    ("softmax", "401x77", "causal=true/mask=true"),
+    ("gated_rms_norm", "401x78", "groups=3/gated=before"),
+    ("modulated_norm", "2x190x135", "pad=3"),
+    ("qk_norm_rope", "70x5x66x2", "interleaved=true"),
+]
+
+
+def test_cpu_layers_pass_with_the_same_bits_on_any_number_of_threads(normcheck):
+    cases = [f"{op}{way}/f32/{shape}/offset=3/{rest}" for op, shape, rest in SHARED_OUT for way in ("", "_backward")]
+    suite = normcheck.suite(*cases)
+    digests = []
+    for threads in (1, 3):
+        normcheck("run", suite, "--impl", "cpu", "--threads", threads)
+        assert {row["verdict"] for row in normcheck.rows()} == {"pass"}
+        digests.append([row["digest"] for row in normcheck.rows()])
+    assert digests[0] == digests[1]
+
+
 def test_onednn_3_13_has_a_wrong_rms_norm_gradient(normcheck):
     normcheck.on_peers("run", "--impl", "onednn")
     rows = [row for row in normcheck.rows() if row["op"] == "rms_norm_backward" and "pad" not in row["case"]]
