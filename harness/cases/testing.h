@@ -26,7 +26,9 @@ inline Case any_case(const Operator& op) {
   while (true) {
     Settings settings;
     for (const Option& option : op.options) {
-      if (one_of<int>({0, 1, 2}) == 0 && option.feature != kAnyStrides) settings[option.name] = any_value(option);
+      // Our kernels take no other strides, and have the default rule for scales.
+      if (option.feature == kAnyStrides || option.feature == "scale_rule") continue;
+      if (one_of<int>({0, 1, 2}) == 0) settings[option.name] = any_value(option);
     }
     const auto cols = one_of<int64_t>({1, 2, 3, 4, 7, 8, 31, 32, 33, 64, 100, 255, 1003});
     InputKind inputs = InputKind::parse(one_of(names_of(families())));

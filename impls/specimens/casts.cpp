@@ -112,6 +112,7 @@ void write_codes(const Steps& steps, const std::vector<Floats>& rows) {
     for (int64_t col = 0; col < steps.cols; ++col) {
       const float step = scales.at(row, col);
       codes[col] = steps.is(Trait::reciprocal_scale) && step >= FLT_MIN ? codes[col] * (1 / step) : codes[col] / step;
+      if (step == 0) codes[col] = 0;  // an NVFP4 scale may underflow
       if (steps.is(Trait::clamp_at_448)) codes[col] = std::clamp(codes[col], -448.0F, 448.0F);
     }
     steps.write("y", row, codes, how);

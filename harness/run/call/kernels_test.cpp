@@ -46,10 +46,12 @@ TEST(CpuKernels, PassOnEveryTarget) {
 }
 
 TEST(CpuKernels, GiveTheSameBitsOnAnyNumberOfThreads) {
-  for (const char* id : {"layer_norm/f32/700x300", "rms_norm/f16/700x300", "layer_norm/bf16/700x300/residual=true",
-                         "layer_norm_backward/f32/700x300/dy=correlated",
-                         "rms_norm/f32/700x300/scaling=current/y_type=e4m3", "cross_entropy/f32/700x300",
-                         "norm_linear/f32/1200x20/features=140", "norm_linear_backward/f32/1200x20/features=140"}) {
+  for (const char* id :
+       {"layer_norm/f32/700x300", "rms_norm/f16/700x300", "layer_norm/bf16/700x300/residual=true",
+        "layer_norm_backward/f32/700x300/dy=correlated", "rms_norm/f32/700x300/scaling=current/y_type=e4m3",
+        "cross_entropy/f32/700x300", "rms_norm/f32/700x300/scaling=per_block/y_type=e4m3",
+        "quantize/f32/700x301/scaling=nvfp4/y_type=e2m1x2", "norm_linear/f32/1200x20/features=140",
+        "norm_linear_backward/f32/1200x20/features=140"}) {
     const Case subject = Case::parse(id);
     const std::vector<Result> alone = results_of(subject, "cpu");
     const std::vector<Result> shared = results_of(subject, "cpu", 3);
