@@ -1,4 +1,5 @@
 # For the audit. It is not one of the stock back ends, since it is meant to fail.
 set(backends_folder ${PROJECT_BINARY_DIR}/specimens)
 normcheck_backend(specimens
-  casts.cpp library.cpp misbehaviour.cpp norms.cpp softmax.cpp specimens.cpp statistics.cpp steps.cpp)
+  activations.cpp casts.cpp grouped_norms.cpp library.cpp
+  misbehaviour.cpp norms.cpp softmax.cpp specimens.cpp statistics.cpp steps.cpp)

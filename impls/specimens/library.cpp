@@ -26,7 +26,7 @@ Entry entry(std::string op, const std::string& supports) {
 }
 
 std::vector<Entry> kernels() {
-  const std::vector<Entry> plain = {
+  std::vector<Entry> plain = {
       entry<norm>("layer_norm", kAnyNorm + kAnyCodes),
       entry<norm>("rms_norm", kAnyNorm + kAnyCodes),
       entry<norm_backward>("layer_norm_backward", kAnyNorm),
@@ -41,6 +41,18 @@ std::vector<Entry> kernels() {
       entry<norm_linear>("norm_linear", kAnyChain),
       entry<norm_linear>("norm_linear_backward", kAnyChain),
   };
+  const std::string channels = kAnyAffine + "channels_last,mixed_types,stats,recompute,";
+  const std::string rows = kAnyLayout + "mixed_types,stats,recompute,";
+  for (const std::string pass : {"", "_backward"}) {
+    plain.insert(plain.end(), {entry<softmax>("softmax" + pass, rows + "scale,mask,causal"),
+                               entry<group_norm>("group_norm" + pass, channels + "instance,silu"),
+                               entry<batch_norm>("batch_norm" + pass, channels + "inference,biased"),
+                               entry<l2_norm>("l2_norm" + pass, rows + "eps_as"),
+                               entry<gated_rms_norm>("gated_rms_norm" + pass, rows + "gated,activation,groups"),
+                               entry<modulated_norm>("modulated_norm" + pass, rows + "rms_norm"),
+                               entry<qk_norm_rope>("qk_norm_rope" + pass, rows + "interleaved"),
+                               entry<glu>("glu" + pass, rows + "activation,scaling,amax" + kAnyCodes)});
+  }
   std::vector<Entry> entries;
   for (const Specimen& specimen : specimens()) {
     for (Entry kernel : plain) {

@@ -35,7 +35,7 @@ class Norm {
       if (steps_.is(Trait::saves_stored_sum) && steps_["residual"]) {
         for (float& sum : part) sum = round_to(steps_["residual"].type, sum);
       }
-      normalize(part);
+      normalize(steps_, statistics_, part);
     }
     if (saved) return;
     steps_.write("mean", row, {as_saved(statistics_).mean});
@@ -62,14 +62,7 @@ class Norm {
       steps_.accumulate(dgamma_[i], row, stored(dy[i] * stored(steps_.is(Trait::x_for_xhat) ? x_[i] : xhat_[i])));
       steps_.accumulate(dbeta_[i], row, dy[i]);
     }
-    const auto n = static_cast<float>(dy.size());
-    const float sum = steps_.sum(g);
-    const float c1 =
-        steps_.is_centred != steps_.is(Trait::other_mean_term) ? sum / n : 0;  // RMSNorm's fault is to keep it
-    float c2 = steps_.is(Trait::variance_term_lost) ? 0 : steps_.dot(g, xhat_) / n;
-    if (steps_.is(Trait::uncentred_gradient)) c2 = (steps_.dot(g, x_) - statistics_.mean * sum) * statistics_.rstd / n;
-    for (size_t i = 0; i < g.size(); ++i) g[i] = statistics_.rstd * steps_.multiply_add(-xhat_[i], c2, g[i] - c1);
-    return g;
+    return norm_gradient(steps_, statistics_, x_, xhat_, std::move(g));
   }
 
   void write_weight_gradients() const {
@@ -78,16 +71,6 @@ class Norm {
   }
 
  private:
-  void normalize(std::span<float> values) const {
-    const float mean = statistics_.mean;
-    const float rstd = statistics_.rstd;
-    for (float& x : values) {
-      x = steps_.is(Trait::scale_and_shift) ? x * rstd + -mean * rstd
-          : steps_.is(Trait::divides)       ? (x - mean) / (1 / rstd)
-                                            : (x - mean) * rstd;
-    }
-  }
-
   [[nodiscard]] Statistics as_saved(const Statistics& statistics) const {
     const auto saved = [&](float value) { return steps_.pass_on(Type::bf16, value, Trait::narrow_saved_statistics); };
     return {saved(statistics.mean), steps_.is(Trait::variance_saved) ? statistics.variance : saved(statistics.rstd)};

@@ -36,6 +36,14 @@ Floats logp_of(const Steps& steps, Floats x) {
   return x;
 }
 
+Floats probabilities(const Steps& steps, Floats x) {
+  const auto [max, running_sum] = in_one_pass(steps, x);
+  for (float& value : x) value = exponential(steps, value - max);
+  const float sum = steps.is(Trait::online) ? running_sum : steps.sum(x);
+  for (float& value : x) value = steps.is(Trait::divides) ? value / sum : value * (1 / sum);
+  return x;
+}
+
 Floats gradient(const Steps& steps, const Floats& logp, Floats dy, float dlse = 0) {
   const float total = steps.is(Trait::sum_of_dy_lost) ? 1 : steps.sum(dy) - dlse;
   for (size_t i = 0; i < dy.size(); ++i) dy[i] = steps.multiply_add(-exponential(steps, logp[i]), total, dy[i]);
@@ -120,6 +128,25 @@ void log_softmax_backward(const Steps& steps) {
   for (int64_t row = 0; row < steps.rows; ++row) {
     const Floats logp = steps["y"] ? steps.read("y", row) : logp_of(steps, steps.read("x", row));
     steps.write("dx", row, gradient(steps, logp, steps.read("dy", row)));
+  }
+}
+
+void softmax(const Steps& steps) {
+  const auto scale = static_cast<float>(steps.is(Trait::scale_lost) ? 1 : steps.number("scale"));
+  for (int64_t row = 0; row < steps.rows; ++row) {
+    Floats y = steps.read("x", row);
+    const Floats mask = steps.read("mask", row);
+    const int64_t last = !steps.flag("causal") ? steps.cols : row % steps.cols + (steps.is(Trait::sees_ahead) ? 1 : 0);
+    for (int64_t i = 0; i < steps.cols; ++i) y[i] = i > last ? -INFINITY : steps.multiply_add(y[i], scale, mask[i]);
+    y = steps["y"] && steps["dy"] ? steps.read("y", row) : probabilities(steps, y);
+    if (!steps["dy"]) {
+      steps.write("y", row, y);
+      continue;
+    }
+    Floats dx = steps.read("dy", row);
+    const float along = steps.dot(dx, y);
+    for (int64_t i = 0; i < steps.cols; ++i) dx[i] = scale * y[i] * (dx[i] - along);
+    steps.write("dx", row, dx);
   }
 }
 

@@ -27,9 +27,15 @@ const std::string kAllNorms = kNorms + kNormGradients + kQuantized + kChain + kC
 const std::string kAllSoftmax = kSoftmax + kSoftmaxGradient + kLoss + kLossGradient;
 const std::string kCentred = kLayerNorm + kLayerNormGradient + kQuantized + kChain + kChainGradient;
 
+std::string both_passes(const std::string& op) { return " " + op + " " + op + "_backward "; }
+
+const std::string kOtherCentred = both_passes("group_norm") + both_passes("batch_norm") + both_passes("modulated_norm");
+const std::string kOtherNorms = kOtherCentred + both_passes("gated_rms_norm") + both_passes("qk_norm_rope");
+const std::string kOtherSums = kOtherNorms + both_passes("l2_norm") + both_passes("softmax");
+
 const std::vector<Specimen> kSpecimens = {
     {"sound/plain", {}},
-    {"sound/reversed", {reversed_sums}, kAllNorms + kAllSoftmax},
+    {"sound/reversed", {reversed_sums}, kAllNorms + kAllSoftmax + kOtherSums},
     {"sound/eight_lanes", {eight_lanes}, kAllNorms + kAllSoftmax, "lanes=8"},
     {"sound/warp_with_fma", {warp_lanes, fma, reciprocal_scale}},
     {"sound/pairwise",
@@ -37,16 +43,16 @@ const std::vector<Specimen> kSpecimens = {
      kAllNorms + kAllSoftmax,
      "depth=20,welford=false,shifted=false,online=false,lse_formed=false,xhat_rounded=false,repeatable,batch_"
      "invariant"},
-    {"sound/double_sums", {double_sums, divides}, kAllNorms + kAllSoftmax},
+    {"sound/double_sums", {double_sums, divides}, kAllNorms + kAllSoftmax + kOtherSums},
     {"sound/fma", {fma}, kAllNorms},
-    {"sound/welford", {welford}, kCentred},
-    {"sound/welford_in_lanes", {welford_in_lanes, eight_lanes, fma}, kCentred},
-    {"sound/shifted", {shifted}, kCentred},
-    {"sound/scale_and_shift", {scale_and_shift}, kCentred},
-    {"sound/newton_rsqrt", {newton_rsqrt, warp_lanes}, kAllNorms},
-    {"sound/uncentred_gradient", {uncentred_gradient}, kNormGradients},
+    {"sound/welford", {welford}, kCentred + kOtherCentred},
+    {"sound/welford_in_lanes", {welford_in_lanes, eight_lanes, fma}, kCentred + kOtherCentred},
+    {"sound/shifted", {shifted}, kCentred + kOtherCentred},
+    {"sound/scale_and_shift", {scale_and_shift}, kCentred + kOtherCentred},
+    {"sound/newton_rsqrt", {newton_rsqrt, warp_lanes}, kAllNorms + kOtherNorms},
+    {"sound/uncentred_gradient", {uncentred_gradient}, kNormGradients + kOtherCentred},
     {"sound/flushes_to_zero", {flushes_to_zero}, kNorms + kNormGradients + kAllSoftmax},
-    {"sound/online", {online}, kAllSoftmax},
+    {"sound/online", {online}, kAllSoftmax + both_passes("softmax")},
     {"sound/fused_loss", {online, smooths_by_lse, tanh_by_exp}, kLoss + kLossGradient},
     {"sound/stores_steps", {stores_steps}},
     {"sound/stores_every_step", {stores_steps, stores_xhat, stores_product}, kNorms, "xhat_rounded,product_rounded"},
@@ -155,6 +161,26 @@ const std::vector<Specimen> kSpecimens = {
     {"faulty/narrow_softcap", {narrow_softcap}, kLoss + kLossGradient},
     {"faulty/z_loss_ignored", {z_loss_lost}, kLoss},
     {"faulty/z_loss_halved", {z_loss_halved}, kLossGradient},
+
+    {"faulty/dropped_tail.probabilities", {dropped_tail}, both_passes("softmax")},
+    {"faulty/wrong_constant.softmax_scale", {scale_lost}, " softmax "},
+    {"faulty/causal_mask_off_by_one", {sees_ahead}, " softmax "},
+    {"faulty/n_minus_1.group_norm", {n_minus_1}, " group_norm "},
+    {"faulty/one_pass_variance.group_norm", {one_pass_variance}, " group_norm "},
+    {"faulty/cut_gradient.group_norm", {variance_term_lost}, " group_norm_backward "},
+    {"faulty/momentum_flipped", {momentum_flipped}, " batch_norm "},
+    {"faulty/cut_gradient.batch_norm", {other_mean_term}, " batch_norm_backward "},
+    {"faulty/wrong_constant.l2_eps", {eps_dropped}, " l2_norm "},
+    {"faulty/cut_gradient.l2_norm", {variance_term_lost}, " l2_norm_backward "},
+    {"faulty/wrong_constant.gated_eps", {eps_fixed}, " gated_rms_norm "},
+    {"faulty/narrow_column_sums.gated", {dtype_column_sums}, " gated_rms_norm_backward "},
+    {"faulty/wrong_constant.modulation", {zero_centered_lost}, both_passes("modulated_norm")},
+    {"faulty/first_sample_for_all", {first_sample_for_all}, " modulated_norm "},
+    {"faulty/n_minus_1.heads", {n_minus_1}, " qk_norm_rope "},
+    {"faulty/rotation_not_undone", {turned_onwards}, " qk_norm_rope_backward "},
+    {"faulty/other_gelu", {other_gelu}, both_passes("glu")},
+    {"faulty/narrow_step.sigmoid", {narrow_sigmoid}, " glu "},
+    {"faulty/sigmoid_detached", {sigmoid_detached}, " glu_backward "},
 
     {"faulty/stride_ignored", {stride_ignored}, kNorms},
     {"faulty/index_wraps_at_32_bits", {signed_index}, kRmsNorm + kSoftmax},

@@ -103,4 +103,24 @@ Statistics statistics(const Steps& steps, std::span<const float> x) {
           steps.pass_on(Type::bf16, reciprocal_root(steps, variance), Trait::narrow_rstd), variance};
 }
 
+void normalize(const Steps& steps, const Statistics& statistics, std::span<float> values) {
+  const float mean = statistics.mean;
+  const float rstd = statistics.rstd;
+  for (float& x : values) {
+    x = steps.is(Trait::scale_and_shift) ? x * rstd + -mean * rstd
+        : steps.is(Trait::divides)       ? (x - mean) / (1 / rstd)
+                                         : (x - mean) * rstd;
+  }
+}
+
+Floats norm_gradient(const Steps& steps, const Statistics& statistics, const Floats& x, const Floats& xhat, Floats g) {
+  const auto n = static_cast<float>(g.size());
+  const float sum = steps.sum(g);
+  const float c1 = steps.is_centred != steps.is(Trait::other_mean_term) ? sum / n : 0;  // RMSNorm's fault is to keep it
+  float c2 = steps.is(Trait::variance_term_lost) ? 0 : steps.dot(g, xhat) / n;
+  if (steps.is(Trait::uncentred_gradient)) c2 = (steps.dot(g, x) - statistics.mean * sum) * statistics.rstd / n;
+  for (size_t i = 0; i < g.size(); ++i) g[i] = statistics.rstd * steps.multiply_add(-xhat[i], c2, g[i] - c1);
+  return g;
+}
+
 }  // namespace impls::specimens

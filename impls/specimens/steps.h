@@ -37,7 +37,7 @@ class Steps : public Call {
 
   // What varies from run to run does so by this, so that an audit repeats.
   const bool is_second_call;
-  const bool is_centred = centred();
+  const bool is_centred = centred() || !text("channels_last").empty();
   const float eps = static_cast<float>(number("eps"));
 
  private:
@@ -61,6 +61,17 @@ struct Statistics {
 
 Statistics statistics(const Steps& steps, std::span<const float> x);
 
+void normalize(const Steps& steps, const Statistics& statistics, std::span<float> x);
+// dx of one row, from the gradient g of its xhat.
+Floats norm_gradient(const Steps& steps, const Statistics& statistics, const Floats& x, const Floats& xhat, Floats g);
+
+struct Activated {
+  float value;
+  float slope;
+};
+
+Activated activate(const Steps& steps, std::string_view name, float x);
+
 // Writes rows of values as the codes y, and whatever scales the call has.
 void write_codes(const Steps& steps, const std::vector<Floats>& rows);
 
@@ -78,5 +89,14 @@ void log_softmax(const Steps& steps);
 void log_softmax_backward(const Steps& steps);
 void cross_entropy(const Steps& steps);
 void cross_entropy_backward(const Steps& steps);
+// Each of these is its backward pass too.
+void softmax(const Steps& steps);
+void group_norm(const Steps& steps);
+void batch_norm(const Steps& steps);
+void l2_norm(const Steps& steps);
+void gated_rms_norm(const Steps& steps);
+void modulated_norm(const Steps& steps);
+void qk_norm_rope(const Steps& steps);
+void glu(const Steps& steps);
 
 }  // namespace impls::specimens

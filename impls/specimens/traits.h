@@ -137,6 +137,15 @@ enum class Trait {
   narrow_softcap,
   z_loss_lost,
   z_loss_halved,
+  scale_lost,
+  sees_ahead,
+  // Of gates, modulations, running statistics and rotations.
+  narrow_sigmoid,
+  sigmoid_detached,
+  other_gelu,
+  first_sample_for_all,
+  momentum_flipped,
+  turned_onwards,
 
   // These happen at width 3 only.
   crashes,
