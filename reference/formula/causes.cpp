@@ -30,7 +30,7 @@ class Collector {
     const int number = line.front().line;
     // A text with escapes has more lines than its file.
     const std::string written = number <= std::ssize(lines_) ? lines_[number - 1] : "";
-    const std::string quoted = join(split(written.substr(0, written.find('#')), ' '), " ");
+    const std::string quoted(trim(written.substr(0, std::min(written.find('#'), written.find(" if ")))));
     const std::string place = fmt::format("line {} of the formula ({}{})", number, valid_utf8(quoted.substr(0, 120)),
                                           quoted.size() > 120 ? " ..." : "");
     const auto varied = [&](Kind kind, std::initializer_list<double> numbers) {
@@ -92,6 +92,21 @@ class Collector {
 };
 
 }  // namespace
+
+std::string name_of(const Variation& variation) {
+  switch (variation.kind) {
+    case Kind::none: return "";
+    case Kind::narrow: return "narrow_step";
+    case Kind::tf32: return "tf32";
+    case Kind::short_sum: return "dropped_tail";
+    case Kind::divisor: return variation.number < 0 ? "n_minus_1" : "n_plus_1";
+    case Kind::other_gelu: return "other_gelu";
+    case Kind::cut_sums:
+    case Kind::cut: return "cut_gradient";
+    case Kind::constant: return "wrong_constant";
+  }
+  return "";
+}
 
 std::vector<Cause> possible_causes(const Formula& formula, bool is_backward) {
   constexpr size_t kMostOfAKind = 200;  // each costs an evaluation

@@ -10,6 +10,8 @@ struct Cause {
   bool is_loose = false;              // it gives a size for the error, not its value
 };
 
+std::string name_of(const Variation& variation);
+
 // The ways in which a kernel may differ from this formula, the specific ones first.
 std::vector<Cause> possible_causes(const Formula& formula, bool is_backward);
 

@@ -101,6 +101,7 @@ class Graph {
   const Format& dtype;
   const Variation variation;
   const bool rounds_steps;
+  bool is_for_gradient = false;
   int line = 0;  // that new nodes belong to
 
  private:

@@ -36,6 +36,7 @@ std::vector<Instance::Port> ports_among(const std::vector<std::string>& wanted, 
 Instance::Instance(const Formula& formula, const Setup& setup)
     : graph(*setup.dtype, setup.contract, setup.variation),
       rows(elements_of(std::span(setup.sizes).first(formula.row_dimensions))) {
+  graph.is_for_gradient = setup.goal == Goal::backward;
   Names sizes;
   for (size_t i = 0; i < setup.sizes.size(); ++i)
     sizes[formula.dimensions[i].name] = {literal(graph, static_cast<double>(setup.sizes[i]), format("i64"))};

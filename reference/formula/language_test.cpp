@@ -96,6 +96,67 @@ TEST(FormulaValues, DoNotDependOnHowRowsAreTaken) {
               Pointwise(DoubleNear(1e-12), std::vector(all.end() - 5, all.end())));
 }
 
+const char* const kBranching = R"(
+outputs = "y, twice"
+saved = "top"
+where = "cols % parts == 0"
+formula = '''
+h = x
+h = h + bias  if bias
+top = max(reshape(h, [rows, parts, -1]))
+y = -h        if negate & parts < 2
+y = h * h     if square | parts >= 2
+twice = 2 * h if square
+'''
+[inputs]
+x = "rows cols"
+bias = "cols: bias_type, if bias"
+[options]
+bias = false
+how = ["negate", "square"]
+parts = { default = 1, kind = "whole", least = 1 }
+bias_type = { kind = "type", if = "bias" }
+)";
+
+TEST(FormulaOptions, ChooseLinesInputsAndOutputs) {
+  const Operator& op = add_formula(kBranching, "test.toml");
+  const Numbers given = {{"x", {1, -2, 3, 4}}, {"bias", {1, 1, 1, 1}}};
+  const auto results = [&](const Settings& settings) { return evaluate({op, "f32", {1, 4}, settings}, given).values; };
+  EXPECT_EQ(results({}), (Numbers{{"y", {-1, 2, -3, -4}}, {"top", {4}}}));
+  EXPECT_EQ(results({{"parts", "2"}}), (Numbers{{"y", {1, 4, 9, 16}}, {"top", {1, 4}}}));
+  EXPECT_EQ(results({{"how", "square"}, {"bias", "true"}}),
+            (Numbers{{"y", {4, 1, 16, 25}}, {"twice", {4, -2, 8, 10}}, {"top", {5}}}));
+}
+
+TEST(FormulaOptions, SetSizesAndTypes) {
+  const Operator& op = add_formula(kBranching, "test.toml");
+  EXPECT_THROW(Problem(op, "f32", {1, 4}, {{"parts", "3"}}), InputError);
+  EXPECT_EQ(Problem::example(op, "f32").resized({2, 4}, {{"parts", "3"}}).shape(), (Shape{2, 6}));
+  EXPECT_TRUE(Problem::example(op, "f16", {{"bias_type", "f32"}}).settings().empty());
+  const Tensors tensors = op.tensors(Problem::example(op, "f16", {{"bias", "true"}, {"bias_type", "f32"}}));
+  EXPECT_EQ(find_named(tensors, "bias")->format->name, "f32");
+  EXPECT_EQ(find_named(tensors, "top")->feature, "stats");
+}
+
+TEST(FormulaRows, AreNotTakenFromASizeThatIsEqualByChance) {
+  const Problem problem(formula_of("y = transpose(x)", "x = 'n 7'"), "f32", {2, 7}, {});
+  EXPECT_EQ(problem.op().tensors(problem).back().extent, Tensor::Extent::shared);
+}
+
+TEST(FormulaGradients, MayTakeEitherSideAtANaN) {
+  const Problem problem(*backward_pass(formula_of("y = abs(x)", "x = 'rows cols'")), "f32", {1, 1}, {});
+  EXPECT_GE(std::abs(evaluate(problem, {{"x", {kNaN}}, {"dy", {1}}}).errors.at("dx")[0]), 1);
+}
+
+TEST(FormulaContracts, AddTheUlpsOfAFunctionAndDropTheRoundingsOfSteps) {
+  const auto error = [](const char* lines, const char* dtype, const char* contract) {
+    return evaluate({formula_of(lines, "x = 'rows cols'"), dtype, {1, 1}, {}}, {{"x", {4}}}, contract).errors.at("y")[0];
+  };
+  EXPECT_NEAR(error("y = rsqrt(x)", "f32", "rsqrt_ulps=10") - error("y = rsqrt(x)", "f32", ""), 8 * 0x1p-24, 1e-8);
+  EXPECT_GT(error("y = x * x * x", "bf16", ""), 64 * 0x1p-8);
+  EXPECT_LT(error("y = x * x * x", "bf16", "steps_rounded=false"), 64 * 0x1p-21);
+}
+
 std::string error_of(const std::string& lines) {
   try {
     return formula_of(lines, "x = 'rows cols'").name;
@@ -107,6 +168,8 @@ std::string error_of(const std::string& lines) {
 TEST(FormulaReader, NamesTheLineAndTheColumn) {
   EXPECT_THAT(error_of("h = x\ny = h * (x + )"), HasSubstr("test.toml:3:14: a value is due here"));
   EXPECT_THAT(error_of("y = rsqtr(x)"), HasSubstr("test.toml:2:5: unknown function 'rsqtr'"));
+  EXPECT_THAT(error_of("y = x if fast"), HasSubstr("test.toml:2:10: its condition: unknown name 'fast'"));
+  EXPECT_THAT(error_of("y = x if"), HasSubstr("test.toml:2:9: a value is due here"));
   EXPECT_THAT(error_of("y = x + z"), HasSubstr("test.toml:2:9: unknown name 'z'"));
   EXPECT_THAT(error_of("y = x + transpose(x)"), HasSubstr("test.toml:2:7: the shapes"));
   EXPECT_THAT(error_of("y = " + std::string(100'000, '(') + "x"), HasSubstr("nests more than 64 deep"));
@@ -115,11 +178,12 @@ TEST(FormulaReader, NamesTheLineAndTheColumn) {
 
 TEST(FormulaReader, TakesOrRefusesAnyText) {
   const std::vector<std::string> pieces =
-      split("x w 0 -1 2 1e308 99999999999 inf ( ) [ ] , = ** // % @ rows cols ' \" \n : sum( slice( axis=", ' ');
+      split("x w 0 -1 2 1e308 99999999999 inf ( ) [ ] , = ** // % @ rows cols ' \" \n : sum( slice( axis= if ~ parts", ' ');
   int taken = 0;
   EXPECT_TRUE(rc::check([&] {
     std::string text = "where = 'cols>=2'\nformula = '''y = " + *rc::gen::elementOf(smooth_expressions()) +
                        "'''\n[inputs]\nx = 'rows cols'\nw = 'cols: f32'";
+    if (*rc::gen::arbitrary<bool>()) text = kBranching;
     for (int changes = *rc::gen::inRange(1, 3); changes > 0; --changes) {
       const size_t place = *rc::gen::resize(100, rc::gen::inRange<size_t>(0, text.size()));
       text.replace(place, *rc::gen::inRange<size_t>(0, 3), *rc::gen::elementOf(pieces));

@@ -44,6 +44,29 @@ Tensor tensor_for(const Instance::Port& port, const Problem& problem, const Pass
   return tensor;
 }
 
+// A tensor may start with the sizes of the rows by chance, but not under two sets of sizes.
+std::set<std::string> tensors_with_rows(const Formula& formula, Setup setup) {
+  const auto starting_so = [&] {
+    const Instance instance(formula, setup);
+    const auto sizes = std::span(setup.sizes).first(formula.row_dimensions);
+    std::set<std::string> names;
+    for (const Instance::Port& port : instance.inputs + instance.outputs + instance.saved) {
+      const Shape& shape = port.term->shape;
+      if (shape.size() >= sizes.size() && std::equal(sizes.begin(), sizes.end(), shape.begin())) names.insert(port.name);
+    }
+    return names;
+  };
+  std::set<std::string> names = starting_so();
+  for (size_t i = 0; i < formula.row_dimensions; ++i)
+    setup.sizes[i] = formula.dimensions[i].under(formula.options, setup.settings).next_from(2 * setup.sizes[i]);
+  try {
+    std::erase_if(names, [again = starting_so()](const std::string& name) { return !again.contains(name); });
+    return names;
+  } catch (const InputError&) {
+    return names;  // its sizes are tied to each other
+  }
+}
+
 Fill fill_for(const Instance::Port& port, const Instance& instance, const Problem& problem, const Pass::Structure& structure) {
   const Instance::Port& first = instance.inputs.front();
   if (port.input == nullptr) {
@@ -93,12 +116,9 @@ const Pass::Structure& Pass::structure_for(Settings settings) {
   if (const auto found = structures_.find(settings); found != structures_.end()) return found->second;
   const Setup setup{&format(formula_->dtypes.front()), unlike_sizes(*formula_, settings), settings, goal_};
   const Instance instance(*formula_, setup);
-  const auto row_sizes = std::span(setup.sizes).first(formula_->row_dimensions);
-  Structure structure{.has_outputs = !instance.outputs.empty()};
+  Structure structure{.with_rows = tensors_with_rows(*formula_, setup), .has_outputs = !instance.outputs.empty()};
   for (const Instance::Port& port : instance.inputs + instance.outputs + instance.saved) {
     const Shape& shape = port.term->shape;
-    if (shape.size() >= row_sizes.size() && std::equal(row_sizes.begin(), row_sizes.end(), shape.begin()))
-      structure.with_rows.insert(port.name);
     if (!shape.empty() && shape.back() == setup.sizes.back()) structure.as_wide.insert(port.name);
   }
   if (structure.has_outputs) structure.couples_rows = depends_on_batch(setup, structure.with_rows);

@@ -142,6 +142,7 @@ const std::vector<Definition>& definitions() {
       coded("like", "x, other", [](const Call& c) { return cast(c.x(), *c["other"].tensor()->type); }),
       coded("detach", "x", [](const Call& c) { return detach(c.x()); }),
       coded("anew", "x", [](const Call& c) { return anew(c.x()); }),
+      coded("recomputed", "x", [](const Call& c) { return c.graph.is_for_gradient ? anew(c.x()) : c.x(); }),
       {"sign", "x", "like(x > 0, x) - like(x < 0, x)"},
       {"clamp", "x, low, high", "minimum(maximum(x, low), high)"},
       {"relu", "x", "maximum(x, 0)"},
@@ -165,8 +166,8 @@ const std::vector<Definition>& definitions() {
       {"var", "x, axis=-1, correction=0",
        "h = f32(x) \n y = like(mean((h - mean(h, axis)) ** 2, axis, correction), x)"},
       // Where the maximum is not detached, autograd sends it minus the sum of the gradient, which is 0 but for
-      // roundings.
-      {"softmax", "x, axis=-1, like=x", "e = exp(f32(x) - max(f32(x), axis)) \n y = like(e / sum(e, axis), like)",
+      // roundings. Flash attention's backward pass divides new exponentials by the sum that its forward pass saved.
+      {"softmax", "x, axis=-1, like=x", "e = exp(f32(x) - max(f32(x), axis)) \n y = like(e / recomputed(sum(e, axis)), like)",
        "t = f32(g * y) \n d = t - f32(y) * anew(sum(t, axis)) \n dx = d + slack(winner(x, axis) * sum(d, axis))"},
       {"log_softmax", "x, axis=-1", "h = f32(x) - max(f32(x), axis) \n y = like(h - log(sum(exp(h), axis)), x)",
        "d = f32(g) - exp(f32(y)) * sum(f32(g), axis) \n dx = d + slack(winner(x, axis) * sum(d, axis))"},

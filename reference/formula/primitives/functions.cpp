@@ -86,7 +86,7 @@ Array error_of_product(const Arguments& arguments, const Array& result) {
   });
 }
 
-// At a kink, a gradient may be that of either side, or between.
+// At a kink or a NaN, a gradient may be that of either side, or between.
 Array open_at_tie(const Arguments& /*arguments*/, const Array& result) {
   return tabulated(result.size(), [y = result.data()](Index i) { return y[i] == 0.5 ? 0.5 : 0.0; });
 }
@@ -176,10 +176,7 @@ std::vector<Function> make_table() {
       step("trunc", 1, Kind::step, [](double a, double, double) { return std::trunc(a); }),
       step("round", 1, Kind::step, [](double a, double, double) { return std::nearbyint(a); }),
       step("floor_divide", 2, Kind::step, [](double a, double b, double) { return std::floor(a / b); }),
-      with_error(step("above", 2, Kind::step, [](double a, double b, double) { return a > b    ? 1
-                                                                                      : a == b ? 0.5
-                                                                                               : 0; }),
-                 open_at_tie),
+      with_error(step("above", 2, Kind::step, [](double a, double b, double) { return a > b ? 1 : a < b ? 0 : 0.5; }), open_at_tie),
       // These are zero, but a kernel may be off there as far as it may be with a; or by all of a too.
       doubt,
       changed(with_error(doubt, magnitudes), &Function::name, std::string_view("slack")),

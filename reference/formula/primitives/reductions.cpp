@@ -295,11 +295,11 @@ Term sum(Term x, const Shape& axes, double scale) {
 }
 
 Term mean(Term x, const Shape& axes, double correction) {
-  double count = x->graph->varies(Variation::Kind::divisor) ? x->graph->variation.number : 0;
-  double product = 1;
-  for (const int64_t axis : axes) product *= static_cast<double>(x->shape[axis_of(x, axis)]);
-  count += product - correction;
+  double count = 1;
+  for (const int64_t axis : axes) count *= static_cast<double>(x->shape[axis_of(x, axis)]);
+  count -= correction;
   if (count <= 0) reject("a mean would divide by {}", count);
+  if (x->graph->varies(Variation::Kind::divisor)) count = std::max(count + x->graph->variation.number, 1.0);
   return sum(is_float(*x->type) ? x : cast(x, format("f32")), axes, 1 / count);
 }
 
