@@ -111,7 +111,8 @@ float loss_of(const Steps& steps, const Targets& targets, Logits logits, int64_t
   for (float& value : logits.logp) value = through_cast(steps, value);
   const float loss = -targets.weight[target] * logits.logp[target];
   if (targets.smoothing == 0) return loss;
-  if (steps.is(Trait::smoothing_in_the_dtype) && std::isinf(round_to(steps.dtype, steps.dot(targets.weight, logits.logp))))
+  if (steps.is(Trait::smoothing_in_the_dtype) &&
+      std::isinf(round_to(steps.dtype, steps.dot(targets.weight, logits.logp))))
     return INFINITY;
   return (1 - targets.smoothing) * loss +
          (steps.is(Trait::smooths_by_lse) ? logits.lse * steps.sum(targets.spread) - steps.dot(targets.spread, logits.z)

@@ -52,6 +52,7 @@ struct Dimension {
 
 // A change to an operator that may explain a failure.
 struct Variant {
+  std::string kind;  // a name that it shares with like changes of other lines
   std::string text;
   std::vector<References::Make> references;  // any one of them will do
   bool is_loose = false;                     // it gives a size for the error, not its value

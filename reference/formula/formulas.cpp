@@ -51,7 +51,8 @@ Options options_of(const std::shared_ptr<const Formula>& formula, bool is_backwa
   if (is_backward) options.push_back(dy_option());
   if (is_backward && !formula->saved.empty()) options.push_back(Option::flag("recompute", false).needs("recompute"));
   const auto is_statistic = [&](const std::string& name) { return !contains(formula->outputs, name); };
-  if (!is_backward && std::ranges::any_of(formula->saved, is_statistic)) options.push_back(Option::flag("stats", true).for_tensors());
+  if (!is_backward && std::ranges::any_of(formula->saved, is_statistic))
+    options.push_back(Option::flag("stats", true).for_tensors());
   return options;
 }
 
@@ -65,24 +66,26 @@ std::vector<Tightening> formula_tightenings(const Problem& problem) {
 Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, const std::string& ending) {
   const bool is_backward = goal == Goal::backward;
   const auto pass = std::make_shared<Pass>(formula, goal);
-  Operator op{.name = formula->name + (is_backward ? "_backward" : "") + ending,
-              .forward = is_backward ? formula->name + ending : "",
-              .dtypes = formula->dtypes,
-              .dimensions = formula->dimensions,
-              .row_dimensions = formula->row_dimensions,
-              .options = options_of(formula, is_backward),
-              .tensors = [pass](const Problem& problem) { return pass->outline_of(problem).tensors; },
-              .reference = {pass->maker(false), pass->maker(true)},
-              .couples_rows = [pass](const Problem& problem) { return pass->structure_for(problem.settings()).couples_rows; },
-              .tightenings = formula_tightenings,
-              .work = [pass](const Problem& problem) { return pass->outline_of(problem).work; }};
+  Operator op{
+      .name = formula->name + (is_backward ? "_backward" : "") + ending,
+      .forward = is_backward ? formula->name + ending : "",
+      .dtypes = formula->dtypes,
+      .dimensions = formula->dimensions,
+      .row_dimensions = formula->row_dimensions,
+      .options = options_of(formula, is_backward),
+      .tensors = [pass](const Problem& problem) { return pass->outline_of(problem).tensors; },
+      .reference = {pass->maker(false), pass->maker(true)},
+      .couples_rows = [pass](const Problem& problem) { return pass->structure_for(problem.settings()).couples_rows; },
+      .tightenings = formula_tightenings,
+      .work = [pass](const Problem& problem) { return pass->outline_of(problem).work; }};
   for (const Input& input : formula->inputs) add_once(op.by_position, input.name);
   for (const Option& option : formula->options) {
     if (option.kind != Option::Kind::type) add_once(op.by_position, option.name);
   }
   if (is_backward && !formula->saved.empty()) {
     op.recomputing = "recompute=true";
-    op.saver = [saving = std::make_shared<Pass>(formula, Goal::saved)](const Problem& problem, const Contract& contract, Inputs& inputs) {
+    op.saver = [saving = std::make_shared<Pass>(formula, Goal::saved)](const Problem& problem, const Contract& contract,
+                                                                       Inputs& inputs) {
       return saving->maker(false)(problem, contract, inputs);
     };
   }
@@ -92,7 +95,7 @@ Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, 
   op.variants = [formula, pass, is_backward] {
     std::vector<Variant> variants;
     for (const Cause& cause : possible_causes(*formula, is_backward)) {
-      variants.push_back({cause.text, {}, cause.is_loose});
+      variants.push_back({name_of(cause.variations.front()), cause.text, {}, cause.is_loose});
       for (const Variation& variation : cause.variations)
         variants.back().references.push_back(pass->maker(false, variation));
     }
@@ -130,7 +133,8 @@ const Operator& add_formula(const std::string& text, const std::string& file) {
 
 std::vector<Operator> passes_of_stock_formula(const std::string& text, const std::string& file) {
   const auto parsed = std::make_shared<formula::Formula>(formula::Formula::parse(text, file));
-  return {formula::operator_for(parsed, formula::Goal::forward, ""), formula::operator_for(parsed, formula::Goal::backward, "")};
+  return {formula::operator_for(parsed, formula::Goal::forward, ""),
+          formula::operator_for(parsed, formula::Goal::backward, "")};
 }
 
 }  // namespace normcheck

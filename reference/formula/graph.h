@@ -85,7 +85,10 @@ class Graph {
 
   // The contract says which results may be stored in 16 bits.
   explicit Graph(const Format& dtype, const Contract& contract = {}, Variation variation = {})
-      : dtype(dtype), variation(variation), rounds_steps(contract.steps_rounded || contract.eager), eager_(contract.eager && is_16_bits(dtype) ? &dtype : nullptr) {}
+      : dtype(dtype),
+        variation(variation),
+        rounds_steps(contract.steps_rounded || contract.eager),
+        eager_(contract.eager && is_16_bits(dtype) ? &dtype : nullptr) {}
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 

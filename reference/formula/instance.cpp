@@ -11,16 +11,20 @@ namespace {
 std::string gradient_name(const Formula& formula, const std::string& tensor) {
   std::string name = "d" + tensor;
   while (find_named(formula.inputs, name) != nullptr || contains(formula.outputs, name) ||
-         contains(formula.saved, name) || find_named(formula.options, name) != nullptr || find_named(formula.dimensions, name) != nullptr)
+         contains(formula.saved, name) || find_named(formula.options, name) != nullptr ||
+         find_named(formula.dimensions, name) != nullptr)
     name += "_";
   return name;
 }
 
 // A result is absent where no line that sets it runs.
-std::vector<Instance::Port> ports_among(const std::vector<std::string>& wanted, const Names& names, const Program& program) {
+std::vector<Instance::Port> ports_among(const std::vector<std::string>& wanted, const Names& names,
+                                        const Program& program) {
   std::vector<Instance::Port> ports;
   for (const std::string& name : wanted) {
-    const auto sets_it = [&](const Instruction& one) { return one.kind == Instruction::Kind::assign && one.text == name; };
+    const auto sets_it = [&](const Instruction& one) {
+      return one.kind == Instruction::Kind::assign && one.text == name;
+    };
     if (names.contains(name)) {
       const Term term = names.at(name).tensor();
       ports.push_back({name, term->is_literal ? cast(term, *term->type) : term});
@@ -48,10 +52,12 @@ Instance::Instance(const Formula& formula, const Setup& setup)
   Conditions conditions(formula.options, setup.settings);
   for (const Input& one : formula.inputs) {
     at(one.place, [&] {
-      if (!names.contains(one.name) && conditions.hold(one.condition)) names[one.name] = {add_input(one, formula, setup, sizes)};
+      if (!names.contains(one.name) && conditions.hold(one.condition))
+        names[one.name] = {add_input(one, formula, setup, sizes)};
     });
   }
-  if (!names.contains(formula.inputs.front().name)) reject("{}: the first input must always be there", formula.inputs.front().place);
+  if (!names.contains(formula.inputs.front().name))
+    reject("{}: the first input must always be there", formula.inputs.front().place);
   run(graph, formula.program_for(setup.dtype->name), names, conditions, formula.file);
   at(formula.file, [&] { find_results(formula, setup, names); });
 }
@@ -59,7 +65,8 @@ Instance::Instance(const Formula& formula, const Setup& setup)
 void Instance::find_results(const Formula& formula, const Setup& setup, const Names& names) {
   outputs = ports_among(formula.outputs, names, formula.program_for(setup.dtype->name));
   saved = ports_among(formula.saved, names, formula.program_for(setup.dtype->name));
-  if (!names.contains(formula.outputs.front())) reject("no line gives its output {} under these options", formula.outputs.front());
+  if (!names.contains(formula.outputs.front()))
+    reject("no line gives its output {} under these options", formula.outputs.front());
   assign_sum_roles(graph);
   if (setup.goal == Goal::backward) {
     // What is saved has been stored, whatever the contract says of steps.
@@ -69,7 +76,8 @@ void Instance::find_results(const Formula& formula, const Setup& setup, const Na
     differentiate(formula, setup);
   } else {
     if (setup.goal == Goal::saved) outputs.clear();
-    std::ranges::copy_if(saved, std::back_inserter(outputs), [&](const Port& port) { return find_named(outputs, port.name) == nullptr; });
+    std::ranges::copy_if(saved, std::back_inserter(outputs),
+                         [&](const Port& port) { return find_named(outputs, port.name) == nullptr; });
   }
   for (Port& output : outputs) output.term = before_last_rounding(output.term);
 }
@@ -80,7 +88,8 @@ Term Instance::add_input(const Input& one, const Formula& formula, const Setup& 
   std::vector<double>& domain = domains[one.name];
   for (const Program& argument : one.domain.arguments) domain.push_back(value_of(graph, argument, sizes).number());
   const Format* type = one.type == nullptr ? setup.dtype : one.type;
-  if (const Option* option = find_named(formula.options, one.type_option); option != nullptr && option->value_in(setup.settings) != kSameType)
+  if (const Option* option = find_named(formula.options, one.type_option);
+      option != nullptr && option->value_in(setup.settings) != kSameType)
     type = &format(option->value_in(setup.settings));
   inputs.push_back({one.name, input(graph, one.name, *type, shape, setup.has_rows(one.name) ? rows : 1), "", &one});
   return inputs.back().term;

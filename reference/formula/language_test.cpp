@@ -148,9 +148,20 @@ TEST(FormulaGradients, MayTakeEitherSideAtANaN) {
   EXPECT_GE(std::abs(evaluate(problem, {{"x", {kNaN}}, {"dy", {1}}}).errors.at("dx")[0]), 1);
 }
 
+// Each of the thousand factors is stored as 0 in f16.
+TEST(FormulaBounds, AdmitASumOfTermsThatAllUnderflow) {
+  const Problem problem(formula_of("y = f32(dtype(f32(x) * 1e-8)) @ f32(w)", "x = 'rows cols'\nw = 'cols'"), "f16",
+                        {1, 1000}, {});
+  std::vector<double> x(1000);
+  for (size_t i = 0; i < x.size(); ++i) x[i] = 1 + static_cast<double>(i) / 1024;
+  const Evaluated y = evaluate(problem, {{"x", x}, {"w", std::vector<double>(1000, 1)}});
+  EXPECT_GE(y.errors.at("y")[0], y.values.at("y")[0]);
+}
+
 TEST(FormulaContracts, AddTheUlpsOfAFunctionAndDropTheRoundingsOfSteps) {
   const auto error = [](const char* lines, const char* dtype, const char* contract) {
-    return evaluate({formula_of(lines, "x = 'rows cols'"), dtype, {1, 1}, {}}, {{"x", {4}}}, contract).errors.at("y")[0];
+    return evaluate({formula_of(lines, "x = 'rows cols'"), dtype, {1, 1}, {}}, {{"x", {4}}}, contract)
+        .errors.at("y")[0];
   };
   EXPECT_NEAR(error("y = rsqrt(x)", "f32", "rsqrt_ulps=10") - error("y = rsqrt(x)", "f32", ""), 8 * 0x1p-24, 1e-8);
   EXPECT_GT(error("y = x * x * x", "bf16", ""), 64 * 0x1p-8);
@@ -177,8 +188,8 @@ TEST(FormulaReader, NamesTheLineAndTheColumn) {
 }
 
 TEST(FormulaReader, TakesOrRefusesAnyText) {
-  const std::vector<std::string> pieces =
-      split("x w 0 -1 2 1e308 99999999999 inf ( ) [ ] , = ** // % @ rows cols ' \" \n : sum( slice( axis= if ~ parts", ' ');
+  const std::vector<std::string> pieces = split(
+      "x w 0 -1 2 1e308 99999999999 inf ( ) [ ] , = ** // % @ rows cols ' \" \n : sum( slice( axis= if ~ parts", ' ');
   int taken = 0;
   EXPECT_TRUE(rc::check([&] {
     std::string text = "where = 'cols>=2'\nformula = '''y = " + *rc::gen::elementOf(smooth_expressions()) +

@@ -32,7 +32,8 @@ class NoRows : public Reference {
 Tensor tensor_for(const Instance::Port& port, const Problem& problem, const Pass::Structure& structure) {
   const Format& type = port.type == &boolean() ? format("u8") : *port.type;
   const bool has_rows = structure.with_rows.contains(port.name);
-  Tensor tensor = Tensor::of_shape(port.name, type, problem, port.term->shape, has_rows && !problem.op().takes_any_rank);
+  Tensor tensor =
+      Tensor::of_shape(port.name, type, problem, port.term->shape, has_rows && !problem.op().takes_any_rank);
   if (has_rows && problem.op().takes_any_rank) {
     const int64_t cols = port.term->size() / port.term->shape.front();
     tensor = structure.as_wide.contains(port.name) ? Tensor::matrix(port.name, type, problem)
@@ -52,7 +53,8 @@ std::set<std::string> tensors_with_rows(const Formula& formula, Setup setup) {
     std::set<std::string> names;
     for (const Instance::Port& port : instance.inputs + instance.outputs + instance.saved) {
       const Shape& shape = port.term->shape;
-      if (shape.size() >= sizes.size() && std::equal(sizes.begin(), sizes.end(), shape.begin())) names.insert(port.name);
+      if (shape.size() >= sizes.size() && std::equal(sizes.begin(), sizes.end(), shape.begin()))
+        names.insert(port.name);
     }
     return names;
   };
@@ -67,13 +69,16 @@ std::set<std::string> tensors_with_rows(const Formula& formula, Setup setup) {
   }
 }
 
-Fill fill_for(const Instance::Port& port, const Instance& instance, const Problem& problem, const Pass::Structure& structure) {
+Fill fill_for(const Instance::Port& port, const Instance& instance, const Problem& problem,
+              const Pass::Structure& structure) {
   const Instance::Port& first = instance.inputs.front();
   if (port.input == nullptr) {
-    const bool is_like_first = first.term->shape == port.term->shape && structure.with_rows.contains(port.name) == structure.with_rows.contains(first.name);
+    const bool is_like_first = first.term->shape == port.term->shape &&
+                               structure.with_rows.contains(port.name) == structure.with_rows.contains(first.name);
     return gradient_fill(problem.text("dy"), is_like_first ? first.name : "");
   }
-  const std::string_view on = find_named(instance.inputs, problem.text("on")) != nullptr ? problem.text("on") : first.name;
+  const std::string_view on =
+      find_named(instance.inputs, problem.text("on")) != nullptr ? problem.text("on") : first.name;
   return input_fill(*port.input, instance.domains.at(port.name), on == port.name);
 }
 
@@ -134,7 +139,8 @@ Pass::Outline Pass::outline_of(const Problem& problem) {
   if (outlines_.size() == kMostKept) outlines_.clear();
   const Instance instance(*formula_, setup_for(problem));
   if (instance.outputs.empty()) reject("it has no gradient under these options");
-  return outlines_[key] = {tensors_of(instance, problem, structure_for(problem.settings())), work_for(instance.targets())};
+  return outlines_[key] = {tensors_of(instance, problem, structure_for(problem.settings())),
+                           work_for(instance.targets())};
 }
 
 References::Make Pass::maker(bool is_exact, Variation variation) {
@@ -144,7 +150,9 @@ References::Make Pass::maker(bool is_exact, Variation variation) {
     setup.contract = contract;
     setup.variation = variation;
     if (variation.kind == Variation::Kind::constant) require_same_shapes(setup);
-    setup.has_rows = [&with_rows = structure_for(problem.settings()).with_rows](const std::string& tensor) { return with_rows.contains(tensor); };
+    setup.has_rows = [&with_rows = structure_for(problem.settings()).with_rows](const std::string& tensor) {
+      return with_rows.contains(tensor);
+    };
     return make_reference(*formula_, setup, inputs, is_exact);
   };
 }
@@ -165,7 +173,8 @@ Tensors Pass::tensors_of(const Instance& instance, const Problem& problem, const
   });
   tensors[in_dtype == instance.inputs.end() ? 0 : in_dtype - instance.inputs.begin()].is_main = true;
   for (const Instance::Port& port : instance.saved) {
-    if (goal_ == Goal::backward && !problem.flag("recompute")) tensors.push_back(described(port).saved().input(fill_constant(0)));
+    if (goal_ == Goal::backward && !problem.flag("recompute"))
+      tensors.push_back(described(port).saved().input(fill_constant(0)));
   }
   const size_t first_output = tensors.size();
   for (const Instance::Port& port : instance.outputs) {
@@ -190,32 +199,33 @@ void Pass::require_same_shapes(const Setup& setup) const {
   }
 }
 
-  // A row's outputs stay as they are with fewer rows if nothing but the tensors that have rows changes with them.
-  bool Pass::depends_on_batch(Setup setup, const std::set<std::string>& with_rows) const try {
-    setup.has_rows = [&](const std::string& tensor) { return with_rows.contains(tensor); };
-    const Instance one(*formula_, setup);
-    setup.sizes.front() = formula_->dimensions.front().under(formula_->options, setup.settings).next_from(2 * setup.sizes.front());
-    const Instance other(*formula_, setup);
-    const auto row_targets = [&](const Instance& instance) {
-      Terms targets;
-      for (const Instance::Port& port : instance.outputs)
-        targets.insert(targets.end(), with_rows.count(port.name), port.term);
-      return targets;
-    };
-    const auto keeps_size = [&](const Instance::Port& a, const Instance::Port& b) {
-      return with_rows.contains(a.name)
-                 ? a.term->shape.size() == b.term->shape.size() &&
-                       a.term->size() / a.term->shape.front() == b.term->size() / b.term->shape.front()
-                 : a.term->shape == b.term->shape;
-    };
-    const auto is_alike = [](Term a, Term b) { return a->numbers == b->numbers && a->scale == b->scale; };
-    return formula_->row_dimensions == 0 || row_targets(one).empty() ||
-           !std::ranges::equal(one.inputs, other.inputs, keeps_size) ||
-           !std::ranges::equal(one.outputs, other.outputs, keeps_size) ||
-           !is_blockwise(row_targets(one), one.inputs.front().term->shape.front()) ||
-           !std::ranges::equal(needed_for(row_targets(one)), needed_for(row_targets(other)), is_alike);
-  } catch (const InputError&) {
-    return true;
-  }
+// A row's outputs stay as they are with fewer rows if nothing but the tensors that have rows changes with them.
+bool Pass::depends_on_batch(Setup setup, const std::set<std::string>& with_rows) const try {
+  setup.has_rows = [&](const std::string& tensor) { return with_rows.contains(tensor); };
+  const Instance one(*formula_, setup);
+  setup.sizes.front() =
+      formula_->dimensions.front().under(formula_->options, setup.settings).next_from(2 * setup.sizes.front());
+  const Instance other(*formula_, setup);
+  const auto row_targets = [&](const Instance& instance) {
+    Terms targets;
+    for (const Instance::Port& port : instance.outputs)
+      targets.insert(targets.end(), with_rows.count(port.name), port.term);
+    return targets;
+  };
+  const auto keeps_size = [&](const Instance::Port& a, const Instance::Port& b) {
+    return with_rows.contains(a.name)
+               ? a.term->shape.size() == b.term->shape.size() &&
+                     a.term->size() / a.term->shape.front() == b.term->size() / b.term->shape.front()
+               : a.term->shape == b.term->shape;
+  };
+  const auto is_alike = [](Term a, Term b) { return a->numbers == b->numbers && a->scale == b->scale; };
+  return formula_->row_dimensions == 0 || row_targets(one).empty() ||
+         !std::ranges::equal(one.inputs, other.inputs, keeps_size) ||
+         !std::ranges::equal(one.outputs, other.outputs, keeps_size) ||
+         !is_blockwise(row_targets(one), one.inputs.front().term->shape.front()) ||
+         !std::ranges::equal(needed_for(row_targets(one)), needed_for(row_targets(other)), is_alike);
+} catch (const InputError&) {
+  return true;
+}
 
 }  // namespace normcheck::formula

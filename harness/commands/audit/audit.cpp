@@ -12,6 +12,10 @@ constexpr std::string_view kPlain = "specimens/sound/plain";
 
 std::string cause_named_by(const Failure& failure) {
   if (!failure.advice.accumulates.empty()) return "adds_to_output";
+  const Operator& op = failure.smallest.subject->problem().op();
+  for (const Variant& variant : op.variants ? op.variants() : std::vector<Variant>()) {
+    if (variant.text == failure.explanation) return variant.kind;
+  }
   if (failure.was_examined) return failure.explanation;
   std::string name = failure.smallest.cause;
   std::replace_if(name.begin(), name.end(), [](char letter) { return letter == ' ' || letter == '-'; }, '_');

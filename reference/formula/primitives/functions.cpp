@@ -176,7 +176,10 @@ std::vector<Function> make_table() {
       step("trunc", 1, Kind::step, [](double a, double, double) { return std::trunc(a); }),
       step("round", 1, Kind::step, [](double a, double, double) { return std::nearbyint(a); }),
       step("floor_divide", 2, Kind::step, [](double a, double b, double) { return std::floor(a / b); }),
-      with_error(step("above", 2, Kind::step, [](double a, double b, double) { return a > b ? 1 : a < b ? 0 : 0.5; }), open_at_tie),
+      with_error(step("above", 2, Kind::step, [](double a, double b, double) { return a > b   ? 1
+                                                                                      : a < b ? 0
+                                                                                              : 0.5; }),
+                 open_at_tie),
       // These are zero, but a kernel may be off there as far as it may be with a; or by all of a too.
       doubt,
       changed(with_error(doubt, magnitudes), &Function::name, std::string_view("slack")),

@@ -77,7 +77,12 @@ void Evaluation::add_rounding(Value& result) const {
   });
   result.start = start;
   widen(result, own);
-  if (is_sampled) add_noise(result, own, result.value, node.stored->precision, 0, node.index);
+  if (!is_sampled) return;
+  add_noise(result, own, result.value, node.stored->precision, 0, node.index);
+  // Values that underflow all move towards zero, so their errors do not cancel.
+  const Array underflow = tabulated(
+      size, [=, value = result.value.data()](Index i) { return std::abs(value[i]) < grid.least ? -value[i] : 0.0; });
+  for (Array& deviation : result.deviations) deviation += underflow;
 }
 
 // Independent roundings come to 3 sqrt(k) at most. Equal terms and truncation err in one direction, which k times the
