@@ -31,6 +31,15 @@ void keep_better(std::vector<Result>& best, const std::vector<OutputJudge>& judg
   }
 }
 
+// A NaN that is due may have come from an input with the very bits that mark an unwritten element.
+bool may_mistake_nan(const Answer& answer, const std::vector<Result>& results) {
+  const auto is_doubtful = [](const Result& one) {
+    return one.cause == cause::kUnwritten && std::isnan(one.worst.exact);
+  };
+  const auto may_mislead = [](const Stored& one) { return !one.tensor->is_output && one.resembles_poison(); };
+  return std::ranges::any_of(results, is_doubtful) && std::ranges::any_of(answer.tensors, may_mislead);
+}
+
 }  // namespace
 
 void stream_reference(const Problem& problem, const Contract& reading, Inputs& inputs,
@@ -74,6 +83,12 @@ std::vector<std::vector<Result>> judge(const Problem& problem, const std::vector
       }
     });
     for (size_t i = 0; i < answers.size(); ++i) keep_better(results[i], judges[i], reading);
+  }
+  for (size_t i = 0; i < answers.size(); ++i) {
+    if (!may_mistake_nan(answers[i], results[i])) continue;
+    Answer again = answers[i];
+    for (Stored& stored : again.tensors) stored.poison_tells = false;
+    results[i] = judge(problem, {again}).front();
   }
   return results;
 }

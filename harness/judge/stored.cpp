@@ -41,7 +41,17 @@ void Stored::poison() const {
 bool Stored::is_poison(int64_t row, int64_t col) const {
   const auto* halves = reinterpret_cast<const uint16_t*>(at(row, col));
   const int count = tensor->format->bytes / 2;
-  return count > 0 && std::count(halves, halves + count, kPoison) == count;
+  return poison_tells && count > 0 && std::count(halves, halves + count, kPoison) == count;
+}
+
+bool Stored::resembles_poison() const {
+  constexpr uint16_t kQuietInF16 = 0x200;
+  const int count = tensor->format->has_nan() ? tensor->format->bytes / 2 : 0;
+  for (int64_t i = 0; i < tensor->rows * tensor->cols && count > 0; ++i) {
+    const auto* halves = reinterpret_cast<const uint16_t*>(at(i / tensor->cols, i % tensor->cols));
+    if ((halves[count - 1] | kQuietInF16) == kPoison) return true;
+  }
+  return false;
 }
 
 std::vector<double> Stored::start(int64_t row) const {

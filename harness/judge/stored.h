@@ -26,6 +26,8 @@ struct Stored {
   // answer is NaN. A single byte has no such value, and gets all ones.
   void poison() const;
   [[nodiscard]] bool is_poison(int64_t row, int64_t col) const;
+  // Whether an element is a NaN from which a kernel may make those bits, by handing its payload on.
+  [[nodiscard]] bool resembles_poison() const;
   // What a row of an accumulated output holds before the call.
   [[nodiscard]] std::vector<double> start(int64_t row) const;
   // Of the elements' bits, whatever the stride.
@@ -36,6 +38,7 @@ struct Stored {
   std::byte* data;
   int64_t stride;
   bool accumulated = false;
+  bool poison_tells = true;  // that an element was left unwritten
 };
 
 struct Scale {

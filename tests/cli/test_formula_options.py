@@ -89,3 +89,7 @@ def test_the_sweep_tries_each_flag_and_choice(command, heeds_slope):
 def test_a_mistake_shows_even_in_a_branch_that_is_not_the_default(normcheck, old, new, message):
     normcheck.write("shifted.toml", FORMULA.replace(old, new))
     assert message in normcheck("dump", "jit", "--op", "shifted.toml", status=2)
+
+
+def test_a_nan_that_is_handed_on_is_not_taken_for_an_unwritten_element(normcheck):
+    assert "PASSED" in normcheck("run", "glu/f16/16x4096/codes=0", "--impl=cpu")
