@@ -137,11 +137,13 @@ def cells(target: Target, cases: list[Case]) -> list[str]:
 
 
 def table(runs: list[tuple[int, list[Case]]]) -> str:
-    lines = [["What", "Target"], ["---", "---"], *([target.name, str(target)] for target in TARGETS)]
+    """It has the targets that cover any case of the runs."""
+    targets = [one for one in TARGETS if any(one.covers(case) for _, cases in runs for case in cases)]
+    lines = [["What", "Target"], ["---", "---"], *([target.name, str(target)] for target in targets)]
     for threads, cases in runs:
         lines[0] += [f"{threads} thread{'s' if threads > 1 else ''}: worst", "median", "result"]
         lines[1] += ["---:", "---:", "---"]
-        for line, target in zip(lines[2:], TARGETS, strict=True):
+        for line, target in zip(lines[2:], targets, strict=True):
             line += cells(target, cases)
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 

@@ -37,7 +37,7 @@ def test_layers_have_targets_of_their_own_and_are_sized_by_their_shapes(tmp_path
     lines = tabulate(tmp_path, HEADER + forward + backward).stdout
     assert "| 2.10 | 2.10 | **missed** in 1 of 1, worst at qk_norm_rope bf16 8192×32×128×8 |" in lines
     assert "| Layers backward | 2× PyTorch | 2.50 | 2.50 | met in all 1 |" in lines
-    assert "| within 1.4× a copy |  |  | not measured |" in lines
+    assert "| within 1.4× a copy |" not in lines
 
 
 def test_it_names_what_another_file_lacks(tmp_path):
