@@ -22,7 +22,8 @@ Problem Fitter::resized(const Problem& problem) const {
   }
   for (size_t i = 0; i < sizes.size(); ++i) {
     const Dimension& dimension = op_.dimensions[i];
-    if (declared_.built_in.contains(dimension.divisor)) sizes[i] = dimension.under(op_.options, declared_.built_in).next_from(sizes[i]);
+    if (declared_.built_in.contains(dimension.divisor))
+      sizes[i] = dimension.under(op_.options, declared_.built_in).next_from(sizes[i]);
   }
   return sizes == problem.sizes() ? problem : problem.resized(sizes, declared_.built_in);
 }

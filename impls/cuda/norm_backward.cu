@@ -148,7 +148,8 @@ class NormBackward : public Kernel {
 
 }  // namespace
 
-Joiner::Joiner(const Call& call, int64_t groups, int64_t pieces) : arguments_{.parts = groups / pieces, .cols = call.cols} {
+Joiner::Joiner(const Call& call, int64_t groups, int64_t pieces)
+    : arguments_{.parts = groups / pieces, .cols = call.cols} {
   arguments_.dgamma = join_to(call["dgamma"], pieces);
   arguments_.dbeta = join_to(call["dbeta"], pieces);
 }

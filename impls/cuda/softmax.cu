@@ -76,7 +76,8 @@ STEP void write_gradient(const Arguments& a, Share share, int64_t row, const Val
   share.each_inside([&](int step, Place at) {
     const Chunk ys = y(step, at);
     const Chunk dys = dy(step, at);
-    store(a.dx, row, at, chunk_of([&](int i) { return at.col + i <= last ? a.scale * (ys[i] * (dys[i] - total)) : 0; }));
+    store(a.dx, row, at,
+          chunk_of([&](int i) { return at.col + i <= last ? a.scale * (ys[i] * (dys[i] - total)) : 0; }));
   });
 }
 
@@ -95,8 +96,9 @@ __global__ void __launch_bounds__(kThreads) softmax_backward_kernel(Arguments a)
 // Few callers recompute, so they all take the general path.
 Launch<Arguments> launch_for(const Call& call, const Arguments& a) {
   if (a.dy && !a.y) return launch_for_rows(call, softmax_backward_kernel<Share<0>, false>, 0, {kThreads});
-  return choose(FewShares<4>(), call, a, {kThreads},
-                [&]<class Share>(Share*) { return a.dy ? softmax_backward_kernel<Share, true> : softmax_kernel<Share>; });
+  return choose(FewShares<4>(), call, a, {kThreads}, [&]<class Share>(Share*) {
+    return a.dy ? softmax_backward_kernel<Share, true> : softmax_kernel<Share>;
+  });
 }
 
 class Softmax : public Kernel {

@@ -50,8 +50,8 @@ struct Contract {
   bool gradient_rounded = false;   // so may dy gamma, and xhat and dy xhat on their way to dgamma
 
   bool steps_rounded = true;  // a step of a formula may be stored in the 16-bit type that the formula gives it
-  bool eager = false;    // any elementwise result may be stored in the dtype, forward and backward
-  bool derived = false;  // the bound of a stock operator is derived from its formula, not made by hand
+  bool eager = false;         // any elementwise result may be stored in the dtype, forward and backward
+  bool derived = false;       // the bound of a stock operator is derived from its formula, not made by hand
 
   bool tf32 = false;                   // a matrix product may take f32 in TF32
   int64_t sum_bits = kUnlimited;       // the fraction bits that a tensor core keeps as it adds products up

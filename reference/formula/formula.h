@@ -20,7 +20,7 @@ struct Input {
   std::vector<std::string> axes;
   std::vector<Program> sizes;    // one for each
   const Format* type = nullptr;  // null for the case's dtype
-  std::string type_option;  // which then gives it another
+  std::string type_option;       // which then gives it another
   Domain domain;
   bool has_gradient = true;
   Program condition;  // under which there is such an input

@@ -64,7 +64,9 @@ Term Graph::add(Node node) {
 
 Term Graph::add_arithmetic(Node node) {
   if (is_float(*node.type)) {
-    node.stored = varies(Variation::Kind::narrow) ? variation.type : is_16_bits(*node.type) && rounds_steps ? node.type : eager_;
+    node.stored = varies(Variation::Kind::narrow)          ? variation.type
+                  : is_16_bits(*node.type) && rounds_steps ? node.type
+                                                           : eager_;
   }
   return add(std::move(node));
 }

@@ -10,8 +10,8 @@ enum class Goal { forward, backward, saved };
 // What settles a formula's graph.
 struct Setup {
   const Format* dtype;
-  Shape sizes;                  // one for each dimension
-  Settings settings;            // of its options
+  Shape sizes;        // one for each dimension
+  Settings settings;  // of its options
   Goal goal = Goal::forward;
   Contract contract;
   Variation variation;
@@ -26,7 +26,7 @@ class Instance {
     std::string name;
     Term term;
     std::string gradient_of;
-    const Input* input = nullptr;  // as the formula declares it
+    const Input* input = nullptr;     // as the formula declares it
     const Format* type = term->type;  // in which it is stored
   };
 

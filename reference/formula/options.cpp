@@ -26,7 +26,8 @@ Option described_option(const TomlNode& table) {
   const auto text_of = [&](const char* key) { return table.find(key) == nullptr ? "" : table.find(key)->text(); };
   const std::string kind = text_of("kind");
   if (!kind.empty() && kind != "whole" && kind != "type") reject_name("kind", kind, {"whole", "type"});
-  if (table.find("default") == nullptr && table.find("values") == nullptr && kind != "type") reject("it needs a default");
+  if (table.find("default") == nullptr && table.find("values") == nullptr && kind != "type")
+    reject("it needs a default");
   Option option = kind == "type"                    ? Option::type(table.name, kSameOrFloatTypes)
                   : table.find("values") != nullptr ? choice_among(table.name, *table.find("values"))
                                                     : plain_option(table.name, *table.find("default"));
@@ -46,9 +47,13 @@ void read_options(Formula& formula, const TomlNode& table) {
   for (const TomlNode& field : table.fields_as_written()) {
     if (field.is_table()) field.allow_only({"default", "values", "kind", "least", "most", "needs", "if"});
     at(field.place, [&] {
-      const Option& option = formula.options.emplace_back(field.is_table() ? described_option(field) : plain_option(field.name, field));
-      for (const std::string& name : std::vector{option.name} + (option.kind == Option::Kind::choice ? option.choices : std::vector<std::string>())) {
-        if (names.size() == kMostOptions) reject("a formula has at most {} options and values of choices", kMostOptions);
+      const Option& option =
+          formula.options.emplace_back(field.is_table() ? described_option(field) : plain_option(field.name, field));
+      for (const std::string& name :
+           std::vector{option.name} +
+               (option.kind == Option::Kind::choice ? option.choices : std::vector<std::string>())) {
+        if (names.size() == kMostOptions)
+          reject("a formula has at most {} options and values of choices", kMostOptions);
         require_free_name(name, names);
       }
     });

@@ -24,8 +24,11 @@ class Spelt : public Reference {
   Spelt(std::unique_ptr<Reference> by_hand, const Spelling& spelling, const Problem& problem, const Contract& contract,
         Inputs& inputs, bool is_exact)
       : by_hand_(std::move(by_hand)), rows_left_(problem.rows()) {
-    formula::Setup setup{
-        &problem.dtype(), {problem.rows(), problem.cols()}, {}, spelling.is_differentiated ? formula::Goal::backward : formula::Goal::forward, contract};
+    formula::Setup setup{&problem.dtype(),
+                         {problem.rows(), problem.cols()},
+                         {},
+                         spelling.is_differentiated ? formula::Goal::backward : formula::Goal::forward,
+                         contract};
     setup.has_rows = [tensors = problem.op().tensors(problem)](const std::string& name) {
       const Tensor* tensor = find_named(tensors, name);
       return tensor != nullptr && tensor->extent != Tensor::Extent::shared;

@@ -29,7 +29,9 @@ class MaskedSoftmax : public Layer {
   // The rest of the row is masked.
   [[nodiscard]] int64_t visible(int64_t row) const { return causal_ ? row % x_.cols + 1 : x_.cols; }
 
-  [[nodiscard]] size_t lead_from(const View& view, int64_t row) const { return row + 1 < view.rows ? lead_of(1, view.stride) : 0; }
+  [[nodiscard]] size_t lead_from(const View& view, int64_t row) const {
+    return row + 1 < view.rows ? lead_of(1, view.stride) : 0;
+  }
 
   // Leaves the row's exponentials in `pending`, and returns the factor that they need.
   [[nodiscard]] float exponentials(int64_t row, const Pending& pending) const {

@@ -15,7 +15,9 @@ class RmsRuns {
   [[nodiscard]] float rstd_of(double squares) const {
     return static_cast<float>(1 / std::sqrt(squares * share_ + eps_));
   }
-  [[nodiscard]] float rstd_of(const void* x, Type type) const { return rstd_of(routines_.fused[type].squares(x, size)); }
+  [[nodiscard]] float rstd_of(const void* x, Type type) const {
+    return rstd_of(routines_.fused[type].squares(x, size));
+  }
 
   // Calls use(row, col, rstd) for each run in these rows of x. The next run's root is under way meanwhile.
   template <class Use>

@@ -12,7 +12,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace impls::cpu::HWY_NAMESPACE {
 
-// exp(x) is the result times `power_of_two`, within 2 ulp, for x from -87.34 on. From 88.38 to 89 that power is infinite.
+// exp(x) is the result times `power_of_two`, within 2 ulp, for x from -87.34 on. From 88.38 to 89 that power is
+// infinite.
 HWY_INLINE V exp_split(V x, V& power_of_two) {
   // x = k log(2) + r. The addition rounds k, and leaves k + 127 in the low bits.
   constexpr float kShifter = 0x1.8p23F + 127;
@@ -86,7 +87,8 @@ HWY_INLINE V activate(Activation kind, V x, V& slope) {
 // With no slope wanted there is a shorter way.
 HWY_INLINE V activate(Activation kind, V x) {
   if (kind == Activation::silu) return over_one_plus_exp(x, hn::Neg(x));
-  if (kind == Activation::gelu_tanh) return over_one_plus_exp(x, hn::Mul(x, hn::MulAdd(hn::Mul(x, x), splat(-kCubic), splat(-kLinear))));
+  if (kind == Activation::gelu_tanh)
+    return over_one_plus_exp(x, hn::Mul(x, hn::MulAdd(hn::Mul(x, x), splat(-kCubic), splat(-kLinear))));
   V unused;
   return kind == Activation::gelu ? hn::Mul(x, normal_cdf(x, unused)) : sigmoid(x, unused);
 }

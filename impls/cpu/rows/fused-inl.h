@@ -34,8 +34,8 @@ struct FusedLoops : RowAccess<kType> {
   using RowAccess<kType>::load, RowAccess<kType>::load_f32, RowAccess<kType>::store, RowAccess<kType>::load_and_fetch;
 
   static HWY_INLINE Pending pending_from_start(const Pending& pending) {
- return {pending.values, pending.factor, pending.gain, from_start(pending.y)};
-}
+    return {pending.values, pending.factor, pending.gain, from_start(pending.y)};
+  }
 
   static HWY_INLINE void hand_over(auto at, V next, const Pending& pending) {
     if (pending.y.data != nullptr) {
@@ -75,7 +75,8 @@ struct FusedLoops : RowAccess<kType> {
   }
 
   static double squares(const void* x, size_t n) {
-    return sum_pair(n, [=](auto at, V& sum, V&) NORMCHECK_BODY { sum = hn::MulAdd(load(at, x), load(at, x), sum); }).first;
+    return sum_pair(n, [=](auto at, V& sum, V&) NORMCHECK_BODY { sum = hn::MulAdd(load(at, x), load(at, x), sum); })
+        .first;
   }
 
   static void softmax_gradient(const void* y, const void* dy, size_t n, float dot, float scale, size_t lead,
@@ -118,7 +119,8 @@ struct FusedLoops : RowAccess<kType> {
     });
   }
 
-  static void rotate(const void* x, size_t n, float rstd, const float* gain, const Angles& angles, size_t lead, const Output& y) {
+  static void rotate(const void* x, size_t n, float rstd, const float* gain, const Angles& angles, size_t lead,
+                     const Output& y) {
     const auto normalized = [=](auto at, size_t start) NORMCHECK_BODY {
       const V value = load_and_fetch(at, static_cast<const Raw<kType>*>(x) + start, lead);
       return hn::Mul(hn::Mul(value, splat(rstd)), load_f32(at, gain + start));
@@ -214,7 +216,11 @@ struct ChannelLoops : RowAccess<kType> {
         });
       } else {
         SumPair sums;
- if constexpr (kUnrolled) { sums = sum_pair(n, add); } else { sums = sum_pair_rolled(n, add); }
+        if constexpr (kUnrolled) {
+          sums = sum_pair(n, add);
+        } else {
+          sums = sum_pair_rolled(n, add);
+        }
         first[i] += static_cast<float>(sums.first);
         second[i] += static_cast<float>(sums.second);
       }
@@ -229,7 +235,7 @@ struct ChannelLoops : RowAccess<kType> {
 
   static void deviations(const ChannelBlock& block, const ChannelWeights& how, float* first, float* second) {
     add_up<true>(block, how, first, second,
-           [](const Line& line, auto at, V& same) NORMCHECK_BODY { return same = line.deviation(at); });
+                 [](const Line& line, auto at, V& same) NORMCHECK_BODY { return same = line.deviation(at); });
   }
 
   static void gradient_sums(const ChannelBlock& block, const ChannelWeights& how, float* first, float* second) {
@@ -258,7 +264,10 @@ struct ChannelLoops : RowAccess<kType> {
 };
 
 template <Type kType, class L = FusedLoops<kType>>
-inline constexpr FusedRoutines kFusedRoutines = {L::dot, L::squares, L::maximum, L::exponentials,
+inline constexpr FusedRoutines kFusedRoutines = {L::dot,
+                                                 L::squares,
+                                                 L::maximum,
+                                                 L::exponentials,
                                                  L::softmax_gradient,
                                                  L::gate,
                                                  L::gate_and_sum,

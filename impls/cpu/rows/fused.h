@@ -79,7 +79,8 @@ struct FusedRoutines {
   // Leaves exp(row - max), and returns its sum.
   double (*exponentials)(const MaskedRow& row, size_t n, float max, const Pending& pending);
   // dx = scale y (dy - dot)
-  void (*softmax_gradient)(const void* y, const void* dy, size_t n, float dot, float scale, size_t lead, const Output& dx);
+  void (*softmax_gradient)(const void* y, const void* dy, size_t n, float dot, float scale, size_t lead,
+                           const Output& dx);
 
   // y = x rstd gain activation(gate). Without a gain there is no rstd.
   void (*gate)(const GatedRow& row, size_t n, float rstd, const float* gain, const Output& y);
@@ -88,7 +89,8 @@ struct FusedRoutines {
   void (*gate_gradient)(const GatedRow& row, const void* dy, size_t n, const Output& dgate, const Output& dx);
 
   // Turns each pair of x rstd gain.
-  void (*rotate)(const void* x, size_t n, float rstd, const float* gain, const Angles& angles, size_t lead, const Output& y);
+  void (*rotate)(const void* x, size_t n, float rstd, const float* gain, const Angles& angles, size_t lead,
+                 const Output& y);
 
   ChannelRoutines channels_in_rows;
   ChannelRoutines channels_in_columns;

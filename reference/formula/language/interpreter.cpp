@@ -148,7 +148,8 @@ Conditions::Conditions(const Options& options, const Settings& settings) : graph
   for (const Option& option : options) {
     const std::string& value = option.value_in(settings);
     if (option.kind == Option::Kind::choice) {
-      for (const std::string& choice : option.choices) names_[choice] = {literal(graph_, choice == value ? 1 : 0, boolean())};
+      for (const std::string& choice : option.choices)
+        names_[choice] = {literal(graph_, choice == value ? 1 : 0, boolean())};
     } else if (option.kind == Option::Kind::flag) {
       names_[option.name] = {literal(graph_, value == "true" ? 1 : 0, boolean())};
     } else if (option.kind != Option::Kind::type) {
@@ -165,7 +166,8 @@ void run(Graph& graph, const Program& program, Names& names, Conditions& conditi
   for (auto start = program.begin(); start != program.end();) {
     const auto last = std::ranges::find(start, program.end(), Kind::assign, &Instruction::kind);
     const auto holds = [&] { return conditions.hold(last->condition); };
-    if (last->condition.empty() || at(fmt::format("{}:{}:{}", file, last->condition[0].line, last->condition[0].column), holds))
+    if (last->condition.empty() ||
+        at(fmt::format("{}:{}:{}", file, last->condition[0].line, last->condition[0].column), holds))
       Machine(graph, names, &file).run({start, last + 1});
     start = last + 1;
   }

@@ -113,7 +113,8 @@ Array own_error_of(const Evaluation& step, const Array& result) {
   const bool is_integer = !is_float(*step.node.type) && function.kind != Kind::step;
   if (function.own_error == nullptr || is_integer) return {};
   Array own = function.own_error(arguments_of(step), result);
-  if (const int64_t more = function.ulps == nullptr ? 0 : step.contract.*function.ulps - Contract().*function.ulps; more > 0)
+  if (const int64_t more = function.ulps == nullptr ? 0 : step.contract.*function.ulps - Contract().*function.ulps;
+      more > 0)
     own += result.isFinite().select(static_cast<double>(2 * more) * u * result.abs(), 0);
   if (!step.node.numbers.empty()) own += result.isFinite().select(error_as_accumulator(step), 0);
   if (function.pole >= 0) {

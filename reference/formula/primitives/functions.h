@@ -31,9 +31,9 @@ struct Function {
   Array (*own_error)(const Arguments&, const Array& result);       // null if it has none
   // For each operand, in the language. g is the gradient of the result y.
   std::array<std::string_view, 3> gradients;
-  int pole = -1;             // the operand at whose zero it has one
-  bool is_wavy = false;      // the ends of an interval do not show how far it moves within
-  bool keeps_error = false;  // of its operand, though not its value
+  int pole = -1;                      // the operand at whose zero it has one
+  bool is_wavy = false;               // the ends of an interval do not show how far it moves within
+  bool keeps_error = false;           // of its operand, though not its value
   int64_t Contract::*ulps = nullptr;  // the field that says how accurate a kernel's own form of it is
 };
 

@@ -135,7 +135,7 @@ class PlainCall:
         name, value = operand.name, results[operand.name]
         if not hasattr(value, "shape") or not hasattr(value, "dtype"):
             raise WrongAnswer(f"its {name} is a {type(value).__name__}, not a tensor")
-        # Statistics and other values for each row may come as a column or as one vector, and a scalar as a vector of one.
+        # Statistics and other values for each row may be a column or one vector, and a scalar a vector of one.
         is_optional = name in self.operator.outputs and self.operator.outputs[name].feature
         is_strict = operand.is_matrix and not is_optional
         given, due = (tuple(n for n in shape if n != 1 or is_strict) for shape in (value.shape, operand.shape))
