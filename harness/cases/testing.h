@@ -34,7 +34,13 @@ inline Case any_case(const Operator& op) {
     InputKind inputs = InputKind::parse(one_of(names_of(families())));
     if (inputs.family->level && !inputs.family->gives_codes) inputs.level *= one_of<double>({1, 1, -1, 0.1, 10});
     try {
-      const Problem problem(op, one_of(op.dtypes), {one_of<int64_t>({1, 2, 3, 8}), cols}, settings);
+      Shape sizes;
+      for (size_t i = 0; i < op.dimensions.size(); ++i) sizes.push_back(one_of<int64_t>({1, 2, 3, 8}));
+      // With more dimensions, any one but the first is the long one.
+      sizes[sizes.size() == 2 ? 1 : one_of<size_t>({1, 2})] = sizes.size() == 2 ? cols : std::min<int64_t>(cols, 65);
+      const std::string dtype = one_of(op.dtypes);
+      const Problem problem =
+          op.variants ? Problem::example(op, dtype, settings).resized(sizes) : Problem(op, dtype, sizes, settings);
       return {problem, inputs, *rc::gen::resize(100, rc::gen::inRange<uint64_t>(0, 1000000))};
     } catch (const InputError&) {
       continue;  // options that do not go together
@@ -47,6 +53,7 @@ template <class Property>
 bool holds_for_any_case(Property property) {
   return rc::check([&] {
     for (const Operator& op : operators()) {
+      if (op.variants && one_of<int>({0, 1, 2, 3}) != 0) continue;  // a formula takes longer
       const Case subject = any_case(op);
       RC_LOG() << subject.id() << "\n";
       property(subject);

@@ -11,7 +11,7 @@
 namespace normcheck {
 namespace {
 
-struct Sample {
+struct Trial {
   const Problem& problem;
   Answer answer;
   bool failed = false;
@@ -27,7 +27,7 @@ bool has_same_tensors(const Problem& a, const Problem& b) {
 }
 
 // The worst verdict on the same outputs, as the answer to the problem that the advice makes of the case.
-Verdict verdict_with(const Declaration& advice, const Sample& sample) {
+Verdict verdict_with(const Declaration& advice, const Trial& sample) {
   Answer answer = sample.answer;
   if (!advice.text.contract.empty()) answer.contract = advice.contract;
   try {
@@ -44,9 +44,9 @@ Verdict verdict_with(const Declaration& advice, const Sample& sample) {
   }
 }
 
-bool accounts_for(const Declaration& advice, const std::vector<Sample>& samples) {
-  bool mends_any = std::none_of(samples.begin(), samples.end(), std::mem_fn(&Sample::failed));
-  for (const Sample& one : samples) {
+bool accounts_for(const Declaration& advice, const std::vector<Trial>& samples) {
+  bool mends_any = std::none_of(samples.begin(), samples.end(), std::mem_fn(&Trial::failed));
+  for (const Trial& one : samples) {
     const Verdict verdict = verdict_with(advice, one);
     if (is_failure(verdict)) return false;
     mends_any = mends_any || (one.failed && verdict == Verdict::pass);
@@ -82,8 +82,8 @@ std::vector<std::string> choices_to_try(const Operator& op) {
 }
 
 // Each preset, and floors of the kernel's own, with what is commonly declared beside them.
-std::vector<std::string> scale_rules_to_try(const std::vector<Sample>& samples) {
-  const auto fails_in_codes = [](const Sample& one) {
+std::vector<std::string> scale_rules_to_try(const std::vector<Trial>& samples) {
+  const auto fails_in_codes = [](const Trial& one) {
     return one.failed && one.problem.has("scale_rule") && has_scaled_output(one.problem);
   };
   if (std::ranges::none_of(samples, fails_in_codes)) return {};
@@ -102,7 +102,7 @@ std::vector<std::string> scale_rules_to_try(const std::vector<Sample>& samples) 
 }
 
 // The shortest declaration under which all the samples pass.
-std::optional<DeclarationText> reinterpret(const std::vector<Sample>& samples, const std::string& own_contract) {
+std::optional<DeclarationText> reinterpret(const std::vector<Trial>& samples, const std::string& own_contract) {
   const Operator& op = samples.front().problem.op();
   std::multimap<int, DeclarationText> candidates;
   for (const std::string& contract : contracts_to_try(op, own_contract)) {
@@ -162,11 +162,11 @@ DeclarationText find_advice(const std::vector<Case>& cases, const KernelInfo& ke
   const DeclarationText in_memory{.overwrites = list_of(overwritten), .accumulates = list_of(accumulated)};
   KernelInfo declared = kernel;
   declared.declare(in_memory);
-  std::vector<Sample> samples;
+  std::vector<Trial> samples;
   for (LoadedCase& loaded : loaded_cases) {
     const CallRecord& record = loaded.run(declared, 0);
     if (record.status != NC_OK) return {};
-    Sample& added = samples.emplace_back(Sample{loaded.subject.problem(), answer_of(loaded, record)});
+    Trial& added = samples.emplace_back(Trial{loaded.subject.problem(), answer_of(loaded, record)});
     added.failed = is_failure(verdict_with({}, added));
   }
   const std::optional<DeclarationText> in_values = reinterpret(samples, kernel.declared.text.contract);

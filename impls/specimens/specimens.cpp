@@ -163,6 +163,7 @@ const std::vector<Specimen> kSpecimens = {
     {"faulty/z_loss_halved", {z_loss_halved}, kLossGradient},
 
     {"faulty/dropped_tail.probabilities", {dropped_tail}, both_passes("softmax")},
+    {"faulty/dropped_tail.groups", {dropped_tail}, kOtherCentred + both_passes("gated_rms_norm")},
     {"faulty/wrong_constant.softmax_scale", {scale_lost}, " softmax "},
     {"faulty/causal_mask_off_by_one", {sees_ahead}, " softmax "},
     {"faulty/n_minus_1.group_norm", {n_minus_1}, " group_norm "},
@@ -173,7 +174,9 @@ const std::vector<Specimen> kSpecimens = {
     {"faulty/wrong_constant.l2_eps", {eps_dropped}, " l2_norm "},
     {"faulty/cut_gradient.l2_norm", {variance_term_lost}, " l2_norm_backward "},
     {"faulty/wrong_constant.gated_eps", {eps_fixed}, " gated_rms_norm "},
-    {"faulty/narrow_column_sums.gated", {dtype_column_sums}, " gated_rms_norm_backward "},
+    {"faulty/narrow_column_sums.layers",
+     {dtype_column_sums},
+     " gated_rms_norm_backward group_norm_backward batch_norm_backward modulated_norm_backward "},
     {"faulty/wrong_constant.modulation", {zero_centered_lost}, both_passes("modulated_norm")},
     {"faulty/first_sample_for_all", {first_sample_for_all}, " modulated_norm "},
     {"faulty/n_minus_1.heads", {n_minus_1}, " qk_norm_rope "},

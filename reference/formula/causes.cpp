@@ -7,7 +7,7 @@
 namespace normcheck::formula {
 namespace {
 
-using Kind = Variation::Kind;
+using Change = Variation::Kind;
 
 bool calls(std::span<const Instruction> line, std::string_view functions) {
   const std::vector<std::string> names = split(functions, ' ');
@@ -33,32 +33,32 @@ class Collector {
     const std::string quoted(trim(written.substr(0, std::min(written.find('#'), written.find(" if ")))));
     const std::string place = fmt::format("line {} of the formula ({}{})", number, valid_utf8(quoted.substr(0, 120)),
                                           quoted.size() > 120 ? " ..." : "");
-    const auto varied = [&](Kind kind, std::initializer_list<double> numbers) {
+    const auto varied = [&](Change kind, std::initializer_list<double> numbers) {
       std::vector<Variation> all;
       for (const double one : numbers) all.push_back({kind, number, 0, one});
       return all;
     };
     for (const Instruction& one : line) add_token(one, place);
     if (calls(line, "gelu gelu_tanh"))
-      exact.push_back(
-          {"the kernel has the other form of GELU, with erf or with tanh, in " + place, varied(Kind::other_gelu, {0})});
+      exact.push_back({"the kernel has the other form of GELU, with erf or with tanh, in " + place,
+                       varied(Change::other_gelu, {0})});
     if (calls(line, "mean var")) {
-      exact.push_back({"a mean divides by n - 1, not by n, in " + place, varied(Kind::divisor, {-1})});
-      exact.push_back({"a mean divides by one more than it should in " + place, varied(Kind::divisor, {1})});
+      exact.push_back({"a mean divides by n - 1, not by n, in " + place, varied(Change::divisor, {-1})});
+      exact.push_back({"a mean divides by one more than it should in " + place, varied(Change::divisor, {1})});
     }
     if (calls(line, "sum mean var softmax log_softmax logsumexp matmul @ conv conv_transpose")) {
       exact.push_back({"a sum leaves out its last terms in " + place,
-                       varied(Kind::short_sum, {1,   2,   4,    8,    16,   32,    64,    128,   256,   512,   1024,
-                                                -32, -64, -128, -256, -512, -1024, -2048, -4096, -8192, -16384})});
+                       varied(Change::short_sum, {1,   2,   4,    8,    16,   32,    64,    128,   256,   512,   1024,
+                                                  -32, -64, -128, -256, -512, -1024, -2048, -4096, -8192, -16384})});
       if (is_backward_)
-        exact.push_back({"no gradient passes through the sums in " + place, varied(Kind::cut_sums, {0})});
+        exact.push_back({"no gradient passes through the sums in " + place, varied(Change::cut_sums, {0})});
     }
     if (calls(line, "matmul @ conv conv_transpose"))
       loose.push_back({"a product is taken in TF32 in " + place + "; the contract tf32 allows that",
-                       varied(Kind::tf32, {0}), true});
+                       varied(Change::tf32, {0}), true});
     for (const char* type : {"f16", "bf16"})
       narrow[type].push_back({fmt::format("a result is rounded to {} in {}", type, place),
-                              {{Kind::narrow, number, 0, 0, &format(type)}},
+                              {{Change::narrow, number, 0, 0, &format(type)}},
                               true});
   }
 
@@ -77,12 +77,12 @@ class Collector {
       for (const double other : other_values(given)) {
         if ((other == given && !is_option) || !std::isfinite(other)) continue;
         exact.push_back({fmt::format("the kernel has {:.6g} for {} in {}", other, token.text, place),
-                         {{Kind::constant, token.line, token.column, other}}});
+                         {{Change::constant, token.line, token.column, other}}});
       }
     } else if (token.kind == Instruction::Kind::name && is_backward_ &&
                find_named(formula_.dimensions, token.text) == nullptr) {
       exact.push_back({fmt::format("no gradient passes through {} at column {} of {}", token.text, token.column, place),
-                       {{Kind::cut, token.line, token.column}}});
+                       {{Change::cut, token.line, token.column}}});
     }
   }
 
@@ -95,15 +95,15 @@ class Collector {
 
 std::string name_of(const Variation& variation) {
   switch (variation.kind) {
-    case Kind::none: return "";
-    case Kind::narrow: return "narrow_step";
-    case Kind::tf32: return "tf32";
-    case Kind::short_sum: return "dropped_tail";
-    case Kind::divisor: return variation.number < 0 ? "n_minus_1" : "n_plus_1";
-    case Kind::other_gelu: return "other_gelu";
-    case Kind::cut_sums:
-    case Kind::cut: return "cut_gradient";
-    case Kind::constant: return "wrong_constant";
+    case Change::none: return "";
+    case Change::narrow: return "narrow_step";
+    case Change::tf32: return "tf32";
+    case Change::short_sum: return "dropped_tail";
+    case Change::divisor: return variation.number < 0 ? "n_minus_1" : "n_plus_1";
+    case Change::other_gelu: return "other_gelu";
+    case Change::cut_sums:
+    case Change::cut: return "cut_gradient";
+    case Change::constant: return "wrong_constant";
   }
   return "";
 }

@@ -53,6 +53,7 @@ std::vector<Case> cases_with_every_option(const Operator& op) {
 TEST(Explanations, CanAllBeTriedOnEveryOutputUnderEveryOption) {
   std::set<std::string_view> tried;
   for (const Operator& op : operators()) {
+    if (op.variants) continue;
     for (const Case& subject : cases_with_every_option(op)) {
       const KernelInfo kernel = specimens_for(op, "specimens/sound/plain").at(0);
       if (contains(kernel.declared.missing_features(subject.problem()), "scale_rule")) continue;
@@ -71,10 +72,26 @@ TEST(Explanations, CanAllBeTriedOnEveryOutputUnderEveryOption) {
   for (const Explanation& explanation : explanations()) EXPECT_THAT(tried, testing::Contains(explanation.name));
 }
 
+TEST(Explanations, OfFormulasCanAllBeTriedAndSomeDoNotFitASoundKernel) {
+  for (const Operator& op : operators()) {
+    if (!op.variants) continue;
+    const Case subject(Problem::example(op, "f32").resized(Shape(op.dimensions.size(), 4)), InputKind(), 1);
+    const KernelInfo kernel = specimens_for(op, "specimens/sound/plain").at(0);
+    const Probe probe(subject, kernel, kernel.declared.outputs(subject.problem()).front().name, kInThisProcess);
+    const auto fails = [&](const Explanation& one) {
+      return probe.verdict_under(one.hypotheses.front()) == Verdict::fail;
+    };
+    EXPECT_EQ(probe.verdict_under({}), Verdict::pass) << op.name;
+    if (op.plain_name().starts_with("glu")) continue;  // it has no sum and no constant
+    EXPECT_GT(std::ranges::count_if(explanations_for(op), fails), 0) << op.name;
+  }
+}
+
 TEST(Explanations, CanBeSoughtForEveryFaultUnderEveryOption) {
   int failures = 0;
   int explained = 0;
   for (const Operator& op : operators()) {
+    if (op.variants) continue;
     for (const Case& subject : cases_with_every_option(op)) {
       for (const KernelInfo& kernel : specimens_for(op, "specimens/faulty/")) {
         if (!kernel.declared.missing_features(subject.problem()).empty()) continue;

@@ -103,6 +103,26 @@ std::vector<Planted> planted_faults() {
       {"cast_skipped", "norm_linear/bf16/4x64/via=e4m3", {"y"}},
       {"mean_term", "norm_linear_backward/bf16/4x64/via=e4m3", {"dx"}},
       {"dropped_rows", "norm_linear_backward/bf16/40x64/via=e4m3", {"dgamma", "dbeta", "dweight", "dbias"}},
+      {"dropped_tail", "softmax/f32/4x13", {"y"}},
+      {"dropped_tail", "softmax_backward/f32/4x13", {"dx"}},
+      {"n_minus_1", "group_norm/f32/2x3x5", {"y", "rstd"}},
+      {"dropped_tail", "group_norm/f32/2x3x5", {"mean"}},
+      {"dropped_tail", "group_norm_backward/f32/2x3x5/recompute=true", {"dx", "dgamma"}},
+      {"narrow_column_sums", "group_norm_backward/bf16/64x2x64/dy=constant", {"dbeta"}},
+      {"dropped_tail", "batch_norm/f32/3x2x5", {"y", "mean", "rstd", "running_mean_out", "running_var_out"}},
+      {"dropped_tail", "batch_norm_backward/f32/3x2x5/recompute=true", {"dx", "dgamma"}},
+      {"narrow_column_sums", "batch_norm_backward/bf16/64x2x64/dy=constant", {"dbeta"}},
+      {"wrong_constant", "l2_norm/f32/4x8/near_eps", {"y", "rstd"}},
+      {"cut_gradient", "l2_norm_backward/f32/4x8", {"dx"}},
+      {"dropped_tail", "gated_rms_norm/f32/4x13", {"y", "rstd"}},
+      {"dropped_tail", "gated_rms_norm_backward/f32/4x13/recompute=true", {"dx", "dgate", "dgamma"}},
+      {"dropped_tail", "modulated_norm/f32/2x2x13", {"y", "mean", "rstd"}},
+      {"dropped_tail", "modulated_norm_backward/f32/2x2x13/recompute=true", {"dx", "dscale"}},
+      {"narrow_column_sums", "modulated_norm_backward/bf16/1x4096x3/dy=constant", {"dshift"}},
+      {"n_minus_1", "qk_norm_rope/f32/2x2x8x1", {"q_out", "k_out"}},
+      {"rotation_not_undone", "qk_norm_rope_backward/f32/2x2x8x1", {"dq", "dk", "dq_gamma", "dk_gamma"}},
+      {"other_gelu", "glu/f32/4x64/activation=gelu", {"y"}},
+      {"other_gelu", "glu_backward/f32/4x64/activation=gelu", {"dgate", "dup"}},
   };
   for (const std::string norm : {"layer_norm", "rms_norm"}) {
     faults =
@@ -127,6 +147,10 @@ std::vector<Planted> planted_faults() {
     faults.push_back({"history_not_rolled", stem + "delayed", {"history_out"}});
     faults.push_back({"margin_ignored", stem + "delayed/margin=1", {"scale_out"}});
   }
+  const std::string glu = "glu/f32/4x64/activation=gelu/y_type=e4m3/scaling=";
+  faults.push_back({"other_gelu", glu + "current", {"scale", "amax"}});
+  faults.push_back({"other_gelu", glu + "nvfp4", {"global_scale"}});
+  faults.push_back({"other_gelu", glu + "delayed/step=0", {"history_out", "scale_out"}});
   return faults;
 }
 

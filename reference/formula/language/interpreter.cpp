@@ -10,7 +10,7 @@
 namespace normcheck::formula {
 namespace {
 
-using Kind = Instruction::Kind;
+using Code = Instruction::Kind;
 
 class Machine {
  public:
@@ -38,17 +38,17 @@ class Machine {
     std::vector<double> numbers;
     for (scanned_ = place; scanned_ < program.size(); ++scanned_) {
       const Instruction& next = program[scanned_];
-      const bool is_infinity = next.kind == Kind::name && next.text == "inf" && !names_.contains("inf");
-      if (next.kind <= Kind::real || is_infinity) {
+      const bool is_infinity = next.kind == Code::name && next.text == "inf" && !names_.contains("inf");
+      if (next.kind <= Code::real || is_infinity) {
         numbers.push_back(is_infinity ? kInfinity : next.number);
-      } else if (next.kind == Kind::call && next.text == "neg" && next.count == 1 && !numbers.empty()) {
+      } else if (next.kind == Code::call && next.text == "neg" && next.count == 1 && !numbers.empty()) {
         numbers.back() = -numbers.back();
       } else {
         break;
       }
     }
     const bool is_list =
-        scanned_ < program.size() && program[scanned_].kind == Kind::list && program[scanned_].count == numbers.size();
+        scanned_ < program.size() && program[scanned_].kind == Code::list && program[scanned_].count == numbers.size();
     if (!is_list || numbers.size() < kLong) return false;
     stack_.push_back({.numbers = std::move(numbers)});
     place = scanned_;
@@ -57,15 +57,15 @@ class Machine {
 
   void execute(const Instruction& instruction) {
     switch (instruction.kind) {
-      case Kind::integer:
-      case Kind::real:
+      case Code::integer:
+      case Code::real:
         return push(instruction,
-                    {literal(graph_, instruction.number, format(instruction.kind == Kind::real ? "f32" : "i64"))});
-      case Kind::name: return push(instruction, named(instruction.text));
-      case Kind::keyword: stack_.back().keyword = instruction.text; return;
-      case Kind::list: return stack_.push_back({.items = flat(pop(instruction.count))});
-      case Kind::call: return stack_.push_back({call(graph_, instruction.text, pop(instruction.count))});
-      case Kind::assign: last_ = names_[instruction.text] = pop(1).front();
+                    {literal(graph_, instruction.number, format(instruction.kind == Code::real ? "f32" : "i64"))});
+      case Code::name: return push(instruction, named(instruction.text));
+      case Code::keyword: stack_.back().keyword = instruction.text; return;
+      case Code::list: return stack_.push_back({.items = flat(pop(instruction.count))});
+      case Code::call: return stack_.push_back({call(graph_, instruction.text, pop(instruction.count))});
+      case Code::assign: last_ = names_[instruction.text] = pop(1).front();
     }
   }
 
@@ -164,7 +164,7 @@ bool Conditions::hold(const Program& condition) {
 
 void run(Graph& graph, const Program& program, Names& names, Conditions& conditions, const std::string& file) {
   for (auto start = program.begin(); start != program.end();) {
-    const auto last = std::ranges::find(start, program.end(), Kind::assign, &Instruction::kind);
+    const auto last = std::ranges::find(start, program.end(), Code::assign, &Instruction::kind);
     const auto holds = [&] { return conditions.hold(last->condition); };
     if (last->condition.empty() ||
         at(fmt::format("{}:{}:{}", file, last->condition[0].line, last->condition[0].column), holds))

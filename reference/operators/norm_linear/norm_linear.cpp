@@ -66,7 +66,7 @@ class Chain : public Reference {
 };
 
 template <class S>
-class Forward : public Chain<S> {
+class ChainForward : public Chain<S> {
  public:
   using Chain<S>::Chain;
 
@@ -85,9 +85,9 @@ class Forward : public Chain<S> {
 
 // The cast passes the gradient straight through.
 template <class S>
-class Backward : public Chain<S> {
+class ChainBackward : public Chain<S> {
  public:
-  Backward(const Problem& problem, const Contract& contract, Inputs& inputs)
+  ChainBackward(const Problem& problem, const Contract& contract, Inputs& inputs)
       : Chain<S>(problem, contract, inputs),
         weights_(this->operands_),
         dweight_(problem.integer("features"), ColumnSum<S>(problem.cols(), contract, problem.rows())),
@@ -154,14 +154,14 @@ Tensors shared_tensors(const Problem& problem) {
   return tensors + without_aliases(weight_tensors(problem, dtype, has_beta(problem)));
 }
 
-Tensors forward_tensors(const Problem& problem) {
+Tensors chain_tensors(const Problem& problem) {
   Tensors tensors = shared_tensors(problem) + Tensors{features_matrix("y", problem).output().main()};
   const Tensor bias = Tensor::shared("bias", problem.dtype(), problem.integer("features"));
   if (problem.flag("bias")) tensors.push_back(bias.input(fill_normal(0, 0.25)));
   return tensors;
 }
 
-Tensors backward_tensors(const Problem& problem) {
+Tensors chain_backward_tensors(const Problem& problem) {
   const Format& dtype = problem.dtype();
   const int64_t features = problem.integer("features");
   Tensors tensors = {features_matrix("dy", problem).input(fill_dy(problem, "x")).gradient("y"),
@@ -190,8 +190,8 @@ Operator norm_linear_operator() {
   return {.name = "norm_linear",
           .dtypes = kFloatTypes,
           .options = chain_options(),
-          .tensors = forward_tensors,
-          .reference = References::of<Forward>(),
+          .tensors = chain_tensors,
+          .reference = References::of<ChainForward>(),
           .forks = norm_forks,
           .tightenings = norm_tightenings};
 }
@@ -201,8 +201,8 @@ Operator norm_linear_backward_operator() {
           .forward = "norm_linear",
           .dtypes = kFloatTypes,
           .options = chain_options() + Options{dy_option()},
-          .tensors = backward_tensors,
-          .reference = References::of<Backward>(),
+          .tensors = chain_backward_tensors,
+          .reference = References::of<ChainBackward>(),
           .forks = norm_forks,
           .tightenings = norm_tightenings};
 }

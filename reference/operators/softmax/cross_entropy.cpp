@@ -248,7 +248,7 @@ Fill fill_target(const Problem& problem) {
   };
 }
 
-Tensors shared_tensors(const Problem& problem) {
+Tensors loss_inputs(const Problem& problem) {
   Tensors tensors = {Tensor::matrix("logits", problem.dtype(), problem).input().main(),
                      Tensor::per_row("target", format("i64"), problem).input(fill_target(problem))};
   if (problem.flag("weight")) {
@@ -262,19 +262,19 @@ Tensor loss_tensor(std::string name, const Problem& problem) {
   return is_per_row(problem) ? Tensor::per_row(std::move(name), type, problem) : Tensor::shared(std::move(name), type);
 }
 
-Tensors forward_tensors(const Problem& problem) {
-  return shared_tensors(problem) + Tensors{loss_tensor("loss", problem).output().main()};
+Tensors cross_entropy_tensors(const Problem& problem) {
+  return loss_inputs(problem) + Tensors{loss_tensor("loss", problem).output().main()};
 }
 
-Tensors backward_tensors(const Problem& problem) {
+Tensors cross_entropy_backward_tensors(const Problem& problem) {
   const double dloss = problem.number("dloss");
   const Fill fill = is_per_row(problem) ? fill_normal(dloss, dloss / 2) : fill_constant(dloss);
-  return shared_tensors(problem) + Tensors{loss_tensor("dloss", problem).input(fill).gradient("loss"),
-                                           Tensor::matrix("dlogits", problem.dtype(), problem)
-                                               .output()
-                                               .main()
-                                               .gradient("logits")
-                                               .in_place_of("logits")};
+  return loss_inputs(problem) + Tensors{loss_tensor("dloss", problem).input(fill).gradient("loss"),
+                                        Tensor::matrix("dlogits", problem.dtype(), problem)
+                                            .output()
+                                            .main()
+                                            .gradient("logits")
+                                            .in_place_of("logits")};
 }
 
 void check_label(const Problem& problem) {
@@ -306,7 +306,7 @@ Operator cross_entropy_operator() {
   return {.name = "cross_entropy",
           .dtypes = kFloatTypes,
           .options = loss_options(),
-          .tensors = forward_tensors,
+          .tensors = cross_entropy_tensors,
           .reference = References::of<CrossEntropy>(),
           .check = check_label,
           .tightenings = loss_tightenings,
@@ -318,7 +318,7 @@ Operator cross_entropy_backward_operator() {
           .forward = "cross_entropy",
           .dtypes = kFloatTypes,
           .options = loss_options() + Options{Option::number("dloss", 1, -8192, 8192).for_tensors()},
-          .tensors = backward_tensors,
+          .tensors = cross_entropy_backward_tensors,
           .reference = References::of<CrossEntropyBackward>(),
           .check = check_label,
           .couples_rows = [](const Problem& problem) { return problem.text("reduction") == "mean"; },
