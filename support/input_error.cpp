@@ -35,7 +35,7 @@ void reject_name(std::string_view kind, std::string_view name, const std::vector
   const auto nearest = std::min_element(valid.begin(), valid.end(), [&](const auto& a, const auto& b) {
     return edit_distance(typed, a) < edit_distance(typed, b);
   });
-  // More edits than a slip makes mean another name: group_norm is no misspelt rms_norm.
+  // More edits than a slip makes mean another name: weight_norm is no misspelt rms_norm.
   if (edit_distance(typed, *nearest) <= std::min<size_t>(1 + typed.size() / 4, 2))
     reject("unknown {} '{}'; did you mean '{}'?", kind, name, *nearest);
   reject("unknown {} '{}'; it must be one of: {}", kind, name, join(valid, ", "));

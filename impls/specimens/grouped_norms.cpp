@@ -150,7 +150,9 @@ Floats turned(const Steps& steps, int64_t token, Floats head, float sign) {
   for (size_t i = 0; i < cos.size(); ++i) {
     float& a = head[is_interleaved ? 2 * i : i];
     float& b = head[is_interleaved ? 2 * i + 1 : i + cos.size()];
-    const auto stored = [&](float value) { return steps.pass_on(steps["cos"].type, value); };
+    const auto stored = [&](float value) {
+      return steps["cos"].type == steps.dtype ? steps.pass_on(steps.dtype, value) : value;
+    };
     std::tie(a, b) =
         std::pair(stored(a * cos[i]) - stored(sign * b * sin[i]), stored(b * cos[i]) + stored(sign * a * sin[i]));
   }

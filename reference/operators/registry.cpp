@@ -61,7 +61,6 @@ std::deque<Operator>& registry() {
           with_formula(cross_entropy_backward_operator(), spell_cross_entropy), norm_linear_operator(),
           norm_linear_backward_operator()})
       add_to(all, op);
-    for (const Operator& op : operators_from_files()) add_to(all, op);
     return all;
   }();
   return table;
@@ -69,7 +68,14 @@ std::deque<Operator>& registry() {
 
 }  // namespace
 
-const std::deque<Operator>& operators() { return registry(); }
+// The files are read no sooner than this, since an operator may be added before main, when the parser is not yet built.
+const std::deque<Operator>& operators() {
+  static const std::deque<Operator>& all = []() -> const std::deque<Operator>& {
+    for (const Operator& op : operators_from_files()) add_to(registry(), op);
+    return registry();
+  }();
+  return all;
+}
 
 const Operator& add_operator(Operator op) { return add_to(registry(), std::move(op)); }
 

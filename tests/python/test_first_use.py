@@ -96,7 +96,7 @@ def test_the_summary_leads_with_what_was_checked_and_names_what_would_check_more
     assert "strides (2); zero_centered (1)" in rest.partition("declare under supports")[2]
 
 
-@pytest.mark.parametrize("op", ["group_norm", "batch_norm", "l2_norm", "softmax"])
+@pytest.mark.parametrize("op", ["local_norm", "weight_norm", "power_norm", "sparsemax"])
 def test_another_operator_is_not_taken_for_a_misspelling(op):
     with pytest.raises(normcheck.InputError, match="log_softmax") as error:
         check(layer_norm, op)

@@ -119,8 +119,11 @@ Array own_error_of(const Evaluation& step, const Array& result) {
   if (!step.node.numbers.empty()) own += result.isFinite().select(error_as_accumulator(step), 0);
   if (function.pole >= 0) {
     const Value& x = step.operand(function.pole);
-    own = tabulated(step.size, [e = x.has_error() ? x.error.data() : nullptr, v = x.value.data(), o = own.data()](
-                                   Index i) { return std::abs(v[i]) <= (e == nullptr ? 0 : e[i]) ? kNaN : o[i]; });
+    // At infinity, a step of Newton's method multiplies that by 0.
+    own = tabulated(
+        step.size, [e = x.has_error() ? x.error.data() : nullptr, v = x.value.data(), o = own.data()](Index i) {
+          return (std::abs(v[i]) <= (e == nullptr ? 0 : e[i])) | (std::abs(v[i]) == kInfinity) ? kNaN : o[i];
+        });
   }
   // Masks add and multiply exactly, so that (1 - mask) times a huge number is not blurred.
   const auto is_mask = [](const Value* x) { return !x->has_error() && (x->value == 0 || x->value == 1).all(); };

@@ -53,7 +53,8 @@ double error_of_method(const Evaluation& step, Index line, double sum) {
   const Line terms = line_of(x.value, step.node.lines, line);
   const auto n = static_cast<double>(terms.size());
   const double depth = depth_of(step);
-  if (!std::isfinite(sum)) return 0;
+  // A running or shifted mean takes one infinity from another.
+  if (!std::isfinite(sum)) return std::isinf(sum) && step.node.role == SumRole::centre ? kNaN : 0;
   if (step.node.role == SumRole::exponentials) {  // a running maximum rescales what has been summed so far
     return contract.online ? exp_error(contract) * (terms * (rescales(terms).min(depth) + 1)).sum() : 0;
   }
