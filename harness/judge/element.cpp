@@ -21,10 +21,10 @@ std::string_view cause_of(double got, double rounded) {
 ElementVerdict judge_element(const Format& format, const Grid& grid, double got, double value, double error,
                              double allowance, BoundStatus status) {
   if (status == BoundStatus::overflows) return {Verdict::undecided, cause::kMayOverflow};
-  if (admits_nan(status) && !std::isfinite(got)) return {.low = got, .high = got};
+  // Integers and fp4 have no way to say NaN, so any code may stand for one.
+  if (admits_nan(status) && (!std::isfinite(got) || !format.has_nan())) return {.low = got, .high = got};
   if (error == kAnything && !(std::isnan(value) && std::isnan(got))) return {Verdict::undecided, cause::kMayOverflow};
   if (std::isnan(value)) {
-    // An integer has no way to say NaN, so no code is wrong.
     if (std::isnan(got) || !format.has_nan()) return {.low = got, .high = got};
     return {Verdict::fail, cause_of(got, value), kInfinity, kNaN, kNaN};
   }

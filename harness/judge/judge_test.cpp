@@ -77,6 +77,8 @@ TEST(Judge, KnowsWhereNaNAndInfinityBelong) {
   EXPECT_EQ(verdict({"e4m3", kNaN, 464}), Verdict::fail);
   EXPECT_EQ(verdict({"f32", kNaN, 0, 0, 0, BoundStatus::tainted}), Verdict::pass);
   EXPECT_EQ(verdict({"f32", 1, 0, 0, 0, BoundStatus::tainted}), Verdict::fail);
+  EXPECT_EQ(verdict({"i8", -128, 0, 0, 0, BoundStatus::tainted}), Verdict::pass);
+  EXPECT_EQ(verdict({"i8", -128, 0}), Verdict::fail);
 }
 
 TEST(Judge, NeverPassesWhatItCannotDecide) {

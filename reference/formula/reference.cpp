@@ -52,12 +52,17 @@ class FormulaReference : public Reference {
       (setup.has_rows(output.name) ? with_rows_ : shared_).push_back(&output);
       if (setup.has_rows(output.name)) row_targets_.push_back(output.term);
     }
+    for (const Instance::Port& saved : instance_.saved) {
+      if (is_backward_ && inputs.has(saved.name) && setup.has_rows(saved.name)) given_.push_back(saved.name);
+    }
     couples_rows_ = !row_targets_.empty() && !is_blockwise(row_targets_, instance_.rows);
   }
 
   void row(int64_t index, const Sink& sink) override {
     if (row_targets_.empty()) return;
     const std::vector<SharedValue> values = evaluator_.around_row(row_targets_, index, instance_.rows);
+    // The formula computes these anew, but the kernel takes them in, with any NaN that the forward pass made.
+    for (const std::string& name : given_) inputs_.read(name, index);
     const bool is_tainted =
         couples_rows_ ? !inputs_.tainted_rows.empty()
                       : inputs_.tainted_rows.contains(index) || inputs_.tainted_rows.contains(WatchedInputs::kAllRows);
@@ -100,6 +105,7 @@ class FormulaReference : public Reference {
   std::vector<const Instance::Port*> with_rows_;
   std::vector<const Instance::Port*> shared_;
   Terms row_targets_;
+  std::vector<std::string> given_;  // what the forward pass saved for each row
 };
 
 }  // namespace

@@ -41,6 +41,13 @@ TEST(SoundSpecimens, RaiseNoFalseAlarm) {
   EXPECT_TRUE(holds_for_any_case([](const Case& subject) { assert_no_alarm(subject, "specimens/sound/"); }));
 }
 
+TEST(SoundSpecimens, MayHandOnANaNThatTheyAreGiven) {
+  for (const char* id : {"rms_norm/f16/1x8/masked_start/y_type=e2m1x2", "softmax_backward/bf16/8x1003/masked_start/causal=true"}) {
+    for (const Result& result : results_of(Case::parse(id), "specimens/sound/"))
+      EXPECT_FALSE(is_failure(result.verdict)) << id << " " << result.impl;
+  }
+}
+
 TEST(CpuKernels, PassOnEveryTarget) {
   EXPECT_TRUE(holds_for_any_case([](const Case& subject) { assert_no_alarm(subject, "cpu"); }));
 }
