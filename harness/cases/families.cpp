@@ -51,6 +51,10 @@ void offset(Row row) {
   for (double& x : row.x) x += row.level;
 }
 
+void integers(Row row) {
+  for (double& x : row.x) x = std::rint(x + row.level);
+}
+
 void outliers(Row row) {
   for (size_t i = 7 % row.x.size(); i < row.x.size(); i += 251) row.x[i] *= row.level;
 }
@@ -106,13 +110,14 @@ constexpr std::array kFamilies = std::to_array<Family>({
     {"two_valued", 1.7, "plus or minus this", two_valued},
     {"ramp", -4, "even steps up from this, by 8 at most in all; odd rows run down", ramp},
     {"zero", {}, "all zero", zero},
-    {"sparse", 0.05, "this share is normal, and the rest zero", sparse},
+    {"sparse", 0.05, "this share is normal, and the rest zero", sparse, false, 1},
+    {"integers", 0, "normal with this mean, rounded to whole numbers, whose sums are exact", integers},
     {"large", {}, "squares overflow f16, but not f32", large},
     {"huge", {}, "near the largest value of the type", huge},
     {"subnormal", {}, "below the least normal value of the type", subnormal},
     {"nan", {}, "normal, with one NaN in the middle row", nan},
     {"inf", {}, "normal, with one infinity in the middle row", inf},
-    {"masked", 0.5, "this share is minus infinity, but never a whole row", masked},
+    {"masked", 0.5, "this share is minus infinity, but never a whole row", masked, false, 1},
     {"masked_start", {}, "the first three quarters are minus infinity", masked_start},
     {"ties", {}, "values at and beside each tie of y's type; 2048 cover an 8-bit one", ties},
     {"codes", 0, "the bit patterns in order, from this many whole tensors on", codes, true},

@@ -25,6 +25,7 @@ struct Family {
   std::string_view meaning;
   void (*shape)(const FamilyRow&);
   bool gives_codes = false;  // the values are bit patterns
+  double most_level = 1e7;   // that a search tries
 };
 
 std::span<const Family> families();

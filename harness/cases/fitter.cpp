@@ -68,7 +68,7 @@ std::vector<Case> Fitter::edges(std::string_view dtype) const {
       continue;  // a formula cannot have these sizes together
     }
   }
-  return cases + shapes_and_layouts(dtype);
+  return cases + shapes_and_layouts(dtype) + views(dtype);
 }
 
 // The stock suites have few of these, since few kernels take them.
@@ -83,6 +83,35 @@ std::vector<Case> Fitter::shapes_and_layouts(std::string_view dtype) const {
       if (skip_reason(subject).empty()) cases.push_back(std::move(subject));
     }
   }
+  return cases;
+}
+
+// A slice has two rows, so that a kernel that gives its output the pitch of its input stays within the allocation.
+std::vector<Case> Fitter::views(std::string_view dtype) const {
+  if (!contains(declared_.supports, kViews)) return {};
+  std::vector<Case> cases;
+  const auto add = [&](int64_t rows, const Settings& settings, bool is_batched = false) {
+    Shape sizes(op_.dimensions.size(), 3);
+    sizes.front() = rows;
+    sizes.back() = 64;
+    try {
+      Problem problem = fit({Problem::example(op_, dtype).resized(sizes), InputKind(), 1}).problem().with(settings);
+      if (is_batched) problem = {op_, dtype, Shape{2} + problem.shape(), problem.settings()};
+      Case subject(problem, InputKind::parse("offset=3"), 1, weights_);
+      if (skip_reason(subject).empty()) cases.push_back(std::move(subject));
+    } catch (const InputError&) {
+      return;  // a formula cannot have these sizes together
+    }
+  };
+  add(5, {{"view", "transposed"}});
+  add(2, {{"view", "sliced"}});
+  for (const char* view : {"whole", "sliced"}) {
+    if (op_.takes_any_rank) add(3, {{"view", view}}, true);
+  }
+  if (op_.forward.empty()) return cases;
+  add(5, {{"view", "broadcast"}});
+  if (const Setting more = split_setting(op_.unreduced); !more.key.empty())
+    add(5, {{"view", "broadcast"}, {more.key, more.value}});
   return cases;
 }
 

@@ -16,11 +16,13 @@ class Fitter {
   [[nodiscard]] Case fit(const Case& subject) const;
   // Why the kernel must not be given the case; empty if it may.
   [[nodiscard]] std::string skip_reason(const Case& subject) const;
-  // Plain cases at the largest size of each dimension in the domain, where it has such limits within reach.
+  // Plain cases at the largest size of each dimension in the domain, where it has such limits within reach; and in
+  // the layouts and views that the kernel takes.
   [[nodiscard]] std::vector<Case> edges(std::string_view dtype) const;
 
  private:
   [[nodiscard]] std::vector<Case> shapes_and_layouts(std::string_view dtype) const;
+  [[nodiscard]] std::vector<Case> views(std::string_view dtype) const;
   [[nodiscard]] Problem resized(const Problem& problem) const;
 
   const Operator& op_;

@@ -70,7 +70,7 @@ void tell_parent(size_t kernel, const std::function<void()>& code) {
 std::vector<Result> check_if_room(const Case& subject, const Request& request, const Watch& watch) {
   const bool is_vast = std::max(subject.problem().integer("pad"), subject.problem().integer("out_pad")) > 1 << 24;
   try {
-    return check_case(subject, request.kernels, {request.threads, watch, in_worker, request.compares});
+    return check_case(subject, request.kernels, {request.threads, watch, in_worker, request.compares, request.output});
   } catch (const std::bad_alloc&) {
     if (!is_vast) throw;
   } catch (const InputError&) {
@@ -104,10 +104,13 @@ Reply explain_cases(const Request& request, const Watch& watch) {
   for (const CaseText& text : request.cases) cases.push_back(text.parse());
   const CallOptions calling{request.threads, watch};
   const KernelInfo& kernel = request.kernels.front();
-  if (request.output.empty()) return {.advice = find_advice(cases, kernel, request.unjudged, calling)};
-  const std::span<const Case> all = cases;
-  return {.explained = fitting_explanations(all.first(all.size() - request.controls), all.last(request.controls),
-                                            kernel, request.output, calling)};
+  const auto further = std::span<const Case>(cases).last(request.controls);
+  const auto first = std::span<const Case>(cases).first(cases.size() - further.size());
+  if (request.kind == Request::Kind::advise)
+    return {.advice = find_advice(first, further, kernel, request.unjudged, calling)};
+  if (!request.explanation.empty())
+    return {.explained = {.covered = cases_covered(request.explanation, cases, kernel, request.output, calling)}};
+  return {.explained = fitting_explanations(first, further, kernel, request.output, calling)};
 }
 
 Reply answer(const Request& request, const Watch& watch) {
@@ -116,7 +119,8 @@ Reply answer(const Request& request, const Watch& watch) {
   switch (request.kind) {
     case Request::Kind::describe: return {.backend = describe_library(request.path, request.ops)};
     case Request::Kind::judge: return judge_case(request, watch);
-    case Request::Kind::explain: return explain_cases(request, watch);
+    case Request::Kind::explain:
+    case Request::Kind::advise: return explain_cases(request, watch);
     case Request::Kind::observe:
       return {.observations =
                   observe(request.cases.front().parse().problem(), request.kernels.front(), {request.threads, watch})};

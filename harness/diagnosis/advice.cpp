@@ -141,8 +141,8 @@ std::string list_of(const std::set<std::string>& names) { return join({names.beg
 
 }  // namespace
 
-DeclarationText find_advice(const std::vector<Case>& cases, const KernelInfo& kernel,
-                            const std::vector<std::string>& unjudged, const CallOptions& calling) {
+Advice find_advice(std::span<const Case> cases, std::span<const Case> further, const KernelInfo& kernel,
+                   const std::vector<std::string>& unjudged, const CallOptions& calling) {
   const auto answer_of = [&](const LoadedCase& loaded, const CallRecord& record) {
     Answer answer = loaded.answer_of(record);
     std::erase_if(answer.tensors, [&](const Stored& stored) { return contains(unjudged, stored.name); });
@@ -162,15 +162,36 @@ DeclarationText find_advice(const std::vector<Case>& cases, const KernelInfo& ke
   const DeclarationText in_memory{.overwrites = list_of(overwritten), .accumulates = list_of(accumulated)};
   KernelInfo declared = kernel;
   declared.declare(in_memory);
-  std::vector<Trial> samples;
-  for (LoadedCase& loaded : loaded_cases) {
+  const auto trial_of = [&](LoadedCase& loaded) -> std::optional<Trial> {
     const CallRecord& record = loaded.run(declared, 0);
-    if (record.status != NC_OK) return {};
-    Trial& added = samples.emplace_back(Trial{loaded.subject.problem(), answer_of(loaded, record)});
-    added.failed = is_failure(verdict_with({}, added));
+    if (record.status != NC_OK) return std::nullopt;
+    return Trial{loaded.subject.problem(), answer_of(loaded, record)};
+  };
+  std::vector<Trial> samples;
+  const auto add_sample = [&](LoadedCase& loaded) {
+    const std::optional<Trial> trial = trial_of(loaded);
+    if (trial) samples.push_back(changed(*trial, &Trial::failed, is_failure(verdict_with({}, *trial))));
+    return trial.has_value();
+  };
+  if (!std::ranges::all_of(loaded_cases, add_sample)) return {};
+
+  // A case that the declaration does not clear joins the samples, and the next one must clear that too.
+  Advice advice{.guess = {.overwrites = in_memory.overwrites}};
+  for (int round = 0; round < 3; ++round) {
+    const std::optional<DeclarationText> in_values = reinterpret(samples, kernel.declared.text.contract);
+    if (!in_values) break;
+    advice.guess = in_memory.with(*in_values);
+    if (advice.guess == DeclarationText()) break;
+    const Declaration reading = Declaration::parse(*in_values, find_operator(kernel.op));
+    const auto left = std::ranges::find_if(further, [&](const Case& subject) {
+      LoadedCase loaded(subject, calling);
+      const std::optional<Trial> trial = trial_of(loaded);
+      return !trial || is_failure(verdict_with(reading, *trial));
+    });
+    if (left == further.end()) return {advice.guess, advice.guess};
+    if (!add_sample(loaded_cases.emplace_back(*left, calling))) break;
   }
-  const std::optional<DeclarationText> in_values = reinterpret(samples, kernel.declared.text.contract);
-  return in_values ? in_memory.with(*in_values) : DeclarationText{.overwrites = in_memory.overwrites};
+  return advice;
 }
 
 }  // namespace normcheck

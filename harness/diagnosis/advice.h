@@ -4,8 +4,8 @@
 
 namespace normcheck {
 
-// In a worker: what the kernel would have to declare besides to pass all of these cases. Empty if nothing does it.
-DeclarationText find_advice(const std::vector<Case>& cases, const KernelInfo& kernel,
-                            const std::vector<std::string>& unjudged, const CallOptions& calling);
+// In a worker: what the kernel would have to declare besides, to pass the few `cases` and all the `further` ones.
+Advice find_advice(std::span<const Case> cases, std::span<const Case> further, const KernelInfo& kernel,
+                   const std::vector<std::string>& unjudged, const CallOptions& calling);
 
 }  // namespace normcheck

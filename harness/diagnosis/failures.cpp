@@ -1,10 +1,10 @@
 #include "harness/diagnosis/failures.h"
 
 #include <set>
+#include <utility>
 
 #include "harness/diagnosis/domain.h"
 #include "harness/diagnosis/explanations/hypothesis.h"
-#include "harness/diagnosis/failing_region.h"
 #include "harness/diagnosis/probes.h"
 #include "harness/diagnosis/shrink.h"
 #include "harness/judge/element.h"
@@ -21,10 +21,12 @@ struct Group {
   const Format* dtype;
   std::string_view output;  // empty for a crash, which takes all with it
   std::string symptom;
-  std::vector<const Result*> results;  // the smallest first
+  Results results;  // the smallest first
   bool was_examined = false;
   Explained explained;
-  DeclarationText advice;
+  Advice advice;
+  size_t part = 0;  // where they were found to be several faults
+  std::string explanation;
 };
 
 using Verdicts = std::map<const Case*, Verdict>;
@@ -34,7 +36,7 @@ struct DtypeResults {
   Verdicts worst;
   std::map<std::string_view, Verdicts> by_output;
   std::set<std::string> unjudged;  // outputs
-  std::optional<DeclarationText> advice;
+  std::optional<Advice> advice;
 };
 
 Cases with_verdict(const Verdicts& verdicts, Verdict wanted) {
@@ -45,26 +47,48 @@ Cases with_verdict(const Verdicts& verdicts, Verdict wanted) {
   return cases;
 }
 
-Cases subjects_of(const std::vector<const Result*>& results) {
-  Cases cases(results.size());
-  std::transform(results.begin(), results.end(), cases.begin(), std::mem_fn(&Result::subject));
-  return cases;
+// Without an explanation, two outputs have one fault only if they fail on much the same cases.
+bool have_one_cause(const Group& a, const Group& b) {
+  const auto key = [](const Group& one) {
+    return std::tie(one.kernel, one.symptom, one.advice.sure, one.was_examined, one.explanation);
+  };
+  if (key(a) != key(b)) return false;
+  if (!a.explanation.empty() || !a.was_examined || a.symptom != cause::kWrongValue) return true;
+  if (a.dtype != b.dtype) return a.output == b.output && a.part == b.part;
+  const Cases others = subjects_of(b.results);
+  const std::set<const Case*> theirs(others.begin(), others.end());
+  const size_t common =
+      std::ranges::count_if(a.results, [&](const Result* one) { return theirs.contains(one->subject); });
+  return 2 * common >= std::min(a.results.size(), b.results.size());
+}
+
+std::vector<std::vector<const Group*>> by_cause(const std::vector<Group>& groups) {
+  std::vector<std::vector<const Group*>> causes;
+  for (const Group& group : groups) {
+    const auto is_linked = [&](const std::vector<const Group*>& alike) {
+      return std::ranges::any_of(alike, [&](const Group* other) { return have_one_cause(group, *other); });
+    };
+    auto first = std::ranges::find_if(causes, is_linked);
+    if (first == causes.end()) first = causes.emplace(first);
+    for (auto other = first + 1; other != causes.end(); ++other) {
+      if (is_linked(*other)) *first = *first + std::exchange(*other, {});
+    }
+    first->push_back(&group);
+  }
+  std::erase(causes, std::vector<const Group*>());
+  return causes;
 }
 
 class Diagnosis {
  public:
-  Diagnosis(const std::vector<Result>& results, const std::vector<Backend>& backends, const Limits& limits)
-      : prober_(limits) {
-    std::map<std::pair<std::string_view, std::string_view>, const KernelInfo*> kernels;
-    for (const Backend& backend : backends) {
-      for (const KernelInfo& kernel : backend.kernels) kernels[{kernel.name, kernel.op}] = &kernel;
-    }
+  Diagnosis(const std::vector<Result>& results, const std::vector<Backend>& backends, Prober& prober)
+      : prober_(prober) {
     std::set<std::string_view> failing;
     for (const Result& result : results) {
       if (is_failure(result.verdict)) failing.insert(result.impl);
     }
     for (const Result& result : results) {
-      if (failing.contains(result.impl)) add(result, kernels.at({result.impl, result.subject->problem().op().name}));
+      if (failing.contains(result.impl)) add(result, &kernel_of(result, backends));
     }
     for (Group& group : groups_) {
       std::sort(group.results.begin(), group.results.end(),
@@ -73,22 +97,10 @@ class Diagnosis {
   }
 
   std::vector<Failure> failures(size_t most_examined) {
-    for (size_t i = 0; i < std::min(groups_.size(), most_examined) && !was_interrupted(); ++i) examine(groups_[i]);
-    std::vector<std::pair<std::string, std::vector<const Group*>>> merged;
-    for (const Group& group : groups_) {
-      const std::string explanation = chosen_for(group);
-      const auto is_alike = [&](const auto& other) {
-        const Group& first = *other.second.front();
-        return std::tie(first.kernel, first.symptom, first.advice, first.was_examined, other.first) ==
-               std::tie(group.kernel, group.symptom, group.advice, group.was_examined, explanation);
-      };
-      auto alike = std::find_if(merged.begin(), merged.end(), is_alike);
-      if (alike == merged.end()) alike = merged.insert(alike, {explanation, {}});
-      alike->second.push_back(&group);
-    }
+    for (size_t i = 0, end = std::min(groups_.size(), most_examined); i < end && !was_interrupted(); ++i) examine(i);
+    for (Group& group : groups_) group.explanation = chosen_for(group);
     std::vector<Failure> all;
-    all.reserve(merged.size());
-    for (const auto& [explanation, groups] : merged) all.push_back(failure_of(groups, explanation));
+    for (const std::vector<const Group*>& groups : by_cause(groups_)) all.push_back(failure_of(groups));
     return all;
   }
 
@@ -105,36 +117,48 @@ class Diagnosis {
     const std::string_view output = result.verdict == Verdict::fail ? result.output : std::string_view();
     const auto [place, is_new] = places_.try_emplace({kernel, dtype, output, symptom_of(result)}, groups_.size());
     if (is_new) groups_.push_back({kernel, dtype, output, symptom_of(result)});
-    std::vector<const Result*>& results = groups_[place->second].results;
+    Results& results = groups_[place->second].results;
     if (results.empty() || results.back()->subject != result.subject) results.push_back(&result);
   }
 
-  void examine(Group& group) {
+  // The further faults that it turns out to hold become groups of their own.
+  void examine(size_t index) {
+    Group& group = groups_[index];
     group.was_examined = true;
     DtypeResults& of_dtype = by_dtype_[{group.kernel, group.dtype}];
     const Result& smallest = *group.results.front();
     if (smallest.verdict == Verdict::crash)
-      group.advice.where = domain_without_crashes(group.results, of_dtype.worst, *group.kernel, prober_);
+      group.advice.sure.where = group.advice.guess.where =
+          domain_without_crashes(group.results, of_dtype.worst, *group.kernel, prober_);
     if (smallest.digest.empty()) return;
-    if (!of_dtype.advice) {
-      const Cases probes = probes_among(with_verdict(of_dtype.worst, Verdict::fail), 5) +
-                           probes_among(with_verdict(of_dtype.worst, Verdict::pass), 4);
-      of_dtype.advice = prober_.advise(*group.kernel, probes, {of_dtype.unjudged.begin(), of_dtype.unjudged.end()});
-    }
-    group.advice = *of_dtype.advice;
+    group.advice = advice_for(group, of_dtype);
     if (group.symptom != cause::kWrongValue) return;
-    // An explanation must also fit where the kernel passes on like cases.
-    const Cases failed = subjects_of(group.results);
-    const Cases passed = with_verdict(of_dtype.by_output[group.output], Verdict::pass);
-    const Cases alike = of_like_size(regions_.find(failed, passed).passing_inside, failed);
-    // A row of one element is a case of its own for many kernels.
-    Cases telling = failed;
-    std::erase_if(telling, [](const Case* one) { return one->problem().cols() == 1; });
-    Cases probes = probes_among(telling.empty() ? failed : telling, 6) + probes_among(alike, 3);
-    // Any small error fits a formula with a line in 16 bits, so the largest must fit too.
-    if (smallest.subject->problem().op().variants)
-      add_once(probes, (*std::ranges::max_element(group.results, {}, &Result::score))->subject);
-    group.explained = prober_.explain(*group.kernel, group.output, probes, controls_among(passed));
+
+    Examiner examiner(*group.kernel, group.output, with_verdict(of_dtype.by_output[group.output], Verdict::pass),
+                      prober_, regions_);
+    const Fault whole = examiner.examine(group.results);
+    const bool may_be_several = whole.explained.fitting.empty() && group.advice.sure == DeclarationText();
+    const std::vector<Fault> faults = may_be_several ? examiner.split(whole) : std::vector{whole};
+    for (size_t i = 0; i < faults.size(); ++i) {
+      Group& part = i == 0 ? groups_[index] : groups_.emplace_back(groups_[index]);
+      std::tie(part.results, part.explained, part.part) = std::tie(faults[i].results, faults[i].explained, i);
+    }
+  }
+
+  Advice advice_for(const Group& group, DtypeResults& of_dtype) {
+    if (!contains(std::array{cause::kWrongValue, cause::kUnwritten, cause::kInputModified}, group.symptom)) return {};
+    if (!of_dtype.advice) {
+      Cases failed = with_verdict(of_dtype.worst, Verdict::fail);
+      const Cases probes = probes_among(failed, 5) + probes_among(with_verdict(of_dtype.worst, Verdict::pass), 4);
+      std::erase_if(failed, [&](const Case* one) { return contains(probes, one); });
+      std::ranges::sort(failed, is_smaller);
+      of_dtype.advice =
+          prober_.advise(*group.kernel, probes, failed, {of_dtype.unjudged.begin(), of_dtype.unjudged.end()});
+    }
+    Advice advice = *of_dtype.advice;
+    // That an input may be overwritten clears this failure, whatever else is wrong.
+    if (group.symptom == cause::kInputModified) advice.sure.overwrites = advice.guess.overwrites;
+    return advice;
   }
 
   // Of those that fit, the one that accounts for most of all the kernel's failures. An exact one counts for more. A
@@ -166,23 +190,25 @@ class Diagnosis {
     return best;
   }
 
-  Failure failure_of(const std::vector<const Group*>& groups, const std::string& explanation) {
+  Failure failure_of(const std::vector<const Group*>& groups) {
     const Group* lead = groups.front();
     Failure failure{.was_examined = lead->was_examined && lead->symptom == cause::kWrongValue,
-                    .explanation = explanation,
+                    .explanation = lead->explanation,
                     .advice = lead->advice};
     std::set<const Case*> failed;
     std::set<const Case*> tried;
+    Results results;
     for (const Group* group : groups) {
       if (is_smaller(group->results.front()->subject, lead->results.front()->subject)) lead = group;
       add_once(failure.dtypes, group->dtype->name);
       add_once(failure.outputs, group->output);
-      for (const Result* result : group->results) failed.insert(result->subject);
+      for (const Result* result : group->results) failed.insert(results.emplace_back(result)->subject);
       for (const auto& entry : by_dtype_[{group->kernel, group->dtype}].worst) tried.insert(entry.first);
     }
     failure.count = std::ssize(failed);
     failure.smallest = *lead->results.front();
     if (lead->was_examined && !was_interrupted()) shrink_within(failure, *lead);
+    if (failure.was_examined && !was_interrupted()) failure.severity = severity_of(results, *lead->kernel, prober_);
     Cases passed;
     for (const Case* subject : tried) {
       if (by_dtype_[{lead->kernel, &subject->problem().dtype()}].worst[subject] == Verdict::pass)
@@ -206,7 +232,7 @@ class Diagnosis {
     failure.smallest = std::move(result);
   }
 
-  Prober prober_;
+  Prober& prober_;
   RegionFinder regions_;
   std::map<std::pair<const KernelInfo*, const Format*>, DtypeResults> by_dtype_;
   std::map<std::tuple<const KernelInfo*, const Format*, std::string_view, std::string>, size_t> places_;
@@ -216,8 +242,8 @@ class Diagnosis {
 }  // namespace
 
 std::vector<Failure> distinct_failures(const std::vector<Result>& results, const std::vector<Backend>& backends,
-                                       const Limits& limits, size_t most_examined) {
-  return Diagnosis(results, backends, limits).failures(most_examined);
+                                       Prober& prober, size_t most_examined) {
+  return Diagnosis(results, backends, prober).failures(most_examined);
 }
 
 }  // namespace normcheck

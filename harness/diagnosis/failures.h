@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/run/workers/scheduler.h"
+#include "harness/diagnosis/weigh.h"
 
 namespace normcheck {
 
@@ -14,12 +14,13 @@ struct Failure {
   std::string region;
   bool was_examined = false;  // explanations were tested on it
   std::string explanation;    // the name of the one that fits, if any
-  DeclarationText advice;     // what would make it none, if it is meant
+  Advice advice;              // what would make it none, if it is meant
+  Severity severity;
 };
 
-// Runs kernels again to explain and shrink their failures, for at most so many pairs of a dtype and an output. The
-// results must be sorted.
+// Runs kernels again to explain, weigh and shrink their failures, for at most so many pairs of a dtype and an output.
+// The results must be sorted.
 std::vector<Failure> distinct_failures(const std::vector<Result>& results, const std::vector<Backend>& backends,
-                                       const Limits& limits, size_t most_examined);
+                                       Prober& prober, size_t most_examined);
 
 }  // namespace normcheck

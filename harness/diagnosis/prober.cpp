@@ -22,10 +22,10 @@ Outcome Prober::ask(Request request, const KernelInfo& kernel, const Cases& case
   }
 }
 
-DeclarationText Prober::advise(const KernelInfo& kernel, const Cases& cases, std::vector<std::string> unjudged) {
-  return ask({.kind = Request::Kind::explain, .unjudged = std::move(unjudged)}, kernel, cases)
-      .reply.value_or(Reply())
-      .advice;
+Advice Prober::advise(const KernelInfo& kernel, const Cases& cases, const Cases& further,
+                      std::vector<std::string> unjudged) {
+  const Request request{.kind = Request::Kind::advise, .controls = further.size(), .unjudged = std::move(unjudged)};
+  return ask(request, kernel, cases + further).reply.value_or(Reply()).advice;
 }
 
 Explained Prober::explain(const KernelInfo& kernel, std::string_view output, const Cases& cases,
@@ -34,16 +34,33 @@ Explained Prober::explain(const KernelInfo& kernel, std::string_view output, con
   return ask(request, kernel, cases + controls).reply.value_or(Reply()).explained;
 }
 
+std::vector<uint8_t> Prober::covered_by(const std::string& explanation, const KernelInfo& kernel,
+                                        std::string_view output, const Cases& cases) {
+  const Request request{.kind = Request::Kind::explain, .output = std::string(output), .explanation = explanation};
+  std::vector<uint8_t> covered = ask(request, kernel, cases).reply.value_or(Reply()).explained.covered;
+  covered.resize(cases.size());
+  return covered;
+}
+
 Observations Prober::observe(const KernelInfo& kernel, const Case& subject) {
   return ask({Request::Kind::observe}, kernel, {&subject}).reply.value_or(Reply()).observations;
 }
 
-std::vector<Result> Prober::judge(const KernelInfo& kernel, const Case& subject) {
+std::vector<Result> Prober::judge(const KernelInfo& kernel, const Case& subject, std::string_view weighed) {
   if (!Fitter(subject.problem().op(), kernel.declared, share_inputs(kernel.weights)).skip_reason(subject).empty())
     return {};
-  Outcome outcome = ask({Request::Kind::judge}, kernel, {&subject});
+  Outcome outcome = ask({.kind = Request::Kind::judge, .output = std::string(weighed)}, kernel, {&subject});
   return outcome.reply ? std::move(outcome.reply->results)
                        : results_without_outputs(subject, kernel, outcome.verdict, outcome.cause);
+}
+
+const KernelInfo& kernel_of(const Result& result, const std::vector<Backend>& backends) {
+  for (const Backend& backend : backends) {
+    for (const KernelInfo& kernel : backend.kernels) {
+      if (kernel.name == result.impl && kernel.op == result.subject->problem().op().name) return kernel;
+    }
+  }
+  throw std::logic_error("no kernel is named " + result.impl);
 }
 
 }  // namespace normcheck

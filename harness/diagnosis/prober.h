@@ -5,17 +5,19 @@
 
 namespace normcheck {
 
-// Runs a kernel that has failed on further cases. What it learns changes no verdict, so an error only leaves it unsaid.
+// Runs a kernel on further cases, to learn more of a result. An error only leaves that unsaid.
 class Prober {
  public:
   explicit Prober(const Limits& limits) : limits_(limits) {}
 
-  // See find_advice, fitting_explanations and observe.
-  DeclarationText advise(const KernelInfo& kernel, const Cases& cases, std::vector<std::string> unjudged);
+  // See find_advice, fitting_explanations, cases_covered and observe.
+  Advice advise(const KernelInfo& kernel, const Cases& cases, const Cases& further, std::vector<std::string> unjudged);
   Explained explain(const KernelInfo& kernel, std::string_view output, const Cases& cases, const Cases& controls = {});
+  std::vector<uint8_t> covered_by(const std::string& explanation, const KernelInfo& kernel, std::string_view output,
+                                  const Cases& cases);
   Observations observe(const KernelInfo& kernel, const Case& subject);
-  // Their subject is not set. None if the kernel may not be given the case.
-  std::vector<Result> judge(const KernelInfo& kernel, const Case& subject);
+  // Their subject is not set. None if the kernel may not be given the case. That of `weighed` has its harm.
+  std::vector<Result> judge(const KernelInfo& kernel, const Case& subject, std::string_view weighed = "");
 
  private:
   Outcome ask(Request request, const KernelInfo& kernel, const Cases& cases);
@@ -23,5 +25,8 @@ class Prober {
   Limits limits_;
   WorkerProcess worker_;
 };
+
+// The kernel that gave the result.
+const KernelInfo& kernel_of(const Result& result, const std::vector<Backend>& backends);
 
 }  // namespace normcheck

@@ -15,6 +15,8 @@ struct Answer {
 // those that share a contract.
 std::vector<std::vector<Result>> judge(const Problem& problem, const std::vector<Answer>& answers);
 
+Harm harm_of(const Problem& problem, const Answer& answer, std::string_view name, const Contract& reading);
+
 // Runs the fast reference over all rows. A shared output comes whole, with 0 for the row.
 void stream_reference(const Problem& problem, const Contract& reading, Inputs& inputs,
                       const std::function<void(std::string_view output, int64_t row, const Expected&)>& use);

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "harness/judge/harm.h"
+
 namespace normcheck {
 
 class Case;
@@ -59,6 +61,7 @@ struct Result {
   Recheck repeated = Recheck::not_due;
   Recheck run_alone = Recheck::not_due;  // its last row
   uint32_t alarms = 0;                   // for an audit: a bit for each of the usual checks that it fails
+  Harm harm;                             // only where it was asked for
 };
 
 }  // namespace normcheck

@@ -53,10 +53,11 @@ std::vector<ListedFailure> failures_of(const SavedRun& run) {
     if (failure.replay.empty() && failure.hint.empty())
       failure.replay = run.replay_command(failure.impl, failure.smallest);
   }
-  // Each kernel's widest failure comes before any second one, so that a list cut short still names every kernel.
+  // Each kernel's gravest failure comes before any second one, so that a list cut short still names every kernel.
   std::map<std::string, int64_t> seen;
   std::vector<std::pair<int64_t, size_t>> order;
-  std::ranges::stable_sort(failures, std::greater(), &ListedFailure::cases);
+  std::ranges::stable_sort(failures, std::greater(),
+                           [](const ListedFailure& one) { return std::pair(one.weight(), one.cases); });
   order.reserve(failures.size());
   for (const ListedFailure& failure : failures) order.emplace_back(seen[failure.impl]++, order.size());
   std::ranges::sort(order);

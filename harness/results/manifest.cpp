@@ -1,6 +1,7 @@
 #include "harness/results/manifest.h"
 
 #include "harness/diagnosis/explanations/hypothesis.h"
+#include "harness/judge/element.h"
 #include "support/files/json.h"
 #include "support/input_error.h"
 
@@ -18,6 +19,16 @@ void for_each_field(ListedBackend& it, auto field) {
   field("/emulated", it.is_emulated, it.is_emulated);
 }
 
+void for_each_field(Weighed& it, auto field) {
+  field("/case", it.id);
+  field("/output", it.output);
+  field("/elements", it.harm.elements);
+  field("/error_ratio", it.harm.error_ratio);
+  field("/zeroed", it.harm.zeroed);
+  field("/not_finite", it.harm.not_finite);
+  field("/hides_non_finite", it.harm.hidden);
+}
+
 void for_each_field(ListedFailure& it, auto field) {
   field("/impl", it.impl);
   field("/op", it.op);
@@ -32,6 +43,8 @@ void for_each_field(ListedFailure& it, auto field) {
   field("/advice", it.advice);
   field("/examined", it.was_examined);
   field("/worst", it.worst);
+  field("/severity/realistic", it.severity.usual, !it.severity.usual.id.empty());
+  field("/severity/worst", it.severity.worst, !it.severity.worst.id.empty());
   field("/replay", it.replay, !it.replay.empty());
   field("/hint", it.hint, !it.hint.empty());
   field("/traceback", it.traceback, !it.traceback.empty());
@@ -70,6 +83,8 @@ void for_each_field(Manifest& it, auto field) {
   field("/fingerprint", it.fingerprint);
   field("/replay_flags", it.replay_flags, !it.replay_flags.empty());
   field("/shard", it.shard, !it.shard.empty());
+  field("/search/cases", it.searched, it.searched > 0);
+  field("/search/seed", it.seed, it.searched > 0);
   field("/strict", it.strict);
   field("/fail_on", it.fail_on, !it.fail_on.empty());
   field("/known", it.known);
@@ -141,8 +156,17 @@ std::string ListedFailure::extent() const {
   return fmt::format("{}, in {}", cause.empty() ? verdict : cause, counted(cases, "case"));
 }
 
+double ListedFailure::weight() const { return contains(cause::kOfValues, cause) ? severity.weight() : kInfinity; }
+
 std::vector<std::string> ListedFailure::diagnosis() const {
   std::vector<std::string> lines;
+  const auto add_harm = [&](std::string_view where, const Weighed& one) {
+    if (!one.id.empty())
+      lines.push_back(fmt::format("{}: {} has {}, in {}", where, one.output, one.harm.text(), one.id));
+  };
+  const bool is_one = severity.usual.id == severity.worst.id;
+  add_harm(is_one ? "at a realistic shape, and at its worst" : "at a realistic shape", severity.usual);
+  if (!is_one) add_harm("at its worst", severity.worst);
   const Explanation* explanation = find_named(explanations(), likely_cause);
   if (!region.empty()) lines.push_back("only with: " + region);
   if (!likely_cause.empty())

@@ -3,11 +3,13 @@
 
 #include <map>
 
+#include "harness/diagnosis/severity.h"
 #include "harness/run/fingerprint.h"
 
 namespace normcheck {
 
 inline constexpr int kRunFormatVersion = 1;
+inline constexpr const char* kFoundSuite = "found.toml";
 
 struct ListedBackend {
   std::string version;
@@ -21,7 +23,9 @@ struct ListedBackend {
 struct ListedFailure {
   [[nodiscard]] std::string subject() const;  // "layer_norm f32, bf16: y, rstd"
   [[nodiscard]] std::string extent() const;   // "not finite, in 12 cases"
-  // A line each for its region, its likely cause and the advice, as far as it has them.
+  // To sort by. Crashes and faults of memory come first, and wrong values that were not weighed last.
+  [[nodiscard]] double weight() const;
+  // A line each for its harm, its region, its likely cause and the advice, as far as it has them.
   [[nodiscard]] std::vector<std::string> diagnosis() const;
 
   std::string impl;
@@ -40,6 +44,7 @@ struct ListedFailure {
   std::string replay;         // a command
   std::string hint;           // where no command repeats it, what does
   std::string traceback;
+  Severity severity;
 };
 
 // What a record of known failures has met.
@@ -84,6 +89,8 @@ struct Manifest {
   Fingerprint fingerprint;
   std::string replay_flags;
   std::string shard;
+  int64_t searched = 0;  // of the cases, those that a search drew
+  int64_t seed = 0;      // of that search
 
   bool strict = false;
   std::vector<std::string> fail_on;  // back ends; if there are any, the failures of the others are findings

@@ -1,5 +1,7 @@
 #include "harness/results/saved_run.h"
 
+#include <nlohmann/json.hpp>
+
 #include "harness/cases/formula_file.h"
 #include "harness/results/conclusion.h"
 #include "harness/results/run_folder.h"
@@ -10,6 +12,22 @@
 namespace normcheck {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+// The smallest case of each, and the one that shows its harm.
+std::string suite_of_failures(const Manifest& manifest) {
+  std::vector<std::string> ids;
+  for (const ListedFailure& failure : manifest.failures) {
+    for (const std::string& id : {failure.smallest, failure.severity.worst.id}) {
+      if (!id.empty()) add_once(ids, "  " + nlohmann::json(id).dump() + ",\n");
+    }
+  }
+  return fmt::format("version = 1\ndescription = \"What a search with the seed {} found\"\ncases = [\n{}]\n",
+                     manifest.seed, join(ids, ""));
+}
+
+}  // namespace
 
 std::string SavedRun::backend_of(std::string_view impl) const {
   return std::string(manifest.backends.contains(std::string(impl)) ? impl : impl.substr(0, impl.find('/')));
@@ -82,6 +100,7 @@ Files files_of(const SavedRun& run) {
   Files files = {{"accuracy.csv", accuracy_csv(run.accuracy)},
                  {"run.json", run.manifest.json(end.headline(), end.warnings)}};
   if (contains(run.manifest.files, "speed.csv")) files["speed.csv"] = speed_csv(run.speed);
+  if (contains(run.manifest.files, kFoundSuite)) files[kFoundSuite] = suite_of_failures(run.manifest);
   return files;
 }
 

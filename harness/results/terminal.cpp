@@ -122,7 +122,9 @@ bool share_a_cause(const ListedFailure& a, const ListedFailure& b) {
   // A fault of the forward pass reaches the gradient in ways that no explanation follows.
   const ListedFailure& gradient = forward_name(a.op) == a.op ? b : a;
   if (a.op != b.op && a.was_examined && b.was_examined && gradient.likely_cause.empty()) return true;
-  return a.cause == b.cause && (a.was_examined ? a.op == b.op && a.likely_cause == b.likely_cause : !b.was_examined);
+  // Two that were examined in one kernel have been told apart.
+  return a.cause == b.cause &&
+         (a.was_examined ? a.op == b.op && a.impl != b.impl && a.likely_cause == b.likely_cause : !b.was_examined);
 }
 
 std::string heading(const ListedFailure& failure, const Overview& overview) {

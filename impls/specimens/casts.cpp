@@ -8,6 +8,7 @@ namespace {
 
 float amax_of(const Steps& steps, std::span<const float> values) {
   float amax = 0;
+  if (steps.is(Trait::amax_of_4096)) values = values.first(std::min<size_t>(values.size(), 4096));
   for (const float value : values) amax = std::max(amax, steps.is(Trait::amax_of_positives) ? value : std::abs(value));
   return amax;
 }

@@ -22,7 +22,7 @@ class Plain : public Kernel {
 
 template <void (*kOperator)(const Steps&)>
 Entry entry(std::string op, const std::string& supports) {
-  return {std::move(op), prepare<make<Plain<kOperator>>>, "", supports + ",in_place"};
+  return {std::move(op), prepare<make<Plain<kOperator>>>, "", supports + ",in_place,frozen"};
 }
 
 std::vector<Entry> kernels() {

@@ -32,6 +32,10 @@ class Norm {
       statistics_ =
           saved ? as_saved({steps_.read("mean", row)[0], steps_.read("rstd", row)[0]}) : statistics(steps_, part);
       if (steps_.is(Trait::race) && steps_.is_second_call && row == 1) statistics_ = before;
+      // A block of a persistent kernel that takes a second row does not clear its sum.
+      if (steps_.is(Trait::stale_sum) && row >= 132)
+        statistics_.rstd = 1 / std::hypot(1 / statistics_.rstd, 1 / first_rstd_);
+      if (row == 0) first_rstd_ = statistics_.rstd;
       if (steps_.is(Trait::saves_stored_sum) && steps_["residual"]) {
         for (float& sum : part) sum = round_to(steps_["residual"].type, sum);
       }
@@ -57,9 +61,12 @@ class Norm {
   Floats dx(int64_t row, const Floats& dy) {
     const auto stored = [&](float value) { return steps_.pass_on(narrow_, value, Trait::stores_gradient); };
     Floats g(dy.size());
+    // Without dx, such a kernel skips the normalization that dgamma needs too.
+    const bool takes_x = steps_.is(Trait::x_for_xhat) || (steps_.is(Trait::dgamma_needs_dx) && !steps_["dx"]);
     for (size_t i = 0; i < dy.size(); ++i) {
+      if (steps_.is(Trait::xhat_from_y)) xhat_[i] = xhat_[i] * gain_[i] / gain_[i];
       g[i] = stored(dy[i] * gain_[i]);
-      steps_.accumulate(dgamma_[i], row, stored(dy[i] * stored(steps_.is(Trait::x_for_xhat) ? x_[i] : xhat_[i])));
+      steps_.accumulate(dgamma_[i], row, stored(dy[i] * stored(takes_x ? x_[i] : xhat_[i])));
       steps_.accumulate(dbeta_[i], row, dy[i]);
     }
     return norm_gradient(steps_, statistics_, x_, xhat_, std::move(g));
@@ -111,6 +118,7 @@ class Norm {
   Floats x_;
   Floats xhat_;
   Statistics statistics_{};
+  float first_rstd_ = 0;
 };
 
 // The norm's result as the product of a chain takes it.

@@ -28,6 +28,11 @@ Floats logp_of(const Steps& steps, Floats x) {
   }
   float max = steps.is(Trait::no_max_subtraction) ? 0 : *std::max_element(x.begin(), x.end());
   if (steps.is(Trait::max_from_zero)) max = std::max(max, 0.0F);
+  if (steps.is(Trait::max_from_minus_1e4)) max = std::max(max, -1e4F);
+  // An online softmax in blocks of 512, whose first block has no finite maximum.
+  if (steps.is(Trait::unguarded_blocks) &&
+      *std::max_element(x.begin(), x.begin() + std::min<int64_t>(steps.cols, 512)) == -INFINITY)
+    max = NAN;
   Floats terms = x;
   for (float& term : terms) term = exponential(steps, term - max);
   const auto stored = [&](float value) { return steps.pass_on(steps.dtype, value, Trait::narrow_log_sum); };
@@ -63,6 +68,7 @@ struct Targets {
     for (int64_t row = 0; row < steps.rows; ++row) {
       classes.push_back(
           target_class(steps["target"], row, steps.cols, static_cast<int64_t>(steps.number("ignore_index"))));
+      if (steps.is(Trait::first_1024_rows) && row >= 1024) classes.back() = -1;
       divisor += classes[row] >= 0 ? (steps.is(Trait::mean_over_count) ? 1 : weight[classes[row]])
                                    : static_cast<float>(steps.is(Trait::ignored_rows_counted));
       count += static_cast<float>(classes[row] >= 0 || steps.is(Trait::ignored_rows_counted));
@@ -164,6 +170,7 @@ void cross_entropy(const Steps& steps) {
     steps.accumulate(total, row, loss);
     steps.accumulate(z_total, row, z_loss);
   }
+  if (steps.is(Trait::f16_total) && steps.dtype == Type::f16 && total >= 65520) total = INFINITY;
   if (!targets.per_row) steps.write("loss", 0, {total / targets.divisor + z_total / targets.count});
 }
 
@@ -178,8 +185,10 @@ void cross_entropy_backward(const Steps& steps) {
     for (float& value : logits.logp) value = steps.pass_on(steps.dtype, value, stores);
     Floats dlogp(steps.cols);
     float dlse = 0;
+    const float given = steps.read("dloss", targets.per_row && !steps.is(Trait::first_dloss_for_all) ? row : 0)[0];
+    const bool is_late = steps.is(Trait::stores_before_dloss) && steps.dtype == Type::f16;
     if (const int64_t target = targets.classes[row]; target >= 0) {
-      const float dloss = steps.is(Trait::dloss_ignored) ? 1 : steps.read("dloss", targets.per_row ? row : 0)[0];
+      const float dloss = steps.is(Trait::dloss_ignored) || is_late ? 1 : given;
       std::ranges::transform(targets.spread, dlogp.begin(),
                              [&](float share) { return -dloss * share / targets.divisor; });
       dlogp[target] -= dloss * targets.weight[target] * (1 - targets.smoothing) / targets.divisor;
@@ -188,6 +197,7 @@ void cross_entropy_backward(const Steps& steps) {
     }
     Floats dlogits = gradient(steps, logits.logp, dlogp, dlse);
     std::ranges::transform(dlogits, logits.slope, dlogits.begin(), std::multiplies());
+    for (float& value : dlogits) value = is_late ? round_to(Type::f16, value) * given : value;
     steps.write("dlogits", row, dlogits);
   }
 }

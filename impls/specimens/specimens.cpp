@@ -185,6 +185,28 @@ const std::vector<Specimen> kSpecimens = {
     {"faulty/narrow_step.sigmoid", {narrow_sigmoid}, " glu "},
     {"faulty/sigmoid_detached", {sigmoid_detached}, " glu_backward "},
 
+    // These show only where two sizes are large together, at the sizes of models, or on values that few tests have.
+    {"faulty/unknown.stale_sum", {stale_sum}, kRmsNorm, "", 1024, 133},
+    {"faulty/partial_sums_overwritten", {partial_sums_overwritten}, kRmsNormGradient, "", 4096, 256},
+    {"faulty/dropped_rows.loss", {first_1024_rows}, kLoss},
+    {"faulty/dropped_tail.vocabulary", {dropped_block}, kSoftmax, "", 128257},
+    {"faulty/eps_ignored.at_5120", {eps_fixed}, kRmsNorm, "", 5120, 0, 5120},
+    {"faulty/eps_outside_root.widest", {eps_outside_root}, kRmsNorm, "", 32769},
+    {"faulty/one_pass_variance.widest", {one_pass_variance, warp_lanes}, kLayerNorm, "", 32769},
+    {"faulty/amax_without_tail", {amax_of_4096}, kQuantize},
+    {"faulty/f16_overflow.sum", {f16_total}, kLoss},
+    {"faulty/narrow_input.dy", {dy_through_f16}, kRmsNormGradient},
+    {"faulty/narrow_before_dloss", {stores_before_dloss}, kLossGradient},
+    {"faulty/unknown.xhat_from_y", {xhat_from_y}, kRmsNormGradient},
+    {"faulty/max_starts_too_high", {max_from_minus_1e4}, kSoftmax},
+    {"faulty/x_for_xhat.frozen", {dgamma_needs_dx}, kRmsNormGradient},
+    {"faulty/bits_depend_on_the_batch.tall_and_wide", {warp_lanes}, kRmsNorm, "batch_invariant", 4096, 256},
+    // These look like other faults.
+    {"faulty/masked_start.blocks", {unguarded_blocks}, kSoftmax},
+    {"faulty/narrow_column_sums.f16_loss", {f16_column_sums}, kLoss},
+    {"faulty/first_gradient_for_all", {first_dloss_for_all}, kLossGradient},
+    {"faulty/mean_term_twice", {mean_term_twice}, kLayerNormGradient},
+
     {"faulty/stride_ignored", {stride_ignored}, kNorms},
     {"faulty/index_wraps_at_32_bits", {signed_index}, kRmsNorm + kSoftmax},
     {"faulty/unsigned_index_wraps", {unsigned_index}, kRmsNorm},

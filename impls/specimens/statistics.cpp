@@ -116,7 +116,8 @@ void normalize(const Steps& steps, const Statistics& statistics, std::span<float
 Floats norm_gradient(const Steps& steps, const Statistics& statistics, const Floats& x, const Floats& xhat, Floats g) {
   const auto n = static_cast<float>(g.size());
   const float sum = steps.sum(g);
-  const float c1 = steps.is_centred != steps.is(Trait::other_mean_term) ? sum / n : 0;  // RMSNorm's fault is to keep it
+  float c1 = steps.is_centred != steps.is(Trait::other_mean_term) ? sum / n : 0;  // RMSNorm's fault is to keep it
+  if (steps.is(Trait::mean_term_twice)) c1 *= 2;
   float c2 = steps.is(Trait::variance_term_lost) ? 0 : steps.dot(g, xhat) / n;
   if (steps.is(Trait::uncentred_gradient)) c2 = (steps.dot(g, x) - statistics.mean * sum) * statistics.rstd / n;
   for (size_t i = 0; i < g.size(); ++i) g[i] = statistics.rstd * steps.multiply_add(-xhat[i], c2, g[i] - c1);

@@ -38,7 +38,8 @@ float least_normal(Type type) {
 
 Steps::Steps(const Call& call) : Call(call), is_second_call(repeats_last_call(call)) {
   const auto& specimen = call.context<Specimen>();
-  if (cols >= specimen.least_cols && rows >= specimen.least_rows) traits_ = specimen.traits;
+  if (cols >= specimen.least_cols && cols <= specimen.most_cols && rows >= specimen.least_rows)
+    traits_ = specimen.traits;
 }
 
 Floats Steps::read(const std::string& tensor, int64_t row, float absent) const {
@@ -51,6 +52,9 @@ Floats Steps::read(const std::string& tensor, int64_t row, float absent) const {
   for (int64_t col = 0; col < view.cols; ++col) values[col] = view.get(0, start + col);
   if (is(Trait::narrow_input) && tensor == "x") {
     for (float& value : values) value = round_to(Type::bf16, value);
+  }
+  if (is(Trait::dy_through_f16) && tensor == "dy" && dtype == Type::bf16) {
+    for (float& value : values) value = round_to(Type::f16, value);
   }
   return values;
 }
@@ -119,7 +123,9 @@ float Steps::dot(std::span<const float> a, std::span<const float> b) const {
 
 void Steps::accumulate(float& total, int64_t row, float term) const {
   if (is(Trait::last_row_dropped) && row > 0 && row == rows - 1) return;
+  if (is(Trait::partial_sums_overwritten) && row % 64 == 0) total = 0;
   total = pass_on(dtype, pass_on(Type::bf16, total + term, Trait::narrow_column_sums), Trait::dtype_column_sums);
+  total = pass_on(Type::f16, total, Trait::f16_column_sums);
 }
 
 }  // namespace impls::specimens

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <bitset>
+#include <cstdint>
 #include <initializer_list>
 #include <span>
 #include <string>
@@ -47,11 +48,16 @@ enum class Trait {
   narrow_column_sums,
   dtype_column_sums,
   last_row_dropped,
+  first_1024_rows,
+  partial_sums_overwritten,
+  stale_sum,
+  f16_column_sums,
   stride_ignored,
   output_stride_ignored,
   signed_index,
   unsigned_index,
   narrow_input,
+  dy_through_f16,
   tail_unwritten,
   grid_limit,
   amax_unwritten,
@@ -96,6 +102,9 @@ enum class Trait {
   variance_term_lost,
   gamma_lost_in_dx,
   x_for_xhat,
+  xhat_from_y,
+  mean_term_twice,
+  dgamma_needs_dx,
   // Of casts and scales.
   truncating_cast,
   ties_away,
@@ -107,6 +116,7 @@ enum class Trait {
   scale_inverted,
   narrow_scale,
   amax_of_positives,
+  amax_of_4096,
   history_not_rolled,
   stale_scale,
   margin_ignored,
@@ -120,6 +130,8 @@ enum class Trait {
   // Of softmax and the loss.
   no_max_subtraction,
   max_from_zero,
+  max_from_minus_1e4,
+  unguarded_blocks,
   unguarded_infinity,
   coarse_exp,
   narrow_log_sum,
@@ -128,7 +140,10 @@ enum class Trait {
   mean_over_count,
   weights_lost,
   f16_count,
+  f16_total,
   dloss_ignored,
+  first_dloss_for_all,
+  stores_before_dloss,
   smoothing_lost,
   smoothing_spares_target,
   smoothing_in_the_dtype,
@@ -175,9 +190,10 @@ struct Specimen {
   Traits traits;
   std::string ops;  // with spaces around each; all if empty
   std::string contract;
-  // Real kernels switch code paths by size. Smaller cases get the plain kernel.
+  // Real kernels switch code paths by size. Other cases get the plain kernel.
   int64_t least_cols = 0;
   int64_t least_rows = 0;
+  int64_t most_cols = INT64_MAX;
 };
 
 std::span<const Specimen> specimens();

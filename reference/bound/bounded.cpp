@@ -21,6 +21,12 @@ Bounded Bounded::exactly(Array value) {
   return {std::move(value), Array::Zero(size)};
 }
 
+Bounded Bounded::incoming(Array value) {
+  Bounded given = exactly(std::move(value));
+  if (!std::isfinite(sum_of(given.value))) given.status = BoundStatus::tainted;
+  return given;
+}
+
 Array Bounded::slack() const { return allowance.size() == 0 ? error : error + allowance; }
 
 void Bounded::allow(Array more) {

@@ -9,6 +9,8 @@ namespace normcheck {
 // A row of values with their bounds, on its way through an operator. See Expected for the parts.
 struct Bounded {
   static Bounded exactly(Array value);
+  // An incoming gradient, which taints what is made from it unless it is finite.
+  static Bounded incoming(Array value);
 
   [[nodiscard]] Expected expected() const { return {span_of(value), span_of(error), span_of(allowance), status}; }
   // Error and allowance together.

@@ -44,7 +44,6 @@ struct Contract {
   bool welford = true;             // the variance may come from a running mean
   bool shifted = true;             // or from one pass over x - x[0]; two passes are always allowed
   bool online = true;              // a sum of exponentials may be rescaled as its maximum rises
-  bool lse_formed = true;          // max + log(sum) may be rounded before it is subtracted
   bool max_differentiated = true;  // the maximum that is taken off may pass a gradient of its own, which is 0
   bool product_rounded = false;    // gamma xhat may be stored in 16 bits before beta is added
   bool gradient_rounded = false;   // so may dy gamma, and xhat and dy xhat on their way to dgamma
@@ -60,6 +59,7 @@ struct Contract {
   bool repeatable = false;       // the same call gives the same bits
   bool batch_invariant = false;  // and a row the same bits whatever other rows come with it
 
+  Rounding lse_formed;        // max + log(sum) may be rounded before it is subtracted; unsaid, too, but with a warning
   Rounding xhat_rounded;      // xhat may be stored in 16 bits before times gamma; unsaid, only in RMSNorm
   Rounding logp_rounded;      // log-probabilities may be stored in 16 bits; unsaid, not for a plain gradient
   Rounding residual_rounded;  // the stored x + residual is normalized, not the f32 sum

@@ -87,9 +87,12 @@ struct Operator {
   // Of a backward pass: the options under which it needs nothing that the forward pass saved, and what autograd rounds.
   std::string recomputing;
   std::string autograd_contract;
+  std::string unreduced;    // the setting under which its incoming gradient is no scalar, if it needs one
   bool is_layer = false;    // models have it as a module whose parameters are its weights
   bool is_centred = false;  // a norm that takes off the mean
   bool takes_any_rank = false;
+  bool takes_masks = false;         // it takes logits, among which minus infinity is ordinary
+  Shape usual_sizes = {128, 4096};  // of its first and its widest dimension, in models
 
   // These are for an operator that is made from a formula.
   std::string formula;  // the text of a user's file, which a run keeps. It is empty for a stock operator
@@ -97,7 +100,6 @@ struct Operator {
   References::Make saver;                      // of a backward pass: its outputs are the saved inputs
   std::function<double(const Problem&)> work;  // about how many operations its reference takes
   std::function<std::vector<Variant>()> variants;
-  bool takes_masks = false;  // minus infinity is an ordinary input
 
   [[nodiscard]] std::string plain_name() const { return without_hash(name); }
 };
@@ -122,6 +124,8 @@ const Tensors& possible_tensors(const Operator& op, std::string_view dtype = "")
 // A kernel that supports this gets tensors in the case's own rank. With the second it does too, and in any strides.
 inline constexpr std::string_view kAnyRank = "nd";
 inline constexpr std::string_view kAnyStrides = "any_strides";
+// A kernel that supports this makes of its dense inputs the view that the option `view` names. Python's do.
+inline constexpr std::string_view kViews = "views";
 // A kernel that supports this is offered each optional output, and is judged on those that it writes.
 inline constexpr std::string_view kAnyOptionalOutputs = "optional_outputs";
 // Every name that a kernel's `supports` may list.

@@ -69,6 +69,8 @@ std::string Option::canonical(std::string_view value) const {
   return std::string(value);
 }
 
-Option dy_option() { return Option::choice("dy", {"normal", "constant", "correlated"}).for_tensors(); }
+Option dy_option() {
+  return Option::choice("dy", {"normal", "constant", "correlated", "tiny", "huge", "inf", "nan"}).for_tensors();
+}
 
 }  // namespace normcheck

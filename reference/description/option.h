@@ -60,7 +60,7 @@ struct Option {
   std::vector<std::string> typed;
   std::vector<std::string> aliases;
   bool told_to_kernels = true;
-  bool is_layout = false;  // it says how tensors lie in memory, which a file cannot show
+  bool is_layout = false;  // it says how tensors are handed over, which a file cannot show
   std::function<bool(const Problem&)> applies;
 };
 

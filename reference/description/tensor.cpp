@@ -1,5 +1,6 @@
 #include "reference/description/tensor.h"
 
+#include <array>
 #include <numeric>
 
 #include "reference/description/operator.h"
@@ -22,6 +23,23 @@ Fill fill_uniform(double low, double high) {
   return [=](Draw& draw, std::span<double> row) {
     draw.uniform(row);
     for (double& value : row) value = low + (high - low) * value;
+  };
+}
+
+Fill fill_gradient(const Problem& problem, const Format& type, Fill correlated) {
+  const std::string_view kind = problem.text("dy");
+  if (kind == "correlated") return correlated;
+  if (kind == "constant") return fill_constant(1);
+  // Beyond the range of f16 where the type is, and else near its ends.
+  const bool is_wide = type.highest > 0x1p100;
+  if (kind == "tiny") return fill_normal(0, is_wide ? 0x1p-32 : 0x1p-13);
+  if (kind == "huge") return fill_normal(0, is_wide ? 0x1p32 : 0x1p8);
+  if (kind == "normal") return fill_normal(0, 1);
+  return [odd = kind == "nan" ? kNaN : kInfinity](Draw& draw, std::span<double> row) {
+    std::array<double, 2> chances{};
+    draw.uniform(chances);
+    draw.normal(row);
+    if (chances[0] < 0.5) row[static_cast<size_t>(chances[1] * static_cast<double>(row.size()))] = odd;
   };
 }
 

@@ -51,6 +51,8 @@ using Fill = std::function<void(Draw&, std::span<double>)>;
 Fill fill_constant(double value);
 Fill fill_normal(double mean, double spread);
 Fill fill_uniform(double low, double high);
+// The incoming gradient that the option `dy` asks for, in this type. Each operator has its own way to be `correlated`.
+Fill fill_gradient(const Problem& problem, const Format& type, Fill correlated);
 
 // An output of codes: value = (code - zero) * scale. The codes are judged against the scale that the kernel used.
 struct Coding {

@@ -31,9 +31,8 @@ Fill input_fill(const Input& input, const std::vector<double>& arguments, bool h
   return {};
 }
 
-Fill gradient_fill(std::string_view kind, const std::string& like) {
-  if (kind == "constant") return fill_constant(1);
-  if (kind == "normal" || like.empty()) return fill_normal(kind == "normal" ? 0 : 0.5, 1);
+Fill correlated_fill(const std::string& like) {
+  if (like.empty()) return fill_normal(0.5, 1);
   return [=](Draw& draw, std::span<double> row) {
     const std::span<const double> x = draw.input(like);
     draw.normal(row);

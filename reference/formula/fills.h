@@ -8,7 +8,7 @@ namespace normcheck::formula {
 bool takes_families(const Input& input);
 // `arguments` are those of its domain. One input of a case has its family, and the others are ordinary.
 Fill input_fill(const Input& input, const std::vector<double>& arguments, bool has_family);
-// `kind` is the option dy. A correlated gradient follows the input `like`, if there is one of its shape.
-Fill gradient_fill(std::string_view kind, const std::string& like);
+// A correlated gradient follows the input `like`, if there is one of its shape.
+Fill correlated_fill(const std::string& like);
 
 }  // namespace normcheck::formula

@@ -31,7 +31,8 @@ std::vector<std::string> split_outside_brackets(std::string_view text, std::stri
 
 // These are the keys of case ids, of suites and of conditions.
 void require_unreserved(const std::string& name) {
-  if (contains(split("seed,saved,dtype,inputs,shape,op,on,dy,dims,pad,out_pad,misalign,in_place,layout,stats,recompute",
+  if (contains(split("seed,saved,dtype,inputs,shape,op,on,dy,dims,pad,out_pad,misalign,in_place,layout,view,frozen,"
+                     "stats,recompute",
                      ','),
                name))
     reject("the name {} is reserved", name);

@@ -75,7 +75,7 @@ Fill fill_for(const Instance::Port& port, const Instance& instance, const Proble
   if (port.input == nullptr) {
     const bool is_like_first = first.term->shape == port.term->shape &&
                                structure.with_rows.contains(port.name) == structure.with_rows.contains(first.name);
-    return gradient_fill(problem.text("dy"), is_like_first ? first.name : "");
+    return fill_gradient(problem, *port.type, correlated_fill(is_like_first ? first.name : ""));
   }
   const std::string_view on =
       find_named(instance.inputs, problem.text("on")) != nullptr ? problem.text("on") : first.name;

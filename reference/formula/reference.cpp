@@ -20,13 +20,14 @@ class WatchedInputs : public Inputs {
       return values;
     const int64_t place = has_rows_(std::string(tensor)) ? row : kAllRows;
     tainted_rows.insert(place);
-    if (normcheck::view(values).hasNaN()) rows_with_nan.insert(place);
+    if (contains(handing_on, tensor) && normcheck::view(values).hasNaN()) rows_with_nan.insert(place);
     return values;
   }
 
   static constexpr int64_t kAllRows = -1;
   std::set<int64_t> tainted_rows;
-  std::set<int64_t> rows_with_nan;
+  std::vector<std::string> handing_on;  // the tensors whose NaN must come out
+  std::set<int64_t> rows_with_nan;      // in those
 
  private:
   Inputs& inputs_;
@@ -55,6 +56,9 @@ class FormulaReference : public Reference {
     for (const Instance::Port& saved : instance_.saved) {
       if (is_backward_ && inputs.has(saved.name) && setup.has_rows(saved.name)) given_.push_back(saved.name);
     }
+    for (const Instance::Port& input : instance_.inputs) {
+      if (!is_backward_ || input.input == nullptr) inputs_.handing_on.push_back(input.name);
+    }
     couples_rows_ = !row_targets_.empty() && !is_blockwise(row_targets_, instance_.rows);
   }
 
@@ -81,15 +85,15 @@ class FormulaReference : public Reference {
   }
 
  private:
-  // A NaN that goes in must come out. One that the formula makes, as of 0 / 0 or in a gradient, another sound way to
-  // compute it may avoid.
+  // A NaN that goes into a forward pass, or comes with an incoming gradient, must come out. Another sound way to
+  // compute the formula may avoid any other, as of 0 / 0.
   void give(const Sink& sink, const std::string& name, const Value& all, Index start, Index size, bool is_tainted,
             bool has_nan) const {
     const Array value = all.exact.size() == 0 ? Array(all.value.segment(start, size))
                                               : as<double>(Row<Exact>(all.exact.segment(start, size)));
     const Array error =
         tabulated(size, [v = all.value.data() + start, e = all.has_error() ? all.error.data() + start : nullptr,
-                         demands_nan = has_nan && !is_backward_](Index i) {
+                         demands_nan = has_nan](Index i) {
           const double bound = e == nullptr ? 0 : e[i];
           return (bound < kInfinity) & ((v[i] == v[i]) | demands_nan) ? bound : kAnything;
         });

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "reference/description/operator.h"
+#include "reference/operators/call_options.h"
 #include "reference/operators/from_files.h"
 #include "reference/operators/norm/operators.h"
 #include "reference/operators/norm_linear/operators.h"
@@ -14,38 +15,13 @@
 namespace normcheck {
 namespace {
 
-bool can_be_in_place(const Problem& problem) {
-  if (!problem.sets("in_place")) return true;  // which has no effect either way, and is quicker to tell
-  const Tensors tensors = problem.op().tensors(problem);
-  return problem.integer("pad") == problem.integer("out_pad") &&
-         std::any_of(tensors.begin(), tensors.end(), [&](const Tensor& output) {
-           return !output.over.empty() && find_named(tensors, output.over)->format == output.format;
-         });
-}
-
-bool has_no_padding(const Problem& problem) { return !problem.sets("pad") && !problem.sets("out_pad"); }
-
-// Every operator has these. The numbers count elements.
-Options layout_options() {
-  Options options = {Option::integer("pad", 0, 0, 0x1p32).needs("strides"),
-                     Option::integer("out_pad", 0, 0, 0x1p32).needs("strides"),
-                     Option::integer("misalign", 0, 0, 63).needs("misaligned"),
-                     Option::flag("in_place", false).needs("in_place").only_if(can_be_in_place),
-                     Option::choice("layout", {"rows", "transposed", "stepped"})
-                         .needs(std::string(kAnyStrides))
-                         .only_if(has_no_padding)};
-  for (Option& option : options) option = changed(option.for_tensors(), &Option::is_layout, true);
-  return options;
-}
-
 const Operator& add_to(std::deque<Operator>& table, Operator op) {
   if (find_named(table, op.name) != nullptr) reject("there is an operator named {} already", op.name);
-  op.options = op.options + layout_options();
   if (op.dimensions.empty()) {
     op.takes_any_rank = true;
     op.dimensions = {{.name = "rows", .least = 0}, {.name = "cols"}};
   }
-  return table.emplace_back(std::move(op));
+  return table.emplace_back(with_call_options(std::move(op)));
 }
 
 std::deque<Operator>& registry() {

@@ -95,7 +95,8 @@ std::string capped_log_softmax(const Problem& problem, const Contract& contract)
 std::string smoothed(const Problem& problem, const Contract& contract) {
   std::string lines = fmt::format("spread = broadcast({} * {} / cols, [1, cols])\nsmooth = -sum(spread * logp)\n",
                                   problem.flag("weight") ? "f32(weight)" : "f32(1)", problem.text("label_smoothing"));
-  if (contract.lse_formed) lines += "smooth = smooth + doubt(sum(spread) * logsumexp(z) - sum(spread * z))\n";
+  if (contract.lse_formed.value_or(true))
+    lines += "smooth = smooth + doubt(sum(spread) * logsumexp(z) - sum(spread * z))\n";
   return lines + fmt::format("loss = loss * (1 - {}) + where(counts, reshape(smooth, [rows]), 0)\n",
                              problem.text("label_smoothing"));
 }

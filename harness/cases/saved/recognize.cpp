@@ -147,7 +147,7 @@ Problem best_fit(const Operator& op, const std::string& dtype, const Shape& shap
   for (bool changed = true; changed;) {
     changed = false;
     for (const Option& option : op.options) {
-      if (settled.contains(option.name)) continue;
+      if (settled.contains(option.name) || option.is_layout) continue;
       for (const std::string& value : values_to_try(option, outlines))
         changed = improves(option.name, value) || changed;
     }

@@ -35,14 +35,16 @@ class FormulaSweep {
   }
 
   // Kernels pick their paths by several sizes at once.
-  void add_pairs_of_sizes() {
-    begin_share(2e7);
-    for (const auto& [first, second] : {std::pair(33, 130), {130, 67}, {257, 1025}, {1100, 136}}) {
-      for (size_t i = 0; i < op_.dimensions.size(); ++i) {
-        Shape shape = small_shape(i);
-        shape[i] = first;
-        shape[(i + 1) % shape.size()] = second;
-        add(shape, "normal", with_dy({}, i));
+  void add_pairs_of_sizes(const Shape& firsts, const Shape& seconds) {
+    begin_share(1e8);
+    for (const int64_t second : seconds) {
+      for (const int64_t first : firsts) {
+        for (size_t i = 0; i < op_.dimensions.size() - (op_.dimensions.size() == 2 ? 1 : 0); ++i) {
+          Shape shape = small_shape(i);
+          shape[i] = first;
+          shape[(i + 1) % shape.size()] = second;
+          add(shape, "normal", with_dy({}, i + first));
+        }
       }
     }
   }
@@ -51,7 +53,7 @@ class FormulaSweep {
     std::string families =
         "normal offset=100 near_eps spread=10 spread=0.05 spike_first outliers offset=-1000 constant flat zero large "
         "two_valued ramp sparse subnormal nan inf";
-    if (op_.takes_masks) families += " masked masked_start";
+    if (op_.takes_masks) families += " masked masked_start offset=-30000 offset=-1e7";
     size_t turn = 0;
     for (const int64_t width : widths) {
       begin_share(3e7);
@@ -59,13 +61,28 @@ class FormulaSweep {
         const bool is_first = on == find_named(op_.options, "on")->fallback;
         if (!is_first && width != widths.front()) continue;
         for (const std::string& inputs : split(families, ' ')) {
-          if (is_first || !inputs.starts_with("masked"))
+          if (is_first || !(inputs.starts_with("masked") || inputs == "offset=-1e7"))
             add(shape_of_width(width), inputs, with_dy({{"on", on}}, turn++));
         }
       }
     }
-    // Few terms make a wide sum sharp.
-    add(shape_of_width(4097), "sparse=0.002", {});
+  }
+
+  // The bound is bluntest there. Few terms, or whole numbers, make a wide sum sharp.
+  void add_wide_rows(const Shape& widths) {
+    begin_share(4e7);
+    for (const int64_t width : widths) {
+      Shape shape(op_.dimensions.size(), 1);
+      shape[std::min(op_.row_dimensions, shape.size() - 1)] = width;
+      for (const char* inputs : {"sparse=0.002", "near_eps", "integers=100", "spike_last=1000"}) add(shape, inputs, {});
+    }
+  }
+
+  void add_gradients() {
+    if (op_.forward.empty()) return;
+    begin_share(1e7);
+    for (const char* dy : {"tiny", "huge", "inf", "nan"}) add(shape_of_width(72), "offset=3", {{"dy", dy}});
+    for (const char* frozen : {"main", "rest"}) add(shape_of_width(72), "offset=3", {{"frozen", frozen}});
   }
 
   void add_options() {
@@ -121,7 +138,8 @@ class FormulaSweep {
   }
 
   [[nodiscard]] Settings with_dy(Settings settings, size_t turn) const {
-    if (const Option* dy = find_named(op_.options, "dy")) settings["dy"] = dy->choices[turn % dy->choices.size()];
+    constexpr std::array kOrdinary = {"normal", "constant", "correlated"};
+    if (!op_.forward.empty()) settings["dy"] = kOrdinary[turn % kOrdinary.size()];
     return settings;
   }
 
@@ -151,7 +169,7 @@ class FormulaSweep {
 std::vector<Case> formula_cases(const Operator& op, std::string_view suite) {
   const bool is_few = suite == "jit" || suite == "infer";
   const bool is_thorough = suite == "nightly" || suite == "exhaustive" || suite == "large";
-  const Shape few = {1, 7, 33, 64, 255, 1003, 4097};
+  const Shape few = {1, 7, 33, 64, 128, 255, 1003, 4097};
   const Shape many = {1,   2,   3,   4,   5,   7,   8,   9,   15,   16,   17,   31,   32,   33,   63,   64,    65,   96,
                       127, 128, 129, 255, 256, 257, 513, 768, 1003, 1024, 1025, 2049, 4096, 4097, 8193, 16385, 32769};
   std::vector<Case> cases;
@@ -164,8 +182,11 @@ std::vector<Case> formula_cases(const Operator& op, std::string_view suite) {
       }
       sweep.add_families(is_few ? Shape{64} : Shape{72, 7, 768});
       sweep.add_sizes(is_few ? few : many);
-      if (!is_few) sweep.add_pairs_of_sizes();
+      sweep.add_pairs_of_sizes(is_few ? Shape{33, 1100} : Shape{33, 130, 257, 1100},
+                               is_few ? Shape{255, 1003} : Shape{130, 1025, 4096});
+      sweep.add_wide_rows(is_few ? Shape{4097} : Shape{4097, 40009});
       sweep.add_options();
+      sweep.add_gradients();
     }
   }
   return cases;

@@ -11,7 +11,7 @@ namespace {
 constexpr std::string_view kPlain = "specimens/sound/plain";
 
 std::string cause_named_by(const Failure& failure) {
-  if (!failure.advice.accumulates.empty()) return "adds_to_output";
+  if (!failure.advice.sure.accumulates.empty()) return "adds_to_output";
   const Operator& op = failure.smallest.subject->problem().op();
   for (const Variant& variant : op.variants ? op.variants() : std::vector<Variant>()) {
     if (variant.text == failure.explanation) return variant.kind;
@@ -104,9 +104,9 @@ bool Audit::is_clean() const {
   int64_t faults = 0;
   int64_t named = 0;
   for (const AuditRow& row : rows) {
-    if (!row.is_judged || row.is_faulty != (row.on_ours[0] > 0)) return false;
+    if (!row.is_judged || row.is_faulty != (row.on_ours[0] > 0) || (needs_causes && row.is_misnamed())) return false;
     faults += row.is_faulty ? 1 : 0;
-    named += row.is_faulty && row.named == std::vector{row.planted} ? 1 : 0;
+    named += row.is_faulty && row.is_named() ? 1 : 0;
   }
   return !rows.empty() && (!needs_causes || 10 * named >= 9 * faults);
 }

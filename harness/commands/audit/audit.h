@@ -10,6 +10,10 @@ namespace normcheck {
 using Alarms = std::array<int64_t, 1 + kUsualChecks.size()>;
 
 struct AuditRow {
+  // A fault that no explanation describes has the cause `unknown`, and is named rightly by naming nothing.
+  [[nodiscard]] bool is_named() const { return planted == "unknown" ? named.empty() : named == std::vector{planted}; }
+  [[nodiscard]] bool is_misnamed() const { return !named.empty() && !is_named(); }
+
   std::string specimen;
   bool is_faulty = false;
   bool is_judged = false;
@@ -26,7 +30,7 @@ struct AuditRow {
 };
 
 struct Audit {
-  // It caught every fault, named the cause of nine in ten, and raised no false alarm.
+  // It caught every fault, named the cause of nine in ten and no wrong one, and raised no false alarm.
   [[nodiscard]] bool is_clean() const;
 
   std::vector<AuditRow> rows;

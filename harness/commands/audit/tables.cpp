@@ -57,7 +57,7 @@ std::string audit_summary(const Audit& audit) {
   int64_t named = 0;
   std::string misses;
   for (const AuditRow& row : audit.rows) {
-    const bool is_named = row.named == std::vector{row.planted};
+    const bool is_named = row.is_named();
     faults += row.is_faulty ? 1 : 0;
     named += row.is_faulty && is_named ? 1 : 0;
     if (!row.is_judged) misses += fmt::format("NOT JUDGED  {}\n", row.specimen);
@@ -66,8 +66,8 @@ std::string audit_summary(const Audit& audit) {
     if (row.is_faulty && row.on_ours[0] == 0)
       misses += fmt::format("MISSED  {}; its highest score is {:.3g}\n", row.specimen, row.score);
     if (row.is_faulty && row.on_ours[0] > 0 && !is_named && audit.needs_causes) {
-      misses += fmt::format("NOT NAMED  {}, but: {}\n", row.specimen,
-                            row.named.empty() ? "nothing fits" : join(row.named, ", "));
+      misses += row.is_misnamed() ? fmt::format("WRONG CAUSE  {}: {}\n", row.specimen, join(row.named, ", "))
+                                  : fmt::format("NOT NAMED  {}\n", row.specimen);
     }
   }
   for (size_t i = 0; i < kTitles.size() && faults > 0; ++i)

@@ -45,7 +45,7 @@ class Tightener {
       if (sweep.failures.empty()) return conclude(save(sweep)).status == kPassed;
       DeclarationText advice;
       for (const Failure& failure : sweep.failures) {
-        if (failure.advice != DeclarationText() && advice == DeclarationText()) advice = failure.advice;
+        if (advice == DeclarationText()) advice = failure.advice.guess;
       }
       if (advice == DeclarationText()) return false;
       added = added.with(advice);

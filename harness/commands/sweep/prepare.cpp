@@ -142,7 +142,9 @@ Sweep assemble(const RunOptions& options, Suite suite, std::vector<Backend> back
     }
   }
   if (options.by_flags) sweep.fingerprint = fingerprint_of(sweep.jobs, sweep.backends, sweep.known, sweep.limits);
-  if (options.shard) sweep.jobs = options.shard->share_of(std::move(sweep.jobs));
+  if (options.by_flags && options.search > 0) sweep.fingerprint["seed"] = std::to_string(options.seed);
+  // Each shard of a search draws cases of its own.
+  if (options.shard && !options.only_searches) sweep.jobs = options.shard->share_of(std::move(sweep.jobs));
   return sweep;
 }
 

@@ -11,6 +11,9 @@ struct RunOptions {
   std::string from;               // a suite that has the saved inputs of that case
   std::vector<std::string> also_judged;
   bool times = false;
+  double search = 0;  // seconds, after the suite
+  uint64_t seed = 1;
+  bool only_searches = false;  // the suite only shows it where to begin
   std::vector<std::string> impls;
   std::string library;  // the path of a LocalLibrary, in their place
   std::string python;

@@ -73,10 +73,11 @@ ListedFailure listed(const Failure& failure, const Sweep& sweep, const SavedRun&
                       .smallest = subject.id(),
                       .region = failure.region,
                       .likely_cause = failure.explanation,
-                      .advice = failure.advice.as_keywords(),
+                      .advice = failure.advice.sure.as_keywords(),
                       .was_examined = failure.was_examined,
                       .worst = smallest.worst.row >= 0 ? describe_worst(smallest) : "",
-                      .traceback = smallest.traceback};
+                      .traceback = smallest.traceback,
+                      .severity = failure.severity};
   if (sweep.sources.contains(subject.id())) {
     entry.hint = "in " + sweep.sources.at(subject.id());
   } else if (options.by_flags) {
@@ -130,7 +131,7 @@ void count_undeclared(const Sweep& sweep, Manifest& manifest) {
     for (const KernelInfo* kernel : job.kernels) {
       if (sweep.backend_of(kernel->name).is_stock()) continue;
       const auto missing = kernel->declared.missing_features(job.subject->problem());
-      if (missing.size() == 1 && kernel->declared.domain.holds(*job.subject))
+      if (missing.size() == 1 && missing[0] != kViews && kernel->declared.domain.holds(*job.subject))
         ++manifest.undeclared[kernel->name][missing[0]];
     }
   }
@@ -144,15 +145,15 @@ void count_refusals(const Sweep& sweep, Manifest& manifest) {
     last = &result;
     const Backend& backend = sweep.backend_of(result.impl);
     if (backend.is_stock()) continue;
-    if (result.absence == Absence::refused) ++manifest.refused[result.impl][result.cause];
+    // To refuse a view is the right thing to do.
+    if (result.absence == Absence::refused && !result.subject->problem().sets("view"))
+      ++manifest.refused[result.impl][result.cause];
     if (result.digest.empty()) continue;
     const auto count = [&](const char* promise, Recheck outcome) {
       manifest.promises_checked[result.impl][promise] += outcome == Recheck::done ? 1 : 0;
       if (outcome == Recheck::refused) ++manifest.promises_refused[result.impl][promise];
     };
-    const Contract& contract = std::ranges::find_if(backend.kernels, [&](const KernelInfo& kernel) {
-                                 return kernel.name == result.impl && kernel.op == result.subject->problem().op().name;
-                               })->declared.contract;
+    const Contract& contract = kernel_of(result, sweep.backends).declared.contract;
     if (contract.repeatable) count("repeatable", result.repeated);
     if (contract.batch_invariant) count("batch_invariant", result.run_alone);
   }
@@ -173,8 +174,11 @@ Manifest manifest_of(const Sweep& sweep) {
   const RunOptions& options = sweep.options;
   Manifest manifest{.exists = true,
                     .normcheck = NORMCHECK_VERSION,
-                    .suite = sweep.suite,
-                    .cases = std::ssize(sweep.cases),
+                    .suite = options.search == 0
+                                 ? sweep.suite
+                                 : fmt::format("{} search with the seed {}",
+                                               options.only_searches ? "a" : sweep.suite + " and a", options.seed),
+                    .cases = (options.only_searches ? 0 : std::ssize(sweep.cases)) + sweep.searched,
                     .complete = sweep.complete,
                     .files = split(options.times ? "accuracy.csv,speed.csv" : "accuracy.csv", ','),
                     .finished = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))),
@@ -189,9 +193,12 @@ Manifest manifest_of(const Sweep& sweep) {
                     .fingerprint = sweep.fingerprint,
                     .replay_flags = replay_flags(options),
                     .shard = options.shard ? options.shard->text() : "",
+                    .searched = sweep.searched,
+                    .seed = static_cast<int64_t>(options.seed),
                     .strict = options.strict,
                     .fail_on = options.fail_on,
                     .notices = sweep.warnings};
+  if (options.search > 0) manifest.files.emplace_back(kFoundSuite);
   for (const Case& subject : sweep.cases) add_once(manifest.ops, subject.problem().op().name);
   for (const std::string& name : manifest.ops) {
     const Operator& op = forward_pass(find_operator(name));
@@ -210,7 +217,7 @@ Manifest manifest_of(const Sweep& sweep) {
     manifest.notices.push_back(impl +
                                " leaks or hoards memory: its calls kept so much that workers had to be replaced");
   add_warnings_of_calls(sweep, manifest);
-  count_undeclared(sweep, manifest);
+  if (!options.only_searches) count_undeclared(sweep, manifest);
   count_refusals(sweep, manifest);
   return manifest;
 }
@@ -225,6 +232,7 @@ SavedRun save(const Sweep& sweep) {
   sort_by_key(run.accuracy);
   sort_by_key(run.speed);
   for (const Failure& failure : sweep.failures) run.manifest.failures.push_back(listed(failure, sweep, run));
+  std::ranges::stable_sort(run.manifest.failures, std::greater(), &ListedFailure::weight);
   run.manifest.judged = coverage_of(sweep, run);
   return run;
 }

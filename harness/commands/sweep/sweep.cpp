@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "harness/diagnosis/lenience.h"
 #include "support/input_error.h"
 #include "support/interrupt.h"
 #include "support/progress.h"
@@ -28,9 +29,12 @@ void run_sweep(Sweep& sweep, bool shows_progress, Journal* journal) {
     Progress progress(activity);
     return work(std::ref(progress));
   };
-  sweep.judged = with_progress("judging", [&](const OnProgress& tell) {
-    return journal != nullptr ? judge_rest(sweep, *journal, tell) : judge_jobs(sweep.jobs, sweep.limits, tell);
-  });
+  if (!sweep.options.only_searches) {
+    sweep.judged = with_progress("judging", [&](const OnProgress& tell) {
+      return journal != nullptr ? judge_rest(sweep, *journal, tell) : judge_jobs(sweep.jobs, sweep.limits, tell);
+    });
+  }
+  if (sweep.options.search > 0) with_progress("searching", [&](const OnProgress& tell) { search(sweep, tell); });
   if (sweep.options.times && !was_interrupted()) {
     std::vector<Job> timed;
     std::copy_if(sweep.jobs.begin(), sweep.jobs.end(), std::back_inserter(timed), std::mem_fn(&Job::timed));
@@ -55,7 +59,12 @@ void settle(Sweep& sweep, size_t most_examined) {
                       std::string_view>(one.impl, problem.op().name, problem.dtype().name, problem.rows(),
                                         problem.cols(), one.subject->id(), one.output);
   });
-  sweep.failures = distinct_failures(results, sweep.backends, sweep.limits, most_examined);
+  Prober prober(sweep.limits);
+  // A case that is asked for by its id keeps its verdict.
+  if (!is_case_id(sweep.options.subject))
+    sweep.warnings = sweep.warnings + excuse_views(results, sweep.backends, prober);
+  if (most_examined > 0) sweep.warnings = sweep.warnings + lax_passes(results, sweep.backends, prober);
+  sweep.failures = distinct_failures(results, sweep.backends, prober, most_examined);
 }
 
 SavedRun check(const RunOptions& options) {

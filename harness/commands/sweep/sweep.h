@@ -25,6 +25,8 @@ struct Sweep {
   Limits limits;
 
   Judged judged;
+  std::deque<Case> drawn;  // by the search, as far as their results are kept
+  int64_t searched = 0;    // all of them
   std::vector<Timing> timings;
   std::vector<Failure> failures;
   bool complete = true;
@@ -42,8 +44,10 @@ Sweep prepare(const RunOptions& options);
 // The same for cases that are at hand, and are taken as they are.
 Sweep prepare(const RunOptions& options, Suite suite);
 
-// Judges what the journal does not have yet, and times what is to be timed.
+// Judges what the journal does not have yet, searches, and times what is to be timed.
 void run_sweep(Sweep& sweep, bool shows_progress, Journal* journal = nullptr);
+// Judges fresh cases for as long as the options say, and adds their results.
+void search(Sweep& sweep, const OnProgress& on_progress);
 // Applies the known failures, and explains at most so many of the others.
 void settle(Sweep& sweep, size_t most_examined = 100);
 SavedRun save(const Sweep& sweep);

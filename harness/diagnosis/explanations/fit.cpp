@@ -185,4 +185,16 @@ Explained fitting_explanations(std::span<const Case> cases, std::span<const Case
   return explained;
 }
 
+std::vector<uint8_t> cases_covered(const std::string& explanation, std::span<const Case> cases,
+                                   const KernelInfo& kernel, std::string_view output, const CallOptions& calling) {
+  const Hypotheses& hypotheses = find_named(explanations_for(find_operator(kernel.op)), explanation)->hypotheses;
+  std::vector<std::vector<uint8_t>> covered(hypotheses.size());
+  for (const Case& subject : cases) {
+    const Probe probe(subject, kernel, output, calling);
+    for (size_t i = 0; i < hypotheses.size(); ++i)
+      covered[i].push_back(probe.has_output() && probe.verdict_under(hypotheses[i]) != Verdict::fail ? 1 : 0);
+  }
+  return *std::ranges::max_element(covered, {}, [](const auto& flags) { return std::ranges::count(flags, 1); });
+}
+
 }  // namespace normcheck

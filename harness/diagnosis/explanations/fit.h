@@ -34,4 +34,8 @@ class Probe {
 Explained fitting_explanations(std::span<const Case> cases, std::span<const Case> controls, const KernelInfo& kernel,
                                std::string_view output, const CallOptions& calling);
 
+// In a worker: for each case, whether the one hypothesis of this explanation that fits most of them does.
+std::vector<uint8_t> cases_covered(const std::string& explanation, std::span<const Case> cases,
+                                   const KernelInfo& kernel, std::string_view output, const CallOptions& calling);
+
 }  // namespace normcheck

@@ -6,9 +6,9 @@ namespace normcheck {
 namespace {
 
 // dx = rstd (g - c1 - xhat c2). This adds `first` times the one term to it, and `second` times the other.
-Hypothesis with_terms(double first, double second) {
+Hypothesis with_terms(double first, double second, std::optional<bool> if_centred = {}) {
   return with_output({"dx", "dresidual"}, [=](const CallTensors& call, PredictedRow& predicted) {
-    if (call.problem.has("features") || call.xhat.empty()) return;
+    if (call.problem.has("features") || call.xhat.empty() || if_centred == !is_centred(call.problem)) return;
     const std::vector<double> dy = call.stored("dy", predicted.row);
     const std::vector<double> gain = call.gain();
     const auto n = static_cast<double>(dy.size());
@@ -33,6 +33,18 @@ Hypotheses dropping_rows() {
     hypotheses.push_back(
         {.input = [=](const CallTensors& call, std::string_view name, int64_t row, std::span<double> values) {
           if (name == "dy" && row >= count(call.problem.rows())) std::fill(values.begin(), values.end(), 0);
+        }});
+  }
+  return hypotheses;
+}
+
+// Each block of rows writes its sum over that of the one before.
+Hypotheses keeping_last_block() {
+  Hypotheses hypotheses;
+  for (int64_t block = 1; block <= 1024; block *= 2) {
+    hypotheses.push_back(
+        {.input = [=](const CallTensors& call, std::string_view name, int64_t row, std::span<double> values) {
+          if (name == "dy" && row / block != (call.problem.rows() - 1) / block) std::ranges::fill(values, 0);
         }});
   }
   return hypotheses;
@@ -80,8 +92,16 @@ Explanations gradient_explanations() {
              {
                  {"mean_term",
                   "dx lacks the term avg(dy gamma), or has it in RMSNorm",
-                  {with_terms(1, 0), with_terms(-1, 0)}},
-                 {"variance_term", "dx lacks the term xhat avg(dy gamma xhat)", {with_terms(0, 1), with_terms(1, 1)}},
+                  {with_terms(1, 0, true), with_terms(-1, 0, false)}},
+                 {"mean_term_twice", "the term avg(dy gamma) is taken off dx twice", {with_terms(-1, 0, true)}},
+                 {"mean_term_added", "the term avg(dy gamma) is added to dx, not taken off", {with_terms(2, 0, true)}},
+                 {"variance_term",
+                  "dx lacks the term xhat avg(dy gamma xhat)",
+                  {with_terms(0, 1), with_terms(1, 1, true)}},
+                 {"variance_term_twice", "the term xhat avg(dy gamma xhat) is taken off dx twice", {with_terms(0, -1)}},
+                 {"variance_term_added",
+                  "the term xhat avg(dy gamma xhat) is added to dx, not taken off",
+                  {with_terms(0, 2)}},
                  {"narrow_gradient",
                   "dy gamma, or the terms of dgamma, are stored in 16 bits on the way",
                   {{.contract = "gradient_rounded=true"}},
@@ -91,6 +111,8 @@ Explanations gradient_explanations() {
              sums_rows,
              {
                  {"dropped_rows", "the last rows are left out of the sum over rows", dropping_rows()},
+                 {"partial_sums_overwritten", "only the last block of rows counts: partial sums overwrite each other",
+                  keeping_last_block()},
                  {"x_for_xhat", "dgamma sums dy x, not dy xhat", {{.step = with_x_for_xhat}}},
                  {"narrow_column_sums", "the sum over rows is kept in 16 bits", in_16_bits(summing_rows_in), true},
              });

@@ -21,6 +21,17 @@ Hypothesis misplacing_rows(int64_t (*place)(const Stored&, int64_t)) {
   return {.input = read, .reads_filler = true};
 }
 
+Hypotheses reading_first_row_of(std::initializer_list<std::string_view> tensors) {
+  Hypotheses hypotheses;
+  for (const std::string_view tensor : tensors) {
+    hypotheses.push_back(
+        {.input = [=](const CallTensors& call, std::string_view name, int64_t, std::span<double> values) {
+          if (name == tensor) std::ranges::copy(call.stored(name, 0), values.begin());
+        }});
+  }
+  return hypotheses;
+}
+
 Hypothesis without_gamma() {
   return {.input = [](const CallTensors& call, std::string_view name, int64_t, std::span<double> values) {
     if (name == "gamma") std::fill(values.begin(), values.end(), call.problem.flag("zero_centered") ? 0 : 1);
@@ -103,6 +114,8 @@ Explanations input_explanations() {
       {"narrow_residual", "the f32 residual, its sum with x, or its gradient is rounded to 16 bits",
        narrowing_residual()},
       {"dloss_ignored", "the gradient of the loss is taken as 1", {with_constant("dloss", 1)}},
+      {"first_gradient_for_all", "the incoming gradient of the first row is used for every row",
+       reading_first_row_of({"dloss", "dy"})},
       {"weights_ignored", "the weights of the classes are not applied", {with_constant("weight", 1)}},
       {"wrong_reduction",
        "the losses are summed where their mean is due, or the other way round",

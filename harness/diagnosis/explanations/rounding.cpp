@@ -80,6 +80,18 @@ Hypothesis taking_amax_of(double (*change)(double)) {
   }};
 }
 
+Hypotheses taking_amax_of_start() {
+  Hypotheses hypotheses;
+  for (const auto& count : short_counts()) {
+    hypotheses.push_back(
+        {.step = [=](const CallTensors&, Step step, int64_t, std::span<double> values, std::span<const double>) {
+          if (step == Step::amax_source) std::ranges::fill(values.subspan(count(std::ssize(values))), 0);
+          return false;
+        }});
+  }
+  return hypotheses;
+}
+
 Hypothesis with_history_unrolled() {
   return {.input = [](const CallTensors&, std::string_view name, int64_t, std::span<double> values) {
     if (name == "history") std::shift_left(values.begin(), values.end(), 1);
@@ -243,6 +255,7 @@ Explanations rounding_explanations() {
                          {"amax_of_positives",
                           "amax is taken without the absolute value",
                           {taking_amax_of([](double value) { return std::max(value, 0.0); })}},
+                         {"amax_without_tail", "the end of a row is left out of its amax", taking_amax_of_start()},
                          {"stale_scale",
                           "the next scale does not take this step's amax into account",
                           {with_output({"scale_out"}, with_old_scale), taking_amax_of([](double) { return 0.0; })}},

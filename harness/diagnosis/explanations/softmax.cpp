@@ -37,6 +37,50 @@ Hypotheses dropping_exponentials() {
   return hypotheses;
 }
 
+Hypotheses starting_maximum_at(std::initializer_list<double> starts) {
+  Hypotheses hypotheses;
+  for (const double start : starts)
+    hypotheses.push_back(with_log_sum([=](Logits x, double max) { return log_sum_from(x, std::max(max, start)); }));
+  return hypotheses;
+}
+
+// The first element, or all of the first block.
+Hypotheses starting_masked() {
+  Hypotheses hypotheses;
+  for (size_t block = 1; block <= 32768; block *= 2) {
+    hypotheses.push_back(with_log_sum([=](Logits x, double max) {
+      return std::ranges::max(x.first(std::min(block, x.size()))) == -kInfinity ? kNaN : log_sum_from(x, max);
+    }));
+  }
+  return hypotheses;
+}
+
+// They count as ignored.
+Hypotheses dropping_losses() {
+  Hypotheses hypotheses;
+  for (const auto& count : short_counts()) {
+    hypotheses.push_back(
+        {.input = [=](const CallTensors& call, std::string_view name, int64_t row, std::span<double> values) {
+          if (name == "target" && row >= count(call.problem.rows())) values[0] = call.problem.number("ignore_index");
+        }});
+  }
+  return hypotheses;
+}
+
+// A kernel that makes the gradient in its forward pass does not have dloss yet.
+void stored_before_dloss(const CallTensors& call, PredictedRow& predicted) {
+  const double dloss = call.stored("dloss", call.problem.text("reduction") == "none" ? predicted.row : 0)[0];
+  const Grid grid = call.problem.dtype().grid();
+  for (size_t i = 0; i < predicted.value.size() && dloss != 0; ++i) {
+    const double slack = predicted.error[i] + predicted.allowance[i];
+    const double one = grid.round((predicted.value[i] - slack) / dloss) * dloss;
+    const double other = grid.round((predicted.value[i] + slack) / dloss) * dloss;
+    predicted.value[i] = (one + other) / 2;
+    predicted.allowance[i] = std::abs(one - other) / 2;
+    predicted.error[i] = 0x1p-22 * std::abs(predicted.value[i]);
+  }
+}
+
 Hypotheses narrowing_log_sum() {
   Hypotheses hypotheses;
   for (const int parts : {1, 2, 3}) {
@@ -57,23 +101,28 @@ struct Counts {
   double rows = 0;
 };
 
+Counts counts_of(const CallTensors& call) {
+  const std::vector<double> weights = call.stored("weight");
+  const double ignored = call.problem.number("ignore_index");
+  Counts counts{.rows = static_cast<double>(call.problem.rows())};
+  for (int64_t row = 0; row < call.problem.rows(); ++row) {
+    const double target = call.stored("target", row)[0];
+    if (target == ignored) continue;
+    counts.weights += weights.empty() ? 1 : weights[static_cast<size_t>(target)];
+    ++counts.counted;
+  }
+  return counts;
+}
+
 // A mean is divided by this, and not by the weights.
 Hypothesis dividing_loss_by(double (*divisor)(const Counts&)) {
   return with_output({"loss", "dlogits"}, [=](const CallTensors& call, PredictedRow& predicted) {
     if (call.problem.text("reduction") != "mean") return;
-    const std::vector<double> weights = call.stored("weight");
-    if (call.problem.sets("z_loss") && !weights.empty()) {  // its two parts have different divisors
+    if (call.problem.sets("z_loss") && call.problem.flag("weight")) {  // its two parts have different divisors
       std::ranges::fill(predicted.error, kAnything);
       return;
     }
-    const double ignored = call.problem.number("ignore_index");
-    Counts counts{.rows = static_cast<double>(call.problem.rows())};
-    for (int64_t row = 0; row < call.problem.rows(); ++row) {
-      const double target = call.stored("target", row)[0];
-      if (target == ignored) continue;
-      counts.weights += weights.empty() ? 1 : weights[static_cast<size_t>(target)];
-      ++counts.counted;
-    }
+    const Counts counts = counts_of(call);
     const double factor = counts.weights / divisor(counts);
     for (std::vector<double>* part : {&predicted.value, &predicted.error, &predicted.allowance}) {
       for (double& value : *part) value = factor == 0 ? 0 : value * factor;
@@ -86,14 +135,18 @@ void overflowing_f16(const CallTensors& call, PredictedRow& predicted) {
   if (predicted.value[0] * rows >= 65520) predicted.value[0] = kInfinity;
 }
 
-// Once the sum is large, a row's loss no longer moves it.
+// Once the sum is large, a row's loss no longer moves it. The sum lies on the grid, which a wider loss shows.
 Hypothesis summing_losses_in(const Grid& grid) {
   return with_output({"loss"}, [=](const CallTensors& call, PredictedRow& predicted) {
-    const auto rows = static_cast<double>(call.problem.rows());
-    if (call.problem.text("reduction") != "none" &&
-        (call.problem.dtype().bytes == 2 || call.output.tensor->format->bytes == 2)) {
-      predicted.error[0] += std::min(rows * grid.epsilon, 1.0) * predicted.value[0];
-    }
+    if (call.problem.text("reduction") == "none") return;
+    const double got = call.stored("loss")[0];
+    const double sum = got * (call.problem.text("reduction") == "mean" ? counts_of(call).weights : 1);
+    const double doubt = call.output.tensor->format->grid().epsilon * (call.problem.flag("weight") ? 16 : 2) * sum;
+    if (std::isinf(got) && predicted.value[0] * static_cast<double>(call.problem.rows()) > grid.highest)
+      predicted.value[0] = got;
+    if (grid.round(got) == got || std::abs(grid.round(sum) - sum) <= doubt)
+      predicted.error[0] +=
+          std::min(static_cast<double>(call.problem.rows() + 1) * grid.epsilon, 1.0) * predicted.value[0];
   });
 }
 
@@ -161,12 +214,17 @@ Explanations softmax_explanations() {
           {"no_max_subtraction", "the maximum is not taken off before exp", {with_log_sum([](Logits x, double) {
              return log_sum_from(x, 0);
            })}},
-          {"max_starts_at_zero",
-           "the search for the maximum starts at 0, so rows far below that underflow",
-           {with_log_sum([](Logits x, double max) { return log_sum_from(x, std::max(max, 0.0)); })}},
-          {"masked_start",
-           "a row that starts with -inf gives NaN, as in an online softmax that takes -inf from -inf",
-           {with_log_sum([](Logits x, double max) { return std::isinf(x[0]) ? kNaN : log_sum_from(x, max); })}},
+          {"max_starts_at_zero", "the search for the maximum starts at 0, so rows far below that underflow",
+           starting_maximum_at({0})},
+          {"max_starts_too_high",
+           "the search for the maximum starts at a finite value such as -1e4, so rows far below that underflow",
+           starting_maximum_at({-1e3, -1e4, -5e4, -65504, -1e5, -1e6})},
+          {"masked_start", "a row that starts with -inf gives NaN, as in an online softmax that takes -inf from -inf",
+           starting_masked()},
+          {"dropped_rows", "the last rows are left out of the sum over rows", dropping_losses()},
+          {"narrow_before_dloss",
+           "the gradient is stored in the dtype before it is multiplied by dloss, so a loss scale comes too late",
+           {with_output({"dlogits"}, stored_before_dloss)}},
           {"dropped_tail", "the end of a row is left out of its sums", dropping_exponentials()},
           {"narrow_log_sum", "the sum of exponentials, or its log, is kept in 16 bits", narrowing_log_sum()},
           {"sum_of_dy_missing", "dx is dy - p, without the sum of dy", {with_output({"dx"}, without_sum_of_dy)}},
@@ -200,6 +258,7 @@ Explanations softmax_explanations() {
            "max + log(sum) is formed first, and a large maximum absorbs the log",
            {{.contract = "lse_formed=true"}},
            true},
+          {"narrow_column_sums", "the sum over rows is kept in 16 bits", in_16_bits(summing_losses_in), true},
           {"narrow_logp",
            "the log-probabilities are stored in 16 bits on the way",
            {{.contract = "logp_rounded=true"}},
@@ -212,7 +271,6 @@ Explanations softmax_explanations() {
            "exp, log or tanh is off, in its 11th bit at most",
            {{.contract = "exp_ulps=4096,log_ulps=4096"}},
            true},
-          {"narrow_column_sums", "the sum over rows is kept in 16 bits", in_16_bits(summing_losses_in), true},
       });
 }
 

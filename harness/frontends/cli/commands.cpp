@@ -39,6 +39,16 @@ int bench_command(Arguments& arguments) {
   return run_command(arguments);
 }
 
+int search_command(Arguments& arguments) {
+  arguments.options.only_searches = true;
+  RunFolder folder(arguments.out);
+  Sweep sweep = prepare(arguments.options);
+  defer_interrupts();
+  run_sweep(sweep, true);
+  settle(sweep);
+  return save_and_print(save(sweep), folder, arguments.out);
+}
+
 int replay_command(Arguments& arguments) {
   if (!is_case_id(arguments.options.subject))
     Case::parse(arguments.options.subject);  // which says what is wrong with it

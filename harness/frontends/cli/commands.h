@@ -35,6 +35,7 @@ int save_and_print(const SavedRun& run, RunFolder& folder, const std::string& ou
 int list_command(Arguments& arguments);
 int run_command(Arguments& arguments);
 int bench_command(Arguments& arguments);
+int search_command(Arguments& arguments);
 int replay_command(Arguments& arguments);
 int report_command(Arguments& arguments);
 int dump_command(Arguments& arguments);

@@ -89,7 +89,19 @@ void add_sweep_flags(CLI::App& command, const std::string& suite, Arguments& arg
            options.fail_on);
   add_value(command, "--shard", "I/N", "Only part I of N, counted from 0; see merge",
             [&](const std::string& text) { options.shard = Shard::parse(text); });
-  command.add_flag("--resume", arguments.resumes, "Go on with the unfinished run in the folder, if there is one");
+}
+
+void add_search_flags(CLI::App& command, Arguments& arguments) {
+  RunOptions& options = arguments.options;
+  add_sweep_flags(command, "quick", arguments);
+  command.preparse_callback([&](size_t) { options.search = 60; });
+  command.get_option("suite")->description("The suite whose operators and options it starts from (quick)");
+  add_value(command, "--seconds", "S", "How long to search (60)", [&](const std::string& text) {
+    options.search = parse_number(text);
+    if (options.search <= 0 || options.search > 1e7) reject("{} is not above zero and at most 1e7", text);
+  });
+  add_value(command, "--seed", "N", "The same seed draws the same cases (1)",
+            [&](const std::string& text) { options.seed = parse_integer(text, 0, int64_t{1} << 48); });
 }
 
 void add_bisect_flags(CLI::App& command, Arguments& arguments) {
@@ -145,13 +157,20 @@ std::map<const CLI::App*, Command> add_commands(CLI::App& app, Arguments& argume
   add_impl_flag(list, options);
   add_list(list, "--op", "What a plain Python function computes", options.ops);
 
-  add_sweep_flags(add("run", run_command, "Judge kernels, and write accuracy.csv"), "quick", arguments);
+  CLI::App& run = add("run", run_command, "Judge kernels, and write accuracy.csv");
+  add_sweep_flags(run, "quick", arguments);
 
   CLI::App& bench = add("bench", bench_command, "Judge kernels, then time them, and write speed.csv too");
   add_sweep_flags(bench, "speed", arguments);
   bench.add_option("--judge", options.also_judged, "Judge this suite too, without timing it")
       ->allow_extra_args(false)
       ->type_name("SUITE");
+
+  for (CLI::App* command : {&run, &bench})
+    command->add_flag("--resume", arguments.resumes, "Go on with the unfinished run in the folder, if there is one");
+
+  add_search_flags(add("search", search_command, "Judge kernels on fresh cases, and write those that fail as a suite"),
+                   arguments);
 
   CLI::App& replay = add("replay", replay_command, "Run one case and explain it");
   replay.add_option("case", options.subject, "Such as layer_norm/bf16/64x768/offset=100/seed=3")->required();
@@ -251,7 +270,8 @@ void check_spelling(CLI::App& app, const std::vector<std::string>& words) {
 // A run that is refused, even for its flags, must not leave the last one's files to be taken for its own.
 void mark_refusal(const std::vector<std::string>& words) {
   const bool asks_for_help = contains(words, "--help") || contains(words, "-h");
-  if (words.empty() || asks_for_help || !contains(std::array{"run", "bench", "judge", "merge"}, words[0])) return;
+  if (words.empty() || asks_for_help || !contains(std::array{"run", "bench", "search", "judge", "merge"}, words[0]))
+    return;
   std::string out = Arguments().out;
   for (size_t i = 1; i < words.size(); ++i) {
     if (words[i - 1] == "--out") out = words[i];

@@ -36,6 +36,8 @@ RunOptions options_in(const Message& call) {
   take("jobs", options.jobs);
   take("timeout", options.timeout);
   take("strict", options.strict);
+  take("search", options.search);
+  take("seed", options.seed);
   for (const DeclarationField& field : kDeclarationFields) take(std::string(field.name), options.declared.*field.text);
   return options;
 }

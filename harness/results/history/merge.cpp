@@ -62,6 +62,7 @@ void add_failure(std::vector<ListedFailure>& failures, const ListedFailure& more
   const auto same = std::ranges::find(failures, key(more), key);
   if (same == failures.end()) return failures.push_back(more);
   same->cases += more.cases;
+  if (more.weight() > same->weight()) same->severity = more.severity;
   if (same->region != more.region) same->region.clear();  // each shard saw only a part of it
   for (const std::string& dtype : more.dtypes) add_once(same->dtypes, dtype);
   for (const std::string& output : more.outputs) add_once(same->outputs, output);
@@ -76,6 +77,8 @@ void add_known(std::vector<KnownCount>& records, const KnownCount& more) {
 
 void add_manifest(Manifest& whole, const Manifest& part) {
   for (const auto& [verdict, count] : part.verdicts) whole.verdicts[verdict] += count;
+  whole.cases += part.searched;
+  whole.searched += part.searched;
   whole.certified_rows += part.certified_rows;
   whole.reference_share = std::max(whole.reference_share, part.reference_share);
   whole.seconds = std::max(whole.seconds, part.seconds);
@@ -109,6 +112,7 @@ SavedRun merge(const std::vector<std::string>& folders) {
     whole.speed = std::move(whole.speed) + shard.speed;
     whole.texts = std::move(whole.texts) + shard.texts;
   }
+  std::ranges::stable_sort(whole.manifest.failures, std::greater(), &ListedFailure::weight);
   sort_by_key(whole.accuracy);
   sort_by_key(whole.speed);
   return whole;

@@ -9,16 +9,29 @@
 namespace normcheck {
 namespace {
 
-// The outputs of `whole` whose last rows differ from all of `part`'s. Shared ones count only if it has as many rows.
-std::vector<std::string_view> differing(const CallRecord& whole, const CallRecord& part, int64_t first_row) {
+// The sign and payload of a NaN follow the order of operands, and mean nothing.
+bool is_same_row(const Stored& one, int64_t row, const Stored& other, int64_t other_row) {
+  if (std::memcmp(one.at(row), other.at(other_row), one.row_bytes()) == 0) return true;
+  std::vector<double> ours(one.tensor->width());
+  std::vector<double> theirs(ours.size());
+  one.load(row, 0, ours);
+  other.load(other_row, 0, theirs);
+  return std::ranges::equal(ours, theirs, [](double a, double b) {
+    return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
+  });
+}
+
+// The outputs of `whole` whose rows from `first_row` on differ from `part`'s. Shared ones count only in a repeat.
+std::vector<std::string_view> differing(const CallRecord& whole, const CallRecord& part, int64_t first_row,
+                                        bool is_repeat) {
   std::vector<std::string_view> names;
   for (size_t i = 0; i < whole.call.outputs().size() && part.status == NC_OK; ++i) {
     const Stored& ours = whole.call.outputs()[i].stored();
     const Stored& theirs = part.call.outputs()[i].stored();
-    if (first_row > 0 && (ours.tensor->extent == Tensor::Extent::shared || ours.accumulated)) continue;
+    if (!is_repeat && (ours.tensor->extent == Tensor::Extent::shared || ours.accumulated)) continue;
     bool same = true;
     for (int64_t row = 0; row < theirs.tensor->rows && same; ++row)
-      same = std::memcmp(ours.at(first_row + row), theirs.at(row), ours.row_bytes()) == 0;
+      same = is_same_row(ours, first_row + row, theirs, row);
     if (!same) names.push_back(ours.name);
   }
   return names;
@@ -47,16 +60,19 @@ class RepeatedCalls {
     if (loaded.subject.elements() + 32 * problem_.rows() <= kMostRepeated) {
       const CallRecord& second = loaded.run(kernel, index, false);
       stability.repeated = outcome_of(second);
-      stability.unsteady = differing(first, second, 0);
+      stability.unsteady = differing(first, second, 0, true);
       stability.has_second = !stability.unsteady.empty() || second.status >= NC_ERROR;
       if (stability.has_second) return stability;
       loaded.forget_last();
     }
-    if (Part* part = part_for(kernel)) {
-      const CallRecord& alone = part->loaded.run(kernel, index);
-      stability.run_alone = outcome_of(alone);
-      stability.batch_dependent = differing(first, alone, problem_.rows() - part->subject.problem().rows());
-      part->loaded.forget_last();
+    for (const auto& [start, size] : parts_for(kernel)) {
+      const Case part(problem_.with_batch(size), loaded.subject.inputs(), loaded.subject.seed());
+      const int64_t first_row = start * (problem_.rows() / problem_.sizes().front());
+      LoadedCase inputs(part, calling_, &loaded, first_row);
+      const CallRecord& alone = inputs.run(kernel, index);
+      stability.run_alone = std::max(stability.run_alone, outcome_of(alone));
+      for (const std::string_view name : differing(first, alone, first_row, false))
+        add_once(stability.batch_dependent, name);
     }
     return stability;
   }
@@ -64,26 +80,26 @@ class RepeatedCalls {
   LoadedCase loaded;
 
  private:
-  struct Part {
-    Part(const Problem& problem, const CallOptions& calling, const LoadedCase& whole)
-        : subject(problem, whole.subject.inputs(), whole.subject.seed()), loaded(subject, calling, &whole) {}
-
-    Case subject;
-    LoadedCase loaded;
-  };
-
-  // The fewest rows that the kernel takes; null if those are all of them.
-  Part* part_for(const KernelInfo& kernel) {
+  // Where they start in the first dimension, and their sizes. The last rows come alone, as few as the kernel takes.
+  // Under a promise all rows come again, in batches of a middling size, since kernels split their sums by the batch.
+  [[nodiscard]] std::vector<std::pair<int64_t, int64_t>> parts_for(const KernelInfo& kernel) const {
     const Operator& op = problem_.op();
-    const int64_t batch = kernel.declared.domain.nearest(op.dimensions.front().name, 1).value_or(0);
-    if (batch == 0 || batch >= problem_.sizes().front() || op.row_dimensions == 0) return nullptr;
-    if (op.couples_rows && op.couples_rows(problem_)) return nullptr;
-    return &parts_.try_emplace(batch, problem_.with_batch(batch), calling_, loaded).first->second;
+    const int64_t whole = problem_.sizes().front();
+    const auto taken = [&](int64_t size) {
+      return kernel.declared.domain.nearest(op.dimensions.front().name, size).value_or(0);
+    };
+    const int64_t least = taken(1);
+    if (least == 0 || least >= whole || op.row_dimensions == 0 || (op.couples_rows && op.couples_rows(problem_)))
+      return {};
+    std::vector<std::pair<int64_t, int64_t>> parts = {{whole - least, least}};
+    const int64_t size = taken(std::llround(std::sqrt(whole)));
+    for (int64_t start = 0; kernel.declared.contract.batch_invariant && size < whole && start < whole; start += size)
+      parts.emplace_back(std::min(start, whole - size), size);
+    return parts;
   }
 
   const Problem& problem_;
   const CallOptions& calling_;
-  std::map<int64_t, Part> parts_;
 };
 
 // Of two runs with other bits the worse stands. If only one fails, that is the cause.

@@ -20,7 +20,8 @@ KernelCall::KernelCall(const KernelInfo& info, const Case& subject, const std::v
                        bool may_be_in_place)
     : kernel_(load_kernel(info)),
       device_(device_for(info.device)),
-      keeps_rank_(info.declared.keeps_rank(subject.problem().op()) || subject.problem().sets("layout")),
+      keeps_rank_(info.declared.keeps_rank(subject.problem().op()) || subject.problem().sets("layout") ||
+                  subject.problem().sets("view")),
       output_tensors_(info.declared.outputs(subject.problem())) {
   const Problem& problem = subject.problem();
   for (const Operand& input : inputs) add_tensor(input, problem);

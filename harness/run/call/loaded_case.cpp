@@ -86,8 +86,12 @@ std::vector<Result> complete(const Case& subject, const CallRecord& record, std:
 
 }  // namespace
 
-LoadedCase::LoadedCase(const Case& subject, CallOptions calling, const LoadedCase* whole)
-    : subject(subject), calling_(std::move(calling)), whole_(whole), tensors_(subject.tensors()) {
+LoadedCase::LoadedCase(const Case& subject, CallOptions calling, const LoadedCase* whole, int64_t first_row)
+    : subject(subject),
+      calling_(std::move(calling)),
+      whole_(whole),
+      first_row_(first_row),
+      tensors_(subject.tensors()) {
   lay_inputs();
 }
 
@@ -102,7 +106,7 @@ void LoadedCase::lay_inputs() {
   for (const Tensor& tensor : tensors_) {
     if (tensor.is_output) continue;
     const Stored& all = whole_->inputs_[inputs_.size()].stored();
-    inputs_.emplace_back(tensor, problem).copy_rows(all, all.tensor->rows - tensor.rows);
+    inputs_.emplace_back(tensor, problem).copy_rows(all, tensor.extent == Tensor::Extent::shared ? 0 : first_row_);
   }
 }
 
@@ -139,6 +143,12 @@ std::vector<std::vector<Result>> LoadedCase::results() const {
   }
   std::vector<std::vector<Result>> judged = judge(subject.problem(), answers);
   if (calling_.compares) add_usual_alarms(subject.problem(), answers, judged);
+  for (size_t i = 0; i < answers.size(); ++i) {
+    for (Result& result : judged[i]) {
+      if (result.output == calling_.weighed)
+        result.harm = harm_of(subject.problem(), answers[i], result.output, Contract::parse(result.reading));
+    }
+  }
 
   std::vector<std::vector<Result>> results;
   results.reserve(records_.size());

@@ -16,6 +16,7 @@ struct CallOptions {
   Watch watch;
   bool guards_inputs = false;  // so closely that a stray read ends the process
   bool compares = false;       // see Result::alarms
+  std::string weighed;         // the output whose harm is wanted
 };
 
 // One call of a kernel, and what it left.
@@ -31,8 +32,8 @@ struct CallRecord {
 // A case with its inputs in memory, on which kernels are run. The case must outlive it.
 class LoadedCase {
  public:
-  // With `whole`, the inputs are the last rows of that one's, which must outlive this one.
-  LoadedCase(const Case& subject, CallOptions calling, const LoadedCase* whole = nullptr);
+  // With `whole`, the inputs are the rows of that one's from `first_row` on. It must outlive this one.
+  LoadedCase(const Case& subject, CallOptions calling, const LoadedCase* whole = nullptr, int64_t first_row = 0);
 
   // Lays out a call, for the caller to make. The kernel must outlive this.
   CallRecord& add_call(const KernelInfo& kernel, bool may_be_in_place = true);
@@ -51,6 +52,7 @@ class LoadedCase {
 
   CallOptions calling_;
   const LoadedCase* whole_;
+  int64_t first_row_;
   Tensors tensors_;
   std::vector<Operand> inputs_;
   std::vector<std::unique_ptr<CallRecord>> records_;

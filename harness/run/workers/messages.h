@@ -70,6 +70,13 @@ struct CaseText {
 struct Explained {
   std::vector<std::string> fitting;
   std::vector<std::string> favoured;  // those of them that also fit the controls
+  std::vector<uint8_t> covered;       // for each case, whether the one explanation that was asked about fits it
+};
+
+// What a kernel might declare. Each is empty if nothing was found.
+struct Advice {
+  DeclarationText sure;   // it clears every failure
+  DeclarationText guess;  // it clears some
 };
 
 // What a kernel was seen to do: a topic and a sentence each.
@@ -79,8 +86,9 @@ struct Request {
   enum class Kind {
     learn,          // `formulas`; this has no reply
     describe,       // the library at `path`, whose kernels may name formulas among `ops` without their hashes
-    judge,          // `kernels` on the one case
-    explain,        // why `output` of the one kernel fails on some of the cases; with none, what it should declare
+    judge,          // `kernels` on the one case, with the harm of `output` if that is given
+    explain,        // why `output` of the one kernel fails on some of the cases, or on which `explanation` fits
+    advise,         // what it should declare
     observe,        // what the one kernel does for the operator and dtype of the one case
     set_up_timing,  // prepare them on the one case, for the timings that follow; with no case, let go of the last
     time_warm,
@@ -99,7 +107,8 @@ struct Request {
   std::vector<FormulaText> formulas;
   std::string host;
   std::string output;
-  size_t controls = 0;                // so many of the last cases are ones that the kernel passes
+  std::string explanation;
+  size_t controls = 0;                // so many of the last cases only test what is found on the others
   std::vector<std::string> unjudged;  // outputs that an explanation is to pass over
   bool compares = false;              // with the usual checks
   std::vector<size_t> to_time;        // among the kernels that are set up for it
@@ -124,7 +133,7 @@ struct Reply {
   std::vector<double> nanoseconds;  // for each kernel that is set up, and last for the copy
   bool throttled = false;
   Explained explained;
-  DeclarationText advice;
+  Advice advice;
   Observations observations;
   std::string hoarder;          // the kernel whose calls have kept the most memory in this worker
   double hoarded = 0;           // in bytes, by all kernels

@@ -64,18 +64,34 @@ class Scheduler {
 
   Judged run(const OnProgress& on_progress) {
     certify_narrowest();
-    try {
-      for (size_t done = 1; fill_slots(); ++done) {
-        settle_next();
-        on_progress(done, done + queues_[0].size() + queues_[1].size() + busy().size());
-      }
-    } catch (const Interrupted&) {
-      return std::move(judged_);
+    drain(on_progress);
+    return std::move(judged_);
+  }
+
+  Judged run(JobSource& source) {
+    for (std::vector<Job> jobs; !was_interrupted() && !(jobs = source.next()).empty();) {
+      for (const Job& job : jobs) add(job);
+      if (judged_.certified_rows == 0) certify_narrowest();
+      drain([&](size_t, size_t) {
+        for (std::deque<Task>& queue : queues_) {
+          if (source.is_over()) std::erase_if(queue, [](const Task& task) { return !task.triage; });
+        }
+      });
+      source.take(std::exchange(judged_.results, {}));
     }
     return std::move(judged_);
   }
 
  private:
+  void drain(const OnProgress& on_progress) try {
+    for (size_t done = 1; fill_slots(); ++done) {
+      settle_next();
+      on_progress(done, done + queues_[0].size() + queues_[1].size() + busy().size());
+    }
+  } catch (const Interrupted&) {
+    return;  // with what is done
+  }
+
   std::deque<Task>& queue_for(const Job& job) { return queues_[job.kernels.front()->device == NC_CUDA ? 1 : 0]; }
 
   // Kernels share a worker's inputs and reference, unless their outputs together are too large.
@@ -249,5 +265,7 @@ Judged judge_jobs(const std::vector<Job>& jobs, const Limits& limits, const OnPr
   for (const Job& job : jobs) scheduler.add(job);
   return scheduler.run(on_progress);
 }
+
+Judged judge_jobs(JobSource& source, const Limits& limits) { return Scheduler(limits, {}).run(source); }
 
 }  // namespace normcheck

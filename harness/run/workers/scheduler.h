@@ -25,4 +25,18 @@ struct Judged {
 Judged judge_jobs(const std::vector<Job>& jobs, const Limits& limits, const OnProgress& on_progress,
                   const OnResults& on_results = {});
 
+// Jobs that depend on the results before them.
+class JobSource {
+ public:
+  virtual ~JobSource() = default;
+  // None ends the run. Their cases hold until `take` has had their results.
+  virtual std::vector<Job> next() = 0;
+  virtual void take(std::vector<Result> results) = 0;
+  // Jobs that have not begun are then dropped.
+  [[nodiscard]] virtual bool is_over() const = 0;
+};
+
+// The same workers serve all its jobs. What comes back has no results.
+Judged judge_jobs(JobSource& source, const Limits& limits);
+
 }  // namespace normcheck

@@ -14,7 +14,7 @@ class Backward : public Reference {
   void row(int64_t index, const Sink& sink) override {
     const Problem& problem = operands_.problem;
     const NormRow<S> row(operands_, index);
-    const Bounded dy = Bounded::exactly(view(operands_.inputs.read("dy", index)));
+    const Bounded dy = Bounded::incoming(view(operands_.inputs.read("dy", index)));
     weights_.add(row, dy);
 
     Bounded dx = row.dx(dy);

@@ -125,6 +125,7 @@ Bounded NormBound::dx(Array value, const Bounded& dy) const {
   if (!operands_.gradient_grids.empty() || dy.allowance.size() != 0) {
     Bounded stored{g, evaluated(u * g.abs() + e_g), dy.allowance_times(operands_.gain.abs())};
     for (const Grid& grid : operands_.gradient_grids) stored.may_round(grid);
+    if (dy.status == BoundStatus::decided && stored.allowance.isInf().any()) dx.status = BoundStatus::overflows;
     dx.allowance = evaluated(r * (1 + rho_) * passed_on(stored.allowance));
   }
   if (const Array drift = xhat_drift(); drift.size() != 0) {  // in xhat itself, and in c2

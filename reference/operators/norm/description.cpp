@@ -33,6 +33,17 @@ struct RowStatistics {
 
 bool has_gamma(const Problem& problem) { return problem.flag("gamma"); }
 
+Fill fill_gamma(const Problem& problem) {
+  const double one = problem.flag("zero_centered") ? 0 : 1;
+  return [=, usual = fill_normal(one, problem.number("gamma_spread")), zeros = problem.number("gamma_zeros")](
+             Draw& draw, std::span<double> gamma) {
+    usual(draw, gamma);
+    std::vector<double> chances(zeros == 0 ? 0 : gamma.size());
+    draw.uniform(chances);
+    for (size_t i = 0; i < chances.size(); ++i) gamma[i] = chances[i] < zeros ? one - 1 : gamma[i];
+  };
+}
+
 }  // namespace
 
 Options affine_options(bool beta_by_default) {
@@ -40,7 +51,8 @@ Options affine_options(bool beta_by_default) {
           Option::flag("gamma", true).needs("no_gamma"),
           Option::flag("beta", beta_by_default).needs(beta_by_default ? "no_beta" : "beta"),
           Option::flag("zero_centered", false).needs("zero_centered").only_if(has_gamma),
-          Option::number("gamma_spread", 0.5, 0, 100).for_tensors().only_if(has_gamma)};
+          Option::number("gamma_spread", 0.5, 0, 100).for_tensors().only_if(has_gamma),
+          Option::number("gamma_zeros", 0, 0, 1).for_tensors().only_if(has_gamma)};
 }
 
 Options norm_options(Norm norm) {
@@ -98,9 +110,9 @@ bool has_beta(const Problem& problem) { return problem.flag("beta") && (is_centr
 Tensors weight_tensors(const Problem& problem, const Format& type, bool with_beta) {
   Tensors tensors;
   if (has_gamma(problem)) {
-    const Fill fill = fill_normal(problem.flag("zero_centered") ? 0 : 1, problem.number("gamma_spread"));
-    tensors.push_back(
-        Tensor::per_column("gamma", type, problem).input(fill).also_called({"weight", "scale", "gain", "g", "w"}));
+    tensors.push_back(Tensor::per_column("gamma", type, problem)
+                          .input(fill_gamma(problem))
+                          .also_called({"weight", "scale", "gain", "g", "w"}));
   }
   if (with_beta)
     tensors.push_back(
@@ -130,9 +142,7 @@ Tensors saved_statistics(const Problem& problem, const std::string& source) {
 }
 
 Fill fill_dy(const Problem& problem, const std::string& source) {
-  if (problem.text("dy") == "normal") return fill_normal(0, 1);
-  if (problem.text("dy") == "constant") return fill_constant(1);
-  return [=, statistics = RowStatistics(problem)](Draw& draw, std::span<double> dy) {
+  const Fill correlated = [=, statistics = RowStatistics(problem)](Draw& draw, std::span<double> dy) {
     const std::span<const double> x = draw.input(source);
     const auto [mean, rstd] = statistics(x);
     draw.normal(dy);
@@ -141,6 +151,7 @@ Fill fill_dy(const Problem& problem, const std::string& source) {
       dy[i] = dy[i] / 8 + (std::isfinite(xhat) ? xhat : 0);
     }
   };
+  return fill_gradient(problem, result_type(problem), correlated);
 }
 
 }  // namespace normcheck

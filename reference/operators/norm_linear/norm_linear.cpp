@@ -95,7 +95,7 @@ class ChainBackward : public Chain<S> {
 
   void row(int64_t index, const Sink& sink) override {
     const NormRow<S> row(this->operands_, index);
-    const Bounded dy = Bounded::exactly(view(this->operands_.inputs.read("dy", index)));
+    const Bounded dy = Bounded::incoming(view(this->operands_.inputs.read("dy", index)));
     Bounded dh = this->product(this->weight_.transpose(), this->magnitudes_.transpose(), dy);
     this->hand_over(dh);
     sink("dx", row.dx(dh).expected());

@@ -34,9 +34,9 @@ Bounded bound_log_softmax(Array logp, const Array& x, const Contract& contract, 
   if (contract.online) sigma += exp_error(contract) * (p * rescales(x).min(sums.worst / u)).sum();
 
   double common = -std::log1p(-std::min(sigma, kTooWide));
-  common += static_cast<double>(2 * contract.log_ulps) * u * log_sum;  // log
-  if (contract.lse_formed) common += 2 * u * std::abs(max + log_sum);  // max + log(sum)
-  bounded.error = evaluated(common + 3 * u * bounded.value.abs());     // the subtractions
+  common += static_cast<double>(2 * contract.log_ulps) * u * log_sum;                 // log
+  if (contract.lse_formed.value_or(true)) common += 2 * u * std::abs(max + log_sum);  // max + log(sum)
+  bounded.error = evaluated(common + 3 * u * bounded.value.abs());                    // the subtractions
   if (sigma > kTooWide) bounded.status = BoundStatus::too_wide;
   return bounded;
 }
@@ -70,6 +70,7 @@ Bounded bound_log_softmax_gradient(Array dx, const Bounded& logp, const Bounded&
     bounded.allowance = dy.allowance;
     bounded.status = BoundStatus::limit;
   }
+  if (dy.status == BoundStatus::tainted) bounded.status = joint(bounded.status, dy.status);
   if (dlse.status == BoundStatus::overflows) bounded.status = BoundStatus::overflows;
   return bounded;
 }
@@ -104,7 +105,7 @@ BoundedScalar smoothing_loss(const Array& spread, double share, const Array& z, 
   // The sum; the smoothing as an f32, 1/n, and the products with both and with the weight.
   double error = (sums.of(terms) + 5 * u) * loss;
   double size = loss;
-  if (contract.lse_formed) {  // the form lse sum(spread) - sum(spread z), which cancels
+  if (contract.lse_formed.value_or(true)) {  // the form lse sum(spread) - sum(spread z), which cancels
     const Array products = evaluated(spread * z);
     size = sum_of(products.abs()) + sum_of(spread) * std::abs(log_sum_exp(z, logp).value);
     error = std::max(error, (sums.of(products) + 5 * u) * size);
@@ -134,7 +135,7 @@ void add_gradient_of_maximum(Bounded& dx, const Array& x, const Contract& contra
 }
 
 std::vector<Tightening> softmax_tightenings(const Problem& problem) {
-  std::vector<Tightening> fields = {depth_tightening(), {"online=false"}, {"lse_formed=false"}};
+  std::vector<Tightening> fields = {depth_tightening(), {"online=false"}, {"lse_formed=false", "lse_formed=true"}};
   if (!problem.op().forward.empty()) fields.push_back({"max_differentiated=false"});
   if (problem.dtype().bytes == 2) fields.push_back({"logp_rounded=false"});
   return fields;

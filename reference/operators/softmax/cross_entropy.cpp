@@ -310,20 +310,25 @@ Operator cross_entropy_operator() {
           .reference = References::of<CrossEntropy>(),
           .check = check_label,
           .tightenings = loss_tightenings,
-          .by_position = {"logits", "target"}};
+          .by_position = {"logits", "target"},
+          .takes_masks = true,
+          .usual_sizes = kUsualLogits};
 }
 
 Operator cross_entropy_backward_operator() {
   return {.name = "cross_entropy_backward",
           .forward = "cross_entropy",
           .dtypes = kFloatTypes,
-          .options = loss_options() + Options{Option::number("dloss", 1, -8192, 8192).for_tensors()},
+          .options = loss_options() + Options{Option::number("dloss", 1, -32768, 32768).for_tensors()},
           .tensors = cross_entropy_backward_tensors,
           .reference = References::of<CrossEntropyBackward>(),
           .check = check_label,
           .couples_rows = [](const Problem& problem) { return problem.text("reduction") == "mean"; },
           .tightenings = softmax_tightenings,
-          .autograd_contract = "logp_rounded=true"};
+          .autograd_contract = "logp_rounded=true",
+          .unreduced = "reduction=none",
+          .takes_masks = true,
+          .usual_sizes = kUsualLogits};
 }
 
 }  // namespace normcheck

@@ -41,7 +41,7 @@ class LogSoftmaxBackward : public Reference {
     if (source.hasNaN()) bounded.status = BoundStatus::tainted;
     if (recomputes_ && contract_.logp_rounded.value_or(false)) bounded.may_round(problem_.dtype().grid());
 
-    const Bounded dy = Bounded::exactly(view(inputs_.read("dy", index)));
+    const Bounded dy = Bounded::incoming(view(inputs_.read("dy", index)));
     Bounded dx = bound_log_softmax_gradient(to_double(log_softmax_gradient<S>(logp, as<S>(dy.value))), bounded, dy,
                                             contract_, index);
     if (recomputes_) add_gradient_of_maximum(dx, source, contract_, index);
@@ -81,7 +81,9 @@ Operator log_softmax_operator() {
           .tensors = log_softmax_tensors,
           .reference = References::of<LogSoftmax>(),
           .tightenings = softmax_tightenings,
-          .by_position = {"x"}};
+          .by_position = {"x"},
+          .takes_masks = true,
+          .usual_sizes = kUsualLogits};
 }
 
 Operator log_softmax_backward_operator() {
@@ -93,7 +95,9 @@ Operator log_softmax_backward_operator() {
           .reference = References::of<LogSoftmaxBackward>(),
           .tightenings = softmax_tightenings,
           .recomputing = "recompute=true",
-          .autograd_contract = "logp_rounded=true"};
+          .autograd_contract = "logp_rounded=true",
+          .takes_masks = true,
+          .usual_sizes = kUsualLogits};
 }
 
 }  // namespace normcheck

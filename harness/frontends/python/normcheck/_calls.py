@@ -10,6 +10,7 @@ from normcheck._arrays import FP4_TYPES, Operand, describe, is_torch, type_name
 from normcheck._kernel import Kernel, texts_of
 from normcheck._operator import operator
 from normcheck._signature import Signature
+from normcheck._views import as_view, view_in
 
 
 class WrongAnswer(Exception):
@@ -30,6 +31,10 @@ class PlainCall:
                 Operand(one, kernel.arrays, kernel.device, copies, flags) for one in _header.items(call.tensors)
             ]
             self.values = self._options_of(call) | {operand.name: operand.array for operand in self.operands}
+            if view := view_in(self.case_id):
+                inputs = operator(call.op.decode()).inputs
+                for name in [operand.name for operand in self.operands if not operand.is_output]:
+                    self.values[name] = as_view(view, self.values[name], bool(inputs[name].gradient_of))
             self.given = self.values  # what the function gets
             self.prepare()
         self.result: Any = None
@@ -164,8 +169,11 @@ class TrainingCall(PlainCall):
     def prepare(self) -> None:
         gradients = operator(self.operator.backward).outputs.values()
         self.gradient_names = {one.gradient_of: one.name for one in gradients}  # by their inputs
-        floats = {name: self.values[name] for name in self.gradient_names if self.values.get(name) is not None}
-        self.leaves = {name: value.detach().requires_grad_() for name, value in floats.items()}
+        wanted = [name for name in self.gradient_names if self.values.get(name) is not None and self.learns(name)]
+        self.leaves = {name: self.values[name].detach().requires_grad_() for name in wanted}
+
+    def learns(self, name: str) -> bool:
+        return True
 
     def run(self) -> None:
         self.result = None
@@ -180,6 +188,10 @@ class TrainingCall(PlainCall):
 
 class AutogradCall(TrainingCall):
     """The backward pass of a forward function."""
+
+    def learns(self, name: str) -> bool:
+        """An input whose gradient the case does not have is frozen."""
+        return self.gradient_names[name] in self.values
 
     def prepare(self) -> None:
         import torch
@@ -196,9 +208,11 @@ class AutogradCall(TrainingCall):
             if one.gradient_of and one.name in self.values
         }
         forward = self.named(self.result, incoming.keys())
-        for name in incoming:
-            if not getattr(forward.get(name), "requires_grad", False):
+        for name in [name for name in incoming if not getattr(forward.get(name), "requires_grad", False)]:
+            # One of several outputs may depend on frozen inputs alone.
+            if "/frozen=" not in self.case_id or len(incoming) == 1:
                 raise WrongAnswer(f"autograd does not reach its {name}")
+            del incoming[name]
         self.outputs = [forward[name] for name in incoming]
         self.gradients = [gradient.reshape(forward[name].shape) for name, gradient in incoming.items()]
         accumulates = texts_of(self.kernel._declared.get("accumulates", ""))

@@ -43,15 +43,22 @@ def check(
     isolate: bool = False,
     timeout: float = 60,
     strict: bool = False,
+    search: float = 0,
+    seed: int = 1,
     **fields: Unpack[Fields],
 ) -> Report:
     """Judges a function, a Kernel, or whatever --impl takes, on a suite or on one case id.
 
     It takes the fields of `kernel` too. A function runs in this process, unless `isolate` asks for workers, which
     survive a segfault and stop a call after `timeout` seconds, or a first one after ten times that. With `strict`, a
-    warning makes the report not ok.
+    warning makes the report not ok. After the suite, it tries fresh cases for `search` seconds, drawn from `seed`.
     """
-    return Report(_ask("check", function, op, dtypes, suite, known, isolate, timeout, strict, fields))
+    if not 0 <= search <= 1e7:
+        raise InputError(f"search: {search} is not a number of seconds from 0 to 1e7")
+    if not isinstance(seed, int) or not 0 <= seed <= 2**48:
+        raise InputError(f"seed: {seed!r} is not a whole number from 0 to 2^48")
+    order = {"function": "check", "strict": bool(strict), "search": float(search), "seed": int(seed)}
+    return Report(_ask(order, function, op, dtypes, suite, known, isolate, timeout, fields))
 
 
 def infer(
@@ -66,11 +73,11 @@ def infer(
     **fields: Unpack[Fields],
 ) -> Inference:
     """Finds what a kernel really does, and the tightest contract that it meets. It takes what `check` does."""
-    return Inference(_ask("infer", function, op, dtypes, suite, known, isolate, timeout, False, fields))
+    return Inference(_ask({"function": "infer"}, function, op, dtypes, suite, known, isolate, timeout, fields))
 
 
 def _ask(
-    question: str,
+    order: dict[str, Any],
     function: Any,
     op: Op | None,
     dtypes: Any,
@@ -78,18 +85,12 @@ def _ask(
     known: File | None,
     isolate: bool,
     timeout: float,
-    strict: bool,
     fields: Fields,
 ) -> dict[str, Any]:
     if not timeout > 0:
         raise InputError(f"timeout: {timeout} is not above zero")
-    order: dict[str, Any] = {
-        "function": question,
-        "suite": os.fspath(suite),
-        "dtypes": texts_of(dtypes),
-        "timeout": min(timeout, 1e9),
-    }
-    order |= {"known": [os.fspath(known)] if known else [], "python": sys.executable, "strict": bool(strict)}
+    order |= {"suite": os.fspath(suite), "dtypes": texts_of(dtypes), "timeout": min(timeout, 1e9)}
+    order |= {"known": [os.fspath(known)] if known else [], "python": sys.executable}
     if isinstance(function, str | os.PathLike):
         if others := fields.keys() - {*DECLARED, "backward"}:
             raise InputError(f"{others.pop()} is for a Python function")

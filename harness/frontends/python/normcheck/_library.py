@@ -16,6 +16,7 @@ from normcheck._kernel import Kernel, merged
 from normcheck._operator import operator
 from normcheck._signature import Signature
 from normcheck._triton import InterpreterWatch
+from normcheck._views import view_in
 
 
 def _is_ours(frame: traceback.FrameSummary) -> bool:
@@ -76,11 +77,12 @@ class Library(contextlib.ExitStack):
     def _entries(self, kernel: Kernel, library: str) -> list[_header.Kernel]:
         signature = Signature(kernel)
         name = "" if kernel.name == library else kernel.name.removeprefix(f"{library}/")
-        declared = merged(signature.implied(), kernel._declared)
+        declared = merged(merged(signature.implied(), {"supports": "views"}), kernel._declared)
         entries = [self._entry(kernel, signature, PlainCall, kernel.op, name, declared)]
         backward = operator(kernel.op).backward
         if kernel.backward and kernel.arrays == "torch" and (kernel.name, backward) not in self._given:
             implied = {"options": operator(backward).recomputing, "contract": operator(backward).autograd_contract}
+            implied["supports"] = "frozen"
             training = f"{name}/training".lstrip("/")
             entries.append(self._entry(kernel, signature, TrainingCall, kernel.op, training, declared))
             entries.append(self._entry(kernel, signature, AutogradCall, backward, name, merged(implied, declared)))
@@ -157,7 +159,7 @@ class Library(contextlib.ExitStack):
                 self.is_calling = False
                 if not isinstance(error, Exception | SystemExit) and not self._in_worker:
                     self.stop(error)
-                if isinstance(error, NotImplementedError):
+                if isinstance(error, NotImplementedError) or view_in(call.id.decode()):
                     _header.write_message(call.message, call.message_size, " ".join(str(error).split())[:200])
                     return _header.UNSUPPORTED
                 _header.write_message(call.message, call.message_size, f"{explain(error)}\f{_traceback_of(error)}")

@@ -1,0 +1,124 @@
+#include "harness/diagnosis/examiner.h"
+
+#include "harness/diagnosis/explanations/hypothesis.h"
+#include "harness/diagnosis/probes.h"
+#include "harness/judge/element.h"
+#include "support/input_error.h"
+
+namespace normcheck {
+namespace {
+
+constexpr int64_t kMostProbed = 1 << 21;  // elements
+
+// A row of one element is a case of its own for many kernels.
+Cases telling_among(const Cases& failed) {
+  Cases telling = failed;
+  std::erase_if(telling, [](const Case* one) { return one->problem().cols() == 1; });
+  return telling.empty() ? failed : telling;
+}
+
+// Any small error fits a loose explanation, so the largest must fit too, and so must that of the most rows.
+Cases hardest_among(Results failed) {
+  std::erase_if(failed, [](const Result* one) {
+    return one->subject->elements() > kMostProbed || one->subject->problem().cols() == 1;
+  });
+  if (failed.empty()) return {};
+  const auto finite_score = [](const Result* one) { return std::isfinite(one->score) ? one->score : 0; };
+  const auto rows = [](const Result* one) { return one->subject->problem().rows(); };
+  return {std::ranges::max(failed, {}, finite_score)->subject, std::ranges::max(failed, {}, rows)->subject};
+}
+
+template <class Belongs>
+std::pair<Results, Results> parted(const Results& results, Belongs belongs) {
+  std::pair<Results, Results> parts;
+  for (const Result* result : results) (belongs(result) ? parts.first : parts.second).push_back(result);
+  return parts;
+}
+
+}  // namespace
+
+Cases subjects_of(const Results& results) {
+  Cases cases(results.size());
+  std::ranges::transform(results, cases.begin(), &Result::subject);
+  return cases;
+}
+
+// Each with another seed, and with ordinary inputs. An explanation that only happens to give NaN where the kernel does
+// is wrong about the second.
+std::vector<Case> Examiner::fresh_like(const Cases& probes) const {
+  constexpr uint64_t kFreshSeed = 7919;
+  std::vector<Case> cases;
+  for (const Case* probe : probes) {
+    if (kernel_.runs_once || (probe->saved() && kernel_.weights.empty())) continue;
+    for (const InputKind& inputs : {probe->inputs(), InputKind()}) {
+      Case fresh(probe->problem(), inputs, probe->seed() + kFreshSeed, probe->saved());
+      if (kernel_.declared.domain.holds(fresh) && (cases.empty() || cases.back().id() != fresh.id()))
+        cases.push_back(std::move(fresh));
+    }
+  }
+  return cases;
+}
+
+Fault Examiner::examine(Results failed) {
+  const Cases subjects = subjects_of(failed);
+  const Cases telling = telling_among(subjects);
+  // It must also fit where the kernel passes on like cases.
+  const Cases alike = of_like_size(regions_.find(subjects, passed_).passing_inside, subjects);
+  Cases probes = probes_among(telling, 6) + probes_among(alike, 3);
+  const std::vector<Case> fresh = fresh_like(probes_among(telling, 3));
+  for (const Case& subject : fresh) probes.push_back(&subject);
+  for (const Case* subject : hardest_among(failed)) add_once(probes, subject);
+  return {std::move(failed), prober_.explain(kernel_, output_, probes, controls_among(passed_))};
+}
+
+// It has an explanation of its own, or a region that leaves out most of the other.
+bool Examiner::stands_apart(const Fault& one, const Fault& other) {
+  return !one.explained.favoured.empty() ||
+         !regions_.find(subjects_of(one.results), subjects_of(other.results)).text.empty();
+}
+
+std::vector<Fault> Examiner::split(const Fault& whole) {
+  auto [finite, others] = parted(whole.results, [](const Result* one) { return one->cause == cause::kWrongValue; });
+  if (!finite.empty() && !others.empty()) {
+    const Fault first = examine(std::move(finite));
+    const Fault second = examine(std::move(others));
+    // One fault often gives NaN on some rows, so that alone is not enough.
+    if (!second.explained.favoured.empty()
+            ? first.explained.favoured.empty() || first.explained.favoured != second.explained.favoured
+            : stands_apart(second, first))
+      return (first.explained.favoured.empty() ? split_by_explanation(first) : std::vector{first}) +
+             std::vector{second};
+  }
+  return split_by_explanation(whole);
+}
+
+// An exact explanation of one failure may account for a part of them.
+std::vector<Fault> Examiner::split_by_explanation(const Fault& whole) {
+  constexpr size_t kFewest = 3;
+  Results probed = whole.results;
+  std::erase_if(probed, [](const Result* one) { return one->subject->elements() > kMostProbed; });
+  if (probed.size() < 2 * kFewest) return {whole};
+  const Explanations& table = explanations_for(find_operator(kernel_.op));
+  std::vector<std::string> tried;
+  for (const Case* seed : probes_among(telling_among(subjects_of(probed)), 4)) {
+    const std::vector<std::string> names =
+        examine({*std::ranges::find(probed, seed, &Result::subject)}).explained.favoured;
+    if (names.empty() || find_named(table, names.front())->loose || contains(tried, names.front())) continue;
+    const std::vector<uint8_t> covered =
+        prober_.covered_by(tried.emplace_back(names.front()), kernel_, output_, subjects_of(probed));
+    const bool covers_most = 2 * static_cast<size_t>(std::ranges::count(covered, 1)) > covered.size();
+    auto [explained, rest] = parted(whole.results, [&](const Result* one) {
+      const auto place = std::ranges::find(probed, one);
+      return place == probed.end() ? covers_most : covered[place - probed.begin()] != 0;
+    });
+    if (explained.size() < kFewest || rest.size() < kFewest) continue;
+    const Fault first = examine(std::move(explained));
+    const Fault second = examine(std::move(rest));
+    if (contains(first.explained.favoured, names.front()) && !contains(second.explained.favoured, names.front()) &&
+        stands_apart(second, first))
+      return {first, second};
+  }
+  return {whole};
+}
+
+}  // namespace normcheck

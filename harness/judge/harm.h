@@ -1,0 +1,24 @@
+// How much a wrong output matters. A verdict cannot say that: one ulp too many fails as a NaN does.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace normcheck {
+
+struct Harm {
+  // To sort by. A doubling of the error counts 1, and a tenth of the elements lost about 10.
+  [[nodiscard]] double weight() const;
+  // "3.5 times the error of correct rounding, and 44% of the elements zeroed"
+  [[nodiscard]] std::string text() const;
+
+  int64_t elements = 0;
+  // The root mean square of the errors of the finite elements, over that of a correctly rounded answer.
+  double error_ratio = 0;
+  // Shares of the elements.
+  double zeroed = 0;
+  double not_finite = 0;
+  double hidden = 0;  // finite, where the answer is not
+};
+
+}  // namespace normcheck
