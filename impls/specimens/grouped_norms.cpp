@@ -162,7 +162,7 @@ Floats turned(const Steps& steps, int64_t token, Floats head, float sign) {
 void norm_and_turn(const Steps& steps, const std::string& name) {
   const Floats gamma = steps.read(name + "_gamma");
   const auto size = std::ssize(gamma);
-  const bool is_backward = static_cast<bool>(steps["d" + name]);
+  const bool is_backward = static_cast<bool>(steps["d" + name + "_out"]);
   Floats dgamma(size);
   for (int64_t token = 0; token < steps.rows; ++token) {
     const Floats x = steps.read(name, token);

@@ -1,6 +1,7 @@
 #include "specimens/steps.h"
 
 #include <cfloat>
+#include <numeric>
 
 namespace impls::specimens {
 namespace {
@@ -28,6 +29,9 @@ float in_pairs(std::span<const float> a, std::span<const float> b) {
   return in_pairs(a.first(half), b.first(half)) + in_pairs(a.subspan(half), b.subspan(half));
 }
 
+// The types of most tensors, which are read and written a row at a time.
+bool is_float(Type type) { return type == Type::f32 || type == Type::bf16 || type == Type::f16; }
+
 float flushed(float value, float least) { return std::abs(value) < least ? 0 : value; }
 
 float least_normal(Type type) {
@@ -49,7 +53,14 @@ Floats Steps::read(const std::string& tensor, int64_t row, float absent) const {
   int64_t start = row * (is(Trait::stride_ignored) ? view.cols : view.stride);
   if (is(Trait::signed_index)) start = static_cast<int32_t>(start);
   if (is(Trait::unsigned_index)) start = static_cast<uint32_t>(start);
-  for (int64_t col = 0; col < view.cols; ++col) values[col] = view.get(0, start + col);
+  if (view && is_float(view.type)) {
+    with_type(view.type, [&](auto kType) {
+      std::transform(view.row<Raw<kType()>>(0) + start, view.row<Raw<kType()>>(0) + start + view.cols, values.begin(),
+                     widen<kType()>);
+    });
+  } else {
+    for (int64_t col = 0; col < view.cols; ++col) values[col] = view.get(0, start + col);
+  }
   if (is(Trait::narrow_input) && tensor == "x") {
     for (float& value : values) value = round_to(Type::bf16, value);
   }
@@ -89,6 +100,14 @@ void Steps::write(const std::string& tensor, int64_t row, const Floats& values, 
   if (view.type == Type::e2m1x2) return;
   const int64_t count =
       is(Trait::tail_unwritten) && view.cols > 8 && bytes_of(view.type) > 1 ? view.cols / 8 * 8 : view.cols;
+  const bool is_odd = is(Trait::flushes_to_zero) || is(Trait::truncating_cast) || is(Trait::ties_away) ||
+                      is(Trait::through_f16) || is(Trait::subnormals_flushed);
+  if (view && is_float(view.type) && !is_odd) {
+    return with_type(view.type, [&](auto kType) {
+      std::transform(values.begin(), values.begin() + count, view.row<Raw<kType()>>(row),
+                     [](float value) { return narrow<kType()>(value); });
+    });
+  }
   for (int64_t col = 0; col < count; ++col) view.set(row, col, rounded_oddly(view.type, values[col]), how);
 }
 
@@ -96,6 +115,8 @@ float Steps::in_lanes(std::span<const float> a, std::span<const float> b, size_t
   std::array<float, 32> sums{};
   const bool narrow = is(Trait::narrow_row_sums);
   const bool reversed = is(Trait::reversed_sums);
+  if (lanes == 1 && !narrow && !reversed && !is(Trait::fma))
+    return std::inner_product(a.begin(), a.end(), b.begin(), 0.0F);
   for (size_t step = 0; step < a.size(); ++step) {
     const size_t i = reversed ? a.size() - 1 - step : step;
     float& sum = sums[i & (lanes - 1)];

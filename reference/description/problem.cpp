@@ -24,10 +24,10 @@ Problem::Problem(const Operator& op, std::string_view dtype, Shape shape, const 
     const bool follows_dtype = option.fallback == kSameType && value == dtype;
     if (value != option.fallback && !follows_dtype) settings_[option.name] = value;
   }
+  flatten();  // first, since whether an option applies may depend on the tensors
   for (const Option& option : op.options) {
     if (option.applies != nullptr && sets(option.name) && !option.applies(*this)) settings_.erase(option.name);
   }
-  flatten();
   for (const Dimension& one : op.dimensions) {
     if (!one.divisor.empty() && size(one.name).value() % integer(one.divisor) != 0)
       reject("{} is {}, but must be a multiple of {}={}", one.name, size(one.name).value(), one.divisor,
