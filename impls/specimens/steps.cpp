@@ -105,7 +105,7 @@ void Steps::write(const std::string& tensor, int64_t row, const Floats& values, 
   if (view && is_float(view.type) && !is_odd) {
     return with_type(view.type, [&](auto kType) {
       std::transform(values.begin(), values.begin() + count, view.row<Raw<kType()>>(row),
-                     [](float value) { return narrow<kType()>(value); });
+                     [=](float value) { return narrow<kType()>(value); });
     });
   }
   for (int64_t col = 0; col < count; ++col) view.set(row, col, rounded_oddly(view.type, values[col]), how);
