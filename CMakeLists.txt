@@ -15,6 +15,7 @@ enable_language(CXX)
 option(NORMCHECK_TESTS "Build the tests" OFF)
 option(NORMCHECK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(NORMCHECK_LINT "Leave out the flags that clang-tidy does not know" OFF)
+set(NORMCHECK_CUDA_CHIPS "" CACHE STRING "Fewer GPUs to build for, as in 75,90")
 set(NORMCHECK_PEERS "" CACHE PATH "A conda prefix whose libraries are used instead of the system's")
 
 set(CMAKE_CXX_STANDARD 20)

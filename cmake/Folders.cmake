@@ -26,11 +26,11 @@ function(normcheck_expose target folder)
   target_include_directories(${target} PUBLIC ${PROJECT_BINARY_DIR}/include/${target})
 endfunction()
 
-# normcheck_layer(NAME FOLDER LINK...): the library normcheck_NAME, from all sources below the folder but tests and
-# plugins. LINK is as for target_link_libraries.
+# normcheck_layer(NAME FOLDER LINK...): the library normcheck_NAME, from all sources below the folder but tests.
+# LINK is as for target_link_libraries.
 function(normcheck_layer name folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "_test[.]cpp$|/plugin/")
+  list(FILTER sources EXCLUDE REGEX "_test[.]cpp$")
   add_library(normcheck_${name} STATIC ${sources})
   normcheck_build_by_folder(normcheck_${name})
   normcheck_expose(normcheck_${name} ${folder})

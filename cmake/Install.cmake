@@ -29,7 +29,6 @@ install(DIRECTORY impls/include/ harness/frontends/c/include/ DESTINATION ${pref
 install(TARGETS specimens_backend DESTINATION ${home}/specimens)
 install(DIRECTORY suites DESTINATION ${home})
 install(DIRECTORY ${PROJECT_BINARY_DIR}/backends DESTINATION ${home} PATTERN "*.py" EXCLUDE)
-install(DIRECTORY ${PROJECT_BINARY_DIR}/devices DESTINATION ${home} OPTIONAL)
 install(FILES impls/torch/kernels.py DESTINATION ${home}/backends RENAME torch.py)
 install(DIRECTORY harness/frontends/python/normcheck DESTINATION ${package_folder} PATTERN __pycache__ EXCLUDE)
 

@@ -22,23 +22,6 @@ string(CONFIGURE "${page_html}" page @ONLY)
 file(CONFIGURE OUTPUT page_template.inc CONTENT "R\"page(@page@)page\"\n" @ONLY)
 target_include_directories(normcheck_results PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
-# normcheck_device_plugin(TARGET NAME FOLDER FILES...). The program loads it on demand, and so runs with no CUDA.
-function(normcheck_device_plugin target name folder)
-  add_library(${target} MODULE run/device/plugin/cuda_device.cpp ${ARGN})
-  normcheck_expose(${target} run/device)
-  set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
-                                             LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
-endfunction()
-if(CUDAToolkit_FOUND)
-  normcheck_device_plugin(cuda_device cuda devices)
-  target_link_libraries(cuda_device PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
-  add_dependencies(gpu_parts cuda_device)
-endif()
-if(CUDAToolkit_FOUND AND NORMCHECK_TESTS)
-  normcheck_device_plugin(mock_device mock_device specimens run/device/plugin/mock_runtime.cpp)
-  target_include_directories(mock_device SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-endif()
-
 add_executable(low-precision-study EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/scripts/tables/low_precision.cpp)
 target_link_libraries(low-precision-study PRIVATE normcheck_run)
 set_target_properties(low-precision-study PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

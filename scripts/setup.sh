@@ -6,7 +6,9 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 build_packages=(g++ cmake ninja-build ccache pkg-config libeigen3-dev libboost-dev libhwy-dev libcli11-dev
   libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libxxhash-dev libbenchmark-dev libminizip-dev zlib1g-dev
   libcsv-dev libdnnl-dev)
-test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libmpfr-dev libboost-context-dev python3-venv chromium)
+test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libmpfr-dev libboost-context-dev python3-venv)
+# Ubuntu's package is only a stub for a snap. There the tests take any Chrome that is installed.
+grep -qsx 'ID=ubuntu' /etc/os-release || test_packages+=(chromium)
 # Only CI installs these unasked, since they bring system services with them.
 # shellcheck disable=SC2034
 slurm_packages=(slurmctld slurmd slurm-client munge)
@@ -88,7 +90,8 @@ configure() {
   # So that clones in other places share the cache.
   export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
   cmake -S . -B "$1" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER="$(command -v ccache)" \
-    -DCMAKE_CUDA_COMPILER_LAUNCHER="$(command -v ccache)" -DNORMCHECK_PEERS="$peers" "${@:2}" >/dev/null
+    -DCMAKE_CUDA_COMPILER_LAUNCHER="$(command -v ccache)" -DNORMCHECK_PEERS="$peers" \
+    -DNORMCHECK_CUDA_CHIPS= "${@:2}" >/dev/null
 }
 
 # build FOLDER [CMAKE ARGUMENTS]. Tests are built only if `targets` asks for them.
@@ -103,5 +106,6 @@ build_tests() {
   install_packages "${build_packages[@]}" "${test_packages[@]}"
   install_peers
   install_test_python
-  targets=${targets:-all} build "$@" -DNORMCHECK_TESTS=ON -DNORMCHECK_TEST_PYTHON="$test_python"
+  # Each chip takes minutes to compile for. These two have all the branches, and the others can run their PTX.
+  targets=${targets:-all} build "$@" -DNORMCHECK_TESTS=ON -DNORMCHECK_TEST_PYTHON="$test_python" -DNORMCHECK_CUDA_CHIPS=75,90
 }

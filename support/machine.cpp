@@ -27,22 +27,6 @@ std::string look_up(const char* path, std::string_view key) {
   return "";
 }
 
-// The tightest limit on this process's control group and on those above it.
-double group_memory_limit() {
-  double least = 1e300;
-  const auto include = [&](const std::filesystem::path& file) {
-    double limit = 0;
-    if (std::ifstream(file) >> limit) least = std::min(least, limit);
-  };
-  include("/sys/fs/cgroup/memory/memory.limit_in_bytes");
-  std::filesystem::path group = "/sys/fs/cgroup";
-  include(group / "memory.max");
-  for (const auto& part : std::filesystem::path(look_up("/proc/self/cgroup", "0::")).relative_path()) {
-    include((group /= part) / "memory.max");
-  }
-  return least;
-}
-
 double address_limit() {
   rlimit limit{};
   getrlimit(RLIMIT_AS, &limit);
@@ -65,9 +49,26 @@ int available_cores() {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
+double group_memory_limit(const std::filesystem::path& root) {
+  double least = 1e300;
+  std::ifstream groups(root / "proc/self/cgroup");
+  // A line is NUMBER:CONTROLLERS:PATH. Version 2 has one, with no controllers.
+  for (std::string line; std::getline(groups, line);) {
+    const std::vector<std::string> fields = split(line, ':');
+    if (fields.size() < 3 || !(fields[1].empty() || contains(split(fields[1], ','), "memory"))) continue;
+    std::filesystem::path group = root / "sys/fs/cgroup" / fields[1];
+    for (const auto& part : "." / std::filesystem::path(fields[2]).relative_path()) {
+      double limit = 0;
+      if (std::ifstream((group /= part) / (fields[1].empty() ? "memory.max" : "memory.limit_in_bytes")) >> limit)
+        least = std::min(least, limit);
+    }
+  }
+  return least;
+}
+
 double available_memory() {
   const double free = 1024 * std::strtod(look_up("/proc/meminfo", "MemAvailable").c_str(), nullptr);
-  return std::min({free > 0 ? free : 1e300, group_memory_limit(), address_limit()});
+  return std::min({free > 0 ? free : 1e300, group_memory_limit("/"), address_limit()});
 }
 
 std::string cpu_name() { return look_up("/proc/cpuinfo", "model name"); }

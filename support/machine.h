@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -8,7 +9,9 @@ namespace normcheck {
 // What this process may use, within the limits of its container.
 int available_cores();
 double available_memory();
-// What it has of that: resident bytes, or addresses where those are limited.
+// The tightest limit on its control group and on those above it, by the files below `root`.
+double group_memory_limit(const std::filesystem::path& root);
+// What it has of its memory: resident bytes, or addresses where those are limited.
 double memory_in_use();
 
 std::string cpu_name();

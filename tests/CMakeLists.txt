@@ -12,3 +12,19 @@ add_library(channel_scale OBJECT new_operator/channel_scale.cpp)
 target_link_libraries(channel_scale PRIVATE normcheck_reference Eigen3::Eigen)
 target_compile_options(channel_scale PRIVATE -O0)
 normcheck_home(extended extended_check ${PROJECT_BINARY_DIR}/new_operator channel_scale)
+
+# Stand-ins for NVIDIA's libraries, under their names.
+if(CUDAToolkit_FOUND)
+  add_library(mock_driver SHARED gpu/mock_driver.cpp)
+  target_include_directories(mock_driver SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  set_target_properties(mock_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 CXX_VISIBILITY_PRESET default
+                                               LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/mock)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/mock)
+  file(CREATE_LINK libcuda.so.1 ${PROJECT_BINARY_DIR}/mock/libnvidia-ml.so.1 SYMBOLIC)
+endif()
+if(TARGET cudnn_backend)
+  add_library(mock_cudnn SHARED gpu/mock_cudnn.cpp)
+  target_include_directories(mock_cudnn SYSTEM PRIVATE $<TARGET_PROPERTY:cudnn_backend,INCLUDE_DIRECTORIES>)
+  set_target_properties(mock_cudnn PROPERTIES OUTPUT_NAME cudnn SOVERSION 9 CXX_VISIBILITY_PRESET default
+                                              LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/mock/cudnn)
+endif()

@@ -20,8 +20,15 @@ concurrency: nightly-${{ github.ref }}
 jobs:
   nightly:
     runs-on: ubuntu-24.04
+    # Debian serves the Arm sweep's packages from the same archive as the others, which Ubuntu does not.
+    container: debian:12
     timeout-minutes: 180
     steps:
+      - name: Install git and gh
+        run: |
+          apt-get update -qq && apt-get install -y -qq --no-install-recommends ca-certificates gh git
+          git config --global --add safe.directory "$GITHUB_WORKSPACE"
+
       - uses: actions/checkout@v4
 
       - name: Fetch the newest baseline of this branch

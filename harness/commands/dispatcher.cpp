@@ -115,7 +115,6 @@ Reply explain_cases(const Request& request, const Watch& watch) {
 
 Reply answer(const Request& request, const Watch& watch) {
   static std::unique_ptr<TimedCase> timed;
-  choose_gpu(request.gpu);
   switch (request.kind) {
     case Request::Kind::describe: return {.backend = describe_library(request.path, request.ops)};
     case Request::Kind::judge: return judge_case(request, watch);
@@ -153,6 +152,7 @@ void serve() {
     try {
       add_formulas(request.formulas);
       if (request.kind == Request::Kind::learn) continue;
+      if (request.gpu >= 0) keep_only_gpu(request.gpu);
       if (request.kind == Request::Kind::describe)
         send(kWorkerSocket, Reply{.kind = Reply::Kind::entered});  // loading may hang too
       send(kWorkerSocket, answer(request, tell_parent));

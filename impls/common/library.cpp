@@ -28,14 +28,16 @@ nc_status prepare_with(MakeKernel make, const nc_call* call, void** state) {
   return guarded(call, [&] { *state = make(Call(*call)).release(); });
 }
 
-Library::Library(const char* name, std::string version, std::vector<Entry> entries, nc_device device, const char* isa)
-    : version_(std::move(version)), entries_(std::move(entries)) {
+Library::Library(const char* name, std::string version, std::vector<Entry> entries, nc_device device, const char* isa,
+                 std::string unavailable)
+    : version_(std::move(version)), unavailable_(std::move(unavailable)), entries_(std::move(entries)) {
   for (const Entry& entry : entries_) {
     kernels_.push_back({sizeof(nc_kernel), entry.op.c_str(), run, entry.prepare, release, entry.name.c_str(),
                         entry.contract.c_str(), entry.supports.c_str(), entry.context, device,
-                        static_cast<int32_t>(entry.on_request), nullptr, entry.options.c_str()});
+                        static_cast<int32_t>(entry.on_request), entry.where.c_str(), entry.options.c_str()});
   }
-  table_ = {sizeof(nc_library), NC_ABI_VERSION, name, version_.c_str(), kernels_.data(), kernels_.size(), isa};
+  table_ = {sizeof(nc_library), NC_ABI_VERSION,  name, version_.c_str(),
+            kernels_.data(),    kernels_.size(), isa,  unavailable_.empty() ? nullptr : unavailable_.c_str()};
 }
 
 }  // namespace impls

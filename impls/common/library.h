@@ -39,12 +39,13 @@ struct Entry {
   const void* context = nullptr;
   bool on_request = false;
   std::string options;  // those that it has built in
+  std::string where;
 };
 
 class Library {
  public:
   Library(const char* name, std::string version, std::vector<Entry> entries, nc_device device = NC_CPU,
-          const char* isa = nullptr);
+          const char* isa = nullptr, std::string unavailable = "");
   Library(const Library&) = delete;
   Library& operator=(const Library&) = delete;
 
@@ -52,6 +53,7 @@ class Library {
 
  private:
   std::string version_;
+  std::string unavailable_;
   std::vector<Entry> entries_;
   std::vector<nc_kernel> kernels_;
   nc_library table_;

@@ -9,4 +9,4 @@ endif()
 
 normcheck_gpu_backend(cudnn graph.cpp library.cpp)
 target_include_directories(cudnn_backend SYSTEM PRIVATE ${cudnn_include})
-target_link_libraries(cudnn_backend PRIVATE ${cudnn_library} CUDA::cudart_static)
+target_link_libraries(cudnn_backend PRIVATE ${cudnn_library} CUDA::cudart_static ${CMAKE_DL_LIBS})

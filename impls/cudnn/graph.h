@@ -7,6 +7,9 @@
 
 namespace impls::cudnn {
 
+// Why this installation cannot be used; empty if it can.
+std::string missing_parts();
+
 // A descriptor of cuDNN's backend API.
 class Descriptor {
  public:
@@ -35,6 +38,13 @@ class Descriptor {
   std::shared_ptr<void> raw_;
 };
 
+// An engine that is compiled for one operation on tensors of given types and sizes.
+struct Plan {
+  Descriptor descriptor{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
+  std::vector<Descriptor> kept;  // whatever it refers to
+  int64_t workspace_bytes = 0;
+};
+
 // A graph of one operation, with its tensors bound.
 class Graph : public Kernel {
  public:
@@ -45,22 +55,23 @@ class Graph : public Kernel {
 
   // As (rows, cols, 1, 1). Does nothing for an empty view. A scalar by value lies in host memory.
   void bind(cudnnBackendAttributeName_t role, const View& view, bool by_value = false);
-  // Finds the first engine that builds a plan, or throws Unsupported.
+  // Takes the plan of an earlier graph like this, or that of the first engine that builds one. Throws Unsupported.
   void build();
 
   Descriptor operation_;
 
  private:
-  // Finalizes it. An engine may well decline, but if none is left, an internal error must not pass for a refusal.
+  // Finalizes it. An engine may well decline, but if none is left, a fault must not pass for a refusal.
   bool accepts(const Descriptor& descriptor);
   bool plan_with(const Descriptor& graph, cudnnBackendHeurMode_t mode);
+  void make_plan();
 
   cudaStream_t stream_;
-  cudnnStatus_t internal_error_ = CUDNN_STATUS_SUCCESS;
-  std::vector<Descriptor> kept_;  // whatever the plan refers to
+  cudnnStatus_t fault_ = CUDNN_STATUS_SUCCESS;
+  std::string key_;  // all that the plan depends on
   std::vector<int64_t> ids_;
   std::vector<void*> pointers_;
-  Descriptor plan_{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
+  std::shared_ptr<Plan> plan_ = std::make_shared<Plan>();
   Descriptor pack_{CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR};
   cuda::DeviceArray<char> workspace_;
 };

@@ -1,4 +1,6 @@
 // cuDNN's LayerNorm and RMSNorm. Its "inverse variance" is our rstd. It declares no contract, so it gets the default.
+#include <dlfcn.h>
+
 #include "cudnn/graph.h"
 
 namespace impls::cudnn {
@@ -49,10 +51,18 @@ std::string version() {
 }
 
 std::vector<Entry> kernels() {
+  // It compiles a kernel for each shape. These few have those of the suites that are timed.
+  const std::string few = "rows==1|16|64|4096|8192|16384,cols==7|768|1003|4096|8192";
   std::vector<Entry> entries;
   for (const std::string op : {"layer_norm", "rms_norm"}) {
-    entries.push_back({op, prepare<make<Norm>>, "", "beta,mixed_types,stats"});
-    entries.push_back({op + "_backward", prepare<make<NormBackward>>, "", "beta,mixed_types"});
+    for (Entry entry : {Entry{op, prepare<make<Norm>>, "", "beta,mixed_types,stats"},
+                        Entry{op + "_backward", prepare<make<NormBackward>>, "", "beta,mixed_types"}}) {
+      entries.push_back(entry);
+      entries.back().where = few;
+      entry.name = "any_shape";
+      entry.on_request = true;
+      entries.push_back(entry);
+    }
   }
   return entries;
 }
@@ -61,6 +71,9 @@ std::vector<Entry> kernels() {
 }  // namespace impls::cudnn
 
 const nc_library* normcheck_library() {
-  static const impls::Library library("cudnn", impls::cudnn::version(), impls::cudnn::kernels(), NC_CUDA);
+  // Its parts take long to load, so only where there is a driver.
+  static const std::string lack = dlopen("libcuda.so.1", RTLD_LAZY) == nullptr ? "" : impls::cudnn::missing_parts();
+  static const impls::Library library("cudnn", impls::cudnn::version(), impls::cudnn::kernels(), NC_CUDA, nullptr,
+                                      lack);
   return library.table();
 }

@@ -108,6 +108,8 @@ typedef struct nc_library {
   /* The instruction sets that it is using, as /proc/cpuinfo spells them: "avx2,avx512f". Known failures may be listed
    * by them. If it is NULL, they are the machine's. */
   const char* isa;
+  /* Why it cannot run on this machine, as when it was not built for this GPU; NULL if it can. */
+  const char* unavailable;
 } nc_library;
 
 /* The one function that a library defines. */

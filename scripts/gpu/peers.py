@@ -5,6 +5,8 @@ from torch import Tensor
 
 import normcheck
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"  # for a rehearsal
+
 
 def layer_norm(x: Tensor, gamma: Tensor, beta: Tensor, eps: float) -> Tensor:
     return torch.layer_norm(x, x.shape[1:], gamma, beta, eps)
@@ -16,7 +18,7 @@ def rms_norm(x: Tensor, gamma: Tensor, eps: float) -> Tensor:
 
 pytorch = [
     normcheck.kernel(
-        function, function.__name__, name="torch-cuda", version=torch.__version__, device="cuda", backward=True
+        function, function.__name__, name=f"torch-{DEVICE}", version=torch.__version__, device=DEVICE, backward=True
     )
     for function in (layer_norm, rms_norm)
 ]

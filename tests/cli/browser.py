@@ -4,9 +4,11 @@ import json
 import os
 import select
 import signal
+import shutil
 import subprocess
 from itertools import count
 
+CHROME = shutil.which("google-chrome") or "chromium"
 FLAGS = [
     "--headless",
     "--no-sandbox",  # which root needs
@@ -23,7 +25,7 @@ class Browser:
     def __init__(self, profile):
         # Chromium reads descriptor 3 and writes descriptor 4.
         self.process = subprocess.Popen(
-            ["sh", "-c", 'exec chromium "$@" 3<&0 4>&1 >&2 </dev/null', "sh", *FLAGS, f"--user-data-dir={profile}"],
+            ["sh", "-c", 'exec "$0" "$@" 3<&0 4>&1 >&2 </dev/null', CHROME, *FLAGS, f"--user-data-dir={profile}"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,

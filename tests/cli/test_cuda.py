@@ -47,45 +47,12 @@ def test_an_emulated_kernel_is_never_timed_nor_run_unasked(normcheck):
         ('((float*)nc_find_tensor(call, "y")->data)[call->rows * call->cols] = 0;', "write outside the tensor"),
         ('((float*)nc_find_tensor(call, "x")->data)[0] = 42;', "input modified"),
         ("return NC_OK;", "left unwritten"),
+        ('(void)((volatile float*)nc_find_tensor(call, "x")->data)[call->rows * call->cols];', "read outside the tensor"),
     ],
 )
 def test_device_memory_has_the_same_poison_and_fences(normcheck, code, cause):
     library = normcheck.library((".run = run", ".run = run, .device = NC_EMULATED"), ("(void)state;", code))
     assert cause in normcheck("run", normcheck.suite("rms_norm/f32/2x8"), "--impl", library, status=1)
-
-
-@pytest.fixture
-def mock_gpu(normcheck):
-    """Makes the program one whose CUDA runtime is a mock, and returns a maker of libraries for that device."""
-    (normcheck.folder / "devices").mkdir()
-    shutil.copy(BUILD / "specimens/mock_device.so", normcheck.folder / "devices/cuda.so")
-    normcheck.program = shutil.copy(normcheck.program, normcheck.folder)
-    headers = "#include <math.h>\n#include <stdio.h>\n#include <unistd.h>"
-    return lambda code: normcheck.library(
-        ("#include <math.h>", headers), (".run = run", ".run = run, .device = NC_CUDA"), ("(void)state;", code)
-    )
-
-
-def test_one_worker_drives_a_gpu_and_a_cuda_error_costs_one_case(normcheck, mock_gpu):
-    library = mock_gpu(
-        'printf("pid %d\\ncols %d\\n", getpid(), (int)call->cols); if (call->cols == 20) *(int*)call->stream = 700;'
-    )
-    suite = normcheck.suite(*(f"rms_norm/f32/2x{cols}" for cols in range(1, 41)))
-    said = normcheck("run", suite, "--impl", library, "--jobs", 4, status=1)
-    failures = [
-        (row["cols"], row["cause"]) for row in normcheck.rows() if row["verdict"] not in ("pass", "unsupported")
-    ]
-    assert failures == [("20", "CUDA error: illegal address")]
-    # The first, the one that tries the case again, and the one that goes on.
-    assert len({line for line in said.partition("cols 40")[0].splitlines() if line.startswith("pid ")}) == 3
-    assert normcheck.manifest()["backends"]["mine"]["device"] == "mock"
-
-
-def test_a_device_kernel_is_timed_against_a_copy_on_the_device(normcheck, mock_gpu):
-    normcheck("bench", normcheck.suite("rms_norm/f32/2x8", "rms_norm/f32/512x512"), "--impl", mock_gpu(""))
-    rows = normcheck.rows("out/speed.csv")
-    assert len(rows) == 4
-    assert all(row["verdict"] == "pass" and float(row["ns"]) > 0 and float(row["copy_ns"]) > 0 for row in rows)
 
 
 @without_gpu

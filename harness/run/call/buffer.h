@@ -37,6 +37,7 @@ class Buffer {
 
   [[nodiscard]] std::byte* data() const { return data_; }
   [[nodiscard]] std::byte filler() const { return filler_; }
+  [[nodiscard]] Flush flush() const { return layout_.is_sparse() ? Flush::none : layout_.flush; }
   [[nodiscard]] size_t span() const { return layout_.span(); }
   // The data with its fences: one part, or one for each row if it is sparse.
   [[nodiscard]] const std::vector<std::span<std::byte>>& fenced() const { return parts_; }

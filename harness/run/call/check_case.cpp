@@ -121,10 +121,8 @@ void add_note(Result& result, std::string_view note, bool breaks_promise) {
 
 }  // namespace
 
-std::vector<Result> check_case(const Case& subject, const std::vector<KernelInfo>& kernels, CallOptions calling) {
-  // A device gets a copy of the fences, and no guard.
-  if (std::any_of(kernels.begin(), kernels.end(), [](const KernelInfo& one) { return one.device != NC_CPU; }))
-    calling.guards_inputs = false;
+std::vector<Result> check_case(const Case& subject, const std::vector<KernelInfo>& kernels,
+                               const CallOptions& calling) {
   RepeatedCalls calls(subject, calling);
   std::vector<Stability> stabilities;
   stabilities.reserve(kernels.size());

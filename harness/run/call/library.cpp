@@ -142,6 +142,7 @@ Backend describe_library(const std::string& path, const std::vector<std::string>
     const Device* device = device_for(kernel.device);
     if (device != nullptr) std::tie(backend.device, backend.gpus) = std::pair(device->name(), device->count());
   }
+  if (!text_of(library.unavailable).empty()) reject("{}", text_of(library.unavailable));
   return backend;
 }
 

@@ -5,14 +5,14 @@
 
 namespace normcheck {
 
-// A buffer's copy on a device, with its poison, its fences and its offset from a cache line.
+// A buffer's copy on a device, with its poison, its fences, its unmapped pages and its offset from a cache line.
 class Mirror {
  public:
   Mirror(Device& device, const Buffer& buffer)
       : device_(device),
         parts_(buffer.fenced()),
         start_(parts_.front().data()),
-        memory_(device, parts_.back().data() + parts_.back().size() - start_),
+        memory_(device.allocate(parts_.back().data() + parts_.back().size() - start_, buffer.flush())),
         data_(place_of(buffer.data())) {
     copy_there();
   }
@@ -28,7 +28,7 @@ class Mirror {
   }
 
  private:
-  [[nodiscard]] std::byte* place_of(const std::byte* host) const { return memory_.data() + (host - start_); }
+  [[nodiscard]] std::byte* place_of(const std::byte* host) const { return memory_.get() + (host - start_); }
 
   Device& device_;
   std::vector<std::span<std::byte>> parts_;

@@ -1,16 +1,25 @@
 #pragma once
 
-#include <cstddef>
 #include <functional>
+#include <memory>
 #include <stdexcept>
 #include <string>
+
+#include "harness/run/call/buffer.h"
 
 namespace normcheck {
 
 // The device is in a state that only a new process gets it out of.
-class __attribute__((visibility("default"))) DeviceError : public std::runtime_error {
+class DeviceError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+};
+
+using DeviceMemory = std::shared_ptr<std::byte>;
+
+struct DeviceTime {
+  double nanoseconds;  // NaN if the call did not work
+  std::string note;    // what else the figure holds, or why it may be off
 };
 
 // Where kernels run that do not run on the CPU. Whatever fails throws DeviceError.
@@ -23,21 +32,15 @@ class Device {
   [[nodiscard]] virtual std::string name() const = 0;
   [[nodiscard]] virtual void* stream() const = 0;
 
-  // Aligned to 256 bytes; null if there is no room.
-  virtual std::byte* allocate(size_t size) = 0;
-  virtual void release(std::byte* memory) noexcept = 0;
+  // At a cache line. Beyond the end that is flush, nothing is mapped. Throws InputError if there is no room.
+  virtual DeviceMemory allocate(size_t size, Flush flush) = 0;
   // Between any two places, in the order of the stream.
   virtual void copy(std::byte* to, const std::byte* from, size_t size) = 0;
   // Waits for all that has been started.
   virtual void finish() = 0;
 
-  // The nanoseconds that the device spends on what one call of `launch` starts. NaN if that returns false.
-  virtual double time(const std::function<bool()>& launch, bool cold) = 0;
-  // Whether its clocks were held down for power or heat during the last timing.
-  [[nodiscard]] virtual bool was_throttled() const = 0;
+  // What the device spends on all that one call of `launch` starts.
+  virtual DeviceTime time(const std::function<bool()>& launch, bool cold) = 0;
 };
-
-// What devices/cuda.so exports. It is a library of its own, so that the program runs with no CUDA.
-extern "C" __attribute__((visibility("default"))) Device* normcheck_open_device(int index);
 
 }  // namespace normcheck

@@ -6,25 +6,11 @@
 
 namespace normcheck {
 
-// The GPU of this worker. It must be chosen before the first is opened.
-void choose_gpu(int index);
+// Leaves this process only one of the GPUs that it may use. That must come before any library is loaded, since one may
+// start CUDA as it loads. Only the first call counts.
+void keep_only_gpu(int index);
 
 // Opens it once; null for the CPU. Throws InputError if there is no such device.
 Device* device_for(nc_device kind);
-
-// Memory on a device. Throws InputError if there is no room.
-class DeviceMemory {
- public:
-  DeviceMemory(Device& device, size_t size);
-  DeviceMemory(const DeviceMemory&) = delete;
-  DeviceMemory& operator=(const DeviceMemory&) = delete;
-  ~DeviceMemory() { device_.release(data_); }
-
-  [[nodiscard]] std::byte* data() const { return data_; }
-
- private:
-  Device& device_;
-  std::byte* data_;
-};
 
 }  // namespace normcheck

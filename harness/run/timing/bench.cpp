@@ -25,7 +25,7 @@ using Verdicts = std::map<std::pair<const Case*, std::string>, Verdict>;
 struct Samples {
   std::vector<double> own;
   std::vector<double> copies;
-  bool throttled = false;
+  std::vector<std::string> notes;
 };
 
 // What is known of one kernel on one case.
@@ -98,7 +98,7 @@ class Bench {
     timing.vs_copy = estimate_or_assume(ratios);
     if (samples.own.size() < kPasses && entry.spent > kBudget)
       timing.note = "slow, so " + counted(std::ssize(samples.own), "sample");
-    if (samples.throttled) timing.note = "the GPU was throttled";
+    if (!samples.notes.empty()) timing.note = join(samples.notes, "; ");
     return timing;
   }
 
@@ -195,7 +195,7 @@ class Bench {
       Samples& samples = entry.samples[cold ? 1 : 0];
       samples.own.push_back(times[i]);
       samples.copies.push_back(times.back());
-      samples.throttled = samples.throttled || outcome.reply->throttled;
+      for (const std::string& note : split(outcome.reply->notes[i], ';')) add_once(samples.notes, note);
     }
     for (const Result& result : outcome.reply->results) take_verdict(subject, result);
     return std::nullopt;

@@ -1,5 +1,7 @@
 #include "harness/run/timing/timed_case.h"
 
+#include <utility>
+
 #include "harness/run/timing/stopwatch.h"
 #include "support/input_error.h"
 
@@ -9,8 +11,9 @@ namespace {
 std::function<void()> make_copy(Device* device, int64_t bytes_moved, int threads) {
   if (device == nullptr) return [copy = std::make_shared<PlainCopy>(bytes_moved, threads)] { copy->run(); };
   const size_t size = bytes_moved / 2;
-  return [=, from = std::make_shared<DeviceMemory>(*device, size + 1),
-          to = std::make_shared<DeviceMemory>(*device, size + 1)] { device->copy(to->data(), from->data(), size); };
+  return [=, from = device->allocate(size + 1, Flush::none), to = device->allocate(size + 1, Flush::none)] {
+    device->copy(to.get(), from.get(), size);
+  };
 }
 
 }  // namespace
@@ -39,9 +42,9 @@ std::function<void()> TimedCase::restorer(const CallRecord& record) const {
     if (device_ == nullptr) {
       copies.emplace_back([=, kept = std::vector(place, place + size)] { std::memcpy(place, kept.data(), size); });
     } else {
-      const auto kept = std::make_shared<DeviceMemory>(*device_, size);
-      device_->copy(kept->data(), place, size);
-      copies.emplace_back([=, this] { device_->copy(place, kept->data(), size); });
+      const DeviceMemory kept = device_->allocate(size, Flush::none);
+      device_->copy(kept.get(), place, size);
+      copies.emplace_back([=, this] { device_->copy(place, kept.get(), size); });
     }
   }
   if (copies.empty()) return {};
@@ -62,7 +65,11 @@ double TimedCase::measure_kernel(size_t kernel, bool cold) {
 }
 
 double TimedCase::measure(const std::function<bool()>& code, bool cold) {
-  if (device_ != nullptr) return device_->time(code, cold);
+  if (device_ != nullptr) {
+    const DeviceTime time = device_->time(code, cold);
+    if (note_.empty()) note_ = time.note;
+    return time.nanoseconds;
+  }
   bool worked = true;
   const auto call = [&] { worked = code() && worked; };
   const double nanoseconds = cold ? time_cold(call) : time_warm(call, !kernels_.front().host.empty());
@@ -72,7 +79,7 @@ double TimedCase::measure(const std::function<bool()>& code, bool cold) {
 bool TimedCase::collect_outputs(size_t kernel, const std::vector<std::string>& digests) {
   CallRecord& record = *records_[kernel];
   KernelCall& call = record.call;
-  // A device's timing makes two calls, so an output that builds on itself needs one more from the start.
+  // A device's timing makes several calls, so an output that builds on itself needs one more from the start.
   if (device_ != nullptr && (!call.is_idempotent() || restores_[kernel])) {
     call.reset_outputs();
     record.status = call.run();
@@ -93,7 +100,7 @@ Reply TimedCase::time(const Request& request) {
   Reply reply;
   const auto add = [&](double nanoseconds) {
     reply.nanoseconds.push_back(nanoseconds);
-    reply.throttled = reply.throttled || (device_ != nullptr && device_->was_throttled());
+    reply.notes.push_back(std::exchange(note_, ""));
   };
   for (const size_t i : request.to_time) {
     if (judges) records_[i]->call.reset_outputs();

@@ -40,7 +40,7 @@ auto fields(Request& it) {
                   it.unjudged, it.compares, it.to_time, it.digests, it.ops, it.formulas, it.explanation);
 }
 auto fields(Reply& it) {
-  return std::tie(it.kind, it.kernel, it.error, it.backend, it.results, it.nanoseconds, it.throttled, it.explained,
+  return std::tie(it.kind, it.kernel, it.error, it.backend, it.results, it.nanoseconds, it.notes, it.explained,
                   it.advice, it.observations, it.hoarder, it.hoarded, it.reference_share);
 }
 

@@ -101,7 +101,7 @@ struct Request {
   std::vector<KernelInfo> kernels;
   int threads = 1;
   bool certify = false;
-  int gpu = 0;
+  int gpu = -1;  // the only one that the worker is to see, where there are several
   std::string path;
   std::vector<std::string> ops;
   std::vector<FormulaText> formulas;
@@ -131,7 +131,7 @@ struct Reply {
   Backend backend;
   std::vector<Result> results;
   std::vector<double> nanoseconds;  // for each kernel that is set up, and last for the copy
-  bool throttled = false;
+  std::vector<std::string> notes;   // on each of those
   Explained explained;
   Advice advice;
   Observations observations;

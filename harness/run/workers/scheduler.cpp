@@ -136,8 +136,8 @@ class Scheduler {
       const Task& task = slot.task.emplace(std::move(queue.front()));
       queue.pop_front();
       free -= task.bytes;
-      Request request{
-          Request::Kind::judge, {CaseText::of(*task.job.subject)}, {}, limits_.threads, task.certify, index};
+      Request request{Request::Kind::judge, {CaseText::of(*task.job.subject)},           {}, limits_.threads,
+                      task.certify,         limits_.gpus > 1 ? index % limits_.gpus : -1};
       for (const KernelInfo* kernel : task.job.kernels) request.kernels.push_back(*kernel);
       request.compares = limits_.compares;
       request.host = task.job.kernels.front()->host;

@@ -93,7 +93,7 @@ class Operand:
     """
 
     def __init__(
-        self, tensor: _header.Tensor, arrays: str, device: str, copies: dict[int, Any] | None, flags: Collection[str]
+        self, tensor: _header.Tensor, library: "_NumPy | _Torch", copies: dict[int, Any] | None, flags: Collection[str]
     ) -> None:
         self.name: str = tensor.name.decode()
         self.type: str = "bool" if self.name in flags else tensor.dtype.decode()
@@ -101,11 +101,11 @@ class Operand:
         self.is_matrix = tensor.rank == 2
         self.shape, strides = (tuple(sizes[: tensor.ndim]) for sizes in (tensor.shape, tensor.strides))
         dtype, width = ("bool", 1) if self.name in flags else THEIRS[self.type]
-        if self.type == "e2m1x2" or (self.type, arrays) == ("e2m1", "torch"):
+        if self.type == "e2m1x2" or (self.type == "e2m1" and isinstance(library, _Torch)):
             dtype = "uint8"
         last = sum((size - 1) * stride for size, stride in zip(self.shape, strides, strict=True))
         size = width * (1 if 0 in self.shape else 1 + last)
-        self._library = _Torch(device) if arrays == "torch" else _NumPy()
+        self._library = library
         self._shared = self._own = self._library.bytes_at(tensor.data, size)
         if copies is not None and tensor.stride - tensor.cols < _WIDEST_COPIED_GAP:
             if tensor.data not in copies:
@@ -114,6 +114,8 @@ class Operand:
                 copies[tensor.data] = block[start : start + size]
                 copies[tensor.data][...] = self._shared
             self._own = copies[tensor.data]
+        elif copies is not None and isinstance(library, _Torch) and library.is_copied:
+            raise NotImplementedError("its rows lie too far apart to be copied")
         self.array = self._library.view(self._own, dtype, self.shape, strides)
 
     def assign(self, value: Any) -> None:
@@ -149,14 +151,15 @@ class _NumPy:
 
 
 class _Torch:
-    def __init__(self, device: str) -> None:
+    def __init__(self, device: str, is_copied: bool) -> None:
         import torch
 
         self.torch = torch
         self.device = device
+        self.is_copied = is_copied
 
     def bytes_at(self, address: int, size: int) -> Any:
-        if self.device == "cpu":
+        if self.device == "cpu" or self.is_copied:
             return self.torch.frombuffer((ctypes.c_char * size).from_address(address), dtype=self.torch.uint8)
         interface = {"shape": (size,), "typestr": "|u1", "data": (address, False), "version": 2}
         return self.torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device="cuda")
@@ -172,3 +175,15 @@ class _Torch:
 
     def assign(self, array: Any, value: Any) -> None:
         array.copy_(self.torch.as_tensor(value).detach().reshape(array.shape))
+
+
+def arrays_of(library: str, device: str, is_copied: bool) -> _NumPy | _Torch:
+    return _Torch(device, is_copied) if library == "torch" else _NumPy()
+
+
+def wait_for(device: str) -> None:
+    import torch
+
+    place = torch.device(device)
+    synchronize = getattr(torch, place.type).synchronize
+    synchronize() if place.type == "mps" else synchronize(place)

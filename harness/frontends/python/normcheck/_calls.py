@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from normcheck import _core, _header
-from normcheck._arrays import FP4_TYPES, Operand, describe, is_torch, type_name
+from normcheck._arrays import FP4_TYPES, Operand, arrays_of, describe, is_torch, type_name
 from normcheck._kernel import Kernel, texts_of
 from normcheck._operator import operator
 from normcheck._signature import Signature
@@ -27,8 +27,9 @@ class PlainCall:
         with self.surroundings():
             copies: dict[int, Any] | None = {} if private else None
             flags = [name for name, one in (self.operator.inputs | self.operator.outputs).items() if one.is_boolean]
+            library = arrays_of(kernel.arrays, kernel.device, kernel._is_copied)
             self.operands = [
-                Operand(one, kernel.arrays, kernel.device, copies, flags) for one in _header.items(call.tensors)
+                Operand(one, library, copies, flags) for one in _header.items(call.tensors)
             ]
             self.values = self._options_of(call) | {operand.name: operand.array for operand in self.operands}
             if view := view_in(self.case_id):
@@ -58,7 +59,7 @@ class PlainCall:
         if torch.is_inference_mode_enabled():
             stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.set_grad_enabled(gradients))
-        if self.kernel.device == "cuda":
+        if self.kernel.device == "cuda" and not self.kernel._is_copied:
             stack.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(self.stream)))
         return stack
 
@@ -77,7 +78,7 @@ class PlainCall:
                 if operand.is_output and operand.name in results:
                     operand.assign(self._fitting(operand, results))
                 operand.hand_back()
-            if self.kernel.backward or self.kernel.device == "cuda":
+            if self.kernel.backward or self.kernel.device != "cpu":
                 self._spoil(results)
 
     def _spoil(self, results: Mapping[str, Any]) -> None:

@@ -101,6 +101,7 @@ class Library(Structure):
         ("kernels", POINTER(Kernel)),
         ("kernel_count", c_size_t),
         ("isa", c_char_p),
+        ("unavailable", c_char_p),
     ]
 
 

@@ -27,7 +27,7 @@ class Fields(TypedDict, total=False):
     overwrites: Listed
     accumulates: Listed
     backward: bool
-    device: Literal["cpu", "cuda"]
+    device: Any
     arrays: Literal["torch", "numpy"]
     name: str
     version: str
@@ -50,6 +50,15 @@ class Kernel:
     _declared: Mapping[str, str] = dataclasses.field(default_factory=dict)
     _weights: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
+    @property
+    def _is_copied(self) -> bool:
+        """The core knows the CPU and NVIDIA's first GPU. To any other device, PyTorch copies the tensors."""
+        if self.device != "cuda":
+            return self.device != "cpu"
+        import torch
+
+        return torch.version.hip is not None
+
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.function(*arguments, **keywords)
 
@@ -67,6 +76,7 @@ def kernel(function: Callable[..., Any], op: Op | None = None, **fields: Unpack[
     if op not in (None, base.op):
         raise InputError(f"{base.name} is a kernel for {base.op}, not for {op}")
     others: dict[str, Any] = {name: value for name, value in fields.items() if name not in DECLARED}
+    others |= {"device": str(fields["device"])} if "device" in fields else {}
     result = dataclasses.replace(base, _declared=merged(base._declared, declaration_in(fields)), **others)
     _validate(result)
     return result
@@ -112,13 +122,18 @@ def _plain(function: Callable[..., Any], op: str | None) -> Kernel:
 
 def _validate(subject: Kernel) -> None:
     described = operator(subject.op)
-    if subject.device not in ("cpu", "cuda"):
-        raise InputError(f'device is "cpu" or "cuda", not {subject.device!r}; CUDA_VISIBLE_DEVICES chooses the GPU')
     if subject.arrays not in ("torch", "numpy"):
         raise InputError(f'arrays is "torch" or "numpy", not {subject.arrays!r}')
-    if subject.arrays == "numpy" and (subject.backward or subject.device == "cuda"):
-        raise InputError('backward=True and device="cuda" need PyTorch\'s tensors')
+    if subject.arrays == "numpy" and (subject.backward or subject.device != "cpu"):
+        raise InputError("backward=True and any device but the CPU need PyTorch's tensors")
     if subject.backward and not described.backward:
         raise InputError(f"{subject.op} has no backward pass")
     if importlib.util.find_spec(subject.arrays) is None:
         raise InputError(f"{subject.arrays} is not installed")
+    if subject._is_copied:
+        import torch
+
+        try:
+            torch.ones(1, device=subject.device).cpu()
+        except Exception as error:
+            raise InputError(f"device: PyTorch cannot use {subject.device!r}: {str(error).splitlines()[0]}") from None

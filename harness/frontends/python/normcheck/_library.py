@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from normcheck import _core, _header
-from normcheck._arrays import describe
+from normcheck._arrays import describe, wait_for
 from normcheck._calls import AutogradCall, PlainCall, TrainingCall, WrongAnswer
 from normcheck._core import InputError
 from normcheck._kernel import Kernel, merged
@@ -94,9 +94,14 @@ class Library(contextlib.ExitStack):
         def prepare(call: _header.Call, state: Any) -> None:
             self._set_up(kernel, call.threads)
             self._interpreter.start()
-            prepared = kind(kernel, signature, call, private=not self._in_worker)
+            prepared = kind(kernel, signature, call, private=not self._in_worker or kernel._is_copied)
             self._calls[id(prepared)] = prepared
             state[0] = id(prepared)
+
+        def run(call: _header.Call, state: Any) -> None:
+            self._calls[state].run()
+            if kernel._is_copied:  # the core takes it for a call on the CPU, which is over when it returns
+                wait_for(kernel.device)
 
         def finish(call: _header.Call, state: Any) -> None:
             self._calls[state].finish()
@@ -108,10 +113,10 @@ class Library(contextlib.ExitStack):
             op=op.encode(),
             name=name.encode(),
             prepare=_header.Prepare(self._guarded(prepare)),
-            run=_header.Run(self._guarded(lambda _, state: self._calls[state].run())),
+            run=_header.Run(self._guarded(run)),
             finish=_header.Run(self._guarded(finish)),
             release=_header.Release(self._calls.__delitem__),
-            device=_header.DEVICES[kernel.device],
+            device=_header.DEVICES["cpu" if kernel._is_copied else kernel.device],
             weights=self._weights_of(kernel),
             **{field: text.encode() for field, text in declared.items()},
         )

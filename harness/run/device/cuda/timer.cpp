@@ -1,0 +1,172 @@
+#include "harness/run/device/cuda/timer.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cmath>
+#include <thread>
+#include <tuple>
+
+namespace normcheck::cuda {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double since(Clock::time_point start) { return std::chrono::duration<double, std::nano>(Clock::now() - start).count(); }
+
+// Keeps a stream from starting on what is queued next, until it is let go or its patience ends.
+class Hold {
+ public:
+  Hold(Handle stream, double patience) : state_(std::make_shared<std::atomic<State>>(State::holding)) {
+    using Wait = std::function<void()>;
+    auto* wait = new Wait([state = state_, start = Clock::now(), patience] {
+      while (*state == State::holding && since(start) < patience) std::this_thread::yield();
+      State expected = State::holding;
+      state->compare_exchange_strong(expected, State::gave_up);
+    });
+    launch_on_host(stream, [](void* own) { (*std::unique_ptr<Wait>(static_cast<Wait*>(own)))(); }, wait);
+  }
+
+  // Returns whether it held until now.
+  bool let_go() { return state_->exchange(State::let_go) == State::holding; }
+
+ private:
+  enum class State { holding, let_go, gave_up };
+
+  std::shared_ptr<std::atomic<State>> state_;
+};
+
+struct LaunchFailed {};
+
+}  // namespace
+
+Timer::Timer(Handle stream) : stream_(stream) {
+  create_event(&start_, 0);
+  create_event(&stop_, 0);
+}
+
+DeviceTime Timer::time(const std::function<bool()>& launch, bool cold) try {
+  was_throttled_ = false;
+  DeviceTime time = measure(
+      [&] {
+        if (!launch()) throw LaunchFailed();
+      },
+      cold);
+  if (was_throttled_) time.note += time.note.empty() ? "the GPU was throttled" : "; the GPU was throttled";
+  return time;
+} catch (const LaunchFailed&) {
+  synchronize();
+  return {std::nan("")};
+}
+
+DeviceTime Timer::measure(const Launch& launch, bool cold) {
+  constexpr double kBatch = 2e6;
+  constexpr double kSlack = 2e7;        // of a hold, for a host that is busy
+  constexpr double kLeastKernel = 500;  // an empty one takes longer
+  constexpr double kLeastWait = 2e4;    // more than it takes to ask an idle device
+  constexpr int kProbes = 16;
+  by_host(launch, 1);  // which loads the code
+  const double once = by_host(launch, 1);
+  const int calls = cold ? 1 : static_cast<int>(std::clamp(kBatch / once, 2.0, 50.0));
+  const auto on_host = [&](const char* why) {
+    if (cold) displace_cache();
+    return DeviceTime{by_host(launch, calls), std::string(why) + ", so the host timed it"};
+  };
+  // Another process may keep the host from queueing in time, or from seeing the end at once. So the best of three
+  // counts.
+  const auto probe = [&](Handle stream, int count) {
+    std::optional<Span> best;
+    for (int i = 0; i < 3 && !(best && best->afterwards * count < kLeastWait); ++i) {
+      const std::optional<Span> span = held(launch, stream, count, kSlack + 2 * once * count, false);
+      if (span && (!best || span->afterwards < best->afterwards)) best = span;
+    }
+    return best;
+  };
+
+  // One that waits is never captured: that would be an error, on which many kernels end the process.
+  if (!probe(stream_, 1)) return on_host("it waits for the GPU");
+  size_t nodes = 1;
+  const Graph graph = capture(launch, calls, nodes);
+  Handle stream = nodes == 0 ? nullptr : stream_;  // it may use the default stream
+  const int count = std::clamp(static_cast<int>(kBatch / once), 1, kProbes);
+  const std::optional<Span> span = probe(stream, count);
+  if (!span || span->between_events < kLeastKernel ||
+      span->afterwards * count > std::max(kLeastWait, 0.1 * span->between_events * count))
+    return on_host("it works on a stream of its own");
+
+  const bool replays = graph != nullptr && !cold;
+  const Launch replay = [&] { launch_graph(graph.get(), stream_); };
+  if (replays) replay();
+  if (cold) displace_cache();
+  const std::optional<Span> timed =
+      held(replays ? replay : launch, stream, replays ? 1 : calls, 10 * kSlack + 2 * once * calls, true);
+  return timed ? DeviceTime{timed->between_events / (replays ? calls : 1)} : on_host("its calls cannot be queued");
+}
+
+std::optional<Timer::Span> Timer::held(const Launch& launch, Handle stream, int calls, double patience,
+                                       bool reads_sensor) {
+  synchronize();
+  Hold hold(stream, patience);
+  record_event(start_, stream);
+  for (int call = 0; call < calls; ++call) launch();
+  record_event(stop_, stream);
+  const bool has_held = hold.let_go();
+  // The clocks recover as soon as the GPU is idle, so they are read while it works.
+  for (Status status = kNotReady; status == kNotReady;) {
+    was_throttled_ = was_throttled_ || (reads_sensor && sensor_.read());
+    if (status = query_event.attempt(stop_); status != kNotReady) check(status);
+  }
+  const Clock::time_point stopped = Clock::now();
+  synchronize();
+  const double afterwards = since(stopped);
+  float milliseconds = 0;
+  milliseconds_between(&milliseconds, start_, stop_);
+  return has_held ? std::optional(Span{1e6 * milliseconds / calls, afterwards / calls}) : std::nullopt;
+}
+
+double Timer::by_host(const Launch& launch, int calls) {
+  synchronize();
+  const Clock::time_point start = Clock::now();
+  for (int call = 0; call < calls; ++call) launch();
+  synchronize();
+  return since(start) / calls;
+}
+
+Timer::Graph Timer::capture(const Launch& launch, int calls, size_t& nodes) {
+  constexpr int kRelaxed = 2;  // so that it may allocate
+  bool worked = true;
+  begin_capture(stream_, kRelaxed);
+  try {
+    for (int call = 0; call < calls; ++call) launch();
+  } catch (const LaunchFailed&) {
+    worked = false;
+  } catch (const DeviceError&) {
+    worked = false;
+  }
+  Handle graph = nullptr;
+  Handle executable = nullptr;
+  worked = end_capture.attempt(stream_, &graph) == 0 && worked;
+  if (worked) graph_nodes(graph, nullptr, &nodes);
+  if (worked && nodes > 0) worked = instantiate_graph.attempt(&executable, graph, 0) == 0;
+  if (graph != nullptr) destroy_graph(graph);
+  // The kernel's runtime still holds the error of a capture that failed, and the next call would report it.
+  try {
+    if (!worked) launch();
+  } catch (const LaunchFailed&) {
+    synchronize();
+  }
+  if (executable == nullptr) return nullptr;
+  return {executable, [](Handle old) { std::ignore = destroy_executable.attempt(old); }};
+}
+
+// Writing twice the size of L2 displaces all that it held.
+void Timer::displace_cache() {
+  int bytes = 0;
+  device_attribute(&bytes, Attribute::l2_bytes, 0);
+  const size_t size = 2 * static_cast<size_t>(bytes);
+  if (displacer_ == 0) allocate(&displacer_, size);
+  synchronize();
+  fill(displacer_, 0, size, stream_);
+}
+
+}  // namespace normcheck::cuda

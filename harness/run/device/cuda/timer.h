@@ -1,0 +1,45 @@
+// Events time only what lies between them on their own stream, and also the waits for a slow host. So the stream is
+// held while calls are queued, and a kernel whose work that would miss is timed by the host.
+#pragma once
+
+#include <optional>
+
+#include "harness/run/device/cuda/driver.h"
+#include "harness/run/device/cuda/throttle.h"
+#include "harness/run/device/device.h"
+
+namespace normcheck::cuda {
+
+class Timer {
+ public:
+  explicit Timer(Handle stream);
+
+  DeviceTime time(const std::function<bool()>& launch, bool cold);
+
+ private:
+  using Launch = std::function<void()>;
+  using Graph = std::shared_ptr<void>;
+
+  // All in nanoseconds, for one call.
+  struct Span {
+    double between_events;
+    double afterwards;  // for which the device was still busy
+  };
+
+  DeviceTime measure(const Launch& launch, bool cold);
+  // None if the calls could not be queued behind the hold, since they wait for the device.
+  std::optional<Span> held(const Launch& launch, Handle stream, int calls, double patience, bool reads_sensor);
+  double by_host(const Launch& launch, int calls);
+  // Null if they cannot be captured, and then `nodes` stays as it is.
+  Graph capture(const Launch& launch, int calls, size_t& nodes);
+  void displace_cache();
+
+  Handle stream_;
+  Handle start_ = nullptr;
+  Handle stop_ = nullptr;
+  Address displacer_ = 0;
+  ThrottleSensor sensor_;
+  bool was_throttled_ = false;
+};
+
+}  // namespace normcheck::cuda
