@@ -47,6 +47,13 @@ jobs:
             echo "::warning::There is no baseline, so nothing is compared. Start this workflow by hand, with 'accept'."
           fi
 
+      - name: Fetch the history
+        uses: actions/cache/restore@v4
+        with:
+          path: out/nightly/history
+          key: history-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: history-
+
       - name: Run and compare
         run: scripts/nightly
 
@@ -65,6 +72,13 @@ jobs:
           name: nightly
           path: out/nightly
           overwrite: true
+
+      - name: Keep the history
+        if: ${{ !cancelled() }}
+        uses: actions/cache/save@v4
+        with:
+          path: out/nightly/history
+          key: history-${{ github.run_id }}-${{ github.run_attempt }}
 
       # Every night, since artifacts expire.
       - name: Keep the baseline

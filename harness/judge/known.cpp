@@ -53,8 +53,10 @@ std::set<std::string, std::less<>> read_cases(const TomlNode& entry) {
 }
 
 KnownFailure read_entry(const std::filesystem::path& file, const TomlNode& entry) {
-  entry.allow_only(
-      {"impl", "versions", "isa", "reason", "ops", "outputs", "where", "cases", "verdict", "causes", "max_score"});
+  entry.allow_only({"impl", "versions", "isa", "reason", "ops", "outputs", "where", "cases", "verdict", "causes",
+                    "max_score", "unlisted", "explained_by"});
+  const TomlNode* unlisted = entry.find("unlisted");
+  const TomlNode* explanation = entry.find("explained_by");
   const TomlNode* named_verdict = entry.find("verdict");
   const Verdict verdict = named_verdict != nullptr ? read_field(*named_verdict, read_verdict) : Verdict::fail;
   return {.file = file,
@@ -68,7 +70,9 @@ KnownFailure read_entry(const std::filesystem::path& file, const TomlNode& entry
           .cases = read_cases(entry),
           .verdict = verdict,
           .causes = entry.texts_of("causes"),
-          .max_score = verdict == Verdict::fail ? read_field(entry.require("max_score"), read_score) : kInfinity};
+          .max_score = verdict == Verdict::fail ? read_field(entry.require("max_score"), read_score) : kInfinity,
+          .unlisted = unlisted != nullptr && read_field(*unlisted, parse_flag),
+          .explained_by = explanation != nullptr ? explanation->text() : ""};
 }
 
 bool matches_any(const std::vector<std::string>& patterns, std::string_view text) {
@@ -104,11 +108,20 @@ std::vector<KnownFailure> read_known_failures(const std::filesystem::path& path)
   return records;
 }
 
-void apply_known_failures(std::vector<KnownFailure>& records, const Origin& origin, Result& result) {
+void apply_known_failures(std::vector<KnownFailure>& records, const Origin& origin, Result& result,
+                          const std::function<bool(const std::string&)>& predicts) {
   if (!is_decided(result.verdict)) return;
   KnownFailure* exceeded = nullptr;
+  const auto lists_it = [&](const KnownFailure& record) {
+    return !record.cases.empty() && covers(record, origin, result);
+  };
   for (KnownFailure& record : records) {
     if ((record.is_stock && !origin.is_stock) || !covers(record, origin, result)) continue;
+    // These only widen other records, so they tell nothing of a fault that is fixed or worse.
+    if (record.unlisted &&
+        (!record.excuses(result.verdict, result.cause, result.score) || std::ranges::any_of(records, lists_it)))
+      continue;
+    if (!record.explained_by.empty() && is_failure(result.verdict) && !predicts(record.explained_by)) continue;
     ++record.judged;
     if (!is_failure(result.verdict)) continue;
     if (record.excuses(result.verdict, result.cause, result.score)) {

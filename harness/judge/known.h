@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <set>
 
 #include "harness/cases/region.h"
@@ -28,6 +29,8 @@ struct KnownFailure {
   Verdict verdict;
   std::vector<std::string> causes;  // of a `fail`; without them, those of a wrong value
   double max_score;
+  bool unlisted;             // it is for the cases that no record lists by id
+  std::string explained_by;  // if it names an explanation, it is only for the outputs that this predicts
 
   bool is_stock = false;
   int64_t judged = 0;   // results in its region
@@ -47,6 +50,8 @@ std::vector<KnownFailure> read_known_failures(const std::filesystem::path& path)
 
 // Turns a failure that is no worse than recorded into `known`, and keeps the records' counts. The stock
 // records are for the stock back ends alone, whatever a user's is named.
-void apply_known_failures(std::vector<KnownFailure>& records, const Origin& origin, Result& result);
+// `predicts` tells whether an explanation accounts for the result.
+void apply_known_failures(std::vector<KnownFailure>& records, const Origin& origin, Result& result,
+                          const std::function<bool(const std::string&)>& predicts);
 
 }  // namespace normcheck

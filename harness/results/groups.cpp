@@ -9,13 +9,15 @@ namespace normcheck {
 namespace {
 
 // A file may hold an operator that this build does not know. Then any output counts.
-bool has_evidence(const Group& group) {
+std::vector<std::string_view> main_outputs_of(const Group& group) {
   const Operator* op = find_named(operators(), group.op);
+  std::vector<std::string_view> names;
   for (const auto& [name, is_judged] : group.outputs) {
     const auto is_it = [&name = name](const Tensor& one) { return one.is_output && one.is_main && one.name == name; };
-    if (op != nullptr && std::ranges::any_of(possible_tensors(*op), is_it)) return is_judged;
+    if (op != nullptr && std::ranges::any_of(possible_tensors(*op), is_it)) return {name};
+    names.push_back(name);
   }
-  return std::ranges::any_of(group.outputs, [](const auto& output) { return output.second; });
+  return names;
 }
 
 }  // namespace
@@ -56,7 +58,10 @@ std::vector<Group> groups_of(const SavedRun& run) {
   std::vector<Group> groups;
   groups.reserve(named.size());
   for (auto& entry : named) {
-    entry.second.is_judged = has_evidence(entry.second);
+    Group& group = entry.second;
+    group.main_outputs = main_outputs_of(group);
+    group.is_judged =
+        std::ranges::any_of(group.main_outputs, [&](std::string_view name) { return group.outputs.at(name); });
     groups.push_back(std::move(entry.second));
   }
   return groups;

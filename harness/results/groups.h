@@ -25,11 +25,11 @@ struct Group {
   std::string_view dtype;
   std::vector<const AccuracyRow*> rows;
   Tally tally;
-  double worst_pass = kNoFigure;  // score
-  int64_t cases = 0;              // for which the kernel gave any output, or crashed
-  // There is evidence of its main output; or of any, if that was not given.
-  bool is_judged = false;
-  std::map<std::string_view, bool> outputs;  // those that were given, and whether there is evidence of each
+  double worst_pass = kNoFigure;               // score
+  int64_t cases = 0;                           // for which the kernel gave any output, or crashed
+  std::vector<std::string_view> main_outputs;  // that one, or all if it was not given
+  bool is_judged = false;                      // there is evidence of one of those
+  std::map<std::string_view, bool> outputs;    // those that were given, and whether there is evidence of each
 };
 
 // In the order of their names.

@@ -64,6 +64,7 @@ struct SpeedRow : RowKey {
   double copy_ns = kNoFigure;
   Verdict verdict = Verdict::pass;
   std::string_view note;
+  double cpu_ns = kNoFigure;
 };
 
 inline auto key_of(const AccuracyRow& row) { return std::tie(row.impl, row.id, row.output); }

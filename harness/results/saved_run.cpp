@@ -55,6 +55,10 @@ std::string SavedRun::replay_command(std::string_view impl, std::string_view id)
   return fmt::format("normcheck replay {} {}", shell_quoted(std::string(id)), flags_for(impl));
 }
 
+std::string SavedRun::bench_command(std::string_view impl, std::string_view id) const {
+  return fmt::format("normcheck bench {} {}", shell_quoted(std::string(id)), flags_for(impl));
+}
+
 std::string SavedRun::miscount() const {
   int64_t written = 0;
   for (const auto& entry : manifest.verdicts) written += std::clamp<int64_t>(entry.second, 0, INT32_MAX);
@@ -100,6 +104,7 @@ Files files_of(const SavedRun& run) {
   Files files = {{"accuracy.csv", accuracy_csv(run.accuracy)},
                  {"run.json", run.manifest.json(end.headline(), end.warnings)}};
   if (contains(run.manifest.files, "speed.csv")) files["speed.csv"] = speed_csv(run.speed);
+  if (contains(run.manifest.files, kBenchmarkFile)) files[kBenchmarkFile] = benchmark_json(run);
   if (contains(run.manifest.files, kFoundSuite)) files[kFoundSuite] = suite_of_failures(run.manifest);
   return files;
 }

@@ -16,6 +16,7 @@ struct SavedRun {
   // "--impl ./libmine.so --impl mine/fast": what makes a command run this kernel as the run did.
   [[nodiscard]] std::string flags_for(std::string_view impl) const;
   [[nodiscard]] std::string replay_command(std::string_view impl, std::string_view id) const;
+  [[nodiscard]] std::string bench_command(std::string_view impl, std::string_view id) const;
   // That accuracy.csv has other rows than run.json counts; empty if it has not.
   [[nodiscard]] std::string miscount() const;
 
@@ -31,7 +32,11 @@ SavedRun read_run(const std::filesystem::path& path);
 // The same, but it also refuses files that a later run has set out to replace, and not finished.
 SavedRun read_latest_run(const std::filesystem::path& path);
 
-// accuracy.csv, run.json and perhaps speed.csv, by their names.
+// The timings as Google Benchmark would write them.
+inline constexpr const char* kBenchmarkFile = "benchmark.json";
+std::string benchmark_json(const SavedRun& run);
+
+// run.json and the files that it lists, by their names.
 using Files = std::map<std::string, std::string>;
 Files files_of(const SavedRun& run);
 

@@ -80,6 +80,18 @@ Backend load_given(const std::string& request, const Selection& selection) {
   return load(fs::absolute(request), interpreter(selection, true), selection);
 }
 
+Backend load_as_named(const std::string& request, const Selection& selection) {
+  const auto [alias, path] = split_alias(request);
+  Backend backend = load_given(path, selection);
+  if (alias.empty()) return backend;
+  for (KernelInfo& kernel : backend.kernels) {
+    kernel.name.replace(0, backend.name.size(), alias);
+    kernel.alias = alias;
+  }
+  backend.name = alias;
+  return backend;
+}
+
 std::string backend_in(const std::string& request) { return request.substr(0, request.find('/')); }
 
 bool asks_for(const std::string& request, const Backend& backend, const KernelInfo& kernel, bool every_kernel) {
@@ -101,6 +113,8 @@ void require_match(const std::string& request, const std::vector<Backend>& backe
       names.insert(kernel.name);
     }
   }
+  if (!split_alias(request).key.empty())
+    reject("{}: only a library, a Python function or a model takes a name", request);
   if (request.find(".py") != std::string::npos) reject("name a Python function as python:FILE.py:FUNCTION");
   reject_name("back end or kernel", request, {names.begin(), names.end()});
 }
@@ -112,12 +126,13 @@ std::vector<Backend> load_all(const Selection& selection, std::vector<std::strin
                std::not_fn(is_given_by_path));
   for (const std::string& request : selection.requests) {
     if (!is_given_by_path(request)) continue;
-    Backend backend = load_given(request, selection);
+    Backend backend = load_as_named(request, selection);
     if (!backend.unavailable.empty()) reject("{}: {}", request, backend.unavailable);
     backend.given_as = request;
     const Backend* twin = find_named(backends, backend.name);
     if (twin != nullptr && twin->path != backend.path)
-      reject("{} and {} are both named {}", twin->given_as, request, twin->name);
+      reject("{} and {} are both named {}; tell them apart, as in --impl old=FILE --impl new=FILE", twin->given_as,
+             request, twin->name);
     // Naming some of its kernels as well narrows it to those.
     const auto narrows = [&](const std::string& name) { return name.starts_with(backend.name + "/"); };
     if (std::none_of(names.begin(), names.end(), narrows)) names.push_back(backend.name);
@@ -140,9 +155,19 @@ bool is_stand_in(const Backend& backend) {
 
 }  // namespace
 
+Setting split_alias(const std::string& request) {
+  const size_t end = request.find('=');
+  const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) != 0 || contains("_-.", letter); };
+  std::error_code is_no_file;
+  const bool has_one = end != std::string::npos && end > 0 && std::all_of(&request[0], &request[end], is_plain) &&
+                       !fs::exists(request, is_no_file);
+  return has_one ? Setting{request.substr(0, end), request.substr(end + 1)} : Setting{"", request};
+}
+
 bool is_given_by_path(const std::string& request) {
-  return request.starts_with(kPythonPrefix) || lowercase(request).ends_with(".onnx") || request.ends_with(".so") ||
-         request.find(".so.") != std::string::npos;
+  const std::string path = split_alias(request).value;
+  return path.starts_with(kPythonPrefix) || lowercase(path).ends_with(".onnx") || path.ends_with(".so") ||
+         path.find(".so.") != std::string::npos;
 }
 
 std::vector<Backend> select_backends(const Selection& selection) {

@@ -6,6 +6,8 @@ namespace normcheck {
 
 inline constexpr std::string_view kPythonPrefix = "python:";
 
+// "old=./libmine.so" gives a library another name. The key is empty if there is none, or if a file is named so.
+Setting split_alias(const std::string& request);
 // Whether this --impl is a library, a Python function or a model, rather than a name.
 bool is_given_by_path(const std::string& request);
 

@@ -1,9 +1,7 @@
-"""scripts/nightly, called from a user's own folder."""
+"""normcheck nightly, called from a user's own folder."""
 
 import subprocess
 from xml.etree import ElementTree
-
-from conftest import ROOT
 
 CASES = [f"rms_norm/f32/3x{cols}/{inputs}" for cols in (5, 16, 130) for inputs in ("normal", "near_eps")]
 CASES += ["rms_norm/f32/3x7"]
@@ -20,7 +18,7 @@ class Nightly:
         self.folder = normcheck.folder
         self.out = self.folder / "out/nightly"
         self.baseline = self.folder / "out/baseline"
-        self.command = [ROOT / "scripts/nightly", "--program", normcheck.program]
+        self.command = [normcheck.program, "nightly"]
         self.library = normcheck.library(name="my lib.so")
         self.rebuild = lambda *edits: normcheck.library(*edits, name="my lib.so")
         self.suite = normcheck.suite(*CASES)

@@ -208,3 +208,15 @@ def test_refuses_code_that_comes_from_the_checkout(normcheck, monkeypatch, tmp_p
     history = python_history(normcheck, monkeypatch, outside, BY_PATH + "; import mypkg.norms")
     (outside / "adapter.py").write_text(ADAPTER)
     assert "was loaded from your checkout" in history.bisect(f"--impl=python:{outside}/adapter.py:kernel", status=2)
+
+
+def test_it_ends_with_the_cause_a_replay_and_a_second_regression(normcheck):
+    later = ("* gamma[i];", "* gamma[i] * (cols == 3 ? 2 : 1);")
+    history, flags = c_history(normcheck, {2: ("(float)cols + eps", "(float)(cols > 64 ? cols - 1 : cols) + eps"), WRONG: later})
+    suite = normcheck.suite(*(f"rms_norm/f32/2x{cols}" for cols in (3, 8, *range(70, 90))))
+    text = history.bisect(suite, *flags, "--for=fail")
+    assert history.blames(text) == 2
+    assert "building " in text
+    assert "likely cause: the variance is divided by n - 1" in text
+    assert "normcheck replay rms_norm/f32/2x70/normal/seed=1 --impl ./libk.so\n" in text
+    assert f"bisect again with --good {history.commits[2][:12]} --bad {history.commits[29][:12]}" in text

@@ -4,9 +4,13 @@ import csv
 import json
 import math
 import random
+import shlex
 import shutil
+import subprocess
+from xml.etree import ElementTree
 
 import pytest
+import test_report
 
 SUM = "for (int64_t i = 0; i < cols; ++i) squares += x[i] * x[i];"
 REVERSED = (SUM, "for (int64_t i = cols - 1; i >= 0; --i) squares += x[i] * x[i];")
@@ -172,7 +176,7 @@ def test_refuses_a_file_beyond_the_limit(normcheck):
     assert "larger than 2048 MiB" in normcheck("compare", "old.csv", "old.csv", status=2)
 
 
-def timed(normcheck, name, seed, kernel=1.0, machine=1.0, cpu="one"):
+def timed(normcheck, name, seed, kernel=1.0, machine=1.0, cpu="one", noise=0.05):
     """Nine rounds of 24 timings, with 5% of noise in each sample and 2% in each third of them."""
     draw = random.Random(seed)
     lines = [
@@ -180,7 +184,7 @@ def timed(normcheck, name, seed, kernel=1.0, machine=1.0, cpu="one"):
     ]
     for case in range(24):
         spells = [math.exp(draw.gauss(0, 0.02)) for _ in range(3)]
-        own = [1000 * kernel * machine * spell * math.exp(draw.gauss(0, 0.05)) for spell in spells * 3]
+        own = [1000 * kernel * machine * spell * math.exp(draw.gauss(0, noise)) for spell in spells * 3]
         ratios = sorted(time / (1000 * machine * math.exp(draw.gauss(0, 0.05))) for time in own)
         ns, ratio = (",".join(str(sorted(samples)[i]) for i in (4, 1, 7)) for samples in (own, ratios))
         lines.append(f"k,rms_norm,c{case},f32,1,8,1,warm,{ns},1,pass,{ratio}")
@@ -194,8 +198,8 @@ def timed(normcheck, name, seed, kernel=1.0, machine=1.0, cpu="one"):
 def test_tells_a_slower_kernel_from_a_noisy_or_other_machine(normcheck):
     timed(normcheck, "old", 0)
     for seed in range(1, 21):
-        assert "slower" not in normcheck("compare", "old", timed(normcheck, "new", seed, machine=0.7 + seed / 20))
-    assert "slower" not in normcheck(
+        assert "slower:" not in normcheck("compare", "old", timed(normcheck, "new", seed, machine=0.7 + seed / 20))
+    assert "slower:" not in normcheck(
         "compare", "old", timed(normcheck, "new", 1, 1.25, machine=0.8)
     )  # only the copy moved
     assert "WORSE: slower" in normcheck("compare", "old", timed(normcheck, "new", 1, 1.2, machine=1.3), status=1)
@@ -207,3 +211,77 @@ def test_tells_a_slower_kernel_from_a_noisy_or_other_machine(normcheck):
     (normcheck.folder / "new/speed.csv").unlink()
     assert "not timed, as it was before" in normcheck("compare", "old", "new", status=1)
     assert "24 timings had nothing to be compared with" in normcheck("compare", "new", "old")
+
+
+def test_wide_intervals_leave_speed_undecided(normcheck):
+    tight = normcheck("compare", timed(normcheck, "old", 0, noise=0.01), timed(normcheck, "new", 1, noise=0.01))
+    assert "The smallest slowdown that could have been seen is 1" in tight
+    assert tight.endswith("\nNO WORSE\n")
+
+    last = normcheck("compare", "old", timed(normcheck, "new", 1, noise=0.4)).splitlines()[-1]
+    assert last.startswith("NO WORSE in accuracy. WARNING: speed is not decided in 2")
+    normcheck("report", "new", "--baseline", "old")
+    skipped = ElementTree.parse(normcheck.folder / "new/junit.xml").find(".//testcase[@name='no slower']/skipped")
+    assert skipped.get("message") in last
+    normcheck.write("new/run.json", json.dumps({"format_version": 1, "strict": True}))
+    assert "WORSE: speed not decided" in normcheck("compare", "old", "new", status=1)
+
+
+def test_markdown_has_each_change_with_its_interval_and_their_mean(normcheck):
+    for name, commit, times in [("old", "a" * 40, (100, 1000)), ("new", "b" * 40, (400, 1000))]:
+        rows = [test_report.timed("k", cols, ns) for cols, ns in zip((8, 64), times, strict=True)]
+        rows[0][test_report.SPEED.index("ns_high")] *= 1.25
+        test_report.save(normcheck.folder / name, [test_report.judged("k", 8)], rows, commit=commit, machine={"cpu": "Z80"})
+    text = normcheck("compare", "old", "new", "--markdown", status=1)
+    assert all(fact in text for fact in ("WORSE: slower", "commit: " + "a" * 12, "commit: " + "b" * 12, "machine: Z80"))
+    assert test_report.table_rows(normcheck.folder / normcheck.write("table.md", text))[1:] == [
+        ["k", "rms_norm f32 4x8", "100 ns", "400 ns", "+300.0% (+220.0% to +400.0%)", "slower"],
+        ["k", "rms_norm f32 4x64", "1.00 µs", "1.00 µs", "+0.0% (+0.0% to +0.0%)", ""],
+        ["geometric mean", "", "", "", "+100.0% (+78.9% to +123.6%)", ""],
+    ]
+
+
+def test_two_builds_of_one_library_run_side_by_side_each_with_its_own_helper(normcheck):
+    """Both need a library named libhelper.so, of which a process loads only one."""
+    uses_it = [("static nc_status", "float count(int64_t);\nstatic nc_status"), ("(float)cols + eps", "count(cols) + eps")]
+    normcheck.library(*uses_it)
+    for build, count in [("a", "n"), ("b", "n - 1")]:
+        (normcheck.folder / build).mkdir()
+        normcheck.write(f"{build}/helper.c", f"float count(long n) {{ return {count}; }}")
+        shared = "cc -shared -fPIC"
+        subprocess.run(
+            f"{shared} helper.c -o libhelper.so -Wl,-soname,libhelper.so && "
+            f"{shared} -I{normcheck.root}/impls/include ../mine.c -o mine.so -L. -lhelper -lm '-Wl,-rpath,$ORIGIN'",
+            shell=True,
+            cwd=normcheck.folder / build,
+            check=True,
+        )
+    case = "rms_norm/f32/4x8"
+    assert "--impl old=" in normcheck("run", case, "--impl=a/mine.so", "--impl=b/mine.so", status=2)
+    assert "normcheck compare out" in normcheck("bench", case, "--impl=old=a/mine.so", "--impl=new=b/mine.so", status=1)
+    assert {(row["impl"], row["verdict"]) for row in normcheck.rows("out/speed.csv")} == {("old", "pass"), ("new", "fail")}
+    assert "WORSE: newly failing" in normcheck("compare", "out", status=1)
+    (failure,) = normcheck.manifest()["failures"]
+    assert "FAILED" in normcheck(*shlex.split(failure["replay"])[1:], status=1)
+
+    listed = json.loads((normcheck.folder / "out/benchmark.json").read_text())["benchmarks"]
+    assert sorted(one["real_time"] for one in listed) == pytest.approx(
+        sorted(float(row["ns"]) for row in normcheck.rows("out/speed.csv")), abs=0.06
+    )
+    assert f"old/{case}/normal/seed=1/warm/threads:1" in [one["name"] for one in listed]
+    assert "only a library" in normcheck("run", case, "--impl=old=cpu", status=2)
+
+
+@pytest.mark.parametrize(
+    ("fault", "key"),
+    [(WRONG, "explained_by"), (("* gamma[i];", "* gamma[i] + (cols % 8 ? (float)(i % 3) + 1 : 0);"), "cols%8!=0")],
+    ids=["explained", "in a region"],
+)
+def test_records_from_one_suite_hold_for_the_same_fault_in_another(normcheck, fault, key):
+    run(normcheck, "quick", fault, status=1)
+    normcheck("known", "quick")
+    assert key in (normcheck.folder / "known.toml").read_text()
+    suite = normcheck.suite(*(f"rms_norm/f32/5x{cols}/seed=9" for cols in (40, 77, 91, 203, 608)))
+    run(normcheck, "other", fault, flags=[suite, "--known=known.toml"])
+    assert "known" in {row["verdict"] for row in normcheck.rows("other/accuracy.csv")}
+    run(normcheck, "other", fault, ("x[i] * rstd", "x[i] * (cols == 608 ? 2 : 1) * rstd"), flags=[suite, "--known=known.toml"], status=1)

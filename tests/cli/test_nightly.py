@@ -1,10 +1,12 @@
-"""scripts/nightly on one machine."""
+"""normcheck nightly on one machine."""
 
 import os
 import platform
 import resource
 import shutil
 import signal
+import subprocess
+import time
 
 import pytest
 from conftest import ROOT
@@ -35,7 +37,7 @@ def test_nights_are_compared_once_one_is_accepted(nightly):
 
     nightly.rebuild(FAULT)
     nightly.sweep(status=1)
-    assert set(nightly.failures()) == {"rms_norm f32", "no worse", "newly failing: mine rms_norm f32"}
+    assert set(nightly.failures()) == {"rms_norm f32", "no worse", "newly failing: mine rms_norm f32", "no worse than at its best"}
     assert "It has failures" in nightly("--accept")
     nightly.sweep(status=1)
     assert set(nightly.failures()) == {"rms_norm f32"}
@@ -122,7 +124,6 @@ def test_a_kill_leaves_the_old_baseline_whole(nightly, old_baseline, moved):
         (["--no-wait"], "need --slurm"),
         (["--shard", "0/2"], "--slurm"),
         (["--baseline", "./out/nightly/"], "are both out/nightly"),
-        (["--program", "absent"], "--program: absent"),
         (["--accept", "--baseline", "."], "is not normcheck's"),
     ],
 )
@@ -130,6 +131,31 @@ def test_bad_usage_is_named_and_keeps_the_last_run(nightly, flags, said):
     nightly.sweep()
     assert said in nightly(*flags, status=2)
     nightly("--accept")
+
+
+def test_a_copy_of_the_script_needs_only_the_program(normcheck, nightly):
+    script = shutil.copy(ROOT / "scripts/nightly", nightly.folder)
+    nightly.command = [script, "--program", normcheck.program]
+    assert "PASSED" in nightly.sweep("--no-arm")
+    assert "--program: absent" in nightly("--program=absent", status=2)
+
+
+def test_a_failed_build_leaves_no_pass_of_the_stale_library(nightly):
+    nightly.sweep("--build", "true")
+    nightly.sweep("--build", "false", status=2)
+    assert "the build failed" in nightly.failures()["A STEP FAILED"]
+    assert not (nightly.out / "accuracy.csv").exists()
+    assert os.listdir(nightly.out / "history") == ["night-00001.json"]
+
+
+def test_a_library_older_than_its_source_gets_a_warning(normcheck, nightly):
+    normcheck.write("other.c", "")
+    subprocess.run("git init -q && git add mine.c other.c", shell=True, cwd=nightly.folder, check=True)
+    later = time.time() + 5
+    os.utime(nightly.folder / "other.c", (later, later))
+    assert "is older than" not in nightly.sweep()
+    os.utime(nightly.folder / "mine.c", (later, later))
+    assert "my lib.so is older than mine.c" in nightly.sweep("--strict", status=1)
 
 
 def test_arm_is_swept_with_our_own_kernels_only(normcheck, nightly):

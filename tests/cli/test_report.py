@@ -85,14 +85,10 @@ def race(normcheck):
 def test_tables_set_kernels_against_shapes(normcheck, race):
     normcheck("report", "out", "--versus", "plain")
     assert table_rows(race / "performance.md") == [
-        ["dtype", "shape", "options", "plain", "tuned", "wrong"],
-        ["f32", "4x10", "", "200 ns, pass\n1.60 GB/s\n10.0× copy", "", ""],
-        [
-            *("f32", "4x1000", ""),
-            "8.00 µs, pass\n4.00 GB/s\n4.00× copy",
-            "2.50 µs, pass\n12.8 GB/s\n1.25× copy\n3.20× speed-up",
-            "1.00 µs, fail\n32.0 GB/s\n0.500× copy\n8.00× speed-up",
-        ],
+        ["case", "copy", "plain", "tuned", "wrong"],
+        ["f32 4x10", "20.0 ns", "200 ns ±0%", "", ""],
+        ["f32 4x1000", "2.00 µs", "8.00 µs ±0%", "2.50 µs ±0% (3.20×)", "1.00 µs ±0% (8.00×) fail"],
+        ["geometric mean", "", "1.00×", "3.20×", ""],
     ]
     assert [node.text for node in rendered(race / "performance.md").iter("strong")] == ["2.50 µs", "fail"]
     small, large = normcheck.rows("out/performance.csv")
@@ -173,6 +169,7 @@ def test_each_replay_command_shows_its_failure_again(normcheck, browser):
     assert listed == [node.text.strip() for node in rendered(out / "summary.md").iter("code")]
     assert listed[0] in ElementTree.parse(out / "junit.xml").find(".//failure").text
     assert "likely cause: the variance is divided by n - 1" in "".join(browser.each("#failures p"))
+    assert re.match(r"y\[.*got .*exact .*allowed ", browser.each("#failures .worst")[0])
     for command in [picked, *listed]:
         assert "--contract lanes=2" in command
         assert "FAILED" in normcheck(*shlex.split(command)[1:], status=1)
@@ -193,7 +190,7 @@ def test_the_charts_show_the_figures(normcheck, browser, race):
     assert browser.each("#matrix tbody th") == ["wrong", "plain", "tuned"]
     assert browser.each(".chip") == ["✕ f32", "! f32", "– bf16", "✓ f32"]
 
-    for chart in ("#width", "#offset", "#trade"):
+    for chart in ("#width", "#offset"):
         ((_, limit),) = browser.centres(f"{chart} .limit")
         assert {y < limit for _, y in browser.centres(f"{chart} .mark.fail")} == {True}
         assert {y < limit for _, y in browser.centres(f"{chart} .mark.pass")} == {False}
@@ -210,6 +207,32 @@ def test_the_charts_show_the_figures(normcheck, browser, race):
     assert wrong < tuned < plain
     assert browser.each("#timings .fastest") == ["2.5 µs "]
     assert "3.2× speed-up" in browser.each("#timings small")
+
+
+def test_accuracy_is_plotted_in_units_that_no_contract_changes(normcheck, browser):
+    strict, lax = judged("strict", 8, score=0.8), judged("lax", 8, score=0.1)
+    strict[ACCURACY.index("max_abs")], lax[ACCURACY.index("max_abs")] = 1.2e-6, 4.2e-6
+    out = save(normcheck.folder / "out", [strict, lax], [timed("strict", 8, 50), timed("lax", 8, 40)])
+    normcheck("report", "out")
+    browser.open(out / "report.html")
+    heights = dict(zip(browser.each("#trade .name"), (-y for _, y in browser.centres("#trade .mark")), strict=True))
+    assert heights["strict"] < heights["lax"]
+
+
+def test_the_page_opens_on_what_got_worse_beside_its_baseline(normcheck, browser):
+    def run(name, ns):
+        slowed = timed("a", 8, ns)
+        slowed[:7] = subject("a", 8, "pass", dtype="f16")
+        return save(normcheck.folder / name, [judged("a", 8), judged("a", 8, dtype="f16")], [timed("a", 8, 50), slowed])
+
+    run("old", 50)
+    out = run("out", 100)
+    normcheck("report", "out", "--baseline", "old")
+    browser.open(out / "report.html")
+    assert browser.each("#dtype", "node.value") == ["f16"]
+    assert browser.each(".chip") == ["▼ f16", "✓ f32"]
+    assert len(browser.each("#width .baseline .mark")) == 1
+    assert browser.each("#comparison code") == ["normcheck bench rms_norm/f16/4x8/normal/seed=1 --impl a"]
 
 
 def test_the_reader_chooses_what_is_drawn(normcheck, browser, race):
@@ -251,7 +274,7 @@ def test_names_and_causes_stay_text(normcheck, browser, text, shown):
     out = save(normcheck.folder / "out", accuracy, [timed(text, 8, 50)])
     normcheck("report", "out", "--baseline", "old")
     assert outcomes(out)[shown, "rms_norm f32"] == "failure"
-    assert table_rows(out / "summary.md")[1][0] == table_rows(out / "performance.md")[0][3] == shown
+    assert table_rows(out / "summary.md")[1][0] == table_rows(out / "performance.md")[0][2] == shown
     assert table_rows(out / "summary.md")[-1][2] == f"{shown} (1)"
     assert list(normcheck.rows("out/performance.csv")[0])[7] == re.sub("^=", "'=", shown) + " verdict"
     browser.open(out / "report.html")

@@ -30,13 +30,19 @@ void make_absolute(RunOptions& options) {
     options.subject = std::filesystem::absolute(options.subject);
 }
 
+bool has(const Comparison& comparison, Change change) {
+  return std::ranges::find(comparison.findings, change, &Finding::change) != comparison.findings.end();
+}
+
 class Bisection {
  public:
   Bisection(RunOptions options, const Search& search, const std::string& good, const std::string& bad)
       : worktree_(scratch_.path / "checkout", {good, bad}),
         sampler_{std::move(options), search.build},
         goods_{good},
-        bad_(bad) {
+        bad_(bad),
+        last_(bad),
+        given_(sampler_.options) {
     sampler_.check_options();
     make_absolute(sampler_.options);
     for (std::string& impl : sampler_.options.impls) impl = worktree_.adopt(impl);
@@ -47,8 +53,16 @@ class Bisection {
 
   void confirm_ends(std::optional<Symptom> symptom) {
     const std::string& good = goods_[0];
-    const SavedRun whole_good = at_end("--good", good);
-    const SavedRun whole_bad = at_end("--bad", bad_);
+    SavedRun whole_good = at_end("--good", good);
+    whole_bad_ = at_end("--bad", bad_);
+    // A slow spell may have hidden it.
+    for (int tries = 1; symptom == Symptom::speed && tries < 3 && !has(compare(whole_good, whole_bad_), Change::slower);
+         ++tries) {
+      say("No slowdown shows yet, so both ends are timed again.\n");
+      whole_good = at_end("--good", good);
+      whole_bad_ = at_end("--bad", bad_);
+    }
+    const SavedRun& whole_bad = whole_bad_;
     choose_reproducer(compare(whole_good, whole_bad), symptom);
     const SavedRun again_bad = at_end("--bad", bad_);
     good_run_ = at_end("--good", good);
@@ -86,6 +100,7 @@ class Bisection {
     if (std::exchange(built_, "") != commit) {
       worktree_.check_out(commit);
       std::filesystem::current_path(worktree_.folder);
+      if (!sampler_.build_command.empty()) std::fputs(printable("building " + title_of(commit) + "\n").c_str(), stderr);
       sampler_.build(worktree_.folder);
     }
     built_ = commit;
@@ -115,8 +130,8 @@ class Bisection {
                  best->dtype, name_of(best->change), counted(std::ssize(best->cases), "case"),
                  kSymptomNames[static_cast<size_t>(symptom)], reproducer_->cases.size(), reproducer_->cases[0]);
     }
-    const bool is_same =
-        std::ranges::all_of(comparison.findings, [](const Finding& one) { return one.change == Change::faster; });
+    const bool is_same = std::ranges::all_of(
+        comparison.findings, [](const Finding& one) { return one.is_of_speed() && one.change != Change::slower; });
     reject("--bad does not differ from --good in the way that is sought\n{}{}", describe(comparison),
            is_same && chosen != Symptom::speed ? "Every bit is the same. Does the kernel come from the repository, and "
                                                  "does --build make it? For a slowdown, say --for speed."
@@ -169,7 +184,49 @@ class Bisection {
     }
     const std::string parent = git(worktree_.root, {"rev-parse", bad_ + "^"});
     say("before: {}\nafter:  {}\n", figures_[contains(goods_, parent) ? parent : goods_.back()], figures_[bad_]);
+    try {
+      tell_of_first_bad();
+    } catch (const Untestable& untestable) {
+      say("It could not be run again: {}\n", untestable.reason);
+    }
     return left.size() == 1 ? kPassed : kFailed;
+  }
+
+  // With the paths that the user gave, which hold in their own checkout.
+  [[nodiscard]] std::string as_given(std::string command) const {
+    for (size_t i = 0; i < given_.impls.size(); ++i) {
+      const std::string adopted = shell_quoted(sampler_.options.impls[i]);
+      if (const size_t place = command.find(adopted); place != std::string::npos)
+        command.replace(place, adopted.size(), shell_quoted(given_.impls[i]));
+    }
+    return command;
+  }
+
+  // Its cause, and whatever later commits have made worse still.
+  void tell_of_first_bad() {
+    go_to(bad_);
+    const SavedRun run = sampler_.run(nullptr, true);
+    const std::string& id = reproducer_->cases[0];
+    const std::string command = reproducer_->symptom == Symptom::speed ? run.bench_command(reproducer_->impl, id)
+                                                                       : run.replay_command(reproducer_->impl, id);
+    for (const ListedFailure& failure : run.manifest.failures) {
+      if (reproducer_->symptom != Symptom::fail || failure.impl != reproducer_->impl ||
+          !id.starts_with(failure.op + "/"))
+        continue;
+      say("{}: {}\n", failure.subject(), failure.extent());
+      for (const std::string& line : std::vector{failure.worst} + failure.diagnosis()) {
+        if (!line.empty()) say("  {}\n", line);
+      }
+    }
+    say("To see it at that commit: {}\n", as_given(command));
+    if (bad_ == last_) return;
+    Comparison later = compare(run, whole_bad_);
+    std::erase_if(later.findings,
+                  [](const Finding& one) { return !one.is_worse || one.change == Change::speed_not_decided; });
+    if (later.findings.empty()) return;
+    later.notes.clear();
+    say("\nThere is a second regression, after that commit. {}To find it, bisect again with --good {} --bad {}\n",
+        describe(later), bad_.substr(0, 12), last_.substr(0, 12));
   }
 
   ScratchFolder scratch_;
@@ -177,6 +234,9 @@ class Bisection {
   Sampler sampler_;
   std::vector<std::string> goods_;
   std::string bad_;
+  std::string last_;  // --bad
+  RunOptions given_;
+  SavedRun whole_bad_;
   std::set<std::string> skipped_;
   std::string built_;
   std::optional<Reproducer> reproducer_;

@@ -42,7 +42,7 @@ void Sampler::build(const std::filesystem::path& folder) const {
   if (!ended.is_ok) throw Untestable{"it does not build" + last_lines(ended.output + ended.errors)};
 }
 
-SavedRun Sampler::run(const Reproducer* reproducer) const {
+SavedRun Sampler::run(const Reproducer* reproducer, bool explains) const {
   Sweep sweep;
   try {
     sweep = prepare(options);
@@ -55,7 +55,7 @@ SavedRun Sampler::run(const Reproducer* reproducer) const {
   // A Python function may import only when it is called.
   const auto broken = std::ranges::find(sweep.judged.results, Absence::import_failed, &Result::absence);
   if (broken != sweep.judged.results.end()) throw Untestable{"it does not import: " + broken->cause};
-  settle(sweep, 0);
+  settle(sweep, explains ? 8 : 0);
   return save(sweep);
 }
 

@@ -17,7 +17,7 @@ struct Sampler {
   // These throw Untestable and Interrupted.
   void build(const std::filesystem::path& folder) const;
   // The whole suite, or the reproducer's cases alone.
-  [[nodiscard]] SavedRun run(const Reproducer* reproducer) const;
+  [[nodiscard]] SavedRun run(const Reproducer* reproducer, bool explains = false) const;
 
   RunOptions options;
   std::string build_command;

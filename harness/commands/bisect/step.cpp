@@ -33,7 +33,8 @@ int judge_against(const SavedRun& good, const SavedRun& run, std::optional<Sympt
     if (is_sought) return end_step(kFailed, std::string(name_of(finding.change)));
     // The step's own suite may be narrower. Cases that it ran and could not decide are another matter.
     if (finding.change == Change::no_longer_checked && finding.is_in_both) refused += std::ssize(finding.cases);
-    is_hidden = is_hidden || (symptom == Symptom::accuracy && finding.change == Change::newly_failing);
+    is_hidden = is_hidden || (symptom == Symptom::accuracy && finding.change == Change::newly_failing) ||
+                (symptom == Symptom::speed && finding.change == Change::speed_not_decided);
   }
   return is_hidden || refused > comparison.results ? end_step(kSkip, "it cannot be compared with " + good.path.string())
                                                    : end_step(kPassed, "no such change since " + good.path.string());

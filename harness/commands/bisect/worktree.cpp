@@ -53,6 +53,7 @@ fs::path Worktree::adopt_source(const fs::path& file) {
 
 std::string Worktree::adopt(const std::string& impl) {
   if (!is_given_by_path(impl)) return impl;
+  if (const auto [alias, path] = split_alias(impl); !alias.empty()) return alias + "=" + adopt(path);
   if (!impl.starts_with(kPythonPrefix)) {
     const fs::path within = inside(impl);
     return within.empty() ? fs::absolute(impl) : root / products_.emplace_back(within);

@@ -2,8 +2,10 @@
 
 #include "harness/commands/dispatcher.h"
 #include "harness/commands/sweep/sweep.h"
+#include "harness/diagnosis/explanations/hypothesis.h"
 #include "harness/run/catalog.h"
 #include "harness/run/plan.h"
+#include "harness/run/stale.h"
 #include "support/files/text_file.h"
 #include "support/input_error.h"
 #include "support/machine.h"
@@ -45,6 +47,13 @@ std::vector<KnownFailure> known_failures(const RunOptions& options) {
   for (const auto& file : stock) records = records + read_known_failures(file);
   for (KnownFailure& record : records) record.is_stock = true;
   for (const auto& file : options.known) records = records + read_known_failures(file);
+  for (const KnownFailure& record : records) {
+    for (const auto& [op, region] : record.regions) {
+      if (!record.explained_by.empty())
+        at(record.place,
+           [&, &op = op] { require_named(explanations_for(find_operator(op)), "explanation", record.explained_by); });
+    }
+  }
   return records;
 }
 
@@ -115,6 +124,18 @@ void warn_of_idle_records(Sweep& sweep) {
   }
 }
 
+// One that has been given a name, such as `old`, may well be meant to be older.
+void warn_of_stale_libraries(Sweep& sweep) {
+  for (const Backend& backend : sweep.backends) {
+    const bool is_library = !backend.given_as.empty() && !backend.kernels.empty() && backend.kernels[0].host.empty();
+    if (!is_library || !backend.kernels[0].alias.empty()) continue;
+    if (const std::string source = source_newer_than(backend.path); !source.empty()) {
+      sweep.warnings.push_back(
+          fmt::format("{} is older than {}, so it may not be a build of this commit", backend.given_as, source));
+    }
+  }
+}
+
 Sweep assemble(const RunOptions& options, Suite suite, std::vector<Backend> backends, size_t timed, bool edges) {
   constexpr double kUsableMemory = 0.8;  // the rest is for the kernels' own needs
   Sweep sweep{options,       suite.name, std::move(suite.cases), std::move(backends), known_failures(options),
@@ -124,6 +145,7 @@ Sweep assemble(const RunOptions& options, Suite suite, std::vector<Backend> back
   declare(options, sweep.backends);
   sweep.jobs = plan_jobs(sweep.cases, sweep.backends, timed, edges);
   warn_of_idle_records(sweep);
+  warn_of_stale_libraries(sweep);
   sweep.limits = {.jobs = options.jobs > 0 ? options.jobs : std::max(available_cores() / options.threads, 1),
                   .threads = options.threads,
                   .timeout = options.timeout,

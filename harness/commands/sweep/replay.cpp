@@ -36,8 +36,11 @@ std::string describe_result(const Result& result) {
                                  result.cause.empty() ? "" : " (" + result.cause + ")");
   if (!result.note.empty() && result.note != result.cause) text += " (" + result.note + ")";
   if (result.worst.row < 0) return text + "\n";
-  text += fmt::format(", score {:.4g}, off by at most {:.4g} or {:.4g} ulp\n", result.score, result.max_abs,
-                      result.max_ulp);
+  // The distances leave out what is not finite.
+  text += std::isfinite(result.worst.got) || result.verdict == Verdict::pass
+              ? fmt::format(", score {:.4g}, off by at most {:.4g} or {:.4g} ulp\n", result.score, result.max_abs,
+                            result.max_ulp)
+              : fmt::format(", score {:.4g}\n", result.score);
   text += "    " + describe_worst(result) + "\n";
   return Contract::parse(result.reading) == Contract::parse(result.contract).readings({}).front()
              ? text

@@ -43,7 +43,8 @@ SpeedRow row_of(const Timing& timing, int threads, Texts& texts) {
           static_cast<double>(bytes_moved(*timing.subject)) / timing.nanoseconds.median,
           timing.copy_nanoseconds,
           timing.verdict,
-          texts.share(timing.note)};
+          texts.share(timing.note),
+          timing.cpu_nanoseconds};
 }
 
 // What a replay needs beside the case and the kernel.
@@ -180,7 +181,7 @@ Manifest manifest_of(const Sweep& sweep) {
                                                options.only_searches ? "a" : sweep.suite + " and a", options.seed),
                     .cases = (options.only_searches ? 0 : std::ssize(sweep.cases)) + sweep.searched,
                     .complete = sweep.complete,
-                    .files = split(options.times ? "accuracy.csv,speed.csv" : "accuracy.csv", ','),
+                    .files = split(options.times ? "accuracy.csv,speed.csv,benchmark.json" : "accuracy.csv", ','),
                     .finished = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))),
                     .seconds = std::round(10 * sweep.seconds) / 10,
                     .commit = current_commit(),

@@ -147,7 +147,8 @@ class Searcher : public JobSource {
       for (Result result : results) {
         if (result.impl != entrant.kernel->name) continue;
         const Backend& backend = sweep_.backend_of(result.impl);
-        apply_known_failures(known_, {backend.version, backend.isa, backend.is_stock()}, result);
+        apply_known_failures(known_, {backend.version, backend.isa, backend.is_stock()}, result,
+                             [](const std::string&) { return false; });  // those are tested at the end
         worst = std::max(worst, result.verdict);
         if (result.verdict == Verdict::pass) score = std::max(score, result.score);
       }

@@ -47,9 +47,14 @@ void run_sweep(Sweep& sweep, bool shows_progress, Journal* journal) {
 
 void settle(Sweep& sweep, size_t most_examined) {
   std::vector<Result>& results = sweep.judged.results;
+  Prober prober(sweep.limits);
   for (Result& result : results) {
     const Backend& backend = sweep.backend_of(result.impl);
-    apply_known_failures(sweep.known, {backend.version, backend.isa, backend.is_stock()}, result);
+    apply_known_failures(
+        sweep.known, {backend.version, backend.isa, backend.is_stock()}, result, [&](const std::string& name) {
+          return prober.covered_by(name, kernel_of(result, sweep.backends), result.output, {result.subject}).front() !=
+                 0;
+        });
   }
   if (!sweep.timings.empty()) copy_verdicts(results, sweep.timings);
   // So that the failures depend on nothing but what they are of.
@@ -59,7 +64,6 @@ void settle(Sweep& sweep, size_t most_examined) {
                       std::string_view>(one.impl, problem.op().name, problem.dtype().name, problem.rows(),
                                         problem.cols(), one.subject->id(), one.output);
   });
-  Prober prober(sweep.limits);
   // A case that is asked for by its id keeps its verdict.
   if (!is_case_id(sweep.options.subject))
     sweep.warnings = sweep.warnings + excuse_views(results, sweep.backends, prober);

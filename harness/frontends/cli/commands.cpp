@@ -17,7 +17,11 @@ namespace normcheck {
 int save_and_print(const SavedRun& run, RunFolder& folder, const std::string& out) {
   const Conclusion end = conclude(run);
   folder.save(files_of(run), run.manifest.complete);
-  say("{}{}. Wrote {} and run.json to {}\n", terminal_summary(run), end.line(), join(run.manifest.files, ", "), out);
+  const bool has_both = run.manifest.backends.contains("old") && run.manifest.backends.contains("new");
+  const std::string hint =
+      has_both ? fmt::format("To set new against old: normcheck compare {}\n", shell_quoted(out)) : "";
+  say("{}{}{}. Wrote {} and run.json to {}\n", terminal_summary(run), hint, end.line(), join(run.manifest.files, ", "),
+      out);
   end_if_interrupted();
   return end.status;
 }

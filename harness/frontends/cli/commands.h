@@ -10,6 +10,7 @@ struct ReportOptions {
   std::string folder;
   std::string baseline;
   std::string versus;
+  std::string history;
   std::string out;
   std::vector<std::string> problems;
 };
@@ -25,6 +26,8 @@ struct Arguments {
   Search search;
   bool resumes = false;
   std::vector<std::string> folders;  // of runs
+  bool as_markdown = false;
+  std::string added;  // the run that becomes a night of the history
   std::string known_file = "known.toml";
 };
 
@@ -43,8 +46,11 @@ int judge_command(Arguments& arguments);
 int infer_command(Arguments& arguments);
 int audit_command(Arguments& arguments);
 int compare_command(Arguments& arguments);
+int trend_command(Arguments& arguments);
 int merge_command(Arguments& arguments);
 int bisect_command(Arguments& arguments);
 int known_command(Arguments& arguments);
+// Its steps are other commands, which a script runs. It takes the place of this process.
+[[noreturn]] void become_nightly(const std::vector<std::string>& words);
 
 }  // namespace normcheck

@@ -13,7 +13,8 @@ void add_impl_flag(CLI::App& command, RunOptions& options) {
   command
       .add_option(
           "--impl", options.impls,
-          "A back end, a kernel, a pattern such as 'cpu/*', a library, a Python function or a model; may repeat")
+          "A back end, a kernel, a pattern such as 'cpu/*', a library, a Python function or a model; may repeat. "
+          "old=LIB.so gives it a name")
       ->allow_extra_args(false)
       ->type_name("NAME|LIB.so|python:FILE:FUNCTION|MODEL.onnx");
 }
@@ -135,12 +136,24 @@ void add_report_flags(CLI::App& command, ReportOptions& options) {
   const auto filled = [](const std::string& text) { return std::string(text.empty() ? "it is empty" : ""); };
   command.add_option("folder", options.folder, "What run, bench, judge or merge has written")->required();
   command.add_option("--baseline", options.baseline, "An earlier run to compare it with")->type_name("DIR");
+  command.add_option("--history", options.history, "The nights up to this run; see trend")->type_name("DIR");
   command.add_option("--versus", options.versus, "The kernel that speed-ups are taken over")->type_name("IMPL");
   command.add_option("--out", options.out, "The folder to write to (the run's own)")->type_name("DIR");
   command.add_option("--problem", options.problems, "Report this as a failure too, even with no run there; may repeat")
       ->allow_extra_args(false)
       ->type_name("TEXT");
-  for (const char* name : {"folder", "--baseline", "--versus", "--out"}) command.get_option(name)->check(filled);
+  for (const char* name : {"folder", "--baseline", "--history", "--versus", "--out"})
+    command.get_option(name)->check(filled);
+}
+
+void add_trend_flags(CLI::App& command, Arguments& arguments) {
+  command.add_option("nights", arguments.folders, "Saved runs, oldest first, or a folder of runs or of kept nights")
+      ->required()
+      ->type_name("DIR");
+  command.add_option("--add", arguments.added, "First keep this run in the folder, as one small file")
+      ->type_name("DIR");
+  command.add_option("--baseline", arguments.report.baseline, "Accept what came before this run")->type_name("DIR");
+  command.add_option("--build", arguments.search.build, "The build command, for the bisect commands")->type_name("CMD");
 }
 
 using Command = int (*)(Arguments&);
@@ -230,11 +243,15 @@ std::map<const CLI::App*, Command> add_commands(CLI::App& app, Arguments& argume
                  "Measure the bounds that formulas give, in the place of those by hand");
   add_out_flag(audit, arguments);
   add_jobs_flag(audit, options);
-  add("compare", compare_command, "Tell what got worse or better between two runs")
-      .add_option("runs", arguments.folders, "The folder of the old run, then that of the new")
+  CLI::App& compare = add("compare", compare_command, "Tell what got worse or better between two runs");
+  compare.add_option("runs", arguments.folders, "The old run and the new, or one run of --impl old=... --impl new=...")
       ->required()
-      ->expected(2)
+      ->expected(1, 2)
       ->type_name("DIR");
+  compare.add_flag("--markdown", arguments.as_markdown, "Print tables for a pull request");
+
+  add_trend_flags(add("trend", trend_command, "Find steps and drifts in error and time over many runs"), arguments);
+  add("nightly", nullptr, "Judge, time, compare with a baseline and the history, and write the reports");
 
   add_bisect_flags(add("bisect", bisect_command, "Find the commit that made a kernel worse"), arguments);
 
@@ -286,6 +303,7 @@ void mark_refusal(const std::vector<std::string>& words) {
 }
 
 int parse_and_run(int argc, char** argv) {
+  if (argc > 1 && std::string_view(argv[1]) == "nightly") become_nightly({argv + 2, argv + argc});
   Arguments arguments;
   CLI::App app("Tells whether a normalization kernel is right, and how fast it is.", "normcheck");
   app.set_version_flag("--version", NORMCHECK_VERSION);

@@ -1,3 +1,6 @@
+#include <unistd.h>
+
+#include <cstring>
 #include <future>
 
 #include "harness/frontends/cli/commands.h"
@@ -13,12 +16,68 @@
 
 namespace normcheck {
 
+namespace {
+
+std::pair<SavedRun, SavedRun> runs_to_compare(const std::vector<std::string>& folders) {
+  if (folders.size() == 1) {
+    auto parts = old_and_new(read_latest_run(folders[0]));
+    if (!parts) reject("{}: name a second run, or make this one with --impl old=FILE --impl new=FILE", folders[0]);
+    return std::move(*parts);
+  }
+  std::future<SavedRun> before = std::async(std::launch::async, read_run, folders[0]);
+  SavedRun after = read_latest_run(folders[1]);
+  return {before.get(), std::move(after)};
+}
+
+std::optional<SavedRun> run_if_named(const std::string& folder) {
+  return folder.empty() ? std::nullopt : std::optional(read_run(folder));
+}
+
+}  // namespace
+
 int compare_command(Arguments& arguments) {
-  std::future<SavedRun> before = std::async(std::launch::async, read_run, arguments.folders[0]);
-  const SavedRun after = read_latest_run(arguments.folders[1]);
-  const Comparison comparison = compare(before.get(), after);
-  say("{}\n{}\n", describe(comparison), comparison.conclusion());
+  const auto [before, after] = runs_to_compare(arguments.folders);
+  const Comparison comparison = compare(before, after);
+  say("{}", arguments.as_markdown ? comparison_markdown(before, after, comparison)
+                                  : describe(comparison) + "\n" + comparison.conclusion() + "\n");
   return comparison.is_worse() ? kFailed : kPassed;
+}
+
+int trend_command(Arguments& arguments) {
+  const std::optional<SavedRun> baseline = run_if_named(arguments.report.baseline);
+  if (!arguments.added.empty()) {
+    if (arguments.folders.size() > 1) reject("--add takes one folder to add to");
+    const SavedRun run = read_latest_run(arguments.added);
+    if (!run.manifest.complete) reject("--add: {} is incomplete, since its run was interrupted", arguments.added);
+    Night night = night_of(run);
+    night.build = arguments.search.build;
+    keep_night(night, arguments.folders[0]);
+  }
+  History history = read_history(arguments.folders, baseline ? &*baseline : nullptr);
+  for (Night& night : history.nights) {
+    if (!arguments.search.build.empty()) night.build = arguments.search.build;
+  }
+  say("{}, from {} to {}.\n", counted(std::ssize(history.nights), "night"), history.title_of(0),
+      history.title_of(history.nights.size() - 1));
+  for (const Shift& shift : history.shifts) {
+    say("\n{} {}\n  {}\n",
+        shift.is_worse     ? "WORSE "
+        : shift.factor < 1 ? "better"
+                           : "noted ",
+        history.subject_of(shift), history.describe(shift));
+    if (const std::string command = history.bisect_command(shift); !command.empty()) say("  {}\n", command);
+  }
+  say("\n{}\n", history.conclusion());
+  return history.is_worse() ? kFailed : history.can_tell() || !arguments.added.empty() ? kPassed : kBadInput;
+}
+
+void become_nightly(const std::vector<std::string>& words) {
+  const std::filesystem::path home = program_folder();
+  std::vector<std::string> command = std::vector<std::string>{"bash", home / "nightly.sh", home / "normcheck"} + words;
+  std::vector<char*> pointers(command.size() + 1);
+  std::ranges::transform(command, pointers.begin(), [](std::string& word) { return word.data(); });
+  execvp(pointers[0], pointers.data());
+  reject("nightly needs bash: {}", std::strerror(errno));
 }
 
 // It judges nothing, so its status is 0 once the files are written.
@@ -32,8 +91,9 @@ int report_command(Arguments& arguments) {
                             (!fs::exists(path / "accuracy.csv", error) ||
                              (fs::exists(path / kJournalName, error) && read_run(path).manifest.complete));
   const SavedRun run = left_nothing ? SavedRun{.path = path} : read_latest_run(path);
-  const std::optional baseline = options.baseline.empty() ? std::nullopt : std::optional(read_run(options.baseline));
-  const Report report = publish(run, baseline ? &*baseline : nullptr, options.versus, options.problems);
+  const std::optional<SavedRun> baseline = run_if_named(options.baseline);
+  Report report = publish(run, baseline ? &*baseline : nullptr, options.versus, options.problems);
+  if (!options.history.empty()) report.history = read_history({options.history}, report.baseline_run);
 
   const fs::path own_folder = is_file ? fs::absolute(path).parent_path() : path;
   const fs::path out = options.out.empty() ? own_folder : fs::path(options.out);
@@ -72,6 +132,10 @@ int known_command(Arguments& arguments) {
   if (!run.manifest.complete) say("Note: the run was interrupted, so there may be more failures.\n");
   say("Added {} failures to {}; {} were there already. Use it with --known {}\n", recorded.added, arguments.known_file,
       recorded.present, shell_quoted(arguments.known_file));
+  if (recorded.by_id_alone > 0) {
+    say("Note: {} of them have no known cause and no plain region, so another suite may fail on like cases.\n",
+        recorded.by_id_alone);
+  }
   return kPassed;
 }
 

@@ -74,7 +74,7 @@ std::string drift_figures(const Results& pairs) {
 
 class Comparer {
  public:
-  explicit Comparer(Comparison& comparison) : comparison_(comparison) {}
+  Comparer(Comparison& comparison, bool is_strict) : comparison_(comparison), is_strict_(is_strict) {}
 
   void compare_accuracy(const SavedRun& before, const SavedRun& after) {
     std::map<std::pair<Kernel, Change>, Results> groups;
@@ -116,7 +116,9 @@ class Comparer {
     }
     const SpeedJudge judge(both);
     for (const auto& entry : groups) {
-      add_timings(Change::slower, judge.moved(entry.second, Trend::up), judge);
+      const Timings slower = judge.moved(entry.second, Trend::up);
+      add_timings(Change::slower, slower, judge);
+      if (comparison_.judges_speed) add_doubts(entry.second, !slower.empty(), judge);
       add_timings(Change::faster, judge.moved(entry.second, Trend::down), judge);
     }
   }
@@ -168,10 +170,53 @@ class Comparer {
                     after->ns.median, after->cold ? "cold" : "warm", before->vs_copy.median, before->ns.median);
   }
 
+  // One cold call is too noisy a thing to ask this of.
+  void add_doubts(Timings pairs, bool is_slower, const SpeedJudge& judge) {
+    constexpr double kMostHidden = 1.25;
+    std::erase_if(pairs, [](const Pair<SpeedRow>& pair) { return pair.after->cold; });
+    for (const Pair<SpeedRow>& pair : pairs) comparison_.visible.push_back(judge.least_visible(pair));
+    std::erase_if(pairs, [&](const Pair<SpeedRow>& pair) { return judge.most_possible(pair) < kMostHidden; });
+    if (is_slower || pairs.empty()) return;
+    std::ranges::stable_sort(pairs, {}, [&](const Pair<SpeedRow>& pair) { return -judge.most_possible(pair); });
+    for (const Pair<SpeedRow>& pair : pairs) comparison_.hidden.push_back(judge.most_possible(pair));
+    const auto [before, after] = pairs.front();
+    Finding& finding = add(Change::speed_not_decided, pairs);
+    finding.is_worse = is_strict_;
+    finding.figures =
+        fmt::format("{:.0f} to {:.0f} ns, was {:.0f} to {:.0f}; it may be up to {:.0f}% slower", after->ns.low,
+                    after->ns.high, before->ns.low, before->ns.high, 100 * judge.most_possible(pairs.front()) - 100);
+  }
+
   Comparison& comparison_;
+  bool is_strict_;
 };
 
+// The rows of one back end, under the name `new`.
+template <class Row>
+std::vector<Row> rows_of(const std::vector<Row>& all, const std::string& backend, Texts& texts) {
+  std::vector<Row> rows;
+  for (const Row& row : all) {
+    if (row.impl.substr(0, row.impl.find('/')) != backend) continue;
+    rows.emplace_back(row).impl = texts.share(fmt::format("new{}", row.impl.substr(backend.size())));
+  }
+  return rows;
+}
+
 }  // namespace
+
+std::optional<std::pair<SavedRun, SavedRun>> old_and_new(const SavedRun& run) {
+  if (!run.manifest.backends.contains("old") || !run.manifest.backends.contains("new")) return std::nullopt;
+  const auto part = [&](const std::string& name) {
+    SavedRun one{.path = run.path, .manifest = run.manifest, .texts = run.texts};
+    Texts& texts = *one.texts.emplace_back(std::make_shared<Texts>());
+    one.accuracy = rows_of(run.accuracy, name, texts);
+    one.speed = rows_of(run.speed, name, texts);
+    one.manifest.backends = {{"new", run.manifest.backends.at(name)}};
+    one.manifest.verdicts.clear();
+    return one;
+  };
+  return std::pair(part("old"), part("new"));
+}
 
 Comparison compare(const SavedRun& before, const SavedRun& after) {
   if (std::ranges::none_of(groups_of(before), &Group::is_judged))
@@ -179,7 +224,7 @@ Comparison compare(const SavedRun& before, const SavedRun& after) {
   Comparison comparison{.notes = differing_circumstances(before, after),
                         .judges_speed = is_same_machine(before, after),
                         .is_whole = after.manifest.complete};
-  Comparer comparer(comparison);
+  Comparer comparer(comparison, after.manifest.strict);
   comparer.compare_accuracy(before, after);
   comparer.compare_speed(before, after);
   for (const std::string_view impl : comparer.recontracted)

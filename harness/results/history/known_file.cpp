@@ -41,19 +41,82 @@ bool is_listed(const std::vector<KnownFailure>& records, const AccuracyRow& row)
   });
 }
 
-std::string record_text(const std::vector<const AccuracyRow*>& rows) {
-  const AccuracyRow& first = *rows.front();
+using Rows = std::vector<const AccuracyRow*>;
+
+std::string record_head(const AccuracyRow& row, double max_score) {
   std::string text =
       fmt::format("\n[[known]]\nimpl = {}\nversions = [\"*\"]\nreason = {}\nops = [{}]\noutputs = [{}]\n{}\n",
-                  toml_string(literal_pattern(first.impl)), toml_string(std::string(first.cause)),
-                  toml_string(std::string(first.op)), toml_string(std::string(first.output)),
-                  first.verdict == Verdict::fail ? fmt::format("max_score = {}", ceiling_for(first))
-                                                 : fmt::format("verdict = \"{}\"", name_of(first.verdict)));
-  if (first.verdict == Verdict::fail && !contains(cause::kOfValues, first.cause))
-    text += fmt::format("causes = [{}]\n", toml_string(std::string(first.cause)));
-  text += "cases = [\n";
+                  toml_string(literal_pattern(row.impl)), toml_string(std::string(row.cause)),
+                  toml_string(std::string(row.op)), toml_string(std::string(row.output)),
+                  row.verdict == Verdict::fail ? fmt::format("max_score = {}", max_score)
+                                               : fmt::format("verdict = \"{}\"", name_of(row.verdict)));
+  if (row.verdict == Verdict::fail && !contains(cause::kOfValues, row.cause))
+    text += fmt::format("causes = [{}]\n", toml_string(std::string(row.cause)));
+  return text;
+}
+
+std::string record_text(const Rows& rows) {
+  std::string text = record_head(*rows.front(), ceiling_for(*rows.front())) + "cases = [\n";
   for (const AccuracyRow* row : rows) text += fmt::format("  {},\n", toml_string(std::string(row->id)));
   return text + "]\n";
+}
+
+// Conditions on the sizes that all the failures meet; `passed` keeps the passes that meet them too. Where a fault is
+// explained, passes on large cases may only be due to the blunter bound there, and a few others to luck.
+std::string region_of(const Rows& failed, Rows& passed, bool is_explained) {
+  std::vector<std::string> conditions;
+  const auto narrow = [&](const std::string& text, auto holds) {
+    if (!std::ranges::all_of(failed, holds) ||
+        std::ranges::count_if(passed, std::not_fn(holds)) < (is_explained ? 8 : 1))
+      return;
+    std::erase_if(passed, std::not_fn(holds));
+    conditions.push_back(text);
+  };
+  for (const auto& [name, size] : {std::pair("cols", &RowKey::cols), {"rows", &RowKey::rows}}) {
+    const auto of = [size = size](const AccuracyRow* row) { return row->*size; };
+    for (int64_t step = 2; step <= 1024; step *= 2) {
+      if (std::ranges::none_of(conditions, [name = name](const std::string& one) { return one.starts_with(name); }))
+        narrow(fmt::format("{}%{}!=0", name, step), [&](const AccuracyRow* row) { return of(row) % step != 0; });
+    }
+    // As far as the nearest size that passes, since another suite has sizes in between.
+    const auto [least, most] = std::ranges::minmax(failed, {}, of);
+    int64_t below = -1;
+    int64_t above = INT64_MAX;
+    for (const AccuracyRow* row : passed) {
+      if (of(row) < of(least)) below = std::max(below, of(row));
+      if (of(row) > of(most)) above = std::min(above, of(row));
+    }
+    narrow(fmt::format("{}>{}", name, below), [&](const AccuracyRow* row) { return of(row) > below; });
+    if (!is_explained)
+      narrow(fmt::format("{}<{}", name, above), [&](const AccuracyRow* row) { return of(row) < above; });
+  }
+  if (!is_explained) conditions.push_back(fmt::format("dtype=={}", failed.front()->dtype));
+  return join(conditions, ",");
+}
+
+// For the like of these failures in other suites. They share their kernel, operator, dtype, output and symptom.
+std::vector<std::string> wider_records(const Rows& failed, const SavedRun& run) {
+  constexpr size_t kFewest = 5;
+  const AccuracyRow& first = *failed.front();
+  std::vector<std::string> causes;
+  for (const ListedFailure& failure : run.manifest.failures) {
+    if (failure.impl == first.impl && failure.op == first.op && contains(failure.dtypes, first.dtype) &&
+        contains(failure.outputs, first.output) && contains(cause::kOfValues, failure.cause))
+      add_once(causes, failure.likely_cause);
+  }
+  const bool is_explained = contains(cause::kOfValues, first.cause) && !causes.empty() && !contains(causes, "");
+  Rows passed;
+  for (const AccuracyRow& row : std::ranges::equal_range(run.accuracy, first.impl, {}, &AccuracyRow::impl)) {
+    if (row.verdict == Verdict::pass && row.is_evidence() &&
+        std::tie(row.op, row.dtype, row.output) == std::tie(first.op, first.dtype, first.output))
+      passed.push_back(&row);
+  }
+  const std::string region = region_of(failed, passed, is_explained);
+  const std::string text = record_head(first, kInfinity) + "unlisted = true\n" +
+                           (region.empty() ? "" : "where = " + toml_string(region) + "\n");
+  if (!is_explained) return std::vector(failed.size() >= kFewest && 2 * passed.size() <= failed.size() ? 1 : 0, text);
+  for (std::string& one : causes) one = fmt::format("{}explained_by = {}\n", text, toml_string(one));
+  return causes;
 }
 
 }  // namespace
@@ -62,7 +125,8 @@ Recorded record_failures(const SavedRun& run, const std::filesystem::path& file)
   const bool exists = std::filesystem::exists(file);
   const std::vector<KnownFailure> records = exists ? read_known_failures(file) : std::vector<KnownFailure>();
   using Key = std::tuple<std::string_view, std::string_view, std::string_view, Verdict, std::string_view, double>;
-  std::map<Key, std::vector<const AccuracyRow*>> groups;
+  std::map<Key, Rows> groups;
+  std::map<std::pair<Key, std::string_view>, Rows> faults;
   Recorded recorded;
   for (const AccuracyRow& row : run.accuracy) {
     if (!is_failure(row.verdict)) continue;
@@ -72,12 +136,19 @@ Recorded record_failures(const SavedRun& run, const std::filesystem::path& file)
     }
 
     ++recorded.added;
+    const std::string_view symptom = contains(cause::kOfValues, row.cause) ? "" : row.cause;
+    faults[{{row.impl, row.op, row.output, row.verdict, symptom, 0}, row.dtype}].push_back(&row);
     groups[{row.impl, row.op, row.output, row.verdict, row.cause, ceiling_for(row)}].push_back(&row);
   }
   if (exists && groups.empty()) return recorded;
   std::string text = exists ? read_text_file(file) : "version = 1\n";
   if (!text.ends_with('\n')) text += '\n';
   for (const auto& group : groups) text += record_text(group.second);
+  for (const auto& [key, rows] : faults) {
+    const std::vector<std::string> wider = wider_records(rows, run);
+    recorded.by_id_alone += wider.empty() ? std::ssize(rows) : 0;
+    for (const std::string& record : wider) text += text.find(record) == std::string::npos ? record : "";
+  }
   if (text.size() > kLargestText)
     reject("{}: it would be larger than {} MiB; give a record a region with `where` instead", file.string(),
            kLargestText >> 20);

@@ -8,6 +8,7 @@ namespace normcheck {
 namespace {
 
 constexpr double kLeastChance = 1e-4;
+constexpr double kGap = 1.02;  // between two intervals that lie apart
 
 // A spreadsheet turns a digest that looks like a number into a shorter one.
 bool is_digest(std::string_view text) {
@@ -123,15 +124,27 @@ double SpeedJudge::growth(const Pair<SpeedRow>& pair) const {
 bool SpeedJudge::lie_apart(const Pair<SpeedRow>& pair, Trend trend) const {
   const auto [before, after] = pair;
   const auto apart = [&](const Estimate& old, const Estimate& now, double unit) {
-    constexpr double kGap = 1.02;
     return trend == Trend::up ? now.low > old.high * unit * kGap : now.high * kGap < old.low * unit;
   };
   return apart(ratio_of(*before), ratio_of(*after), 1) && apart(before->ns, after->ns, machine_) &&
          apart(before->ns, after->ns, 1);
 }
 
+double SpeedJudge::least_visible(const Pair<SpeedRow>& pair) const {
+  const auto reach = [](const Estimate& old, const Estimate& now) {
+    return old.high / old.median * now.median / now.low;
+  };
+  const double widest =
+      std::max(reach(pair.before->ns, pair.after->ns), reach(ratio_of(*pair.before), ratio_of(*pair.after)));
+  return std::max(kLeastSlowdown, kGap * widest) / std::min(machine_, 1.0);
+}
+
+double SpeedJudge::most_possible(const Pair<SpeedRow>& pair) const {
+  return pair.after->ns.high / pair.before->ns.low / std::min(machine_, 1.0);
+}
+
 std::vector<Pair<SpeedRow>> SpeedJudge::moved(std::span<const Pair<SpeedRow>> pairs, Trend trend) const {
-  const double least = std::log(1.1);
+  const double least = std::log(kLeastSlowdown);
   const double sign = trend == Trend::up ? 1 : -1;
   std::vector<Pair<SpeedRow>> far;
   std::vector<Pair<SpeedRow>> apart;

@@ -33,6 +33,8 @@ double error_growth(const Pair<AccuracyRow>& pair);
 // Of results of one kernel, operator, dtype and output whose bits have changed.
 Trend error_trend(std::span<const Pair<AccuracyRow>> all);
 
+inline constexpr double kLeastSlowdown = 1.1;  // that counts
+
 // Tells a change in a kernel's speed from one in the machine's.
 class SpeedJudge {
  public:
@@ -43,6 +45,10 @@ class SpeedJudge {
   [[nodiscard]] double growth(const Pair<SpeedRow>& pair) const;
   // Of the timings of one kernel, operator and dtype: those that have moved this way, if that is more than chance.
   [[nodiscard]] std::vector<Pair<SpeedRow>> moved(std::span<const Pair<SpeedRow>> pairs, Trend trend) const;
+  // The least factor by which the later time would have had to exceed the earlier to count as slower.
+  [[nodiscard]] double least_visible(const Pair<SpeedRow>& pair) const;
+  // The largest factor that the two intervals allow. Where the machine has got faster, that could hide more.
+  [[nodiscard]] double most_possible(const Pair<SpeedRow>& pair) const;
 
  private:
   [[nodiscard]] bool lie_apart(const Pair<SpeedRow>& pair, Trend trend) const;

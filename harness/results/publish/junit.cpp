@@ -44,6 +44,7 @@ std::vector<std::string> failure_lines(const Group& group, const std::vector<con
       break;
     }
     lines.push_back(fmt::format("{}: {}: {}", failure->verdict, failure->subject(), failure->extent()));
+    if (!failure->worst.empty()) lines.push_back("  " + failure->worst);
     for (const std::string& line : failure->diagnosis()) lines.push_back("  " + line);
     lines.push_back("  " + failure->replay);
   }
@@ -88,15 +89,29 @@ std::vector<Test> tests_of_comparison(const Report& report) {
   std::vector<Test> tests = {{"no worse", comparison.is_worse() ? Outcome::failed : Outcome::passed,
                               comparison.conclusion(), comparison.notes}};
   if (!comparison.judges_speed) tests.push_back({"no slower", Outcome::skipped, comparison.conclusion()});
+  if (!comparison.hidden.empty()) tests.push_back({"no slower", Outcome::skipped, comparison.doubt()});
   for (const Finding& finding : comparison.findings) {
     if (!finding.is_worse || tests.size() > kMostFindings) continue;
     Test& test = tests.emplace_back(
         Test{fmt::format("{}: {} {} {}", name_of(finding.change), finding.impl, finding.op, finding.dtype),
              Outcome::failed, finding.figures});
     test.lines.push_back(fmt::format("{}; cases: {}", subject_of(finding), finding.cases.size()));
-    if (!finding.cases.empty()) test.lines.push_back(report.run.replay_command(finding.impl, finding.cases[0]));
+    if (!finding.cases.empty()) test.lines.push_back(command_for(finding, report.run));
   }
   return tests;
+}
+
+std::vector<Test> tests_of_history(const Report& report) {
+  if (!report.history) return {};
+  const History& history = *report.history;
+  Test test{"no worse than at its best", history.is_worse() ? Outcome::failed : Outcome::passed, history.conclusion()};
+  if (!history.can_tell()) test.outcome = Outcome::skipped;
+  for (const Shift& shift : history.shifts) {
+    if (shift.is_worse)
+      test.lines = test.lines + std::vector{history.subject_of(shift) + ": " + history.describe(shift),
+                                            history.bisect_command(shift)};
+  }
+  return {test};
 }
 
 std::string test_element(const std::string& suite, const Test& test) {
@@ -117,7 +132,9 @@ std::string count_attributes(const std::vector<Outcome>& outcomes) {
 }  // namespace
 
 std::string junit_xml(const Report& report) {
-  Suites suites = {{"the run", tests_of_run(report)}, {"against the baseline", tests_of_comparison(report)}};
+  Suites suites = {{"the run", tests_of_run(report)},
+                   {"against the baseline", tests_of_comparison(report)},
+                   {"over the nights", tests_of_history(report)}};
   add_kernels(report, suites);
   std::string text;
   std::vector<Outcome> all;

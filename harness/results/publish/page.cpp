@@ -60,7 +60,50 @@ Json curve_json(const std::vector<const AccuracyRow*>& rows, Abscissa x) {
   });
 }
 
-Json groups_json(const std::vector<Group>& groups) {
+// Its worst decided results, as the charts of the run itself have them.
+Json baseline_json(const SavedRun* baseline) {
+  if (baseline == nullptr) return Json::array();
+  const std::vector<Group> groups = overview_of(*baseline).groups;
+  const auto widths = worst_points(groups, width_of, kMostPoints / 2);
+  const auto offsets = worst_points(groups, offset_of, kMostPoints / 2);
+  return array_of(groups, [&](const Group& group) {
+    const size_t i = &group - groups.data();
+    return Json{{"impl", legible(group.impl)},
+                {"op", legible(group.op)},
+                {"dtype", legible(group.dtype)},
+                {"width", curve_json(widths[i], width_of)},
+                {"offset", curve_json(offsets[i], offset_of)}};
+  });
+}
+
+// Scores are in units of each kernel's own contract, and these are not. Of the main output, on ordinary inputs.
+double usual_error(const Group& group) {
+  std::vector<double> errors;
+  for (const AccuracyRow* row : group.rows) {
+    const bool is_main = contains(group.main_outputs, row->output);
+    if (is_main && row->inputs == "normal" && is_decided(row->verdict) && row->max_abs >= 0)
+      errors.push_back(row->max_abs);
+  }
+  return errors.empty() ? kNoFigure : std::ranges::max(errors);
+}
+
+// What has got worse in it, against the baseline or over the nights.
+std::string_view slip_of(const Group& group, const Report& report) {
+  const auto is_its = [&](const auto& one) {
+    return one.impl == group.impl && one.op == group.op && one.dtype == group.dtype;
+  };
+  for (const Finding& finding :
+       report.comparison ? std::span(report.comparison->findings) : std::span<const Finding>()) {
+    if (finding.is_worse && is_its(finding)) return name_of(finding.change);
+  }
+  for (const Shift& shift : report.history ? std::span(report.history->shifts) : std::span<const Shift>()) {
+    if (shift.is_worse && is_its(report.history->series[shift.series].measure)) return "worse than at its best";
+  }
+  return "";
+}
+
+Json groups_json(const Report& report) {
+  const std::vector<Group>& groups = report.overview.groups;
   const auto widths = worst_points(groups, width_of, kMostPoints);
   const auto offsets = worst_points(groups, offset_of, kMostPoints);
   return array_of(groups, [&](const Group& group) {
@@ -70,6 +113,8 @@ Json groups_json(const std::vector<Group>& groups) {
                 {"dtype", legible(group.dtype)},
                 {"counts", tally_json(group.tally)},
                 {"isJudged", group.is_judged},
+                {"slip", slip_of(group, report)},
+                {"error", figure_json(usual_error(group))},
                 {"worstPass", figure_json(group.worst_pass)},
                 {"width", curve_json(widths[i], width_of)},
                 {"offset", curve_json(offsets[i], offset_of)}};
@@ -101,11 +146,9 @@ Json speeds_json(const Report& report) {
 }
 
 Json failure_json(const ListedFailure& failure) {
-  return {{"impl", legible(failure.impl)},
-          {"verdict", legible(failure.verdict)},
-          {"subject", legible(failure.subject())},
-          {"extent", legible(failure.extent())},
-          {"diagnosis", array_of(failure.diagnosis(), legible)},
+  return {{"impl", legible(failure.impl)},         {"verdict", legible(failure.verdict)},
+          {"subject", legible(failure.subject())}, {"extent", legible(failure.extent())},
+          {"worst", legible(failure.worst)},       {"diagnosis", array_of(failure.diagnosis(), legible)},
           {"replay", legible(failure.replay)}};
 }
 
@@ -113,23 +156,69 @@ Json comparison_json(const Report& report) {
   if (!report.comparison) return nullptr;
   const Comparison& comparison = *report.comparison;
   const auto finding_json = [&](const Finding& finding) {
-    const std::string replay = finding.cases.empty() ? "" : report.run.replay_command(finding.impl, finding.cases[0]);
     return Json{{"change", name_of(finding.change)},
                 {"isWorse", finding.is_worse},
                 {"impl", legible(finding.impl)},
                 {"subject", legible(subject_of(finding))},
                 {"figures", legible(finding.figures)},
                 {"cases", finding.cases.size()},
-                {"replay", legible(replay)}};
+                {"replay", legible(command_for(finding, report.run))}};
   };
   return {{"conclusion", legible(comparison.conclusion())},
           {"isWorse", comparison.is_worse()},
+          {"isInDoubt", !comparison.hidden.empty()},
+          {"sensitivity", comparison.sensitivity()},
           {"baseline", legible(report.baseline)},
           {"results", comparison.results},
           {"timings", comparison.timings},
           {"notes", array_of(comparison.notes, legible, kMostListed)},
           {"findings", array_of(comparison.findings, finding_json, kMostListed)},
           {"findingCount", comparison.findings.size()}};
+}
+
+// The series that have shifted, and then those over all cases for as long as there is room.
+Json history_json(const Report& report) {
+  if (!report.history) return nullptr;
+  const History& history = *report.history;
+  std::vector<size_t> shown;
+  const auto shift_json = [&](const Shift& shift) {
+    add_once(shown, shift.series);
+    return Json{{"series", std::ranges::find(shown, shift.series) - shown.begin()},
+                {"from", shift.from},
+                {"to", shift.to},
+                {"isWorse", shift.is_worse},
+                {"kind", shift.factor < 1   ? "better"
+                         : shift.gives_back ? "given back"
+                         : shift.is_drift   ? "drift"
+                                            : "step"},
+                {"subject", legible(history.subject_of(shift))},
+                {"text", legible(history.describe(shift))},
+                {"bisect", legible(history.bisect_command(shift))}};
+  };
+  const Json shifts = array_of(history.shifts, shift_json, kMostListed / 5);
+  for (size_t i = 0; i < history.series.size() && shown.size() * history.nights.size() < 5 * kMostPoints; ++i) {
+    if (history.series[i].measure.part.empty()) add_once(shown, i);
+  }
+  const auto series_json = [&](size_t index) {
+    const auto& [of, nights, readings] = history.series[index];
+    return Json{{"impl", legible(of.impl)},
+                {"op", legible(of.op)},
+                {"dtype", legible(of.dtype)},
+                {"output", legible(of.output)},
+                {"isWhole", of.part.empty()},
+                {"nights", nights},
+                {"values", array_of(readings, [](const Reading& one) { return figure_json(one.value); })}};
+  };
+  return {
+      {"conclusion", legible(history.conclusion())},
+      {"tone", history.is_worse()   ? "fail"
+               : history.can_tell() ? "pass"
+                                    : "undecided"},
+      {"nights", array_of(history.nights,
+                          [&](const Night& one) { return legible(history.title_of(&one - history.nights.data())); })},
+      {"shifts", shifts},
+      {"shiftCount", history.shifts.size()},
+      {"series", array_of(shown, series_json)}};
 }
 
 Json page_data(const Report& report) {
@@ -146,7 +235,9 @@ Json page_data(const Report& report) {
           {"counts", tally_json(overview.tally)},
           {"leftOut", overview.left_out.text()},
           {"kernels", kernels_json(report)},
-          {"groups", groups_json(overview.groups)},
+          {"groups", groups_json(report)},
+          {"baseline", baseline_json(report.baseline_run)},
+          {"history", history_json(report)},
           {"speeds", speeds_json(report)},
           {"speedCount", report.speeds.size()},
           {"versus", legible(report.versus)},

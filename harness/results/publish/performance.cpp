@@ -4,6 +4,7 @@
 #include <span>
 
 #include "harness/results/publish/escape.h"
+#include "harness/results/publish/figures.h"
 #include "harness/results/publish/markdown.h"
 #include "harness/results/publish/report.h"
 #include "support/files/csv.h"
@@ -20,52 +21,67 @@ std::set<std::string_view> kernels_in(std::span<const SpeedLine> lines) {
   return kernels;
 }
 
-// Three digits, and never an exponent.
-std::string rounded(double value) {
-  int decimals = 0;
-  while (decimals < 6 && value * std::pow(10, decimals) < 99.95) ++decimals;
-  return fmt::format("{:.{}f}", value, decimals);
+// `notes` are those of the table, which the cell refers to by number.
+std::string markdown_cell(const SpeedLine& line, const SpeedRow& timing, std::vector<std::string>& notes) {
+  const char* stress = &timing == line.fastest() ? "**" : "";
+  std::string text =
+      std::isnan(timing.ns.median)
+          ? "not timed"
+          : fmt::format("{0}{1}{0} {2}", stress, duration_text(timing.ns.median), spread_text(timing.ns));
+  if (&timing != line.versus && std::isfinite(line.speed_up(timing)))
+    text += " (" + rounded(line.speed_up(timing)) + "×)";
+  if (timing.verdict != Verdict::pass) text += fmt::format(" **{}**", name_of(timing.verdict));
+  if (timing.note.empty()) return text;
+  add_once(notes, timing.note);
+  return fmt::format("{} \\[{}\\]", text, std::ranges::find(notes, timing.note) - notes.begin() + 1);
 }
 
-std::string duration_text(double ns) {
-  for (const char* unit : {"ns", "µs", "ms"}) {
-    if (ns < 999.5) return rounded(ns) + " " + unit;
-    ns /= 1000;
+std::string copy_cell(const SpeedLine& line) {
+  std::vector<double> copies;
+  for (const auto& [impl, timing] : line.timings) {
+    if (!std::isnan(timing->ns.median)) copies.push_back(timing->ns.median / timing->vs_copy.median);
   }
-  return rounded(ns) + " s";
+  return copies.empty() ? "" : duration_text(median(copies));
 }
 
-std::string markdown_cell(const SpeedLine& line, const SpeedRow& timing) {
-  const auto stressed = [](bool is, std::string_view text) { return fmt::format("{0}{1}{0}", is ? "**" : "", text); };
-  const std::string time = std::isnan(timing.ns.median) ? "not timed" : duration_text(timing.ns.median);
-  std::vector<std::string> parts = {stressed(&timing == line.fastest(), time) + ", " +
-                                    stressed(timing.verdict != Verdict::pass, name_of(timing.verdict))};
-  const auto add = [&](double value, const char* unit) {
-    if (std::isfinite(value)) parts.push_back(rounded(value) + unit);
-  };
-  add(timing.gb_per_s, " GB/s");
-  add(timing.vs_copy.median, "× copy");
-  if (&timing != line.versus) add(line.speed_up(timing), "× speed-up");
-  if (!timing.note.empty()) parts.push_back(as_markdown(timing.note));
-  return join(parts, "<br>");
+// Over the cases that it passes.
+std::string mean_cell(std::span<const SpeedLine> lines, std::string_view kernel, bool has_versus) {
+  double sum = 0;
+  int count = 0;
+  for (const SpeedLine& line : lines) {
+    const auto found = line.timings.find(kernel);
+    if (found == line.timings.end() || found->second->verdict != Verdict::pass) continue;
+    const double ratio = has_versus ? line.speed_up(*found->second) : found->second->vs_copy.median;
+    if (!std::isfinite(ratio)) continue;
+    sum += std::log(ratio);
+    ++count;
+  }
+  return count == 0 ? "" : rounded(std::exp(sum / count)) + (has_versus ? "×" : "× copy");
 }
 
 // They share an operator, a state of the cache and a number of threads.
-std::string markdown_table(std::span<const SpeedLine> lines) {
+std::string markdown_table(std::span<const SpeedLine> lines, bool has_versus) {
   const SpeedRow& first = lines.front().subject();
   const std::set<std::string_view> kernels = kernels_in(lines);
-  std::vector<std::string> names = {"dtype", "shape", "options"};
-  for (const std::string_view kernel : kernels) names.push_back(as_markdown(kernel));
+  std::vector<std::string> names = {"case", "copy"};
+  std::vector<std::string> means = {"*geometric mean*", ""};
+  for (const std::string_view kernel : kernels) {
+    names.push_back(as_markdown(kernel));
+    means.push_back(mean_cell(lines, kernel, has_versus));
+  }
   std::string text = fmt::format("\n## {}, {} cache, {}\n{}", as_markdown(first.op), first.cold ? "cold" : "warm",
-                                 counted(first.threads, "thread"), table_head(names, 3));
+                                 counted(first.threads, "thread"), table_head(names, 1));
+  std::vector<std::string> notes;
   for (const SpeedLine& line : lines) {
-    std::vector cells = {as_markdown(line.subject().dtype), as_markdown(line.shape()), as_markdown(line.variant())};
+    std::vector cells = {as_markdown(line.title()), copy_cell(line)};
     for (const std::string_view kernel : kernels) {
       const auto found = line.timings.find(kernel);
-      cells.push_back(found == line.timings.end() ? "" : markdown_cell(line, *found->second));
+      cells.push_back(found == line.timings.end() ? "" : markdown_cell(line, *found->second, notes));
     }
     text += table_row(cells);
   }
+  text += table_row(means);
+  for (size_t i = 0; i < notes.size(); ++i) text += fmt::format("\n\\[{}\\] {}\n", i + 1, as_markdown(notes[i]));
   return text;
 }
 
@@ -91,9 +107,11 @@ constexpr std::array<CsvColumn, 5> kCsvColumns = {{
 std::string performance_markdown(const Report& report) {
   if (report.speeds.empty()) return "# Performance\n\nNothing was timed; `normcheck bench` does that.\n";
   std::string text =
-      "# Performance\n\nEach cell has the median time of a call and its verdict, the bandwidth, and the time over that "
-      "of a plain copy of the same bytes. The best time among the kernels that pass is bold.\n";
-  if (!report.versus.empty()) text += fmt::format("Speed-ups are over {}.\n", as_markdown(report.versus));
+      "# Performance\n\nEach cell has the median time of a call, with its 95% interval. The best among the kernels "
+      "that "
+      "pass is bold, and `copy` is a plain copy of the same bytes.\n";
+  if (!report.versus.empty()) text += fmt::format("Speed-ups over {} are in brackets.\n", as_markdown(report.versus));
+  text += facts_line(report.overview.facts);
   text += caveat_quotes(report);
 
   constexpr int64_t kMostTimings = 5000;  // viewers give up on a longer file
@@ -103,7 +121,7 @@ std::string performance_markdown(const Report& report) {
     auto end = start;
     while (end != report.speeds.end() && room > 0 && table_of(end->subject()) == table_of(start->subject()))
       room -= std::ssize(end++->timings);
-    text += markdown_table({start, end});
+    text += markdown_table({start, end}, !report.versus.empty());
     start = end;
   }
   const auto left = report.speeds.end() - start;

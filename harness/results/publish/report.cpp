@@ -16,13 +16,19 @@ std::string in_words(const SavedRun& baseline) {
 
 }  // namespace
 
-bool Report::is_good() const { return end.status == kPassed && !(comparison && comparison->is_worse()); }
+bool Report::is_good() const {
+  return end.status == kPassed && !(comparison && comparison->is_worse()) && !(history && history->is_worse());
+}
 
 std::string Report::conclusion() const {
   Conclusion shown = end;
   if (end.status == kPassed && !is_good()) shown.outcome.clear();
-  const std::string own = shown.outcome.empty() && shown.caveats.empty() ? "" : shown.headline();
-  return own + (comparison && !own.empty() ? "; " : "") + (comparison ? comparison->conclusion() : "");
+  std::vector<std::string> parts;
+  if (!shown.outcome.empty() || !shown.caveats.empty()) parts.push_back(shown.headline());
+  const bool has_slipped = history && history->is_worse();
+  if (has_slipped) parts.push_back(history->conclusion());
+  if (comparison && (!has_slipped || comparison->is_worse())) parts.push_back(comparison->conclusion());
+  return join(parts, "; ");
 }
 
 Report publish(const SavedRun& run, const SavedRun* baseline, const std::string& versus,
@@ -37,6 +43,7 @@ Report publish(const SavedRun& run, const SavedRun* baseline, const std::string&
   }
   if (baseline != nullptr) {
     report.comparison = compare(*baseline, run);
+    report.baseline_run = baseline;
     report.baseline = in_words(*baseline);
   }
   return report;
@@ -45,6 +52,12 @@ Report publish(const SavedRun& run, const SavedRun* baseline, const std::string&
 std::string subject_of(const Finding& finding) {
   return fmt::format("{} {}{}{}", finding.op, finding.dtype, finding.outputs.empty() ? "" : ": ",
                      join(finding.outputs, ", "));
+}
+
+std::string command_for(const Finding& finding, const SavedRun& run) {
+  if (finding.cases.empty()) return "";
+  return finding.is_of_speed() ? run.bench_command(finding.impl, finding.cases[0])
+                               : run.replay_command(finding.impl, finding.cases[0]);
 }
 
 Files files_of(const Report& report) {

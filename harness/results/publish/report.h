@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "harness/results/history/compare.h"
+#include "harness/results/history/trend.h"
 #include "harness/results/overview.h"
 #include "harness/results/publish/speed_table.h"
 
@@ -22,7 +23,9 @@ struct Report {
   std::vector<SpeedLine> speeds;
   std::string versus;
   std::optional<Comparison> comparison;
+  const SavedRun* baseline_run = nullptr;
   std::string baseline;  // in words
+  std::optional<History> history;
 };
 
 // `baseline` may be null. `problems` are what went wrong around the run. Throws InputError.
@@ -31,7 +34,10 @@ Report publish(const SavedRun& run, const SavedRun* baseline, const std::string&
 
 inline constexpr std::string_view kNothingCompared = "There is no baseline, so nothing was compared.";
 std::string subject_of(const Finding& finding);  // "layer_norm f32: y, rstd"
+// What shows a finding again: a replay, or for one of speed a benchmark. Empty if it has no case.
+std::string command_for(const Finding& finding, const SavedRun& run);
 
+std::string comparison_markdown(const SavedRun& before, const SavedRun& after, Comparison comparison);
 std::string summary_markdown(const Report& report);
 std::string performance_markdown(const Report& report);
 std::string performance_csv(const Report& report);

@@ -31,6 +31,10 @@ std::string SpeedLine::shape() const {
   return std::ssize(parts) > kShapePart ? parts[kShapePart] : std::string(subject().id);
 }
 
+std::string SpeedLine::title() const {
+  return fmt::format("{} {}{}{}", subject().dtype, shape(), variant().empty() ? "" : ", ", variant());
+}
+
 double SpeedLine::speed_up(const SpeedRow& timing) const {
   return versus != nullptr && timing.ns.median > 0 ? versus->ns.median / timing.ns.median : kNoFigure;
 }

@@ -12,6 +12,7 @@ struct SpeedLine {
   // What the id says beside the operator, dtype, shape and defaults: "residual=true, stats=false".
   [[nodiscard]] std::string variant() const;
   [[nodiscard]] std::string shape() const;
+  [[nodiscard]] std::string title() const;  // its dtype and those two
   // Over the chosen kernel. kNoFigure unless both were timed.
   [[nodiscard]] double speed_up(const SpeedRow& timing) const;
   // Of two or more that pass; otherwise null.

@@ -9,14 +9,6 @@
 namespace normcheck {
 namespace {
 
-// What `write` makes of the first `most`, and how many more there are.
-template <class Item, class Write>
-std::string first_of(const std::vector<Item>& items, size_t most, Write write) {
-  std::string text;
-  for (size_t i = 0; i < std::min(most, items.size()); ++i) text += write(items[i]);
-  return items.size() <= most ? text : text + fmt::format("\n… and {} more; see report.html.\n", items.size() - most);
-}
-
 std::string counts_row(std::vector<std::string> cells, const Tally& tally, double worst_pass) {
   for (const Verdict verdict : kShownVerdicts) {
     const char* stress = is_failure(verdict) && tally[verdict] > 0 ? "**" : "";
@@ -38,29 +30,33 @@ std::string counts_section(const Overview& overview) {
          });
 }
 
-std::string finding_row(const Finding& finding) {
-  return table_row({fmt::format("{0}{1}{0}", finding.is_worse ? "**" : "", name_of(finding.change)),
-                    as_markdown(finding.impl), as_markdown(subject_of(finding)), as_markdown(finding.figures),
-                    finding.cases.empty() ? "" : as_markdown(finding.cases.front()),
-                    std::to_string(finding.cases.size())});
-}
-
 std::string comparison_section(const Report& report) {
   std::string text = "\n## Against the baseline\n\n";
   if (!report.comparison) return fmt::format("{}{}\n", text, kNothingCompared);
   const Comparison& comparison = *report.comparison;
   text += fmt::format("**{}**. Compared {} results and {} timings with {}.\n", as_markdown(comparison.conclusion()),
                       comparison.results, comparison.timings, as_markdown(report.baseline));
-  text += first_of(comparison.notes, 20, [](const std::string& note) { return "\nNote: " + as_markdown(note) + "\n"; });
-  if (comparison.findings.empty()) return text;
-  return text + table_head({"change", "kernel", "of", "figures", "clearest case", "cases"}, 5) +
-         first_of(comparison.findings, 30, finding_row);
+  return text + findings_markdown(comparison);
+}
+
+std::string history_section(const Report& report) {
+  if (!report.history) return "";
+  const History& history = *report.history;
+  return fmt::format("\n## Over {}\n\n**{}**.\n", counted(std::ssize(history.nights), "night"),
+                     as_markdown(history.conclusion())) +
+         first_of(history.shifts, 10, [&](const Shift& shift) {
+           const std::string command = history.bisect_command(shift);
+           return fmt::format("\n{0}{1}{0}: {2}\n{3}", shift.is_worse ? "**" : "",
+                              as_markdown(history.subject_of(shift)), as_markdown(history.describe(shift)),
+                              command.empty() ? "" : "\n    " + legible(command) + "\n");
+         });
 }
 
 std::string failure_paragraph(const ListedFailure& failure) {
   std::string text =
       fmt::format("\n### {}: {}, {}\n\nCause: {}", as_markdown(failure.verdict), as_markdown(failure.impl),
                   as_markdown(failure.subject()), as_markdown(failure.extent()));
+  if (!failure.worst.empty()) text += "<br>" + as_markdown(failure.worst);
   for (const std::string& line : failure.diagnosis()) text += "<br>" + as_markdown(line);
   return fmt::format("{}\n\n    {}\n", text, legible(failure.replay));
 }
@@ -79,10 +75,7 @@ std::string summary_markdown(const Report& report) {
   const Overview& overview = report.overview;
   std::string text = fmt::format("# normcheck: {}\n", as_markdown(report.conclusion()));
   text += caveat_quotes(report);
-  std::vector<std::string> facts;
-  for (const auto& [name, value] : overview.facts) facts.push_back(fmt::format("{}: {}", name, as_markdown(value)));
-  if (!facts.empty()) text += "\n" + join(facts, " · ") + "\n";
-  text += counts_section(overview) + comparison_section(report);
+  text += facts_line(overview.facts) + counts_section(overview) + comparison_section(report) + history_section(report);
   if (!report.failures.empty()) text += "\n## Failures\n" + first_of(report.failures, 15, failure_paragraph);
   return text + remarks_section("Known failures", overview.known) +
          remarks_section("Not checked", overview.not_checked);

@@ -1,5 +1,6 @@
 #include "harness/run/timing/bench.h"
 
+#include <chrono>
 #include <map>
 #include <set>
 
@@ -17,14 +18,26 @@ namespace {
 constexpr int kPasses = 3;
 constexpr int kRoundsOfPass = 3;  // the second and the eighth of nine samples make a 96% interval
 
+// Where a warm interval is still wider than this, further passes follow. They may take half as long as the first three,
+// or some seconds if that is more.
+constexpr double kTight = 1.08;
+constexpr int kMostPasses = 9;
+constexpr std::chrono::seconds kLeastPatience{10};
+
 // In seconds of calls, for one kernel on one case. A pass ends for it at a third of this, and all end at twice as much.
 constexpr double kBudget = 0.75;
 
 using Verdicts = std::map<std::pair<const Case*, std::string>, Verdict>;
 
+struct Round {
+  [[nodiscard]] Disturbance disturbance() const { return std::max(own.disturbance, copy.disturbance); }
+
+  Lap own;
+  Lap copy;
+};
+
 struct Samples {
-  std::vector<double> own;
-  std::vector<double> copies;
+  std::vector<Round> rounds;
   std::vector<std::string> notes;
 };
 
@@ -67,6 +80,37 @@ Estimate estimate_or_assume(const std::vector<double>& samples) {
   return samples.size() > 2 ? found : Estimate{found.median, found.low / kAssumed, found.high * kAssumed};
 }
 
+// Another program also leaves its data in the caches, so rounds that it broke into count only where too few others are.
+std::vector<Round> least_disturbed(std::vector<Round> rounds) {
+  constexpr int kEnough = 6;  // for an interval
+  for (const Disturbance most : {Disturbance::none, Disturbance::corrected}) {
+    const auto is_worse = [&](const Round& round) { return round.disturbance() > most; };
+    if (std::ranges::count_if(rounds, std::not_fn(is_worse)) >= kEnough) std::erase_if(rounds, is_worse);
+  }
+  return rounds;
+}
+
+void take_figures(const std::vector<Round>& all, Timing& timing) {
+  const std::vector<Round> rounds = least_disturbed(all);
+  const auto each = [&](auto figure) {
+    std::vector<double> figures(rounds.size());
+    std::ranges::transform(rounds, figures.begin(), figure);
+    return figures;
+  };
+  timing.nanoseconds = estimate_or_assume(each([](const Round& one) { return one.own.nanoseconds; }));
+  timing.vs_copy =
+      estimate_or_assume(each([](const Round& one) { return one.own.nanoseconds / one.copy.nanoseconds; }));
+  timing.copy_nanoseconds = median(each([](const Round& one) { return one.copy.nanoseconds; }));
+  if (!std::isnan(rounds[0].own.cpu_nanoseconds))
+    timing.cpu_nanoseconds = median(each([](const Round& one) { return one.own.cpu_nanoseconds; }));
+  const auto is_doubtful = [](const Round& one) { return one.own.disturbance == Disturbance::unknown; };
+  if (4 * std::ranges::count_if(rounds, is_doubtful) <= 3 * std::ssize(rounds)) return;
+  // The rounds may agree with each other, and all be too long.
+  timing.nanoseconds.low /= 2;
+  timing.vs_copy.low /= 2;
+  timing.note = "preempted, so it may be faster";
+}
+
 class Bench {
  public:
   Bench(const Limits& limits, std::vector<Result>& results) : limits_(limits), verdicts_(worst_verdicts(results)) {
@@ -90,16 +134,22 @@ class Bench {
     if (kernel.device == NC_EMULATED) timing.note = "emulated, so not timed";
     const Entry& entry = entries_[{&subject, kernel.name}];
     const Samples& samples = entry.samples[cold ? 1 : 0];
-    if (entry.is_void || samples.own.empty()) return timing;
-    std::vector<double> ratios(samples.own.size());
-    std::ranges::transform(samples.own, samples.copies, ratios.begin(), std::divides());
-    timing.nanoseconds = estimate_or_assume(samples.own);
-    timing.copy_nanoseconds = median(samples.copies);
-    timing.vs_copy = estimate_or_assume(ratios);
-    if (samples.own.size() < kPasses && entry.spent > kBudget)
-      timing.note = "slow, so " + counted(std::ssize(samples.own), "sample");
+    if (entry.is_void || samples.rounds.empty()) return timing;
+    take_figures(samples.rounds, timing);
+    if (samples.rounds.size() < kPasses && entry.spent > kBudget)
+      timing.note = "slow, so " + counted(std::ssize(samples.rounds), "sample");
     if (!samples.notes.empty()) timing.note = join(samples.notes, "; ");
     return timing;
+  }
+
+  // The ratio of the ends of the widest warm interval, among the kernels that may be timed again.
+  double looseness(const Job& job) {
+    double widest = 0;
+    for (const KernelInfo* kernel : job.kernels) {
+      const Estimate time = summarize(*job.subject, *kernel, false).nanoseconds;
+      if (can_time(*job.subject, *kernel)) widest = std::fmax(widest, time.high / time.low);
+    }
+    return widest;
   }
 
  private:
@@ -116,9 +166,10 @@ class Bench {
     for (const KernelInfo* kernel : job.kernels) {
       if (!can_time(*job.subject, *kernel)) continue;
       const KernelInfo* last = backends.empty() ? nullptr : &backends.back().kernels.back();
-      if (last == nullptr || last->path != kernel->path || last->device != kernel->device) {
+      if (last == nullptr || last->path != kernel->path || last->alias != kernel->alias ||
+          last->device != kernel->device) {
         const auto worker = std::make_shared<WorkerProcess>();
-        const std::string key = fmt::format("{} {}", kernel->path, static_cast<int>(kernel->device));
+        const std::string key = fmt::format("{} {} {}", kernel->alias, kernel->path, static_cast<int>(kernel->device));
         const bool is_taken = interpreters_.contains(key) && interpreters_[key].use_count() > 1;
         const bool stays = !kernel->host.empty() && !is_taken;
         backends.push_back({.worker = stays ? interpreters_.try_emplace(key, worker).first->second : worker});
@@ -184,17 +235,16 @@ class Bench {
     }
     const Outcome outcome = backend.worker->ask(request, patience());
     if (auto failure = failure_in(outcome, backend)) return failure;
-    const std::vector<double>& times = outcome.reply->nanoseconds;
+    const std::vector<Lap>& laps = outcome.reply->laps;
     const bool cold = kind != Request::Kind::time_warm;
     for (size_t i = 0; i < kernels.size(); ++i) {
       const std::string& impl = backend.kernels[kernels[i]].name;
-      if (std::isnan(times[i])) return TimingFailure{impl, Verdict::crash, "returned an error"};
+      if (std::isnan(laps[i].nanoseconds)) return TimingFailure{impl, Verdict::crash, "returned an error"};
       Entry& entry = entries_[{&subject, impl}];
-      entry.call = 1e-9 * times[i];
+      entry.call = 1e-9 * laps[i].nanoseconds;
       entry.spent += (cold ? 1 : 2) * entry.call;
       Samples& samples = entry.samples[cold ? 1 : 0];
-      samples.own.push_back(times[i]);
-      samples.copies.push_back(times.back());
+      samples.rounds.push_back({laps[i], laps.back()});
       for (const std::string& note : split(outcome.reply->notes[i], ';')) add_once(samples.notes, note);
     }
     for (const Result& result : outcome.reply->results) take_verdict(subject, result);
@@ -237,6 +287,18 @@ class Bench {
   std::map<std::string, std::shared_ptr<WorkerProcess>> interpreters_;
 };
 
+// All the kernels of a case are timed again together, so that they still share the machine's spells.
+void tighten(Bench& bench, const std::vector<Job>& jobs, std::chrono::steady_clock::duration so_far) {
+  const auto deadline = std::chrono::steady_clock::now() + std::max<decltype(so_far)>(so_far / 2, kLeastPatience);
+  for (int pass = kPasses; pass < kMostPasses; ++pass) {
+    std::multimap<double, const Job*, std::greater<>> loosest;
+    for (const Job& job : jobs) loosest.emplace(bench.looseness(job), &job);
+    for (const auto& [looseness, job] : loosest) {
+      if (looseness > kTight && std::chrono::steady_clock::now() < deadline) bench.make_pass(*job);
+    }
+  }
+}
+
 }  // namespace
 
 void copy_verdicts(const std::vector<Result>& results, std::vector<Timing>& timings) {
@@ -246,7 +308,7 @@ void copy_verdicts(const std::vector<Result>& results, std::vector<Timing>& timi
 
 double timing_bytes(const Job& job) {
   std::set<std::string> libraries;
-  for (const KernelInfo* kernel : job.kernels) libraries.insert(kernel->path);
+  for (const KernelInfo* kernel : job.kernels) libraries.insert(kernel->alias + kernel->path);
   // Each process has the inputs, and both sides of a copy.
   return (2.0 * static_cast<double>(libraries.size()) - 1) * static_cast<double>(bytes_moved(*job.subject));
 }
@@ -255,11 +317,13 @@ std::vector<Timing> time_jobs(const std::vector<Job>& jobs, const Limits& limits
                               const OnProgress& on_progress) {
   Bench bench(limits, results);
   size_t done = 0;
+  const auto start = std::chrono::steady_clock::now();
   try {
     for (; done < kPasses * jobs.size(); ++done) {
       bench.make_pass(jobs[done % jobs.size()]);
       on_progress(done + 1, kPasses * jobs.size());
     }
+    tighten(bench, jobs, std::chrono::steady_clock::now() - start);
   } catch (const Interrupted&) {  // NOLINT(bugprone-empty-catch): the rounds so far still give figures
   }
   std::vector<Timing> timings;

@@ -13,6 +13,7 @@ struct Timing {
 
   Estimate nanoseconds;  // no figures if it could not be timed
   double copy_nanoseconds = kNoFigure;
+  double cpu_nanoseconds = kNoFigure;
   Estimate vs_copy;
   std::string note;
   Verdict verdict = Verdict::unsupported;  // the worst among the outputs that it gave; see copy_verdicts

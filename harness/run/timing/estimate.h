@@ -14,6 +14,20 @@ struct Estimate {
   double high = kNoFigure;
 };
 
+// How far other programs got in the way of a timing.
+enum class Disturbance {
+  none,
+  corrected,  // it was preempted, so its CPU time stands for it
+  unknown,    // it was preempted, but it waits or has threads, so CPU time says too little
+};
+
+// One sample of the time of a call.
+struct Lap {
+  double nanoseconds = kNoFigure;
+  double cpu_nanoseconds = kNoFigure;  // of all threads
+  Disturbance disturbance = Disturbance::none;
+};
+
 double median(std::vector<double> samples);
 
 // The chance of `heads` or more in `tosses` of a fair coin.

@@ -2,35 +2,84 @@
 
 #include <benchmark/benchmark.h>
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <chrono>
+#include <ctime>
 
 #include "harness/run/call/buffer.h"
 
 namespace normcheck {
 namespace {
 
-class Collector : public benchmark::BenchmarkReporter {
- public:
-  bool ReportContext(const Context& /*context*/) override { return true; }
-  void ReportRuns(const std::vector<Run>& runs) override {
-    nanoseconds = 1e9 * runs.front().real_accumulated_time / static_cast<double>(runs.front().iterations);
+double nanoseconds_on(clockid_t clock) {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return 1e9 * static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec);
+}
+
+// Some sandboxes count CPU time in ticks of 10 ms.
+bool has_fine_cpu_clock() {
+  const double start = nanoseconds_on(CLOCK_THREAD_CPUTIME_ID);
+  double now = start;
+  while (now == start) now = nanoseconds_on(CLOCK_THREAD_CPUTIME_ID);
+  return now - start < 1e5;
+}
+
+// What the system has counted so far.
+struct Usage {
+  static Usage now() {
+    rusage of_thread{};
+    rusage of_process{};
+    getrusage(RUSAGE_THREAD, &of_thread);
+    getrusage(RUSAGE_SELF, &of_process);
+    return {nanoseconds_on(CLOCK_THREAD_CPUTIME_ID), nanoseconds_on(CLOCK_PROCESS_CPUTIME_ID), of_thread.ru_nvcsw,
+            of_process.ru_nivcsw};
   }
 
-  double nanoseconds = 0;
+  double thread;
+  double process;
+  int64_t waits;
+  int64_t preemptions;
 };
 
-double run_registered() {
-  Collector collector;
-  benchmark::RunSpecifiedBenchmarks(&collector, "all");
+// Of `calls` that began at `start`, have just ended, and took `wall` nanoseconds.
+Lap lap_since(const Usage& start, double wall, int64_t calls) {
+  const Usage end = Usage::now();
+  static const bool is_fine = has_fine_cpu_clock();
+  const auto each = [&](double nanoseconds) { return nanoseconds / static_cast<double>(calls); };
+  if (!is_fine) return {each(wall)};
+  const double thread = end.thread - start.thread;
+  const double process = end.process - start.process;
+  // Reading the clocks costs CPU time too, so one thread's is at most the wall's.
+  const bool is_alone = end.waits == start.waits && process < 1.05 * thread + 2e4;
+  // A hypervisor takes time away without any switch.
+  if (is_alone && thread < 0.98 * wall) return {each(thread), each(thread), Disturbance::corrected};
+  if (is_alone) return {each(wall), each(std::min(thread, wall))};
+  return {each(wall), each(process), end.preemptions > start.preemptions ? Disturbance::unknown : Disturbance::none};
+}
+
+// The figures are taken in the loop, where the system's counts can be read around them.
+void run_registered() {
+  struct Silent : benchmark::BenchmarkReporter {
+    bool ReportContext(const Context& /*context*/) override { return true; }
+    void ReportRuns(const std::vector<Run>& /*runs*/) override {}
+  } reporter;
+  benchmark::RunSpecifiedBenchmarks(&reporter, "all");
   benchmark::ClearRegisteredBenchmarks();
-  return collector.nanoseconds;
 }
 
 double seconds_of(const std::function<void()>& code) {
   const auto start = std::chrono::steady_clock::now();
   code();
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+Lap lap_of(const std::function<void()>& code) {
+  const Usage start = Usage::now();
+  seconds_of([] {});  // the clock's own code should not count
+  return lap_since(start, 1e9 * seconds_of(code), 1);
 }
 
 // Reading leaves clean lines, which the timed code does not have to write back.
@@ -54,31 +103,31 @@ size_t cache_bytes() {
   return largest;
 }
 
-double time_warm(const std::function<void()>& code, bool may_compile) {
+Lap time_warm(const std::function<void()>& code, bool may_compile) {
   constexpr double kSeconds = 2e-3;
   // After a rest, vector units take some 4 ms to come up to speed. That would fall on whichever kernel is timed first.
   constexpr double kWarmUp = 6e-3;
   constexpr double kVerySlow = 0.5;  // so slow that the caches make no difference
-  double spent = seconds_of(code);
-  if (spent > kVerySlow && !may_compile) return 1e9 * spent;
+  Lap lap = lap_of(code);
+  double spent = 1e-9 * lap.nanoseconds;
+  if (spent > kVerySlow && !may_compile) return lap;
   while (spent < kWarmUp) spent += seconds_of(code);
   const auto loop = [&](benchmark::State& state) {
-    for ([[maybe_unused]] auto call : state) code();
+    const Usage start = Usage::now();
+    const double wall = seconds_of([&] {
+      for ([[maybe_unused]] auto call : state) code();
+    });
+    lap = lap_since(start, 1e9 * wall, state.max_iterations);
+    state.SetIterationTime(1e-9 * lap.nanoseconds * static_cast<double>(state.max_iterations));
   };
-  benchmark::RegisterBenchmark("warm", loop)->UseRealTime()->MinTime(kSeconds)->Repetitions(1);
-  return run_registered();
+  benchmark::RegisterBenchmark("warm", loop)->UseManualTime()->MinTime(kSeconds)->Repetitions(1);
+  run_registered();
+  return lap;
 }
 
-double time_cold(const std::function<void()>& code) {
-  const auto loop = [&](benchmark::State& state) {
-    for ([[maybe_unused]] auto call : state) {
-      displace_caches();
-      seconds_of([] {});  // the clock's own code should not count
-      state.SetIterationTime(seconds_of(code));
-    }
-  };
-  benchmark::RegisterBenchmark("cold", loop)->UseManualTime()->Iterations(1)->Repetitions(1);
-  return run_registered();
+Lap time_cold(const std::function<void()>& code) {
+  displace_caches();
+  return lap_of(code);
 }
 
 }  // namespace normcheck

@@ -54,26 +54,29 @@ std::function<void()> TimedCase::restorer(const CallRecord& record) const {
 }
 
 // Inputs that the kernel destroys are restored after each warm call, and the time for that is taken off.
-double TimedCase::measure_kernel(size_t kernel, bool cold) {
+Lap TimedCase::measure_kernel(size_t kernel, bool cold) {
   const auto run = [&record = *records_[kernel]] { return record.status == NC_OK && record.call.run() == NC_OK; };
   if (!restores_[kernel] || cold) return measure(run, cold);
   const auto restore = [&] {
     restores_[kernel]();
     return true;
   };
-  return std::max(measure([&] { return run() && restore(); }, cold) - measure(restore, cold), 1.0);
+  const Lap both = measure([&] { return run() && restore(); }, cold);
+  const Lap alone = measure(restore, cold);
+  return {std::max(both.nanoseconds - alone.nanoseconds, 1.0),
+          std::max(both.cpu_nanoseconds - alone.cpu_nanoseconds, 1.0), std::max(both.disturbance, alone.disturbance)};
 }
 
-double TimedCase::measure(const std::function<bool()>& code, bool cold) {
+Lap TimedCase::measure(const std::function<bool()>& code, bool cold) {
   if (device_ != nullptr) {
     const DeviceTime time = device_->time(code, cold);
     if (note_.empty()) note_ = time.note;
-    return time.nanoseconds;
+    return {time.nanoseconds};
   }
   bool worked = true;
   const auto call = [&] { worked = code() && worked; };
-  const double nanoseconds = cold ? time_cold(call) : time_warm(call, !kernels_.front().host.empty());
-  return worked ? nanoseconds : kNaN;
+  const Lap lap = cold ? time_cold(call) : time_warm(call, !kernels_.front().host.empty());
+  return worked ? lap : Lap();
 }
 
 bool TimedCase::collect_outputs(size_t kernel, const std::vector<std::string>& digests) {
@@ -98,8 +101,8 @@ Reply TimedCase::time(const Request& request) {
   const bool judges = request.kind == Request::Kind::time_cold_and_judge;
   bool has_new_bits = false;
   Reply reply;
-  const auto add = [&](double nanoseconds) {
-    reply.nanoseconds.push_back(nanoseconds);
+  const auto add = [&](const Lap& lap) {
+    reply.laps.push_back(lap);
     reply.notes.push_back(std::exchange(note_, ""));
   };
   for (const size_t i : request.to_time) {

@@ -10,15 +10,15 @@ class TimedCase {
  public:
   TimedCase(Case subject, std::vector<KernelInfo> kernels, const CallOptions& calling);
 
-  // One round: nanoseconds for each of the request's kernels and then for the copy. NaN for a kernel that did not
+  // One round: a lap for each of the request's kernels and then for the copy. NaN for a kernel that did not
   // answer NC_OK. If the request asks for it, the reply also judges what the last calls wrote.
   Reply time(const Request& request);
 
  private:
   // What puts back the inputs that the kernel overwrites; empty if there are none.
   [[nodiscard]] std::function<void()> restorer(const CallRecord& record) const;
-  double measure_kernel(size_t kernel, bool cold);
-  double measure(const std::function<bool()>& code, bool cold);
+  Lap measure_kernel(size_t kernel, bool cold);
+  Lap measure(const std::function<bool()>& code, bool cold);
   // Returns whether the outputs have other bits than these.
   bool collect_outputs(size_t kernel, const std::vector<std::string>& digests);
 

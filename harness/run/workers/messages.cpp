@@ -22,7 +22,7 @@ auto fields(SavedTensor& it) { return std::tie(it.name, it.type, it.shape, it.by
 auto fields(CaseText& it) { return std::tie(it.id, it.saved); }
 auto fields(KernelInfo& it) {
   return std::tie(it.name, it.op, it.declared, it.weights, it.on_request, it.device, it.path, it.index, it.host,
-                  it.runs_once);
+                  it.alias, it.runs_once);
 }
 auto fields(Backend& it) {
   return std::tie(it.name, it.version, it.path, it.unavailable, it.kernels, it.device, it.gpus, it.isa, it.formulas);
@@ -40,8 +40,8 @@ auto fields(Request& it) {
                   it.unjudged, it.compares, it.to_time, it.digests, it.ops, it.formulas, it.explanation);
 }
 auto fields(Reply& it) {
-  return std::tie(it.kind, it.kernel, it.error, it.backend, it.results, it.nanoseconds, it.notes, it.explained,
-                  it.advice, it.observations, it.hoarder, it.hoarded, it.reference_share);
+  return std::tie(it.kind, it.kernel, it.error, it.backend, it.results, it.laps, it.notes, it.explained, it.advice,
+                  it.observations, it.hoarder, it.hoarded, it.reference_share);
 }
 
 struct Packer {

@@ -10,6 +10,7 @@
 #include "harness/cases/declaration.h"
 #include "harness/cases/formula_file.h"
 #include "harness/judge/result.h"
+#include "harness/run/timing/estimate.h"
 
 namespace normcheck {
 
@@ -35,6 +36,7 @@ struct KernelInfo {
   std::string path;  // of its library
   size_t index = 0;  // in that library's table
   std::string host;
+  std::string alias;       // of its library. Two builds may need other libraries of one name, so they share no process
   bool runs_once = false;  // since it only stands for outputs that are given
 };
 
@@ -130,8 +132,8 @@ struct Reply {
   std::string error;
   Backend backend;
   std::vector<Result> results;
-  std::vector<double> nanoseconds;  // for each kernel that is set up, and last for the copy
-  std::vector<std::string> notes;   // on each of those
+  std::vector<Lap> laps;           // for each kernel that is set up, and last for the copy
+  std::vector<std::string> notes;  // on each of those
   Explained explained;
   Advice advice;
   Observations observations;

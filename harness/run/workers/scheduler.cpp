@@ -35,9 +35,9 @@ struct Task {
 };
 
 struct Slot {
-  WorkerProcess& worker() { return workers[task->job.kernels.front()->host]; }
+  WorkerProcess& worker() { return workers[{task->job.kernels.front()->host, task->job.kernels.front()->alias}]; }
 
-  std::map<std::string, WorkerProcess> workers;  // by host
+  std::map<std::pair<std::string, std::string>, WorkerProcess> workers;
   std::optional<Task> task;
 };
 
@@ -48,11 +48,11 @@ class Scheduler {
 
   void add(const Job& job) {
     const Case& subject = *job.subject;
-    std::map<std::pair<bool, std::string_view>, Job> able;  // by whether they need a GPU, and by host
+    std::map<std::tuple<bool, std::string_view, std::string_view>, Job> able;  // by the worker that they need
     for (size_t i = 0; i < job.kernels.size(); ++i) {
       const KernelInfo& kernel = *job.kernels[i];
       if (job.skip_reasons[i].empty()) {
-        able.try_emplace({kernel.device == NC_CUDA, kernel.host}, Job{&subject})
+        able.try_emplace({kernel.device == NC_CUDA, kernel.host, kernel.alias}, Job{&subject})
             .first->second.kernels.push_back(&kernel);
       } else {
         std::ranges::move(results_without_outputs(subject, kernel, Verdict::unsupported, job.skip_reasons[i]),

@@ -73,7 +73,9 @@ int WorkerProcess::stop() {
 }
 
 void WorkerProcess::submit(const Request& request, double timeout, Dispatcher dispatcher) {
-  if (request.host != host_) stop();
+  const std::string alias = request.kernels.empty() ? alias_ : request.kernels.front().alias;
+  if (request.host != host_ || alias != alias_) stop();
+  alias_ = alias;
   host_ = request.host;
   if (host_ == kThisProcess) {
     answer_here_ = std::bind_front(dispatcher, request);

@@ -21,7 +21,7 @@ struct Outcome {
 };
 
 // The parent's handle on a worker. It starts one when it is first needed, and again after a death or for
-// another host. For kThisProcess it starts none, and calls the dispatcher.
+// another host or alias. For kThisProcess it starts none, and calls the dispatcher.
 class WorkerProcess {
  public:
   WorkerProcess() = default;
@@ -53,6 +53,7 @@ class WorkerProcess {
   pid_t pid_ = -1;
   int socket_ = -1;
   std::string host_;
+  std::string alias_;
   std::function<Reply()> answer_here_;
   std::vector<std::string> kernels_;  // of the request
   std::set<std::string> called_;

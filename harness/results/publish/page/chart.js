@@ -81,19 +81,22 @@ function namesOf(series, x, y) {
   });
 }
 
-// series: [{colour, name, isRoof, points: [{x, y, verdict, tip, pick}]}]. Above `limit` lies failure.
-function plot({ title, series, xAxis, yAxis, xTitle, limit, joins = () => true }) {
+// series: [{colour, name, role, points: [{x, y, verdict, tip, pick}]}]. A role, "roof" or "baseline", makes it dashed.
+// Above `limit` lies failure. `band` is a stretch of x to be shaded.
+function plot({ title, series, xAxis, yAxis, xTitle, limit, band, joins = () => true }) {
   const points = series.flatMap(one => one.points);
   const x = xAxis(points.map(point => point.x), FRAME.left, FRAME.right);
   const y = yAxis(points.map(point => point.y), FRAME.bottom, FRAME.top);
   const size = points.length > 150 ? 1.2 : points.length > 20 ? 2 : 3.2;
-  const drawn = series.map(({ colour, isRoof, points }) =>
-    svg("g", { class: isRoof ? "roof" : "series", style: `--colour:${colour}` },
+  const drawn = series.map(({ colour, role, points }) =>
+    svg("g", { class: role ?? "series", style: `--colour:${colour}` },
       svg("polyline", {
         class: "curve", points: points.filter(joins).map(point => `${x.at(point.x)},${y.at(point.y)}`).join(" "),
       }),
-      points.map(point => mark(x.at(point.x), y.at(point.y), point.verdict, isRoof ? 1.2 : size))));
+      points.map(point => mark(x.at(point.x), y.at(point.y), point.verdict, role ? 1.2 : size))));
 
+  const shade = band &&
+    svg("rect", { class: "band", x: x.at(band[0]), width: x.at(band[1]) - x.at(band[0]), y: FRAME.top, height: FRAME.bottom - FRAME.top });
   const ring = svg("circle", { class: "ring", r: 0 });
   const nearest = event => {
     const pointer = new DOMPoint(event.clientX, event.clientY).matrixTransform(canvas.getScreenCTM().inverse());
@@ -111,7 +114,7 @@ function plot({ title, series, xAxis, yAxis, xTitle, limit, joins = () => true }
     onmousemove: event => hover(event, nearest(event)),
     onmouseleave: event => hover(event, null),
     onclick: event => nearest(event)?.pick?.(),
-  }, gridOf(x, y, xTitle, limit), drawn, namesOf(series, x, y), ring);
+  }, shade, gridOf(x, y, xTitle, limit), drawn, namesOf(series, x, y), ring);
   return canvas;
 }
 

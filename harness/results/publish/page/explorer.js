@@ -39,7 +39,11 @@ function scoreChart(curve, options) {
   };
   const series = shownGroups().map(group =>
     ({ colour: colourOf(group.impl), points: group[curve].map(worst => point(group.impl, worst)) }));
-  return chart(curve, { series, yAxis: scoreAxis, limit: 1, ...options });
+  const before = (impl, worst) =>
+    ({ x: worst[0], y: scoreOf(worst), verdict: worst[2], tip: `${impl} in the baseline\n${worst[3]} scores ${brief(scoreOf(worst))}` });
+  const baseline = run.baseline.filter(group => isInView(group) && view.shown.has(group.impl)).map(group =>
+    ({ role: "baseline", colour: colourOf(group.impl), points: group[curve].map(worst => before(group.impl, worst)) }));
+  return chart(curve, { series: [...series, ...baseline], yAxis: scoreAxis, limit: 1, ...options });
 }
 
 // Each kernel has timed a copy of its own. Their median is the roof, apart for each device.
@@ -54,7 +58,7 @@ function roofs(timings) {
       const y = copyRate(median);
       return { x: median.rate * median.ns, y, verdict: "pass", tip: `${name}: ${brief(y)} GB/s` };
     });
-    return { name, isRoof: true, colour: "var(--soft)", points: points.sort((a, b) => a.x - b.x) };
+    return { name, role: "roof", colour: "var(--soft)", points: points.sort((a, b) => a.x - b.x) };
   });
 }
 
@@ -85,16 +89,25 @@ function chosenLine() {
 function tradeChart() {
   const line = chosenLine();
   const timings = new Map((line ? timingsOf(line) : []).map(timing => [timing.impl, timing]));
-  const series = shownGroups().filter(group => group.width.length && timings.get(group.impl)?.vsCopy > 0).map(group => {
-    const [timing, y] = [timings.get(group.impl), Math.max(...group.width.map(scoreOf))];
-    const tip = `${timingTip(timing)}\nworst score in all cases: ${brief(y)}`;
+  const series = shownGroups().filter(group => group.error !== null && timings.get(group.impl)?.vsCopy > 0).map(group => {
+    const [timing, y] = [timings.get(group.impl), group.error];
+    const tip = `${timingTip(timing)}\noff by up to ${brief(y)}`;
     return { name: group.impl, colour: colourOf(group.impl), points: [{ x: timing.vsCopy, y, verdict: verdictOf(group), tip }] };
   });
   return chart("trade", {
-    title: "Accuracy against speed", caption: "The worst score in all cases. Down and to the left is better.",
-    series, empty: NOT_TIMED, yAxis: scoreAxis, limit: 1, xTitle: `time over the copy's at ${line && titleOf(line)}`,
+    title: "Accuracy against speed", caption: "The largest absolute error on normal inputs. Down and to the left is better.",
+    series, empty: NOT_TIMED, yAxis: logAxis({ base: 10 }), xTitle: `time over the copy's at ${line && titleOf(line)}`,
     xAxis: logAxis({ base: 2, spans: [0.5, 2], label: ratio => `${brief(ratio)}×` }),
   });
+}
+
+function historyCharts() {
+  if (!run.history) return null;
+  const series = run.history.series.filter(one => one.isWhole && isInView(one) && view.shown.has(one.impl));
+  const colour = one => colourOf(one.impl);
+  return html("div", { class: "charts" },
+    nightsChart("errors", "Error over the nights", false, series.filter(one => one.output), colour),
+    nightsChart("times", "Time over the nights", true, series.filter(one => !one.output), colour));
 }
 
 function timingTable() {
@@ -169,6 +182,7 @@ function draw() {
       })),
     html("div", { id: "picked" }),
     html("div", { class: "charts" }, bandwidthChart(), tradeChart()),
+    historyCharts(),
     timingTable());
   markChosenChips();
   document.getElementById(focus)?.focus({ preventScroll: true });
@@ -177,14 +191,14 @@ function draw() {
 function explorer() {
   return run.groups.length > 0 && section("explorer", "Charts",
     soft("A score is the error over the allowed error, so above 1 fails. ✕ marks a failure, and ○ a known one. " +
-      "Click a score for its replay command."),
+      "Click a score for its replay command.", run.comparison && " Dashed lines are the baseline's."),
     html("div", { id: "view" }));
 }
 
-// It opens on the most telling group: one that fails, one that was timed, and one of the norms if there is a choice.
+// It opens on the most telling group: one that got worse, one that fails, one that was timed, and one of the norms if there is a choice.
 function showView() {
   const timed = new Set(run.speeds.map(line => `${line.op} ${line.dtype}`));
-  const interest = group => 16 * isFailure(verdictOf(group)) + 8 * (group.width.length > 0) +
+  const interest = group => 32 * Boolean(group.slip) + 16 * isFailure(verdictOf(group)) + 8 * (group.width.length > 0) +
     4 * timed.has(`${group.op} ${group.dtype}`) + 2 * group.op.endsWith("_norm") + (group.dtype === "f32");
   if (!run.groups.length) return;
   const { op, dtype, impl } = run.groups.reduce((a, b) => interest(b) > interest(a) ? b : a);

@@ -1,4 +1,4 @@
-const SIGNS = { pass: "✓", fail: "✕", crash: "✕", timeout: "✕", known: "!", undecided: "?", unsupported: "–" };
+const SIGNS = { pass: "✓", worse: "▼", fail: "✕", crash: "✕", timeout: "✕", known: "!", undecided: "?", unsupported: "–" };
 
 // What stands for a group: its worst verdict, but a pass before what was not decided, if it shows anything.
 function verdictOf(group) {
@@ -35,13 +35,14 @@ function folded(items, render, shown) {
 
 function comparison() {
   if (!run.comparison) return null;
-  const { conclusion, isWorse, baseline, results, timings, notes, findings, findingCount } = run.comparison;
+  const { conclusion, isWorse, isInDoubt, sensitivity, baseline, results, timings, notes, findings, findingCount } = run.comparison;
   const finding = one => html("article", {},
     html("h3", {}, badge(one.isWorse ? "fail" : "none", one.change), ` ${one.impl} `,
       html("span", { class: "soft" }, `${one.subject}, in ${counted(one.cases, "case")}`)),
     html("p", {}, one.figures), one.replay && command(one.replay));
-  return section("comparison", ["Against the baseline ", badge(isWorse ? "fail" : "pass", isWorse ? "worse" : "no worse")],
-    soft(`${conclusion}. Compared ${counted(results, "result")} and ${counted(timings, "timing")} with ${baseline}.`),
+  const outcome = isWorse ? badge("fail", "worse") : isInDoubt ? badge("undecided", "speed not decided") : badge("pass", "no worse");
+  return section("comparison", ["Against the baseline ", outcome],
+    soft(`${conclusion}. Compared ${counted(results, "result")} and ${counted(timings, "timing")} with ${baseline}. ${sensitivity}`),
     notes.length > 0 && html("ul", {}, notes.map(note => html("li", {}, note))),
     folded(findings, finding, 3), more(findings.length, findingCount, "normcheck compare lists them"));
 }
@@ -49,17 +50,18 @@ function comparison() {
 function chip(group) {
   const verdicts = Object.entries(group.counts);
   const tip = `${group.impl}\n${group.op} ${group.dtype}\n` +
-    verdicts.map(([verdict, count]) => `${whole(count)} ${verdict}`).join(", ") +
+    verdicts.map(([verdict, count]) => `${whole(count)} ${verdict}`).join(", ") + (group.slip && `\n${group.slip}`) +
     (group.worstPass === null ? "" : `\nworst passing score: ${brief(group.worstPass)}`);
+  const tone = group.slip && !isFailure(verdictOf(group)) ? "worse" : verdictOf(group);
   return html("button", {
-    class: `chip tinted ${verdictOf(group)}`, "aria-label": tip, "data-view": `${group.op} ${group.dtype}`,
+    class: `chip tinted ${tone}`, "aria-label": tip, "data-view": `${group.op} ${group.dtype}`,
     onmousemove: event => showTip(event, tip),
     onmouseleave: event => showTip(event, ""),
     onclick: () => {
       choose(group.op, group.dtype, group.impl);
       document.getElementById("explorer").scrollIntoView();
     },
-  }, html("span", {}, `${SIGNS[verdictOf(group)]} ${group.dtype}`), html("span", { class: "shares" },
+  }, html("span", {}, `${SIGNS[tone]} ${group.dtype}`), html("span", { class: "shares" },
     verdicts.map(([verdict, count]) => html("i", { class: verdict, style: `flex:${count}` }))));
 }
 
@@ -72,9 +74,10 @@ function matrix() {
     return html("tr", {}, html("th", { scope: "row" }, breakable(kernel.name), html("small", {}, kernel.version)),
       ops.map(op => html("td", {}, byOp.has(op) && html("div", { class: "chips" }, byOp.get(op).map(chip)))));
   };
-  const fails = kernel => byKernel.get(kernel.name).some(group => isFailure(verdictOf(group)));
+  const fails = kernel => byKernel.get(kernel.name).some(group => group.slip || isFailure(verdictOf(group)));
   return section("matrix", "Verdicts",
-    soft("The worst verdict in each dtype, over a bar with the shares of all. Choose one for its charts."),
+    soft("The worst verdict in each dtype, over a bar with the shares of all. Choose one for its charts.",
+      run.groups.some(group => group.slip) && " ▼ passes, but has got worse."),
     table(["kernel", ...ops.map(breakable)], folded([...run.kernels].sort((a, b) => fails(b) - fails(a)), row, 12)),
     run.leftOut && soft(`There is no room here for all kernels. Left out, but counted above: ${run.leftOut}.`));
 }
@@ -83,7 +86,8 @@ function failures() {
   if (!run.failures.length) return null;
   const failure = one => html("article", {},
     html("h3", {}, badge(one.verdict === "finding" ? "known" : "fail", one.verdict), ` ${one.impl} `, html("span", { class: "soft" }, one.subject)),
-    [one.extent, ...one.diagnosis].map(line => html("p", {}, line)), command(one.replay));
+    html("p", {}, one.extent), one.worst && html("p", { class: "worst" }, one.worst),
+    one.diagnosis.map(line => html("p", {}, line)), command(one.replay));
   return section("failures", "Failures", soft("Each distinct failure once, with the command that replays its smallest case."),
     folded(run.failures, failure, 3), more(run.failures.length, run.failureCount, "accuracy.csv has all"));
 }

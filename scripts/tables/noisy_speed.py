@@ -1,0 +1,80 @@
+#!/usr/bin/env python3
+"""Measures the speed verdict beside busy loops, and prints a Markdown table."""
+
+import argparse
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+CASES = ("rms_norm/f32/64x768", "rms_norm/f32/256x4096")
+BUILD = f"cc -shared -fPIC -O2 -I{ROOT}/impls/include k.c -o libk.so -lm"
+ROW_LOOP = "for (int64_t row = 0; row < rows; ++row, x += cols, y += cols) {"
+# It does every fourth row twice.
+SLOWER_LOOP = "for (int64_t row = 1; row <= rows / 4 * 5; ++row, x += row % 5 ? cols : 0, y += row % 5 ? cols : 0) {"
+COMMITS, SLOWED = 12, 7
+
+
+class Trial:
+    def __init__(self, program: Path, folder: Path) -> None:
+        self.program, self.folder = program, folder
+        source = (ROOT / "examples/my_rms_norm.c").read_text()
+        if ROW_LOOP not in source:
+            sys.exit("the example's loop over rows has changed")
+        (folder / "suite.toml").write_text(f"cases = {list(CASES)}")
+        self.shell("git init -q")
+        for number in range(COMMITS):
+            (folder / "k.c").write_text(source.replace(ROW_LOOP, SLOWER_LOOP) if number >= SLOWED else source)
+            self.shell(f"git add k.c && git -c user.name=trial -c user.email=trial@example.com commit -q --allow-empty -m 'step {number}'")
+
+    def shell(self, command: str) -> None:
+        subprocess.run(command, shell=True, cwd=self.folder, check=True)
+
+    def normcheck(self, *words: str) -> str:
+        return subprocess.run([self.program, *words], cwd=self.folder, capture_output=True, text=True).stdout
+
+    def bench(self, name: str, is_slower: bool) -> str:
+        self.shell(f"git show HEAD~{0 if is_slower else COMMITS - 1}:k.c >k.c && {BUILD}")
+        self.normcheck("bench", "suite.toml", "--impl=./libk.so", "--out", name)
+        return name
+
+    def verdict(self, old: str, new: str) -> str:
+        last = self.normcheck("compare", old, new).splitlines()[-1]
+        return "slower" if last.startswith("WORSE") else "not decided" if "not decided" in last else "no worse"
+
+    def blames_rightly(self) -> bool:
+        ends = ["--good", f"HEAD~{COMMITS - 1}", "--bad=HEAD"]
+        text = self.normcheck("bisect", "suite.toml", "--for=speed", *ends, "--build", BUILD, "--impl=./libk.so")
+        return f"\n  step {SLOWED}\n" in text
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("program", type=Path, help="normcheck")
+    parser.add_argument("--loops", type=int, default=2 * len(os.sched_getaffinity(0)), help="busy loops (two a core)")
+    parser.add_argument("--bisections", type=int, default=10)
+    options = parser.parse_args()
+    loops = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(options.loops)]
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            trial = Trial(options.program.resolve(), Path(folder))
+            runs = [trial.bench(f"run{i}", i % 3 == 1) for i in range(16)]
+            slower, same = runs[1::3], [run for i, run in enumerate(runs) if i % 3 != 1]
+            print(f"| Beside {options.loops} busy loops | Pairs of runs | Slower | Not decided | No worse |")
+            print("| --- | ---: | ---: | ---: | ---: |")
+            for name, pairs in [("25% more work", list(itertools.product(same, slower))), ("unchanged", list(itertools.permutations(same, 2)))]:
+                counts = Counter(trial.verdict(*pair) for pair in pairs)
+                print(f"| {name} | {len(pairs)} | {counts['slower']} | {counts['not decided']} | {counts['no worse']} |", flush=True)
+            right = sum(trial.blames_rightly() for _ in range(options.bisections))
+            print(f"\n`bisect --for speed` named the right one of {COMMITS} commits in {right} of {options.bisections} tries.")
+    finally:
+        for loop in loops:
+            loop.kill()
+
+
+if __name__ == "__main__":
+    main()

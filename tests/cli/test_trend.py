@@ -1,0 +1,129 @@
+"""normcheck trend, on simulated nights."""
+
+import hashlib
+import math
+import random
+import re
+import shutil
+from datetime import date, timedelta
+
+import pytest
+from browser import Browser
+from test_report import SPEED, judged, outcomes, save, timed
+
+WIDTHS = (64, 768, 4096, 8192)
+
+
+def commit(night):
+    return hashlib.sha1(bytes([night])).hexdigest()
+
+
+def simulate(normcheck, count, kernels, seed=0, cpu=lambda night: "one"):
+    """Each kernel maps a night to the factors of its error and time. The machine's speed moves by 5%, each timing by 2%."""
+    draw = random.Random(seed)
+    (normcheck.folder / "nights").mkdir()
+    for night in range(1, count + 1):
+        machine, accuracy, speed = math.exp(draw.gauss(0, 0.05)), [], []
+        for name, factors in kernels.items():
+            error, time = factors(night)
+            for cols in WIDTHS:
+                accuracy += [judged(name, cols, score=0.02 * error, seed=number) for number in range(8)]
+                row = timed(name, cols, 3 * cols * time * machine * math.exp(draw.gauss(0, 0.02)))
+                row[SPEED.index("vs_copy")] /= machine
+                speed.append(row)
+        finished = f"{date(2026, 1, 1) + timedelta(night - 1)}T02:00:00Z"
+        manifest = {"commit": commit(night), "finished": finished, "machine": {"cpu": cpu(night)}}
+        save(normcheck.folder / f"nights/{commit(night)[:7]}", accuracy, speed, **manifest)
+
+
+def folder(night):
+    return f"nights/{commit(night)[:7]}"
+
+
+def findings(text):
+    """Each as its mark, kernel, measure, kind, and the nights at its two ends."""
+    nights = {commit(night)[:12]: night for night in range(1, 99)}
+    pattern = r"(\w+) +(\w+) rms_norm f32, (\w+).*\n  a (\w+) .* between (\w+) \S+ and (\w+)"
+    return {(*words, nights[a], nights[b]) for *words, a, b in re.findall(pattern, text)}
+
+
+THIRTY = {
+    "steady": lambda night: (1, 1),
+    "stepped": lambda night: (1, 1.3 if night >= 12 else 1),
+    "relapsed": lambda night: (0.3, 0.5) if 8 <= night < 20 else (1, 1),
+    "drifting": lambda night: (1, 1.01**night),
+}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_step_a_gain_given_back_and_a_drift_are_named_with_their_commits(normcheck, seed):
+    simulate(normcheck, 30, THIRTY, seed)
+    text = normcheck("trend", "nights", "--build", "make it", status=1)
+    (drift,) = (one for one in findings(text) if one[1] == "drifting")
+    assert drift[:4] == ("WORSE", "drifting", "time", "drift") and drift[4] <= 6 and drift[5] >= 25
+    assert findings(text) - {drift} == {
+        ("WORSE", "stepped", "time", "step", 11, 12),
+        *(("better", "relapsed", measure, "step", 7, 8) for measure in ("time", "error")),
+        *(("WORSE", "relapsed", measure, "step", 19, 20) for measure in ("time", "error")),
+    }
+    assert text.count(f"the gain of {commit(8)[:12]} (2026-01-08) is given back") == 2
+    ends = f"--good {commit(19)[:12]} --bad {commit(20)[:12]}"
+    assert f"normcheck bisect --op rms_norm --dtype f32 --for accuracy {ends} --build 'make it' --impl relapsed\n" in text
+
+
+def test_a_gain_of_one_night_is_missed_by_the_baseline_and_not_by_the_history(normcheck):
+    simulate(normcheck, 4, {"k": lambda night: (1 / 3.3, 1 / 2.1) if night == 3 else (1, 1)})
+    normcheck("compare", folder(1), folder(4))
+    for night, status in zip((1, 2, 3, 4), (0, 0, 0, 1), strict=True):
+        text = normcheck("trend", "kept", "--add", folder(night), "--baseline", folder(1), status=status)
+    assert {one[2:] for one in findings(text) if one[0] == "WORSE"} == {("time", "step", 3, 4), ("error", "step", 3, 4)}
+    assert sum(file.stat().st_size for file in (normcheck.folder / "kept").iterdir()) < 4000
+    assert "the baseline has it" in normcheck("trend", "kept", "--baseline", folder(4))
+
+
+def test_noise_one_slow_night_and_another_machine_are_no_change(normcheck):
+    def factors(night):
+        return 1, (1.3 if night in (9, 40) else 1) * (2 if night % 3 == 0 else 1)
+
+    simulate(normcheck, 40, {f"k{i}": factors for i in range(20)}, cpu=lambda night: f"model {night % 3 == 0}")
+    text = normcheck("trend", "nights")
+    assert {one[0] for one in findings(text)} == {"noted"}
+    assert "one night cannot settle it" in text
+
+
+def test_a_loss_that_was_mended_no_longer_counts(normcheck):
+    simulate(normcheck, 12, {"k": lambda night: (3 if 4 <= night < 9 else 1, 1)})
+    assert "it has been undone" in normcheck("trend", "nights")
+    normcheck("trend", *map(folder, range(1, 7)), status=1)
+
+
+def test_what_cannot_be_followed_is_refused(normcheck):
+    simulate(normcheck, 1, {"k": lambda night: (1, 1)})
+    assert "NOTHING WAS COMPARED" in normcheck("trend", "nights", status=2)
+    assert "nowhere: there is no such file" in normcheck("trend", "nowhere", status=2)
+    normcheck("trend", "kept", "--add", folder(1))
+    normcheck.write("kept/night-00002.json", '{"format_version": 1}')
+    assert "night-00002.json: it is not a night" in normcheck("trend", "kept", status=2)
+    shutil.rmtree(normcheck.folder / folder(1))
+    assert "holds neither runs nor kept nights" in normcheck("trend", "nights", status=2)
+
+
+def test_the_reports_show_the_nights(normcheck):
+    simulate(normcheck, 30, THIRTY)
+    assert "WORSE than at its best" in normcheck("report", folder(30), "--history", "nights", "--out", "out")
+    out = normcheck.folder / "out"
+    assert outcomes(out)["over the nights", "no worse than at its best"] == "failure"
+    assert f"--good {commit(11)[:12]} --bad {commit(12)[:12]}" in (out / "summary.md").read_text()
+    browser = Browser(normcheck.folder / "profile")
+    try:
+        browser.open(out / "report.html")
+        kinds = browser.each("#history article .badge.fail")
+        assert sorted(kinds) == ["drift", "given back", "given back", "step"]
+        chart = f"#shift-{kinds.index('step')}"
+        marks = browser.centres(f"{chart} .mark")
+        ((middle, _),) = browser.centres(f"{chart} .band")
+        assert len(marks) == 30 and marks[10][0] < middle < marks[11][0]
+        assert sorted(browser.each(".chip")) == ["▼ f32"] * 3 + ["✓ f32"]
+        assert len(browser.each("#times .series")) == len(browser.each("#errors .series")) == 4
+    finally:
+        browser.close()
