@@ -106,6 +106,8 @@ build_tests() {
   install_packages "${build_packages[@]}" "${test_packages[@]}"
   install_peers
   install_test_python
-  # Each chip takes minutes to compile for. These two have all the branches, and the others can run their PTX.
-  targets=${targets:-all} build "$@" -DNORMCHECK_TESTS=ON -DNORMCHECK_TEST_PYTHON="$test_python" -DNORMCHECK_CUDA_CHIPS=75,90
+  # Each kind of GPU takes minutes to compile for. Where there is none, one kind shows that the source compiles.
+  local chips=90
+  ! command -v nvidia-smi >/dev/null || chips=''
+  targets=${targets:-all} build "$@" -DNORMCHECK_TESTS=ON -DNORMCHECK_TEST_PYTHON="$test_python" -DNORMCHECK_CUDA_CHIPS="$chips"
 }

@@ -70,7 +70,8 @@ void tell_parent(size_t kernel, const std::function<void()>& code) {
 std::vector<Result> check_if_room(const Case& subject, const Request& request, const Watch& watch) {
   const bool is_vast = std::max(subject.problem().integer("pad"), subject.problem().integer("out_pad")) > 1 << 24;
   try {
-    return check_case(subject, request.kernels, {request.threads, watch, in_worker, request.compares, request.output});
+    return check_case(subject, request.kernels,
+                      {request.threads, watch, in_worker, request.compares, request.output, request.judges});
   } catch (const std::bad_alloc&) {
     if (!is_vast) throw;
   } catch (const InputError&) {

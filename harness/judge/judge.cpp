@@ -1,5 +1,8 @@
 #include "harness/judge/judge.h"
 
+#include <deque>
+#include <future>
+
 #include "harness/judge/output_judge.h"
 #include "reference/bound/accumulation.h"
 #include "reference/description/operator.h"
@@ -15,6 +18,84 @@ std::vector<OutputJudge> judges_of(const Answer& answer) {
     if (stored.tensor->is_output) judges.emplace_back(stored, answer.tensors);
   }
   return judges;
+}
+
+// Some rows of all the answers that admit one reading.
+class Stretch {
+ public:
+  Stretch(const Problem& problem, const Contract& reading, const std::vector<const Answer*>& answers)
+      : problem_(problem),
+        reading_(reading),
+        inputs_(answers.front()->tensors),
+        reference_(problem.op().reference.fast(problem, reading, inputs_)) {
+    for (const Answer* answer : answers) judges.push_back(judges_of(*answer));
+    reference_->screen = [this](std::string_view output, const Outline& outline) {
+      bool is_clear = true;
+      for_judges_of(output, [&](const OutputJudge& judge) { is_clear = is_clear && judge.clears(row_, outline); });
+      if (is_clear) for_judges_of(output, std::mem_fn(&OutputJudge::pass_over_row));
+      return is_clear;
+    };
+  }
+
+  void judge_rows(int64_t first, int64_t end) {
+    const Sink sink = [this](std::string_view output, const Expected& expected) {
+      for_judges_of(output, [&](OutputJudge& judge) { add_expected(judge, row_, expected, problem_, reading_); });
+    };
+    for (row_ = first; row_ < end; ++row_) reference_->row(row_, sink);
+    row_ = 0;
+    if (first == 0) reference_->finish(sink);
+  }
+
+  std::vector<std::vector<OutputJudge>> judges;  // of each answer
+
+ private:
+  template <class Use>
+  void for_judges_of(std::string_view output, Use use) {
+    for (std::vector<OutputJudge>& of_answer : judges) {
+      if (OutputJudge* judge = find_named(of_answer, output)) use(*judge);
+    }
+  }
+
+  const Problem& problem_;
+  const Contract& reading_;
+  StoredInputs inputs_;
+  std::unique_ptr<Reference> reference_;
+  int64_t row_ = 0;
+};
+
+// A sum over the rows must keep its order, and each thread would have its own copy of large weights.
+int64_t stretches_for(const Problem& problem, int threads) {
+  constexpr int64_t kLeast = 1 << 19;  // elements for a thread
+  const Operator& op = problem.op();
+  const int64_t most = std::min({int64_t{threads}, problem.rows(), problem.rows() * problem.cols() / kLeast});
+  const auto spans_rows = [](const Tensor& one) {
+    return one.extent == Tensor::Extent::shared && (one.is_output || one.rows * one.cols > kLeast);
+  };
+  const bool is_one =
+      most < 2 || std::ranges::any_of(op.tensors(problem), spans_rows) || (op.couples_rows && op.couples_rows(problem));
+  return is_one ? 1 : most;
+}
+
+std::vector<std::vector<OutputJudge>> judge_reading(const Problem& problem, const Contract& reading,
+                                                    const std::vector<const Answer*>& answers, int threads) {
+  const int64_t count = stretches_for(problem, threads);
+  std::deque<Stretch> stretches;
+  for (int64_t i = 0; i < count; ++i) stretches.emplace_back(problem, reading, answers);
+  const auto judge_one = [&](int64_t i) {
+    stretches[i].judge_rows(problem.rows() * i / count, problem.rows() * (i + 1) / count);
+  };
+  std::deque<std::future<void>> others;
+  for (int64_t i = 1; i < count; ++i) others.push_back(std::async(judge_one, i));
+  judge_one(0);
+  std::vector<std::vector<OutputJudge>>& all = stretches[0].judges;
+  for (int64_t i = 1; i < count; ++i) {
+    others[i - 1].get();
+    for (size_t answer = 0; answer < all.size(); ++answer) {
+      for (size_t output = 0; output < all[answer].size(); ++output)
+        all[answer][output].append(stretches[i].judges[answer][output]);
+    }
+  }
+  return std::move(all);
 }
 
 // A contract with roundings left open is met if any way to settle them is.
@@ -62,7 +143,7 @@ void add_expected(OutputJudge& judge, int64_t row, const Expected& expected, con
              [&](const Expected& sum) { judge.add(row, sum); });
 }
 
-std::vector<std::vector<Result>> judge(const Problem& problem, const std::vector<Answer>& answers) {
+std::vector<std::vector<Result>> judge(const Problem& problem, const std::vector<Answer>& answers, int threads) {
   std::vector<std::vector<Result>> results(answers.size());
   std::vector<std::vector<Contract>> admitted;
   std::vector<Contract> distinct;
@@ -72,23 +153,19 @@ std::vector<std::vector<Result>> judge(const Problem& problem, const std::vector
     }
   }
   for (const Contract& reading : distinct) {
-    std::vector<std::vector<OutputJudge>> judges(answers.size());
+    std::vector<const Answer*> admitting;
     for (size_t i = 0; i < answers.size(); ++i) {
-      if (contains(admitted[i], reading)) judges[i] = judges_of(answers[i]);
+      if (contains(admitted[i], reading)) admitting.push_back(&answers[i]);
     }
-    StoredInputs inputs(answers.front().tensors);
-    stream_reference(problem, reading, inputs, [&](std::string_view output, int64_t row, const Expected& expected) {
-      for (std::vector<OutputJudge>& of_answer : judges) {
-        if (OutputJudge* judge = find_named(of_answer, output)) add_expected(*judge, row, expected, problem, reading);
-      }
-    });
-    for (size_t i = 0; i < answers.size(); ++i) keep_better(results[i], judges[i], reading);
+    const std::vector<std::vector<OutputJudge>> judges = judge_reading(problem, reading, admitting, threads);
+    for (size_t i = 0; i < admitting.size(); ++i)
+      keep_better(results[admitting[i] - answers.data()], judges[i], reading);
   }
   for (size_t i = 0; i < answers.size(); ++i) {
     if (!may_mistake_nan(answers[i], results[i])) continue;
     Answer again = answers[i];
     for (Stored& stored : again.tensors) stored.poison_tells = false;
-    results[i] = judge(problem, {again}).front();
+    results[i] = judge(problem, {again}, threads).front();
   }
   return results;
 }

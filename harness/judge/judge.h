@@ -12,8 +12,8 @@ struct Answer {
 };
 
 // For each answer, a result for each of its outputs. All answers have the same inputs, and the reference runs once for
-// those that share a contract.
-std::vector<std::vector<Result>> judge(const Problem& problem, const std::vector<Answer>& answers);
+// those that share a contract. The results are the same on any number of threads.
+std::vector<std::vector<Result>> judge(const Problem& problem, const std::vector<Answer>& answers, int threads = 1);
 
 Harm harm_of(const Problem& problem, const Answer& answer, std::string_view name, const Contract& reading);
 

@@ -94,6 +94,39 @@ void OutputJudge::add(int64_t row, const Expected& expected) {
   seen_ += size;
 }
 
+bool OutputJudge::clears(int64_t row, const Outline& outline) const {
+  if (output_.tensor->coding || output_.accumulated || grid_.saturates) return false;
+  if (result_.worst.row < 0 || !result_.has_compared || !blanks_fail()) return false;
+  const bool is_like_first = tensors_.front().tensor->cols == output_.tensor->cols;
+  std::array<double, kLongestRun> got;
+  for (size_t start = 0; start < outline.x.size(); start += got.size()) {
+    const std::span run(got.data(), std::min(got.size(), outline.x.size() - start));
+    output_.prefetch(row + 1, static_cast<int64_t>(start), std::ssize(run));
+    if (is_like_first) tensors_.front().prefetch(row + 1, static_cast<int64_t>(start), std::ssize(run));
+    output_.load(row, static_cast<int64_t>(start), run);
+    if (!is_unremarkable(grid_, run, outline, start, records(1))) return false;
+  }
+  return true;
+}
+
+void OutputJudge::append(const OutputJudge& later) {
+  const Result& theirs = later.result_;
+  const bool is_unwritten = theirs.cause == cause::kUnwritten && result_.cause != cause::kUnwritten;
+  const bool is_worse =
+      theirs.worst.row >= 0 && (theirs.score > result_.score || result_.worst.row < 0 || is_unwritten);
+  if (is_worse) std::tie(result_.score, result_.worst) = std::tie(theirs.score, theirs.worst);
+  if (theirs.verdict > result_.verdict || (is_worse && theirs.verdict == Verdict::fail))
+    std::tie(result_.verdict, result_.cause) = std::tie(theirs.verdict, theirs.cause);
+  result_.max_ulp = std::max(result_.max_ulp, theirs.max_ulp);
+  result_.max_abs = std::max(result_.max_abs, theirs.max_abs);
+  result_.has_compared |= theirs.has_compared;
+  for (size_t i = 0; i < blanks_.size(); ++i) {
+    blanks_[i].fails |= later.blanks_[i].fails;
+    blanks_[i].is_answer &= later.blanks_[i].is_answer;
+  }
+  seen_ += later.seen_;
+}
+
 void OutputJudge::add_run(int64_t row, int64_t col, const Expected& expected) {
   Run run;
   run.size = expected.value.size();

@@ -14,6 +14,11 @@ class OutputJudge {
 
   // A shared output comes whole, with 0 for `row`.
   void add(int64_t row, const Expected& expected);
+  // Whether the row would change nothing. It may then be passed over.
+  [[nodiscard]] bool clears(int64_t row, const Outline& outline) const;
+  void pass_over_row() { seen_ += output_.tensor->width(); }
+  // Takes in the judge of the rows that follow.
+  void append(const OutputJudge& later);
   // The verdict, cause, figures and worst element.
   [[nodiscard]] Result result() const;
 

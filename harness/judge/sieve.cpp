@@ -5,20 +5,21 @@
 namespace normcheck {
 namespace {
 
-template <class Allowance>
-bool sift(Grid grid, const double* got, const Expected& expected, Allowance allowance, Records records) {
+// `expect` gives an element's value, and how far from it the score's record reaches.
+template <class Expect>
+bool sift(Grid grid, std::span<const double> got, Expect expect, Records records) {
   constexpr uint64_t kSign = uint64_t{1} << 63;
   constexpr uint64_t kSignAndExponent = uint64_t{0xFFF} << 52;
   const auto bits = [](double number) { return std::bit_cast<uint64_t>(number); };
   const auto mask = [](bool holds) { return holds ? ~uint64_t{0} : 0; };
   uint64_t all = ~uint64_t{0};
-  for (size_t i = 0; i < expected.value.size(); ++i) {
-    const double value = expected.value[i];
+  for (size_t i = 0; i < got.size(); ++i) {
+    const auto [value, slack] = expect(i);
     const double apart = std::abs(got[i] - value);
     // The smaller of the two has the least spacing between them. If their signs differ, `inner` is negative.
     const double inner = std::min(std::abs(got[i]), std::bit_cast<double>(bits(value) ^ (bits(got[i]) & kSign)));
     const double ulp = std::max(std::bit_cast<double>(bits(inner) & kSignAndExponent) * grid.epsilon, grid.least);
-    const double reach = allowance(records.score * expected.error[i] + (0.5 - 0x1p-30) * ulp, i);
+    const double reach = slack + (0.5 - 0x1p-30) * ulp;
     all &=
         mask(apart <= reach) & mask(reach < kInfinity) & mask(apart <= std::min(records.ulps * ulp, records.distance));
   }
@@ -28,8 +29,20 @@ bool sift(Grid grid, const double* got, const Expected& expected, Allowance allo
 }  // namespace
 
 NORMCHECK_VECTORIZED bool is_unremarkable(Grid grid, const double* got, const Expected& expected, Records records) {
-  if (expected.allowance.empty()) return sift(grid, got, expected, [](double reach, size_t) { return reach; }, records);
-  return sift(grid, got, expected, [&](double reach, size_t i) { return reach + expected.allowance[i]; }, records);
+  const auto plain = [&](size_t i) { return std::pair(expected.value[i], records.score * expected.error[i]); };
+  const auto allowing = [&](size_t i) { return std::pair(expected.value[i], plain(i).second + expected.allowance[i]); };
+  const std::span all(got, expected.value.size());
+  return expected.allowance.empty() ? sift(grid, all, plain, records) : sift(grid, all, allowing, records);
+}
+
+NORMCHECK_VECTORIZED bool is_unremarkable(Grid grid, std::span<const double> got, Outline row, size_t start,
+                                          Records records) {
+  const auto expect = [&, floor = records.score * row.floor, slope = records.score * row.slope](size_t i) {
+    const double t = (row.x[start + i] - row.centre) * row.scale;
+    const double gain = row.gain[start + i];
+    return std::pair(t * gain + row.shift[start + i], std::abs(gain) * (floor + slope * std::abs(t)));
+  };
+  return sift(grid, got, expect, records);
 }
 
 }  // namespace normcheck

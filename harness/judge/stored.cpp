@@ -107,4 +107,9 @@ std::span<const double> StoredInputs::read(std::string_view tensor, int64_t row)
   return input.values;
 }
 
+void StoredInputs::read_into(std::string_view tensor, int64_t row, std::span<double> values) {
+  const Input& input = require_named(inputs_, "input", tensor);
+  input.tensor->format->load(input.at(row), values);
+}
+
 }  // namespace normcheck

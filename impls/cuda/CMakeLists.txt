@@ -19,9 +19,13 @@ if(CMAKE_CUDA_COMPILER)
   set_source_files_properties(library.cu PROPERTIES COMPILE_DEFINITIONS NORMCHECK_CUDA_CHIPS="${names}")
   normcheck_gpu_backend(cuda kernels.cpp library.cu ${kernel_files})
   target_link_libraries(cuda_backend PRIVATE CUDA::cudart_static)
-  # A spill fails the build.
+  # A spill fails a build for chosen chips, as that of the tests. A user's build only warns.
+  set(ptxas --warn-on-spills)
+  if(NORMCHECK_CUDA_CHIPS)
+    string(APPEND ptxas ,--warning-as-error)
+  endif()
   target_compile_options(cuda_backend PRIVATE
-    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-lineinfo;-Xptxas=--warn-on-spills,--warning-as-error>")
+    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-lineinfo;-Xptxas=${ptxas}>")
   set_target_properties(cuda_backend PROPERTIES UNITY_BUILD OFF CUDA_STANDARD 20 CUDA_ARCHITECTURES "${chips}")
 else()
   normcheck_missing_backend(cuda "nvcc could not be used when normcheck was built")

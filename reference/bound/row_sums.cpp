@@ -30,9 +30,7 @@ double alignment(const Eigen::Ref<const Array>& in_ulps) {
 }  // namespace
 
 RowSums::RowSums(const Contract& contract, int64_t n, int64_t row) : worst(row_sum_error(contract, n)) {
-  // It costs more than all the rest, so only the first rows of a large case get it, and only where it can gain.
-  constexpr int64_t kSharpElements = 1 << 17;
-  sharp_ = row * n < kSharpElements && worst > 8 * std::sqrt(n) * u;
+  sharp_ = row * n < kSharpElements && worst > 8 * std::sqrt(n) * u;  // else it cannot gain
 }
 
 double RowSums::sharpened(const Array& terms, double largest_sum) const {

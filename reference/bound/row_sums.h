@@ -8,6 +8,9 @@ namespace normcheck {
 // A sum along a row errs by at most K u times the sum of its terms' magnitudes. These give K u.
 class RowSums {
  public:
+  // The sharper bound costs more than all the rest, so only the first rows of a large case get it.
+  static constexpr int64_t kSharpElements = 1 << 17;
+
   RowSums(const Contract& contract, int64_t n, int64_t row);
 
   template <class Terms>

@@ -39,6 +39,18 @@ struct Expected {
 
 using Sink = std::function<void(std::string_view output, const Expected&)>;
 
+// A row of a norm, before its values and errors are written out. With t = (x - centre) scale, an element's value is
+// t gain + shift, and its error is at least |gain| (floor + slope |t|).
+struct Outline {
+  std::span<const double> x;
+  std::span<const double> gain;
+  std::span<const double> shift;
+  double centre;
+  double scale;
+  double floor;
+  double slope;
+};
+
 // Formula and bound of one problem under one contract. It holds only what spans rows, so its size does not grow.
 class Reference {
  public:
@@ -47,6 +59,10 @@ class Reference {
   virtual void row(int64_t index, const Sink& sink) = 0;
   // Gives each shared output, whole, over the rows that were asked for.
   virtual void finish(const Sink& /*sink*/) {}
+
+  // If this is set, a reference may show it the outline of a row of an output. Where it returns true, it has learnt all
+  // that it needs, and the sink does not get that row.
+  std::function<bool(std::string_view output, const Outline&)> screen;
 };
 
 }  // namespace normcheck

@@ -25,6 +25,9 @@ class Inputs {
   [[nodiscard]] virtual bool has(std::string_view tensor) const = 0;
   // One row of a tensor. It stays valid until the next read of the same tensor.
   virtual std::span<const double> read(std::string_view tensor, int64_t row) = 0;
+  virtual void read_into(std::string_view tensor, int64_t row, std::span<double> values) {
+    std::ranges::copy(read(tensor, row), values.begin());
+  }
   // The reference shows what a step has made of the row `source`. An explanation of a failure changes it, to see what
   // would follow from that, and then returns true.
   virtual bool tap(Step /*step*/, int64_t /*row*/, std::span<double> /*values*/, std::span<const double> /*source*/) {

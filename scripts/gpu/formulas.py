@@ -57,7 +57,10 @@ def trials() -> Iterator[Trial]:
 
 def show(title: str, report: Any) -> bool:
     score = max((row["score"] or 0) for row in report.rows)
-    print(f"{'pass' if report.ok else 'FAIL'}  score {score:.3f}  {title}" + ("" if report.ok else f"\n{report}"), flush=True)
+    print(
+        f"{'pass' if report.ok else 'FAIL'}  score {score:.3f}  {title}" + ("" if report.ok else f"\n{report}"),
+        flush=True,
+    )
     return bool(report.ok)
 
 
@@ -69,7 +72,9 @@ def main() -> int:
         for depth, draw in ((depth, draw) for depth in DEPTHS for draw in (torch.randn, torch.rand)):
             a, b = (draw(64, depth, device=DEVICE).to(dtype) for _ in range(2))
             got = kernel(a, b)
-            report = normcheck.match(got, product if got.dtype == torch.float32 else rounded_product, a, b, contract=contract)
+            report = normcheck.match(
+                got, product if got.dtype == torch.float32 else rounded_product, a, b, contract=contract
+            )
             passed.append(show(f"{name}, {dtype}, {depth} terms of {draw.__name__}, under {contract}", report))
     q, k, v = (torch.randn(1, 2, 128, 64, device=DEVICE, dtype=torch.float16) for _ in range(3))
     got = torch.nn.functional.scaled_dot_product_attention(q, k, v)

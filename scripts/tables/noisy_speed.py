@@ -29,7 +29,9 @@ class Trial:
         self.shell("git init -q")
         for number in range(COMMITS):
             (folder / "k.c").write_text(source.replace(ROW_LOOP, SLOWER_LOOP) if number >= SLOWED else source)
-            self.shell(f"git add k.c && git -c user.name=trial -c user.email=trial@example.com commit -q --allow-empty -m 'step {number}'")
+            self.shell(
+                f"git add k.c && git -c user.name=trial -c user.email=trial@example.com commit -q --allow-empty -m 'step {number}'"
+            )
 
     def shell(self, command: str) -> None:
         subprocess.run(command, shell=True, cwd=self.folder, check=True)
@@ -66,11 +68,19 @@ def main() -> None:
             slower, same = runs[1::3], [run for i, run in enumerate(runs) if i % 3 != 1]
             print(f"| Beside {options.loops} busy loops | Pairs of runs | Slower | Not decided | No worse |")
             print("| --- | ---: | ---: | ---: | ---: |")
-            for name, pairs in [("25% more work", list(itertools.product(same, slower))), ("unchanged", list(itertools.permutations(same, 2)))]:
+            for name, pairs in [
+                ("25% more work", list(itertools.product(same, slower))),
+                ("unchanged", list(itertools.permutations(same, 2))),
+            ]:
                 counts = Counter(trial.verdict(*pair) for pair in pairs)
-                print(f"| {name} | {len(pairs)} | {counts['slower']} | {counts['not decided']} | {counts['no worse']} |", flush=True)
+                print(
+                    f"| {name} | {len(pairs)} | {counts['slower']} | {counts['not decided']} | {counts['no worse']} |",
+                    flush=True,
+                )
             right = sum(trial.blames_rightly() for _ in range(options.bisections))
-            print(f"\n`bisect --for speed` named the right one of {COMMITS} commits in {right} of {options.bisections} tries.")
+            print(
+                f"\n`bisect --for speed` named the right one of {COMMITS} commits in {right} of {options.bisections} tries."
+            )
     finally:
         for loop in loops:
             loop.kill()

@@ -3,8 +3,8 @@
 import json
 import os
 import select
-import signal
 import shutil
+import signal
 import subprocess
 from itertools import count
 

@@ -212,7 +212,9 @@ def test_refuses_code_that_comes_from_the_checkout(normcheck, monkeypatch, tmp_p
 
 def test_it_ends_with_the_cause_a_replay_and_a_second_regression(normcheck):
     later = ("* gamma[i];", "* gamma[i] * (cols == 3 ? 2 : 1);")
-    history, flags = c_history(normcheck, {2: ("(float)cols + eps", "(float)(cols > 64 ? cols - 1 : cols) + eps"), WRONG: later})
+    history, flags = c_history(
+        normcheck, {2: ("(float)cols + eps", "(float)(cols > 64 ? cols - 1 : cols) + eps"), WRONG: later}
+    )
     suite = normcheck.suite(*(f"rms_norm/f32/2x{cols}" for cols in (3, 8, *range(70, 90))))
     text = history.bisect(suite, *flags, "--for=fail")
     assert history.blames(text) == 2

@@ -231,7 +231,9 @@ def test_markdown_has_each_change_with_its_interval_and_their_mean(normcheck):
     for name, commit, times in [("old", "a" * 40, (100, 1000)), ("new", "b" * 40, (400, 1000))]:
         rows = [test_report.timed("k", cols, ns) for cols, ns in zip((8, 64), times, strict=True)]
         rows[0][test_report.SPEED.index("ns_high")] *= 1.25
-        test_report.save(normcheck.folder / name, [test_report.judged("k", 8)], rows, commit=commit, machine={"cpu": "Z80"})
+        test_report.save(
+            normcheck.folder / name, [test_report.judged("k", 8)], rows, commit=commit, machine={"cpu": "Z80"}
+        )
     text = normcheck("compare", "old", "new", "--markdown", status=1)
     assert all(fact in text for fact in ("WORSE: slower", "commit: " + "a" * 12, "commit: " + "b" * 12, "machine: Z80"))
     assert test_report.table_rows(normcheck.folder / normcheck.write("table.md", text))[1:] == [
@@ -243,7 +245,10 @@ def test_markdown_has_each_change_with_its_interval_and_their_mean(normcheck):
 
 def test_two_builds_of_one_library_run_side_by_side_each_with_its_own_helper(normcheck):
     """Both need a library named libhelper.so, of which a process loads only one."""
-    uses_it = [("static nc_status", "float count(int64_t);\nstatic nc_status"), ("(float)cols + eps", "count(cols) + eps")]
+    uses_it = [
+        ("static nc_status", "float count(int64_t);\nstatic nc_status"),
+        ("(float)cols + eps", "count(cols) + eps"),
+    ]
     normcheck.library(*uses_it)
     for build, count in [("a", "n"), ("b", "n - 1")]:
         (normcheck.folder / build).mkdir()
@@ -259,7 +264,10 @@ def test_two_builds_of_one_library_run_side_by_side_each_with_its_own_helper(nor
     case = "rms_norm/f32/4x8"
     assert "--impl old=" in normcheck("run", case, "--impl=a/mine.so", "--impl=b/mine.so", status=2)
     assert "normcheck compare out" in normcheck("bench", case, "--impl=old=a/mine.so", "--impl=new=b/mine.so", status=1)
-    assert {(row["impl"], row["verdict"]) for row in normcheck.rows("out/speed.csv")} == {("old", "pass"), ("new", "fail")}
+    assert {(row["impl"], row["verdict"]) for row in normcheck.rows("out/speed.csv")} == {
+        ("old", "pass"),
+        ("new", "fail"),
+    }
     assert "WORSE: newly failing" in normcheck("compare", "out", status=1)
     (failure,) = normcheck.manifest()["failures"]
     assert "FAILED" in normcheck(*shlex.split(failure["replay"])[1:], status=1)
@@ -284,4 +292,11 @@ def test_records_from_one_suite_hold_for_the_same_fault_in_another(normcheck, fa
     suite = normcheck.suite(*(f"rms_norm/f32/5x{cols}/seed=9" for cols in (40, 77, 91, 203, 608)))
     run(normcheck, "other", fault, flags=[suite, "--known=known.toml"])
     assert "known" in {row["verdict"] for row in normcheck.rows("other/accuracy.csv")}
-    run(normcheck, "other", fault, ("x[i] * rstd", "x[i] * (cols == 608 ? 2 : 1) * rstd"), flags=[suite, "--known=known.toml"], status=1)
+    run(
+        normcheck,
+        "other",
+        fault,
+        ("x[i] * rstd", "x[i] * (cols == 608 ? 2 : 1) * rstd"),
+        flags=[suite, "--known=known.toml"],
+        status=1,
+    )

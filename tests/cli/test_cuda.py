@@ -47,7 +47,10 @@ def test_an_emulated_kernel_is_never_timed_nor_run_unasked(normcheck):
         ('((float*)nc_find_tensor(call, "y")->data)[call->rows * call->cols] = 0;', "write outside the tensor"),
         ('((float*)nc_find_tensor(call, "x")->data)[0] = 42;', "input modified"),
         ("return NC_OK;", "left unwritten"),
-        ('(void)((volatile float*)nc_find_tensor(call, "x")->data)[call->rows * call->cols];', "read outside the tensor"),
+        (
+            '(void)((volatile float*)nc_find_tensor(call, "x")->data)[call->rows * call->cols];',
+            "read outside the tensor",
+        ),
     ],
 )
 def test_device_memory_has_the_same_poison_and_fences(normcheck, code, cause):

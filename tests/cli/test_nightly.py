@@ -37,7 +37,12 @@ def test_nights_are_compared_once_one_is_accepted(nightly):
 
     nightly.rebuild(FAULT)
     nightly.sweep(status=1)
-    assert set(nightly.failures()) == {"rms_norm f32", "no worse", "newly failing: mine rms_norm f32", "no worse than at its best"}
+    assert set(nightly.failures()) == {
+        "rms_norm f32",
+        "no worse",
+        "newly failing: mine rms_norm f32",
+        "no worse than at its best",
+    }
     assert "It has failures" in nightly("--accept")
     nightly.sweep(status=1)
     assert set(nightly.failures()) == {"rms_norm f32"}

@@ -68,7 +68,9 @@ def test_a_step_a_gain_given_back_and_a_drift_are_named_with_their_commits(normc
     }
     assert text.count(f"the gain of {commit(8)[:12]} (2026-01-08) is given back") == 2
     ends = f"--good {commit(19)[:12]} --bad {commit(20)[:12]}"
-    assert f"normcheck bisect --op rms_norm --dtype f32 --for accuracy {ends} --build 'make it' --impl relapsed\n" in text
+    assert (
+        f"normcheck bisect --op rms_norm --dtype f32 --for accuracy {ends} --build 'make it' --impl relapsed\n" in text
+    )
 
 
 def test_a_gain_of_one_night_is_missed_by_the_baseline_and_not_by_the_history(normcheck):

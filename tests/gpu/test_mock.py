@@ -93,10 +93,15 @@ def test_one_worker_drives_a_gpu_and_a_cuda_error_costs_one_case(normcheck, on_g
     assert normcheck.manifest()["backends"]["mine"]["device"] == "mock"
 
 
-@pytest.mark.parametrize(("variable", "value", "seen"), [("MOCK_GPUS", "2", "0,1"), ("CUDA_VISIBLE_DEVICES", "3,5", "3,5")])
+@pytest.mark.parametrize(
+    ("variable", "value", "seen"), [("MOCK_GPUS", "2", "0,1"), ("CUDA_VISIBLE_DEVICES", "3,5", "3,5")]
+)
 def test_each_worker_has_its_own_gpu_before_a_library_loads(normcheck, on_gpu, monkeypatch, variable, value, seen):
     monkeypatch.setenv(variable, value)
-    on_loading = ("  return &library;", '  printf("loaded on %s.\\n", getenv("CUDA_VISIBLE_DEVICES"));\n  return &library;')
+    on_loading = (
+        "  return &library;",
+        '  printf("loaded on %s.\\n", getenv("CUDA_VISIBLE_DEVICES"));\n  return &library;',
+    )
     suite = normcheck.suite(*(f"rms_norm/f32/2x{cols}" for cols in range(1, 9)))
     said = normcheck("run", suite, "--impl", on_gpu("", on_loading), "--jobs", 2)
     assert set(re.findall(r"loaded on (\d)\.", said)) == set(seen.split(","))
@@ -121,9 +126,13 @@ def cudnn(normcheck, on_gpu, monkeypatch):
 
 
 def test_cudnn_builds_one_plan_for_all_cases_and_calls_of_a_shape(normcheck, cudnn):
-    suite = normcheck.suite(*(f"rms_norm/f32/1x{cols}/{inputs}" for cols in (100, 300, 768) for inputs in ("normal", "zero")))
+    suite = normcheck.suite(
+        *(f"rms_norm/f32/1x{cols}/{inputs}" for cols in (100, 300, 768) for inputs in ("normal", "zero"))
+    )
     # The stand-in writes nothing. With that on record, no further worker is started to explain it.
-    known = normcheck.write("known.toml", '[[known]]\nimpl = "cudnn"\nops = ["rms_norm"]\ncause = "left unwritten"\nreason = "a mock"')
+    known = normcheck.write(
+        "known.toml", '[[known]]\nimpl = "cudnn"\nops = ["rms_norm"]\ncause = "left unwritten"\nreason = "a mock"'
+    )
     said = normcheck("run", suite, "--impl", "cudnn", "--known", known)
     assert said.count("built a plan") == len({(row["rows"], row["cols"]) for row in normcheck.rows()}) == 3
 

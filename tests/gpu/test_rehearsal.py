@@ -13,7 +13,9 @@ import pytest
 from conftest import BUILD, ROOT
 
 pytestmark = [
-    pytest.mark.skipif(not (BUILD / "backends/cuda.so").exists() and "CI" not in os.environ, reason="needs the CUDA Toolkit"),
+    pytest.mark.skipif(
+        not (BUILD / "backends/cuda.so").exists() and "CI" not in os.environ, reason="needs the CUDA Toolkit"
+    ),
     pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="this machine may have a GPU"),
 ]
 
@@ -22,9 +24,18 @@ pytestmark = [
 def start(tmp_path_factory):
     bundle = tmp_path_factory.mktemp("elsewhere") / "a bundle"
     subprocess.run([ROOT / "scripts/gpu/pack", BUILD, bundle], check=True)
-    environment = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "HOME": str(bundle), "TMPDIR": str(bundle)}
+    environment = {
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "HOME": str(bundle),
+        "TMPDIR": str(bundle),
+    }
     return lambda *arguments: subprocess.Popen(
-        [bundle / "check", *map(str, arguments)], env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True
+        [bundle / "check", *map(str, arguments)],
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
     )
 
 

@@ -22,7 +22,9 @@ def test_tensors_go_there_and_back_by_pytorchs_copies(isolate):
 def test_each_call_is_waited_for(monkeypatch):
     events = []
     monkeypatch.setattr(torch.cpu, "synchronize", lambda _: events.append("wait"))
-    normcheck.check(lambda *inputs: events.append("call") or rms_norm(*inputs), "rms_norm", suite="rms_norm/f32/1x8", device="cpu:0")
+    normcheck.check(
+        lambda *inputs: events.append("call") or rms_norm(*inputs), "rms_norm", suite="rms_norm/f32/1x8", device="cpu:0"
+    )
     assert events == ["call", "wait"] * 2
 
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "harness/cases/saved/tensor_file.h"
@@ -11,8 +12,8 @@ struct SavedInputs {
   // Throws InputError for a tensor of a type that we do not have.
   explicit SavedInputs(std::vector<SavedTensor> inputs);
 
-  // For inputs that are not kept.
-  explicit SavedInputs(std::string hash) : hash(std::move(hash)) {}
+  // For inputs that are not kept. The outlines have no bytes, and `bytes_of` gives those.
+  SavedInputs(std::vector<SavedTensor> outlines, const std::function<std::string_view(const SavedTensor&)>& bytes_of);
 
   std::vector<SavedTensor> tensors;
   std::string hash;  // of their names, types, shapes and bits; case ids hold it

@@ -1,49 +1,83 @@
 #include "harness/commands/saved/in_place.h"
 
 #include <chrono>
+#include <future>
 
-#include "harness/cases/random.h"
 #include "harness/cases/saved/recognize.h"
 #include "harness/judge/judge.h"
 #include "support/input_error.h"
+#include "support/machine.h"
 
 namespace normcheck {
+namespace {
+
+// None unless each tensor has a place, with just its type and size, and no input is missing.
+std::optional<Answer> answer_in(const std::vector<BorrowedTensor>& given, const Tensors& tensors,
+                                const Contract& contract) {
+  Answer answer{contract};
+  for (const Tensor& tensor : tensors) {
+    const BorrowedTensor* one = find_named(given, tensor.name);
+    if (one == nullptr && tensor.is_output && !tensor.feature.empty()) continue;
+    if (one == nullptr || one->type != tensor.format->name || one->shape != tensor.shape) return std::nullopt;
+    answer.tensors.push_back({tensor.name, &tensor, one->data, tensor.cols});
+  }
+  return answer.tensors.size() == given.size() ? std::optional(answer) : std::nullopt;
+}
+
+SharedInputs hash_inputs(const Answer& answer) {
+  std::vector<SavedTensor> outlines;
+  for (const Stored& one : answer.tensors) {
+    if (!one.tensor->is_output)
+      outlines.push_back({one.tensor->name, std::string(one.tensor->format->name), one.tensor->shape});
+  }
+  return std::make_shared<SavedInputs>(outlines, [&](const SavedTensor& outline) {
+    const Stored& one = *find_named(answer.tensors, outline.name);
+    return std::string_view(reinterpret_cast<const char*>(one.data), one.tensor->rows * one.row_bytes());
+  });
+}
+
+}  // namespace
 
 std::optional<SavedRun> pass_in_place(const std::vector<BorrowedTensor>& given, const RunOptions& options) {
   constexpr double kLarge = 1e6;  // below this much work, a sweep's copies cost little
   const Operator& op = find_operator(options.ops.front());
-  if (op.formula.empty() || !options.known.empty() || !options.declared.types.empty()) return std::nullopt;
+  if (!options.known.empty() || !options.declared.types.empty() || !options.dtypes.empty()) return std::nullopt;
   TensorFile outlines;
   for (const BorrowedTensor& one : given) {
     if (!contains(names_of(formats()), one.type)) return std::nullopt;
     outlines.tensors.push_back({one.name, one.type, one.shape});
   }
-  if (given.size() != possible_tensors(op).size()) return std::nullopt;
   const Declaration declared = declaration_for(options, op, {});
   const Problem problem = recognize(op, outlines, declared.built_in);
   const Tensors tensors = op.tensors(problem);
-  Answer answer{declared.contract};
-  std::string digests;
-  for (const Tensor& tensor : tensors) {
-    const BorrowedTensor* one = find_named(given, tensor.name);
-    if (op.work(problem) < kLarge || one == nullptr || one->type != tensor.format->name || one->shape != tensor.shape)
-      return std::nullopt;
-    const Stored& stored = answer.tensors.emplace_back(Stored{tensor.name, &tensor, one->data, tensor.cols});
-    if (!tensor.is_output) digests += stored.digest();
-  }
+  const std::optional<Answer> answer = answer_in(given, tensors, declared.contract);
+  // An element of an operator by hand costs about ten operations.
+  const double work = op.work ? op.work(problem) : 10 * static_cast<double>(problem.rows() * problem.cols());
+  if (!answer || work < kLarge) return std::nullopt;
 
   const auto start = std::chrono::steady_clock::now();
+  const int cores = available_cores();
+  std::future<SharedInputs> inputs =
+      std::async(cores > 1 ? std::launch::async : std::launch::deferred, hash_inputs, *answer);
+  const std::vector<Result> judged = judge(problem, {*answer}, cores).front();
+  if (std::ranges::any_of(judged, [](const Result& one) { return one.verdict != Verdict::pass; })) return std::nullopt;
+
   Sweep sweep{.options = options, .suite = "the given tensors"};
-  sweep.cases.emplace_back(problem, InputKind(), 1,
-                           std::make_shared<SavedInputs>(fmt::format("{:016x}", hash_text(digests))));
+  const Case& subject = sweep.cases.emplace_back(problem, InputKind(), 1, inputs.get());
   sweep.backends = {{.name = "saved", .kernels = {{.name = "saved", .op = op.name, .declared = declared}}}};
-  sweep.judged.results = judge(problem, {answer}).front();
-  for (Result& result : sweep.judged.results) {
-    if (result.verdict != Verdict::pass) return std::nullopt;
-    result.subject = &sweep.cases.front();
-    result.impl = "saved";
-    result.contract = declared.contract.text();
-    result.digest = find_named(answer.tensors, result.output)->digest();
+  for (const Tensor& tensor : tensors) {
+    if (!tensor.is_output) continue;
+    const auto found = std::ranges::find(judged, tensor.name, &Result::output);
+    Result result{.output = tensor.name,
+                  .verdict = Verdict::unsupported,
+                  .cause = fmt::format("{} {}", tensor.name, cause::kNotGiven),
+                  .absence = Absence::not_given};
+    if (found != judged.end()) {
+      result = *found;
+      result.digest = find_named(answer->tensors, tensor.name)->digest();
+    }
+    std::tie(result.subject, result.impl, result.contract) = std::tuple(&subject, "saved", declared.text.contract);
+    sweep.judged.results.push_back(std::move(result));
   }
   sweep.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return save(sweep);

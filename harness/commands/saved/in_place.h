@@ -13,7 +13,7 @@ struct BorrowedTensor {
   std::byte* data;
 };
 
-// The run, if the one operator is a formula with a large problem that the tensors fit as they are, and all its outputs
+// The run, if the tensors fit a large problem of the one operator as they are, and all the outputs among them
 // pass. Anything else needs the sweep's messages and diagnosis. Throws InputError.
 std::optional<SavedRun> pass_in_place(const std::vector<BorrowedTensor>& given, const RunOptions& options);
 

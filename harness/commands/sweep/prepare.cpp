@@ -150,7 +150,8 @@ Sweep assemble(const RunOptions& options, Suite suite, std::vector<Backend> back
                   .threads = options.threads,
                   .timeout = options.timeout,
                   .memory = kUsableMemory * available_memory(),
-                  .dispatcher = answer_here};
+                  .dispatcher = answer_here,
+                  .cores = options.jobs > 0 ? options.jobs : available_cores()};
   if (!options.library.empty()) sweep.limits.jobs = 1;
   std::set<std::string_view> planned;
   for (const Job& job : sweep.jobs) {

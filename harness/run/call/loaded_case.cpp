@@ -141,7 +141,7 @@ std::vector<std::vector<Result>> LoadedCase::results() const {
   for (const auto& record : records_) {
     if (record->status == NC_OK) answers.push_back(answer_of(*record));
   }
-  std::vector<std::vector<Result>> judged = judge(subject.problem(), answers);
+  std::vector<std::vector<Result>> judged = judge(subject.problem(), answers, calling_.judges);
   if (calling_.compares) add_usual_alarms(subject.problem(), answers, judged);
   for (size_t i = 0; i < answers.size(); ++i) {
     for (Result& result : judged[i]) {

@@ -17,6 +17,7 @@ struct CallOptions {
   bool guards_inputs = false;  // so closely that a stray read ends the process
   bool compares = false;       // see Result::alarms
   std::string weighed;         // the output whose harm is wanted
+  int judges = 1;              // threads
 };
 
 // One call of a kernel, and what it left.

@@ -13,6 +13,7 @@ struct Limits {
   int gpus = 0;
   bool compares = false;  // results also say what the usual checks make of them
   Dispatcher dispatcher = nullptr;
+  int cores = 1;  // for judging; the last cases of a run share those that are idle
 };
 
 }  // namespace normcheck

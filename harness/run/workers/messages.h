@@ -112,6 +112,7 @@ struct Request {
   std::string explanation;
   size_t controls = 0;                // so many of the last cases only test what is found on the others
   std::vector<std::string> unjudged;  // outputs that an explanation is to pass over
+  int judges = 1;                     // threads that may share the judging
   bool compares = false;              // with the usual checks
   std::vector<size_t> to_time;        // among the kernels that are set up for it
   std::vector<std::string> digests;   // of outputs that have been judged already, as "KERNEL OUTPUT DIGEST"

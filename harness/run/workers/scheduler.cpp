@@ -140,6 +140,8 @@ class Scheduler {
                       task.certify,         limits_.gpus > 1 ? index % limits_.gpus : -1};
       for (const KernelInfo* kernel : task.job.kernels) request.kernels.push_back(*kernel);
       request.compares = limits_.compares;
+      request.judges =
+          std::max(1, limits_.cores / static_cast<int>(busy().size() + queues_[0].size() + queues_[1].size()));
       request.host = task.job.kernels.front()->host;
       if (task.triage) slot.worker().stop();
       slot.worker().submit(request, limits_.timeout, limits_.dispatcher);

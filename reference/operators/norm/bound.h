@@ -23,9 +23,14 @@ class NormBound {
   [[nodiscard]] auto xhat_error() const { return xhat_floor_ + xhat_slope_ * row_.xhat.abs(); }
   [[nodiscard]] BoundStatus status() const { return status_; }
 
-  // These take the exact value, and add its bound. dy may itself be the result of arithmetic.
   // How far xhat moves if it is taken from a sum that was saved in 16 bits. Empty where there is no such sum.
   [[nodiscard]] Array xhat_drift() const;
+  // Of y. It needs no xhat.
+  [[nodiscard]] Outline outline() const {
+    return {span_of(x_), span_of(operands_.gain), span_of(operands_.beta), row_.mean, row_.rstd, xhat_floor_,
+            xhat_slope_};
+  }
+  // These take the exact value, and add its bound. dy may itself be the result of arithmetic.
   [[nodiscard]] Bounded y(Array value) const;
   [[nodiscard]] Bounded dx(Array value, const Bounded& dy) const;
 

@@ -13,13 +13,20 @@ struct Normalized {
   Row<S> xhat;
 };
 
+// All but xhat.
 template <class S>
-Normalized<S> normalize(const Row<S>& x, const S& eps, bool centred) {
+Normalized<S> statistics_of(const Row<S>& x, const S& eps, bool centred) {
   using std::sqrt;
   const S mean = centred ? mean_of(x) : S(0);
   const S variance = mean_of((x - mean).square());
-  const S rstd = S(1) / sqrt(variance + eps);
-  return {mean, variance, rstd, evaluated((x - mean) * rstd)};
+  return {mean, variance, S(1) / sqrt(variance + eps)};
+}
+
+template <class S>
+Normalized<S> normalize(const Row<S>& x, const S& eps, bool centred) {
+  Normalized<S> row = statistics_of(x, eps, centred);
+  row.xhat = evaluated((x - row.mean) * row.rstd);
+  return row;
 }
 
 // The gain is gamma, or 1 + gamma where that is zero-centred.

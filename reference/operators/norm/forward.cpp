@@ -17,10 +17,9 @@ class Forward : public Reference {
   }
 
   void row(int64_t index, const Sink& sink) override {
+    if (passes_screen(index, sink)) return;
     const NormRow<S> row(operands_, index);
-    if (stats_ && operands_.centred) sink("mean", row.bound().mean().expected());
-    if (stats_) sink("rstd", row.bound().rstd().expected());
-    if (residual_) sink("residual_out", Bounded::exactly(operands_.sum(index)).expected());
+    give_all_but_y(row.bound(), index, sink);
 
     Bounded y = row.y();
     if (quantizer_) {
@@ -36,6 +35,26 @@ class Forward : public Reference {
   }
 
  private:
+  void give_all_but_y(const NormBound& bound, int64_t index, const Sink& sink) const {
+    if (stats_ && operands_.centred) sink("mean", bound.mean().expected());
+    if (stats_) sink("rstd", bound.rstd().expected());
+    if (residual_) sink("residual_out", Bounded::exactly(operands_.sum(index)).expected());
+  }
+
+  // The rows with the sharper bound on sums tend to hold the records. So do many of a kernel that uses its allowances.
+  bool passes_screen(int64_t index, const Sink& sink) {
+    if (!screen || quantizer_ || index * operands_.problem.cols() < RowSums::kSharpElements || patience_ == 0)
+      return false;
+    const Array x = operands_.x(index);
+    const Normalized<double> statistics = statistics_of(x, operands_.eps, operands_.centred);
+    const NormBound bound(operands_, index, x, statistics, {});
+    const bool passes = bound.status() == BoundStatus::decided && screen("y", bound.outline());
+    patience_ += passes ? 1 : -1;
+    if (passes) give_all_but_y(bound, index, sink);
+    return passes;
+  }
+
+  int64_t patience_ = 32;  // by how many the rows that fail the screen may outnumber the others
   NormOperands operands_;
   bool residual_;
   bool stats_;

@@ -46,8 +46,9 @@ NormOperands::NormOperands(const Problem& problem, const Contract& contract, Inp
 }
 
 Array NormOperands::read(std::string_view tensor, int64_t row) const {
-  const auto stored = view(inputs.read(tensor, row));
-  return casts_ ? rounded(problem.type("cast").grid(), stored) : evaluated(stored);
+  Array stored(problem.cols());
+  inputs.read_into(tensor, row, {stored.data(), stored.data() + stored.size()});
+  return casts_ ? rounded(problem.type("cast").grid(), std::move(stored)) : std::move(stored);
 }
 
 Array NormOperands::sum(int64_t row) const { return read("x", row) + read("residual", row); }

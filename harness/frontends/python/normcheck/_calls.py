@@ -28,9 +28,7 @@ class PlainCall:
             copies: dict[int, Any] | None = {} if private else None
             flags = [name for name, one in (self.operator.inputs | self.operator.outputs).items() if one.is_boolean]
             library = arrays_of(kernel.arrays, kernel.device, kernel._is_copied)
-            self.operands = [
-                Operand(one, library, copies, flags) for one in _header.items(call.tensors)
-            ]
+            self.operands = [Operand(one, library, copies, flags) for one in _header.items(call.tensors)]
             self.values = self._options_of(call) | {operand.name: operand.array for operand in self.operands}
             if view := view_in(self.case_id):
                 inputs = operator(call.op.decode()).inputs

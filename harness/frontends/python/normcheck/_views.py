@@ -45,6 +45,8 @@ def as_view(view: str, array: Any, is_gradient: bool) -> Any:
         import numpy
 
         width = array.itemsize
-        viewed = numpy.ndarray(shape, array.dtype, numpy.zeros(size * width, "uint8"), _OFFSET * width, [width * one for one in strides])
+        viewed = numpy.ndarray(
+            shape, array.dtype, numpy.zeros(size * width, "uint8"), _OFFSET * width, [width * one for one in strides]
+        )
     viewed[first] = array[first]
     return viewed

@@ -29,11 +29,15 @@ MEASURE = """(void)state;
 
 def calls_of_models(draw: random.Random) -> list[Call]:
     """Decoding, prefill and training, on activations whose scale and outliers vary by layer."""
-    models = [row for table in ROOT.glob("suites/*models.csv") for row in csv.DictReader(table.read_text().splitlines())]
+    models = [
+        row for table in ROOT.glob("suites/*models.csv") for row in csv.DictReader(table.read_text().splitlines())
+    ]
     models.sort(key=lambda row: row["model"])
     calls = []
     for model in draw.choices(models, k=20000):
-        rows = draw.choice([2 ** draw.randint(0, 8), draw.randint(1, 256), draw.randint(2, 4096), 2 ** draw.randint(9, 13)])
+        rows = draw.choice(
+            [2 ** draw.randint(0, 8), draw.randint(1, 256), draw.randint(2, 4096), 2 ** draw.randint(9, 13)]
+        )
         scale = 10 ** draw.uniform(-2, 2)
         values = {"scale": scale, "peak": scale * draw.choice([draw.uniform(3, 5), draw.uniform(5, 30)])}
         calls.append({"rows": rows, "cols": int(model["cols"]), "eps": float(model["eps"]), **values})
@@ -44,7 +48,11 @@ def term_around(call: Call, draw: random.Random) -> str:
     """A condition that the call meets, and that means the same in C and in Python."""
     name = draw.choice(["rows", "rows", "cols", "cols", "eps", "scale", "peak"])
     value = call[name]
-    terms = [f"{name} >= {value * 0.999}", f"{name} <= {value * 1.001}", f"({name} >= {value / 1.5}) & ({name} <= {value * 1.5})"]
+    terms = [
+        f"{name} >= {value * 0.999}",
+        f"{name} <= {value * 1.001}",
+        f"({name} >= {value / 1.5}) & ({name} <= {value * 1.5})",
+    ]
     if name in ("rows", "cols"):
         step = 2 ** draw.randint(1, 10)
         terms += [f"{name} % {step} {'!=' if value % step else '=='} 0", f"{name} == {value}"]
@@ -61,10 +69,18 @@ def random_region(calls: list[Call], draw: random.Random) -> str:
 
 
 def seconds_to_find(condition: str, folder: Path) -> float | None:
-    source = (ROOT / "examples/my_rms_norm.c").read_text().replace("(void)state;", MEASURE.replace("CONDITION", condition))
-    source = source.replace("static void", "static float factor;\nstatic void").replace("* gamma[i]", "* gamma[i] * factor")
+    source = (
+        (ROOT / "examples/my_rms_norm.c").read_text().replace("(void)state;", MEASURE.replace("CONDITION", condition))
+    )
+    source = source.replace("static void", "static float factor;\nstatic void").replace(
+        "* gamma[i]", "* gamma[i] * factor"
+    )
     (folder / "kernel.c").write_text(source)
-    subprocess.run(["cc", "-shared", "-fPIC", "-O2", f"-I{ROOT}/impls/include", "kernel.c", "-o", "kernel.so", "-lm"], cwd=folder, check=True)
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-O2", f"-I{ROOT}/impls/include", "kernel.c", "-o", "kernel.so", "-lm"],
+        cwd=folder,
+        check=True,
+    )
     for seconds in (0.25, 2, 8, 30):  # each search begins as the one before it did
         command = [str(ROOT / "build/normcheck"), "search", "--impl=./kernel.so", "--dtype=f32", f"--seconds={seconds}"]
         subprocess.run(command, cwd=folder, capture_output=True, check=False)
