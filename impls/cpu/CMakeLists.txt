@@ -25,4 +25,6 @@ endfunction()
 add_products(Portable)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   add_products(Avx2 -mavx2 -mfma)
+  # GCC 12 takes the undefined lanes of its own intrinsics for a mistake.
+  add_products(Avx512 -mavx512f -mavx512dq -mfma -UEIGEN_MAX_ALIGN_BYTES -Wno-uninitialized)
 endif()

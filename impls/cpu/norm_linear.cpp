@@ -22,7 +22,8 @@ Block rows_of(const Scratch& scratch, int64_t first, int64_t count) {
 
 const Products& products_for(const Routines& routines) {
 #ifdef __x86_64__
-  if (routines.has_avx2) return kAvx2Products;
+  if (routines.extension == Extension::avx512) return kAvx512Products;
+  if (routines.extension == Extension::avx2) return kAvx2Products;
 #endif
   return kPortableProducts;
 }

@@ -22,5 +22,6 @@ struct Products {
 // Eigen picks its instructions when it is compiled, so product.cpp is compiled once for each of these.
 extern const Products kPortableProducts;
 extern const Products kAvx2Products;
+extern const Products kAvx512Products;
 
 }  // namespace impls::cpu

@@ -52,7 +52,7 @@ class LogSoftmaxBackward : public Softmax {
     team_.for_each(x_.rows, [&](int /*worker*/, int64_t row) {
       const auto [max, sum] = recomputes_ ? partition(row) : Partition{0, 1};
       const auto factor = static_cast<float>(-routines_.sum(dy_.row(row), x_.cols) / sum);
-      routines_.add_exp(x_.row(row), x_.cols, max, factor, dy_.row(row), dx_[row]);
+      routines_.add_exp(x_.row(row), x_.cols, max, factor, dy_.row(row), next_row(dy_, row), dx_[row]);
     });
   }
 
@@ -79,7 +79,7 @@ class CrossEntropy : public Softmax {
         cap_(static_cast<float>(call.number("softcap"))),
         is_plain_(smoothing_ == 0 && cap_ == 0),
         all_routines_(call.context<Routines>()),
-        floats_(is_plain_ ? 0 : team_.size() + 1, call.cols),
+        floats_(is_plain_ && !dloss_ ? 0 : team_.size() + 1, call.cols),
         losses_(loss_ ? call.rows : 0) {}
 
   void run() override {
@@ -129,6 +129,11 @@ class CrossEntropy : public Softmax {
   }
 
   [[nodiscard]] Logits logits_of(int worker, int64_t row, int64_t target) const {
+    if (is_plain_ && dloss_) {
+      const float max = routines_.maximum(x_.row(row), x_.cols);
+      const double sum = routines_.sum_and_keep_exp(x_.row(row), x_.cols, max, next_row(x_, row), floats_[worker]);
+      return {{max, sum}, routines_, x_.row(row), x_.get(row, target)};
+    }
     if (cap_ == 0) return {partition(row), routines_, x_.row(row), x_.get(row, target)};
     const TypedRoutines& routines = all_routines_[Type::f32];
     float* z = floats_[worker];
@@ -162,7 +167,7 @@ class CrossEntropy : public Softmax {
     const auto of_exp = static_cast<float>(factor * of_p / logits.sum);
     double at_target = of_p * std::exp(logits.chosen - logits.max) / logits.sum - kept;
     if (is_plain_) {
-      routines_.add_exp(logits.z, x_.cols, logits.max, of_exp, nullptr, dlogits_[row]);
+      routines_.narrow(floats_[worker], x_.cols, of_exp, dlogits_[row]);
     } else {
       const float* z = as_floats(all_routines_, logits.z, cap_ == 0 ? x_.type : Type::f32, x_.cols, floats_[worker]);
       routines_.loss_gradient(z, x_.cols, {logits.max, of_exp, static_cast<float>(factor), spread(), cap_},
@@ -186,7 +191,7 @@ class CrossEntropy : public Softmax {
   float cap_;
   bool is_plain_;
   const Routines& all_routines_;
-  Scratch floats_;  // a row of logits for each worker, then the spread
+  Scratch floats_;  // a row of logits or of their exponentials for each worker, then the spread
   double total_spread_ = 0;
   std::vector<double> losses_;
 };

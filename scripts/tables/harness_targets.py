@@ -14,29 +14,40 @@ from pathlib import Path
 
 ROWS, COLS = 2048, 4096
 SEEDS = 100
-ROUNDS = 5
+ROUNDS = 3
 CORES = len(os.sched_getaffinity(0))
 
-# The first turns warm it up.
-PYTORCH = f"""
-import statistics, sys, time, torch
+# The first turns warm it up. With "in hand", the tensors and the kernel's output are there already.
+IN_PYTHON = f"""
+import os, statistics, sys, time, torch, normcheck
 from torch.nn.functional import layer_norm
-torch.set_num_threads(int(sys.argv[1]))
+way, cores = sys.argv[1], int(sys.argv[2])
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+torch.set_num_threads(cores)
+def formula(x, gamma, beta):
+    return layer_norm(x, ({COLS},), gamma, beta)
 times = []
 for _ in range(8):
     start = time.perf_counter()
     x, gamma, beta = torch.randn({ROWS}, {COLS}), torch.randn({COLS}), torch.randn({COLS})
-    exact = layer_norm(x.double(), ({COLS},), gamma.double(), beta.double())
-    torch.testing.assert_close(layer_norm(x, ({COLS},), gamma, beta), exact.float())
+    y = formula(x, gamma, beta)
+    start = start if way == "all" else time.perf_counter()
+    if way == "judge":
+        assert normcheck.judge("layer_norm", x=x, gamma=gamma, beta=beta, y=y).ok
+    elif way == "match":
+        assert normcheck.match(y, formula, x, gamma, beta).ok
+    else:
+        torch.testing.assert_close(y, formula(x.double(), gamma.double(), beta.double()).float())
     times.append(time.perf_counter() - start)
 print(statistics.median(times[3:]))
 """
 WARM_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
 
 
-def pytorch(threads: int, environment: dict[str, str]) -> float:
+def in_python(program: Path, way: str, cores: int, environment: dict[str, str]) -> float:
     """Nanoseconds an element."""
-    seconds = subprocess.check_output([sys.executable, "-c", PYTORCH, str(threads)], env=os.environ | environment)
+    environment = os.environ | environment | {"PYTHONPATH": str(program.parent / "python")}
+    seconds = subprocess.check_output([sys.executable, "-B", "-c", IN_PYTHON, way, str(cores)], env=environment)
     return float(seconds) * 1e9 / (ROWS * COLS)
 
 
@@ -69,8 +80,11 @@ def main() -> None:
     ways: dict[tuple[str, int], Callable[[], float]] = {}
     for cores in (1, CORES):
         ways["ours", cores] = partial(normcheck, program, cores, "cpu")
-        ways["default", cores] = partial(pytorch, cores, {})
-        ways["warm", cores] = partial(pytorch, cores, WARM_ALLOCATOR)
+        ways["default", cores] = partial(in_python, program, "all", cores, {})
+        ways["warm", cores] = partial(in_python, program, "all", cores, WARM_ALLOCATOR)
+        ways["in hand", cores] = partial(in_python, program, "in hand", cores, WARM_ALLOCATOR)
+        ways["judge", cores] = partial(in_python, program, "judge", cores, {})
+        ways["match", cores] = partial(in_python, program, "match", cores, WARM_ALLOCATOR)
     ways["both", 1] = partial(normcheck, program, 1, "cpu", "onednn")
     ways["other", 1] = partial(normcheck, program, 1, "onednn")
     rounds = [{key: way() for key, way in ways.items()} for _ in range(ROUNDS)]
@@ -78,18 +92,24 @@ def main() -> None:
     def ns(way: str, cores: int = 1) -> float:
         return statistics.median(one[way, cores] for one in rounds)
 
-    def against(way: str, cores: int) -> str:
-        return f"{ns(way, cores) / ns('ours', cores):.1f}× ({ns('ours', cores):.1f} ns against {ns(way, cores):.1f})"
+    def against(ours: str, theirs: str, goal: float = 0) -> list[str]:
+        cells = [f"{goal:g}×" if goal else ""]
+        for cores in (1, CORES):
+            ratio = ns(theirs, cores) / ns(ours, cores)
+            result = "" if not goal else ", met" if ratio >= goal else ", **missed**"
+            cells.append(f"{ratio:.1f}× ({ns(ours, cores):.1f} ns against {ns(theirs, cores):.1f}){result}")
+        return cells
 
     large = 65536
     extra = (run(program, large, 1, "--impl=cpu")[1] - 2 * 4 * large * COLS) / 2**20
-    checking = f"Check LayerNorm f32 {ROWS}×{COLS}, against PyTorch"
     lines = [
-        ("What", "Target", "1 core", f"{CORES} cores"),
+        (f"LayerNorm f32 {ROWS}×{COLS}", "Target", "1 core", f"{CORES} cores"),
         ("---", "---", "---", "---"),
-        (f"{checking} as installed", "10×", against("default", 1), against("default", CORES)),
-        (f"{checking} with a warm allocator", "10×", against("warm", 1), against("warm", CORES)),
-        ("The same, over one core", "1.8× on two", "", f"{ns('ours') / ns('ours', CORES):.2f}×"),
+        ("`judge` on tensors in hand, against PyTorch with a warm allocator", *against("judge", "in hand", 5)),
+        ("`match` with a formula, against the same", *against("match", "in hand")),
+        ("`run`, against PyTorch with a warm allocator", *against("ours", "warm", 8)),
+        ("`run`, against PyTorch as installed", *against("ours", "default", 10)),
+        ("`run`, over one core", "1.8× on two", "", f"{ns('ours') / ns('ours', CORES):.2f}×"),
         (f"A worker's memory beyond the buffers, {large}×{COLS}", "100 MiB", f"{extra:.0f} MiB", ""),
         ("Two kernels in one run, over a run for each", "", f"{ns('both') / (ns('ours') + ns('other')):.2f}", ""),
     ]

@@ -16,6 +16,7 @@ from pathlib import Path
 
 COLUMNS = {"impl", "op", "case", "dtype", "threads", "cache", "ns", "vs_copy", "verdict"}
 PEERS = {"onednn": "oneDNN", "onnxruntime": "ONNX Runtime", "torch": "PyTorch", "ggml": "ggml"}
+BEST = "the best peer"
 LAYERS = ("softmax", "group_norm", "batch_norm", "l2_norm", "gated_rms_norm", "modulated_norm", "qk_norm_rope", "glu")
 OUT_OF_CACHE = 8192 * 4096  # elements
 
@@ -28,6 +29,7 @@ class Case:
     shape: tuple[int, ...]
     ns: dict[str, float] = field(default_factory=dict)  # by back end
     vs_copy: float | None = None  # of cpu
+    peers_vs_copy: float = math.inf  # the least
 
     def __str__(self) -> str:
         return f"{self.op} {self.dtype} {'×'.join(map(str, self.shape))}"
@@ -60,7 +62,8 @@ class Target:
     def __str__(self) -> str:
         if self.against == "copy":
             return f"within {self.goal:g}× a copy"
-        return f"ahead of {PEERS[self.against]}" if self.goal == 1 else f"{self.goal:g}× {PEERS[self.against]}"
+        peer = PEERS.get(self.against, self.against)
+        return f"ahead of {peer}" if self.goal == 1 else f"{self.goal:g}× {peer}"
 
 
 def of_ops(*ops: str) -> Callable[[Case], bool]:
@@ -75,19 +78,28 @@ def is_forward(case: Case) -> bool:
     return case.op in ("layer_norm", "rms_norm") and "/y_type=" not in case.id
 
 
+def of_logits(op: str) -> Callable[[Case], bool]:
+    return lambda case: case.op in (op, f"{op}_backward") and case.dtype == "bf16" and case.shape[-1] > 30000
+
+
 def out_of_cache(covers: Callable[[Case], bool], *dtypes: str) -> Callable[[Case], bool]:
     return lambda case: covers(case) and case.dtype in dtypes and case.elements >= OUT_OF_CACHE
 
 
 TARGETS = [
-    Target("Forward f32, out of cache", out_of_cache(is_forward, "f32"), "copy", 1.1),
-    Target("Forward bf16 and f16, out of cache", out_of_cache(is_forward, "bf16", "f16"), "copy", 1.4),
+    Target("Forward f32, out of cache", out_of_cache(is_forward, "f32"), "copy", 1.05),
+    Target("Forward bf16 and f16, out of cache", out_of_cache(is_forward, "bf16", "f16"), "copy", 1.05),
     *(Target("Forward, models' shapes", is_forward, peer, 1) for peer in PEERS if peer != "ggml"),
     Target("Backward", of_ops("layer_norm_backward", "rms_norm_backward"), "torch", 3),
     Target("Backward", of_ops("layer_norm_backward", "rms_norm_backward"), "onednn", 1),
     Target("Quantized LayerNorm", of_ops("quantized_layer_norm"), "torch", 3),
     Target("Norm with fp8 output", is_fp8, "torch", 10),
     Target("Log-softmax and cross-entropy", of_ops("log_softmax", "cross_entropy"), "torch", 1.5),
+    Target("Log-softmax bf16 and its gradient, over a vocabulary", of_logits("log_softmax"), "copy", 1.5),
+    Target("Cross-entropy bf16 and its gradient, over a vocabulary", of_logits("cross_entropy"), "copy", 2.5),
+    Target("Quantized LayerNorm, out of cache", out_of_cache(of_ops("quantized_layer_norm"), "i8"), "copy", 1.6),
+    Target("Cast from f32 to i8", of_ops("quantize"), BEST, 1),
+    Target("Norm and linear", of_ops("norm_linear"), BEST, 1),
     Target("Layers forward f32, out of cache", out_of_cache(of_ops(*LAYERS), "f32"), "copy", 1.3),
     Target("Layers forward bf16 and f16, out of cache", out_of_cache(of_ops(*LAYERS), "bf16", "f16"), "copy", 2),
     *(Target("Layers forward, models' shapes", of_ops(*LAYERS), peer, 1) for peer in PEERS),
@@ -122,7 +134,9 @@ def case_of(rows: list[dict[str, str]]) -> Case:
         if row["impl"] == "cpu":
             case.ns["cpu"], case.vs_copy = ns, float(row["vs_copy"])
         elif backend in PEERS:
-            case.ns[backend] = min(ns, case.ns.get(backend, ns))
+            case.peers_vs_copy = min(case.peers_vs_copy, float(row["vs_copy"]))
+            for name in (backend, BEST):
+                case.ns[name] = min(ns, case.ns.get(name, ns))
     return case
 
 
@@ -133,6 +147,8 @@ def cells(target: Target, cases: list[Case]) -> list[str]:
     worst, where = (max if target.against == "copy" else min)(ratios, key=lambda pair: pair[0])
     missed = sum(not target.is_met(ratio) for ratio, _ in ratios)
     result = f"**missed** in {missed} of {len(ratios)}, worst at {where}" if missed else f"met in all {len(ratios)}"
+    if target.against == "copy" and math.isfinite(where.peers_vs_copy):
+        result += f"; the best peer has {where.peers_vs_copy:.2f} at our worst"
     return [f"{worst:.2f}", f"{statistics.median(ratio for ratio, _ in ratios):.2f}", result]
 
 

@@ -16,6 +16,7 @@ BUILD = f"cc -shared -fPIC -O2 -I{ROOT}/impls/include k.c -o libk.so -lm"
 ROW_LOOP = "for (int64_t row = 0; row < rows; ++row, x += cols, y += cols) {"
 # It does every fourth row twice.
 SLOWER_LOOP = "for (int64_t row = 1; row <= rows / 4 * 5; ++row, x += row % 5 ? cols : 0, y += row % 5 ? cols : 0) {"
+AUTHOR = "-c user.name=trial -c user.email=trial@example.com"
 COMMITS, SLOWED = 12, 7
 
 
@@ -29,9 +30,7 @@ class Trial:
         self.shell("git init -q")
         for number in range(COMMITS):
             (folder / "k.c").write_text(source.replace(ROW_LOOP, SLOWER_LOOP) if number >= SLOWED else source)
-            self.shell(
-                f"git add k.c && git -c user.name=trial -c user.email=trial@example.com commit -q --allow-empty -m 'step {number}'"
-            )
+            self.shell(f"git add k.c && git {AUTHOR} commit -q --allow-empty -m 'step {number}'")
 
     def shell(self, command: str) -> None:
         subprocess.run(command, shell=True, cwd=self.folder, check=True)
@@ -74,12 +73,14 @@ def main() -> None:
             ]:
                 counts = Counter(trial.verdict(*pair) for pair in pairs)
                 print(
-                    f"| {name} | {len(pairs)} | {counts['slower']} | {counts['not decided']} | {counts['no worse']} |",
+                    f"| {name} | {len(pairs)} |",
+                    *(f"{counts[one]} |" for one in ("slower", "not decided", "no worse")),
                     flush=True,
                 )
             right = sum(trial.blames_rightly() for _ in range(options.bisections))
             print(
-                f"\n`bisect --for speed` named the right one of {COMMITS} commits in {right} of {options.bisections} tries."
+                f"\n`bisect --for speed` named the right one of {COMMITS} commits",
+                f"in {right} of {options.bisections} tries.",
             )
     finally:
         for loop in loops:

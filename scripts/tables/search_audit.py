@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures `normcheck search` on kernels that are wrong only in a random region of the calls of real models.
 
-Usage: scripts/search-audit [KERNELS [SEED]], after scripts/run.
+Usage: scripts/tables/search_audit.py [KERNELS [SEED]], after scripts/run.
 """
 
 import csv
@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 Call = dict[str, float]
 
 # The example kernel, but a hundredth off where the condition holds. `peak` and `scale` are those of the first row.

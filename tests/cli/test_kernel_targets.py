@@ -24,7 +24,7 @@ def test_it_counts_a_peers_fastest_warm_time_that_was_judged_right(tmp_path):
     lines = tabulate(tmp_path, HEADER + small + large + row("cpu/scalar", 8192, 900)).stdout
     assert "| ahead of PyTorch | 0.50 | 1.25 | **missed** in 1 of 2, worst at layer_norm f32 8192×4096 |" in lines
     assert "| ahead of oneDNN |  |  | not measured |" in lines
-    assert "| within 1.1× a copy | 1.00 | 1.00 | met in all 1 |" in lines
+    assert "| within 1.05× a copy | 1.00 | 1.00 | met in all 1; the best peer has 0.50 at our worst |" in lines
 
 
 def test_layers_have_targets_of_their_own_and_are_sized_by_their_shapes(tmp_path):
@@ -37,7 +37,7 @@ def test_layers_have_targets_of_their_own_and_are_sized_by_their_shapes(tmp_path
     lines = tabulate(tmp_path, HEADER + forward + backward).stdout
     assert "| 2.10 | 2.10 | **missed** in 1 of 1, worst at qk_norm_rope bf16 8192×32×128×8 |" in lines
     assert "| Layers backward | 2× PyTorch | 2.50 | 2.50 | met in all 1 |" in lines
-    assert "| within 1.4× a copy |" not in lines
+    assert "| within 1.05× a copy |" not in lines
 
 
 def test_it_names_what_another_file_lacks(tmp_path):

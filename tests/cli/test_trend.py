@@ -19,7 +19,7 @@ def commit(night):
 
 
 def simulate(normcheck, count, kernels, seed=0, cpu=lambda night: "one"):
-    """Each kernel maps a night to the factors of its error and time. The machine's speed moves by 5%, each timing by 2%."""
+    """Each kernel maps a night to the factors of its error and time. The machine varies by 5%, a timing by 2%."""
     draw = random.Random(seed)
     (normcheck.folder / "nights").mkdir()
     for night in range(1, count + 1):
@@ -60,7 +60,8 @@ def test_a_step_a_gain_given_back_and_a_drift_are_named_with_their_commits(normc
     simulate(normcheck, 30, THIRTY, seed)
     text = normcheck("trend", "nights", "--build", "make it", status=1)
     (drift,) = (one for one in findings(text) if one[1] == "drifting")
-    assert drift[:4] == ("WORSE", "drifting", "time", "drift") and drift[4] <= 6 and drift[5] >= 25
+    assert drift[:4] == ("WORSE", "drifting", "time", "drift")
+    assert drift[5] - drift[4] >= 20
     assert findings(text) - {drift} == {
         ("WORSE", "stepped", "time", "step", 11, 12),
         *(("better", "relapsed", measure, "step", 7, 8) for measure in ("time", "error")),
@@ -124,7 +125,8 @@ def test_the_reports_show_the_nights(normcheck):
         chart = f"#shift-{kinds.index('step')}"
         marks = browser.centres(f"{chart} .mark")
         ((middle, _),) = browser.centres(f"{chart} .band")
-        assert len(marks) == 30 and marks[10][0] < middle < marks[11][0]
+        assert len(marks) == 30
+        assert marks[10][0] < middle < marks[11][0]
         assert sorted(browser.each(".chip")) == ["▼ f32"] * 3 + ["✓ f32"]
         assert len(browser.each("#times .series")) == len(browser.each("#errors .series")) == 4
     finally:

@@ -18,7 +18,8 @@ HEADERS = """#define _POSIX_C_SOURCE 200809L
 #include <unistd.h>
 int mock_launch(void* stream, double microseconds), cuCtxSynchronize(void), cuStreamCreate(void**, unsigned);
 void mock_fail(void);
-static double now(void) { struct timespec t; clock_gettime(CLOCK_MONOTONIC, &t); return 1e6 * t.tv_sec + 1e-3 * t.tv_nsec; }
+static double now(void) {
+  struct timespec t; clock_gettime(CLOCK_MONOTONIC, &t); return 1e6 * t.tv_sec + 1e-3 * t.tv_nsec; }
 void work_on_host(double microseconds) { for (const double start = now(); now() - start < microseconds;) {} }
 void* own_stream(void) { static void* stream; if (!stream) cuStreamCreate(&stream, 1); return stream; }
 """
@@ -131,7 +132,9 @@ def test_cudnn_builds_one_plan_for_all_cases_and_calls_of_a_shape(normcheck, cud
     )
     # The stand-in writes nothing. With that on record, no further worker is started to explain it.
     known = normcheck.write(
-        "known.toml", '[[known]]\nimpl = "cudnn"\nops = ["rms_norm"]\ncause = "left unwritten"\nreason = "a mock"'
+        "known.toml",
+        '[[known]]\nimpl = "cudnn"\nversions = ["*"]\nops = ["rms_norm"]\noutputs = ["y", "rstd"]\n'
+        'causes = ["left unwritten"]\nmax_score = inf\nreason = "a mock"',
     )
     said = normcheck("run", suite, "--impl", "cudnn", "--known", known)
     assert said.count("built a plan") == len({(row["rows"], row["cols"]) for row in normcheck.rows()}) == 3

@@ -98,3 +98,16 @@ def test_a_bound_too_wide_is_not_ok():
 def test_what_does_not_fit_is_named(named, message):
     with pytest.raises(normcheck.InputError, match=message):
         normcheck.judge("layer_norm", **named)
+
+
+@pytest.mark.parametrize("dtype", ["float32", ml_dtypes.bfloat16])
+def test_large_tensors_get_the_same_rows_in_place_as_in_a_copy(dtype, tmp_path):
+    x, gamma = RANDOM.normal(size=(1100, 1000)).astype(dtype), RANDOM.normal(size=1000).astype(dtype)
+    y = (normalized(x) * gamma.astype("float64")).astype(dtype)
+    (tmp_path / "known.toml").write_text("version = 1")  # with which it takes the long way
+    copied = normcheck.judge("layer_norm", x=x, gamma=gamma, y=y, known=tmp_path / "known.toml")
+    in_place = normcheck.judge("layer_norm", x=x, gamma=gamma, y=y)
+    assert in_place.ok
+    assert in_place.rows == copied.rows
+    y[1099, 3] += 1
+    assert not normcheck.judge("layer_norm", x=x, gamma=gamma, y=y).ok

@@ -160,6 +160,23 @@ HWY_INLINE void store_four(V a, V b, V c, V d, Raw<kType>* to, const Output& y) 
       return put(Full{_mm256_permutevar8x32_epi32(bytes, order)}, full, to, y.stream);
     }
   }
+#elif HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  // The same with quarters. It also fills whole cache lines, which streaming needs.
+  if constexpr (kType != Type::f32 && kType != Type::f16) {
+    const hn::Repartition<Raw<kType>, Floats> full;
+    using Full = hn::Vec<decltype(full)>;
+    const __m512i ab = _mm512_packs_epi32(wide_codes<kType>(a, y.narrowing).raw, wide_codes<kType>(b, y.narrowing).raw);
+    const __m512i cd = _mm512_packs_epi32(wide_codes<kType>(c, y.narrowing).raw, wide_codes<kType>(d, y.narrowing).raw);
+    if constexpr (kType == Type::bf16) {
+      const __m512i order = _mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7);
+      put(Full{_mm512_maskz_permutexvar_epi64(0xFF, order, ab)}, full, to, y.stream);
+      return put(Full{_mm512_maskz_permutexvar_epi64(0xFF, order, cd)}, full, to + 2 * lanes, y.stream);
+    } else {
+      const __m512i bytes = kType == Type::i8 ? _mm512_packs_epi16(ab, cd) : _mm512_packus_epi16(ab, cd);
+      const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+      return put(Full{_mm512_maskz_permutexvar_epi32(0xFFFF, order, bytes)}, full, to, y.stream);
+    }
+  }
 #endif
   store_vector<kType>(a, to, y);
   store_vector<kType>(b, to + lanes, y);

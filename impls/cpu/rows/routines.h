@@ -118,10 +118,12 @@ struct TypedRoutines {
   void (*gradient)(const GradientRow& row, size_t n);
   float (*maximum)(const void* x, size_t n);
   double (*sum_exp)(const void* x, size_t n, float max, const void* next);
+  // The same, and it keeps the terms.
+  double (*sum_and_keep_exp)(const void* x, size_t n, float max, const void* next, float* terms);
   // y = (x - max) - log_sum
   void (*subtract)(const void* x, size_t n, float max, float log_sum, Output y);
-  // dx = dy + factor exp(x - max). `dy` may be null.
-  void (*add_exp)(const void* x, size_t n, float max, float factor, const void* dy, Output dx);
+  // dx = dy + factor exp(x - max)
+  void (*add_exp)(const void* x, size_t n, float max, float factor, const void* dy, const void* next, Output dx);
   // z = cap tanh(x / cap)
   void (*softcap)(const void* x, size_t n, float cap, float* z);
   // The sum of weights (max - x).
@@ -130,6 +132,8 @@ struct TypedRoutines {
 };
 
 struct FusedTable;
+
+enum class Extension { other, avx2, avx512 };
 
 struct Routines {
   const TypedRoutines& operator[](Type type) const { return typed[static_cast<size_t>(type)]; }
@@ -141,7 +145,7 @@ struct Routines {
   void (*pack)(const uint8_t* codes, size_t n, uint8_t* pairs);
   void (*unpack)(const uint8_t* pairs, size_t n, uint8_t* codes);
   const FusedTable& fused;
-  bool has_avx2;
+  Extension extension;
 };
 
 struct Target {
@@ -173,6 +177,7 @@ constexpr TypedRoutines typed_routines() {
     routines.gradient = L::gradient;
     routines.maximum = L::maximum;
     routines.sum_exp = L::sum_exp;
+    routines.sum_and_keep_exp = L::sum_and_keep_exp;
     routines.subtract = L::subtract;
     routines.add_exp = L::add_exp;
     routines.softcap = L::softcap;
@@ -183,7 +188,7 @@ constexpr TypedRoutines typed_routines() {
 }
 
 template <template <Type> class Loops>
-constexpr Routines routines_of(const FusedTable& fused, bool has_avx2 = false) {
+constexpr Routines routines_of(const FusedTable& fused, Extension extension = Extension::other) {
   return {{typed_routines<Loops, Type::f32>(), typed_routines<Loops, Type::bf16>(), typed_routines<Loops, Type::f16>(),
            typed_routines<Loops, Type::e4m3>(), typed_routines<Loops, Type::e5m2>(), typed_routines<Loops, Type::i8>(),
            typed_routines<Loops, Type::u8>(), typed_routines<Loops, Type::e4m3fnuz>(),
@@ -192,7 +197,7 @@ constexpr Routines routines_of(const FusedTable& fused, bool has_avx2 = false) {
           Loops<Type::f32>::pack,
           Loops<Type::f32>::unpack,
           fused,
-          has_avx2};
+          extension};
 }
 
 }  // namespace impls::cpu

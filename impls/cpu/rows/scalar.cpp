@@ -97,12 +97,19 @@ struct Loops {
     return sum;
   }
 
+  static double sum_and_keep_exp(const void* x, size_t n, float max, const void* /*next*/, float* terms) {
+    double sum = 0;
+    for (size_t i = 0; i < n; ++i) sum += terms[i] = std::exp(at(x, i) - max);
+    return sum;
+  }
+
   static void subtract(const void* x, size_t n, float max, float log_sum, Output y) {
     write(n, y, [&](size_t i) { return (at(x, i) - max) - log_sum; });
   }
 
-  static void add_exp(const void* x, size_t n, float max, float factor, const void* dy, Output dx) {
-    write(n, dx, [&](size_t i) { return factor * std::exp(at(x, i) - max) + (dy != nullptr ? at(dy, i) : 0); });
+  static void add_exp(const void* x, size_t n, float max, float factor, const void* dy, const void* /*next*/,
+                      Output dx) {
+    write(n, dx, [&](size_t i) { return factor * std::exp(at(x, i) - max) + at(dy, i); });
   }
 
   static void softcap(const void* x, size_t n, float cap, float* z) {

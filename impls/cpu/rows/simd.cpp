@@ -37,7 +37,10 @@ struct Loops {
   }
 
   static void narrow(const float* x, size_t n, float factor, Output y) {
-    write<kType>(n, y, [=](auto at) NORMCHECK_BODY { return hn::Mul(load_f32(at, x), splat(factor)); });
+    write<kType>(n, y, [=](auto at) NORMCHECK_BODY {
+      at.template fetch<Type::f32>(x + kLoadLead / sizeof *x);
+      return hn::Mul(load_f32(at, x), splat(factor));
+    });
   }
 
   static void add(const void* a, const void* b, size_t n, void* sum) {
@@ -161,14 +164,26 @@ struct Loops {
     return sum_pair(n, add).first;
   }
 
+  static double sum_and_keep_exp(const void* x, size_t n, float max, const void* next, float* terms) {
+    const auto add = [=](auto at, V& sum, V&) NORMCHECK_BODY {
+      at.template fetch<kType>(next);
+      const V term = at.keep(exp_below(at, x, max));
+      at.template store<Type::f32>(term, {terms});
+      sum = hn::Add(sum, term);
+    };
+    return sum_pair(n, add).first;
+  }
+
   static void subtract(const void* x, size_t n, float max, float log_sum, Output y) {
     write<kType>(n, y,
                  [=](auto at) NORMCHECK_BODY { return hn::Sub(hn::Sub(load(at, x), splat(max)), splat(log_sum)); });
   }
 
-  static void add_exp(const void* x, size_t n, float max, float factor, const void* dy, Output dx) {
+  static void add_exp(const void* x, size_t n, float max, float factor, const void* dy, const void* next, Output dx) {
     write<kType>(n, dx, [=](auto at) NORMCHECK_BODY {
-      return hn::MulAdd(exp_below(at, x, max), splat(factor), dy != nullptr ? load(at, dy) : splat(-0.0F));
+      at.template fetch<kType>(next);
+      at.template fetch<kType>(static_cast<const char*>(x) + kLoadLead);
+      return hn::MulAdd(exp_below(at, x, max), splat(factor), load(at, dy));
     });
   }
 
@@ -245,7 +260,9 @@ struct Loops {
 };
 
 const Routines* target_routines() {
-  static constexpr Routines kRoutines = routines_of<Loops>(kFused, kHasAvx2);
+  static constexpr Routines kRoutines = routines_of<Loops>(kFused, !kHasAvx2                ? Extension::other
+                                                                   : HWY_TARGET == HWY_AVX2 ? Extension::avx2
+                                                                                            : Extension::avx512);
   return &kRoutines;
 }
 
