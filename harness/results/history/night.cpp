@@ -86,7 +86,7 @@ bool is_kept(const fs::path& path) {
 // By the time at which they finished, and then as a person would sort their names.
 std::vector<fs::path> oldest_first(const fs::path& folder) {
   std::vector<std::pair<std::string, fs::path>> found;
-  for (const fs::path path : fs::directory_iterator(folder)) {
+  for (const fs::path& path : fs::directory_iterator(folder)) {
     const fs::path file = path / "run.json";
     if (is_kept(path) || is_run(path))
       found.emplace_back(
@@ -136,7 +136,7 @@ Night night_of(const SavedRun& run) {
 void keep_night(const Night& night, const fs::path& folder) {
   require_writable_folder(folder);
   int64_t last = 0;
-  for (const fs::path path : fs::directory_iterator(folder)) {
+  for (const fs::path& path : fs::directory_iterator(folder)) {
     if (is_kept(path))
       last = std::max<int64_t>(last, std::strtoll(path.filename().c_str() + kPrefix.size(), nullptr, 10));
   }
