@@ -1,5 +1,6 @@
 #include "harness/judge/judge.h"
 
+#include <atomic>
 #include <deque>
 #include <future>
 
@@ -65,9 +66,11 @@ class Stretch {
 
 // A sum over the rows must keep its order, and each thread would have its own copy of large weights.
 int64_t stretches_for(const Problem& problem, int threads) {
-  constexpr int64_t kLeast = 1 << 19;  // elements for a thread
+  constexpr int64_t kLeast = 1 << 19;  // elements
   const Operator& op = problem.op();
-  const int64_t most = std::min({int64_t{threads}, problem.rows(), problem.rows() * problem.cols() / kLeast});
+  // Several for each, since the first rows cost more.
+  const int64_t most =
+      std::min({threads == 1 ? 1 : int64_t{3} * threads, problem.rows(), problem.rows() * problem.cols() / kLeast});
   const auto spans_rows = [](const Tensor& one) {
     return one.extent == Tensor::Extent::shared && (one.is_output || one.rows * one.cols > kLeast);
   };
@@ -81,15 +84,17 @@ std::vector<std::vector<OutputJudge>> judge_reading(const Problem& problem, cons
   const int64_t count = stretches_for(problem, threads);
   std::deque<Stretch> stretches;
   for (int64_t i = 0; i < count; ++i) stretches.emplace_back(problem, reading, answers);
-  const auto judge_one = [&](int64_t i) {
-    stretches[i].judge_rows(problem.rows() * i / count, problem.rows() * (i + 1) / count);
+  std::atomic<int64_t> next = 0;
+  const auto work = [&] {
+    for (int64_t i = next++; i < count; i = next++)
+      stretches[i].judge_rows(problem.rows() * i / count, problem.rows() * (i + 1) / count);
   };
   std::deque<std::future<void>> others;
-  for (int64_t i = 1; i < count; ++i) others.push_back(std::async(judge_one, i));
-  judge_one(0);
+  for (int64_t i = 1; i < std::min<int64_t>(count, threads); ++i) others.push_back(std::async(work));
+  work();
+  for (std::future<void>& other : others) other.get();
   std::vector<std::vector<OutputJudge>>& all = stretches[0].judges;
   for (int64_t i = 1; i < count; ++i) {
-    others[i - 1].get();
     for (size_t answer = 0; answer < all.size(); ++answer) {
       for (size_t output = 0; output < all[answer].size(); ++output)
         all[answer][output].append(stretches[i].judges[answer][output]);

@@ -95,7 +95,7 @@ void OutputJudge::add(int64_t row, const Expected& expected) {
 }
 
 bool OutputJudge::clears(int64_t row, const Outline& outline) const {
-  if (output_.tensor->coding || output_.accumulated || grid_.saturates) return false;
+  if (outline.x.empty() || output_.tensor->coding || output_.accumulated || grid_.saturates) return false;
   if (result_.worst.row < 0 || !result_.has_compared || !blanks_fail()) return false;
   const bool is_like_first = tensors_.front().tensor->cols == output_.tensor->cols;
   std::array<double, kLongestRun> got;

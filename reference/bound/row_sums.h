@@ -11,7 +11,8 @@ class RowSums {
   // The sharper bound costs more than all the rest, so only the first rows of a large case get it.
   static constexpr int64_t kSharpElements = 1 << 17;
 
-  RowSums(const Contract& contract, int64_t n, int64_t row);
+  // With `may_fall_short` the sharper bound comes faster, and may be a few percent too small.
+  RowSums(const Contract& contract, int64_t n, int64_t row, bool may_fall_short = false);
 
   template <class Terms>
   [[nodiscard]] double of(const Terms& terms) const {
@@ -26,6 +27,7 @@ class RowSums {
   [[nodiscard]] double sharpened(const Array& terms) const { return sharpened(terms, terms.abs().sum()); }
   [[nodiscard]] double sharpened(const Array& terms, double largest_sum) const;
 
+  bool may_fall_short_;
   bool sharp_;
 };
 

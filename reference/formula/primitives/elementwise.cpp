@@ -31,8 +31,10 @@ std::array<Array, 2> ends_of(const Value& x, bool is_nonnegative) {
 
 Array farther(const Array& worst, const Array& there, const Array& value) {
   return tabulated(value.size(), [w = worst.data(), t = there.data(), y = value.data()](Index i) {
-    const double apart = (t[i] == y[i]) | (y[i] != y[i]) ? 0 : std::abs(t[i] - y[i]);
-    return (apart > w[i]) | (apart != apart) ? apart : w[i];
+    // Magnitudes order as their bits do, with NaN last, and that vectorizes.
+    const auto bits = [](double number) { return std::bit_cast<int64_t>(std::abs(number)); };
+    const int64_t counts = (t[i] != y[i] ? int64_t{-1} : 0) & (y[i] == y[i] ? int64_t{-1} : 0);
+    return std::bit_cast<double>(std::max(bits(t[i] - y[i]) & counts, bits(w[i])));
   });
 }
 

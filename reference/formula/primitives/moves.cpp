@@ -38,8 +38,10 @@ Value evaluate_constant(const Evaluation& step) {
   return x;
 }
 
-// Of the window's elements from `start` on, counted from `base`.
-Places places_in(const Window& window, int64_t start, Index count, int64_t base) {
+// The places of the window's elements from `start` on, counted from `base`.
+// Calls use(at, length, first, stride) for each run of evenly spaced places.
+template <class Use>
+void for_runs_in(const Window& window, int64_t start, Index count, int64_t base, Use use) {
   Shape shape = {1};
   Shape strides = {0};
   for (size_t i = 0; i < window.shape.size(); ++i) {
@@ -47,15 +49,21 @@ Places places_in(const Window& window, int64_t start, Index count, int64_t base)
     shape.push_back(window.shape[i]);
     strides.push_back(window.strides[i]);
   }
-  Places places(count);
   for (Index at = 0; at < count;) {
     int64_t first = window.offset - base;
     int64_t rest = start + at;
     for (size_t i = shape.size(); i-- > 0; rest /= shape[i]) first += rest % shape[i] * strides[i];
     const Index run = std::min(count - at, shape.back() - (start + at) % shape.back());
-    for (Index i = 0; i < run; ++i) places[at + i] = first + i * strides.back();
+    use(at, run, first, strides.back());
     at += run;
   }
+}
+
+Places places_in(const Window& window, int64_t start, Index count, int64_t base) {
+  Places places(count);
+  for_runs_in(window, start, count, base, [&](Index at, Index length, int64_t first, int64_t stride) {
+    for (Index i = 0; i < length; ++i) places[at + i] = first + i * stride;
+  });
   return places;
 }
 
@@ -100,7 +108,16 @@ Value added_up(const Evaluation& step, const Places& places, bool may_meet) {
 }
 
 Value evaluate_view(const Evaluation& step) {
-  return taken(step.operand(0), places_in(step.node.window, step.start, step.size, step.operand(0).start));
+  return mapped(step.operand(0), [&](const auto& from) {
+    std::decay_t<decltype(from)> to(step.size);
+    const auto copy = [&](Index at, Index length, int64_t first, int64_t stride) {
+      if (stride == 0) std::fill_n(&to[at], length, from[first]);
+      if (stride == 1) std::copy_n(&from[first], length, &to[at]);
+      for (Index i = 0; i < length && stride != 0 && stride != 1; ++i) to[at + i] = from[first + i * stride];
+    };
+    for_runs_in(step.node.window, step.start, step.size, step.operand(0).start, copy);
+    return to;
+  });
 }
 
 Value evaluate_place(const Evaluation& step) {

@@ -3,11 +3,11 @@
 namespace normcheck {
 
 NormBound::NormBound(const NormOperands& operands, int64_t index, const Array& x, const Normalized<double>& row,
-                     Doubt doubt)
+                     Doubt doubt, bool may_fall_short)
     : operands_(operands),
       x_(x),
       row_(row),
-      sums_(operands.contract, x.size(), index),
+      sums_(operands.contract, x.size(), index, may_fall_short),
       mean_size_(std::abs(row.mean) + std::abs(operands.x_zero * operands.x_scale)) {
   if (!std::isfinite(row.variance)) {
     status_ = BoundStatus::tainted;

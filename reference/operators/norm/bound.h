@@ -16,7 +16,8 @@ class NormBound {
     double rstd = 0;
   };
 
-  NormBound(const NormOperands& operands, int64_t index, const Array& x, const Normalized<double>& row, Doubt doubt);
+  NormBound(const NormOperands& operands, int64_t index, const Array& x, const Normalized<double>& row, Doubt doubt,
+            bool may_fall_short = false);  // see RowSums
 
   [[nodiscard]] BoundedScalar mean() const;
   [[nodiscard]] BoundedScalar rstd() const { return {row_.rstd, row_.rstd * rho_, 0, status_}; }
@@ -25,6 +26,10 @@ class NormBound {
 
   // How far xhat moves if it is taken from a sum that was saved in 16 bits. Empty where there is no such sum.
   [[nodiscard]] Array xhat_drift() const;
+  // Decided, even if the bound on its sums has fallen short.
+  [[nodiscard]] bool is_far_from_too_wide() const {
+    return status_ == BoundStatus::decided && std::max(rho_, row_.rstd * e_mean_) < kTooWide / 16;
+  }
   // Of y. It needs no xhat.
   [[nodiscard]] Outline outline() const {
     return {span_of(x_), span_of(operands_.gain), span_of(operands_.beta), row_.mean, row_.rstd, xhat_floor_,

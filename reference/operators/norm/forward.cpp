@@ -41,14 +41,17 @@ class Forward : public Reference {
     if (residual_) sink("residual_out", Bounded::exactly(operands_.sum(index)).expected());
   }
 
-  // The rows with the sharper bound on sums tend to hold the records. So do many of a kernel that uses its allowances.
+  // The first rows tend to set records, and a kernel that uses its allowances seldom passes.
   bool passes_screen(int64_t index, const Sink& sink) {
-    if (!screen || quantizer_ || index * operands_.problem.cols() < RowSums::kSharpElements || patience_ == 0)
-      return false;
+    constexpr int64_t kFirstRows = 4;
+    if (!screen || quantizer_ || index < kFirstRows || patience_ == 0) return false;
+    // The statistics need their bound in full. Only an output that nobody judges passes with no outline.
+    const bool is_sharp = index * operands_.problem.cols() < RowSums::kSharpElements;
+    if (is_sharp && !(screen("mean", {}) && screen("rstd", {}))) return false;
     const Array x = operands_.x(index);
     const Normalized<double> statistics = statistics_of(x, operands_.eps, operands_.centred);
-    const NormBound bound(operands_, index, x, statistics, {});
-    const bool passes = bound.status() == BoundStatus::decided && screen("y", bound.outline());
+    const NormBound bound(operands_, index, x, statistics, {}, is_sharp);
+    const bool passes = bound.is_far_from_too_wide() && screen("y", bound.outline());
     patience_ += passes ? 1 : -1;
     if (passes) give_all_but_y(bound, index, sink);
     return passes;
