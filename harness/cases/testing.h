@@ -26,8 +26,8 @@ inline Case any_case(const Operator& op) {
   while (true) {
     Settings settings;
     for (const Option& option : op.options) {
-      // Our kernels take no other strides, and have the default rule for scales.
-      if (option.feature == kAnyStrides || option.feature == "scale_rule") continue;
+      // Our kernels take no other strides, give every gradient, and have the default rule for scales.
+      if (option.feature == kAnyStrides || option.name == "frozen" || option.feature == "scale_rule") continue;
       if (one_of<int>({0, 1, 2}) == 0) settings[option.name] = any_value(option);
     }
     const auto cols = one_of<int64_t>({1, 2, 3, 4, 7, 8, 31, 32, 33, 64, 100, 255, 1003});

@@ -86,16 +86,17 @@ class FormulaReference : public Reference {
 
  private:
   // A NaN that goes into a forward pass, or comes with an incoming gradient, must come out. Another sound way to
-  // compute the formula may avoid any other, as of 0 / 0.
+  // compute the formula may avoid any other, as of 0 / 0. Where a row of a gradient has NaN, the zeros that a mask
+  // selects in it may be products with NaN.
   void give(const Sink& sink, const std::string& name, const Value& all, Index start, Index size, bool is_tainted,
             bool has_nan) const {
     const Array value = all.exact.size() == 0 ? Array(all.value.segment(start, size))
                                               : as<double>(Row<Exact>(all.exact.segment(start, size)));
     const Array error =
         tabulated(size, [v = all.value.data() + start, e = all.has_error() ? all.error.data() + start : nullptr,
-                         demands_nan = has_nan](Index i) {
+                         demands_nan = has_nan, spoils_zeros = is_backward_ && value.hasNaN()](Index i) {
           const double bound = e == nullptr ? 0 : e[i];
-          return (bound < kInfinity) & ((v[i] == v[i]) | demands_nan) ? bound : kAnything;
+          return (bound < kInfinity) & ((v[i] == v[i]) | demands_nan) & !(spoils_zeros & (v[i] == 0)) ? bound : kAnything;
         });
     sink(name, {span_of(value), span_of(error), {}, is_tainted ? BoundStatus::tainted : BoundStatus::decided});
   }

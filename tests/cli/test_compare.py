@@ -143,7 +143,9 @@ def test_reads_baselines_as_spreadsheets_save_them(normcheck):
     for change, dialect in SAVED_AS:
         shutil.copytree(normcheck.folder / "plain", normcheck.folder / "saved", dirs_exist_ok=True)
         rewrite(normcheck.folder / "saved/accuracy.csv", change, **dialect)
-        assert normcheck("compare", "saved", "rough", status=1) == expected
+        text = normcheck("compare", "saved", "rough", status=1)
+        # Without digests, other bits show only where the errors differ.
+        assert text == expected or (change is with_digests_as_numbers and text.endswith(expected.splitlines(True)[-1]))
         assert normcheck("compare", "saved", "plain").endswith("0 timings.\n\nNO WORSE\n")
 
 
@@ -246,13 +248,13 @@ def test_markdown_has_each_change_with_its_interval_and_their_mean(normcheck):
 def test_two_builds_of_one_library_run_side_by_side_each_with_its_own_helper(normcheck):
     """Both need a library named libhelper.so, of which a process loads only one."""
     uses_it = [
-        ("static nc_status", "float count(int64_t);\nstatic nc_status"),
-        ("(float)cols + eps", "count(cols) + eps"),
+        ("static nc_status", "float terms(int64_t);\nstatic nc_status"),
+        ("(float)cols + eps", "terms(cols) + eps"),
     ]
     normcheck.library(*uses_it)
     for build, count in [("a", "n"), ("b", "n - 1")]:
         (normcheck.folder / build).mkdir()
-        normcheck.write(f"{build}/helper.c", f"float count(long n) {{ return {count}; }}")
+        normcheck.write(f"{build}/helper.c", f"float terms(long n) {{ return {count}; }}")
         shared = "cc -shared -fPIC"
         subprocess.run(
             f"{shared} helper.c -o libhelper.so -Wl,-soname,libhelper.so && "

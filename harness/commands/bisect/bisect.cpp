@@ -206,7 +206,10 @@ class Bisection {
   void tell_of_first_bad() {
     go_to(bad_);
     const SavedRun run = sampler_.run(nullptr, true);
-    const std::string& id = reproducer_->cases[0];
+    const auto failed = std::ranges::find_if(run.accuracy, [&](const AccuracyRow& row) {
+      return is_failure(row.verdict) && row.impl == reproducer_->impl && contains(reproducer_->cases, row.id);
+    });
+    const std::string id(failed != run.accuracy.end() ? failed->id : reproducer_->cases[0]);
     const std::string command = reproducer_->symptom == Symptom::speed ? run.bench_command(reproducer_->impl, id)
                                                                        : run.replay_command(reproducer_->impl, id);
     for (const ListedFailure& failure : run.manifest.failures) {
