@@ -95,6 +95,7 @@ std::vector<Fault> Examiner::split(const Fault& whole) {
 // An exact explanation of one failure may account for a part of them.
 std::vector<Fault> Examiner::split_by_explanation(const Fault& whole) {
   constexpr size_t kFewest = 3;
+  constexpr size_t kSample = 24;
   Results probed = whole.results;
   std::erase_if(probed, [](const Result* one) { return one->subject->elements() > kMostProbed; });
   if (probed.size() < 2 * kFewest) return {whole};
@@ -104,8 +105,11 @@ std::vector<Fault> Examiner::split_by_explanation(const Fault& whole) {
     const std::vector<std::string> names =
         examine({*std::ranges::find(probed, seed, &Result::subject)}).explained.favoured;
     if (names.empty() || find_named(table, names.front())->loose || contains(tried, names.front())) continue;
-    const std::vector<uint8_t> covered =
-        prober_.covered_by(tried.emplace_back(names.front()), kernel_, output_, subjects_of(probed));
+    // It may fit only by chance, as where the answer is zero. A sample tells that for a small part of the cost.
+    const Cases sample = probes_among(subjects_of(probed), kSample);
+    const size_t in_sample = std::ranges::count(prober_.covered_by(tried.emplace_back(names.front()), kernel_, output_, sample), 1);
+    if (8 * in_sample < sample.size()) continue;
+    const std::vector<uint8_t> covered = prober_.covered_by(names.front(), kernel_, output_, subjects_of(probed));
     const bool covers_most = 2 * static_cast<size_t>(std::ranges::count(covered, 1)) > covered.size();
     auto [explained, rest] = parted(whole.results, [&](const Result* one) {
       const auto place = std::ranges::find(probed, one);

@@ -1,11 +1,12 @@
 """The CUDA kernels without a GPU: their source runs on the emulator."""
 
+import json
 import os
 import re
 import shutil
 
 import pytest
-from conftest import BUILD
+from conftest import BUILD, ROOT
 
 pytestmark = pytest.mark.skipif(
     not (BUILD / "backends/cuda-emulated.so").exists() and "CI" not in os.environ, reason="needs the CUDA Toolkit"
@@ -13,15 +14,22 @@ pytestmark = pytest.mark.skipif(
 without_gpu = pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="this machine may have a GPU")
 
 
-def test_the_emulated_kernels_pass_quick_in_both_orders(normcheck):
-    summary = normcheck("run", normcheck.write("all.toml", 'include = ["quick", "cuda_paths"]'), "--impl=cuda-emulated")
+def test_the_emulated_kernels_pass_a_part_of_quick(normcheck):
+    """scripts/deep-check runs all of it."""
+    parts = [str(file) for file in sorted((ROOT / "suites/quick").glob("*.toml")) if file.stem != "sizes"]
+    suite = normcheck.write("all.toml", f"include = {json.dumps(parts)}")
+    normcheck("run", suite, "--impl=cuda-emulated", "--shard=0/8")
+    assert len({row["op"] for row in normcheck.rows() if row["verdict"] == "pass"}) == 17
+
+
+def test_the_emulated_kernels_pass_on_each_path_in_both_orders(normcheck):
+    summary = normcheck("run", "cuda_paths", "--impl=cuda-emulated/*", "--impl=cuda-emulated")
     assert "it ran on the CPU" in summary
     digests = {}
     for row in normcheck.rows():
         assert row["verdict"] != "unsupported" or re.search("in_place|per_block|e2m1|nvfp4|group_size=24", row["case"])
         digests.setdefault(row["impl"], []).append(row["digest"])
     assert digests["cuda-emulated"] == digests["cuda-emulated/reversed"]
-    assert len({row["op"] for row in normcheck.rows() if row["verdict"] == "pass"}) == 17
 
 
 @pytest.mark.parametrize(

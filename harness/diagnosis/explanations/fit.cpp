@@ -1,6 +1,7 @@
 #include "harness/diagnosis/explanations/fit.h"
 
-#include <list>
+#include <deque>
+#include <utility>
 
 #include "harness/judge/output_judge.h"
 #include "support/input_error.h"
@@ -20,6 +21,10 @@ class AlteredInputs : public StoredInputs {
     changed.assign(stored.begin(), stored.end());
     hypothesis_.input(call_, tensor, row, changed);
     return changed;
+  }
+
+  void read_into(std::string_view tensor, int64_t row, std::span<double> values) override {
+    std::ranges::copy(read(tensor, row), values.begin());
   }
 
   bool tap(Step step, int64_t row, std::span<double> values, std::span<const double> source) override {
@@ -44,11 +49,13 @@ bool fits_memory(const Problem& problem, const std::vector<Stored>& memory) {
   });
 }
 
-// None of the cases may fail under it, and a third of the failures must be decided.
-bool hypothesis_fits(const Hypothesis& hypothesis, const std::list<Probe>& probes) {
+// None of the cases may fail under it, and a third of the failures must be decided. Most hypotheses fail at once, so
+// `add_probe` makes each further one only when it is needed. It returns whether there was any.
+bool hypothesis_fits(const Hypothesis& hypothesis, const std::deque<Probe>& probes, const std::function<bool()>& add_probe) {
   int mended = 0;
   int unsettled = 0;
-  for (const Probe& probe : probes) {
+  for (size_t i = 0; i < probes.size() || add_probe(); ++i) {
+    const Probe& probe = probes[i];
     if (probe.subject.problem().cols() < hypothesis.least_cols) continue;
     const Verdict verdict = probe.verdict_under(hypothesis);
     if (verdict == Verdict::fail) return false;
@@ -64,7 +71,7 @@ struct Candidate {
 };
 
 // Few failures, and those in few or coarse values, can fit by coincidence.
-bool is_thin(const std::list<Probe>& probes) {
+bool is_thin(const std::deque<Probe>& probes) {
   const auto is_rich = [](const Probe& one) {
     return one.failed && one.tensor().format->bytes > 1 && one.tensor().cols >= 64;
   };
@@ -75,7 +82,7 @@ bool is_thin(const std::list<Probe>& probes) {
 // Drops those that predict a failure on a control, which the kernel passes; but only if one is left that predicts none,
 // since the right explanation of a fault that starts at some size does that too. A loose one never predicts a failure,
 // so it counts as left only where the failures are too few to trust an exact fit.
-void weed_out(std::vector<Candidate>& candidates, const std::list<Probe>& controls, bool thin) {
+void weed_out(std::vector<Candidate>& candidates, const std::deque<Probe>& controls, bool thin) {
   int64_t fewest = std::ssize(controls);
   for (Candidate& candidate : candidates) {
     candidate.contradictions = std::ranges::count_if(
@@ -161,25 +168,29 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis, const Problem& proble
 
 Explained fitting_explanations(std::span<const Case> cases, std::span<const Case> controls, const KernelInfo& kernel,
                                std::string_view output, const CallOptions& calling) {
-  const auto probes_of = [&](std::span<const Case> subjects) {
-    std::list<Probe> probes;
-    for (const Case& subject : subjects) {
-      if (!probes.emplace_back(subject, kernel, output, calling).has_output()) probes.pop_back();
+  const auto add_one_of = [&](std::span<const Case>& left, std::deque<Probe>& probes) {
+    while (!left.empty()) {
+      if (probes.emplace_back(std::exchange(left, left.subspan(1)).front(), kernel, output, calling).has_output()) return true;
+      probes.pop_back();
     }
-    return probes;
+    return false;
   };
-  const std::list<Probe> probes = probes_of(cases);
+  std::deque<Probe> probes;
+  const auto add_probe = [&] { return add_one_of(cases, probes); };
+  add_probe();
   std::vector<Candidate> candidates;
   Explained explained;
   for (const Explanation& explanation : explanations_for(find_operator(kernel.op))) {
     if (probes.empty() || !explanation.applies(probes.front().subject.problem(), output)) continue;
     const auto hypothesis = std::find_if(explanation.hypotheses.begin(), explanation.hypotheses.end(),
-                                         [&](const Hypothesis& one) { return hypothesis_fits(one, probes); });
+                                         [&](const Hypothesis& one) { return hypothesis_fits(one, probes, add_probe); });
     if (hypothesis == explanation.hypotheses.end()) continue;
     candidates.push_back({&explanation, &*hypothesis});
     explained.fitting.emplace_back(explanation.name);
   }
-  if (candidates.size() > 1) weed_out(candidates, probes_of(controls), is_thin(probes));
+  std::deque<Probe> passing;
+  for (bool goes_on = candidates.size() > 1; goes_on;) goes_on = add_one_of(controls, passing);
+  if (candidates.size() > 1) weed_out(candidates, passing, is_thin(probes));
 
   for (const Candidate& candidate : candidates) explained.favoured.emplace_back(candidate.explanation->name);
   return explained;
