@@ -23,7 +23,7 @@ def test_the_emulated_kernels_pass_a_part_of_quick(normcheck):
 
 
 def test_the_emulated_kernels_pass_on_each_path_in_both_orders(normcheck):
-    summary = normcheck("run", "cuda_paths", "--impl=cuda-emulated/*", "--impl=cuda-emulated")
+    summary = normcheck("run", "cuda_paths", "--impl=cuda-emulated")
     assert "it ran on the CPU" in summary
     digests = {}
     for row in normcheck.rows():
