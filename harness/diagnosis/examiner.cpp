@@ -107,7 +107,8 @@ std::vector<Fault> Examiner::split_by_explanation(const Fault& whole) {
     if (names.empty() || find_named(table, names.front())->loose || contains(tried, names.front())) continue;
     // It may fit only by chance, as where the answer is zero. A sample tells that for a small part of the cost.
     const Cases sample = probes_among(subjects_of(probed), kSample);
-    const size_t in_sample = std::ranges::count(prober_.covered_by(tried.emplace_back(names.front()), kernel_, output_, sample), 1);
+    const size_t in_sample =
+        std::ranges::count(prober_.covered_by(tried.emplace_back(names.front()), kernel_, output_, sample), 1);
     if (8 * in_sample < sample.size()) continue;
     const std::vector<uint8_t> covered = prober_.covered_by(names.front(), kernel_, output_, subjects_of(probed));
     const bool covers_most = 2 * static_cast<size_t>(std::ranges::count(covered, 1)) > covered.size();

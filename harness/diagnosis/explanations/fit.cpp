@@ -51,7 +51,8 @@ bool fits_memory(const Problem& problem, const std::vector<Stored>& memory) {
 
 // None of the cases may fail under it, and a third of the failures must be decided. Most hypotheses fail at once, so
 // `add_probe` makes each further one only when it is needed. It returns whether there was any.
-bool hypothesis_fits(const Hypothesis& hypothesis, const std::deque<Probe>& probes, const std::function<bool()>& add_probe) {
+bool hypothesis_fits(const Hypothesis& hypothesis, const std::deque<Probe>& probes,
+                     const std::function<bool()>& add_probe) {
   int mended = 0;
   int unsettled = 0;
   for (size_t i = 0; i < probes.size() || add_probe(); ++i) {
@@ -170,7 +171,8 @@ Explained fitting_explanations(std::span<const Case> cases, std::span<const Case
                                std::string_view output, const CallOptions& calling) {
   const auto add_one_of = [&](std::span<const Case>& left, std::deque<Probe>& probes) {
     while (!left.empty()) {
-      if (probes.emplace_back(std::exchange(left, left.subspan(1)).front(), kernel, output, calling).has_output()) return true;
+      if (probes.emplace_back(std::exchange(left, left.subspan(1)).front(), kernel, output, calling).has_output())
+        return true;
       probes.pop_back();
     }
     return false;
@@ -182,8 +184,9 @@ Explained fitting_explanations(std::span<const Case> cases, std::span<const Case
   Explained explained;
   for (const Explanation& explanation : explanations_for(find_operator(kernel.op))) {
     if (probes.empty() || !explanation.applies(probes.front().subject.problem(), output)) continue;
-    const auto hypothesis = std::find_if(explanation.hypotheses.begin(), explanation.hypotheses.end(),
-                                         [&](const Hypothesis& one) { return hypothesis_fits(one, probes, add_probe); });
+    const auto hypothesis =
+        std::find_if(explanation.hypotheses.begin(), explanation.hypotheses.end(),
+                     [&](const Hypothesis& one) { return hypothesis_fits(one, probes, add_probe); });
     if (hypothesis == explanation.hypotheses.end()) continue;
     candidates.push_back({&explanation, &*hypothesis});
     explained.fitting.emplace_back(explanation.name);

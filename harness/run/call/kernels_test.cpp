@@ -42,8 +42,9 @@ TEST(SoundSpecimens, RaiseNoFalseAlarm) {
 }
 
 TEST(SoundSpecimens, MayHandOnANaNThatTheyAreGiven) {
-  for (const char* id : {"rms_norm/f16/1x8/masked_start/y_type=e2m1x2", "softmax_backward/bf16/8x1003/masked_start/causal=true",
-"softmax_backward/f32/3x7/masked_start/causal=true/recompute=true"}) {
+  for (const char* id :
+       {"rms_norm/f16/1x8/masked_start/y_type=e2m1x2", "softmax_backward/bf16/8x1003/masked_start/causal=true",
+        "softmax_backward/f32/3x7/masked_start/causal=true/recompute=true"}) {
     for (const Result& result : results_of(Case::parse(id), "specimens/sound/"))
       EXPECT_FALSE(is_failure(result.verdict)) << id << " " << result.impl;
   }
