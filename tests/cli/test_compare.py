@@ -248,7 +248,7 @@ def test_markdown_has_each_change_with_its_interval_and_their_mean(normcheck):
 def test_two_builds_of_one_library_run_side_by_side_each_with_its_own_helper(normcheck):
     """Both need a library named libhelper.so, of which a process loads only one."""
     uses_it = [
-        ("static nc_status", "float terms(int64_t);\nstatic nc_status"),
+        ("static void", "float terms(int64_t);\nstatic void"),
         ("(float)cols + eps", "terms(cols) + eps"),
     ]
     normcheck.library(*uses_it)
