@@ -2,6 +2,7 @@
 
 #include "harness/diagnosis/explanations/hypothesis.h"
 #include "harness/diagnosis/probes.h"
+#include "harness/diagnosis/shrink.h"
 #include "harness/judge/element.h"
 #include "support/input_error.h"
 
@@ -9,6 +10,7 @@ namespace normcheck {
 namespace {
 
 constexpr int64_t kMostProbed = 1 << 21;  // elements
+constexpr size_t kSample = 24;            // cases
 
 // A row of one element is a case of its own for many kernels.
 Cases telling_among(const Cases& failed) {
@@ -77,25 +79,32 @@ bool Examiner::stands_apart(const Fault& one, const Fault& other) {
          !regions_.find(subjects_of(one.results), subjects_of(other.results)).text.empty();
 }
 
+// One fault often gives NaN on some rows, so that alone does not make another.
+bool Examiner::belongs_to(const Fault& fault, const Fault& not_finite) {
+  if (!not_finite.explained.favoured.empty()) return not_finite.explained.favoured == fault.explained.favoured;
+  if (fault.explained.favoured.empty()) return false;
+  const Cases sample = probes_among(subjects_of(not_finite.results), kSample);
+  const std::vector<uint8_t> covered = prober_.covered_by(fault.explained.favoured.front(), kernel_, output_, sample);
+  return 2 * static_cast<size_t>(std::ranges::count(covered, 1)) > covered.size();
+}
+
 std::vector<Fault> Examiner::split(const Fault& whole) {
   auto [finite, others] = parted(whole.results, [](const Result* one) { return one->cause == cause::kWrongValue; });
-  if (!finite.empty() && !others.empty()) {
-    const Fault first = examine(std::move(finite));
-    const Fault second = examine(std::move(others));
-    // One fault often gives NaN on some rows, so that alone is not enough.
-    if (!second.explained.favoured.empty()
-            ? first.explained.favoured.empty() || first.explained.favoured != second.explained.favoured
-            : stands_apart(second, first))
-      return (first.explained.favoured.empty() ? split_by_explanation(first) : std::vector{first}) +
-             std::vector{second};
-  }
-  return split_by_explanation(whole);
+  if (finite.empty() || others.empty()) return split_by_explanation(whole);
+  const Fault first = examine(std::move(finite));
+  const Fault second = examine(std::move(others));
+  std::vector<Fault> faults = first.explained.favoured.empty() ? split_by_explanation(first) : std::vector{first};
+  auto owner = std::ranges::find_if(faults, [&](const Fault& one) { return belongs_to(one, second); });
+  if (owner == faults.end() && stands_apart(second, first)) return faults + std::vector{second};
+  if (owner == faults.end()) owner = faults.begin();
+  owner->results = owner->results + second.results;
+  std::ranges::sort(owner->results, is_smaller, &Result::subject);
+  return faults;
 }
 
 // An exact explanation of one failure may account for a part of them.
 std::vector<Fault> Examiner::split_by_explanation(const Fault& whole) {
   constexpr size_t kFewest = 3;
-  constexpr size_t kSample = 24;
   Results probed = whole.results;
   std::erase_if(probed, [](const Result* one) { return one->subject->elements() > kMostProbed; });
   if (probed.size() < 2 * kFewest) return {whole};

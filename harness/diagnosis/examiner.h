@@ -30,6 +30,7 @@ class Examiner {
  private:
   [[nodiscard]] std::vector<Case> fresh_like(const Cases& probes) const;
   std::vector<Fault> split_by_explanation(const Fault& whole);
+  bool belongs_to(const Fault& fault, const Fault& not_finite);
   bool stands_apart(const Fault& one, const Fault& other);
 
   const KernelInfo& kernel_;

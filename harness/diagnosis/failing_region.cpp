@@ -22,7 +22,7 @@ const RegionFinder::Values& RegionFinder::values_of(const Case& subject) {
   Generator generator(subject);
   const std::string& name = std::find_if(tensors.begin(), tensors.end(), is_main)->name;
   Values& values = place->second;
-  constexpr int64_t kSampled = 1 << 16;  // elements
+  constexpr int64_t kSampled = 1 << 20;  // elements
   for (int64_t row = 0; row < subject.problem().rows() && row * subject.problem().cols() < kSampled; ++row) {
     double count = 0, sum = 0, squares = 0;
     for (const double value : generator.read(name, row)) {

@@ -6,6 +6,7 @@
 #include "harness/cases/fitter.h"
 #include "harness/judge/element.h"
 #include "support/input_error.h"
+#include "support/lists.h"
 
 namespace normcheck {
 namespace {
@@ -73,6 +74,7 @@ class Shrinker {
     for (Result& found : prober_.judge(kernel_, *other)) {
       if (found.output != result.output || found.verdict != result.verdict || symptom_of(found) != symptom_of(result))
         continue;
+      if (contains(cause::kOfValues, result.cause) && found.cause != result.cause) continue;
       best = other;
       result = std::move(found);
       result.subject = best.get();

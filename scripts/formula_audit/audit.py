@@ -73,9 +73,9 @@ def judged(
         listed.write_text(f"version = 1\ncases = {json.dumps(cases)}")
         suite = cases if isinstance(cases, str) else str(listed)
         report = normcheck.Report(_core.call("survey", library=library.address, suite=suite, ops=[op], dtypes=[dtype]))
-    rows = sorted(
-        (one for one in report.rows if one["verdict"] in VERDICTS), key=lambda one: VERDICTS.index(one["verdict"])
-    )
+    # The views that every Python kernel gets are the same in each run, and would be counted again and again.
+    rows = [one for one in report.rows if one["verdict"] in VERDICTS and "/view=" not in one["case"]]
+    rows.sort(key=lambda one: VERDICTS.index(one["verdict"]))
     return {(row["impl"].removeprefix("audit/"), row["case"]): row["verdict"] for row in rows}
 
 

@@ -10,6 +10,10 @@ from torch import Tensor
 
 import normcheck
 
+# At once, since its interpreter must be chosen before PyTorch imports it.
+if HAS_TRITON := importlib.util.find_spec("triton") is not None:
+    from triton_product import by_triton
+
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"  # for a rehearsal
 DEPTHS = (64, 1024, 8192) if DEVICE == "cuda" else (64,)
 Trial = tuple[str, Callable[[Tensor, Tensor], Tensor], torch.dtype, str]  # with a kernel, its dtype and its contract
@@ -48,9 +52,7 @@ def trials() -> Iterator[Trial]:
     if DEVICE == "cuda" and torch.cuda.get_device_capability() >= (8, 9):
         yield "cuBLAS with fast sums", lambda a, b: in_fp8(a, b, fast=True), torch.float8_e4m3fn, "hopper_fp8"
         yield "cuBLAS", lambda a, b: in_fp8(a, b, fast=False), torch.float8_e4m3fn, "hopper_fp8,promote_every=128"
-    if importlib.util.find_spec("triton"):
-        from triton_product import by_triton
-
+    if HAS_TRITON:
         yield "Triton", by_triton, torch.float32, "tf32,tensor_cores"
         yield "Triton", by_triton, torch.float16, "tensor_cores"
 

@@ -57,7 +57,7 @@ def test_one_cause_in_several_dtypes_and_outputs_is_one_failure(normcheck):
 
 
 def test_an_overflow_is_put_down_to_the_values(normcheck):
-    _, (failure,) = failures(normcheck, ("x[i] * x[i]", "fminf(x[i] * x[i], 65504)"))
+    _, (failure,) = failures(normcheck, ("x[i] * x[i]", "(x[i] * x[i] > 65504 && isfinite(x[i]) ? 65504 : x[i] * x[i])"))
     assert failure["region"].startswith("f32 values above 256")
 
 
@@ -88,7 +88,8 @@ def test_unsteady_bits_are_noted_and_fail_only_against_a_promise(normcheck, spec
     assert note in normcheck(*run)
     noted = {(row["case"], row["output"]) for row in normcheck.rows() if row["note"] == note}
     normcheck(*run, "--contract", promise, status=1)
-    assert {(row["case"], row["output"]) for row in normcheck.rows() if row["cause"] == note} == noted
+    # Under a promise every row is tried again, and not only the first.
+    assert {(row["case"], row["output"]) for row in normcheck.rows() if row["cause"] == note} >= noted
 
 
 @pytest.mark.parametrize("byte", [0, 255])

@@ -70,8 +70,11 @@ def test_its_run_is_reported_with_its_failure_and_timings(normcheck):
 
 def test_a_checked_copy_of_its_run_loses_nothing(normcheck):
     assert "the end of a row is left out of its sums" in normcheck("merge", "run", status=1)
-    for name in ("accuracy.csv", "speed.csv"):
-        assert (normcheck.folder / "out" / name).read_bytes() == (normcheck.folder / "run" / name).read_bytes()
+    assert (normcheck.folder / "out/accuracy.csv").read_bytes() == (normcheck.folder / "run/accuracy.csv").read_bytes()
+    # Later columns come last, and are empty.
+    assert [list(row.items()) for row in normcheck.rows("out/speed.csv")] == [
+        [*row.items(), ("cpu_ns", "")] for row in normcheck.rows("run/speed.csv")
+    ]
     old, new = json.loads((normcheck.folder / "run/run.json").read_text()), normcheck.manifest()
     (old_failure,), (new_failure,) = old.pop("failures"), new["failures"]
     assert {key: new[key] for key in old} == old

@@ -109,7 +109,7 @@ def test_each_worker_has_its_own_gpu_before_a_library_loads(normcheck, on_gpu, m
 
 
 def test_kernels_that_cannot_run_on_this_gpu_are_unavailable(normcheck, on_gpu):
-    assert re.search(r"cuda +unavailable: its kernels, built for sm_75 .*, cannot run here", normcheck("list"))
+    assert re.search(r"cuda +unavailable: its kernels, built for sm_\d+.*, cannot run here", normcheck("list"))
     library = on_gpu("", ("&kernel, 1}", '&kernel, 1, NULL, "it needs sm_90"}'))
     assert "it needs sm_90" in normcheck("run", "--impl", library, status=2)
 
@@ -137,7 +137,9 @@ def test_cudnn_builds_one_plan_for_all_cases_and_calls_of_a_shape(normcheck, cud
         'causes = ["left unwritten"]\nmax_score = inf\nreason = "a mock"',
     )
     said = normcheck("run", suite, "--impl", "cudnn", "--known", known)
-    assert said.count("built a plan") == len({(row["rows"], row["cols"]) for row in normcheck.rows()}) == 3
+    # A batch's first row is also run alone, to see whether its bits depend on the batch.
+    shapes = {(rows, row["cols"]) for row in normcheck.rows() for rows in (row["rows"], "1")}
+    assert said.count("built a plan") == len(shapes) == 4
 
 
 def test_a_prerequisite_that_cudnn_lacks_is_an_error_and_no_refusal(normcheck, cudnn, monkeypatch):

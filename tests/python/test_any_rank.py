@@ -98,8 +98,10 @@ def test_a_kernel_that_takes_its_input_for_dense_fails(layout, isolate):
 
 
 def test_a_stock_suite_does_not_vouch_for_strides_that_it_never_gave():
-    assert check(ignores_strides, "jit", dtypes="f32", strict=True).ok
-    assert not check(ignores_strides, "jit", dtypes="f32", strict=True, supports="any_strides").ok
+    undeclared = check(ignores_strides, "jit", dtypes="f32")
+    assert undeclared.ok
+    assert "view=sliced" in str(undeclared.warnings)
+    assert not check(ignores_strides, "jit", dtypes="f32", supports="any_strides").ok
 
 
 def test_a_stock_suite_does_not_vouch_for_a_rank_that_it_never_gave():
@@ -107,8 +109,10 @@ def test_a_stock_suite_does_not_vouch_for_a_rank_that_it_never_gave():
         shifted = x.astype("float64") - x.max(1, keepdims=True)
         return (shifted - numpy.log(numpy.exp(shifted).sum(1, keepdims=True))).astype(x.dtype)
 
-    assert check(kernel, "quick", "log_softmax", dtypes="f32", strict=True).ok
-    assert not check(kernel, "quick", "log_softmax", dtypes="f32", strict=True, supports="nd").ok
+    undeclared = check(kernel, "quick", "log_softmax", dtypes="f32")
+    assert undeclared.ok
+    assert "3-D tensor" in str(undeclared.warnings)
+    assert not check(kernel, "quick", "log_softmax", dtypes="f32", supports="nd").ok
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -143,17 +143,19 @@ def test_a_fixed_eps_and_accumulated_gradients_are_suggested():
     assert not check(overwriting, "rms_norm_backward", dtypes="f32", accumulates="dgamma").ok
 
 
-def test_strides_and_misalignment_reach_a_function_that_declares_them():
+def test_strides_and_misalignment_reach_a_function_that_declares_them(command):
+    suite = command.folder / command.suite("rms_norm/f32/3x8", "rms_norm/f32/3x8/pad=5/misalign=1")
     seen = set()
 
     def note(x, gamma, eps):
-        seen.add((x.flags.c_contiguous, x.ctypes.data % 64 == 0))
+        seen.add((x.strides, x.ctypes.data % 64))
         return rms_norm(x, gamma, eps)
 
-    assert check(note, suite="quick", dtypes="f32").ok
-    assert seen == {(True, True)}
-    assert check(note, suite="quick", dtypes="f32", supports=["strides", "misaligned"]).ok
-    assert len(seen) == 4
+    assert check(note, suite=suite).ok
+    assert ((32, 4), 0) in seen
+    assert ((52, 4), 4) not in seen
+    assert check(note, suite=suite, supports=["strides", "misaligned"]).ok
+    assert ((52, 4), 4) in seen
 
 
 def test_arrays_may_be_kept_beyond_the_check():
@@ -205,7 +207,7 @@ def test_a_wrong_answer_is_a_crash_that_names_its_cause(function, message):
         ({"options": {"eps": -1}}, "options: eps: -1 is not between"),
         ({"types": {"x": "f32"}}, "the type of x cannot be chosen"),
         ({"overwrites": "y"}, "overwrites: unknown input of rms_norm"),
-        ({"device": "tpu"}, 'device is "cpu" or "cuda"'),
+        ({"device": "tpu"}, "any device but the CPU need PyTorch's tensors"),
     ],
 )
 def test_a_bad_argument_is_named(arguments, message):

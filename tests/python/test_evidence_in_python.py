@@ -94,10 +94,10 @@ def test_refusals_are_a_warning_that_fails_a_strict_check(suite):
     choosy = refusing(lambda x: x.shape[1] > 8)
     report = normcheck.check(choosy, suite=cases)
     assert report.ok
-    assert report.warnings == ["kernel refused 2 of 3 cases at run time: CUDA only (2)"]
+    assert report.warnings == ["kernel refused 2 of 5 cases at run time: CUDA only (2)"]  # two are views
     assert report.warnings[0] in str(report).splitlines()[-1]
     assert not normcheck.check(choosy, suite=cases, strict=True).ok
-    with pytest.raises(AssertionError, match="refused 2 of 3"):
+    with pytest.raises(AssertionError, match="refused 2 of 5"):
         normcheck.assert_correct(choosy, suite=cases, strict=True)
     assert normcheck.assert_correct(choosy, suite=FULL, strict=True).warnings == []
 

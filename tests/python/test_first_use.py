@@ -91,7 +91,7 @@ def test_the_summary_leads_with_what_was_checked_and_names_what_would_check_more
     cases = [CASE, f"{CASE}/pad=1", f"{CASE}/pad=2", f"{CASE}/zero_centered=true"]
     text = str(check(layer_norm, suite=command.folder / command.suite(*cases)))
     head, _, rest = text.partition("Not checked")
-    assert "1 case of layer_norm in f32" in head
+    assert "3 cases of layer_norm in f32" in head  # the first, and two views of it
     assert "unsupported" not in head
     assert "strides (2); zero_centered (1)" in rest.partition("declare under supports")[2]
 

@@ -11,7 +11,7 @@ nn, functional = torch.nn, torch.nn.functional
 
 def passed(report):
     assert report.ok, report
-    return [row for row in report.rows if row["verdict"] == "pass"]
+    return [row for row in report.rows if row["verdict"] == "pass" and "/view=" not in row["case"]]
 
 
 def outputs(report):

@@ -47,7 +47,9 @@ std::optional<SavedRun> pass_in_place(const std::vector<BorrowedTensor>& given, 
     if (!contains(names_of(formats()), one.type)) return std::nullopt;
     outlines.tensors.push_back({one.name, one.type, one.shape});
   }
-  const Declaration declared = declaration_for(options, op, {});
+  RunOptions declaring = options;
+  declaring.declared = DeclarationText{.contract = "default"}.with(options.declared);  // as for any kernel
+  const Declaration declared = declaration_for(declaring, op, {});
   const Problem problem = recognize(op, outlines, declared.built_in);
   const Tensors tensors = op.tensors(problem);
   const std::optional<Answer> answer = answer_in(given, tensors, declared.contract);

@@ -203,12 +203,18 @@ std::vector<uint8_t> cases_covered(const std::string& explanation, std::span<con
                                    const KernelInfo& kernel, std::string_view output, const CallOptions& calling) {
   const Hypotheses& hypotheses = find_named(explanations_for(find_operator(kernel.op)), explanation)->hypotheses;
   std::vector<std::vector<uint8_t>> covered(hypotheses.size());
+  const auto count = [](const std::vector<uint8_t>& flags) { return std::ranges::count(flags, 1); };
   for (const Case& subject : cases) {
+    // The small cases come first, and choose the hypotheses that the others are spent on.
+    constexpr int64_t kSmall = 1 << 12;  // elements
+    const int64_t lead = subject.elements() > kSmall ? count(*std::ranges::max_element(covered, {}, count)) : 0;
     const Probe probe(subject, kernel, output, calling);
-    for (size_t i = 0; i < hypotheses.size(); ++i)
-      covered[i].push_back(probe.has_output() && probe.verdict_under(hypotheses[i]) != Verdict::fail ? 1 : 0);
+    for (size_t i = 0; i < hypotheses.size(); ++i) {
+      const bool is_tried = probe.has_output() && count(covered[i]) >= lead;
+      covered[i].push_back(is_tried && probe.verdict_under(hypotheses[i]) != Verdict::fail ? 1 : 0);
+    }
   }
-  return *std::ranges::max_element(covered, {}, [](const auto& flags) { return std::ranges::count(flags, 1); });
+  return *std::ranges::max_element(covered, {}, count);
 }
 
 }  // namespace normcheck

@@ -41,10 +41,12 @@ TEST(SoundSpecimens, RaiseNoFalseAlarm) {
   EXPECT_TRUE(holds_for_any_case([](const Case& subject) { assert_no_alarm(subject, "specimens/sound/"); }));
 }
 
-TEST(SoundSpecimens, MayHandOnANaNThatTheyAreGiven) {
+TEST(SoundSpecimens, MayHandOnANaNOrAnOverflow) {
   for (const char* id :
        {"rms_norm/f16/1x8/masked_start/y_type=e2m1x2", "softmax_backward/bf16/8x1003/masked_start/causal=true",
-        "softmax_backward/f32/3x7/masked_start/causal=true/recompute=true"}) {
+        "softmax_backward/f32/3x7/masked_start/causal=true/recompute=true",
+        "norm_linear_backward/f32/3x100/codes=0/beta=false/dy=inf/eps=0.03/gamma=false/seed=0",
+        "layer_norm_backward/f16/2x31/huge/dy=huge/weight_type=f32/y_type=bf16/seed=0"}) {
     for (const Result& result : results_of(Case::parse(id), "specimens/sound/"))
       EXPECT_FALSE(is_failure(result.verdict)) << id << " " << result.impl;
   }

@@ -37,7 +37,7 @@ class NormRow {
     if constexpr (std::is_same_v<S, double>) {
       std::array<double, 4> told = {row.mean, row.rstd};
       if (operands_.inputs.tap(Step::statistics, index, told, span_of(x_))) {
-        const double variance = std::min(row.variance, std::max(1 / (told[1] * told[1]) - operands_.eps, 0.0));
+        const double variance = std::min(row.variance, 1 / (told[1] * told[1]));  // eps may not be in it
         row = {told[0], variance, told[1], (x_ - told[0]) * told[1]};
         doubt_ = {told[2], told[3]};
       }
@@ -71,13 +71,14 @@ class WeightGradients {
         evaluated((dy.value.abs() + dy.slack()) * (row.bound().xhat_error() + 2 * u * xhat) + dy.error * xhat + kFlush);
     Array allowance = dy.allowance_times(xhat);
     const Array drift = row.bound().xhat_drift();
+    BoundStatus status = joint(row.bound().status(), dy.status);
     if (!grids_.empty()) {
       allowance = stored_terms(dy, {xhat, row.bound().xhat_error(), drift}, error);
+      if (status == BoundStatus::decided && allowance.isInf().any()) status = BoundStatus::overflows;
     } else if (drift.size() != 0) {
       allowance = dy.value.abs() * drift;  // beside a residual, dy is an input and has none of its own
     }
-    dgamma_.add(evaluated(as<S>(dy.value) * row.normalized().xhat), error, allowance,
-                joint(row.bound().status(), dy.status));
+    dgamma_.add(evaluated(as<S>(dy.value) * row.normalized().xhat), error, allowance, status);
     dbeta_.add(as<S>(dy.value), dy.error, dy.allowance, dy.status);
   }
 

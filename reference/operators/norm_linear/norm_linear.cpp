@@ -106,7 +106,8 @@ class ChainBackward : public Chain<S> {
     const Array e_term = h.error + relative * (h.value.abs() + h.slack()) + kFlush;  // h, and its product with dy
     for (Eigen::Index i = 0; i < dy.value.size(); ++i) {
       const double size = std::abs(dy.value[i]);
-      dweight_[i].add(as<S>(h.value) * S(dy.value[i]), size * e_term + kFlush, h.allowance_times(size), h.status);
+      dweight_[i].add(as<S>(h.value) * S(dy.value[i]), size * e_term + kFlush, h.allowance_times(size),
+                      joint(h.status, dy.status));
     }
     dbias_.add(as<S>(dy.value), dy.error, {}, dy.status);
   }

@@ -66,21 +66,17 @@ DeviceTime Timer::measure(const Launch& launch, bool cold) {
   constexpr double kLeastWait = 2e4;    // more than it takes to ask an idle device
   constexpr int kProbes = 16;
   by_host(launch, 1);  // which loads the code
-  const double once = by_host(launch, 1);
+  const double once = by_host(launch, 1).whole;
   const int calls = cold ? 1 : static_cast<int>(std::clamp(kBatch / once, 2.0, 50.0));
   const auto on_host = [&](const char* why) {
     if (cold) displace_cache();
-    return DeviceTime{by_host(launch, calls), std::string(why) + ", so the host timed it"};
+    return DeviceTime{by_host(launch, calls).whole, std::string(why) + ", so the host timed it"};
   };
-  // Another process may keep the host from queueing in time, or from seeing the end at once. So the best of three
-  // counts.
+  // Another process may keep the host from queueing in time, so it has three tries.
   const auto probe = [&](Handle stream, int count) {
-    std::optional<Span> best;
-    for (int i = 0; i < 3 && !(best && best->afterwards * count < kLeastWait); ++i) {
-      const std::optional<Span> span = held(launch, stream, count, kSlack + 2 * once * count, false);
-      if (span && (!best || span->afterwards < best->afterwards)) best = span;
-    }
-    return best;
+    std::optional<double> time;
+    for (int i = 0; i < 3 && !time; ++i) time = held(launch, stream, count, kSlack + 2 * once * count, false);
+    return time;
   };
 
   // One that waits is never captured: that would be an error, on which many kernels end the process.
@@ -89,22 +85,20 @@ DeviceTime Timer::measure(const Launch& launch, bool cold) {
   const Graph graph = capture(launch, calls, nodes);
   Handle stream = nodes == 0 ? nullptr : stream_;  // it may use the default stream
   const int count = std::clamp(static_cast<int>(kBatch / once), 1, kProbes);
-  const std::optional<Span> span = probe(stream, count);
-  if (!span || span->between_events < kLeastKernel ||
-      span->afterwards * count > std::max(kLeastWait, 0.1 * span->between_events * count))
+  const std::optional<double> seen = probe(stream, count);
+  if (!seen || *seen < kLeastKernel || least_wait(launch, count) - *seen > std::max(kLeastWait / count, 0.1 * *seen))
     return on_host("it works on a stream of its own");
 
   const bool replays = graph != nullptr && !cold;
   const Launch replay = [&] { launch_graph(graph.get(), stream_); };
   if (replays) replay();
   if (cold) displace_cache();
-  const std::optional<Span> timed =
+  const std::optional<double> timed =
       held(replays ? replay : launch, stream, replays ? 1 : calls, 10 * kSlack + 2 * once * calls, true);
-  return timed ? DeviceTime{timed->between_events / (replays ? calls : 1)} : on_host("its calls cannot be queued");
+  return timed ? DeviceTime{*timed / (replays ? calls : 1)} : on_host("its calls cannot be queued");
 }
 
-std::optional<Timer::Span> Timer::held(const Launch& launch, Handle stream, int calls, double patience,
-                                       bool reads_sensor) {
+std::optional<double> Timer::held(const Launch& launch, Handle stream, int calls, double patience, bool reads_sensor) {
   synchronize();
   Hold hold(stream, patience);
   record_event(start_, stream);
@@ -116,20 +110,29 @@ std::optional<Timer::Span> Timer::held(const Launch& launch, Handle stream, int 
     was_throttled_ = was_throttled_ || (reads_sensor && sensor_.read());
     if (status = query_event.attempt(stop_); status != kNotReady) check(status);
   }
-  const Clock::time_point stopped = Clock::now();
   synchronize();
-  const double afterwards = since(stopped);
   float milliseconds = 0;
   milliseconds_between(&milliseconds, start_, stop_);
-  return has_held ? std::optional(Span{1e6 * milliseconds / calls, afterwards / calls}) : std::nullopt;
+  return has_held ? std::optional(1e6 * milliseconds / calls) : std::nullopt;
 }
 
-double Timer::by_host(const Launch& launch, int calls) {
+Timer::OnHost Timer::by_host(const Launch& launch, int calls) {
   synchronize();
   const Clock::time_point start = Clock::now();
   for (int call = 0; call < calls; ++call) launch();
+  const double queueing = since(start);
   synchronize();
-  return since(start) / calls;
+  return {queueing / calls, since(start) / calls};
+}
+
+// A host that is held up while it queues has less to wait for. So each of the two times is the least of its own.
+double Timer::least_wait(const Launch& launch, int calls) {
+  OnHost least = by_host(launch, calls);
+  for (int i = 0; i < 2; ++i) {
+    const OnHost other = by_host(launch, calls);
+    least = {std::min(least.queueing, other.queueing), std::min(least.whole, other.whole)};
+  }
+  return least.whole - least.queueing;
 }
 
 Timer::Graph Timer::capture(const Launch& launch, int calls, size_t& nodes) {

@@ -20,16 +20,18 @@ class Timer {
   using Launch = std::function<void()>;
   using Graph = std::shared_ptr<void>;
 
-  // All in nanoseconds, for one call.
-  struct Span {
-    double between_events;
-    double afterwards;  // for which the device was still busy
+  // All times are in nanoseconds, for one call.
+  struct OnHost {
+    double queueing;
+    double whole;  // until the device is idle
   };
 
   DeviceTime measure(const Launch& launch, bool cold);
-  // None if the calls could not be queued behind the hold, since they wait for the device.
-  std::optional<Span> held(const Launch& launch, Handle stream, int calls, double patience, bool reads_sensor);
-  double by_host(const Launch& launch, int calls);
+  // The time between the events. None if the calls could not be queued behind the hold, since they wait for the device.
+  std::optional<double> held(const Launch& launch, Handle stream, int calls, double patience, bool reads_sensor);
+  static OnHost by_host(const Launch& launch, int calls);
+  // How long the device goes on after the calls have returned, on any of its streams.
+  static double least_wait(const Launch& launch, int calls);
   // Null if they cannot be captured, and then `nodes` stays as it is.
   Graph capture(const Launch& launch, int calls, size_t& nodes);
   void displace_cache();
