@@ -176,7 +176,9 @@ class Diagnosis {
       if (loose && is_rare) continue;
       double support = 0;
       for (const Group& other : groups_) {
-        if (other.kernel->name != group.kernel->name || !other.was_examined) continue;
+        // A variant, such as mine/training, is likely to have the faults of its kernel.
+        const bool is_kin = (group.kernel->name + "/").starts_with(other.kernel->name + "/");
+        if (!is_kin || !other.was_examined) continue;
         const bool is_twin =
             std::tie(other.kernel, other.output, other.symptom) == std::tie(group.kernel, group.output, group.symptom);
         if (contains(other.explained.favoured, name)) {

@@ -44,8 +44,9 @@ class HarmTally {
 }  // namespace
 
 double Harm::weight() const {
-  constexpr double kMost = 32;
-  return std::log2(std::clamp(error_ratio, 1.0, std::exp2(kMost))) + kMost * std::sqrt(zeroed + not_finite + hidden);
+  constexpr double kAllLost = 32;
+  constexpr double kMostRatio = 0x1p30;  // so that no error counts for as much
+  return std::log2(std::clamp(error_ratio, 1.0, kMostRatio)) + kAllLost * std::sqrt(zeroed + not_finite + hidden);
 }
 
 std::string Harm::text() const {

@@ -72,7 +72,7 @@ class FormulaReference : public Reference {
                       : inputs_.tainted_rows.contains(index) || inputs_.tainted_rows.contains(WatchedInputs::kAllRows);
     for (size_t i = 0; i < values.size(); ++i) {
       const int64_t cols = row_targets_[i]->size() / instance_.rows;
-      give(sink, with_rows_[i]->name, *values[i], index * cols - values[i]->start, cols, is_tainted,
+      give(sink, *with_rows_[i], *values[i], index * cols - values[i]->start, cols, is_tainted,
            inputs_.rows_with_nan.contains(index));
     }
   }
@@ -80,7 +80,7 @@ class FormulaReference : public Reference {
   void finish(const Sink& sink) override {
     for (const Instance::Port* output : shared_) {
       const SharedValue value = evaluator_.whole(output->term);
-      give(sink, output->name, *value, 0, value->size(), !inputs_.tainted_rows.empty(), !inputs_.rows_with_nan.empty());
+      give(sink, *output, *value, 0, value->size(), !inputs_.tainted_rows.empty(), !inputs_.rows_with_nan.empty());
     }
   }
 
@@ -88,7 +88,7 @@ class FormulaReference : public Reference {
   // A NaN that goes into a forward pass, or comes with an incoming gradient, must come out. Another sound way to
   // compute the formula may avoid any other, as of 0 / 0. Where a row of a gradient has NaN, the zeros that a mask
   // selects in it may be products with NaN.
-  void give(const Sink& sink, const std::string& name, const Value& all, Index start, Index size, bool is_tainted,
+  void give(const Sink& sink, const Instance::Port& output, const Value& all, Index start, Index size, bool is_tainted,
             bool has_nan) const {
     const Array value = all.exact.size() == 0 ? Array(all.value.segment(start, size))
                                               : as<double>(Row<Exact>(all.exact.segment(start, size)));
@@ -99,7 +99,8 @@ class FormulaReference : public Reference {
           return (bound < kInfinity) & ((v[i] == v[i]) | demands_nan) & !(spoils_zeros & (v[i] == 0)) ? bound
                                                                                                       : kAnything;
         });
-    sink(name, {span_of(value), span_of(error), {}, is_tainted ? BoundStatus::tainted : BoundStatus::decided});
+    is_tainted = is_tainted && output.type->name != "bool";  // which is true or false of NaN too
+    sink(output.name, {span_of(value), span_of(error), {}, is_tainted ? BoundStatus::tainted : BoundStatus::decided});
   }
 
   Instance instance_;

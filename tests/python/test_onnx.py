@@ -109,10 +109,11 @@ def judged(path):
 
 def references(rows):
     """The case ids with only the width of the shape, and without inputs and seed."""
+    of_inputs = ("saved=", "ignored=", "view=", "gamma_spread=", "gamma_zeros=")
     return {
         " ".join([row["op"], row["dtype"], str(row["cols"]), *options])
         for row in rows
-        for options in [[part for part in row["case"].split("/")[4:-1] if not part.startswith(("saved=", "ignored="))]]
+        for options in [[part for part in row["case"].split("/")[4:-1] if not part.startswith(of_inputs)]]
     }
 
 

@@ -3,27 +3,31 @@
 #include "reference/operators/norm/description.h"
 
 namespace normcheck {
+
+void add_terms_of_dx(const CallTensors& call, PredictedRow& predicted, double first, double second) {
+  if (call.problem.has("features") || call.xhat.empty()) return;
+  const std::vector<double> dy = call.stored("dy", predicted.row);
+  const std::vector<double> gain = call.gain();
+  const auto n = static_cast<double>(dy.size());
+  double c1 = 0;
+  double c2 = 0;
+  double size = 0;
+  for (size_t i = 0; i < dy.size(); ++i) {
+    c1 += dy[i] * gain[i] / n;
+    c2 += dy[i] * gain[i] * call.xhat[i] / n;
+    size += std::abs(dy[i] * gain[i]) / n;
+  }
+  for (size_t i = 0; i < dy.size(); ++i) {
+    predicted.value[i] += call.rstd * (first * c1 + second * c2 * call.xhat[i]);
+    if (first < 0) predicted.error[i] += call.rstd * size * (n + 3) * 0x1p-24;  // a sum that the bound does not have
+  }
+}
+
 namespace {
 
-// dx = rstd (g - c1 - xhat c2). This adds `first` times the one term to it, and `second` times the other.
 Hypothesis with_terms(double first, double second, std::optional<bool> if_centred = {}) {
   return with_output({"dx", "dresidual"}, [=](const CallTensors& call, PredictedRow& predicted) {
-    if (call.problem.has("features") || call.xhat.empty() || if_centred == !is_centred(call.problem)) return;
-    const std::vector<double> dy = call.stored("dy", predicted.row);
-    const std::vector<double> gain = call.gain();
-    const auto n = static_cast<double>(dy.size());
-    double c1 = 0;
-    double c2 = 0;
-    double size = 0;
-    for (size_t i = 0; i < dy.size(); ++i) {
-      c1 += dy[i] * gain[i] / n;
-      c2 += dy[i] * gain[i] * call.xhat[i] / n;
-      size += std::abs(dy[i] * gain[i]) / n;
-    }
-    for (size_t i = 0; i < dy.size(); ++i) {
-      predicted.value[i] += call.rstd * (first * c1 + second * c2 * call.xhat[i]);
-      if (first < 0) predicted.error[i] += call.rstd * size * (n + 3) * 0x1p-24;  // a sum that the bound does not have
-    }
+    if (if_centred != !is_centred(call.problem)) add_terms_of_dx(call, predicted, first, second);
   });
 }
 

@@ -58,6 +58,9 @@ Hypothesis with_option(const std::string& option, const std::string& value);
 Hypothesis with_output(std::vector<std::string_view> outputs,
                        const std::function<void(const CallTensors&, PredictedRow&)>& change);
 
+// dx = rstd (g - c1 - xhat c2). This adds `first` times the one term to it, and `second` times the other.
+void add_terms_of_dx(const CallTensors& call, PredictedRow& predicted, double first, double second);
+
 // One for bf16 and one for f16.
 template <class Make>
 Hypotheses in_16_bits(Make make) {

@@ -53,8 +53,8 @@ Hypothesis with_statistics(const std::function<RowStatistics(const Moments&)>& s
         call,      row, x,        static_cast<double>(x.size()), is_centred(call.problem), call.problem.number("eps"),
         values[0], 0,   values[1]};
     for (const double value : x) moments.variance += (value - moments.mean) * (value - moments.mean) / moments.n;
-    if (!std::isfinite(moments.variance)) return false;
     const RowStatistics predicted = statistics(moments);
+    if (!std::isfinite(moments.variance) && !(predicted.rstd > 0)) return false;  // unless it leaves that element out
     std::ranges::copy(std::array{predicted.mean, predicted.rstd, predicted.mean_doubt, predicted.rstd_doubt},
                       values.begin());
     return true;

@@ -40,6 +40,27 @@ Hypotheses with_padding(Statistics (*statistics)(const Moments&, double padded))
   return hypotheses;
 }
 
+// A backward pass by hand takes the wrong rstd into the right formula. Autograd differentiates the wrong one, which
+// scales the term of the variance by -2 rstd' / rstd^3.
+Hypotheses by_hand_or_autograd(double (*rstd)(const Moments&)) {
+  const auto factor = std::make_shared<double>(1);
+  const Hypothesis by_hand = with_statistics([=](const Moments& m) {
+    constexpr double kStep = 1e-5;
+    const auto at = [&](double times) {
+      Moments moved = m;
+      moved.variance *= times;
+      return rstd(moved);
+    };
+    *factor = m.variance > 0 ? (at(1 - kStep) - at(1 + kStep)) / (kStep * m.variance * std::pow(at(1), 3)) : 1;
+    return Statistics{m.mean, at(1)};
+  });
+  Hypothesis by_autograd = with_output({"dx", "dresidual"}, [=](const CallTensors& call, PredictedRow& predicted) {
+    add_terms_of_dx(call, predicted, 0, 1 - *factor);
+  });
+  by_autograd.step = by_hand.step;
+  return {by_hand, by_autograd};
+}
+
 // About how far f32 sums may be off, relative to their terms.
 double sum_slack(const Moments& m) { return (4 + std::min(m.n, 8 * std::sqrt(m.n))) * u; }
 
@@ -181,20 +202,17 @@ Explanations statistics_explanations() {
         return problem.has("eps") && output != "dbeta" && output != "dbias";
       },
       {
-          {"n_minus_1",
-           "the variance is divided by n - 1, not by n",
-           {with_rstd([](const Moments& m) { return m.rstd_of(m.variance * m.n / std::max(m.n - 1, 1.0)); }),
-            with_rstd([](const Moments& m) { return m.rstd_of(m.variance * m.n / (m.n - 1)); })}},
-          {"eps_outside_root",
-           "eps is added to the root of the variance, not under it",
-           {with_rstd([](const Moments& m) { return 1 / (std::sqrt(m.variance) + m.eps); })}},
+          {"n_minus_1", "the variance is divided by n - 1, not by n",
+           by_hand_or_autograd([](const Moments& m) { return m.rstd_of(m.variance * m.n / std::max(m.n - 1, 1.0)); }) +
+               by_hand_or_autograd([](const Moments& m) { return m.rstd_of(m.variance * m.n / (m.n - 1)); })},
+          {"eps_outside_root", "eps is added to the root of the variance, not under it",
+           by_hand_or_autograd([](const Moments& m) { return 1 / (std::sqrt(m.variance) + m.eps); })},
           {"unbiased_std_plus_eps",
            "it divides by std + eps, with n - 1 in std: eps belongs under the root, and n in the variance",
-           {with_rstd([](const Moments& m) { return 1 / (std::sqrt(m.variance * m.n / (m.n - 1)) + m.eps); })}},
-          {"eps_as_floor",
-           "eps is a floor for the variance or for its root, and is not added",
-           {with_rstd([](const Moments& m) { return 1 / std::sqrt(std::max(m.variance, m.eps)); }),
-            with_rstd([](const Moments& m) { return 1 / std::max(std::sqrt(m.variance), m.eps); })}},
+           by_hand_or_autograd([](const Moments& m) { return 1 / (std::sqrt(m.variance * m.n / (m.n - 1)) + m.eps); })},
+          {"eps_as_floor", "eps is a floor for the variance or for its root, and is not added",
+           by_hand_or_autograd([](const Moments& m) { return 1 / std::sqrt(std::max(m.variance, m.eps)); }) +
+               by_hand_or_autograd([](const Moments& m) { return 1 / std::max(std::sqrt(m.variance), m.eps); })},
           {"sum_for_mean", "the squares are summed, but not divided by n", {with_rstd([](const Moments& m) {
              return m.rstd_of(m.variance * m.n);
            })}},

@@ -56,6 +56,13 @@ TEST(CpuKernels, PassOnEveryTarget) {
   EXPECT_TRUE(holds_for_any_case([](const Case& subject) { assert_no_alarm(subject, "cpu"); }));
 }
 
+TEST(CpuKernels, HandOnANaNThatIsMasked) {
+  for (const std::string recompute : {"false", "true"}) {
+    const Case subject = Case::parse("softmax_backward/f32/3x255/normal/causal=true/dy=nan/recompute=" + recompute);
+    for (const Result& result : results_of(subject, "cpu")) EXPECT_FALSE(is_failure(result.verdict)) << result.impl;
+  }
+}
+
 TEST(CpuKernels, GiveTheSameBitsOnAnyNumberOfThreads) {
   for (const char* id :
        {"layer_norm/f32/700x300", "rms_norm/f16/700x300", "layer_norm/bf16/700x300/residual=true",

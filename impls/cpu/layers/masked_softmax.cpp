@@ -59,8 +59,12 @@ class MaskedSoftmax : public Layer {
   void backward(int worker, int64_t row) const {
     const int64_t n = visible(row);
     void* y = y_ ? y_.row(row) : recomputed_.view.row(worker);
-    if (!y_) typed_.narrow(powers_[worker], n, exponentials(row, {powers_[worker]}), {y});
-    const auto dot = static_cast<float>(fused_.dot(y, dy_.row(row), n));
+    if (!y_) {
+      typed_.narrow(powers_[worker], n, exponentials(row, {powers_[worker]}), {y});
+      std::memset(recomputed_.view.at(worker, n), 0, (x_.cols - n) * bytes_of(type_));
+    }
+    // Over the masked part too, since a NaN anywhere in dy must come out.
+    const auto dot = static_cast<float>(fused_.dot(y, dy_.row(row), x_.cols));
     fused_.softmax_gradient(y, dy_.row(row), n, dot, scale_, lead_from(dy_, row), out_[row]);
     std::memset(out_.view.at(row, n), 0, (x_.cols - n) * bytes_of(type_));
   }

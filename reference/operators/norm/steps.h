@@ -37,7 +37,7 @@ class NormRow {
     if constexpr (std::is_same_v<S, double>) {
       std::array<double, 4> told = {row.mean, row.rstd};
       if (operands_.inputs.tap(Step::statistics, index, told, span_of(x_))) {
-        const double variance = std::min(row.variance, 1 / (told[1] * told[1]));  // eps may not be in it
+        const double variance = std::fmin(row.variance, 1 / (told[1] * told[1]));  // eps may not be in it
         row = {told[0], variance, told[1], (x_ - told[0]) * told[1]};
         doubt_ = {told[2], told[3]};
       }
