@@ -24,8 +24,9 @@ def normalize_row(x: tl.tensor, gamma: tl.tensor, y: tl.tensor, cols: int, eps: 
 
 
 def rms_norm(x: torch.Tensor, gamma: torch.Tensor, eps: float) -> torch.Tensor:
+    x, cols = x.contiguous(), x.shape[-1]
     y = torch.empty_like(x)
-    launcher[(len(x),)](x, gamma, y, x.shape[1], eps, width=triton.next_power_of_2(x.shape[1]))
+    launcher[(x.numel() // cols,)](x, gamma.contiguous(), y, cols, eps, width=triton.next_power_of_2(cols))
     return y
 
 

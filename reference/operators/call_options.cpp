@@ -1,5 +1,7 @@
 #include "reference/operators/call_options.h"
 
+#include <utility>
+
 #include "support/input_error.h"
 
 namespace normcheck {
@@ -40,7 +42,16 @@ bool is_frozen(const Tensor& tensor, const Problem& problem) {
 
 // Of a backward pass. An input that is frozen has no gradient, and one that is broadcast has a single value.
 Tensors as_called(Tensors tensors, const Problem& problem) {
-  if (problem.sets("frozen")) std::erase_if(tensors, [&](const Tensor& one) { return is_frozen(one, problem); });
+  if (problem.sets("frozen")) {
+    // No gradient depends on a bias, so only its own gradient told of it. Zeros now do.
+    for (Tensor& tensor : tensors) {
+      if (!is_frozen(tensor, problem) || find_named(tensors, tensor.gradient_of) != nullptr) continue;
+      tensor.name = std::exchange(tensor.gradient_of, "");
+      tensor.is_output = tensor.is_main = false;
+      tensor.fill = fill_constant(0);
+    }
+    std::erase_if(tensors, [&](const Tensor& one) { return is_frozen(one, problem); });
+  }
   if (problem.text("view") != "broadcast") return tensors;
   for (Tensor& tensor : tensors) {
     if (!tensor.is_output && !tensor.gradient_of.empty()) tensor.fill = fill_constant(1);

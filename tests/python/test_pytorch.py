@@ -27,6 +27,11 @@ def test_layer_norm_passes_with_no_contract():
     assert passes(report) == outputs | {("LayerNorm/training", "f32", "y")}
 
 
+def test_a_class_is_pointed_to_module():
+    with pytest.raises(normcheck.InputError, match=r"normcheck.module\(LayerNorm, op='layer_norm'\)"):
+        normcheck.check(torch.nn.LayerNorm, "layer_norm")
+
+
 def test_the_modules_of_transformers_pass_with_no_contract():
     from transformers.models.gemma.modeling_gemma import GemmaRMSNorm
     from transformers.models.llama.modeling_llama import LlamaRMSNorm
@@ -81,7 +86,7 @@ def test_a_missing_gradient_is_named():
 
 def test_a_dtype_that_only_the_forward_pass_takes_is_not_ok():
     def refuses(x, gamma, eps):
-        if x.requires_grad and x.dtype == torch.bfloat16:
+        if torch.is_grad_enabled() and x.dtype == torch.bfloat16:
             raise NotImplementedError
         return torch.rms_norm(x, x.shape[1:], gamma, eps)
 

@@ -141,7 +141,7 @@ def test_both_passes_agree_with_pytorch_under_every_option(tmp_path, function, s
     assert {row["verdict"] for row in rows} == {"pass"}, report
     assert {row["output"] for row in rows} == {*outputs.split()}
     # This does not rest on the bound.
-    assert max(row["max_ulp"] for row in report.rows) < 0.501
+    assert max(row["max_ulp"] for row in rows) < 0.501
 
 
 def node_cases(*patterns):

@@ -112,7 +112,7 @@ def test_a_pass_that_needs_a_lax_default_is_a_warning_until_that_is_declared():
         return report.warnings
 
     (warning,) = warnings(lambda x: x - x.logsumexp(-1, keepdim=True))
-    assert "offset=-1e7" in warning
+    assert "offset=-10000000" in warning
     assert not warnings(lambda x: x - x.logsumexp(-1, keepdim=True), contract="lse_formed")
     assert not warnings(lambda x: x.log_softmax(-1))
 

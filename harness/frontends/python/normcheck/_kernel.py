@@ -113,6 +113,8 @@ def _plain(function: Callable[..., Any], op: str | None) -> Kernel:
     if op is None:
         raise InputError('say what the function computes, as in op="rms_norm"')
     if hasattr(function, "named_parameters"):
+        if isinstance(function, type):
+            raise InputError(f"{function.__name__} is a class; check normcheck.module({function.__name__}, op={op!r})")
         from normcheck._module import as_built
 
         return as_built(function, operator(op))
