@@ -350,7 +350,8 @@ def native_group_norm_backward(
     require_f32_statistics(x, gamma, beta)
     image, gradient = (as_image(one.contiguous(), channels_last) for one in (x, dy))
     sizes, wanted = group_sizes(image, groups, instance), [True, gamma is not None, beta is not None]
-    dx, dgamma, dbeta = torch.ops.aten.native_group_norm_backward(gradient, image, mean, rstd, gamma, *sizes, wanted)
+    saved = (one if one is None else one.contiguous() for one in (mean, rstd, gamma))  # as autograd has them
+    dx, dgamma, dbeta = torch.ops.aten.native_group_norm_backward(gradient, image, *saved, *sizes, wanted)
     return {"dx": from_image(dx, channels_last), "dgamma": dgamma, "dbeta": dbeta}
 
 

@@ -160,7 +160,8 @@ def test_an_export_meets_the_reference_of_its_module(export, model, inputs, opse
         assert references(rows) == {reference}
         assert sum(row["verdict"] == "pass" for row in rows) >= 8
         assert (len({row["rows"] for row in rows}) > 1) == (opset in (SCRIPT_14, DYNAMO_18)) or "softmax" in reference
-        assert failing(rows) <= ({"offset", "constant", "flat"} if CANCELS and "layer_norm" in reference else set())
+        far_from_zero = {"offset", "constant", "flat", "integers"}
+        assert failing(rows) <= (far_from_zero if CANCELS and "layer_norm" in reference else set())
 
 
 def test_unfolded_constants_show_gemmas_zero_centred_gamma(export):

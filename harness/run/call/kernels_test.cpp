@@ -63,6 +63,11 @@ TEST(CpuKernels, HandOnANaNThatIsMasked) {
   }
 }
 
+TEST(CpuKernels, GiveAZeroTheSameSignInAnyBatch) {
+  for (const Result& result : results_of(Case::parse("gated_rms_norm/f32/2x32/zero/gated=before"), "cpu"))
+    EXPECT_EQ(result.verdict, Verdict::pass) << result.impl;
+}
+
 TEST(CpuKernels, GiveTheSameBitsOnAnyNumberOfThreads) {
   for (const char* id :
        {"layer_norm/f32/700x300", "rms_norm/f16/700x300", "layer_norm/bf16/700x300/residual=true",

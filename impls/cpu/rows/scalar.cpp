@@ -54,8 +54,9 @@ struct Loops {
 
   template <Type kOut>
   static void normalize(const void* x, size_t n, Normalizing how, Output y) {
+    // Adding -0 changes nothing, not even the sign of a zero.
     write<kOut>(n, y,
-                [&](size_t i) { return xhat(x, i, how) * how.gain[i] + (how.beta != nullptr ? how.beta[i] : 0); });
+                [&](size_t i) { return xhat(x, i, how) * how.gain[i] + (how.beta != nullptr ? how.beta[i] : -0.0F); });
   }
 
   static void normalize_and_sum(const Tile& tile, size_t n) {
