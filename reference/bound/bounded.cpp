@@ -35,6 +35,11 @@ void Bounded::allow(Array more) {
 
 void Bounded::may_round(const Grid& grid) { allow(reach(grid, value, slack())); }
 
+void Bounded::may_pass_through(const Grid& grid) {
+  may_round(grid);
+  if (status == BoundStatus::decided && allowance.isInf().any()) status = BoundStatus::overflows;
+}
+
 void Bounded::must_round(const Grid& grid) {
   const Array radius = value.isFinite().select(slack(), 0);
   const Array low = rounded(grid, value - radius);

@@ -24,6 +24,8 @@ struct Bounded {
   void allow(Array more);
   // The kernel may or may not store the values on `grid`.
   void may_round(const Grid& grid);
+  // The same for values that go on into sums or a wider type, where one that overflows may become anything.
+  void may_pass_through(const Grid& grid);
   // The kernel does store them. Where only one stored value is possible, the bound falls to nothing.
   void must_round(const Grid& grid);
 

@@ -99,7 +99,8 @@ class FormulaReference : public Reference {
           return (bound < kInfinity) & ((v[i] == v[i]) | demands_nan) & !(spoils_zeros & (v[i] == 0)) ? bound
                                                                                                       : kAnything;
         });
-    is_tainted = is_tainted && output.type->name != "bool";  // which is true or false of NaN too
+    is_tainted = is_tainted || (is_backward_ && value.isInf().any());  // as from a factor of minus infinity
+    is_tainted = is_tainted && output.type->name != "bool";            // which is true or false of NaN too
     sink(output.name, {span_of(value), span_of(error), {}, is_tainted ? BoundStatus::tainted : BoundStatus::decided});
   }
 

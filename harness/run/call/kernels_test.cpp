@@ -46,6 +46,9 @@ TEST(SoundSpecimens, MayHandOnANaNOrAnOverflow) {
        {"rms_norm/f16/1x8/masked_start/y_type=e2m1x2", "softmax_backward/bf16/8x1003/masked_start/causal=true",
         "softmax_backward/f32/3x7/masked_start/causal=true/recompute=true",
         "norm_linear_backward/f32/3x100/codes=0/beta=false/dy=inf/eps=0.03/gamma=false/seed=0",
+        "layer_norm_backward/f32/1x255/codes=0/cast=f16/dy=huge/seed=823770",
+        "cross_entropy/f32/3x31/large/cast=f16/label_smoothing=1/reduction=none/seed=671225",
+        "modulated_norm_backward/f16/2x65x8/masked=5/dy=tiny/norm=rms_norm/on=scale/weight_type=bf16/seed=629490",
         "layer_norm_backward/f16/2x31/huge/dy=huge/weight_type=f32/y_type=bf16/seed=0"}) {
     for (const Result& result : results_of(Case::parse(id), "specimens/sound/"))
       EXPECT_FALSE(is_failure(result.verdict)) << id << " " << result.impl;

@@ -18,11 +18,12 @@ class Backward : public Reference {
     weights_.add(row, dy);
 
     Bounded dx = row.dx(dy);
-    if (problem.sets("cast")) dx.may_round(problem.type("cast").grid());  // before the cast is undone
+    if (problem.sets("cast")) dx.may_pass_through(problem.type("cast").grid());  // before the cast is undone
     if (residual_) {
       // Where the add is a step of its own, the norm's gradient is stored before the other one joins it.
       const Format& sum_type = problem.type("residual_type");
-      if (sum_type.bytes == 2 && operands_.contract.residual_rounded.value_or(false)) dx.may_round(sum_type.grid());
+      if (sum_type.bytes == 2 && operands_.contract.residual_rounded.value_or(false))
+        dx.may_pass_through(sum_type.grid());
       dx.value += view(operands_.inputs.read("dresidual_out", index));
       dx.error += u * dx.value.abs();  // that addition
       sink("dresidual", dx.expected());

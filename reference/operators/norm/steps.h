@@ -99,7 +99,7 @@ class WeightGradients {
   }
 
   void give(std::string_view output, Bounded sum, const Sink& sink) const {
-    if (problem_.sets("cast")) sum.may_round(problem_.type("cast").grid());  // before the cast is undone
+    if (problem_.sets("cast")) sum.may_pass_through(problem_.type("cast").grid());  // before the cast is undone
     sink(output, sum.expected());
   }
 

@@ -137,7 +137,7 @@ class CrossEntropy : public Reference {
     SoftmaxRow<S> row(inputs_, index, cap_, contract_, false);
     Bounded& logp = row.logp;
     Bounded loss{-logp.value.segment(target, 1), logp.error.segment(target, 1), Array::Zero(1), logp.status};
-    for (const Grid& grid : grids_) loss.may_round(grid);
+    for (const Grid& grid : grids_) loss.may_pass_through(grid);
     const double weight = targets_.weight(target);
     const double kept = weight * (1 - targets_.smoothing);
     // The product with the weight; the smoothing as an f32, what it leaves of 1, and the product with that.
@@ -145,7 +145,7 @@ class CrossEntropy : public Reference {
     loss.value *= kept;
     loss.allowance *= kept;
     if (targets_.smoothing != 0) {
-      for (const Grid& grid : grids_) logp.may_round(grid);
+      for (const Grid& grid : grids_) logp.may_pass_through(grid);
       add_to_loss(loss, smoothing_loss(targets_.spread, targets_.share(), row.z.value, logp, contract_, index));
     }
     if (const double z = targets_.z_loss; z != 0) {
