@@ -57,7 +57,9 @@ def test_one_cause_in_several_dtypes_and_outputs_is_one_failure(normcheck):
 
 
 def test_an_overflow_is_put_down_to_the_values(normcheck):
-    _, (failure,) = failures(normcheck, ("x[i] * x[i]", "(x[i] * x[i] > 65504 && isfinite(x[i]) ? 65504 : x[i] * x[i])"))
+    _, (failure,) = failures(
+        normcheck, ("x[i] * x[i]", "(x[i] * x[i] > 65504 && isfinite(x[i]) ? 65504 : x[i] * x[i])")
+    )
     assert failure["region"].startswith("f32 values above 256")
 
 
