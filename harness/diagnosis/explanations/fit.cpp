@@ -117,10 +117,11 @@ Probe::Probe(const Case& subject, const KernelInfo& kernel, std::string_view out
 
 Verdict Probe::verdict_under(const Hypothesis& hypothesis) const {
   const Problem& own = subject.problem();
-  const auto applies = [&](const auto& setting) {
+  const auto differs = [&](const auto& setting) {
     return own.has(setting.first) && own.text(setting.first) != setting.second;
   };
-  if (!hypothesis.options.empty() && std::none_of(hypothesis.options.begin(), hypothesis.options.end(), applies))
+  if (!hypothesis.applies(own, output_->name) ||
+      (!hypothesis.options.empty() && std::ranges::none_of(hypothesis.options, differs)))
     return failed ? Verdict::fail : Verdict::pass;
   Verdict best = Verdict::fail;
   try {
@@ -179,11 +180,10 @@ Explained fitting_explanations(std::span<const Case> cases, std::span<const Case
   };
   std::deque<Probe> probes;
   const auto add_probe = [&] { return add_one_of(cases, probes); };
-  add_probe();
+  if (!add_probe()) return {};
   std::vector<Candidate> candidates;
   Explained explained;
   for (const Explanation& explanation : explanations_for(find_operator(kernel.op))) {
-    if (probes.empty() || !explanation.applies(probes.front().subject.problem(), output)) continue;
     const auto hypothesis =
         std::find_if(explanation.hypotheses.begin(), explanation.hypotheses.end(),
                      [&](const Hypothesis& one) { return hypothesis_fits(one, probes, add_probe); });

@@ -62,7 +62,6 @@ TEST(Explanations, CanAllBeTriedOnEveryOutputUnderEveryOption) {
         if (!probe.has_output()) continue;
         EXPECT_NE(probe.verdict_under({}), Verdict::fail) << subject.id() << " " << output.name;
         for (const Explanation& explanation : explanations()) {
-          if (!explanation.applies(subject.problem(), output.name)) continue;
           for (const Hypothesis& hypothesis : explanation.hypotheses) std::ignore = probe.verdict_under(hypothesis);
           tried.insert(explanation.name);
         }

@@ -28,7 +28,9 @@ const Explanations& explanations_for(const Operator& op) {
 }
 
 Explanations applying_if(bool (*applies)(const Problem&, std::string_view output), Explanations table) {
-  for (Explanation& explanation : table) explanation.applies = applies;
+  for (Explanation& explanation : table) {
+    for (Hypothesis& hypothesis : explanation.hypotheses) hypothesis.applies = applies;
+  }
   return table;
 }
 

@@ -25,6 +25,8 @@ struct Hypothesis {
   int64_t least_cols = 0;      // narrower rows would fit it whatever they hold
   bool saturates = true;
   bool reads_filler = false;  // which leaves no bound, so it fits if nothing speaks against it
+  // Elsewhere it changes nothing, and its parts are not called.
+  bool (*applies)(const Problem&, std::string_view output) = [](const Problem&, std::string_view) { return true; };
 };
 
 using Hypotheses = std::vector<Hypothesis>;
@@ -34,8 +36,6 @@ struct Explanation {
   std::string text;
   Hypotheses hypotheses;  // any one of them will do
   bool loose = false;     // it gives a size for the error, not its value
-  // Only to save time: a hypothesis that has no bearing on an output changes nothing, and so does not fit.
-  bool (*applies)(const Problem&, std::string_view output) = [](const Problem&, std::string_view) { return true; };
 };
 
 using Explanations = std::vector<Explanation>;
