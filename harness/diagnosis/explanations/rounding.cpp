@@ -149,7 +149,8 @@ void reading_scales_by_columns(const CallTensors& call, std::string_view name, i
 // Each group's amax goes to the largest code, whatever its scale was rounded to.
 void by_unrounded_scale(const CallTensors& call, PredictedRow& predicted) {
   const Tensor& y = *call.output.tensor;
-  for (int64_t start = 0; y.coding && y.coding->block_rows == 1 && start < y.width(); start += y.coding->block) {
+  if (!y.coding || y.coding->block == 0 || y.coding->block_rows != 1) return;
+  for (int64_t start = 0; start < y.width(); start += y.coding->block) {
     const int64_t end = std::min(start + y.coding->block, y.width());
     double amax = 0;
     double doubt = 0;
