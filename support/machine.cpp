@@ -59,7 +59,8 @@ double group_memory_limit(const std::filesystem::path& root) {
     std::filesystem::path group = root / "sys/fs/cgroup" / fields[1];
     for (const auto& part : "." / std::filesystem::path(fields[2]).relative_path()) {
       double limit = 0;
-      if (std::ifstream((group /= part) / (fields[1].empty() ? "memory.max" : "memory.limit_in_bytes")) >> limit)
+      group /= part;
+      if (std::ifstream(group / (fields[1].empty() ? "memory.max" : "memory.limit_in_bytes")) >> limit)
         least = std::min(least, limit);
     }
   }

@@ -43,6 +43,7 @@ std::vector<Entry> kernels() {
   };
   const std::string channels = kAnyAffine + "channels_last,mixed_types,stats,recompute,";
   const std::string rows = kAnyLayout + "mixed_types,stats,recompute,";
+  const std::string coded = rows + "scaling,amax" + kAnyCodes;
   for (const std::string pass : {"", "_backward"}) {
     plain.insert(plain.end(), {entry<softmax>("softmax" + pass, rows + "scale,mask,causal"),
                                entry<group_norm>("group_norm" + pass, channels + "instance,silu"),
@@ -51,7 +52,7 @@ std::vector<Entry> kernels() {
                                entry<gated_rms_norm>("gated_rms_norm" + pass, rows + "gated,activation,groups"),
                                entry<modulated_norm>("modulated_norm" + pass, rows + "rms_norm"),
                                entry<qk_norm_rope>("qk_norm_rope" + pass, rows + "interleaved"),
-                               entry<glu>("glu" + pass, rows + "activation,scaling,amax" + kAnyCodes)});
+                               entry<glu>("glu" + pass, coded + ",activation")});
   }
   std::vector<Entry> entries;
   for (const Specimen& specimen : specimens()) {

@@ -179,20 +179,22 @@ void cross_entropy_backward(const Steps& steps) {
   const Targets targets(steps);
   const bool mixed = steps.type("cast") != steps.dtype;
   const float z_factor = (steps.is(Trait::z_loss_halved) ? 1.0F : 2.0F) * targets.z_loss / targets.count;
+  const Trait stores = mixed ? Trait::stores_steps : Trait::stores_logp;
+  const bool is_late = steps.is(Trait::stores_before_dloss) && steps.dtype == Type::f16;
+  const bool leaves_dloss_out = is_late || steps.is(Trait::dloss_ignored);
+  const int64_t dloss_stride = targets.per_row && !steps.is(Trait::first_dloss_for_all) ? 1 : 0;
   for (int64_t row = 0; row < steps.rows; ++row) {
     Logits logits(steps, row);
-    const Trait stores = mixed ? Trait::stores_steps : Trait::stores_logp;
     for (float& value : logits.logp) value = steps.pass_on(steps.dtype, value, stores);
     Floats dlogp(steps.cols);
     float dlse = 0;
-    const float given = steps.read("dloss", targets.per_row && !steps.is(Trait::first_dloss_for_all) ? row : 0)[0];
-    const bool is_late = steps.is(Trait::stores_before_dloss) && steps.dtype == Type::f16;
+    const float given = steps.read("dloss", row * dloss_stride)[0];
     if (const int64_t target = targets.classes[row]; target >= 0) {
-      const float dloss = steps.is(Trait::dloss_ignored) || is_late ? 1 : given;
+      const float dloss = leaves_dloss_out ? 1 : given;
       std::ranges::transform(targets.spread, dlogp.begin(),
                              [&](float share) { return -dloss * share / targets.divisor; });
       dlogp[target] -= dloss * targets.weight[target] * (1 - targets.smoothing) / targets.divisor;
-      for (float& value : dlogp) value = mixed ? through_cast(steps, value) : value;
+      if (mixed) std::ranges::transform(dlogp, dlogp.begin(), [&](float value) { return through_cast(steps, value); });
       if (targets.z_loss != 0) dlse = dloss * z_factor * logits.lse;
     }
     Floats dlogits = gradient(steps, logits.logp, dlogp, dlse);

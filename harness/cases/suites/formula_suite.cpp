@@ -164,29 +164,28 @@ class FormulaSweep {
   double left_ = 0;
 };
 
-}  // namespace
-
-std::vector<Case> formula_cases(const Operator& op, std::string_view suite) {
-  const bool is_few = suite == "jit" || suite == "infer";
-  const bool is_thorough = suite == "nightly" || suite == "exhaustive" || suite == "large";
+void add_judged(FormulaSweep& sweep, bool is_few) {
   const Shape few = {1, 7, 33, 64, 128, 255, 1003, 4097};
   const Shape many = {1,   2,   3,   4,   5,   7,   8,   9,   15,   16,   17,   31,   32,   33,   63,   64,    65,   96,
                       127, 128, 129, 255, 256, 257, 513, 768, 1003, 1024, 1025, 2049, 4096, 4097, 8193, 16385, 32769};
+  sweep.add_families(is_few ? Shape{64} : Shape{72, 7, 768});
+  sweep.add_sizes(is_few ? few : many);
+  sweep.add_pairs_of_sizes(is_few ? Shape{33, 1100} : Shape{33, 130, 257, 1100},
+                           is_few ? Shape{255, 1003} : Shape{130, 1025, 4096});
+  sweep.add_wide_rows(is_few ? Shape{4097} : Shape{4097, 40009});
+  sweep.add_options();
+  sweep.add_gradients();
+}
+
+}  // namespace
+
+std::vector<Case> formula_cases(const Operator& op, std::string_view suite) {
+  const bool is_thorough = suite == "nightly" || suite == "exhaustive" || suite == "large";
   std::vector<Case> cases;
   for (const std::string& dtype : op.dtypes) {
     for (uint64_t seed = 1; seed <= (is_thorough ? 4 : 1); ++seed) {
       FormulaSweep sweep(op, dtype, is_thorough ? 8 : 1, seed, cases);
-      if (suite.ends_with("speed")) {
-        sweep.add_timed();
-        continue;
-      }
-      sweep.add_families(is_few ? Shape{64} : Shape{72, 7, 768});
-      sweep.add_sizes(is_few ? few : many);
-      sweep.add_pairs_of_sizes(is_few ? Shape{33, 1100} : Shape{33, 130, 257, 1100},
-                               is_few ? Shape{255, 1003} : Shape{130, 1025, 4096});
-      sweep.add_wide_rows(is_few ? Shape{4097} : Shape{4097, 40009});
-      sweep.add_options();
-      sweep.add_gradients();
+      suite.ends_with("speed") ? sweep.add_timed() : add_judged(sweep, suite == "jit" || suite == "infer");
     }
   }
   return cases;

@@ -104,7 +104,7 @@ class Searcher : public JobSource {
     const bool climbs = !entrant.best.empty() && fresh.chance(0.25);
     for (int i = 0; i < kTries; ++i) {
       try {
-        const Case subject = entrant.fitter.fit(
+        Case subject = entrant.fitter.fit(
             climbs
                 ? fresh.near(
                       std::next(entrant.best.begin(), static_cast<ptrdiff_t>(fresh.below(entrant.best.size())))->second)
@@ -136,6 +136,13 @@ class Searcher : public JobSource {
                                                                                        : std::nullopt;
   }
 
+  // In failures. A hang or a crash costs the search much more time than a wrong value.
+  static int weight_of(Verdict verdict) {
+    if (verdict == Verdict::timeout) return kMostFailures / 4;
+    if (verdict == Verdict::crash) return 10;
+    return is_failure(verdict) ? 1 : 0;
+  }
+
   // Of a long search only what stands out is kept, after the first cases.
   void learn(Target& target, const Case& subject, std::vector<Result> results) {
     constexpr size_t kMostKept = 100'000;  // results
@@ -152,10 +159,7 @@ class Searcher : public JobSource {
         worst = std::max(worst, result.verdict);
         if (result.verdict == Verdict::pass) score = std::max(score, result.score);
       }
-      entrant.failures += worst == Verdict::timeout ? kMostFailures / 4
-                          : worst == Verdict::crash ? 10
-                          : is_failure(worst)       ? 1
-                                                    : 0;
+      entrant.failures += weight_of(worst);
       const bool leads =
           worst < Verdict::known && score > 0 && (entrant.best.size() < kBest || score > entrant.best.rbegin()->first);
       if (leads) entrant.best.emplace(score, subject);

@@ -17,8 +17,9 @@ namespace impls::cpu::HWY_NAMESPACE {
 HWY_INLINE V exp_split(V x, V& power_of_two) {
   // x = k log(2) + r. The addition rounds k, and leaves k + 127 in the low bits.
   constexpr float kShifter = 0x1.8p23F + 127;
-  const V shifted = hn::MulAdd(x, splat(0x1.715476p0F), splat(kShifter));
+  const V shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), splat(kShifter));
   const V k = hn::Sub(shifted, splat(kShifter));
+  // NOLINTNEXTLINE(modernize-use-std-numbers): log(2) in two parts, the first so short that k times it is exact
   const V r = hn::NegMulAdd(k, splat(0x1.7F7D1Cp-20F), hn::NegMulAdd(k, splat(0x1.62E4p-1F), x));
   // The minimax polynomial of degree 5 with p(0) = 1; it errs by 1.6 x 2^-24.
   V p = hn::MulAdd(splat(0x1.0FA7D8p-7F), r, splat(0x1.573ADp-5F));
@@ -54,6 +55,7 @@ HWY_INLINE V sigmoid(V x, V& slope) {
 // fitted for the least absolute error: 2^-29, before any rounding.
 HWY_INLINE V normal_cdf(V x, V& slope) {
   const V bell = exp_up_to_one(hn::Mul(hn::Mul(x, splat(-0.5F)), x));
+  // NOLINTNEXTLINE(modernize-use-std-numbers): it is fitted, and near 1 / pi by chance
   const V t = hn::Div(splat(1), hn::MulAdd(hn::Abs(x), splat(0x1.45A1CAp-2F), splat(1)));
   V p = hn::MulAdd(hn::MulAdd(splat(0x1.7B4B5Cp-5F), t, splat(-0x1.FAF7Dp-3F)), t, splat(0x1.B8C57Ap-2F));
   p = hn::MulAdd(hn::MulAdd(p, t, splat(-0x1.84EFD8p-3F)), t, splat(0x1.D9693Ap-3F));
