@@ -88,3 +88,11 @@ jobs:
           name: baseline
           path: out/baseline
           overwrite: true
+
+  deep-check:
+    runs-on: ubuntu-24.04
+    container: debian:12
+    timeout-minutes: 180
+    steps:
+      - uses: actions/checkout@v4
+      - run: scripts/deep-check

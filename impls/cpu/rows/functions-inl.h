@@ -6,6 +6,8 @@
 #define NORMCHECK_CPU_FUNCTIONS_INL_H
 #endif
 
+#include <numbers>
+
 #include "cpu/rows/convert-inl.h"
 #include "cpu/rows/fused.h"
 
