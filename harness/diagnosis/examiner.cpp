@@ -12,11 +12,15 @@ namespace {
 constexpr int64_t kMostProbed = 1 << 21;  // elements
 constexpr size_t kSample = 24;            // cases
 
-// A row of one element is a case of its own for many kernels.
-Cases telling_among(const Cases& failed) {
+// A row of one element is a case of its own for many kernels, and many faults look alike beside a NaN.
+Cases telling_among(const Cases& failed, RegionFinder& regions) {
   Cases telling = failed;
-  std::erase_if(telling, [](const Case* one) { return one->problem().cols() == 1; });
-  return telling.empty() ? failed : telling;
+  const auto prefer = [&](auto is_plain) {
+    if (std::ranges::any_of(telling, is_plain)) std::erase_if(telling, std::not_fn(is_plain));
+  };
+  prefer([](const Case* one) { return one->problem().cols() > 1; });
+  prefer([&](const Case* one) { return regions.has_finite_values(*one); });
+  return telling;
 }
 
 // Any small error fits a loose explanation, so the largest must fit too, and so must that of the most rows.
@@ -63,7 +67,7 @@ std::vector<Case> Examiner::fresh_like(const Cases& probes) const {
 
 Fault Examiner::examine(Results failed) {
   const Cases subjects = subjects_of(failed);
-  const Cases telling = telling_among(subjects);
+  const Cases telling = telling_among(subjects, regions_);
   // It must also fit where the kernel passes on like cases.
   const Cases alike = of_like_size(regions_.find(subjects, passed_).passing_inside, subjects);
   Cases probes = probes_among(telling, 6) + probes_among(alike, 3);
@@ -110,7 +114,7 @@ std::vector<Fault> Examiner::split_by_explanation(const Fault& whole) {
   if (probed.size() < 2 * kFewest) return {whole};
   const Explanations& table = explanations_for(find_operator(kernel_.op));
   std::vector<std::string> tried;
-  for (const Case* seed : probes_among(telling_among(subjects_of(probed)), 4)) {
+  for (const Case* seed : probes_among(telling_among(subjects_of(probed), regions_), 4)) {
     const std::vector<std::string> names =
         examine({*std::ranges::find(probed, seed, &Result::subject)}).explained.favoured;
     if (names.empty() || find_named(table, names.front())->loose || contains(tried, names.front())) continue;

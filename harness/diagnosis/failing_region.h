@@ -15,6 +15,7 @@ class RegionFinder {
  public:
   // Conditions that all the failures meet, and that so many passing cases do not that it cannot be chance.
   FailingRegion find(const Cases& failed, Cases passed);
+  bool has_finite_values(const Case& subject) { return std::isfinite(values_of(subject).largest); }
 
  private:
   struct Condition;

@@ -35,7 +35,8 @@ using Verdicts = std::map<const Case*, Verdict>;
 struct DtypeResults {
   Verdicts worst;
   std::map<std::string_view, Verdicts> by_output;
-  std::set<std::string> unjudged;  // outputs
+  std::set<std::string> unjudged;    // outputs
+  std::set<const Case*> not_finite;  // in any output
   std::optional<Advice> advice;
 };
 
@@ -117,6 +118,7 @@ class Diagnosis {
     of_dtype.worst[result.subject] = std::max(of_dtype.worst[result.subject], result.verdict);
     of_dtype.by_output[result.output][result.subject] = result.verdict;
     if (!is_failure(result.verdict)) return;
+    if (result.cause == cause::kNotFinite) of_dtype.not_finite.insert(result.subject);
     const std::string_view output = result.verdict == Verdict::fail ? result.output : std::string_view();
     const auto [place, is_new] = places_.try_emplace({kernel, dtype, output, symptom_of(result)}, groups_.size());
     if (is_new) groups_.push_back({kernel, dtype, output, symptom_of(result)});
@@ -169,9 +171,14 @@ class Diagnosis {
   [[nodiscard]] std::string chosen_for(const Group& group) const {
     constexpr double kLooseWeight = 0.5;
     const Operator& op = find_operator(group.kernel->op);
+    const DtypeResults& of_dtype = by_dtype_.at({group.kernel, group.dtype});
+    // What is made from another output's NaN, such as the next scale, can look like any fault.
+    const auto follows_nan = [&](const Result* one) {
+      return one->cause != cause::kNotFinite && of_dtype.not_finite.contains(one->subject);
+    };
+    if (2 * std::ranges::count_if(group.results, follows_nan) > std::ssize(group.results)) return "";
     // A line of a formula that is kept in fewer bits shows on ordinary cases too.
-    const bool is_rare =
-        op.variants && 3 * group.results.size() < by_dtype_.at({group.kernel, group.dtype}).worst.size();
+    const bool is_rare = op.variants && 3 * group.results.size() < of_dtype.worst.size();
     std::string best;
     double most = 0;
     for (const std::string& name : group.explained.fitting) {

@@ -88,6 +88,8 @@ Hypotheses taking_amax_of_start() {
           if (step == Step::amax_source) std::ranges::fill(values.subspan(count(std::ssize(values))), 0);
           return false;
         }});
+    // With nothing left of a row, it would fit any amax that is lost.
+    for (int64_t& least = hypotheses.back().least_cols = 1; count(least) == 0;) least *= 2;
   }
   return hypotheses;
 }
