@@ -166,24 +166,32 @@ class Diagnosis {
     return advice;
   }
 
+  // What is made from another output's NaN, such as the next scale, can look like any fault. So the explanation must
+  // be that of the NaN too.
+  [[nodiscard]] bool is_only_a_sequel(const Group& group, const std::string& explanation) const {
+    const auto is_nan = [](const Result* one) { return one->cause == cause::kNotFinite; };
+    const std::set<const Case*>& with_nan = by_dtype_.at({group.kernel, group.dtype}).not_finite;
+    const auto follows_nan = [&](const Result* one) { return !is_nan(one) && with_nan.contains(one->subject); };
+    return 2 * std::ranges::count_if(group.results, follows_nan) > std::ssize(group.results) &&
+           std::ranges::none_of(groups_, [&](const Group& other) {
+             return other.kernel == group.kernel && contains(other.explained.favoured, explanation) &&
+                    std::ranges::any_of(other.results, is_nan);
+           });
+  }
+
   // Of those that fit, the one that accounts for most of all the kernel's failures. An exact one counts for more. A
   // loose one must also fit in f32, which shows most.
   [[nodiscard]] std::string chosen_for(const Group& group) const {
     constexpr double kLooseWeight = 0.5;
     const Operator& op = find_operator(group.kernel->op);
-    const DtypeResults& of_dtype = by_dtype_.at({group.kernel, group.dtype});
-    // What is made from another output's NaN, such as the next scale, can look like any fault.
-    const auto follows_nan = [&](const Result* one) {
-      return one->cause != cause::kNotFinite && of_dtype.not_finite.contains(one->subject);
-    };
-    if (2 * std::ranges::count_if(group.results, follows_nan) > std::ssize(group.results)) return "";
     // A line of a formula that is kept in fewer bits shows on ordinary cases too.
-    const bool is_rare = op.variants && 3 * group.results.size() < of_dtype.worst.size();
+    const bool is_rare =
+        op.variants && 3 * group.results.size() < by_dtype_.at({group.kernel, group.dtype}).worst.size();
     std::string best;
     double most = 0;
     for (const std::string& name : group.explained.fitting) {
       const bool loose = find_named(explanations_for(op), name)->loose;
-      if (loose && is_rare) continue;
+      if ((loose && is_rare) || is_only_a_sequel(group, name)) continue;
       double support = 0;
       for (const Group& other : groups_) {
         // A variant, such as mine/training, is likely to have the faults of its kernel.
