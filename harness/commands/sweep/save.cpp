@@ -214,9 +214,11 @@ Manifest manifest_of(const Sweep& sweep) {
   for (const KnownFailure& one : sweep.known) {
     if (one.judged > 0) manifest.known.push_back({one.impl, one.reason, one.place, one.judged, one.matched, one.worse});
   }
-  for (const std::string& impl : sweep.judged.leaking)
+  for (const std::string& impl : sweep.judged.leaking) {
+    if (sweep.backend_of(impl).is_stock()) continue;  // we give PyTorch an allocator that keeps what is freed
     manifest.notices.push_back(impl +
                                " leaks or hoards memory: its calls kept so much that workers had to be replaced");
+  }
   add_warnings_of_calls(sweep, manifest);
   if (!options.only_searches) count_undeclared(sweep, manifest);
   count_refusals(sweep, manifest);
