@@ -28,7 +28,6 @@ install(TARGETS normcheck normcheck_check normcheck_header EXPORT normcheck
 install(DIRECTORY impls/include/ harness/frontends/c/include/ DESTINATION ${prefix}include)
 install(TARGETS specimens_backend DESTINATION ${home}/specimens)
 install(DIRECTORY suites DESTINATION ${home})
-install(FILES harness/frontends/cli/nightly.sh DESTINATION ${home})
 install(DIRECTORY ${PROJECT_BINARY_DIR}/backends DESTINATION ${home} PATTERN "*.py" EXCLUDE)
 install(FILES impls/torch/kernels.py DESTINATION ${home}/backends RENAME torch.py)
 install(DIRECTORY harness/frontends/python/normcheck DESTINATION ${package_folder} PATTERN __pycache__ EXCLUDE)

@@ -12,8 +12,9 @@ grep -qsx 'ID=ubuntu' /etc/os-release || test_packages+=(chromium)
 # Only CI installs these unasked, since they bring system services with them.
 # shellcheck disable=SC2034
 slurm_packages=(slurmctld slurmd slurm-client munge)
-test_modules=(pytest numpy ml_dtypes cloudpickle safetensors markdown-it-py)
-peer_test_modules=(transformers onnxscript triton)
+test_modules=(pytest numpy ml_dtypes cloudpickle safetensors markdown-it-py transformers onnxscript triton)
+# With --peers these come from conda-forge. Later releases of ONNX lack the node cases that the tests read.
+framework_modules=('torch==2.16.*' 'onnx==1.21.*' 'onnxruntime==1.24.*')
 peer_packages=('onednn=3.13=*omp*' 'onnxruntime-cpp=*=*cpu*' 'llama.cpp=*=cpu*' python=3.12 pytorch-cpu
   'onnxruntime=*=*cpu*' onnx ml_dtypes)
 peers=
@@ -73,7 +74,8 @@ install_test_python() {
   if [[ -n $peers ]]; then
     folder=$peers/tests
     base=("$peers/bin/python" -m venv --clear --system-site-packages)
-    modules+=("${peer_test_modules[@]}")
+  else
+    modules+=("${framework_modules[@]}")
   fi
   test_python=$folder/bin/python
   [[ $(cat "$folder/installed" 2>/dev/null) != "${modules[*]}" ]] || return 0

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,6 +30,34 @@ struct Capture {
 
   const int file = memfd_create("output", MFD_CLOEXEC);
 };
+
+// Gives its status as waitpid does. `stop` is called from the moment of an interrupt on.
+int wait_for(pid_t child, const std::function<void()>& stop) {
+  constexpr std::chrono::microseconds kLongestNap(20'000);
+  int status = 0;
+  for (std::chrono::microseconds nap(100); waitpid(child, &status, WNOHANG) == 0;
+       nap = std::min(nap * 9 / 8, kLongestNap)) {
+    if (was_interrupted()) stop();
+    std::this_thread::sleep_for(nap);
+  }
+  return status;
+}
+
+[[noreturn]] void work_and_exit(const std::function<int()>& work, int errors) {
+  int status = 1;
+  std::string error;
+  try {
+    status = work();
+  } catch (const InputError& refusal) {
+    error = refusal.what();
+  } catch (const std::exception& fault) {
+    error = std::string("internal error, so no verdict stands: ") + fault.what();
+  } catch (const Interrupted&) {
+    error = "it was interrupted";
+  }
+  std::fflush(nullptr);
+  _exit(write(errors, error.data(), error.size()) < 0 ? 1 : status);
+}
 
 }  // namespace
 
@@ -59,15 +88,47 @@ Ended run_program(const std::vector<std::string>& words, const std::filesystem::
   int status = 0;
   try {
     const pid_t child = start_program(words, {{output.file, STDOUT_FILENO}, {errors.file, STDERR_FILENO}}, folder);
-    while (waitpid(child, &status, WNOHANG) == 0) {
-      if (may_be_stopped && was_interrupted()) kill(-child, SIGKILL);
-      std::this_thread::sleep_for(std::chrono::microseconds(200));
-    }
+    status = wait_for(child, [&] { return may_be_stopped && kill(-child, SIGKILL) == 0; });
   } catch (const InputError& error) {
     return {false, "", error.what()};
   }
   if (may_be_stopped && was_interrupted()) throw Interrupted();
   return {status == 0, output.text(), errors.text()};
+}
+
+int run_in_view(const std::vector<std::string>& words) {
+  constexpr int kTriesToAsk = 10;  // so that a build can remove what it has half written
+  constexpr int kBySignal = 128;
+  std::fflush(nullptr);
+  const pid_t child = start_program(words, {});
+  int tries = 0;
+  const int status = wait_for(child, [&] {
+    if (tries == 0) kill(-child, SIGTERM);
+    if (++tries > kTriesToAsk) kill(-child, SIGKILL);
+  });
+  if (tries > 0) kill(-child, SIGKILL);
+  throw_if_interrupted();
+  return WIFSIGNALED(status) ? kBySignal + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+int run_in_copy(const std::function<int()>& work) {
+  throw_if_interrupted();
+  const Capture error;
+  std::fflush(nullptr);
+  // The signal itself may reach the copy too, and a second one would end it before it has saved anything.
+  std::signal(SIGUSR1, [](int) { note_interrupt(SIGTERM); });
+  const pid_t child = fork();
+  if (child < 0) reject("cannot start a process: {}", std::strerror(errno));
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    work_and_exit(work, error.file);
+  }
+  bool is_told = false;
+  const int status = wait_for(child, [&] { is_told = is_told || kill(child, SIGUSR1) == 0; });
+  throw_if_interrupted();
+  if (WIFSIGNALED(status)) reject("it was killed by SIG{}", sigabbrev_np(WTERMSIG(status)));
+  if (!error.text().empty()) reject("{}", error.text());
+  return WEXITSTATUS(status);
 }
 
 std::string git(const std::filesystem::path& folder, const std::vector<std::string>& words) {

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,14 @@ struct Ended {
 
 // Runs a program in `folder` to its end. An interrupt kills it, and throws Interrupted.
 Ended run_program(const std::vector<std::string>& words, const std::filesystem::path& folder = {});
+
+// The same with our own standard output and error. Gives its status as a shell would.
+int run_in_view(const std::vector<std::string>& words);
+
+// Runs `work` in a copy of this process, which must have no other thread, so that this one outlives whatever kills it.
+// Gives what `work` returns. The copy is told of an interrupt, and ends with this process. Throws InputError if `work`
+// does, or if the copy is killed; and Interrupted.
+int run_in_copy(const std::function<int()>& work);
 
 // What git prints. Throws InputError if it fails.
 std::string git(const std::filesystem::path& folder, const std::vector<std::string>& words);

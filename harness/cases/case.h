@@ -34,6 +34,12 @@ class Case {
 
 using Cases = std::vector<const Case*>;
 
+// The same case of whichever formula has that name.
+inline std::string id_without_hash(const std::string& id) {
+  const size_t end = std::min(id.find('/'), id.size());
+  return without_hash(id.substr(0, end)) + id.substr(end);
+}
+
 // These throw InputError.
 Shape parse_shape(std::string_view text);
 uint64_t parse_seed(std::string_view text);

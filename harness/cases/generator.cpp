@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "support/input_error.h"
+#include "support/interrupt.h"
 
 namespace normcheck {
 
@@ -72,6 +73,7 @@ bool Generator::has(std::string_view tensor) const { return find_named(inputs_, 
 Generator::Input& Generator::make(std::string_view tensor, int64_t row) {
   Input& input = require_named(inputs_, "input", tensor);
   if (input.row == row) return input;
+  throw_if_interrupted();
   input.row = row;
   input.values_are_stored = false;
   RowDraw draw(*this, input);

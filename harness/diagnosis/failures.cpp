@@ -98,7 +98,10 @@ class Diagnosis {
   }
 
   std::vector<Failure> failures(size_t most_examined) {
-    for (size_t i = 0, end = std::min(groups_.size(), most_examined); i < end && !was_interrupted(); ++i) examine(i);
+    for (size_t i = 0, end = std::min(groups_.size(), most_examined); i < end; ++i) {
+      throw_if_interrupted();
+      examine(i);
+    }
     for (Group& group : groups_) group.explanation = chosen_for(group);
     std::vector<Failure> all;
     for (const std::vector<const Group*>& groups : by_cause(groups_)) all.push_back(failure_of(groups));
@@ -227,8 +230,9 @@ class Diagnosis {
     }
     failure.count = std::ssize(failed);
     failure.smallest = *lead->results.front();
-    if (lead->was_examined && !was_interrupted()) shrink_within(failure, *lead);
-    if (failure.was_examined && !was_interrupted()) failure.severity = severity_of(results, *lead->kernel, prober_);
+    if (!lead->was_examined && was_interrupted()) return failure;
+    if (lead->was_examined) shrink_within(failure, *lead);
+    if (failure.was_examined) failure.severity = severity_of(results, *lead->kernel, prober_);
     Cases passed;
     for (const Case* subject : tried) {
       if (by_dtype_[{lead->kernel, &subject->problem().dtype()}].worst[subject] == Verdict::pass)
@@ -263,7 +267,13 @@ class Diagnosis {
 
 std::vector<Failure> distinct_failures(const std::vector<Result>& results, const std::vector<Backend>& backends,
                                        Prober& prober, size_t most_examined) {
-  return Diagnosis(results, backends, prober).failures(most_examined);
+  try {
+    std::vector<Failure> failures = Diagnosis(results, backends, prober).failures(most_examined);
+    throw_if_interrupted();
+    return failures;
+  } catch (const Interrupted&) {
+    return Diagnosis(results, backends, prober).failures(0);  // a cause that was half tested may be wrong
+  }
 }
 
 }  // namespace normcheck

@@ -8,6 +8,7 @@
 namespace normcheck {
 
 Outcome Prober::ask(Request request, const KernelInfo& kernel, const Cases& cases) {
+  if (was_interrupted()) return {Reply()};
   request.kernels = {kernel};
   request.threads = limits_.threads;
   request.host = kernel.host;

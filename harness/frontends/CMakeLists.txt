@@ -27,7 +27,6 @@ function(normcheck_home program library folder)
                                                          LIBRARY_OUTPUT_DIRECTORY ${folder})
   file(MAKE_DIRECTORY ${folder})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/suites ${folder}/suites SYMBOLIC)
-  file(CREATE_LINK ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/cli/nightly.sh ${folder}/nightly.sh SYMBOLIC)
   file(CREATE_LINK ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/python ${folder}/python SYMBOLIC)
 endfunction()
 

@@ -5,6 +5,7 @@
 #include "harness/cases/generator.h"
 #include "reference/bound/rounding.h"
 #include "support/input_error.h"
+#include "support/interrupt.h"
 
 namespace normcheck {
 namespace {
@@ -67,7 +68,7 @@ double certify_row(const Case& subject, const Contract& reading) {
   return worst;
 }
 
-std::optional<double> confirm(const Result& result) {
+std::optional<double> confirm(const Result& result) try {
   const Case& subject = *result.subject;
   const Tensors tensors = subject.tensors();
   const Tensor& tensor = *find_named(tensors, result.output);
@@ -86,6 +87,8 @@ std::optional<double> confirm(const Result& result) {
                share_of_bound(subject, output, element.exact, exact, element.error);
            });
   return exact;
+} catch (const Interrupted&) {
+  return std::nullopt;
 }
 
 }  // namespace normcheck

@@ -8,6 +8,7 @@
 #include "reference/bound/accumulation.h"
 #include "reference/description/operator.h"
 #include "support/input_error.h"
+#include "support/interrupt.h"
 #include "support/text.h"
 
 namespace normcheck {
@@ -32,7 +33,7 @@ class Stretch {
     for (const Answer* answer : answers) judges.push_back(judges_of(*answer));
     reference_->screen = [this](std::string_view output, const Outline& outline) {
       bool is_clear = true;
-      for_judges_of(output, [&](const OutputJudge& judge) { is_clear = is_clear && judge.clears(row_, outline); });
+      for_judges_of(output, [&](OutputJudge& judge) { is_clear = judge.clears(row_, outline) && is_clear; });
       if (is_clear) for_judges_of(output, std::mem_fn(&OutputJudge::pass_over_row));
       return is_clear;
     };
@@ -42,7 +43,10 @@ class Stretch {
     const Sink sink = [this](std::string_view output, const Expected& expected) {
       for_judges_of(output, [&](OutputJudge& judge) { add_expected(judge, row_, expected, problem_, reading_); });
     };
-    for (row_ = first; row_ < end; ++row_) reference_->row(row_, sink);
+    for (row_ = first; row_ < end; ++row_) {
+      throw_if_interrupted();
+      reference_->row(row_, sink);
+    }
     row_ = 0;
     if (first == 0) reference_->finish(sink);
   }
@@ -81,13 +85,16 @@ int64_t stretches_for(const Problem& problem, int threads) {
 
 std::vector<std::vector<OutputJudge>> judge_reading(const Problem& problem, const Contract& reading,
                                                     const std::vector<const Answer*>& answers, int threads) {
-  const int64_t count = stretches_for(problem, threads);
+  const int64_t unit = problem.rows() < Bluntness::kStretch ? 1 : Bluntness::kStretch;  // rows
+  const int64_t count = std::min(stretches_for(problem, threads), std::max<int64_t>(problem.rows() / unit, 1));
   std::deque<Stretch> stretches;
   for (int64_t i = 0; i < count; ++i) stretches.emplace_back(problem, reading, answers);
   std::atomic<int64_t> next = 0;
+  const auto start_of = [&](int64_t i) {
+    return i == count ? problem.rows() : problem.rows() * i / count / unit * unit;
+  };
   const auto work = [&] {
-    for (int64_t i = next++; i < count; i = next++)
-      stretches[i].judge_rows(problem.rows() * i / count, problem.rows() * (i + 1) / count);
+    for (int64_t i = next++; i < count; i = next++) stretches[i].judge_rows(start_of(i), start_of(i + 1));
   };
   std::deque<std::future<void>> others;
   for (int64_t i = 1; i < std::min<int64_t>(count, threads); ++i) others.push_back(std::async(work));
@@ -133,7 +140,10 @@ void stream_reference(const Problem& problem, const Contract& reading, Inputs& i
   int64_t row = 0;
   const Sink sink = [&](std::string_view output, const Expected& expected) { use(output, row, expected); };
   const std::unique_ptr<Reference> reference = problem.op().reference.fast(problem, reading, inputs);
-  for (; row < problem.rows(); ++row) reference->row(row, sink);
+  for (; row < problem.rows(); ++row) {
+    throw_if_interrupted();
+    reference->row(row, sink);
+  }
   row = 0;
   reference->finish(sink);
 }

@@ -70,7 +70,11 @@ struct OutputJudge::Run {
 };
 
 OutputJudge::OutputJudge(const Stored& output, std::span<const Stored> tensors)
-    : name(output.name), output_(output), tensors_(tensors), grid_(output.tensor->format->grid()) {
+    : name(output.name),
+      output_(output),
+      tensors_(tensors),
+      grid_(output.tensor->format->grid()),
+      bluntness_(output.tensor->rows) {
   if (const std::optional<Coding>& coding = output.tensor->coding) {
     zero_ = coding->zero;
     grid_ = coding->grid(*output.tensor->format);
@@ -94,7 +98,8 @@ void OutputJudge::add(int64_t row, const Expected& expected) {
   seen_ += size;
 }
 
-bool OutputJudge::clears(int64_t row, const Outline& outline) const {
+bool OutputJudge::clears(int64_t row, const Outline& outline) {
+  has_outlines_ = has_outlines_ || !outline.x.empty();
   if (outline.x.empty() || output_.tensor->coding || output_.accumulated || grid_.saturates) return false;
   if (result_.worst.row < 0 || !result_.has_compared || !blanks_fail()) return false;
   const bool is_like_first = tensors_.front().tensor->cols == output_.tensor->cols;
@@ -125,6 +130,9 @@ void OutputJudge::append(const OutputJudge& later) {
     blanks_[i].is_answer &= later.blanks_[i].is_answer;
   }
   seen_ += later.seen_;
+  unbounded_ += later.unbounded_;
+  bluntness_.append(later.bluntness_);
+  has_outlines_ |= later.has_outlines_;
 }
 
 void OutputJudge::add_run(int64_t row, int64_t col, const Expected& expected) {
@@ -136,6 +144,7 @@ void OutputJudge::add_run(int64_t row, int64_t col, const Expected& expected) {
   const double scale = product.value;
   if (!(scale > 0 && std::isfinite(scale))) return add_unscaled(row, col, run, expected, product);
 
+  if (!has_outlines_ && expected.status <= BoundStatus::tainted) bluntness_.add(row, col, expected);
   for (size_t i = 0; i < run.size && !result_.has_compared && expected.status <= BoundStatus::tainted; ++i)
     result_.has_compared = std::isfinite(run.got[i]) && std::isfinite(expected.value[i]);
   const bool is_plain = scale == 1 && zero_ == 0 && !grid_.saturates;
@@ -157,7 +166,7 @@ void OutputJudge::add_run(int64_t row, int64_t col, const Expected& expected) {
 // Under a scale of 0 every finite code means 0. That is right for zeros, and for a group whose scale is a code that has
 // underflowed, since that scale has its own verdict. But a code that is not finite spoils whatever reads it.
 void OutputJudge::add_unscaled(int64_t row, int64_t col, const Run& run, const Expected& expected, Scale scale) {
-  if (scale.value != 0) return note(Verdict::undecided, cause::kNoScale);
+  if (scale.value != 0) return leave_undecided(run.size, cause::kNoScale);
   for (size_t i = 0; i < run.size; ++i) {
     const bool must_be_finite = expected.status == BoundStatus::decided || expected.status == BoundStatus::too_wide;
     if (must_be_finite && std::isfinite(expected.value[i]) && expected.error[i] != kAnything &&
@@ -165,7 +174,7 @@ void OutputJudge::add_unscaled(int64_t row, int64_t col, const Run& run, const E
       result_.worst = {row, col + static_cast<int64_t>(i), run.got[i], expected.value[i], expected.error[i], 0, 0};
       std::tie(result_.verdict, result_.cause, result_.score) = std::tuple(Verdict::fail, cause::kNotFinite, kInfinity);
     }
-    if (expected.value[i] != 0 && scale.factors == 1) note(Verdict::undecided, cause::kNoScale);
+    if (expected.value[i] != 0 && scale.factors == 1) leave_undecided(1, cause::kNoScale);
   }
 }
 
@@ -183,7 +192,7 @@ void OutputJudge::examine(int64_t row, int64_t col, const Run& run, const Expect
     const bool is_unwritten = std::isnan(run.got[i]) && output_.is_poison(row, col);
     if (is_unwritten) judged = {Verdict::fail, cause::kUnwritten, kInfinity, judged.low, judged.high};
     if (judged.verdict == Verdict::undecided) {
-      note(judged.verdict, judged.cause);
+      leave_undecided(1, judged.cause);
     } else if (judged.score > result_.score || result_.worst.row < 0 ||
                (is_unwritten && result_.cause != cause::kUnwritten)) {
       result_.score = judged.score;
@@ -217,9 +226,10 @@ void OutputJudge::try_blanks(const Run& run, BoundStatus status) {
   }
 }
 
-void OutputJudge::note(Verdict verdict, std::string_view cause) {
-  if (verdict <= result_.verdict) return;
-  result_.verdict = verdict;
+void OutputJudge::leave_undecided(size_t elements, std::string_view cause) {
+  unbounded_ += static_cast<int64_t>(elements);
+  if (result_.verdict >= Verdict::undecided) return;
+  result_.verdict = Verdict::undecided;
   result_.cause = cause;
 }
 
@@ -228,11 +238,19 @@ Result OutputJudge::result() const {
     throw std::logic_error("the reference did not cover all of " + std::string(name));
   }
   Result result = result_;
-  const auto slips_through = [](const Blank& blank) { return !blank.fails && !blank.is_answer; };
-  if (result.verdict == Verdict::pass && std::any_of(blanks_.begin(), blanks_.end(), slips_through)) {
+  const bool admits_blank =
+      std::ranges::any_of(blanks_, [](const Blank& blank) { return !blank.fails && !blank.is_answer; });
+  const bool may_be_blunt = !has_outlines_ && !blanks_[0].is_answer;
+  const int64_t blunt = may_be_blunt ? bluntness_.blunt_elements() : 0;
+  // Scattered ones lie at a pole or near a tie, where either side is right.
+  const bool is_blunt = static_cast<double>(blunt) > std::max((1 - kNearlyAll) * static_cast<double>(seen_), 1.0) ||
+                        (may_be_blunt && bluntness_.has_blunt_stretch());
+  if (result.verdict == Verdict::pass && (admits_blank || is_blunt)) {
     result.verdict = Verdict::undecided;
-    result.cause = cause::kAdmitsBlank;
+    result.cause = admits_blank ? cause::kAdmitsBlank : cause::kTooWide;
   }
+  const double undecided = static_cast<double>(unbounded_ + blunt) / static_cast<double>(std::max<int64_t>(seen_, 1));
+  result.decided = admits_blank && result.verdict == Verdict::undecided ? 0 : 1 - undecided;
   if (output_.accumulated && result.worst.row >= 0)
     result.worst.start = output_.start(result.worst.row)[result.worst.col];
   return result;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/judge/bluntness.h"
 #include "harness/judge/element.h"
 #include "harness/judge/sieve.h"
 #include "harness/judge/stored.h"
@@ -15,7 +16,7 @@ class OutputJudge {
   // A shared output comes whole, with 0 for `row`.
   void add(int64_t row, const Expected& expected);
   // Whether the row would change nothing. It may then be passed over.
-  [[nodiscard]] bool clears(int64_t row, const Outline& outline) const;
+  [[nodiscard]] bool clears(int64_t row, const Outline& outline);
   void pass_over_row() { seen_ += output_.tensor->width(); }
   // Takes in the judge of the rows that follow.
   void append(const OutputJudge& later);
@@ -44,7 +45,7 @@ class OutputJudge {
   void add_run(int64_t row, int64_t col, const Expected& expected);
   void add_unscaled(int64_t row, int64_t col, const Run& run, const Expected& expected, Scale scale);
   void examine(int64_t row, int64_t col, const Run& run, const Expected& expected, double scale);
-  void note(Verdict verdict, std::string_view cause);
+  void leave_undecided(size_t elements, std::string_view cause);
 
   Stored output_;
   std::span<const Stored> tensors_;
@@ -53,6 +54,9 @@ class OutputJudge {
   int64_t block_ = 0;
   int64_t seen_ = 0;
   std::array<Blank, 2> blanks_;
+  int64_t unbounded_ = 0;  // elements
+  Bluntness bluntness_;
+  bool has_outlines_ = false;  // a reference that gives them says itself which rows have too wide a bound
   Result result_;
 };
 

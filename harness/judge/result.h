@@ -21,6 +21,9 @@ inline std::string_view name_of(Verdict verdict) { return kVerdictNames[static_c
 inline bool is_failure(Verdict verdict) { return verdict >= Verdict::fail; }
 inline bool is_decided(Verdict verdict) { return verdict == Verdict::pass || verdict >= Verdict::known; }
 
+// The share of an output's elements that must have a useful bound, for a pass and for evidence at some size.
+inline constexpr double kNearlyAll = 0.9;
+
 // Why a kernel that was called gave no output, where that is no failure; or why it crashed.
 enum class Absence { none, refused, not_given, import_failed };
 
@@ -50,6 +53,7 @@ struct Result {
   double score = 0;
   double max_ulp = 0;
   double max_abs = 0;
+  double decided = 0;   // the share of its elements that have a useful bound
   std::string digest;   // empty if the kernel gave no output, and then the figures mean nothing
   Element worst;        // the element with that score
   std::string reading;  // the contract that it was judged under, with its open roundings settled

@@ -5,11 +5,24 @@
 namespace normcheck {
 namespace {
 
-// What was asked for and has no evidence; "" if that is everything. None if all is well.
-std::optional<std::string> unjudged(const SavedRun& run, const std::vector<Group>& groups) {
-  if (std::ranges::none_of(groups, &Group::is_judged)) return "";
+// What was asked for, or was given by a kernel, and has too little evidence. None if all is well.
+std::optional<Caveat> unjudged(const SavedRun& run, const std::vector<Group>& groups) {
+  const auto caveat = [&](const std::string& name, std::string text) {
+    for (const auto& domain : run.manifest.domains)
+      text += fmt::format(" In {}, {}.", without_hash(domain.first), domain.second);
+    return Caveat{name, text, kBadInput};
+  };
+  const std::string nothing = "No case has failed, and none has passed with a finite element and a useful bound.";
+  if (std::ranges::none_of(groups, &Group::has_evidence)) return caveat("NOTHING WAS JUDGED", nothing);
   for (const auto& [what, is_judged] : run.manifest.judged) {
-    if (!is_judged) return " of " + what;
+    if (!is_judged) return caveat("NOTHING WAS JUDGED of " + what, nothing);
+  }
+  for (const Group& group : groups) {
+    if (group.gaps.empty() || run.only_finds_in(group.impl)) continue;
+    const Gap& gap = group.gaps.front();
+    return caveat(fmt::format("{} WAS JUDGED of {} for {} of {} in {}", gap.is_total ? "NOTHING" : "TOO LITTLE",
+                              group.impl, gap.output, group.op, group.dtype),
+                  fmt::format("No case has failed, but {}.", gap.reason));
   }
   return std::nullopt;
 }
@@ -22,19 +35,15 @@ Conclusion conclude(const SavedRun& run, const std::vector<std::string>& problem
   const bool has_failed = std::ranges::any_of(
       groups, [&](const Group& group) { return group.tally.count(is_failure) > 0 && !run.only_finds_in(group.impl); });
   // What one shard lacks another may have, so that is for the merge to say.
-  const bool is_part = !manifest.shard.empty() && !manifest.shard.ends_with("/1");
-  const std::optional<std::string> missed = unjudged(run, groups);
+  const bool is_part = manifest.is_part();
+  const std::optional<Caveat> missed = unjudged(run, groups);
+  const bool has_evidence = std::ranges::any_of(groups, &Group::has_evidence);
 
   Conclusion end{.warnings = is_part ? manifest.notices : warnings_of(run, groups)};
   if (!problems.empty()) end.caveats.push_back({"A STEP FAILED", join(problems, "; ")});
   if (!manifest.complete)
     end.caveats.push_back({"INCOMPLETE", "The run was interrupted, so some cases have no result."});
-  if (missed && !is_part && !has_failed && (missed->empty() || end.caveats.empty())) {
-    end.caveats.push_back({"NOTHING WAS JUDGED" + *missed,
-                           "No case has failed, and none has passed with a finite element of its main output.",
-                           kBadInput});
-  }
-  if (!run.miscount().empty()) end.caveats.push_back({"ROWS ARE MISSING OR ADDED", run.miscount()});
+  if (missed && !is_part && !has_failed && (!has_evidence || end.caveats.empty())) end.caveats.push_back(*missed);
   if (is_part) {
     end.caveats.push_back(
         {"ONE SHARD",
@@ -42,7 +51,7 @@ Conclusion conclude(const SavedRun& run, const std::vector<std::string>& problem
   }
 
   for (const Caveat& caveat : end.caveats) end.status = std::max(end.status, caveat.status);
-  if (end.status == kPassed) end.outcome = missed == "" ? "NOTHING FAILED" : "PASSED";
+  if (end.status == kPassed) end.outcome = has_evidence ? "PASSED" : "NOTHING FAILED";
   if (has_failed || (end.status == kPassed && manifest.strict && !end.warnings.empty())) {
     end.status = kFailed;
     end.outcome = has_failed ? "FAILED" : "FAILED (strict)";

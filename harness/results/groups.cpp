@@ -6,21 +6,6 @@
 #include "support/text.h"
 
 namespace normcheck {
-namespace {
-
-// A file may hold an operator that this build does not know. Then any output counts.
-std::vector<std::string_view> main_outputs_of(const Group& group) {
-  const Operator* op = find_named(operators(), group.op);
-  std::vector<std::string_view> names;
-  for (const auto& [name, is_judged] : group.outputs) {
-    const auto is_it = [&name = name](const Tensor& one) { return one.is_output && one.is_main && one.name == name; };
-    if (op != nullptr && std::ranges::any_of(possible_tensors(*op), is_it)) return {name};
-    names.push_back(name);
-  }
-  return names;
-}
-
-}  // namespace
 
 Tally& Tally::operator+=(const Tally& other) {
   for (const Verdict verdict : kShownVerdicts) (*this)[verdict] += other[verdict];
@@ -50,7 +35,7 @@ std::vector<Group> groups_of(const SavedRun& run) {
     if (row.verdict != Verdict::unsupported) {
       if (last_given == nullptr || last_given->id != row.id || last_given->impl != row.impl) ++group.cases;
       last_given = &row;
-      group.outputs[row.output] |= row.is_evidence();
+      group.has_evidence |= row.is_evidence();
     }
     ++group.tally[row.verdict];
     if (row.verdict == Verdict::pass) group.worst_pass = std::fmax(group.worst_pass, row.score);
@@ -58,10 +43,7 @@ std::vector<Group> groups_of(const SavedRun& run) {
   std::vector<Group> groups;
   groups.reserve(named.size());
   for (auto& entry : named) {
-    Group& group = entry.second;
-    group.main_outputs = main_outputs_of(group);
-    group.is_judged =
-        std::ranges::any_of(group.main_outputs, [&](std::string_view name) { return group.outputs.at(name); });
+    entry.second.gaps = gaps_in(entry.second.rows);
     groups.push_back(std::move(entry.second));
   }
   return groups;

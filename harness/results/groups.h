@@ -1,6 +1,7 @@
 // A run's rows, by kernel, operator and dtype: the unit that every report counts in.
 #pragma once
 
+#include "harness/results/evidence.h"
 #include "harness/results/saved_run.h"
 
 namespace normcheck {
@@ -20,16 +21,17 @@ inline constexpr std::array kShownVerdicts = {Verdict::pass,        Verdict::fai
                                               Verdict::unsupported, Verdict::crash, Verdict::timeout};
 
 struct Group {
+  [[nodiscard]] bool is_judged() const { return has_evidence && gaps.empty(); }
+
   std::string_view impl;
   std::string_view op;
   std::string_view dtype;
   std::vector<const AccuracyRow*> rows;
   Tally tally;
-  double worst_pass = kNoFigure;               // score
-  int64_t cases = 0;                           // for which the kernel gave any output, or crashed
-  std::vector<std::string_view> main_outputs;  // that one, or all if it was not given
-  bool is_judged = false;                      // there is evidence of one of those
-  std::map<std::string_view, bool> outputs;    // those that were given, and whether there is evidence of each
+  double worst_pass = kNoFigure;  // score
+  int64_t cases = 0;              // for which the kernel gave any output, or crashed
+  bool has_evidence = false;      // of any output
+  std::vector<Gap> gaps;
 };
 
 // In the order of their names.

@@ -62,12 +62,16 @@ void for_each_field(KnownCount& it, auto field) {
 void for_each_field(Manifest& it, auto field) {
   field("/normcheck", it.normcheck);
   field("/suite", it.suite);
+  field("/suites", it.suites, !it.suites.empty());
   field("/cases", it.cases);
   field("/ops", it.ops);
   field("/formulas", it.formulas, !it.formulas.empty());
+  field("/domains", it.domains, !it.domains.empty());
   field("/complete", it.complete);
   field("/files", it.files);
+  field("/rows", it.rows);
   field("/finished", it.finished);
+  field("/nanosecond", it.nanosecond);
   field("/seconds", it.seconds);
   field("/commit", it.commit);
   field("/machine/cpu", it.cpu);

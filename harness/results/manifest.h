@@ -65,15 +65,18 @@ struct Manifest {
   static Manifest parse(std::string_view text);
   // With the lines that follow from the rest.
   [[nodiscard]] std::string json(const std::string& conclusion, const std::vector<std::string>& warnings) const;
+  [[nodiscard]] bool is_part() const { return !shard.empty() && !shard.ends_with("/1"); }
 
   bool exists = false;
   std::string normcheck;
   std::string suite;
+  std::vector<std::string> suites;  // as they were given; in a benchmark the first is the one that was timed
   int64_t cases = 0;
   std::vector<std::string> ops;  // of those cases
   bool complete = true;
   std::vector<std::string> files;
   std::string finished;
+  int64_t nanosecond = 0;  // within that second
   double seconds = 0;
   std::string commit;
   std::string cpu;
@@ -82,6 +85,7 @@ struct Manifest {
   int64_t threads = 0;
   std::map<std::string, ListedBackend> backends;
   std::map<std::string, int64_t> verdicts;
+  std::map<std::string, int64_t> rows;  // of each table, so that one that was cut short shows
   std::vector<ListedFailure> failures;
   int64_t certified_rows = 0;
   double reference_share = 0;
@@ -101,6 +105,7 @@ struct Manifest {
   CaseCounts undeclared;        // not given to it, by the one feature that it lacks
   CaseCounts promises_checked;  // by the contract's field
   CaseCounts promises_refused;
+  std::map<std::string, std::string> domains;   // by operator: where a formula is undefined, and what was done about it
   std::map<std::string, std::string> formulas;  // the text of each, by its operator's name
 };
 

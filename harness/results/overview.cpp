@@ -39,7 +39,7 @@ std::vector<KernelTotal> totals_of(const SavedRun& run, const std::vector<Group>
     KernelTotal& total = found->second;
     total.tally += group.tally;
     total.worst_pass = std::fmax(total.worst_pass, group.worst_pass);
-    if (!group.is_judged) continue;
+    if (!group.has_evidence) continue;
     total.cases += group.cases;
     add_once(total.ops, group.op);
     add_once(total.dtypes, group.dtype);
@@ -71,6 +71,15 @@ void add_remarks(const SavedRun& run, const std::vector<Group>& all, Overview& o
       if (!remark[2].empty()) (verdict == Verdict::known ? overview.known : overview.not_checked).push_back(remark);
     }
   }
+  for (const Group& group : overview.groups) {
+    for (const Gap& gap : group.gaps) {
+      overview.not_checked.push_back(
+          {std::string(group.impl), "too little",
+           fmt::format("{} of {} in {}: {}", gap.output, group.op, group.dtype, gap.reason)});
+    }
+  }
+  for (const auto& [op, text] : run.manifest.domains)
+    overview.not_checked.push_back({without_hash(op), "undefined", text});
   for (const auto& [name, backend] : run.manifest.backends) {
     if (!backend.unavailable.empty()) overview.not_checked.push_back({name, "not run", backend.unavailable});
     if (backend.is_emulated)

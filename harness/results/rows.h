@@ -53,6 +53,7 @@ struct AccuracyRow : RowKey {
   std::string_view contract;
   std::string_view digest;
   std::string_view note;
+  double decided = kNoFigure;  // the share of its elements
 };
 
 struct SpeedRow : RowKey {

@@ -17,8 +17,6 @@ struct SavedRun {
   [[nodiscard]] std::string flags_for(std::string_view impl) const;
   [[nodiscard]] std::string replay_command(std::string_view impl, std::string_view id) const;
   [[nodiscard]] std::string bench_command(std::string_view impl, std::string_view id) const;
-  // That accuracy.csv has other rows than run.json counts; empty if it has not.
-  [[nodiscard]] std::string miscount() const;
 
   std::filesystem::path path;
   Manifest manifest;
@@ -27,7 +25,10 @@ struct SavedRun {
   std::vector<std::shared_ptr<Texts>> texts;
 };
 
-// `path` is a run's folder, or an accuracy.csv alone; a spreadsheet may have saved it again. Throws InputError.
+// Of a run.json. Throws InputError.
+Manifest read_manifest(const std::filesystem::path& file);
+// `path` is a run's folder, or an accuracy.csv alone; a spreadsheet may have saved it again. Throws InputError,
+// also for a table that has other rows than run.json counts.
 SavedRun read_run(const std::filesystem::path& path);
 // The same, but it also refuses files that a later run has set out to replace, and not finished.
 SavedRun read_latest_run(const std::filesystem::path& path);
@@ -35,6 +36,12 @@ SavedRun read_latest_run(const std::filesystem::path& path);
 // The timings as Google Benchmark would write them.
 inline constexpr const char* kBenchmarkFile = "benchmark.json";
 std::string benchmark_json(const SavedRun& run);
+
+// The text of a suite.
+std::string suite_of_cases(const std::string& description, const std::vector<std::string>& ids);
+
+// All that a run may write.
+inline constexpr std::array kRunFiles = {"run.json", "accuracy.csv", "speed.csv", kBenchmarkFile, kFoundSuite};
 
 // run.json and the files that it lists, by their names.
 using Files = std::map<std::string, std::string>;

@@ -41,20 +41,6 @@ Warnings unchecked_promises(const Manifest& manifest) {
   return warnings;
 }
 
-// A kernel gave outputs, and nothing follows from them.
-Warnings without_evidence(const SavedRun& run, const std::vector<Group>& groups) {
-  std::map<std::string_view, std::vector<std::string>> by_kernel;
-  for (const Group& group : groups) {
-    if (group.cases > 0 && !group.is_judged && !run.only_finds_in(group.impl))
-      by_kernel[group.impl].push_back(fmt::format("{} in {}", group.op, group.dtype));
-  }
-  Warnings warnings;
-  for (const auto& [impl, names] : by_kernel)
-    warnings.push_back(
-        fmt::format("{} ran {}, but no main output had a finite element with a useful bound", impl, join(names, ", ")));
-  return warnings;
-}
-
 Warnings only_known_crashes(const SavedRun& run) {
   const auto gave_outputs = [](const AccuracyRow& row) { return !std::isnan(row.score); };
   if (std::ranges::any_of(run.accuracy, gave_outputs) ||
@@ -82,8 +68,8 @@ Warnings warnings_of(const SavedRun& run, const std::vector<Group>& groups) {
   const auto is_timed = [](const SpeedRow& row) { return row.ns.median > 0; };
   const bool is_untimed =
       contains(manifest.files, "speed.csv") && manifest.complete && std::ranges::none_of(run.speed, is_timed);
-  return refusals(manifest, groups) + unchecked_promises(manifest) + manifest.notices + without_evidence(run, groups) +
-         only_known_crashes(run) + findings(run, groups) + Warnings(is_untimed ? 1 : 0, "nothing was timed");
+  return refusals(manifest, groups) + unchecked_promises(manifest) + manifest.notices + only_known_crashes(run) +
+         findings(run, groups) + Warnings(is_untimed ? 1 : 0, "nothing was timed");
 }
 
 }  // namespace normcheck

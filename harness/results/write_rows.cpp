@@ -11,6 +11,8 @@ namespace normcheck {
 namespace {
 
 std::string figure(double value) { return std::isnan(value) ? "" : fmt::format("{:.4g}", value); }
+// It is rounded down, so that 1 means all.
+std::string share(double value) { return figure(std::floor(value * 1e4 + 1e-9) / 1e4); }
 std::string nanoseconds(double value) { return std::isnan(value) ? "" : fmt::format("{:.1f}", value); }
 
 template <class Row, class Last>
@@ -30,11 +32,11 @@ std::string accuracy_csv(std::vector<AccuracyRow> rows) {
   sort_for_file(rows, &AccuracyRow::output);
   std::string text;
   add_line(text, {"impl", "op", "case", "output", "dtype", "rows", "cols", "inputs", "verdict", "score", "max_ulp",
-                  "max_abs", "cause", "contract", "digest", "note"});
+                  "max_abs", "cause", "contract", "digest", "note", "decided"});
   for (const AccuracyRow& row : rows) {
     add_line(text, {row.impl, row.op, row.id, row.output, row.dtype, std::to_string(row.rows), std::to_string(row.cols),
                     row.inputs, name_of(row.verdict), figure(row.score), figure(row.max_ulp), figure(row.max_abs),
-                    row.cause, row.contract, row.digest, row.note});
+                    row.cause, row.contract, row.digest, row.note, share(row.decided)});
   }
   return text;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -58,6 +59,21 @@ struct Variant {
   bool is_loose = false;                     // it gives a size for the error, not its value
 };
 
+// A step of a formula that makes NaN of numbers, as the logarithm of a negative one does.
+struct UndefinedStep {
+  [[nodiscard]] std::string text() const {
+    return place + " is undefined" + (inputs.empty() ? "" : " for some values of " + join(inputs, " and "));
+  }
+
+  size_t index;                     // tells it from the other steps
+  std::string place;                // "log in line 6 of the formula (y = log(x))"
+  std::vector<std::string> inputs;  // that it depends on
+};
+
+// What a case may narrow an input of a user's formula to, from the widest on: positive, between 0 and 1, or above 1.
+inline const std::vector<std::string> kDomains = {"declared", "positive", "unit", "above_one"};
+inline std::string domain_option(const std::string& input) { return input + "_domain"; }
+
 // The name of a user's formula ends in a dash and a hash.
 inline std::string without_hash(const std::string& name) { return name.substr(0, name.find('-')); }
 
@@ -100,6 +116,9 @@ struct Operator {
   References::Make saver;                      // of a backward pass: its outputs are the saved inputs
   std::function<double(const Problem&)> work;  // about how many operations its reference takes
   std::function<std::vector<Variant>()> variants;
+  // The step from which a NaN reaches an output, if there is one. Only a user's formula has this.
+  std::function<std::optional<UndefinedStep>(const Problem&, Inputs&)> undefined;
+  mutable std::map<std::string, Tensors, std::less<>> known_tensors;  // what possible_tensors has found, by dtype
 
   [[nodiscard]] std::string plain_name() const { return without_hash(name); }
 };
@@ -113,6 +132,8 @@ std::vector<Contract> readings(const Problem& problem, const Contract& contract)
 const std::deque<Operator>& operators();
 // Adds one to those, with the options that all have. Throws InputError if its name is taken.
 const Operator& add_operator(Operator op);
+// Takes back those that were added after there were so many. Nothing may refer to them any more.
+void keep_operators(size_t count);
 // A plain name stands for the last formula that has it. Throws InputError for an unknown name.
 const Operator& find_operator(std::string_view name);
 // The forward pass of a backward one, and else the operator itself.

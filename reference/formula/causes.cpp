@@ -23,16 +23,11 @@ std::vector<double> other_values(double number) {
 
 class Collector {
  public:
-  Collector(const Formula& formula, bool is_backward)
-      : formula_(formula), is_backward_(is_backward), lines_(split(formula.text, '\n')) {}
+  Collector(const Formula& formula, bool is_backward) : formula_(formula), is_backward_(is_backward) {}
 
   void add_line(std::span<const Instruction> line) {
     const int number = line.front().line;
-    // A text with escapes has more lines than its file.
-    const std::string written = number <= std::ssize(lines_) ? lines_[number - 1] : "";
-    const std::string quoted(trim(written.substr(0, std::min(written.find('#'), written.find(" if ")))));
-    const std::string place = fmt::format("line {} of the formula ({}{})", number, valid_utf8(quoted.substr(0, 120)),
-                                          quoted.size() > 120 ? " ..." : "");
+    const std::string place = formula_.place_of(number);
     const auto varied = [&](Change kind, std::initializer_list<double> numbers) {
       std::vector<Variation> all;
       for (const double one : numbers) all.push_back({kind, number, 0, one});
@@ -88,7 +83,6 @@ class Collector {
 
   const Formula& formula_;
   bool is_backward_;
-  std::vector<std::string> lines_;
 };
 
 }  // namespace

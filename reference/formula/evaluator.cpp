@@ -1,4 +1,5 @@
 #include "reference/formula/evaluator.h"
+#include "support/interrupt.h"
 
 #include <ranges>
 #include <utility>
@@ -147,6 +148,7 @@ double Evaluator::memory_for(const Terms& targets) const {
 
 SharedValue Evaluator::evaluate(Term node, const std::vector<SharedValue>& operands, int64_t start, Index size) {
   if (node->primitive->evaluate == nullptr && node->stored == nullptr) return operands[0];
+  throw_if_interrupted();
   Evaluation step{*node, {}, start, size, contract_, inputs_, is_sampled_[node->index], is_exact_};
   // Samples go no further than they are needed.
   std::deque<Value> plain;

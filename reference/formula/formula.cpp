@@ -299,6 +299,17 @@ Formula Formula::parse(const std::string& text, const std::string& file) {
   return formula;
 }
 
+std::string Formula::place_of(int line) const {
+  constexpr size_t kMostQuoted = 120;
+  std::string_view rest = text;
+  // A text with escapes has more lines than its file.
+  for (int skipped = 1; skipped < line; ++skipped) rest.remove_prefix(std::min(rest.find('\n'), rest.size() - 1) + 1);
+  rest = rest.substr(0, rest.find_first_of("#\n"));
+  const std::string_view quoted = trim(rest.substr(0, rest.find(" if ")));
+  return fmt::format("line {} of the formula ({}{})", line, valid_utf8(quoted.substr(0, kMostQuoted)),
+                     quoted.size() > kMostQuoted ? " ..." : "");
+}
+
 const Program& Formula::program_for(std::string_view dtype) const {
   return (programs.contains(dtype) ? programs.find(dtype) : programs.begin())->second;
 }

@@ -32,6 +32,8 @@ struct Formula {
   static Formula parse(const std::string& text, const std::string& file);
 
   [[nodiscard]] const Program& program_for(std::string_view dtype) const;
+  // "line 6 of the formula (y = log(x))"
+  [[nodiscard]] std::string place_of(int line) const;
 
   std::string name;
   std::string hash;  // of all that has a meaning, so not of comments or spaces

@@ -62,9 +62,10 @@ std::vector<Tightening> formula_tightenings(const Problem& problem) {
   return fields;
 }
 
-// `ending` follows the names of both passes.
-Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, const std::string& ending) {
+// The name of a user's formula ends in its hash. The suites of a stock one keep within its domain.
+Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, bool is_users) {
   const bool is_backward = goal == Goal::backward;
+  const std::string ending = is_users ? "-" + formula->hash : "";
   const auto pass = std::make_shared<Pass>(formula, goal);
   Operator op{
       .name = formula->name + (is_backward ? "_backward" : "") + ending,
@@ -101,11 +102,22 @@ Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, 
     }
     return variants;
   };
+  if (is_users) op.undefined = std::bind_front(&Pass::undefined_in, pass);
   return op;
 }
 
+void add_domain_options(Options& options, const Formula& formula) {
+  for (const Input& input : formula.inputs) {
+    const std::string name = domain_option(input.name);
+    const bool is_real = input.type == nullptr || is_float(*input.type);
+    if (takes_families(input) && is_real && find_named(options, name) == nullptr)
+      options.push_back(Option::choice(name, kDomains).for_tensors());
+  }
+}
+
 const Operator& add_pass(const std::shared_ptr<const Formula>& formula, Goal goal) {
-  Operator op = operator_for(formula, goal, "-" + formula->hash);
+  Operator op = operator_for(formula, goal, true);
+  add_domain_options(op.options, *formula);
   op.formula = formula->text;
   op.formula_file = formula->file;
   op.check = [tensors = op.tensors](const Problem& problem) { tensors(problem); };  // not all sizes go together
@@ -133,8 +145,8 @@ const Operator& add_formula(const std::string& text, const std::string& file) {
 
 std::vector<Operator> passes_of_stock_formula(const std::string& text, const std::string& file) {
   const auto parsed = std::make_shared<formula::Formula>(formula::Formula::parse(text, file));
-  return {formula::operator_for(parsed, formula::Goal::forward, ""),
-          formula::operator_for(parsed, formula::Goal::backward, "")};
+  return {formula::operator_for(parsed, formula::Goal::forward, false),
+          formula::operator_for(parsed, formula::Goal::backward, false)};
 }
 
 }  // namespace normcheck

@@ -6,6 +6,7 @@
 #include "reference/formula/fills.h"
 #include "reference/formula/options.h"
 #include "reference/formula/reference.h"
+#include "reference/formula/undefined.h"
 #include "support/input_error.h"
 
 namespace normcheck::formula {
@@ -79,7 +80,10 @@ Fill fill_for(const Instance::Port& port, const Instance& instance, const Proble
   }
   const std::string_view on =
       find_named(instance.inputs, problem.text("on")) != nullptr ? problem.text("on") : first.name;
-  return input_fill(*port.input, instance.domains.at(port.name), on == port.name);
+  const std::string option = domain_option(port.name);
+  const Fill fill = input_fill(*port.input, instance.domains.at(port.name), on == port.name);
+  const bool is_narrowed = problem.sets(option) && !find_named(problem.op().options, option)->told_to_kernels;
+  return is_narrowed ? narrowed(fill, problem.text(option)) : fill;
 }
 
 }  // namespace
@@ -150,11 +154,19 @@ References::Make Pass::maker(bool is_exact, Variation variation) {
     setup.contract = contract;
     setup.variation = variation;
     if (variation.kind == Variation::Kind::constant) require_same_shapes(setup);
-    setup.has_rows = [&with_rows = structure_for(problem.settings()).with_rows](const std::string& tensor) {
-      return with_rows.contains(tensor);
-    };
-    return make_reference(*formula_, setup, inputs, is_exact);
+    return make_reference(*formula_, with_rows(setup), inputs, is_exact);
   };
+}
+
+std::optional<UndefinedStep> Pass::undefined_in(const Problem& problem, Inputs& inputs) {
+  return undefined_step(*formula_, with_rows(setup_for(problem)), inputs);
+}
+
+Setup Pass::with_rows(Setup setup) {
+  setup.has_rows = [&names = structure_for(setup.settings).with_rows](const std::string& tensor) {
+    return names.contains(tensor);
+  };
+  return setup;
 }
 
 Setup Pass::setup_for(const Problem& problem) const {

@@ -32,8 +32,10 @@ class Pass {
   const Structure& structure_for(Settings settings);
   Outline outline_of(const Problem& problem);
   [[nodiscard]] References::Make maker(bool is_exact, Variation variation = {});
+  std::optional<UndefinedStep> undefined_in(const Problem& problem, Inputs& inputs);
 
  private:
+  Setup with_rows(Setup setup);
   [[nodiscard]] Setup setup_for(const Problem& problem) const;
   [[nodiscard]] Tensors tensors_of(const Instance& instance, const Problem& problem, const Structure& structure) const;
   [[nodiscard]] bool depends_on_batch(Setup setup, const std::set<std::string>& with_rows) const;

@@ -55,6 +55,10 @@ const std::deque<Operator>& operators() {
 
 const Operator& add_operator(Operator op) { return add_to(registry(), std::move(op)); }
 
+void keep_operators(size_t count) {
+  while (registry().size() > count) registry().pop_back();
+}
+
 const Operator& find_operator(std::string_view name) {
   if (const Operator* op = find_named(operators(), name)) return *op;
   const auto last = std::ranges::find(operators().rbegin(), operators().rend(), name, &Operator::plain_name);
@@ -69,9 +73,8 @@ const Operator* backward_pass(const Operator& op) {
 }
 
 const Tensors& possible_tensors(const Operator& op, std::string_view dtype) {
-  static std::map<std::pair<const Operator*, std::string>, Tensors> found;
   if (dtype.empty()) dtype = op.dtypes.front();
-  Tensors& tensors = found[{&op, std::string(dtype)}];
+  Tensors& tensors = op.known_tensors[std::string(dtype)];
   if (!tensors.empty()) return tensors;
   // No tensor hangs on more than two options.
   std::vector<std::pair<std::string, std::string>> changes = {{op.options[0].name, op.options[0].fallback}};

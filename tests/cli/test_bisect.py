@@ -1,6 +1,7 @@
 """Histories of thirty commits, with a harmless reordering, commits that do not build, and a quiet loss of accuracy."""
 
 import os
+import re
 import signal
 import subprocess
 import time
@@ -222,3 +223,21 @@ def test_it_ends_with_the_cause_a_replay_and_a_second_regression(normcheck):
     assert "likely cause: the variance is divided by n - 1" in text
     assert "normcheck replay rms_norm/f32/2x70/normal/seed=1 --impl ./libk.so\n" in text
     assert f"bisect again with --good {history.commits[2][:12]} --bad {history.commits[29][:12]}" in text
+
+
+@pytest.mark.parametrize("gain", ["1.00000012f", "1.000001f", "1.01f"], ids=["slight", "plain", "failing"])
+def test_the_line_that_trend_prints_finds_the_commit(normcheck, gain):
+    """Only the suite of the nights has the widths at which the kernel changes."""
+    edit = "rstd = 1 /", f"rstd = (cols % 1000 == 321 ? {gain} : 1) /"
+    history = History(normcheck, "mine.c", (normcheck.root / "examples/my_rms_norm.c").read_text(), {ROUGH: edit})
+    suite = normcheck.suite(*(f"rms_norm/f32/3x321/normal/seed={seed}" for seed in range(30)))
+    build = f"cc -shared -fPIC -O2 -I {normcheck.root}/impls/include mine.c -o libmine.so -lm"
+    for commit, status in [(history.commits[0], 0), (history.commits[-1], 1)]:
+        history.git("checkout", "-qf", commit)
+        flags = ["--suite", suite, "--timed", "rms_norm/f32/2x8", "--build", build, "--impl", "./libmine.so"]
+        text = normcheck("nightly", *flags, status=status)
+    (line,) = re.findall(r"normcheck (bisect .*--for (?:accuracy|fail) .*)", text)
+    done = subprocess.run(
+        f"{normcheck.program} {line}", shell=True, cwd=normcheck.folder, capture_output=True, text=True
+    )
+    assert f"The first bad commit is {history.commits[ROUGH]}" in done.stdout, done.stdout + done.stderr

@@ -1,7 +1,10 @@
-"""Each way to the status 0, to PASSED or to a green JUnit test needs evidence: a finite element of a main output."""
+"""Each way to the status 0, to PASSED or to a green JUnit test needs evidence: a finite element of each output."""
 
 import contextlib
+import re
 import resource
+import shutil
+import signal
 import subprocess
 import time
 
@@ -162,8 +165,7 @@ def test_a_run_that_has_lost_rows_is_not_reported_as_passed(normcheck):
     normcheck("run", normcheck.suite(FULL, "rms_norm/f32/2x9"), "--impl", normcheck.library(WRONG_AT_9), status=1)
     path = normcheck.folder / "out/accuracy.csv"
     path.write_text("".join(line for line in path.read_text().splitlines(keepends=True) if ",fail," not in line))
-    assert "PASSED" not in normcheck("report", "out")
-    assert junit(normcheck)["failure"]
+    assert "out/accuracy.csv has 3 rows, but its run wrote 4" in normcheck("report", "out", status=2)
 
 
 def test_no_contract_is_inferred_without_evidence(normcheck):
@@ -329,3 +331,85 @@ def test_a_second_run_into_a_folder_in_use_is_refused(normcheck):
     assert process.returncode == 1
     assert {row["impl"] for row in normcheck.rows()} == {"first"}
     assert normcheck("report", "out").startswith("FAILED")
+
+
+# No sound kernel can be held to anything for z: its divisor is within its own error of 0.
+TWO_OUTPUTS = """outputs = "y, z"
+dtypes = "f32"
+formula = '''
+y = x * 2
+h = where(abs(x) < 1, x, 1)
+z = 1 / (h * 3 - h - h - h)
+'''
+[inputs]
+x = "rows cols"
+"""
+GIVES_777 = """import numpy, normcheck
+def both(x):
+    return x * 2, numpy.full_like(x, 777)
+kernel = normcheck.kernel(both, op="two.toml", arrays="numpy")
+"""
+
+
+def test_every_output_needs_evidence(normcheck):
+    normcheck.write("two.toml", TWO_OUTPUTS)
+    normcheck.write("both.py", GIVES_777)
+    x = numpy.random.default_rng(1).normal(size=(4, 50)).astype("float32")
+    numpy.savez(normcheck.folder / "both.npz", x=x, y=x * 2, z=numpy.full_like(x, 777))
+    kernel = ["--impl", "python:both.py:kernel", "--op", "two.toml"]
+    for command in (
+        ["run", "jit", *kernel],
+        ["search", "jit", "--seconds", 0.1, *kernel],
+        ["judge", "both.npz", "--op", "two.toml"],
+    ):
+        assert re.search(f"{NOTHING} of (both for )?z ", last_line(normcheck(*command, status=2)))
+        assert NOTHING in normcheck("report", "out")
+        assert junit(normcheck)["failure"]
+
+
+def test_so_does_each_dtype_that_a_kernel_ran(normcheck):
+    suite = normcheck.suite(FULL, "rms_norm/bf16/0x4")
+    assert "of rms_norm in bf16" in last_line(normcheck("run", suite, "--impl", "cpu", status=2))
+
+
+def test_and_each_file_of_the_users_own(normcheck):
+    (normcheck.folder / "in").mkdir()
+    x = numpy.tile(numpy.float32([-1, 1]), (2, 32))
+    numpy.savez(normcheck.folder / "in/a.npz", x=x, y=x, eps=0)
+    numpy.savez(normcheck.folder / "in/b.npz", x=x + 1e7, y=0 * x, eps=0)
+    assert f"{NOTHING} of y in in/b.npz" in normcheck("judge", "in", "--op", "layer_norm", status=2)
+
+
+@pytest.mark.parametrize("table", ["accuracy.csv", "speed.csv"])
+def test_no_command_takes_a_table_that_was_cut_short(normcheck, table):
+    suite = normcheck.suite(FULL, "rms_norm/f32/2x9", "rms_norm/f32/2x10")
+    normcheck("bench", suite, "--impl", normcheck.library())
+    assert normcheck.manifest()["rows"] == {"accuracy.csv": 6, "speed.csv": 6}
+    shutil.copytree(normcheck.folder / "out", normcheck.folder / "cut")
+    path = normcheck.folder / "cut" / table
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:5]))
+    for command in ["compare cut out", "compare out cut", "report out --baseline cut", "trend cut out", "known cut"]:
+        assert f"cut/{table} has 4 rows, but its run wrote 6" in normcheck(*command.split(), status=2)
+    if table == "accuracy.csv":
+        normcheck("compare", "cut/accuracy.csv", "out", status=2)
+
+
+def test_a_part_of_a_run_is_no_baseline_for_the_whole(normcheck, green):
+    normcheck("run", *green, "--shard", "0/2", "--out", "half")
+    assert "half: it is only shard 0/2" in normcheck("compare", "half", "out", status=2)
+    normcheck("compare", "half", "half")
+
+
+def test_a_signal_during_the_diagnosis_leaves_the_whole_run(normcheck):
+    """The kernel is wrong, and stalls on the first case that is not the suite's."""
+    stall = 'if (call->cols != 50) for (fclose(fopen("started", "w"));;) continue;'
+    edits = [("#include <math.h>", "#include <math.h>\n#include <stdio.h>"), ("(void)state;", stall), WRONG]
+    command = [normcheck.program, "run", normcheck.suite("rms_norm/f32/2x50", "rms_norm/f32/3x50")]
+    with subprocess.Popen([*command, "--impl", normcheck.library(*edits)], cwd=normcheck.folder) as process:
+        while not (normcheck.folder / "started").exists():
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.terminate()
+        assert process.wait(10) == -signal.SIGTERM
+    assert (normcheck.manifest()["conclusion"], normcheck.manifest()["verdicts"]["fail"]) == ("FAILED", 2)
+    assert not normcheck.manifest()["failures"][0]["examined"]

@@ -7,8 +7,11 @@ import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
+import tomllib
+from browser import Browser
 from conftest import ROOT
 from nightly_user import CASES, FATAL, FAULT, Nightly
 
@@ -78,7 +81,7 @@ def test_a_run_that_cannot_start_is_reported_and_not_accepted(nightly):
 def test_a_run_that_is_killed_is_reported(nightly):
     nightly.rebuild(*FATAL)
     nightly.sweep("--jobs", 1, status=2)
-    assert "status 137" in nightly.failures()["A STEP FAILED"]
+    assert "killed by SIGKILL" in nightly.failures()["A STEP FAILED"]
 
 
 def test_a_broken_baseline_or_versus_does_not_cost_the_reports(nightly):
@@ -108,11 +111,12 @@ def test_a_full_disk_leaves_the_old_baseline_whole(nightly, old_baseline):
     assert sorted(os.listdir(nightly.baseline.parent)) == ["baseline", "nightly"]
 
 
-@pytest.mark.parametrize("moved", ["baseline", "baseline.incoming"])
-def test_a_kill_leaves_the_old_baseline_whole(nightly, old_baseline, moved):
-    mv = f'[[ $3 != out/{moved} ]] || {{ kill -KILL $PPID; exit; }}\nexec {shutil.which("mv")} "$@"'
-    executable(nightly.folder / "bin/mv", mv)
-    nightly("--accept", status=-signal.SIGKILL, env={**os.environ, "PATH": f"bin:{os.environ['PATH']}"})
+@pytest.mark.parametrize("renames", [0, 1])
+def test_a_kill_leaves_the_old_baseline_whole(nightly, old_baseline, renames):
+    """The folders are as they would be after so many of the two renames."""
+    shutil.copytree(nightly.out, f"{nightly.baseline}.incoming")
+    if renames:
+        nightly.baseline.rename(f"{nightly.baseline}.outgoing")
     assert "NO WORSE" in nightly.sweep("--impl", "cpu")
     assert contents(nightly.baseline) == old_baseline
     nightly("--accept")
@@ -125,7 +129,8 @@ def test_a_kill_leaves_the_old_baseline_whole(nightly, old_baseline, moved):
         (["--acept"], "'--acept'"),
         (["--suite"], "--suite needs a value"),
         (["--suite", "--accept"], "--suite needs a value"),
-        (["--slurm", "0"], "--slurm: '0' is not a number of shards"),
+        (["--slurm", "0"], "--slurm: "),
+        (["--baseline", ""], "--baseline: it is empty"),
         (["--no-wait"], "need --slurm"),
         (["--shard", "0/2"], "--slurm"),
         (["--baseline", "./out/nightly/"], "are both out/nightly"),
@@ -136,6 +141,127 @@ def test_bad_usage_is_named_and_keeps_the_last_run(nightly, flags, said):
     nightly.sweep()
     assert said in nightly(*flags, status=2)
     nightly("--accept")
+
+
+def test_a_named_baseline_must_be_there_after_the_first_night(nightly):
+    nightly.sweep("--baseline", "kept/basline")
+    assert "kept/basline is not there" in nightly.sweep("--baseline", "kept/basline", status=2)
+    assert "kept/basline is not there" in nightly.failures()["A STEP FAILED"]
+    nightly("--accept", "--baseline", "kept/basline")
+    assert "PASSED; NO WORSE" in nightly.sweep("--baseline", "kept/basline")
+
+
+def test_a_baseline_that_was_cut_short_is_named(nightly):
+    nightly.sweep()
+    nightly("--accept")
+    table = nightly.baseline / "accuracy.csv"
+    table.write_text("".join(table.read_text().splitlines(keepends=True)[:5]))
+    nightly.sweep(status=2)
+    assert "out/baseline/accuracy.csv has 4 rows, but its run wrote 14" in nightly.failures()["A STEP FAILED"]
+
+
+def wrong_at(*widths):
+    return "* gamma[i]", f"* gamma[i] * ({' || '.join(f'cols == {width}' for width in widths)} ? 1.01F : 1)"
+
+
+def kept_cases(nightly):
+    return tomllib.loads((nightly.out / "history/found.toml").read_text())["cases"]
+
+
+@pytest.fixture
+def found(normcheck, nightly):
+    """A night whose search has found a kernel to be wrong at some widths that the suite lacks. It gives those."""
+    nightly.rebuild(wrong_at(*range(200, 400)))
+    nightly.sweep("--search", 1, "--seed", 2, status=1)
+    return sorted({int(case.split("/")[2].partition("x")[2]) for case in kept_cases(nightly)})
+
+
+def test_what_the_search_found_fails_each_night_until_it_is_mended(nightly, found):
+    nightly.rebuild(wrong_at(found[-1]))
+    for flags in (["--search", 1, "--seed", 3], ["--search", 0]):
+        assert "FAILED in the search" in nightly.sweep(*flags, status=1)
+        assert all(f"x{found[-1]}/" in case for case in kept_cases(nightly))
+    nightly.rebuild()
+    nightly.sweep()
+    assert kept_cases(nightly) == []
+    assert "earlier searches" not in nightly.sweep()
+
+
+def test_or_until_it_is_known(normcheck, nightly, found):
+    normcheck("known", nightly.out / "search", "--out", "known.toml")
+    nightly.sweep("--known", "known.toml")
+    assert kept_cases(nightly) == []
+
+
+def test_a_night_that_does_not_run_a_found_case_keeps_it(nightly, found):
+    kept = kept_cases(nightly)
+    nightly.sweep("--where", "cols<=130")
+    nightly.sweep("--build", "false", status=2)
+    assert kept_cases(nightly) == kept
+
+
+def test_a_finding_of_the_search_is_shown_with_its_case_and_cause(normcheck, nightly):
+    nightly.rebuild(("(float)cols + eps)", "(float)cols + (rows > 3 ? 0 : eps))"))
+    nightly.sweep("--search", 1, status=1)
+    ((name, message),) = nightly.failures().items()
+    assert name == "mine: rms_norm f32: y"
+    assert "such as rms_norm/f32/4x" in message
+    browser = Browser(normcheck.folder / "profile")
+    try:
+        browser.open(nightly.out / "report.html")
+        assert browser.each("h1") == ["FAILED in the search"]
+        (shown,) = browser.each("#found")
+    finally:
+        browser.close()
+    for text in (shown, (nightly.out / "summary.md").read_text()):
+        assert "likely cause: eps is left out" in text
+        assert "normcheck replay rms_norm/f32/4x" in text
+
+
+def processes_in(folder):
+    def is_there(process):
+        try:
+            return (process / "cwd").readlink() == folder
+        except OSError:
+            return False
+
+    return [process.name for process in Path("/proc").glob("[0-9]*") if is_there(process)]
+
+
+STALLS = [
+    ("#include <math.h>", "#include <math.h>\n#include <stdio.h>"),
+    ("(void)state;", 'if (call->cols == 7) for (fclose(fopen("started", "w"));;) continue;'),
+]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+def test_a_signal_ends_the_run_and_all_that_it_started(normcheck, nightly, number):
+    nightly.rebuild(*STALLS)
+    flags = ["--suite", nightly.suite, "--no-timing", "--impl", nightly.library, "--jobs", "1"]
+    assert stopped(nightly, flags, number) == -number
+    if number != signal.SIGKILL:
+        assert {row["case"] for row in normcheck.rows("out/nightly/accuracy.csv")} == {
+            f"{one}/seed=1" for one in CASES[:-1]
+        }
+        assert "interrupted" in nightly("--accept", status=2)
+
+
+def test_a_signal_ends_the_build_too(nightly):
+    assert stopped(nightly, ["--build", "trap '' TERM; touch started; sleep 600"], signal.SIGTERM) == -signal.SIGTERM
+
+
+def stopped(nightly, flags, number):
+    """Its status, once nothing of it is left."""
+    with subprocess.Popen([*nightly.command, *flags], cwd=nightly.folder, stdout=subprocess.DEVNULL) as process:
+        while not (nightly.folder / "started").exists():
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.send_signal(number)
+        deadline = time.monotonic() + 10
+        while processes_in(nightly.folder):
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        return process.wait()
 
 
 def test_a_copy_of_the_script_needs_only_the_program(normcheck, nightly):

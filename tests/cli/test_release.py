@@ -29,7 +29,8 @@ def compile_against(normcheck, headers):
 
 
 def without_notes(rows):
-    """That release did not yet note a pass that compared no finite element."""
+    """That release did not yet note a pass that compared no finite element, nor say how many were decided."""
+    rows = [{column: cell for column, cell in row.items() if column != "decided"} for row in rows]
     return [row | {"note": ""} if row["inputs"] == "nan" else row for row in rows]
 
 
@@ -70,11 +71,11 @@ def test_its_run_is_reported_with_its_failure_and_timings(normcheck):
 
 def test_a_checked_copy_of_its_run_loses_nothing(normcheck):
     assert "the end of a row is left out of its sums" in normcheck("merge", "run", status=1)
-    assert (normcheck.folder / "out/accuracy.csv").read_bytes() == (normcheck.folder / "run/accuracy.csv").read_bytes()
     # Later columns come last, and are empty.
-    assert [list(row.items()) for row in normcheck.rows("out/speed.csv")] == [
-        [*row.items(), ("cpu_ns", "")] for row in normcheck.rows("run/speed.csv")
-    ]
+    for table, column in [("accuracy.csv", "decided"), ("speed.csv", "cpu_ns")]:
+        assert [list(row.items()) for row in normcheck.rows(f"out/{table}")] == [
+            [*row.items(), (column, "")] for row in normcheck.rows(f"run/{table}")
+        ]
     old, new = json.loads((normcheck.folder / "run/run.json").read_text()), normcheck.manifest()
     (old_failure,), (new_failure,) = old.pop("failures"), new["failures"]
     assert {key: new[key] for key in old} == old

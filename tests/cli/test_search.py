@@ -71,5 +71,6 @@ def test_the_nightly_searches_with_its_seed_and_reports_what_that_finds(normchec
     nightly.rebuild((GAMMA, "* gamma[i] * (rows > 3 ? 1.01F : 1)"))
     nightly.sweep()
     nightly.sweep("--search", 1, "--seed", 77, status=1)
-    assert any("the search with the seed 77" in message for message in nightly.failures().values())
+    assert "such as rms_norm/f32/4x" in nightly.failures()["mine: rms_norm f32: y"]
+    assert "the seed 77" in (nightly.out / "search/found.toml").read_text()
     assert "rms_norm/f32/4x" in (nightly.out / "search/found.toml").read_text()

@@ -48,7 +48,7 @@ def test_merge_names_what_does_not_fit(normcheck):
         ("s0 halves", "s0 and halves are not shards of one run: they differ in their number of shards"),
         ("s0 rebuilt s2", "build of mine"),
         ("s0 threaded s2", "threads"),
-        ("s0 cut s2", "cut has 0 rows"),
+        ("s0 cut s2", "cut/accuracy.csv has 0 rows"),
     ]:
         assert message in normcheck("merge", *folders.split(), "--out=not", status=2)
     assert not (normcheck.folder / "not").exists()

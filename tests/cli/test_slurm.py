@@ -1,4 +1,4 @@
-"""scripts/nightly --slurm, against real Slurm."""
+"""normcheck nightly --slurm, against real Slurm."""
 
 import os
 import subprocess
@@ -59,6 +59,18 @@ def test_a_shard_that_dies_is_named_and_the_others_are_reported(nightly, cluster
     (survivor,) = nightly.out.glob("slurm-shards/*/report.html")
     assert f"shard {1 - int(survivor.parent.name)}/2 left no run" in nightly.failures()["A STEP FAILED"]
     assert not (nightly.out / "accuracy.csv").exists()
+
+
+def test_a_signal_cancels_the_jobs(nightly, cluster):
+    nightly.rebuild(("(void)state;", "for (;;) continue;"))
+    flags = ["--suite", nightly.suite, "--no-timing", "--impl", nightly.library, "--slurm", "2", "--timeout", "600"]
+    with subprocess.Popen([*nightly.command, *flags], cwd=nightly.folder, env=cluster) as process:
+        while not (nightly.out / "slurm-shards/0.log").exists():
+            assert process.poll() is None
+            time.sleep(0.1)
+        process.terminate()
+    wait_until_empty(cluster)
+    assert not (nightly.out / "junit.xml").exists()
 
 
 def test_jobs_that_slurm_refuses_are_bad_usage(nightly, cluster):

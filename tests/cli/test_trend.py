@@ -100,13 +100,63 @@ def test_a_loss_that_was_mended_no_longer_counts(normcheck):
     normcheck("trend", *map(folder, range(1, 7)), status=1)
 
 
+@pytest.mark.parametrize("levels", ["GGBGGBGGBBBB", "GGBGGBGGBBB", "GGBGGBGGBB", "GBGBGBGBGBGBB", "GGBBGGBBGGBB"])
+@pytest.mark.parametrize("factors", [(1.3, 1), (3, 1), (1, 1.3), (1, 2)])
+def test_a_regression_that_has_come_back_counts_from_its_last_return(normcheck, levels, factors):
+    draw = random.Random(1)
+
+    def of_night(night):
+        error, time = factors if levels[night - 1] == "B" else (1, 1)
+        return error * math.exp(draw.gauss(0, 0.01)), time
+
+    simulate(normcheck, len(levels), {"k": of_night})
+    worse = {one[4:] for one in findings(normcheck("trend", "nights", status=1)) if one[0] == "WORSE"}
+    assert worse == {(levels.rindex("G") + 1, levels.rindex("G") + 2)}
+
+
+@pytest.mark.parametrize("errors", [(1, 1, 4, 4, 1.6, 1.6), (1, 1.12, 1.25, 1.4)])
+def test_the_last_level_is_held_against_the_best(normcheck, errors):
+    simulate(normcheck, len(errors), {"k": lambda night: (errors[night - 1], 1)})
+    assert "WORSE than at its best" in normcheck("trend", "nights", status=1)
+
+
+def test_nights_go_by_their_time_and_count_once(normcheck):
+    simulate(normcheck, 3, {"k": lambda night: (3 if night == 3 else 1, 1)})
+    normcheck("trend", "kept", "--add", folder(3))
+    for night in (1, 2, 1):
+        text = normcheck("trend", "kept", "--add", folder(night), status=1)
+    assert text.startswith("kept has this run already.\n3 nights, from " + commit(1)[:12])
+    shutil.copy(normcheck.folder / "kept/night-00001.json", normcheck.folder / "kept/night-00009.json")
+    for paths in (["kept"], ["kept", "nights"], [folder(3), folder(2), folder(1), folder(2)]):
+        text = normcheck("trend", *paths, status=1)
+        assert (text[:8], findings(text)) == ("3 nights", {("WORSE", "k", "error", "step", 2, 3)})
+
+
+@pytest.mark.parametrize("damage", ["", '{"format_version": 1, "commit": "ab', '{"format_version": 1}'])
+def test_a_damaged_night_is_named_and_passed_over(normcheck, damage):
+    simulate(normcheck, 4, {"k": lambda night: (3 if night == 4 else 1, 1)})
+    for night in (1, 2, 3):
+        normcheck("trend", "kept", "--add", folder(night))
+    normcheck.write("kept/night-00002.json", damage)
+    assert "passed over kept/night-00002.json" in normcheck("trend", "kept")
+    assert "3 nights" in normcheck("trend", "kept", "--add", folder(4), status=1)
+    normcheck("report", folder(4), "--history", "kept", "--out", "out")
+    assert "night-00002.json" in (normcheck.folder / "out/summary.md").read_text()
+
+
+def test_a_damaged_last_run_is_not_passed_over(normcheck):
+    simulate(normcheck, 3, {"k": lambda night: (1, 1)})
+    (normcheck.folder / folder(3) / "accuracy.csv").unlink()
+    assert f"{folder(3)}/accuracy.csv" in normcheck("trend", "nights", status=2)
+
+
 def test_what_cannot_be_followed_is_refused(normcheck):
     simulate(normcheck, 1, {"k": lambda night: (1, 1)})
     assert "NOTHING WAS COMPARED" in normcheck("trend", "nights", status=2)
     assert "nowhere: there is no such file" in normcheck("trend", "nowhere", status=2)
     normcheck("trend", "kept", "--add", folder(1))
     normcheck.write("kept/night-00002.json", '{"format_version": 1}')
-    assert "night-00002.json: it is not a night" in normcheck("trend", "kept", status=2)
+    assert "night-00002.json: it is not a night" in normcheck("trend", "kept/night-00002.json", status=2)
     shutil.rmtree(normcheck.folder / folder(1))
     assert "holds neither runs nor kept nights" in normcheck("trend", "nights", status=2)
 

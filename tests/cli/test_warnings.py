@@ -77,11 +77,6 @@ def test_a_promise_that_no_case_puts_to_the_test_is_named(normcheck):
     assert "went unchecked" in only_warning(normcheck, "run", "rms_norm/f32/1x8", "--impl", library)
 
 
-def test_a_dtype_that_ran_without_evidence_is_named(normcheck):
-    suite = normcheck.suite(WIDTHS[0], "rms_norm/bf16/0x4")
-    assert "rms_norm in bf16" in only_warning(normcheck, "run", suite, "--impl", "cpu")
-
-
 @pytest.mark.parametrize("stray", ["layer.pt", "more/b.npz", "layer.h5"])
 def test_what_judge_passes_over_in_a_folder_is_named(normcheck, stray):
     path = normcheck.folder / "in" / stray

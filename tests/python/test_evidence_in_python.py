@@ -61,7 +61,7 @@ def test_each_dtype_that_is_asked_for_needs_evidence(command, suite):
 @pytest.mark.parametrize("x", [numpy.zeros((0, 8)), numpy.full((2, 8), numpy.nan)], ids=["empty", "nan"])
 def test_tensors_without_a_number_are_no_evidence(x):
     x = x.astype("float32")
-    report = normcheck.judge("rms_norm", x=x, gamma=numpy.ones(8, "float32"), y=x)
+    report = normcheck.judge("rms_norm", x=x, gamma=numpy.ones(8, "float32"), y=x.copy())
     assert not report.ok
     assert NOTHING in str(report)
 

@@ -18,8 +18,8 @@ std::vector<std::string> other_values(const Option& option) {
 // Each kind of case gets its own share of the work, so that a costly formula still has some of each.
 class FormulaSweep {
  public:
-  FormulaSweep(const Operator& op, const std::string& dtype, double effort, uint64_t seed, std::vector<Case>& cases)
-      : op_(op), least_(Problem::example(op, dtype)), effort_(effort), seed_(seed), cases_(cases) {}
+  FormulaSweep(const Problem& least, double effort, uint64_t seed, std::vector<Case>& cases)
+      : op_(least.op()), least_(least), effort_(effort), seed_(seed), cases_(cases) {}
 
   // Each dimension in turn has sizes around those of vectors, warps and blocks, and the others are small.
   void add_sizes(const Shape& sizes) {
@@ -179,12 +179,12 @@ void add_judged(FormulaSweep& sweep, bool is_few) {
 
 }  // namespace
 
-std::vector<Case> formula_cases(const Operator& op, std::string_view suite) {
+std::vector<Case> formula_cases(const Operator& op, std::string_view suite, const Settings& common) {
   const bool is_thorough = suite == "nightly" || suite == "exhaustive" || suite == "large";
   std::vector<Case> cases;
   for (const std::string& dtype : op.dtypes) {
     for (uint64_t seed = 1; seed <= (is_thorough ? 4 : 1); ++seed) {
-      FormulaSweep sweep(op, dtype, is_thorough ? 8 : 1, seed, cases);
+      FormulaSweep sweep(Problem::example(op, dtype, common), is_thorough ? 8 : 1, seed, cases);
       suite.ends_with("speed") ? sweep.add_timed() : add_judged(sweep, suite == "jit" || suite == "infer");
     }
   }

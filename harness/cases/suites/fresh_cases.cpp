@@ -37,6 +37,9 @@ FreshCases::FreshCases(const Cases& examples, uint64_t seed)
   for (const Option& option : op_.options) {
     std::vector<std::string> seen = {option.fallback};
     for (const Case* example : examples) add_once(seen, example->problem().text(option.name));
+    // A domain that every example has is the only one on which the formula is defined.
+    const auto sets_it = [&](const Case* example) { return example->problem().sets(option.name); };
+    if (!option.told_to_kernels && seen.size() == 2 && std::ranges::all_of(examples, sets_it)) continue;
     if (seen.size() > 1 && option.name != kRowDims) options_.emplace_back(&option, std::move(seen));
   }
 }

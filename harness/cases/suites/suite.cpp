@@ -3,6 +3,7 @@
 #include <set>
 #include <unordered_set>
 
+#include "harness/cases/suites/domains.h"
 #include "harness/cases/suites/formula_suite.h"
 #include "harness/cases/suites/saved_sweep.h"
 #include "harness/cases/suites/sweep.h"
@@ -98,7 +99,10 @@ Suite load_suite(const std::string& name_or_path) { return load(locate(name_or_p
 void add_formula_cases(Suite& suite, const std::string& name_or_path, const std::vector<std::string>& ops) {
   if (!contains(stock_suites(), name_or_path)) return;
   for (const Operator& op : operators()) {
-    if (!op.formula.empty() && contains(ops, op.name)) add_new_cases(suite.cases, formula_cases(op, name_or_path));
+    if (op.formula.empty() || !contains(ops, op.name)) continue;
+    const Narrowing narrowing = narrowing_for(op);
+    if (!narrowing.text.empty()) suite.domains[op.name] = narrowing.text;
+    add_new_cases(suite.cases, formula_cases(op, name_or_path, narrowing.settings));
   }
 }
 

@@ -12,6 +12,8 @@ struct Suite {
   bool every_kernel = false;  // also those that run on request only
   std::vector<Case> cases;    // no two alike
   std::vector<std::string> warnings;
+  // By operator: where a formula is undefined on the inputs that it declares, and what the cases draw for that reason.
+  std::map<std::string, std::string> domains;
 };
 
 std::vector<std::string> stock_suites();

@@ -26,8 +26,12 @@ std::string commit_named(const std::string& flag, const std::string& name) {
 // The suite and the known failures are the user's at every commit.
 void make_absolute(RunOptions& options) {
   for (std::string& file : options.known) file = std::filesystem::absolute(file);
-  if (!contains(stock_suites(), options.subject) && std::filesystem::is_regular_file(options.subject))
-    options.subject = std::filesystem::absolute(options.subject);
+  const auto anchor = [](std::string& suite) {
+    if (!contains(stock_suites(), suite) && std::filesystem::is_regular_file(suite))
+      suite = std::filesystem::absolute(suite);
+  };
+  anchor(options.subject);
+  std::ranges::for_each(options.also_judged, anchor);
 }
 
 bool has(const Comparison& comparison, Change change) {
@@ -63,7 +67,11 @@ class Bisection {
       whole_bad_ = at_end("--bad", bad_);
     }
     const SavedRun& whole_bad = whole_bad_;
-    choose_reproducer(compare(whole_good, whole_bad), symptom);
+    Comparison comparison = compare(whole_good, whole_bad);
+    if (symptom == Symptom::accuracy && !has(comparison, Change::less_accurate)) {
+      if (const auto slight = slight_loss(whole_good, whole_bad)) comparison.findings.push_back(*slight);
+    }
+    choose_reproducer(comparison, symptom);
     const SavedRun again_bad = at_end("--bad", bad_);
     good_run_ = at_end("--good", good);
     const std::optional<double> span = reproducer_->distance(good_run_, again_bad);

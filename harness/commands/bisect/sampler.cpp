@@ -27,7 +27,11 @@ void narrow(std::vector<Job>& jobs, const Reproducer& reproducer) {
 }  // namespace
 
 void Sampler::check_options() const {
-  if (!is_case_id(options.subject)) suite_of(options);
+  // With several suites, a filter need not select from each.
+  if (!is_case_id(options.subject)) options.also_judged.empty() ? suite_of(options) : load_suite(options.subject);
+  for (const std::string& suite : options.also_judged) {
+    if (!is_case_id(suite)) load_suite(suite);
+  }
   if (is_case_id(options.subject) && options.subject.find("/saved=") == std::string::npos) Case::parse(options.subject);
   for (const std::string& file : options.known) read_known_failures(file);
   std::vector<const Operator*> ops;

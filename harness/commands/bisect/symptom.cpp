@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "harness/results/history/night.h"
 #include "harness/results/history/statistics.h"
 #include "harness/run/timing/estimate.h"
 #include "support/input_error.h"
@@ -46,6 +47,30 @@ bool shows(const Finding& finding, Symptom symptom) {
       return change == Change::bits_changed || change == Change::less_accurate || change == Change::more_accurate ||
              (change == Change::newly_failing && finding.is_in_both);
   }
+}
+
+std::optional<Finding> slight_loss(const SavedRun& good, const SavedRun& bad) {
+  const Night first = night_of(good);
+  const std::map<Measure, Reading> before(first.readings.begin(), first.readings.end());
+  std::pair<double, Measure> most = {kLeastDrift, {}};
+  for (const auto& [measure, reading] : night_of(bad).readings) {
+    if (!measure.is_time() && before.contains(measure))
+      most = std::max(most, {reading.value / before.at(measure).value, measure});
+  }
+  const Measure& of = most.second;
+  std::multimap<double, std::string_view, std::greater<>> risen;
+  for_each_pair(good.accuracy, bad.accuracy, [&](const Pair<AccuracyRow>& pair) {
+    const AccuracyRow* row = pair.after;
+    if (row == nullptr || row->impl != of.impl || row->op != of.op || row->dtype != of.dtype ||
+        row->output != of.output)
+      return;
+    if (const double growth = step_in_error(pair).value_or(0); growth > 0) risen.emplace(growth, row->id);
+  });
+  if (risen.empty()) return std::nullopt;
+  Finding finding{Change::less_accurate, of.impl, of.op, of.dtype};
+  finding.outputs = {of.output};
+  for (const auto& entry : risen) finding.cases.emplace_back(entry.second);
+  return finding;
 }
 
 Reproducer::Reproducer(Symptom symptom, const Finding& finding)

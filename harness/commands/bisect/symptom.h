@@ -12,6 +12,8 @@ enum class Symptom { fail, accuracy, speed, bits };
 inline constexpr std::array<std::string_view, 4> kSymptomNames = {"fail", "accuracy", "speed", "bits"};
 
 bool shows(const Finding& finding, Symptom symptom);
+// A rise of the mean error that `trend` follows, though it is too small for `compare` to be sure of.
+std::optional<Finding> slight_loss(const SavedRun& good, const SavedRun& bad);
 
 // One symptom of one kernel, on the few cases that show it best.
 class Reproducer {

@@ -6,6 +6,7 @@
 #include "harness/judge/element.h"
 #include "harness/results/run_folder.h"
 #include "support/input_error.h"
+#include "support/interrupt.h"
 #include "support/text.h"
 
 namespace normcheck {
@@ -193,6 +194,7 @@ SavedRun judge_files(const fs::path& path, const std::string& names, RunOptions 
   const std::set<fs::path> files = is_dump ? std::set<fs::path>() : is_folder ? files_in(path) : std::set{path};
   if (!is_dump && options.ops.size() > 1) reject("--op: files of your own take one operator");
   for (const fs::path& file : files) {
+    throw_if_interrupted();
     TensorFile tensors = read_with_outputs(file, names, true);
     at(file.string(), [&] { add_file(found, std::move(tensors), file, options); });
   }
@@ -202,7 +204,15 @@ SavedRun judge_files(const fs::path& path, const std::string& names, RunOptions 
   if (found.cases.empty())
     reject("{} has no file to judge{}{}", path.string(), found.warnings.empty() ? "" : "; ",
            join(found.warnings, "; "));
-  return judge_cases(std::move(found), path, std::move(options), true);
+  std::map<std::string, std::string, std::less<>> places;
+  for (const auto& [id, record] : found.records) places[id] = record.place;
+  SavedRun run = judge_cases(std::move(found), path, std::move(options), true);
+  // A dump has hard cases on purpose. Each file of the user's own is something that was asked for.
+  for (const AccuracyRow& row : run.accuracy) {
+    if (!is_dump && row.verdict == Verdict::undecided)
+      run.manifest.judged[fmt::format("{} in {}", row.output, places.find(row.id)->second)] = false;
+  }
+  return run;
 }
 
 SavedRun judge_tensors(TensorFile tensors, RunOptions options) {

@@ -108,6 +108,30 @@ std::vector<std::string> formulas_to_sweep(RunOptions& options, const std::vecto
   return options.ops.empty() ? of_kernels : options.ops;
 }
 
+std::vector<SharedInputs> weights_of(const std::vector<Backend>& backends) {
+  std::vector<SharedInputs> weights;
+  for (const Backend& backend : backends) {
+    for (const KernelInfo& kernel : backend.kernels) weights.push_back(share_inputs(kernel.weights));
+  }
+  return weights;
+}
+
+// Those that this run can have. A formula that has been edited since takes the cases of its name.
+std::vector<Case> found_cases(const RunOptions& options, const std::vector<Backend>& backends) {
+  std::vector<Case> cases;
+  for (const std::string& id : options.found) {
+    for (const std::string& spelling : {id, id_without_hash(id)}) {
+      try {
+        cases.push_back(Case::parse(spelling, weights_of(backends)));
+        break;
+      } catch (const InputError&) {
+        continue;  // its operator, or its weights, are those of another run
+      }
+    }
+  }
+  return cases;
+}
+
 void warn_of_idle_records(Sweep& sweep) {
   for (const KnownFailure& record : sweep.known) {
     const auto has_its_kernel = [&](const Backend& backend) {
@@ -138,8 +162,8 @@ void warn_of_stale_libraries(Sweep& sweep) {
 
 Sweep assemble(const RunOptions& options, Suite suite, std::vector<Backend> backends, size_t timed, bool edges) {
   constexpr double kUsableMemory = 0.8;  // the rest is for the kernels' own needs
-  Sweep sweep{options,       suite.name, std::move(suite.cases), std::move(backends), known_failures(options),
-              suite.warnings};
+  Sweep sweep{options,        suite.name,   std::move(suite.cases), std::move(backends), known_failures(options),
+              suite.warnings, suite.domains};
   for (const std::string& name : options.fail_on)
     at("--fail-on", [&] { require_named(sweep.backends, "back end", name); });
   declare(options, sweep.backends);
@@ -194,10 +218,7 @@ Sweep prepare(const RunOptions& given) {
   // A case id may name the weights of a kernel, and a suite may ask for every kernel.
   const bool is_case = is_case_id(options.subject);
   std::vector<Backend> backends = is_case ? backends_of(options, false) : std::vector<Backend>();
-  std::vector<SharedInputs> weights;
-  for (const Backend& backend : backends) {
-    for (const KernelInfo& kernel : backend.kernels) weights.push_back(share_inputs(kernel.weights));
-  }
+  const std::vector<SharedInputs> weights = weights_of(backends);
   Suite suite = is_case ? suite_of(options, weights) : load_suite(options.subject);
   for (const std::string& name : options.ops) at(field_name(options, "op"), [&] { find_operator(name); });
   std::vector<Suite> further;
@@ -219,11 +240,16 @@ Sweep prepare(const RunOptions& given) {
     add_formula_cases(more, options.also_judged[&more - further.data()], formulas);
     suite.name += " and " + more.name;
     for (const std::string& warning : more.warnings) add_once(suite.warnings, warning);
+    suite.domains.merge(more.domains);
     add_new_cases(suite.cases, std::move(more.cases));
   }
+  const std::vector<Case> found = found_cases(options, backends);
+  add_new_cases(suite.cases, found);
   filter(suite, options);
   const size_t count =
       std::count_if(suite.cases.begin(), suite.cases.end(), [&](const Case& one) { return timed.contains(one.id()); });
+  options.found.clear();
+  for (const Case& subject : found) options.found.push_back(subject.id());
   return assemble(options, std::move(suite), std::move(backends), count, !is_case || !options.also_judged.empty());
 }
 

@@ -13,7 +13,8 @@ struct RunOptions {
   bool times = false;
   double search = 0;  // seconds, after the suite
   uint64_t seed = 1;
-  bool only_searches = false;  // the suite only shows it where to begin
+  bool only_searches = false;      // the suite only shows it where to begin
+  std::vector<std::string> found;  // the ids of cases that an earlier search failed on, which a search judges first
   std::vector<std::string> impls;
   std::string library;  // the path of a LocalLibrary, in their place
   std::string python;
@@ -28,7 +29,7 @@ struct RunOptions {
   double timeout = 60;
   bool strict = false;
   std::vector<std::string> fail_on;  // back ends; the failures of the others are then findings
-  bool needs_every_output = false;   // each output must be judged, in each dtype that the kernel takes
+  bool needs_both_passes = false;    // of those in `ops`, in each dtype that the kernel takes in either
   bool by_flags = false;             // it comes from the command line, so messages speak of flags
 };
 

@@ -1,9 +1,11 @@
 // From a sweep to the saved run.
 #include <fmt/chrono.h>
 
+#include "harness/cases/suites/domains.h"
 #include "harness/commands/sweep/sweep.h"
 #include "harness/run/timing/copy.h"
 #include "support/input_error.h"
+#include "support/interrupt.h"
 #include "support/machine.h"
 #include "support/terminal.h"
 
@@ -31,7 +33,8 @@ AccuracyRow row_of(const Result& result, Texts& texts) {
           texts.share(result.cause),
           texts.share(result.contract),
           texts.keep(result.digest),
-          shows_nothing ? kNothingFinite : texts.share(result.note)};
+          shows_nothing ? kNothingFinite : texts.share(result.note),
+          result.digest.empty() ? kNoFigure : result.decided};
 }
 
 SpeedRow row_of(const Timing& timing, int threads, Texts& texts) {
@@ -91,39 +94,51 @@ ListedFailure listed(const Failure& failure, const Sweep& sweep, const SavedRun&
   return entry;
 }
 
-void require_every_output(std::map<std::string, bool>& judged, const Group& group, const std::string& backend,
-                          const std::vector<std::string>& ops) {
-  for (const auto& [output, is_judged] : group.outputs)
-    judged[fmt::format("{} for {} of {} in {}", group.impl, output, group.op, group.dtype)] |= is_judged;
-  // A dtype that it takes in one pass it must take in the other.
+// A dtype that it takes in one pass it must take in the other.
+void require_both_passes(std::map<std::string, bool>& judged, const Group& group, const std::string& backend,
+                         const std::vector<std::string>& ops) {
   for (const std::string& op : ops) {
     if (&forward_pass(find_operator(op)) == &forward_pass(find_operator(group.op)))
-      judged[fmt::format("{} for {} in {}", backend, op, group.dtype)] |= op == group.op && group.is_judged;
+      judged[fmt::format("{} for {} in {}", backend, op, group.dtype)] |= op == group.op && group.has_evidence;
   }
 }
 
 // Each thing that was asked for, and whether the run has evidence of it.
-std::map<std::string, bool> coverage_of(const Sweep& sweep, const SavedRun& run) {
+std::map<std::string, bool> coverage_of(const Sweep& sweep, const SavedRun& run, const std::vector<Group>& groups) {
   const RunOptions& options = sweep.options;
   const bool names_kernels = !options.impls.empty() || !options.library.empty();
   const std::string deciding = options.fail_on.empty() ? "anything" : join(options.fail_on, " or ");
   std::map<std::string, bool> judged = {{deciding, false}};
+  if (options.only_searches && options.search == 0) return {{deciding, true}};  // it asks only for what was found
   for (const std::string& name : options.ops + options.dtypes) judged[name] = false;
   for (const Backend& backend : sweep.backends) {
     if (names_kernels && !run.only_finds_in(backend.name)) judged[backend.name] = false;
   }
-  for (const Group& group : groups_of(run)) {
+  for (const Group& group : groups) {
     if (run.only_finds_in(group.impl)) continue;
     const std::string backend = sweep.backend_of(std::string(group.impl)).name;
     const std::string named = backend + (options.ops.empty() ? "" : fmt::format(" for {}", group.op)) +
                               (options.dtypes.empty() ? "" : fmt::format(" in {}", group.dtype));
     if (names_kernels) judged.try_emplace(named, false);
     for (const std::string& name : {deciding, std::string(group.op), std::string(group.dtype), backend, named}) {
-      if (judged.contains(name)) judged[name] |= group.is_judged;
+      if (judged.contains(name)) judged[name] |= group.has_evidence;
     }
-    if (options.needs_every_output && group.cases > 0) require_every_output(judged, group, backend, options.ops);
+    if (options.needs_both_passes && group.cases > 0) require_both_passes(judged, group, backend, options.ops);
   }
   return judged;
+}
+
+// A formula that is undefined on its inputs is the usual reason for them.
+void explain_gaps(const Sweep& sweep, const std::vector<Group>& groups, Manifest& manifest) try {
+  for (const Group& group : groups) {
+    const std::string op(group.op);
+    if (group.gaps.empty() || manifest.domains.contains(op)) continue;
+    const auto subject = std::ranges::find(sweep.cases, group.gaps.front().example->id, &Case::id);
+    if (const auto step = subject == sweep.cases.end() ? std::nullopt : undefined_in(*subject))
+      manifest.domains[op] = step->text();
+  }
+} catch (const Interrupted&) {
+  return;  // the run is to be saved all the same
 }
 
 // These two count what the user's own kernels left unchecked, which they can do something about.
@@ -171,18 +186,24 @@ void add_warnings_of_calls(const Sweep& sweep, Manifest& manifest) {
   manifest.notices.insert(manifest.notices.end(), warnings.begin(), warnings.end());
 }
 
+std::string title_of(const Sweep& sweep) {
+  const RunOptions& options = sweep.options;
+  if (options.search == 0) return options.only_searches ? "what earlier searches found" : sweep.suite;
+  return fmt::format("{} search with the seed {}", options.only_searches ? "a" : sweep.suite + " and a", options.seed);
+}
+
 Manifest manifest_of(const Sweep& sweep) {
   const RunOptions& options = sweep.options;
+  timespec now{};
+  timespec_get(&now, TIME_UTC);
   Manifest manifest{.exists = true,
                     .normcheck = NORMCHECK_VERSION,
-                    .suite = options.search == 0
-                                 ? sweep.suite
-                                 : fmt::format("{} search with the seed {}",
-                                               options.only_searches ? "a" : sweep.suite + " and a", options.seed),
+                    .suite = title_of(sweep),
                     .cases = (options.only_searches ? 0 : std::ssize(sweep.cases)) + sweep.searched,
                     .complete = sweep.complete,
                     .files = split(options.times ? "accuracy.csv,speed.csv,benchmark.json" : "accuracy.csv", ','),
-                    .finished = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))),
+                    .finished = fmt::format("{:%FT%TZ}", fmt::gmtime(now.tv_sec)),
+                    .nanosecond = now.tv_nsec,
                     .seconds = std::round(10 * sweep.seconds) / 10,
                     .commit = current_commit(),
                     .cpu = cpu_name(),
@@ -199,6 +220,8 @@ Manifest manifest_of(const Sweep& sweep) {
                     .strict = options.strict,
                     .fail_on = options.fail_on,
                     .notices = sweep.warnings};
+  if (sweep.sources.empty() && options.by_flags) manifest.suites = std::vector{options.subject} + options.also_judged;
+  manifest.domains = sweep.domains;
   if (options.search > 0) manifest.files.emplace_back(kFoundSuite);
   for (const Case& subject : sweep.cases) add_once(manifest.ops, subject.problem().op().name);
   for (const std::string& name : manifest.ops) {
@@ -215,7 +238,8 @@ Manifest manifest_of(const Sweep& sweep) {
     if (one.judged > 0) manifest.known.push_back({one.impl, one.reason, one.place, one.judged, one.matched, one.worse});
   }
   for (const std::string& impl : sweep.judged.leaking) {
-    if (sweep.backend_of(impl).is_stock()) continue;  // we give PyTorch an allocator that keeps what is freed
+    const Backend& backend = sweep.backend_of(impl);
+    if (backend.is_stock() && backend.name == "torch") continue;  // we give it an allocator that keeps what is freed
     manifest.notices.push_back(impl +
                                " leaks or hoards memory: its calls kept so much that workers had to be replaced");
   }
@@ -236,7 +260,9 @@ SavedRun save(const Sweep& sweep) {
   sort_by_key(run.speed);
   for (const Failure& failure : sweep.failures) run.manifest.failures.push_back(listed(failure, sweep, run));
   std::ranges::stable_sort(run.manifest.failures, std::greater(), &ListedFailure::weight);
-  run.manifest.judged = coverage_of(sweep, run);
+  const std::vector<Group> groups = groups_of(run);
+  run.manifest.judged = coverage_of(sweep, run, groups);
+  explain_gaps(sweep, groups, run.manifest);
   return run;
 }
 

@@ -126,7 +126,7 @@ class Searcher : public JobSource {
     }
     if (left.empty() || !target.fresh) return std::nullopt;
     std::optional<Case> subject = draw_for(*left[target.fresh->below(left.size())], *target.fresh, is_cheap);
-    if (!subject) return std::nullopt;
+    if (!subject || contains(sweep_.options.found, subject->id())) return std::nullopt;
     Job job{&batch_.emplace_back(std::move(*subject), &target).first};
     for (const Target::Entrant* entrant : left) {
       if (entrant->fitter.skip_reason(*job.subject).empty()) job.kernels.push_back(entrant->kernel);

@@ -1,6 +1,7 @@
 #include "harness/commands/sweep/sweep.h"
 
 #include <chrono>
+#include <set>
 
 #include "harness/diagnosis/lenience.h"
 #include "support/input_error.h"
@@ -20,7 +21,42 @@ Judged judge_rest(const Sweep& sweep, Journal& journal, const OnProgress& on_pro
   return judged;
 }
 
+// To those of a search.
+void add_results(Sweep& sweep, const std::vector<Job>& jobs) {
+  if (jobs.empty()) return;
+  sweep.searched += std::ssize(jobs);
+  std::ranges::move(judge_jobs(jobs, sweep.limits, [](size_t, size_t) {}).results,
+                    std::back_inserter(sweep.judged.results));
+}
+
+// Drawn cases are mostly hard ones, and a short search has few. What they leave unshown, the suite's own must show.
+void close_gaps(Sweep& sweep) {
+  const SavedRun run = save(sweep);
+  std::set<std::pair<std::string_view, std::string_view>> open;
+  for (const Group& group : groups_of(run)) {
+    if (!group.gaps.empty()) open.emplace(group.op, group.dtype);
+  }
+  std::set<std::string_view> done;
+  for (const AccuracyRow& row : run.accuracy) done.insert(row.id);
+  std::vector<Job> jobs = sweep.jobs;
+  std::erase_if(jobs, [&](const Job& job) {
+    const Problem& problem = job.subject->problem();
+    return !open.contains({problem.op().name, problem.dtype().name}) || !is_ordinary(job.subject->inputs_text()) ||
+           done.contains(job.subject->id());
+  });
+  if (sweep.options.shard) jobs = sweep.options.shard->share_of(std::move(jobs));
+  add_results(sweep, jobs);
+}
+
 }  // namespace
+
+std::vector<Job> found_jobs(const Sweep& sweep) {
+  std::vector<Job> jobs = sweep.jobs;
+  std::erase_if(jobs, [&](const Job& job) {
+    return !contains(sweep.options.found, job.subject->id()) || !contains(job.skip_reasons, "");
+  });
+  return jobs;
+}
 
 void run_sweep(Sweep& sweep, bool shows_progress, Journal* journal) {
   const auto start = std::chrono::steady_clock::now();
@@ -29,12 +65,15 @@ void run_sweep(Sweep& sweep, bool shows_progress, Journal* journal) {
     Progress progress(activity);
     return work(std::ref(progress));
   };
-  if (!sweep.options.only_searches) {
+  if (sweep.options.only_searches) {
+    add_results(sweep, found_jobs(sweep));
+  } else {
     sweep.judged = with_progress("judging", [&](const OnProgress& tell) {
       return journal != nullptr ? judge_rest(sweep, *journal, tell) : judge_jobs(sweep.jobs, sweep.limits, tell);
     });
   }
   if (sweep.options.search > 0) with_progress("searching", [&](const OnProgress& tell) { search(sweep, tell); });
+  if (sweep.options.only_searches && !was_interrupted()) close_gaps(sweep);
   if (sweep.options.times && !was_interrupted()) {
     std::vector<Job> timed;
     std::copy_if(sweep.jobs.begin(), sweep.jobs.end(), std::back_inserter(timed), std::mem_fn(&Job::timed));
@@ -67,6 +106,8 @@ void settle(Sweep& sweep, size_t most_examined) {
   // A case that is asked for by its id keeps its verdict.
   if (!is_case_id(sweep.options.subject))
     sweep.warnings = sweep.warnings + excuse_views(results, sweep.backends, prober);
+  // A failure that is on record may have gone unexcused.
+  sweep.complete = sweep.complete && !was_interrupted();
   if (most_examined > 0) sweep.warnings = sweep.warnings + lax_passes(results, sweep.backends, prober);
   sweep.failures = distinct_failures(results, sweep.backends, prober, most_examined);
 }

@@ -20,8 +20,9 @@ struct Sweep {
   std::vector<Backend> backends;
   std::vector<KnownFailure> known;
   std::vector<std::string> warnings;
-  std::vector<Job> jobs;    // of its shard
-  Fingerprint fingerprint;  // of all the jobs
+  std::map<std::string, std::string> domains;  // see Suite
+  std::vector<Job> jobs;                       // of its shard
+  Fingerprint fingerprint;                     // of all the jobs
   Limits limits;
 
   Judged judged;
@@ -44,6 +45,8 @@ Sweep prepare(const RunOptions& options);
 // The same for cases that are at hand, and are taken as they are.
 Sweep prepare(const RunOptions& options, Suite suite);
 
+// Those of the cases that an earlier search has found, as far as a kernel takes them.
+std::vector<Job> found_jobs(const Sweep& sweep);
 // Judges what the journal does not have yet, searches, and times what is to be timed.
 void run_sweep(Sweep& sweep, bool shows_progress, Journal* journal = nullptr);
 // Judges fresh cases for as long as the options say, and adds their results.

@@ -3,6 +3,11 @@
 #include "support/text.h"
 
 namespace normcheck {
+namespace {
+
+std::map<const Operator*, Explanations> of_formulas;
+
+}  // namespace
 
 const Explanations& explanations() {
   static const Explanations all = [] {
@@ -15,7 +20,6 @@ const Explanations& explanations() {
 }
 
 const Explanations& explanations_for(const Operator& op) {
-  static std::map<const Operator*, Explanations> of_formulas;
   if (!op.variants) return explanations();
   const auto [entry, is_new] = of_formulas.try_emplace(&op);
   for (const Variant& variant : is_new ? op.variants() : std::vector<Variant>()) {
@@ -26,6 +30,8 @@ const Explanations& explanations_for(const Operator& op) {
   }
   return entry->second;
 }
+
+void forget_explanations(const Operator& op) { of_formulas.erase(&op); }
 
 Explanations applying_if(bool (*applies)(const Problem&, std::string_view output), Explanations table) {
   for (Explanation& explanation : table) {

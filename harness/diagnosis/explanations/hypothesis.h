@@ -44,6 +44,8 @@ using Explanations = std::vector<Explanation>;
 const Explanations& explanations();
 // Those, or for a formula its own, whose names are their texts.
 const Explanations& explanations_for(const Operator& op);
+// Before a formula is taken back.
+void forget_explanations(const Operator& op);
 
 Explanations input_explanations();
 Explanations statistics_explanations();

@@ -19,12 +19,12 @@ SavedRun check_library(const nc_library* table, const nc_request& request) {
                      .ops = list(request.ops),
                      .dtypes = list(request.dtypes),
                      .strict = request.strict != 0,
-                     .needs_every_output = true};
+                     .needs_both_passes = true};
   if (request.suite != nullptr) options.subject = request.suite;
   if (request.known != nullptr) options.known = {request.known};
   read_formulas(options);
   SavedRun run = check(options);
-  if (folder) folder->save(files_of(run));
+  if (folder) folder->save(files_of(run), run.manifest.complete);
   return run;
 }
 
@@ -38,12 +38,14 @@ int nc_check(const nc_library* library, const nc_request* request, char** summar
   std::string text;
   try {
     if (request != nullptr && request->size == 0) normcheck::reject("the request's size is not sizeof(nc_request)");
-    const normcheck::Embedding embedding;
+    const normcheck::Embedding embedding(ours.out != nullptr);
     const normcheck::SavedRun run = normcheck::check_library(library, ours);
     text = normcheck::full_text(run);
     status = normcheck::conclude(run).status;
   } catch (const std::exception& error) {
     text = error.what();
+  } catch (const normcheck::Interrupted&) {
+    text = "it was interrupted before anything was judged";
   }
   if (summary != nullptr) *summary = strdup(text.c_str());
   return status;

@@ -10,19 +10,17 @@
 
 namespace normcheck {
 
-// While it lives, the harness may run inside someone else's process: one thread at a time, and in the default
-// floating-point mode, which the reference needs.
+// While it lives, the harness may run inside someone else's process: one thread at a time, in the default
+// floating-point mode, which the reference needs, and with an ear for Ctrl-C.
 class Embedding {
  public:
-  Embedding() {
-    std::fesetenv(FE_DFL_ENV);
-    note_interrupt(0);
-  }
+  explicit Embedding(bool has_to_save = false) : interrupts_(has_to_save) { std::fesetenv(FE_DFL_ENV); }
 
  private:
   static inline std::recursive_mutex turns;
   std::scoped_lock<std::recursive_mutex> turn_{turns};
   FloatMode hosts_mode_;
+  InterruptWatch interrupts_;
 };
 
 // The summary and the last line.

@@ -6,7 +6,6 @@
 #include "harness/commands/infer/infer.h"
 #include "harness/commands/saved/dump.h"
 #include "harness/commands/saved/judge_saved.h"
-#include "harness/results/terminal.h"
 #include "support/files/text_file.h"
 #include "support/input_error.h"
 #include "support/interrupt.h"
@@ -14,28 +13,9 @@
 
 namespace normcheck {
 
-int save_and_print(const SavedRun& run, RunFolder& folder, const std::string& out) {
-  const Conclusion end = conclude(run);
-  folder.save(files_of(run), run.manifest.complete);
-  const bool has_both = run.manifest.backends.contains("old") && run.manifest.backends.contains("new");
-  const std::string hint =
-      has_both ? fmt::format("To set new against old: normcheck compare {}\n", shell_quoted(out)) : "";
-  say("{}{}{}. Wrote {} and run.json to {}\n", terminal_summary(run), hint, end.line(), join(run.manifest.files, ", "),
-      out);
-  end_if_interrupted();
-  return end.status;
-}
-
 int run_command(Arguments& arguments) {
   RunFolder folder(arguments.out);
-  Sweep sweep = prepare(arguments.options);
-  Fingerprint of_shard = sweep.fingerprint;
-  of_shard["shard"] = arguments.options.shard.value_or(Shard()).text();
-  Journal journal(folder.journal(), of_shard, arguments.resumes);
-  defer_interrupts();
-  run_sweep(sweep, true, &journal);
-  settle(sweep);
-  return save_and_print(save(sweep), folder, arguments.out);
+  return save_and_print(sweep_into(folder, prepare(arguments.options), arguments.resumes), folder, arguments.out);
 }
 
 int bench_command(Arguments& arguments) {
@@ -45,12 +25,7 @@ int bench_command(Arguments& arguments) {
 
 int search_command(Arguments& arguments) {
   arguments.options.only_searches = true;
-  RunFolder folder(arguments.out);
-  Sweep sweep = prepare(arguments.options);
-  defer_interrupts();
-  run_sweep(sweep, true);
-  settle(sweep);
-  return save_and_print(save(sweep), folder, arguments.out);
+  return run_command(arguments);
 }
 
 int replay_command(Arguments& arguments) {
@@ -60,6 +35,7 @@ int replay_command(Arguments& arguments) {
   defer_interrupts();
   run_sweep(sweep, false);
   settle(sweep);
+  end_if_interrupted();
   const SavedRun run = save(sweep);
   const Conclusion end = conclude(run);
   say("{}\n{}\n", describe_replay(sweep, run), end.line());
@@ -80,6 +56,7 @@ int dump_command(Arguments& arguments) {
 
 int judge_command(Arguments& arguments) {
   RunFolder folder(arguments.out);
+  defer_interrupts();
   return save_and_print(judge_files(arguments.options.subject, arguments.names, arguments.options), folder,
                         arguments.out);
 }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "harness/commands/bisect/bisect.h"
-#include "harness/commands/sweep/sweep.h"
-#include "harness/results/run_folder.h"
+#include "harness/commands/nightly/nightly.h"
+#include "harness/commands/sweep/into_folder.h"
 
 namespace normcheck {
 
@@ -11,6 +11,7 @@ struct ReportOptions {
   std::string baseline;
   std::string versus;
   std::string history;
+  std::string search;
   std::string out;
   std::vector<std::string> problems;
 };
@@ -24,15 +25,13 @@ struct Arguments {
   bool is_derived = false;
   int64_t seeds = 0;
   Search search;
+  NightlyOptions nightly;
   bool resumes = false;
   std::vector<std::string> folders;  // of runs
   bool as_markdown = false;
   std::string added;  // the run that becomes a night of the history
   std::string known_file = "known.toml";
 };
-
-// Saves the run, and prints its summary and conclusion. Returns the exit status.
-int save_and_print(const SavedRun& run, RunFolder& folder, const std::string& out);
 
 // Each returns the exit status, or throws InputError.
 int list_command(Arguments& arguments);
@@ -50,7 +49,6 @@ int trend_command(Arguments& arguments);
 int merge_command(Arguments& arguments);
 int bisect_command(Arguments& arguments);
 int known_command(Arguments& arguments);
-// Its steps are other commands, which a script runs. It takes the place of this process.
-[[noreturn]] void become_nightly(const std::vector<std::string>& words);
+int nightly_command(Arguments& arguments);
 
 }  // namespace normcheck

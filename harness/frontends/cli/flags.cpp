@@ -77,6 +77,25 @@ void add_jobs_flag(CLI::App& command, RunOptions& options) {
             [&](const std::string& text) { options.jobs = static_cast<int>(parse_integer(text, 1, 1024)); });
 }
 
+void add_judge_flag(CLI::App& command, RunOptions& options) {
+  command.add_option("--judge", options.also_judged, "Judge this suite too, without timing it")
+      ->allow_extra_args(false)
+      ->type_name("SUITE");
+}
+
+void add_resume_flag(CLI::App& command, Arguments& arguments) {
+  command.add_flag("--resume", arguments.resumes, "Go on with the unfinished run in the folder, if there is one");
+}
+
+uint64_t seed_in(const std::string& text) { return parse_integer(text, 0, int64_t{1} << 48); }
+
+// An unset variable in a script must not pass for a flag that was left out.
+void require_filled(CLI::App& command, std::initializer_list<const char*> names) {
+  for (const char* name : names)
+    command.get_option(name)->check(
+        [](const std::string& text) { return std::string(text.empty() ? "it is empty" : ""); });
+}
+
 void add_sweep_flags(CLI::App& command, const std::string& suite, Arguments& arguments) {
   RunOptions& options = arguments.options;
   command.preparse_callback([&options, suite](size_t) { options.subject = suite; });
@@ -102,7 +121,7 @@ void add_search_flags(CLI::App& command, Arguments& arguments) {
     if (options.search <= 0 || options.search > 1e7) reject("{} is not above zero and at most 1e7", text);
   });
   add_value(command, "--seed", "N", "The same seed draws the same cases (1)",
-            [&](const std::string& text) { options.seed = parse_integer(text, 0, int64_t{1} << 48); });
+            [&](const std::string& text) { options.seed = seed_in(text); });
 }
 
 void add_bisect_flags(CLI::App& command, Arguments& arguments) {
@@ -127,33 +146,78 @@ void add_bisect_flags(CLI::App& command, Arguments& arguments) {
   command.add_option("--against", search.against, "For a step: the run of a good commit")->type_name("DIR");
   add_kernel_flags(command, options);
   command.get_option("--impl")->required();
+  add_judge_flag(command, options);
   add_filters(command, options);
   add_jobs_flag(command, options);
 }
 
+void add_nightly_flags(CLI::App& command, Arguments& arguments) {
+  NightlyOptions& options = arguments.nightly;
+  command.add_option("--build", options.build, "Builds the kernels first; if it fails, nothing is run")
+      ->type_name("CMD");
+  command.add_option("--suite", arguments.options.subject, "What is judged (nightly)")->type_name("SUITE");
+  command.add_option("--timed", options.timed, "What is timed too (speed)")->type_name("SUITE");
+  CLI::Option* no_timing = command.add_flag("--no-timing")->description("Time nothing");
+  add_value(command, "--search", "S", "Search fresh cases for so long (60 with the suite nightly, and else 0)",
+            [&](const std::string& text) { options.search = parse_integer(text, 0, 10'000'000); });
+  add_value(command, "--seed", "N", "Of that search (the date)",
+            [&](const std::string& text) { options.seed = seed_in(text); });
+  command.add_option("--also", options.also, "A further check, which gets the suite and the folder as $1 and $2")
+      ->type_name("CMD");
+  command.add_option("--versus", options.versus, "The kernel that speed-ups are taken over")->type_name("IMPL");
+  add_value(command, "--baseline", "DIR", "The run to compare with (out/baseline)",
+            [&](const std::string& text) { options.baseline = text; });
+  add_value(command, "--history", "DIR", "Where the nights are kept (history, inside --out)",
+            [&](const std::string& text) { options.history = text; });
+  command.add_flag("--accept", options.accepts, "Run nothing, and make the last run the baseline");
+  add_value(command, "--slurm", "N", "Run as N shards under Slurm, and wait for them",
+            [&](const std::string& text) { options.shards = static_cast<int>(parse_integer(text, 1, 9999)); });
+  command.add_option("--sbatch", options.sbatch_flags, "Hand this to sbatch; may repeat")
+      ->allow_extra_args(false)
+      ->type_name("FLAG");
+  command.add_flag_callback("--no-wait", [&] { options.waits = false; }, "Only submit");
+  add_value(command, "--part", "", "", [&](const std::string& text) {
+    options.part = text == "shard" ? NightlyOptions::Part::shard : NightlyOptions::Part::gather;
+  });
+  add_sweep_flags(command, "nightly", arguments);
+  add_judge_flag(command, arguments.options);
+  add_resume_flag(command, arguments);
+  for (const char* hidden : {"--part", "--shard", "suite"}) command.get_option(hidden)->group("");
+  command.get_option("--out")->description("For the run and its reports (out/nightly)");
+  // A script may give its own defaults first.
+  for (const char* name : {"--build", "--suite", "--timed", "--search", "--seed", "--also", "--versus", "--baseline",
+                           "--history", "--slurm", "--out"}) {
+    command.get_option(name)->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+    require_filled(command, {name});
+  }
+  command.preparse_callback(
+      [&](size_t) { std::tie(arguments.options.subject, arguments.out) = std::pair("nightly", "out/nightly"); });
+  command.parse_complete_callback(
+      [&options, no_timing] { options.timed = no_timing->count() > 0 ? "" : options.timed; });
+}
+
 void add_report_flags(CLI::App& command, ReportOptions& options) {
-  // An unset variable in a script must not pass for a flag that was left out.
-  const auto filled = [](const std::string& text) { return std::string(text.empty() ? "it is empty" : ""); };
   command.add_option("folder", options.folder, "What run, bench, judge or merge has written")->required();
   command.add_option("--baseline", options.baseline, "An earlier run to compare it with")->type_name("DIR");
   command.add_option("--history", options.history, "The nights up to this run; see trend")->type_name("DIR");
+  command.add_option("--search", options.search, "A search that belongs to this run")->type_name("DIR");
   command.add_option("--versus", options.versus, "The kernel that speed-ups are taken over")->type_name("IMPL");
   command.add_option("--out", options.out, "The folder to write to (the run's own)")->type_name("DIR");
   command.add_option("--problem", options.problems, "Report this as a failure too, even with no run there; may repeat")
       ->allow_extra_args(false)
       ->type_name("TEXT");
-  for (const char* name : {"folder", "--baseline", "--history", "--versus", "--out"})
-    command.get_option(name)->check(filled);
+  require_filled(command, {"folder", "--baseline", "--history", "--search", "--versus", "--out"});
 }
 
 void add_trend_flags(CLI::App& command, Arguments& arguments) {
-  command.add_option("nights", arguments.folders, "Saved runs, oldest first, or a folder of runs or of kept nights")
+  command.add_option("nights", arguments.folders, "Saved runs, or a folder of runs or of kept nights")
       ->required()
       ->type_name("DIR");
   command.add_option("--add", arguments.added, "First keep this run in the folder, as one small file")
       ->type_name("DIR");
   command.add_option("--baseline", arguments.report.baseline, "Accept what came before this run")->type_name("DIR");
   command.add_option("--build", arguments.search.build, "The build command, for the bisect commands")->type_name("CMD");
+  require_filled(command, {"--add", "--baseline"});
 }
 
 using Command = int (*)(Arguments&);
@@ -175,12 +239,8 @@ std::map<const CLI::App*, Command> add_commands(CLI::App& app, Arguments& argume
 
   CLI::App& bench = add("bench", bench_command, "Judge kernels, then time them, and write speed.csv too");
   add_sweep_flags(bench, "speed", arguments);
-  bench.add_option("--judge", options.also_judged, "Judge this suite too, without timing it")
-      ->allow_extra_args(false)
-      ->type_name("SUITE");
-
-  for (CLI::App* command : {&run, &bench})
-    command->add_flag("--resume", arguments.resumes, "Go on with the unfinished run in the folder, if there is one");
+  add_judge_flag(bench, options);
+  for (CLI::App* command : {&run, &bench}) add_resume_flag(*command, arguments);
 
   add_search_flags(add("search", search_command, "Judge kernels on fresh cases, and write those that fail as a suite"),
                    arguments);
@@ -251,7 +311,9 @@ std::map<const CLI::App*, Command> add_commands(CLI::App& app, Arguments& argume
   compare.add_flag("--markdown", arguments.as_markdown, "Print tables for a pull request");
 
   add_trend_flags(add("trend", trend_command, "Find steps and drifts in error and time over many runs"), arguments);
-  add("nightly", nullptr, "Judge, time, compare with a baseline and the history, and write the reports");
+  add_nightly_flags(
+      add("nightly", nightly_command, "Judge, time, compare with a baseline and the history, and write the reports"),
+      arguments);
 
   add_bisect_flags(add("bisect", bisect_command, "Find the commit that made a kernel worse"), arguments);
 
@@ -276,11 +338,14 @@ void check_spelling(CLI::App& app, const std::vector<std::string>& words) {
   for (const CLI::Option* option : app.get_subcommand(words[0])->get_options()) {
     for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
   }
-  for (const std::string& word : words) {
-    const std::string flag = word.substr(0, word.find('='));
-    if (flag.size() > 2 && flag[0] == '-' && std::isdigit(flag[1]) == 0 && !contains(names, flag)) {
-      at(words[0], [&] { reject_name("flag", flag, names); });
-    }
+  for (size_t i = 1; i < words.size(); ++i) {
+    const std::string flag = words[i].substr(0, words[i].find('='));
+    if (flag.size() <= 2 || flag[0] != '-' || std::isdigit(flag[1]) != 0) continue;
+    if (!contains(names, flag)) at(words[0], [&] { reject_name("flag", flag, names); });
+    if (flag != words[i] || app.get_subcommand(words[0])->get_option(flag)->get_expected_min() == 0) continue;
+    const bool takes_flag = flag == "--sbatch";
+    if (i + 1 == words.size() || (contains(names, words[i + 1]) && !takes_flag)) reject("{} needs a value", flag);
+    i += takes_flag ? 1 : 0;
   }
 }
 
@@ -303,8 +368,8 @@ void mark_refusal(const std::vector<std::string>& words) {
 }
 
 int parse_and_run(int argc, char** argv) {
-  if (argc > 1 && std::string_view(argv[1]) == "nightly") become_nightly({argv + 2, argv + argc});
   Arguments arguments;
+  arguments.nightly.words = {argv + 1, argv + argc};
   CLI::App app("Tells whether a normalization kernel is right, and how fast it is.", "normcheck");
   app.set_version_flag("--version", NORMCHECK_VERSION);
   app.require_subcommand(0, 1);
@@ -316,7 +381,7 @@ int parse_and_run(int argc, char** argv) {
     if (error.get_exit_code() == 0) return app.exit(error);
     reject("{}; see --help", error.what());
   }
-  read_formulas(arguments.options);
+  if (!app.got_subcommand("nightly")) read_formulas(arguments.options);  // which builds first
   if (!app.get_subcommands().empty()) return commands.at(app.get_subcommands().front())(arguments);
   std::fputs(app.help().c_str(), stderr);
   return kBadInput;

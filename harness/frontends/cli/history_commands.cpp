@@ -1,13 +1,10 @@
-#include <unistd.h>
-
-#include <cstring>
 #include <future>
 
 #include "harness/frontends/cli/commands.h"
 #include "harness/results/history/compare.h"
 #include "harness/results/history/known_file.h"
 #include "harness/results/history/merge.h"
-#include "harness/results/publish/escape.h"
+#include "harness/results/history/night_files.h"
 #include "harness/results/publish/report.h"
 #include "support/files/text_file.h"
 #include "support/input_error.h"
@@ -51,33 +48,21 @@ int trend_command(Arguments& arguments) {
     if (!run.manifest.complete) reject("--add: {} is incomplete, since its run was interrupted", arguments.added);
     Night night = night_of(run);
     night.build = arguments.search.build;
-    keep_night(night, arguments.folders[0]);
+    if (!keep_night(night, arguments.folders[0])) say("{} has this run already.\n", arguments.folders[0]);
   }
   History history = read_history(arguments.folders, baseline ? &*baseline : nullptr);
   for (Night& night : history.nights) {
     if (!arguments.search.build.empty()) night.build = arguments.search.build;
   }
-  say("{}, from {} to {}.\n", counted(std::ssize(history.nights), "night"), history.title_of(0),
-      history.title_of(history.nights.size() - 1));
-  for (const Shift& shift : history.shifts) {
-    say("\n{} {}\n  {}\n",
-        shift.is_worse     ? "WORSE "
-        : shift.factor < 1 ? "better"
-                           : "noted ",
-        history.subject_of(shift), history.describe(shift));
-    if (const std::string command = history.bisect_command(shift); !command.empty()) say("  {}\n", command);
-  }
-  say("\n{}\n", history.conclusion());
+  say("{}", history.text());
   return history.is_worse() ? kFailed : history.can_tell() || !arguments.added.empty() ? kPassed : kBadInput;
 }
 
-void become_nightly(const std::vector<std::string>& words) {
-  const std::filesystem::path home = program_folder();
-  std::vector<std::string> command = std::vector<std::string>{"bash", home / "nightly.sh", home / "normcheck"} + words;
-  std::vector<char*> pointers(command.size() + 1);
-  std::ranges::transform(command, pointers.begin(), [](std::string& word) { return word.data(); });
-  execvp(pointers[0], pointers.data());
-  reject("nightly needs bash: {}", std::strerror(errno));
+int nightly_command(Arguments& arguments) {
+  arguments.nightly.run = arguments.options;
+  arguments.nightly.out = arguments.out;
+  arguments.nightly.resumes = arguments.resumes;
+  return nightly(arguments.nightly);
 }
 
 // It judges nothing, so its status is 0 once the files are written.
@@ -93,14 +78,13 @@ int report_command(Arguments& arguments) {
   const SavedRun run = left_nothing ? SavedRun{.path = path} : read_latest_run(path);
   const std::optional<SavedRun> baseline = run_if_named(options.baseline);
   Report report = publish(run, baseline ? &*baseline : nullptr, options.versus, options.problems);
+  const std::optional<SavedRun> search = run_if_named(options.search);
+  if (search) add_search(report, *search);
   if (!options.history.empty()) report.history = read_history({options.history}, report.baseline_run);
 
   const fs::path own_folder = is_file ? fs::absolute(path).parent_path() : path;
   const fs::path out = options.out.empty() ? own_folder : fs::path(options.out);
-  require_writable_folder(out);
-  write_files(out, files_of(report));
-  say("{}. Wrote report.html, summary.md, junit.xml, performance.md and performance.csv to {}\n",
-      legible(report.conclusion()), out.string());
+  say("{}", write_reports(report, out));
   return kPassed;
 }
 

@@ -4,6 +4,7 @@
 #include "harness/frontends/cli/commands.h"
 #include "harness/frontends/cli/flags.h"
 #include "support/input_error.h"
+#include "support/interrupt.h"
 #include "support/process.h"
 #include "support/text.h"
 
@@ -15,6 +16,8 @@ int main(int argc, char** argv) {
     return normcheck::dispatch(argc, argv);
   } catch (const normcheck::InputError& error) {
     std::fprintf(stderr, "normcheck: %s\n", error.what());
+  } catch (const normcheck::Interrupted&) {
+    normcheck::end_if_interrupted();
   } catch (const std::exception& error) {
     std::fprintf(stderr, "normcheck: internal error, so no verdict stands: %s\n", error.what());
   }

@@ -6,6 +6,7 @@
 #include "harness/commands/infer/infer.h"
 #include "harness/commands/saved/in_place.h"
 #include "harness/commands/saved/judge_saved.h"
+#include "harness/diagnosis/explanations/hypothesis.h"
 #include "harness/frontends/c/embedding.h"
 #include "harness/results/run_folder.h"
 #include "harness/run/call/library.h"
@@ -25,7 +26,7 @@ const T* address_in(const Message& value) {
 }
 
 RunOptions options_in(const Message& call) {
-  RunOptions options{.needs_every_output = true};
+  RunOptions options{.needs_both_passes = true};
   const auto take = [&](const std::string& key, auto& field) { field = call.value(key, field); };
   take("suite", options.subject);
   take("impls", options.impls);
@@ -94,13 +95,31 @@ Message survey_kernels(const Message& call) {
   return reply_with(save(sweep));
 }
 
+// The formulas that are added while it lives go with it. `match` makes one for each shape that it meets.
+class PassingFormulas {
+ public:
+  PassingFormulas() = default;
+  PassingFormulas(const PassingFormulas&) = delete;
+  PassingFormulas& operator=(const PassingFormulas&) = delete;
+  ~PassingFormulas() {
+    for (size_t i = count_; i < operators().size(); ++i) forget_explanations(operators()[i]);
+    keep_operators(count_);
+  }
+
+ private:
+  size_t count_ = operators().size();
+};
+
 Message judge_given(const Message& call) {
+  const PassingFormulas passing;
+  RunOptions options = options_in(call);
+  if (call.contains("formula")) options.ops = {add_formula(call.at("formula"), "the traced formula").name};
   std::vector<BorrowedTensor> borrowed;
   for (const Message& given : call.at("tensors"))
     borrowed.push_back({given.at("name"), given.at("type"), given.at("shape"),
                         std::bit_cast<std::byte*>(given.at("data").get<uintptr_t>())});
-  const std::optional<SavedRun> passed = pass_in_place(borrowed, options_in(call));
-  return reply_with(passed ? *passed : judge_tensors(tensors_in(call), options_in(call)));
+  const std::optional<SavedRun> passed = pass_in_place(borrowed, options);
+  return reply_with(passed ? *passed : judge_tensors(tensors_in(call), options));
 }
 
 // All that Python knows of an operator. See _operator.py.
@@ -197,7 +216,9 @@ Message answer_python(const Message& call) {
       {"save_files", save_files},        {"operators", list_operators},    {"find_choice", find_choice},
       {"add_formula", add_formula_text}, {"save_text", save_text},         {"survey", survey_kernels}};
   const Embedding embedding;
-  return functions.at(call.at("function"))(call);
+  Message reply = functions.at(call.at("function"))(call);
+  throw_if_interrupted();
+  return reply;
 }
 
 }  // namespace
@@ -214,6 +235,8 @@ const char* normcheck_python_call(const char* call) {
     reply = normcheck::answer_python(Message::parse(call));
   } catch (const normcheck::InputError& error) {
     reply = {{"rejected", error.what()}};
+  } catch (const normcheck::Interrupted&) {
+    reply = {{"interrupted", true}};
   } catch (const std::exception& error) {
     reply = {{"broken", error.what()}};
   }

@@ -43,7 +43,6 @@ std::vector<std::string> differing_circumstances(const SavedRun& before, const S
     if (!run->manifest.exists) notes.push_back(name + " has no run.json, so its machine and versions are unknown");
     if (!run->manifest.complete) notes.push_back(name + " is incomplete: its run was interrupted");
     if (!run->manifest.shard.empty()) notes.push_back(fmt::format("{} is only shard {}", name, run->manifest.shard));
-    if (!run->miscount().empty()) notes.push_back(run->miscount());
   }
   return notes;
 }

@@ -32,6 +32,10 @@ Verdict verdict_of(const AccuracyRow* row) { return row != nullptr ? row->verdic
 std::optional<Change> change_in(const Pair<AccuracyRow>& pair) {
   const Verdict before = verdict_of(pair.before);
   const Verdict after = verdict_of(pair.after);
+  // The same bits under the same contract have only met a stricter normcheck.
+  if (after == Verdict::undecided && before == Verdict::pass && !pair.after->digest.empty() &&
+      pair.before->digest == pair.after->digest && pair.before->contract == pair.after->contract)
+    return std::nullopt;
   if (!is_decided(after)) return is_decided(before) ? std::optional(Change::no_longer_checked) : std::nullopt;
   if (is_failure(after) && !is_failure(before)) return Change::newly_failing;
   if (!is_decided(before)) return Change::newly_checked;
@@ -212,15 +216,19 @@ std::optional<std::pair<SavedRun, SavedRun>> old_and_new(const SavedRun& run) {
     one.accuracy = rows_of(run.accuracy, name, texts);
     one.speed = rows_of(run.speed, name, texts);
     one.manifest.backends = {{"new", run.manifest.backends.at(name)}};
-    one.manifest.verdicts.clear();
     return one;
   };
   return std::pair(part("old"), part("new"));
 }
 
 Comparison compare(const SavedRun& before, const SavedRun& after) {
-  if (std::ranges::none_of(groups_of(before), &Group::is_judged))
+  if (std::ranges::none_of(groups_of(before), &Group::has_evidence))
     reject("{}: nothing was judged in it, so there is nothing to compare with", before.path.string());
+  if (!before.manifest.complete)
+    reject("{}: its run was interrupted, so what it lacks could get worse unseen", before.path.string());
+  if (before.manifest.shard != after.manifest.shard && before.manifest.is_part())
+    reject("{}: it is only shard {}, so what it lacks could get worse unseen", before.path.string(),
+           before.manifest.shard);
   Comparison comparison{.notes = differing_circumstances(before, after),
                         .judges_speed = is_same_machine(before, after),
                         .is_whole = after.manifest.complete};

@@ -1,6 +1,7 @@
 #include "harness/results/history/levels.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 
@@ -57,8 +58,26 @@ std::vector<Stretch> best_fits(const std::vector<double>& values, double noise) 
   return best;
 }
 
+// Where the values fall into two groups that lie clearly apart: the noise within those. Infinite if they do not.
+double noise_within_levels(std::vector<double> values) {
+  constexpr size_t kFewest = 3;
+  constexpr double kClearly = 5;  // standard deviations
+  if (values.size() < 2 * kFewest) return HUGE_VAL;
+  std::ranges::sort(values);
+  const auto gap_before = [&](size_t i) { return values[i] - values[i - 1]; };
+  size_t first_high = kFewest;
+  for (size_t i = kFewest; i + kFewest <= values.size(); ++i)
+    first_high = gap_before(i) > gap_before(first_high) ? i : first_high;
+  std::array<Sums, 2> groups;
+  for (size_t i = 0; i < values.size(); ++i) groups[i < first_high ? 0 : 1].add(0, values[i]);
+  const double squares = std::max(groups[0].squares_off_level() + groups[1].squares_off_level(), 0.0);
+  const double noise = std::sqrt(squares / static_cast<double>(values.size() - 2));
+  return gap_before(first_high) > kClearly * noise ? noise : HUGE_VAL;
+}
+
 // The largest change within [first, last], over the fewest values.
-std::optional<Move> drift_in(const std::vector<double>& fitted, size_t first, size_t last, double least) {
+std::optional<Move> drift_in(const std::vector<double>& fitted, size_t first, size_t last, double least,
+                             double least_step) {
   Move largest{0, 0, 0};
   for (size_t span = 1; span <= last - first; ++span) {
     for (size_t from = first; from + span <= last; ++from) {
@@ -66,7 +85,7 @@ std::optional<Move> drift_in(const std::vector<double>& fitted, size_t first, si
       if (std::abs(size) > std::abs(largest.size)) largest = {from, from + span, size};
     }
   }
-  const bool counts = std::abs(largest.size) >= least && largest.to - largest.from + 1 >= kShortestDrift;
+  const bool counts = std::abs(largest.size) >= (largest.to - largest.from + 1 >= kShortestDrift ? least : least_step);
   return counts ? std::optional(largest) : std::nullopt;
 }
 
@@ -78,7 +97,9 @@ double noise_in(const std::vector<double>& values) {
   for (size_t i = 0; i < steps.size(); ++i) steps[i] = values[i + 1] - values[i];
   const double usual = median(steps);
   for (double& step : steps) step = std::abs(step - usual);
-  return median(steps) / 0.954;  // the median distance between two standard normal values
+  const double by_steps = median(steps) / 0.954;  // the median distance between two standard normal values
+  // Where the level changes on many nights, as with a regression that comes and goes, the steps overstate the noise.
+  return std::min(by_steps, noise_within_levels(values));
 }
 
 Levels find_levels(const std::vector<double>& values, double noise, double least_step, double least_drift) {
@@ -91,7 +112,7 @@ Levels find_levels(const std::vector<double>& values, double noise, double least
   for (size_t first = 0, next = 1; next <= values.size(); ++next) {
     const double jump = next < values.size() ? levels.fitted[next] - levels.fitted[next - 1] : 0;
     if (next < values.size() && std::abs(jump) < least_step) continue;
-    if (const std::optional<Move> drift = drift_in(levels.fitted, first, next - 1, least_drift))
+    if (const std::optional<Move> drift = drift_in(levels.fitted, first, next - 1, least_drift, least_step))
       levels.moves.push_back(*drift);
     if (next < values.size()) levels.moves.push_back({next - 1, next, jump});
     first = next;

@@ -6,7 +6,7 @@
 
 namespace normcheck {
 
-// The standard deviation of the noise, from the differences between neighbours. A few steps do not affect it.
+// The standard deviation of the noise, from the differences between neighbours. Steps do not affect it.
 double noise_in(const std::vector<double>& values);
 
 struct Move {
@@ -21,7 +21,8 @@ struct Levels {
 };
 
 // Fits stretches that are level or straight, with no more of them than the noise calls for. A step is a jump of
-// `least_step` or more between two. A drift is what the rest add up to, where that is `least_drift` or more.
+// `least_step` or more between two. A drift is what the rest add up to, where that is `least_drift` or more over five
+// values, or `least_step` over fewer.
 Levels find_levels(const std::vector<double>& values, double noise, double least_step, double least_drift);
 
 }  // namespace normcheck

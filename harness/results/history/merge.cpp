@@ -22,7 +22,6 @@ SavedRun read_shard(const std::string& folder) {
   SavedRun run = read_latest_run(folder);
   if (!run.manifest.exists) reject("{}: it has no run.json, which says what it is a shard of", folder);
   if (!run.manifest.complete) reject("{}: its run was interrupted; go on with --resume", folder);
-  if (!run.miscount().empty()) reject("{}", run.miscount());
   if (run.manifest.verdicts.empty() || run.manifest.judged.empty() || run.manifest.files.empty())
     reject("{}: its run.json is not as normcheck wrote it", folder);
   return run;
@@ -82,7 +81,8 @@ void add_manifest(Manifest& whole, const Manifest& part) {
   whole.certified_rows += part.certified_rows;
   whole.reference_share = std::max(whole.reference_share, part.reference_share);
   whole.seconds = std::max(whole.seconds, part.seconds);
-  whole.finished = std::max(whole.finished, part.finished);
+  if (std::tie(part.finished, part.nanosecond) > std::tie(whole.finished, whole.nanosecond))
+    std::tie(whole.finished, whole.nanosecond) = std::tie(part.finished, part.nanosecond);
   whole.strict = whole.strict || part.strict;
   std::vector<std::string> cpus = split(whole.cpu, ';');
   add_once(cpus, part.cpu);
@@ -91,6 +91,7 @@ void add_manifest(Manifest& whole, const Manifest& part) {
   for (const ListedFailure& failure : part.failures) add_failure(whole.failures, failure);
   for (const KnownCount& record : part.known) add_known(whole.known, record);
   for (const auto& [what, is_judged] : part.judged) whole.judged[what] |= is_judged;
+  whole.domains.insert(part.domains.begin(), part.domains.end());
   for (const std::string& notice : part.notices) add_once(whole.notices, notice);
   for (const auto counts :
        {&Manifest::refused, &Manifest::undeclared, &Manifest::promises_checked, &Manifest::promises_refused}) {

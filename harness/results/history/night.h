@@ -5,6 +5,9 @@
 
 namespace normcheck {
 
+// The least factor by which a figure must move over the nights to be told of.
+inline constexpr double kLeastDrift = 1.1;
+
 // One thing that is followed from night to night.
 struct Measure {
   auto operator<=>(const Measure&) const = default;
@@ -24,25 +27,22 @@ struct Reading {
   double vs_copy;  // 1 for a score
   double spread;   // the half width of a time's interval, as a logarithm
   int64_t cases;
+  int64_t failures = 0;  // among them, known or not
 };
 
 struct Night {
+  [[nodiscard]] auto time() const { return std::tie(finished, nanosecond); }
+
   std::string name;  // of its file or folder
   std::string commit;
   std::string finished;
+  int64_t nanosecond = 0;
   std::string build;                         // the command, if it is known
+  std::vector<std::string> suites;           // see Manifest
   std::map<std::string, std::string> flags;  // that run each kernel
   std::vector<std::pair<Measure, Reading>> readings;
 };
 
 Night night_of(const SavedRun& run);
-
-// All of these throw InputError.
-
-// Adds it to a folder, as a file with the next number.
-void keep_night(const Night& night, const std::filesystem::path& folder);
-// Each path is a run, a kept night, or a folder of either. Those of a folder come oldest first.
-std::vector<std::filesystem::path> nights_in(const std::vector<std::string>& paths);
-Night read_night(const std::filesystem::path& path);
 
 }  // namespace normcheck

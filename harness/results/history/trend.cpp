@@ -4,13 +4,13 @@
 #include <utility>
 
 #include "harness/results/history/levels.h"
+#include "harness/results/history/night_files.h"
 #include "harness/results/history/statistics.h"
 
 namespace normcheck {
 namespace {
 
 constexpr size_t kMostNights = 400;
-constexpr double kLeastDrift = 1.1;
 // A time that one night alone has may be the machine's, unless it is off by this much.
 constexpr double kBeyondLuck = 1.5;
 
@@ -29,11 +29,10 @@ double noise_of(const Series& series, const std::vector<double>& logs) {
 
 // The last night has no second neighbour yet, and stays.
 void drop_lucky_nights(std::vector<double>& logs, double noise) {
-  const std::vector<double> given = logs;
-  for (size_t i = 0; given.size() > 2 && i + 1 < given.size(); ++i) {
+  for (size_t i = 0; logs.size() > 2 && i + 1 < logs.size(); ++i) {
     const size_t middle = std::max<size_t>(i, 1);
-    const double usual = median({given[middle - 1], given[middle], given[middle + 1]});
-    if (const double off = std::abs(given[i] - usual); off > 3 * noise && off < std::log(kBeyondLuck)) logs[i] = usual;
+    const double usual = median({logs[middle - 1], logs[middle], logs[middle + 1]});
+    if (const double off = std::abs(logs[i] - usual); off > 3 * noise && off < std::log(kBeyondLuck)) logs[i] = usual;
   }
 }
 
@@ -76,7 +75,9 @@ std::string_view excuse_for(const Move& move, const Series& series, const std::v
   size_t start = move.from;
   while (start < move.to && series.nights[start + 1] <= accepted) ++start;
   if (start > move.from && fitted[move.to] - fitted[start] < std::log(kLeastDrift)) return "the baseline has it";
-  if (fitted.back() - fitted[start] < (fitted[move.to] - fitted[start]) / 2) return "it has been undone";
+  // If it has come back since, the later move answers for that.
+  const double left = *std::min_element(&fitted[move.to], &fitted.back() + 1) - fitted[start];
+  if (left < std::min((fitted[move.to] - fitted[start]) / 2, std::log(least_step(series)))) return "it has been undone";
   const bool is_new = series.measure.is_time() && move.from + 2 == fitted.size();
   return is_new && move.size < std::log(kBeyondLuck) ? "one night cannot settle it" : "";
 }
@@ -106,13 +107,17 @@ std::vector<Shift> distinct(std::vector<Shift> shifts, const std::vector<Series>
     return std::pair(shift.is_worse,
                      std::abs(std::log(shift.factor)) * (series[shift.series].measure.part.empty() ? 2 : 1));
   });
-  using Kind = std::tuple<std::string_view, std::string_view, std::string_view, bool, bool, bool>;
+  using Kind = std::tuple<std::string_view, std::string_view, std::string_view, bool, bool>;
   std::map<Kind, std::vector<Shift>> seen;
   std::erase_if(shifts, [&](const Shift& shift) {
     const Measure& of = series[shift.series].measure;
-    std::vector<Shift>& alike = seen[{of.impl, of.op, of.dtype, of.is_time(), shift.factor > 1, shift.is_drift}];
-    if (std::ranges::any_of(alike, [&](const Shift& other) { return other.from < shift.to && shift.from < other.to; }))
-      return true;
+    std::vector<Shift>& alike = seen[{of.impl, of.op, of.dtype, of.is_time(), shift.factor > 1}];
+    // A step that is too small for a series of few cases may show there as a drift of the same size.
+    const auto is_it = [&](const Shift& other) {
+      const bool is_as_large = std::abs(std::log(shift.factor) / std::log(other.factor) - 1) < 0.25;
+      return other.from < shift.to && shift.from < other.to && (other.is_drift == shift.is_drift || is_as_large);
+    };
+    if (std::ranges::any_of(alike, is_it)) return true;
     alike.push_back(shift);
     return false;
   });
@@ -123,9 +128,8 @@ std::vector<Shift> distinct(std::vector<Shift> shifts, const std::vector<Series>
 size_t night_of_baseline(const std::vector<Night>& nights, const Manifest& baseline) {
   size_t found = 0;
   for (size_t i = 0; i < nights.size() && !baseline.finished.empty(); ++i) {
-    const Night& night = nights[i];
-    if (night.finished < baseline.finished || (night.finished == baseline.finished && night.commit == baseline.commit))
-      found = i;
+    const auto time = std::tie(baseline.finished, baseline.nanosecond);
+    if (nights[i].time() < time || (nights[i].time() == time && nights[i].commit == baseline.commit)) found = i;
   }
   return found;
 }
@@ -133,11 +137,10 @@ size_t night_of_baseline(const std::vector<Night>& nights, const Manifest& basel
 }  // namespace
 
 History read_history(const std::vector<std::string>& paths, const SavedRun* baseline) {
-  const std::vector<std::filesystem::path> all = nights_in(paths);
-  History history;
+  Nights found = read_nights(paths, kMostNights);
+  History history{.damaged = found.damaged};
   std::map<Measure, Series> series;
-  for (const std::filesystem::path& path : std::span(all).last(std::min(all.size(), kMostNights))) {
-    Night night = read_night(path);
+  for (Night& night : found.nights) {
     for (const auto& [measure, reading] : std::exchange(night.readings, {})) {
       Series& one = series.try_emplace(measure, Series{measure}).first->second;
       one.nights.push_back(history.nights.size());

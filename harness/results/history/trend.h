@@ -37,13 +37,16 @@ struct History {
   // Empty unless it is for the worse, and between two commits.
   [[nodiscard]] std::string bisect_command(const Shift& shift) const;
   [[nodiscard]] std::string title_of(size_t night) const;  // "1a2b3c4d5e6f (2026-03-04)"
+  // All of it, for a terminal.
+  [[nodiscard]] std::string text() const;
 
   std::vector<Night> nights;  // without their readings
   std::vector<Series> series;
-  std::vector<Shift> shifts;  // those for the worse first
+  std::vector<Shift> shifts;         // those for the worse first
+  std::vector<std::string> damaged;  // see Nights
 };
 
-// See nights_in for the paths. What came before the baseline, which may be null, is accepted. Throws InputError.
+// See read_nights for the paths. What came before the baseline, which may be null, is accepted. Throws InputError.
 History read_history(const std::vector<std::string>& paths, const SavedRun* baseline);
 
 }  // namespace normcheck

@@ -63,15 +63,36 @@ std::string History::bisect_command(const Shift& shift) const {
   const std::string bad = short_commit(night);
   if (shift.factor < 1 || good.empty() || bad.empty() || good == bad) return "";
   const Measure& of = series[shift.series].measure;
-  const std::string cases = of.is_time() && !of.part.empty()
-                                ? shell_quoted(of.part)
-                                : fmt::format("--op {} --dtype {}", shell_quoted(of.op), shell_quoted(of.dtype));
+  // Its errors are those of all its suites, and its times those of the first.
+  const Night& knows = night.suites.empty() ? nights.back() : night;
+  std::vector<std::string> cases;
+  for (const std::string& suite : knows.suites) {
+    if (cases.empty() || !of.is_time()) cases.push_back((cases.empty() ? "" : "--judge ") + shell_quoted(suite));
+  }
+  cases.push_back(fmt::format("--op {} --dtype {}", shell_quoted(of.op), shell_quoted(of.dtype)));
+  if (of.is_time() && !of.part.empty()) cases = {shell_quoted(of.part)};
+  const auto failures_in = [&, &one = series[shift.series]](size_t index) {
+    return one.readings[std::ranges::find(one.nights, index) - one.nights.begin()].failures;
+  };
+  const char* symptom = of.is_time() ? "speed" : failures_in(shift.to) > failures_in(shift.from) ? "fail" : "accuracy";
   const std::string flags = night.flags.contains(of.impl) ? night.flags.at(of.impl) : "--impl " + shell_quoted(of.impl);
   const std::string build =
       night.build.empty() && flags.find(".so") != std::string::npos ? "YOUR BUILD COMMAND" : night.build;
-  return fmt::format("normcheck bisect {} --for {} --good {} --bad {}{} {}", cases, of.is_time() ? "speed" : "accuracy",
+  return fmt::format("normcheck bisect {} --for {} --good {} --bad {}{} {}", join(cases, " "), symptom,
                      shell_quoted(good), shell_quoted(bad), build.empty() ? "" : " --build " + shell_quoted(build),
                      flags);
+}
+
+std::string History::text() const {
+  std::string text = fmt::format("{}, from {} to {}.\n", counted(std::ssize(nights), "night"), title_of(0),
+                                 title_of(nights.size() - 1));
+  for (const std::string& reason : damaged) text += fmt::format("WARN  passed over {}\n", reason);
+  for (const Shift& shift : shifts) {
+    const char* mark = shift.is_worse ? "WORSE " : shift.factor < 1 ? "better" : "noted ";
+    text += fmt::format("\n{} {}\n  {}\n", mark, subject_of(shift), describe(shift));
+    if (const std::string command = bisect_command(shift); !command.empty()) text += fmt::format("  {}\n", command);
+  }
+  return fmt::format("{}\n{}\n", text, conclusion());
 }
 
 }  // namespace normcheck

@@ -25,13 +25,20 @@ template <class Causes>
 void add_tests(Test decided, Outcome failing, const Tally& tally, Causes causes, std::vector<Test>& tests) {
   const bool fails = tally.count(is_failure) > 0;
   if (fails) decided.outcome = failing;
-  if (decided.outcome == Outcome::skipped) decided.message = fails ? "a finding: " : "no evidence of its main output: ";
+  if (decided.outcome == Outcome::skipped) decided.message = fails ? "a finding: " : "too little evidence: ";
   decided.message += tally.text();
   if (fails || tally[Verdict::pass] > 0) tests.push_back(decided);
   for (const Verdict verdict : {Verdict::known, Verdict::undecided, Verdict::unsupported}) {
     if (tally[verdict] > 0)
       tests.push_back({fmt::format("{} ({})", decided.name, name_of(verdict)), Outcome::skipped, causes(verdict)});
   }
+}
+
+std::vector<std::string> details_of(const ListedFailure& failure) {
+  std::vector<std::string> lines = std::vector{failure.worst} + failure.diagnosis() + std::vector{failure.replay};
+  std::erase(lines, "");
+  for (std::string& line : lines) line.insert(0, "  ");
+  return lines;
 }
 
 std::vector<std::string> failure_lines(const Group& group, const std::vector<const ListedFailure*>& of_op) {
@@ -44,9 +51,7 @@ std::vector<std::string> failure_lines(const Group& group, const std::vector<con
       break;
     }
     lines.push_back(fmt::format("{}: {}: {}", failure->verdict, failure->subject(), failure->extent()));
-    if (!failure->worst.empty()) lines.push_back("  " + failure->worst);
-    for (const std::string& line : failure->diagnosis()) lines.push_back("  " + line);
-    lines.push_back("  " + failure->replay);
+    lines = lines + details_of(*failure);
   }
   return lines;
 }
@@ -60,7 +65,7 @@ void add_kernels(const Report& report, Suites& suites) {
     last = &group;
     add_tests(
         {.name = fmt::format("{} {}", group.op, group.dtype),
-         .outcome = group.is_judged ? Outcome::passed : Outcome::skipped,
+         .outcome = group.is_judged() ? Outcome::passed : Outcome::skipped,
          .lines = failure_lines(group, failures[{group.impl, group.op}])},
         report.run.only_finds_in(group.impl) ? Outcome::skipped : Outcome::failed, group.tally,
         [&](Verdict verdict) { return frequent_causes({&group}, verdict); }, suites.back().second);
@@ -111,7 +116,23 @@ std::vector<Test> tests_of_history(const Report& report) {
       test.lines = test.lines + std::vector{history.subject_of(shift) + ": " + history.describe(shift),
                                             history.bisect_command(shift)};
   }
-  return {test};
+  std::vector<Test> tests = {test};
+  if (!history.damaged.empty()) tests.push_back({"damaged nights", Outcome::skipped, join(history.damaged, "; ")});
+  return tests;
+}
+
+std::vector<Test> tests_of_search(const Report& report) {
+  if (!report.search) return {};
+  std::vector<Test> tests;
+  for (const ListedFailure& failure : report.found) {
+    tests.push_back({fmt::format("{}: {}", failure.impl, failure.subject()),
+                     failure.verdict == "finding" ? Outcome::skipped : Outcome::failed,
+                     fmt::format("{}, such as {}", failure.extent(), failure.smallest), details_of(failure)});
+  }
+  if (std::ranges::find(tests, Outcome::failed, &Test::outcome) == tests.end())
+    tests.push_back(
+        {"fresh cases", report.search->status == kPassed ? Outcome::passed : Outcome::failed, report.search->line()});
+  return tests;
 }
 
 std::string test_element(const std::string& suite, const Test& test) {
@@ -134,7 +155,8 @@ std::string count_attributes(const std::vector<Outcome>& outcomes) {
 std::string junit_xml(const Report& report) {
   Suites suites = {{"the run", tests_of_run(report)},
                    {"against the baseline", tests_of_comparison(report)},
-                   {"over the nights", tests_of_history(report)}};
+                   {"over the nights", tests_of_history(report)},
+                   {"the search", tests_of_search(report)}};
   add_kernels(report, suites);
   std::string text;
   std::vector<Outcome> all;

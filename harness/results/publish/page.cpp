@@ -78,16 +78,24 @@ Json baseline_json(const SavedRun* baseline) {
 
 // Scores are in units of each kernel's own contract, and these are not. Of the main output, on ordinary inputs.
 double usual_error(const Group& group) {
+  // A file may hold an operator that this build does not know, and a kernel may have given other outputs only.
+  const Operator* op = find_named(operators(), group.op);
+  std::string main;
+  for (const Tensor& tensor : op == nullptr ? Tensors() : possible_tensors(*op)) {
+    if (tensor.is_output && tensor.is_main && main.empty()) main = tensor.name;
+  }
+  const bool has_main = std::ranges::any_of(
+      group.rows, [&](const AccuracyRow* row) { return row->output == main && row->verdict != Verdict::unsupported; });
   std::vector<double> errors;
   for (const AccuracyRow* row : group.rows) {
-    const bool is_main = contains(group.main_outputs, row->output);
+    const bool is_main = !has_main || row->output == main;
     if (is_main && row->inputs == "normal" && is_decided(row->verdict) && row->max_abs >= 0)
       errors.push_back(row->max_abs);
   }
   return errors.empty() ? kNoFigure : std::ranges::max(errors);
 }
 
-// What has got worse in it, against the baseline or over the nights.
+// What has got worse in it, against the baseline, over the nights or in the search.
 std::string_view slip_of(const Group& group, const Report& report) {
   const auto is_its = [&](const auto& one) {
     return one.impl == group.impl && one.op == group.op && one.dtype == group.dtype;
@@ -98,6 +106,10 @@ std::string_view slip_of(const Group& group, const Report& report) {
   }
   for (const Shift& shift : report.history ? std::span(report.history->shifts) : std::span<const Shift>()) {
     if (shift.is_worse && is_its(report.history->series[shift.series].measure)) return "worse than at its best";
+  }
+  for (const ListedFailure& failure : report.found) {
+    if (failure.impl == group.impl && failure.op == group.op && contains(failure.dtypes, group.dtype))
+      return "fails in the search";
   }
   return "";
 }
@@ -112,7 +124,7 @@ Json groups_json(const Report& report) {
                 {"op", legible(group.op)},
                 {"dtype", legible(group.dtype)},
                 {"counts", tally_json(group.tally)},
-                {"isJudged", group.is_judged},
+                {"isJudged", group.is_judged()},
                 {"slip", slip_of(group, report)},
                 {"error", figure_json(usual_error(group))},
                 {"worstPass", figure_json(group.worst_pass)},
@@ -216,6 +228,7 @@ Json history_json(const Report& report) {
                                     : "undecided"},
       {"nights", array_of(history.nights,
                           [&](const Night& one) { return legible(history.title_of(&one - history.nights.data())); })},
+      {"damaged", array_of(history.damaged, legible, kMostListed)},
       {"shifts", shifts},
       {"shiftCount", history.shifts.size()},
       {"series", array_of(shown, series_json)}};
@@ -243,6 +256,8 @@ Json page_data(const Report& report) {
           {"versus", legible(report.versus)},
           {"failures", array_of(report.failures, failure_json, kMostListed)},
           {"failureCount", report.failures.size()},
+          {"found", array_of(report.found, failure_json, kMostListed)},
+          {"foundCount", report.found.size()},
           {"comparison", comparison_json(report)},
           {"known", array_of(overview.known, remark_json, kMostListed)},
           {"notChecked", array_of(overview.not_checked, remark_json, kMostListed)}};

@@ -13,7 +13,8 @@ namespace normcheck {
 struct Report {
   // "PASSED", or all that speaks against that: "FAILED; WORSE: slower".
   [[nodiscard]] std::string conclusion() const;
-  [[nodiscard]] bool is_good() const;
+  [[nodiscard]] bool is_good() const { return status() == kPassed; }
+  [[nodiscard]] int status() const;
 
   const SavedRun& run;
   Overview overview;
@@ -26,11 +27,14 @@ struct Report {
   const SavedRun* baseline_run = nullptr;
   std::string baseline;  // in words
   std::optional<History> history;
+  std::optional<Conclusion> search;  // of the run with fresh cases, and with those that earlier searches found
+  std::vector<ListedFailure> found;  // its failures
 };
 
 // `baseline` may be null. `problems` are what went wrong around the run. Throws InputError.
 Report publish(const SavedRun& run, const SavedRun* baseline, const std::string& versus,
                const std::vector<std::string>& problems);
+void add_search(Report& report, const SavedRun& search);
 
 inline constexpr std::string_view kNothingCompared = "There is no baseline, so nothing was compared.";
 std::string subject_of(const Finding& finding);  // "layer_norm f32: y, rstd"
@@ -43,7 +47,9 @@ std::string performance_markdown(const Report& report);
 std::string performance_csv(const Report& report);
 std::string junit_xml(const Report& report);
 std::string page_html(const Report& report);
-// All of them, by their names.
-Files files_of(const Report& report);
+inline constexpr std::array kReportFiles = {"report.html", "summary.md", "junit.xml", "performance.md",
+                                            "performance.csv"};
+// Writes all of them, and gives a line that says so. Throws InputError.
+std::string write_reports(const Report& report, const std::filesystem::path& folder);
 
 }  // namespace normcheck

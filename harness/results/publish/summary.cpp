@@ -44,6 +44,8 @@ std::string history_section(const Report& report) {
   const History& history = *report.history;
   return fmt::format("\n## Over {}\n\n**{}**.\n", counted(std::ssize(history.nights), "night"),
                      as_markdown(history.conclusion())) +
+         first_of(history.damaged, 10,
+                  [](const std::string& why) { return "\nPassed over " + as_markdown(why) + "\n"; }) +
          first_of(history.shifts, 10, [&](const Shift& shift) {
            const std::string command = history.bisect_command(shift);
            return fmt::format("\n{0}{1}{0}: {2}\n{3}", shift.is_worse ? "**" : "",
@@ -77,6 +79,7 @@ std::string summary_markdown(const Report& report) {
   text += caveat_quotes(report);
   text += facts_line(overview.facts) + counts_section(overview) + comparison_section(report) + history_section(report);
   if (!report.failures.empty()) text += "\n## Failures\n" + first_of(report.failures, 15, failure_paragraph);
+  if (!report.found.empty()) text += "\n## Found by the search\n" + first_of(report.found, 15, failure_paragraph);
   return text + remarks_section("Known failures", overview.known) +
          remarks_section("Not checked", overview.not_checked);
 }

@@ -30,7 +30,7 @@ auto fields(Backend& it) {
 auto fields(Result& it) {
   return std::tie(it.impl, it.output, it.contract, it.verdict, it.cause, it.score, it.max_ulp, it.max_abs, it.digest,
                   it.worst, it.reading, it.note, it.traceback, it.warning, it.has_compared, it.absence, it.repeated,
-                  it.run_alone, it.alarms, it.harm);
+                  it.run_alone, it.alarms, it.harm, it.decided);
 }
 auto fields(Advice& it) { return std::tie(it.sure, it.guess); }
 auto fields(Explained& it) { return std::tie(it.fitting, it.favoured, it.covered); }

@@ -4,6 +4,7 @@
 #include "reference/formula/language/interpreter.h"
 #include "reference/formula/primitives/value.h"
 #include "support/input_error.h"
+#include "support/interrupt.h"
 
 namespace normcheck::formula {
 namespace {
@@ -17,14 +18,19 @@ Row<S> multiplied(const Row<S>& a, const Row<S>& b, Lines lines) {
   const Index count = b.size() / (terms * cols);
   const Index rows = a.size() / (count * terms);
   Row<S> result(count * rows * cols);
+  // A part takes about a tenth of a second, after which Ctrl-C is heard.
+  const Index part = std::max<Index>((Index{1} << 28) / (terms * cols), 8);
   for (Index i = 0; i < count; ++i) {
-    const Eigen::Map<const Matrix> left(a.data() + i * rows * terms, rows, terms);
     const Eigen::Map<const Matrix> right(b.data() + i * terms * cols, terms, cols);
-    Eigen::Map<Matrix> product(result.data() + i * rows * cols, rows, cols);
-    if constexpr (std::is_same_v<S, double>) {
-      product.noalias() = left * right;
-    } else {
-      product = left.lazyProduct(right);
+    for (Index first = i * rows, end = first + rows; first < end; first += part) {
+      throw_if_interrupted();
+      const Eigen::Map<const Matrix> left(a.data() + first * terms, std::min(part, end - first), terms);
+      Eigen::Map<Matrix> product(result.data() + first * cols, left.rows(), cols);
+      if constexpr (std::is_same_v<S, double>) {
+        product.noalias() = left * right;
+      } else {
+        product = left.lazyProduct(right);
+      }
     }
   }
   return result;

@@ -1,4 +1,5 @@
 #include "reference/formula/primitives/value.h"
+#include "support/interrupt.h"
 
 #include <numbers>
 
@@ -34,6 +35,7 @@ void add_noise(Value& result, const Array& sizes, const Array& keys, int bits, d
   const int use = scatter > 0 ? 0 : 4;
   result.deviations.resize(kSamples, Array::Zero(keys.size()));
   for (int sample = 0; sample < kSamples; ++sample) {
+    throw_if_interrupted();
     const double stretch = std::ldexp(1 + chance(node, sample, use), bits - 1);
     const double phase = chance(node, sample, use + 1);
     const double pace = 1 + chance(node, sample, use + 2);

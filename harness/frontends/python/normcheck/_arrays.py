@@ -50,6 +50,36 @@ def is_torch(value: Any) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
+def has_own_memory(tensor: Any) -> bool:
+    """A wrapper, or a tensor of a lazy back end, has its values elsewhere or nowhere."""
+    import torch
+
+    return type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__ and torch._C._has_storage(tensor)
+
+
+def require_values(name: str, tensor: Any) -> None:
+    """PyTorch would read a tensor that has none, and end the process."""
+    import torch
+
+    if tensor.is_meta:
+        raise InputError(f"{name} is on the device meta, where a tensor has no values")
+    if tensor.is_quantized:
+        raise InputError(f"{name} is a quantized tensor; give its int_repr(), and its scale and zero point by name")
+    if tensor.layout != torch.strided or tensor.is_nested:
+        raise InputError(f"{name} is a sparse, nested or opaque tensor; give a dense one")
+    if not has_own_memory(tensor):
+        return
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    needed = (tensor.storage_offset() + last + 1) * tensor.element_size() if tensor.numel() else 0
+    if tensor.untyped_storage().nbytes() < needed:
+        raise InputError(f"{name} has no values, since its storage was freed, as FSDP does; clone it while it has them")
+
+
+def require_state(module: Any) -> None:
+    for name, tensor in (*module.named_parameters(), *module.named_buffers()):
+        require_values(name, tensor)
+
+
 def on_host(value: Any) -> Any:
     """It is copied by its own means: those of PyTorch, CuPy or Numba, or else NumPy's protocol."""
     if is_torch(value):
@@ -67,11 +97,10 @@ def describe(name: str, value: Any, has_flags: bool = False) -> tuple[dict[str, 
     With `has_flags`, booleans go as bytes.
     """
     if is_torch(value):
-        if value.is_meta:
-            raise InputError(f"{name} is on the device meta, where a tensor has no values")
-        if value.is_quantized:
-            raise InputError(f"{name} is a quantized tensor; give its int_repr(), and its scale and zero point by name")
+        require_values(name, value)
         dense = on_host(value).resolve_neg().contiguous()
+        if not has_own_memory(dense):
+            raise InputError(f"{name} only stands for a tensor ({type(dense).__name__}); give one that has its values")
         address, size = dense.data_ptr(), dense.numel() * dense.element_size()
     else:
         dense = on_host(value)

@@ -6,9 +6,11 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from normcheck import _core, _header
-from normcheck._arrays import FP4_TYPES, Operand, arrays_of, describe, is_torch, type_name
+from normcheck._arrays import FP4_TYPES, Operand, arrays_of, describe, is_torch, require_values, type_name
 from normcheck._kernel import Kernel, texts_of
+from normcheck._names import output_name
 from normcheck._operator import operator
+from normcheck._pairing import keyed
 from normcheck._signature import Signature
 from normcheck._views import as_view, view_in
 
@@ -71,6 +73,9 @@ class PlainCall:
 
     def finish(self) -> None:
         with self.surroundings():
+            for name, value in self.values.items():
+                if is_torch(value):
+                    require_values(f"after the call, {name}", value)
             results = self.results()
             for operand in self.operands:
                 if operand.is_output and operand.name in results:
@@ -115,12 +120,17 @@ class PlainCall:
 
     def named(self, result: Any, present: Collection[str]) -> Mapping[str, Any]:
         """`present` are the outputs that the case has."""
-        if isinstance(result, tuple | list):
-            result = dict(zip(self._names_in_tuple(len(result), present), result, strict=True))
-        results = result if isinstance(result, Mapping) else {self.operator.main_output: result}
-        ours = self.operator.aliases_among(results.keys() - self.operator.outputs.keys())
-        for name in results.keys() - ours.keys() - self.operator.outputs.keys():
-            raise WrongAnswer(f"it returns {name!r}, which is none of {', '.join(self.operator.outputs)}")
+        outputs = self.operator.outputs
+        results = {
+            key if key in outputs else output_name(key, outputs): one for key, one in (keyed(result) or {}).items()
+        }
+        if not isinstance(result, Mapping | tuple | list):
+            results = {self.operator.main_output: result}
+        elif not isinstance(result, Mapping) and not (results and results.keys() <= outputs.keys()):
+            results = dict(zip(self._names_in_tuple(len(result), present), result, strict=True))
+        ours = self.operator.aliases_among(results.keys() - outputs.keys())
+        for name in results.keys() - ours.keys() - outputs.keys():
+            raise WrongAnswer(f"it returns {name!r}, which is none of {', '.join(outputs)}")
         return {ours.get(name, name): value for name, value in results.items() if value is not None}
 
     def _names_in_tuple(self, length: int, present: Collection[str]) -> list[str]:
@@ -139,6 +149,8 @@ class PlainCall:
         name, value = operand.name, results[operand.name]
         if not hasattr(value, "shape") or not hasattr(value, "dtype"):
             raise WrongAnswer(f"its {name} is a {type(value).__name__}, not a tensor")
+        if is_torch(value):
+            require_values(f"its {name}", value)
         # Statistics and other values for each row may be a column or one vector, and a scalar a vector of one.
         is_optional = name in self.operator.outputs and self.operator.outputs[name].feature
         is_strict = operand.is_matrix and not is_optional

@@ -9,15 +9,17 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from normcheck import _core
 from normcheck._arrays import describe
 from normcheck._core import InputError
+from normcheck._dispatch import outside_callers_modes
 from normcheck._kernel import DECLARED, Fields, Kernel, declaration_in, kernel, text_of, texts_of
 from normcheck._library import Library
+from normcheck._memory import require_apart
+from normcheck._names import formula_name
 from normcheck._operator import Op, name_of, operator, operator_names
 from normcheck._report import Inference, Report
 
@@ -95,7 +97,7 @@ def _ask(
         if others := fields.keys() - {*DECLARED, "backward"}:
             raise InputError(f"{others.pop()} is for a Python function")
         ops = _ops(None if op is None else name_of(op), fields.get("backward", False), order["suite"])
-        return _in_workers(order | declaration_in(fields) | {"impls": [os.fspath(function)], "ops": ops})
+        return _core.call(**order, **declaration_in(fields), impls=[os.fspath(function)], ops=ops)
     subject = kernel(function, op, **fields)
     order["ops"] = _ops(subject.op, subject.backward, order["suite"])
     if operator(subject.op).backward in order["ops"]:
@@ -129,15 +131,20 @@ def judge(
     """
     op = name_of(op)
     described = operator(op)
+    named = {name if name in described.inputs else formula_name(name): value for name, value in named.items()}
     ours = described.aliases_among(named.keys() - described.inputs.keys())
+    named = {ours.get(name, name): value for name, value in named.items()}
+    inputs = {name: value for name, value in named.items() if name in described.inputs}
+    require_apart({name: named[name] for name in named if name in described.outputs and name not in inputs}, inputs, {})
     tensors, options = [], {}
-    for name, value in ((ours.get(name, name), value) for name, value in named.items()):
+    for name, value in named.items():
         is_tensor = name in described.inputs or name in described.outputs
         if not is_tensor and name not in described.options:
             names = dict.fromkeys([*described.inputs, *described.outputs, *described.options])
             raise InputError(f"{op} has nothing named {name}; it has {', '.join(names)}")
         if value is not None and is_tensor:
-            tensors.append(describe(name, value, has_flags=bool(described.formula)))
+            with outside_callers_modes():
+                tensors.append(describe(name, value, has_flags=bool(described.formula)))
         elif value is not None and described.options[name].kind == "flag" and getattr(value, "ndim", 0) > 0:
             options[name] = "true"  # such as beta in a backward pass, where only its presence counts
         elif value is not None and math.prod(getattr(value, "shape", ())) != 1:
@@ -166,30 +173,37 @@ def _ops(op: str | None, backward: bool, suite: str) -> list[str]:
 
 
 def _here(subject: Kernel, order: dict[str, Any]) -> dict[str, Any]:
-    with Library([subject], in_worker=False) as library, _interrupts_to(library):
-        reply = _core.call(library=library.address, **order)
-    if library.stopped_by is not None:
-        raise library.stopped_by
-    return reply
+    with Library([subject], in_worker=False) as library:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            library.enter_context(_handled_for(library, number))
+        try:
+            return _core.call(library=library.address, **order)
+        finally:
+            if library.stopped_by is not None:
+                raise library.stopped_by from None
 
 
 @contextlib.contextmanager
-def _interrupts_to(library: Library) -> Iterator[None]:
-    """An exception cannot pass through the core, so outside the kernel Ctrl-C is only noted."""
-
-    def note(*_: Any) -> None:
-        library.stop(KeyboardInterrupt())
-        if library.is_calling:
-            raise KeyboardInterrupt
-
-    if threading.current_thread() is not threading.main_thread() or not callable(signal.getsignal(signal.SIGINT)):
+def _handled_for(library: Library, number: int) -> Iterator[None]:
+    """An exception cannot pass through the core, so outside the kernel that of a signal's handler is kept for later."""
+    handler = signal.getsignal(number)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
         yield
         return
-    before = signal.signal(signal.SIGINT, note)
+
+    def handle(*arguments: Any) -> None:
+        try:
+            handler(*arguments)
+        except BaseException as error:
+            library.stop(error)
+            if library.is_calling:
+                raise
+
+    signal.signal(number, handle)
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, before)
+        signal.signal(number, handler)
 
 
 def _isolated(subject: Kernel, order: dict[str, Any]) -> dict[str, Any]:
@@ -204,15 +218,4 @@ def _isolated(subject: Kernel, order: dict[str, Any]) -> dict[str, Any]:
         path = Path(folder, "isolated_kernel.py")
         path.write_text(_UNPICKLER)
         Path(f"{path}.pickle").write_bytes(pickled)
-        return _in_workers(order | {"impls": [f"python:{path}:kernel"]})
-
-
-def _in_workers(order: dict[str, Any]) -> dict[str, Any]:
-    # In a thread, so that this one hears Ctrl-C.
-    with ThreadPoolExecutor(1) as pool:
-        future = pool.submit(_core.call, **order)
-        try:
-            return future.result()
-        finally:
-            if not future.done():
-                _core.interrupt()
+        return _core.call(**order, impls=[f"python:{path}:kernel"])

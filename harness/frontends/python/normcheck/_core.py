@@ -28,6 +28,8 @@ def call(function: str, **arguments: Any) -> dict[str, Any]:
     )
     if "rejected" in reply:
         raise InputError(reply["rejected"])
+    if "interrupted" in reply:  # and the signal's handler has raised nothing, or does so in another thread
+        raise InterruptedError("a signal has stopped normcheck, so no verdict stands")
     if "broken" in reply:
         raise RuntimeError(f"normcheck had to stop, so no verdict stands: {reply['broken']}")
     return reply

@@ -8,11 +8,12 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from normcheck import _core
+from normcheck._arrays import require_state
 from normcheck._core import InputError
 from normcheck._kernel import Fields, Kernel, declaration_in, kernel, texts_of
+from normcheck._names import formula_name
 from normcheck._operator import ROW_DIMS, Operator, Option, operator, operator_names
 from normcheck._signature import taking
-from normcheck._tracing.file import identifier
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -38,12 +39,13 @@ def _with_parameters(layer: Any, op: Operator) -> Callable[..., Any]:
 
     plain = getattr(layer, "_orig_mod", layer)  # of a compiled one
     names = [name for name, _ in layer.named_parameters()]
+    require_state(layer)
     if len(names) >= len(op.inputs):
         raise InputError(
             f"{type(plain).__name__} has {len(names)} parameters, and its formula has only {len(op.inputs)} inputs"
         )
     given, weights = list(op.inputs)[: len(op.inputs) - len(names)], list(op.inputs)[len(op.inputs) - len(names) :]
-    own = [identifier(name) for name, _ in plain.named_parameters()]
+    own = [formula_name(name) for name, _ in plain.named_parameters()]
     roles = dict(zip(names, own if {*own} == {*weights} else weights, strict=True))
     copies: dict[Any, Any] = {}
 
@@ -69,6 +71,7 @@ def as_built(layer: Any, op: Operator) -> Kernel:
         if hasattr(layer, name)
     }
     options = {name: value for name, value in values.items() if isinstance(value, int | float)}
+    require_state(layer)
     state = layer.state_dict()
     where = [f"{_width_of(op)}=={state[name].numel()}" for name in roles_of(layer, op).values()][:1]
     return kernel(_as_kernel(lambda _: copy.deepcopy(layer), [], layer, op, []), options=options, where=where)

@@ -17,17 +17,18 @@ from onnx import defs, helper, numpy_helper
 
 from normcheck._arrays import formula_type, type_name
 from normcheck._core import InputError
+from normcheck._names import free_name, identifier
 from normcheck._onnx_graph import NARROW, Graph, attribute, held_by
 from normcheck._onnx_known import array_of, known_results
 from normcheck._onnx_rules import RULES, Size, listed, product, spelt
 from normcheck._operator import Formula, added, operator
-from normcheck._tracing.file import LARGEST_TABLE, Trace, file_of, identifier
+from normcheck._tracing.file import LARGEST_TABLE, Trace, file_of
 from normcheck._tracing.lines import Lines, table
 
 _FLOATS = ("f32", *NARROW)
 _TYPES = (*_FLOATS, "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz", "i8", "u8", "i64", "bool")
-_RESERVED = "seed saved dtype inputs shape op on dy dims pad out_pad misalign in_place layout stats recompute"
-_PREDEFINED = "pi inf true false"
+_RESERVED = "seed saved dtype inputs shape op on dy dims pad out_pad misalign in_place layout view frozen stats"
+_PREDEFINED = "pi inf true false if recompute"
 _MOST_INPUTS = 256
 _LARGEST_KNOWN = 4096  # a larger mask, say, is better made by the formula than written into it
 _FUNCTIONS_OPSET = 18  # in which most of the older operators got their function bodies
@@ -176,9 +177,7 @@ class _Writer:
         self._place = ""
 
     def _named(self, theirs: str) -> str:
-        name = re.sub(r"^_*(?=\d)|^_*$", "v", identifier(theirs).lstrip("_"))
-        while name in self._taken:
-            name += "_"
+        name = free_name(re.sub(r"^_*(?=\d)|^_*$", "v", identifier(theirs).lstrip("_")), self._taken)
         self._taken.add(name)
         return name
 

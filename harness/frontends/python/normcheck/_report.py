@@ -8,7 +8,7 @@ from typing import Any
 
 from normcheck import _core
 
-_NUMBERS = {"rows": int, "cols": int, "score": float, "max_ulp": float, "max_abs": float}
+_NUMBERS = {"rows": int, "cols": int, "score": float, "max_ulp": float, "max_abs": float, "decided": float}
 
 
 class _Printable:
@@ -60,6 +60,10 @@ class Report(_Printable):
     def failures(self) -> list[dict[str, Any]]:
         """Each distinct one, as in run.json."""
         return list(json.loads(self._files["run.json"])["failures"])
+
+    @functools.cached_property
+    def _domains(self) -> list[str]:
+        return list(json.loads(self._files["run.json"]).get("domains", {}).values())
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes the folder that the command would."""

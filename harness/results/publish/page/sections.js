@@ -82,14 +82,13 @@ function matrix() {
     run.leftOut && soft(`There is no room here for all kernels. Left out, but counted above: ${run.leftOut}.`));
 }
 
-function failures() {
-  if (!run.failures.length) return null;
+function failures(id, title, introduction, listed, count) {
   const failure = one => html("article", {},
     html("h3", {}, badge(one.verdict === "finding" ? "known" : "fail", one.verdict), ` ${one.impl} `, html("span", { class: "soft" }, one.subject)),
     html("p", {}, one.extent), one.worst && html("p", { class: "worst" }, one.worst),
     one.diagnosis.map(line => html("p", {}, line)), command(one.replay));
-  return section("failures", "Failures", soft("Each distinct failure once, with the command that replays its smallest case."),
-    folded(run.failures, failure, 3), more(run.failures.length, run.failureCount, "accuracy.csv has all"));
+  return listed.length > 0 &&
+    section(id, title, soft(introduction), folded(listed, failure, 3), more(listed.length, count, "accuracy.csv has all"));
 }
 
 function remarks(id, title, rows) {

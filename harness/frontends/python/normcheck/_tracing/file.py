@@ -6,6 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from normcheck._names import identifier
+
 LARGEST_TABLE = 1 << 17
 
 
@@ -15,15 +17,16 @@ class Trace:
     where: list[str]
     outputs: dict[str, Any]
     lines: list[str]
+    result: Any = None  # as the function returned it
+    views: dict[str, str] = dataclasses.field(default_factory=dict)  # the outputs that are one, with their inputs
+
+    def reads(self, name: str) -> bool:
+        return any(re.search(rf"\b{name}\b(?!\()", line.partition("#")[0].partition("=")[2]) for line in self.lines)
 
     def skeleton(self) -> list[str]:
         """What it computes, whatever its casts and its lines."""
         words = re.findall(r"[\w.]+|[-+*/@<>]", re.sub(r"#.*", "", "\n".join(self.lines)))
         return sorted(word for word in words if not re.fullmatch(r"t\d+|dtype|f32", word))
-
-
-def identifier(name: str) -> str:
-    return re.sub(r"^(?=\d)", "_", re.sub(r"\W", "_", name, flags=re.ASCII))
 
 
 def file_of(name: str, traces: dict[str, Trace], where: Sequence[str] = ()) -> str:

@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-from normcheck._arrays import formula_type
+from normcheck._arrays import formula_type, require_values
 from normcheck._core import InputError
 from normcheck._tracing.file import LARGEST_TABLE
 from normcheck._tracing.lines import Lines, table
@@ -102,6 +102,8 @@ class Tracer(TorchDispatchMode):
         self._dtype = dtype
         self._capture = capture
         self._fakes = FakeTensorMode(shape_env=sizes.environment if sizes else None, allow_non_fake_inputs=True)
+        self._fakes.cache_enabled = False  # PyTorch would keep an entry for each shape, for good
+        self._inputs: list[tuple[Any, str]] = []
         self._texts: dict[int, tuple[Any, str]] = {}
         self._twins: dict[int, tuple[Any, Any]] = {}
         self._place = ""
@@ -110,7 +112,12 @@ class Tracer(TorchDispatchMode):
         with self._fakes:
             tensor = torch.empty(shape, dtype=dtype)
         self._texts[id(tensor)] = tensor, name
+        self._inputs.append((tensor, name))
         return tensor
+
+    def input_behind(self, tensor: Any) -> str | None:
+        """The input of which a result is a view. One that was changed in place has become another tensor."""
+        return next((name for one, name in self._inputs if torch._C._is_alias_of(one, tensor)), None)
 
     def run(self, function: Callable[..., Any], inputs: Sequence[Any]) -> Any:
         try:
@@ -144,15 +151,16 @@ class Tracer(TorchDispatchMode):
         if not isinstance(value, torch.Tensor) or isinstance(value, FakeTensor):
             return value
         if id(value) not in self._twins:
-            text = self._capture(value) if self._capture else self.step(self._table(value))
+            with _on_real_tensors():
+                text = self._capture(value) if self._capture else self.step(self._table(value))
             self._twins[id(value)] = value, self.input(text, value.shape, value.dtype)
         return self._twins[id(value)][1]
 
     def _table(self, tensor: Any) -> str:
         if tensor.numel() > LARGEST_TABLE:
             raise InputError(f"it uses a tensor of {tensor.numel()} elements that is none of its inputs")
-        with _on_real_tensors():
-            numbers = tensor.detach().cpu().double().flatten().tolist()
+        require_values("a tensor that it uses", tensor)
+        numbers = tensor.detach().cpu().double().flatten().tolist()
         return self.cast(table(numbers, self.text(list(tensor.shape))), tensor.dtype)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -12,15 +12,17 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
-from normcheck._arrays import THEIRS, formula_type, on_host
+from normcheck._arrays import THEIRS, formula_type, on_host, require_state, require_values
 from normcheck._core import InputError
-from normcheck._tracing.file import Trace, file_of, identifier
+from normcheck._names import formula_name, free_name
+from normcheck._tracing.file import Trace, file_of
 from normcheck._tracing.sizes import Sizes, spelt
 from normcheck._tracing.tracer import UNAVAILABLE, Tracer
 
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 _MOST_DIMENSIONS = 8
 _WORD = re.compile(r"(?:\([^()]*\)|[^\s,(])+")  # with what it has in brackets
+_NAME = re.compile(r"\b[^\W\d]\w*")
 
 
 @dataclasses.dataclass
@@ -43,20 +45,20 @@ def _trace(
     capture: Callable[[Any], str] | None = None,
 ) -> Trace:
     tracer = Tracer(dtype, sizes, capture)
-    result = tracer.run(function, [tracer.input(one.name, one.shape, one.dtype or dtype) for one in inputs])
+    taken = {one.name for one in inputs} | set(sizes.named if sizes else ())
+    fakes = {one.name: tracer.input(one.name, one.shape, one.dtype or dtype) for one in inputs}
+    if len(fakes) < len(inputs):
+        raise InputError(f"two of its inputs have one name in a formula: {', '.join(one.name for one in inputs)}")
+    result = tracer.run(function, list(fakes.values()))
     tensors = [tracer.fake(one) for one in tree_leaves(result) if one is not None]
     if not tensors or not all(isinstance(one, torch.Tensor) for one in tensors):
         raise InputError("a formula returns a tensor, or a tuple or a dict of tensors")
-    taken = {one.name for one in inputs} | set(sizes.named if sizes else ())
+    taken |= {one.name for one in inputs}  # with those that it has from elsewhere
     is_named = isinstance(result, Mapping) and len(result) == len(tensors)
-    names = (
-        list(map(identifier, result))
-        if is_named
-        else [f"y{i}" for i in range(len(tensors))]
-        if len(tensors) > 1
-        else ["y"]
-    )
-    outputs = {name + "_out" * (name in taken): tensor for name, tensor in zip(names, tensors, strict=True)}
+    outputs: dict[str, Any] = {}
+    for key, tensor in zip(result if is_named else range(len(tensors)) if tensors[1:] else "y", tensors, strict=True):
+        name = formula_name(key)
+        outputs[free_name(name + "_out" * (name in taken), taken | {*outputs})] = tensor
     resolved = sizes.resolved if sizes else str
     lines = tracer.lines.written({name: tracer.text(one) for name, one in outputs.items()}, taken | {*outputs})
     for line in (line for line in lines if UNAVAILABLE in line):
@@ -68,7 +70,8 @@ def _trace(
         axes = " ".join(resolved(spelt(size)).replace(" ", "") for size in one.shape)
         traits = ", ".join(filter(None, [one.dtype and formula_type(one.dtype), one.traits]))
         declared.append(f"{one.name} = {json.dumps(axes + ': ' * bool(traits) + traits)}")
-    return Trace(declared, sizes.conditions() if sizes else [], outputs, list(map(resolved, lines)))
+    views = {name: base for name, tensor in outputs.items() if (base := tracer.input_behind(tensor))}
+    return Trace(declared, sizes.conditions() if sizes else [], outputs, list(map(resolved, lines)), result, views)
 
 
 def _name_of(function: Any) -> str:
@@ -108,7 +111,7 @@ def _weights_of(module: Any, base: Any) -> list[Input]:
         spread = 2.0 ** round(math.log2(deviation)) if deviation > 0 else 0.25
         mean = round(float(values.mean()) / spread / 2) * spread * 2 + 0
         traits = f"normal({mean!r}, {spread!r})" + ", constant" * (not tensor.requires_grad)
-        inputs.append(Input(identifier(name), tensor.shape, None if tensor.dtype == base else tensor.dtype, traits))
+        inputs.append(Input(formula_name(name), tensor.shape, None if tensor.dtype == base else tensor.dtype, traits))
     return inputs
 
 
@@ -116,6 +119,7 @@ def _with_weights(function: Any, inputs: list[Input], dtype: Any, base: Any) -> 
     """A module becomes a function of its inputs and then its parameters."""
     if not isinstance(function, torch.nn.Module):
         return function, inputs
+    require_state(function)
     names = [name for name, _ in function.named_parameters()]
     module = copy.deepcopy(function).to(dtype)
 
@@ -130,6 +134,12 @@ def _with_weights(function: Any, inputs: list[Input], dtype: Any, base: Any) -> 
 def from_dimensions(
     function: Any, described: Mapping[str, str], dtypes: Sequence[str], where: Sequence[str], name: str | None
 ) -> str:
+    sized = {word for text in described.values() for word in _NAME.findall(text.partition(":")[0])}
+
+    def renamed(text: str) -> str:
+        return _NAME.sub(lambda found: formula_name(found[0]) if found[0] in sized else found[0], text)
+
+    described, where = {one: renamed(text) for one, text in described.items()}, list(map(renamed, where))
     order = [one for one in _parameter_names(function, len(described) + 64) if one in described]
     by_keyword = order != _parameter_names(function, len(described)) and len(order) == len(described)
     order = order if len(order) == len(described) else list(described)
@@ -151,7 +161,8 @@ def from_dimensions(
             )
             shape = [eval(re.sub("/+", "//", axis), {"__builtins__": {}}, dict(sizes.named)) for axis in axes[one]]
             own_type = torch_type((types or implied)[0]) if types or implied else None
-            inputs.append(Input(one, shape, own_type, ", ".join(part for part in traits if part not in types)))
+            others = ", ".join(part for part in traits if part not in types)
+            inputs.append(Input(formula_name(one), shape, own_type, others))
         called = (lambda *tensors: function(**dict(zip(order, tensors, strict=True)))) if by_keyword else function
         base = next((one.dtype for one in getattr(function, "parameters", list)()), None)
         traces[dtype] = _trace(*_with_weights(called, inputs, torch_type(dtype), base), torch_type(dtype), sizes)
@@ -163,7 +174,8 @@ def from_dimensions(
     return file_of(name or _name_of(function), traces, kept)
 
 
-def _traits_of(tensor: Any) -> str:
+def _traits_of(name: str, tensor: Any) -> str:
+    require_values(name, tensor)
     if tensor.dtype in (torch.int64, torch.int32):
         return f"index({max(int(tensor.max()), 0) + 1 if tensor.numel() else 1})"
     if tensor.dtype not in _FLOATS or tensor.numel() < 64:
@@ -180,7 +192,7 @@ def _base_type(tensors: Sequence[Any]) -> Any:
 
 def from_example(function: Any, example: Sequence[Any], dtypes: Sequence[str], name: str | None) -> str:
     """The sizes that the code leaves open become dimensions."""
-    names = dict(enumerate(_parameter_names(function, len(example))))
+    names = dict(enumerate(map(formula_name, _parameter_names(function, len(example)))))
     tensors = {i: one for i, one in enumerate(example) if isinstance(one, torch.Tensor)}
     base = _base_type([*tensors.values(), *getattr(function, "parameters", list)()])
     # What an index may be is known only for these sizes.
@@ -193,11 +205,13 @@ def from_example(function: Any, example: Sequence[Any], dtypes: Sequence[str], n
         for i, tensor in tensors.items():
             shape = list(tensor.shape)
             for axis in range(min(open_axes, tensor.ndim)):
-                key = f"n{shape[axis]}"  # sizes that are equal in the example are taken to be one
+                # Sizes that are equal in the example are taken to be one.
+                key = free_name(f"n{shape[axis]}", names.values())
                 if shape[axis] > 1 and key not in sizes.named and len(sizes.named) < room:
                     sizes.add(key, shape[axis])
                 shape[axis] = sizes.named.get(key, shape[axis])
-            inputs.append(Input(names[i], shape, None if tensor.dtype == base else tensor.dtype, _traits_of(tensor)))
+            own_type = None if tensor.dtype == base else tensor.dtype
+            inputs.append(Input(names[i], shape, own_type, _traits_of(names[i], tensor)))
         module, all_inputs = _with_weights(function, [Input(name, (), None) for name in names.values()], dtype, base)
 
         def run(*given: Any) -> Any:
@@ -224,20 +238,22 @@ def _as_tensor(argument: Any) -> Any:
 
 def from_tensors(
     function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]
-) -> tuple[str, dict[str, Any], dict[str, Any]]:
-    """Also gives the inputs, with those that the function has from elsewhere, and what the outputs are like."""
+) -> tuple[str, dict[str, Any], Trace]:
+    """Also gives the inputs, with those that the function has from elsewhere, and the trace."""
     named = dict(zip(_parameter_names(function, len(arguments)), arguments, strict=True)) | dict(keywords)
     leaves, structure = tree_flatten(named)
-    leaves = list(map(_as_tensor, leaves))
+    originals, leaves = leaves, list(map(_as_tensor, leaves))
     owners = [name for name, value in named.items() for _ in tree_leaves([value])]
     tensors = {i: one for i, one in enumerate(leaves) if isinstance(one, torch.Tensor)}
     base = _base_type([*tensors.values(), *getattr(function, "parameters", list)()])
     given: dict[str, Any] = {}
     inputs: list[Input] = []
 
-    def add(name: str, tensor: Any) -> str:
-        name = identifier(name) + (f"_{len(given)}" if name in given else "")
-        given[name] = tensor.float() if tensor.dtype == torch.float64 else tensor
+    def add(name: str, tensor: Any, original: Any) -> str:
+        require_values(name, tensor)
+        name = formula_name(name)
+        name = free_name(name + f"_{len(given)}" * (name in given), given)
+        given[name] = tensor.float() if tensor.dtype == torch.float64 else original
         is_index = formula_type(tensor.dtype) == "i64"
         inputs.append(
             Input(
@@ -252,6 +268,6 @@ def from_tensors(
         return function(*list(values.values())[: len(arguments)], **{name: values[name] for name in keywords})
 
     for i, tensor in tensors.items():
-        add(owners[i], tensor)
-    trace = _trace(run, inputs, base, None, lambda tensor: add("captured", tensor))
-    return file_of(_name_of(function), {formula_type(base): trace}), given, trace.outputs
+        add(owners[i], tensor, originals[i])
+    trace = _trace(run, inputs, base, None, lambda tensor: add("captured", tensor, tensor))
+    return file_of(_name_of(function), {formula_type(base): trace}), given, trace

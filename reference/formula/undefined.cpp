@@ -1,0 +1,39 @@
+#include "reference/formula/undefined.h"
+
+#include "reference/formula/evaluator.h"
+#include "reference/formula/primitives/functions.h"
+#include "support/input_error.h"
+
+namespace normcheck::formula {
+
+std::optional<UndefinedStep> undefined_step(const Formula& formula, const Setup& setup, Inputs& inputs) {
+  const Instance instance(formula, setup);
+  const Terms targets = instance.targets();
+  const auto may_make_nan = [](Term node) {
+    return std::ranges::any_of(std::array{"log", "sqrt", "rsqrt", "pow", "div"},
+                               [&](const char* name) { return is_call_of(node, name); });
+  };
+  if (std::ranges::none_of(needed_for(targets), may_make_nan)) return std::nullopt;
+  Evaluator evaluator(targets, {}, setup.contract, inputs, false);
+  const auto with_nan = [&](const Terms& nodes) -> Term {
+    const auto found = std::ranges::find_if(nodes, [&](Term node) { return evaluator.whole(node)->value.hasNaN(); });
+    return found == nodes.end() ? nullptr : *found;
+  };
+  Term origin = with_nan(targets);
+  if (origin == nullptr) return std::nullopt;
+  while (const Term earlier = with_nan(origin->operands)) origin = earlier;
+  if (!may_make_nan(origin)) return std::nullopt;
+
+  const std::string_view function = origin->function->name;
+  UndefinedStep step{origin->index, fmt::format("{} in {}",
+                                                function == "div"   ? "a quotient"
+                                                : function == "pow" ? "a power"
+                                                                    : function,
+                                                formula.place_of(origin->line))};
+  for (const Term node : needed_for({origin})) {
+    if (node->primitive == &kInput) add_once(step.inputs, node->input);
+  }
+  return step;
+}
+
+}  // namespace normcheck::formula
