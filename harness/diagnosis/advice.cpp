@@ -1,8 +1,10 @@
 #include "harness/diagnosis/advice.h"
 
+#include <deque>
 #include <list>
 #include <set>
 
+#include "harness/diagnosis/explanations/likeness.h"
 #include "harness/judge/element.h"
 #include "reference/operators/quantize/scale_rule.h"
 #include "support/input_error.h"
@@ -54,19 +56,44 @@ bool accounts_for(const Declaration& advice, const std::vector<Trial>& samples) 
   return mends_any;
 }
 
-// Each list starts with nothing declared, and goes from the common to the rare.
-std::vector<std::string> contracts_to_try(const Operator& op, const std::string& own) {
-  std::vector<std::string> contracts = {""};
-  const char* habits =
-      !op.variants
-          ? "xhat_rounded=true logp_rounded=true llama xhat_rounded=true,product_rounded=true gradient_rounded=true"
-          : "tf32 eager";
-  for (const std::string& more : split(habits, ' ')) {
-    contracts.push_back(own == "default" ? more : fmt::format("{},{}", own, more));
+// The imitations of each contract that is offered, in the order of the explanations.
+using Habits = std::vector<std::pair<std::string, std::vector<const Hypothesis*>>>;
+
+Habits habits_of(const KernelInfo& kernel) {
+  Habits habits = {{"", {}}};
+  for (const Explanation& explanation : explanations_for(find_operator(kernel.op))) {
+    for (const Hypothesis& hypothesis : explanation.hypotheses) {
+      const std::string& contract = hypothesis.contract.empty() ? explanation.contract : hypothesis.contract;
+      if (!hypothesis.imitation || contract.empty() || !suits(explanation, kernel.may_be_on_gpu)) continue;
+      const auto known = std::ranges::find(habits, contract, &Habits::value_type::first);
+      (known != habits.end() ? *known : habits.emplace_back(contract, 0)).second.push_back(&hypothesis);
+    }
   }
-  return contracts;
+  return habits;
 }
 
+// Whether one of them has the errors of all the outputs that the options alone leave wrong.
+bool is_imitated(const std::vector<const Hypothesis*>& imitations, const Settings& options,
+                 const std::vector<Trial>& samples) {
+  std::deque<Problem> problems;
+  std::deque<ErrorPattern> patterns;
+  for (const Trial& sample : samples) {
+    if (!sample.failed) continue;
+    const Problem& problem = problems.emplace_back(sample.problem.with(options));
+    const std::vector<Result> results = judge(problem, {sample.answer}).front();
+    for (const Result& result : results) {
+      if (result.verdict == Verdict::fail) patterns.emplace_back(problem, sample.answer, result);
+    }
+  }
+  return std::ranges::any_of(imitations, [&](const Hypothesis* imitation) {
+    Likeness likeness;
+    for (auto next = patterns.begin(); next != patterns.end() && !likeness.is_hopeless(); ++next)
+      likeness += next->likeness_to(*imitation);
+    return likeness.reproduces();
+  });
+}
+
+// Each list starts with nothing declared, and goes from the common to the rare.
 std::vector<std::string> eps_to_try(const Operator& op) {
   if (find_named(op.options, "eps") == nullptr) return {""};
   return {"", "eps=1e-5", "eps=1e-6", "eps=1e-8", "eps=1e-12", "eps=1e-3", "eps=" + spell(0x1p-23)};
@@ -102,23 +129,30 @@ std::vector<std::string> scale_rules_to_try(const std::vector<Trial>& samples) {
 }
 
 // The shortest declaration under which all the samples pass.
-std::optional<DeclarationText> reinterpret(const std::vector<Trial>& samples, const std::string& own_contract) {
+std::optional<DeclarationText> reinterpret(const std::vector<Trial>& samples, const KernelInfo& kernel) {
   const Operator& op = samples.front().problem.op();
-  std::multimap<int, DeclarationText> candidates;
-  for (const std::string& contract : contracts_to_try(op, own_contract)) {
+  const std::string& own = kernel.declared.text.contract;
+  const Habits habits = habits_of(kernel);
+  std::multimap<int, std::pair<DeclarationText, const Habits::value_type*>> candidates;
+  for (const auto& habit : habits) {
+    const std::string contract = own == "default" || habit.first.empty() ? habit.first : own + "," + habit.first;
     for (const std::string& choice : choices_to_try(op)) {
       for (const std::string& eps : eps_to_try(op)) {
         const int count =
             static_cast<int>(!contract.empty()) + static_cast<int>(!choice.empty()) + static_cast<int>(!eps.empty());
-        candidates.emplace(count, DeclarationText{.contract = contract, .options = eps}.with({.options = choice}));
+        candidates.emplace(
+            count, std::pair(DeclarationText{.contract = contract, .options = eps}.with({.options = choice}), &habit));
       }
     }
   }
   for (const std::string& rule : scale_rules_to_try(samples))
-    candidates.emplace(split(rule, ',').size(), DeclarationText{.options = rule});
+    candidates.emplace(split(rule, ',').size(), std::pair(DeclarationText{.options = rule}, habits.data()));
   int64_t budget = 20'000'000;  // in elements
-  for (const auto& [count, advice] : candidates) {
-    if (accounts_for(Declaration::parse(advice, op), samples)) return advice;
+  for (const auto& [count, candidate] : candidates) {
+    const auto& [text, habit] = candidate;
+    const Declaration advice = Declaration::parse(text, op);
+    if (accounts_for(advice, samples) && (habit->first.empty() || is_imitated(habit->second, advice.built_in, samples)))
+      return text;
     budget -= samples.front().problem.rows() * samples.front().problem.cols();
     if (budget < 0) break;
   }
@@ -178,7 +212,7 @@ Advice find_advice(std::span<const Case> cases, std::span<const Case> further, c
   // A case that the declaration does not clear joins the samples, and the next one must clear that too.
   Advice advice{.guess = {.overwrites = in_memory.overwrites}};
   for (int round = 0; round < 3; ++round) {
-    const std::optional<DeclarationText> in_values = reinterpret(samples, kernel.declared.text.contract);
+    const std::optional<DeclarationText> in_values = reinterpret(samples, kernel);
     if (!in_values) break;
     advice.guess = in_memory.with(*in_values);
     if (advice.guess == DeclarationText()) break;

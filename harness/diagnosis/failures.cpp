@@ -187,14 +187,11 @@ class Diagnosis {
   [[nodiscard]] std::string chosen_for(const Group& group) const {
     constexpr double kLooseWeight = 0.5;
     const Operator& op = find_operator(group.kernel->op);
-    // A line of a formula that is kept in fewer bits shows on ordinary cases too.
-    const bool is_rare =
-        op.variants && 3 * group.results.size() < by_dtype_.at({group.kernel, group.dtype}).worst.size();
     std::string best;
     double most = 0;
     for (const std::string& name : group.explained.fitting) {
       const bool loose = find_named(explanations_for(op), name)->loose;
-      if ((loose && is_rare) || is_only_a_sequel(group, name)) continue;
+      if (is_only_a_sequel(group, name)) continue;
       double support = 0;
       for (const Group& other : groups_) {
         // A variant, such as mine/training, is likely to have the faults of its kernel.

@@ -20,6 +20,7 @@ class HarmTally {
       const double held = std::clamp(value, grid.lowest, grid.highest);
       harm_.zeroed += got == 0 && due != 0 ? 1 : 0;
       squares_ += std::pow((got - held) * scale, 2);
+      squares_of_values_ += std::pow(held * scale, 2);
       // That of an error spread evenly over a step, so that it is no matter of luck on few elements.
       squares_due_ += std::min(std::pow(grid.ulp(held) * scale, 2) / 12, std::pow(held * scale, 2));
     }
@@ -30,6 +31,7 @@ class HarmTally {
     Harm harm = harm_;
     harm.elements = elements;
     harm.error_ratio = squares_ == 0 ? 0 : std::min(std::sqrt(squares_ / squares_due_), kLargest);
+    harm.good_bits = squares_ > 0 && squares_of_values_ > squares_ ? std::log2(squares_of_values_ / squares_) / 2 : 0;
     for (double* share : {&harm.zeroed, &harm.not_finite, &harm.hidden})
       *share /= static_cast<double>(std::max<int64_t>(elements, 1));
     return harm;
@@ -39,6 +41,7 @@ class HarmTally {
   Harm harm_;
   double squares_ = 0;
   double squares_due_ = 0;
+  double squares_of_values_ = 0;
 };
 
 }  // namespace

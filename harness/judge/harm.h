@@ -15,6 +15,7 @@ struct Harm {
   int64_t elements = 0;
   // The root mean square of the errors of the finite elements, over that of a correctly rounded answer.
   double error_ratio = 0;
+  double good_bits = 0;  // the same over that of the exact values, as a power of 1/2
   // Shares of the elements.
   double zeroed = 0;
   double not_finite = 0;

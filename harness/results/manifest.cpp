@@ -24,6 +24,7 @@ void for_each_field(Weighed& it, auto field) {
   field("/output", it.output);
   field("/elements", it.harm.elements);
   field("/error_ratio", it.harm.error_ratio);
+  field("/good_bits", it.harm.good_bits);
   field("/zeroed", it.harm.zeroed);
   field("/not_finite", it.harm.not_finite);
   field("/hides_non_finite", it.harm.hidden);
@@ -178,7 +179,11 @@ std::vector<std::string> ListedFailure::diagnosis() const {
   if (!advice.empty()) {
     lines.push_back("if that is meant, declare: " + advice);
   } else if (was_examined && likely_cause.empty()) {
-    lines.emplace_back("cause unknown: no explanation that was tried fits its output");
+    const Weighed& shown = severity.worst;
+    const double bits = shown.harm.good_bits;
+    lines.push_back(
+        "cause unknown: no explanation that was tried fits its output" +
+        (bits >= 1 ? fmt::format("; at its worst, about {:.0f} bits of {} are good", bits, shown.output) : ""));
   }
   return lines;
 }

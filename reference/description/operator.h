@@ -56,7 +56,9 @@ struct Variant {
   std::string kind;  // a name that it shares with like changes of other lines
   std::string text;
   std::vector<References::Make> references;  // any one of them will do
-  bool is_loose = false;                     // it gives a size for the error, not its value
+  // It really makes some roundings. A bound would admit any error of their size, so it must reproduce the errors.
+  bool is_imitation = false;
+  std::string contract;  // that admits those roundings, if one does
 };
 
 // A step of a formula that makes NaN of numbers, as the logarithm of a negative one does.
@@ -90,6 +92,8 @@ struct Operator {
   Options options;
   std::function<Tensors(const Problem&)> tensors;
   References reference;
+  // Values in which the roundings that the contract admits are really made. It may throw InputError, or be empty.
+  References::Make imitation;
   // The roundings that change this problem's answer, and that a contract may leave open.
   std::function<Forks(const Problem&)> forks;
   // Throws InputError for options that do not go together.

@@ -21,6 +21,59 @@ std::vector<double> other_values(double number) {
   return {0, 1, -number, 2 * number, number / 2, number * number, std::sqrt(std::abs(number))};
 }
 
+constexpr std::array kNarrowTypes = {"bf16", "f16"};
+constexpr std::string_view kProducts = "matmul @ conv conv_transpose";
+constexpr std::string_view kLosingNothing =
+    "reshape squeeze broadcast permute transpose flip slice replace concat pad gather take size tensor arange neg abs "
+    "like dtype detach where max min maximum minimum relu < <= > >= == != & | ~";
+
+Cause imitation(std::string text, std::string contract = "") {
+  return {std::move(text), {}, true, std::move(contract)};
+}
+
+// A kernel may make the roundings that its formula has, or leave them out.
+void add_both_ways(Cause& cause, Variation variation) {
+  cause.variations.push_back(variation);
+  variation.makes_roundings = true;
+  cause.variations.push_back(variation);
+}
+
+// Those that are not of one line.
+std::vector<Cause> roundings_of_all(const Formula& formula, const std::vector<int>& products) {
+  constexpr size_t kMostApart = 4;  // inputs or products that are also tried alone
+  std::vector<Cause> causes;
+  const auto of_operands = [&](const std::string& how, std::string contract,
+                               std::initializer_list<std::string> roundings) {
+    if (products.empty()) return;
+    const std::string place = products.size() == 1 ? "a product in " + formula.place_of(products[0]) : "its products";
+    Cause& cause =
+        causes.emplace_back(imitation(fmt::format("the operands of {} are {}", place, how), std::move(contract)));
+    const bool are_few = products.size() > 1 && products.size() <= kMostApart;
+    for (const std::string& rounding : roundings) {
+      for (const int line : std::vector{0} + (are_few ? products : std::vector<int>()))
+        add_both_ways(cause, {Change::operands, line, 0, 0, rounding});
+    }
+  };
+  of_operands("taken in TF32", "tf32", {"as_tf32", "cut_to_tf32"});
+  for (const std::string type : kNarrowTypes) of_operands("rounded to " + type, "", {"as_" + type});
+  of_operands("cut to 11 bits", "", {"cut_to_tf32", "as_tf32"});
+  for (const std::string type : kNarrowTypes) {
+    const std::string rounding = "as_" + type;
+    add_both_ways(causes.emplace_back(imitation("each result is rounded to " + type, "eager")),
+                  {Change::narrow, 0, 0, 0, rounding});
+    Cause& whole =
+        causes.emplace_back(imitation(fmt::format("it runs in {}: its inputs and results are rounded to that", type)));
+    whole.variations = {{Change::inputs, 0, 0, 1, rounding}, {Change::throughout, 0, 0, 0, rounding}};
+    for (const Input& input : std::span(formula.inputs).first(std::min(formula.inputs.size(), kMostApart))) {
+      add_both_ways(causes.emplace_back(imitation(fmt::format("{} is rounded to {}", input.name, type))),
+                    {Change::inputs, 0, 0, 0, rounding, input.name});
+    }
+    add_both_ways(causes.emplace_back(imitation("the inputs are rounded to " + type)),
+                  {Change::inputs, 0, 0, 0, rounding});
+  }
+  return causes;
+}
+
 class Collector {
  public:
   Collector(const Formula& formula, bool is_backward) : formula_(formula), is_backward_(is_backward) {}
@@ -48,20 +101,32 @@ class Collector {
       if (is_backward_)
         exact.push_back({"no gradient passes through the sums in " + place, varied(Change::cut_sums, {0})});
     }
-    if (calls(line, "matmul @ conv conv_transpose"))
-      loose.push_back({"a product is taken in TF32 in " + place + "; the contract tf32 allows that",
-                       varied(Change::tf32, {0}), true});
-    for (const char* type : {"f16", "bf16"})
-      narrow[type].push_back({fmt::format("a result is rounded to {} in {}", type, place),
-                              {{Change::narrow, number, 0, 0, &format(type)}},
-                              true});
+    if (calls(line, kProducts)) products.push_back(number);
+    add_roundings(line, place);
   }
 
   std::vector<Cause> exact;
-  std::vector<Cause> loose;
-  std::map<std::string, std::vector<Cause>> narrow;
+  std::vector<int> products;  // their lines
+  std::vector<Cause> roundings;
 
  private:
+  // Of one call, or of all that the line has.
+  void add_roundings(std::span<const Instruction> line, const std::string& place) {
+    std::vector<int> columns;
+    for (const Instruction& one : line) {
+      if (one.kind == Instruction::Kind::call && !calls({&one, 1}, kLosingNothing) && !contains(type_names(), one.text))
+        columns.push_back(one.column);
+    }
+    if (columns.empty()) return;
+    if (columns.size() > 1) columns.push_back(0);
+    for (const std::string type : kNarrowTypes) {
+      Cause& cause =
+          roundings.emplace_back(imitation(fmt::format("a result is rounded to {} in {}", type, place), "eager"));
+      for (const int column : columns)
+        add_both_ways(cause, {Change::narrow, line.front().line, column, 0, "as_" + type});
+    }
+  }
+
   void add_token(const Instruction& token, const std::string& place) {
     const Option* option = token.kind == Instruction::Kind::name ? find_named(formula_.options, token.text) : nullptr;
     if (option != nullptr && option->kind == Option::Kind::integer) return;
@@ -91,7 +156,9 @@ std::string name_of(const Variation& variation) {
   switch (variation.kind) {
     case Change::none: return "";
     case Change::narrow: return "narrow_step";
-    case Change::tf32: return "tf32";
+    case Change::operands: return "narrow_operands";
+    case Change::inputs: return "narrow_input";
+    case Change::throughout: return "narrow_steps";
     case Change::short_sum: return "dropped_tail";
     case Change::divisor: return variation.number < 0 ? "n_minus_1" : "n_plus_1";
     case Change::other_gelu: return "other_gelu";
@@ -110,12 +177,14 @@ std::vector<Cause> possible_causes(const Formula& formula, bool is_backward) {
     std::map<int, Program> lines;
     for (const Instruction& one : entry.second) lines[one.line].push_back(one);
     for (const auto& [number, line] : lines) {
-      if (line.size() <= kLongestLine && collector.loose.size() + collector.narrow["f16"].size() < kMostOfAKind)
-        collector.add_line(line);
+      if (line.size() <= kLongestLine && collector.exact.size() < kMostOfAKind) collector.add_line(line);
     }
   }
   collector.exact.resize(std::min(collector.exact.size(), kMostOfAKind));
-  return collector.exact + collector.loose + collector.narrow["f16"] + collector.narrow["bf16"];
+  size_t variations = 0;
+  std::erase_if(collector.roundings,
+                [&](const Cause& one) { return (variations += one.variations.size()) > kMostOfAKind; });
+  return collector.exact + collector.roundings + roundings_of_all(formula, collector.products);
 }
 
 }  // namespace normcheck::formula

@@ -7,7 +7,8 @@ namespace normcheck::formula {
 struct Cause {
   std::string text;                   // it names the line
   std::vector<Variation> variations;  // any one of them will do
-  bool is_loose = false;              // it gives a size for the error, not its value
+  bool is_imitation = false;          // see Variant
+  std::string contract;
 };
 
 std::string name_of(const Variation& variation);

@@ -63,12 +63,7 @@ Term Graph::add(Node node) {
 }
 
 Term Graph::add_arithmetic(Node node) {
-  if (is_float(*node.type)) {
-    // A kernel in f16 is not suspected of bf16, which would cover any of its own roundings.
-    const bool is_narrowed = varies(Variation::Kind::narrow) &&
-                             !(is_16_bits(dtype) && variation.type->grid().epsilon > dtype.grid().epsilon);
-    node.stored = is_narrowed ? variation.type : is_16_bits(*node.type) && rounds_steps ? node.type : eager_;
-  }
+  if (is_float(*node.type)) node.stored = is_16_bits(*node.type) && rounds_steps ? node.type : eager_;
   return add(std::move(node));
 }
 

@@ -8,6 +8,7 @@
 #include "reference/bound/contract.h"
 #include "reference/description/option.h"
 #include "reference/description/problem.h"
+#include "reference/formats/format.h"
 #include "reference/formula/variation.h"
 
 namespace normcheck::formula {
@@ -68,7 +69,6 @@ struct Node {
   Lines lines;
   Window window;
   SumRole role = SumRole::plain;
-  bool is_tf32 = false;
 
   // A function with a gradient of its own sends that to its argument, and nothing to the operands.
   Term argument = nullptr;
@@ -86,7 +86,7 @@ class Graph {
   // The contract says which results may be stored in 16 bits.
   explicit Graph(const Format& dtype, const Contract& contract = {}, Variation variation = {})
       : dtype(dtype),
-        variation(variation),
+        variation(std::move(variation)),
         rounds_steps(contract.steps_rounded || contract.eager),
         eager_(contract.eager && is_16_bits(dtype) ? &dtype : nullptr) {}
   Graph(const Graph&) = delete;
@@ -99,7 +99,9 @@ class Graph {
 
   Node& edit(Term term) { return nodes_[term->index]; }
   [[nodiscard]] const std::deque<Node>& nodes() const { return nodes_; }
-  [[nodiscard]] bool varies(Variation::Kind kind) const { return variation.kind == kind && variation.line == line; }
+  [[nodiscard]] bool varies(Variation::Kind kind) const {
+    return variation.kind == kind && (variation.line == line || variation.line == 0);
+  }
 
   const Format& dtype;
   const Variation variation;

@@ -67,6 +67,10 @@ void Instance::find_results(const Formula& formula, const Setup& setup, const Na
   saved = ports_among(formula.saved, names, formula.program_for(setup.dtype->name));
   if (!names.contains(formula.outputs.front()))
     reject("no line gives its output {} under these options", formula.outputs.front());
+  for (Port& output : outputs) {
+    if (setup.variation.kind == Variation::Kind::inputs && setup.variation.number == 1)
+      output.term = narrowed(output.term);
+  }
   assign_sum_roles(graph);
   if (setup.goal == Goal::backward) {
     // What is saved has been stored, whatever the contract says of steps.
@@ -92,7 +96,11 @@ Term Instance::add_input(const Input& one, const Formula& formula, const Setup& 
       option != nullptr && option->value_in(setup.settings) != kSameType)
     type = &format(option->value_in(setup.settings));
   inputs.push_back({one.name, input(graph, one.name, *type, shape, setup.has_rows(one.name) ? rows : 1), "", &one});
-  return inputs.back().term;
+  const Variation& variation = setup.variation;
+  const bool is_narrowed =
+      variation.kind == Variation::Kind::throughout ||
+      (variation.kind == Variation::Kind::inputs && (variation.name.empty() || variation.name == one.name));
+  return is_narrowed ? narrowed(inputs.back().term) : inputs.back().term;
 }
 
 void Instance::differentiate(const Formula& formula, const Setup& setup) {

@@ -147,7 +147,7 @@ Pass::Outline Pass::outline_of(const Problem& problem) {
                            work_for(instance.targets())};
 }
 
-References::Make Pass::maker(bool is_exact, Variation variation) {
+References::Make Pass::maker(bool is_exact, const Variation& variation) {
   return [=, this](const Problem& problem, const Contract& contract, Inputs& inputs) -> std::unique_ptr<Reference> {
     if (problem.rows() == 0) return std::make_unique<NoRows>(outline_of(problem).tensors);
     Setup setup = setup_for(problem);

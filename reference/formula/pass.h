@@ -31,7 +31,7 @@ class Pass {
   // These throw InputError.
   const Structure& structure_for(Settings settings);
   Outline outline_of(const Problem& problem);
-  [[nodiscard]] References::Make maker(bool is_exact, Variation variation = {});
+  [[nodiscard]] References::Make maker(bool is_exact, const Variation& variation = {});
   std::optional<UndefinedStep> undefined_in(const Problem& problem, Inputs& inputs);
 
  private:

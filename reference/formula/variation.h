@@ -1,6 +1,6 @@
 #pragma once
 
-#include "reference/formats/format.h"
+#include <string>
 
 namespace normcheck::formula {
 
@@ -9,8 +9,10 @@ namespace normcheck::formula {
 struct Variation {
   enum class Kind {
     none,
-    narrow,      // the line's results are stored in `type`
-    tf32,        // its products are taken in TF32
+    narrow,      // the result of the call at `column`, or with 0 of each call, is rounded by `rounding`
+    operands,    // so are the operands of its products
+    inputs,      // so is the input `name`, or each if that is empty; and so are the outputs if `number` is 1
+    throughout,  // so are the inputs and the result of each call
     short_sum,   // its sums stop at the last multiple of `number`; with a negative one, after so many terms
     divisor,     // its means divide by the count plus `number`
     other_gelu,  // it has the exact GELU for that with tanh, or the other way round
@@ -20,10 +22,12 @@ struct Variation {
   };
 
   Kind kind = Kind::none;
-  int line = 0;
+  int line = 0;  // 0 for each
   int column = 0;
   double number = 0;
-  const Format* type = nullptr;
+  std::string rounding;  // a function of the table, such as as_bf16
+  std::string name;
+  bool makes_roundings = false;  // each result in 16 bits is really rounded, which a formula otherwise only permits
 };
 
 }  // namespace normcheck::formula

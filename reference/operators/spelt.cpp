@@ -22,13 +22,14 @@ const formula::Formula& parsed(const Spelling& spelling) {
 class Spelt : public Reference {
  public:
   Spelt(std::unique_ptr<Reference> by_hand, const Spelling& spelling, const Problem& problem, const Contract& contract,
-        Inputs& inputs, bool is_exact)
+        Inputs& inputs, bool is_exact, const formula::Variation& variation = {})
       : by_hand_(std::move(by_hand)), rows_left_(problem.rows()) {
     formula::Setup setup{&problem.dtype(),
                          {problem.rows(), problem.cols()},
                          {},
                          spelling.is_differentiated ? formula::Goal::backward : formula::Goal::forward,
-                         contract};
+                         contract,
+                         variation};
     setup.has_rows = [tensors = problem.op().tensors(problem)](const std::string& name) {
       const Tensor* tensor = find_named(tensors, name);
       return tensor != nullptr && tensor->extent != Tensor::Extent::shared;
@@ -176,17 +177,30 @@ std::optional<Spelling> spell_cross_entropy(const Problem& problem, const Contra
 }
 
 Operator with_formula(Operator op, Speller speller) {
+  const References::Make by_hand = op.reference.fast;
   for (const bool is_exact : {false, true}) {
     References::Make& make = is_exact ? op.reference.exact : op.reference.fast;
-    make = [=, by_hand = make](const Problem& problem, const Contract& contract,
-                               Inputs& inputs) -> std::unique_ptr<Reference> {
-      std::unique_ptr<Reference> reference = by_hand(problem, contract, inputs);
+    make = [=, own = make](const Problem& problem, const Contract& contract,
+                           Inputs& inputs) -> std::unique_ptr<Reference> {
+      std::unique_ptr<Reference> reference = own(problem, contract, inputs);
       const auto spelling =
           (contract.eager || contract.derived) && problem.rows() > 0 ? speller(problem, contract) : std::nullopt;
       if (!spelling) return reference;
       return std::make_unique<Spelt>(std::move(reference), *spelling, problem, contract, inputs, is_exact);
     };
   }
+  op.imitation = [=](const Problem& problem, const Contract& contract, Inputs& inputs) -> std::unique_ptr<Reference> {
+    constexpr int kFirstLine = 3;  // of the text that `parsed` makes
+    const auto spelling = problem.rows() > 0 ? speller(problem, contract) : std::nullopt;
+    if (!spelling || (contract.eager && problem.dtype().bytes != 2)) reject("it has no imitation under these options");
+    // Of eager code, what is known here is the cap on logits, which is the first line.
+    const formula::Variation variation = contract.eager
+                                             ? formula::Variation{formula::Variation::Kind::narrow, kFirstLine, 0, 0,
+                                                                  fmt::format("as_{}", problem.dtype().name)}
+                                             : formula::Variation{.makes_roundings = true};
+    return std::make_unique<Spelt>(by_hand(problem, contract, inputs), *spelling, problem, contract, inputs, false,
+                                   variation);
+  };
   return op;
 }
 

@@ -172,12 +172,31 @@ def test_the_reports_show_the_nights(normcheck):
         browser.open(out / "report.html")
         kinds = browser.each("#history article .badge.fail")
         assert sorted(kinds) == ["drift", "given back", "given back", "step"]
-        chart = f"#shift-{kinds.index('step')}"
+        titles = browser.each("#history h3")
+        assert len(set(titles)) == len(titles) == len(browser.each("#history svg")) == 4
+        chart = f"#history article:nth-child({titles.index('stepped rms_norm f32, time') + 1})"
         marks = browser.centres(f"{chart} .mark")
         ((middle, _),) = browser.centres(f"{chart} .band")
         assert len(marks) == 30
         assert marks[10][0] < middle < marks[11][0]
         assert sorted(browser.each(".chip")) == ["▼ f32"] * 3 + ["✓ f32"]
         assert len(browser.each("#times .series")) == len(browser.each("#errors .series")) == 4
+    finally:
+        browser.close()
+
+
+def test_the_page_says_and_draws_nothing_twice(normcheck):
+    simulate(normcheck, 6, {"k": lambda night: (9 if night in (3, 6) else 1, 1)})
+    for night in (1, 6):  # so that the baseline shows it too
+        table = normcheck.folder / folder(night) / "accuracy.csv"
+        table.write_text(table.read_text().replace("ab12", f"{night:016}"))
+    normcheck("report", folder(6), "--baseline", folder(1), "--history", "nights", "--out", "out")
+    browser = Browser(normcheck.folder / "profile")
+    try:
+        browser.open(normcheck.folder / "out/report.html")
+        assert browser.each("h1") == ["WORSE: less accurate, though still passing"]
+        assert browser.each("main")[0].count("WORSE") == 1
+        assert len(browser.each("#history .badge:not(h2 *)")) == 3
+        assert browser.each("main")[0].count("The geometric mean of the scores") == 1
     finally:
         browser.close()

@@ -61,6 +61,10 @@ class AuditTally {
     std::map<std::pair<AuditRow*, std::string>, int64_t> cases_by_cause;
     for (const Failure& failure : sweep.failures)
       cases_by_cause[{&row_for(failure.smallest.impl), cause_named_by(failure)}] += failure.count;
+    for (const Failure& failure : sweep.failures) {
+      if (failure.advice.sure != DeclarationText())
+        add_once(row_for(failure.smallest.impl).advice, failure.advice.sure.as_keywords());
+    }
     std::multimap<int64_t, std::pair<AuditRow*, std::string>, std::greater<>> ranked;
     for (const auto& [key, cases] : cases_by_cause) ranked.emplace(cases, key);
     for (const auto& [cases, key] : ranked) {

@@ -27,6 +27,7 @@ struct AuditRow {
   double score = 0;
   std::string planted;             // cause
   std::vector<std::string> named;  // causes, that of most cases first
+  std::vector<std::string> advice;
 };
 
 struct Audit {

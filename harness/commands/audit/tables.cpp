@@ -27,6 +27,7 @@ std::string audit_csv(const Audit& audit) {
                                      "cases",    "randn_cases", "normcheck",     "normcheck_randn"};
   for (const std::string_view check : kUsualChecks)
     header.insert(header.end(), {std::string(check), fmt::format("{}_randn", check)});
+  header.emplace_back("advice");
   std::string text = csv_line(header);
   for (const AuditRow& row : audit.rows) {
     std::vector<std::string> cells = {row.specimen,
@@ -41,6 +42,7 @@ std::string audit_csv(const Audit& audit) {
                                       std::to_string(row.randn_cases)};
     for (size_t i = 0; i < row.on_ours.size(); ++i)
       cells.insert(cells.end(), {std::to_string(row.on_ours[i]), std::to_string(row.on_randn[i])});
+    cells.push_back(join(row.advice, "; "));
     text += csv_line(cells);
   }
   return text;

@@ -187,6 +187,7 @@ SavedRun judge_files(const fs::path& path, const std::string& names, RunOptions 
   if (!fs::exists(path)) reject("{}: there is no such file or folder", path.string());
   for (const std::string& name : options.ops) at("--op", [&] { find_operator(name); });
   for (const std::string& name : options.dtypes) at("--dtype", [&] { format(name); });
+  options.may_be_on_gpu = true;
   SavedCases found;
   const bool is_folder = fs::is_directory(path);
   const fs::path only = is_folder || path.filename() == kDumpIndex ? "" : path.filename();

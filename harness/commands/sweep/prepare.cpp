@@ -75,7 +75,10 @@ void declare(const RunOptions& options, std::vector<Backend>& backends) {
     for (const KernelInfo& kernel : backend.kernels) add_once(ops, &find_operator(kernel.op));
   }
   for (Backend& backend : backends) {
-    for (KernelInfo& kernel : backend.kernels) kernel.declare(options.declared, ops, field_name(options, ""));
+    for (KernelInfo& kernel : backend.kernels) {
+      kernel.declare(options.declared, ops, field_name(options, ""));
+      kernel.may_be_on_gpu = options.may_be_on_gpu || kernel.device == NC_CUDA;
+    }
   }
 }
 

@@ -30,6 +30,7 @@ struct RunOptions {
   bool strict = false;
   std::vector<std::string> fail_on;  // back ends; the failures of the others are then findings
   bool needs_both_passes = false;    // of those in `ops`, in each dtype that the kernel takes in either
+  bool may_be_on_gpu = false;        // though the core calls it on the CPU, or is only given its outputs
   bool by_flags = false;             // it comes from the command line, so messages speak of flags
 };
 

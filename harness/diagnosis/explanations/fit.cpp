@@ -65,11 +65,45 @@ bool hypothesis_fits(const Hypothesis& hypothesis, const std::deque<Probe>& prob
   return mended > 0 && 2 * mended >= unsettled;
 }
 
+Likeness likeness_on(const Hypothesis& hypothesis, const std::deque<Probe>& probes,
+                     const std::function<bool()>& add_probe) {
+  Likeness likeness;
+  if (!hypothesis.imitation && !hypothesis.reference) return likeness;
+  for (size_t i = 0; !likeness.is_hopeless() && (i < probes.size() || add_probe()); ++i) {
+    if (probes[i].failed) likeness += probes[i].likeness_to(hypothesis);
+  }
+  return likeness;
+}
+
 struct Candidate {
   const Explanation* explanation;
   const Hypothesis* hypothesis;
+  Likeness likeness;  // of an imitation, or of another change of a formula
   int64_t contradictions = 0;
 };
+
+// The first hypothesis that fits; or of imitations, the best.
+std::optional<Candidate> candidate_of(const Explanation& explanation, const std::deque<Probe>& probes,
+                                      const std::function<bool()>& add_probe) {
+  std::optional<Candidate> best;
+  for (const Hypothesis& hypothesis : explanation.hypotheses) {
+    if (!hypothesis.only_imitates && !hypothesis_fits(hypothesis, probes, add_probe)) continue;
+    const Likeness likeness = likeness_on(hypothesis, probes, add_probe);
+    if (!hypothesis.imitation) return Candidate{&explanation, &hypothesis, likeness};
+    if (likeness.reproduces() && (!best || likeness.unexplained() < best->likeness.unexplained()))
+      best = {&explanation, &hypothesis, likeness};
+  }
+  return best;
+}
+
+// Within a wide bound a change may fit, though another one accounts for far more of the errors.
+void keep_most_alike(std::vector<Candidate>& candidates) {
+  double least = 1;
+  for (const Candidate& one : candidates) least = std::min(least, one.likeness.unexplained());
+  std::erase_if(candidates, [&](const Candidate& one) {
+    return one.likeness.weight > 0 && one.likeness.unexplained() > 2 * least + 0.02;
+  });
+}
 
 // Few failures, and those in few or coarse values, can fit by coincidence.
 bool is_thin(const std::deque<Probe>& probes) {
@@ -97,7 +131,6 @@ void weed_out(std::vector<Candidate>& candidates, const std::deque<Probe>& contr
 
 Probe::Probe(const Case& subject, const KernelInfo& kernel, std::string_view output, const CallOptions& calling)
     : subject(subject), loaded_(subject, calling) {
-  constexpr int64_t kWindow = 1 << 16;  // elements
   const CallRecord& record = loaded_.run(kernel, 0);
   if (record.status != NC_OK) return;
   answer_ = loaded_.answer_of(record);
@@ -105,17 +138,19 @@ Probe::Probe(const Case& subject, const KernelInfo& kernel, std::string_view out
   if (output_ == nullptr) return;
   const Problem& problem = subject.problem();
   const std::vector<Result> results = judge(problem, {answer_}).front();
-  const Result& result =
-      *std::find_if(results.begin(), results.end(), [&](const Result& one) { return one.output == output; });
-  failed = result.verdict == Verdict::fail;
-  const int64_t count = output_->tensor->extent == Tensor::Extent::shared
-                            ? problem.rows()
-                            : std::clamp<int64_t>(kWindow / problem.cols(), 2, 64);
-  first_row_ = std::clamp<int64_t>(result.worst.row - count / 2, 0, std::max<int64_t>(problem.rows() - count, 0));
-  end_row_ = std::min(first_row_ + count, problem.rows());
+  result_ = *std::ranges::find(results, output, &Result::output);
+  failed = result_.verdict == Verdict::fail;
+  std::tie(first_row_, end_row_) = window_around(result_, problem, *output_->tensor);
+}
+
+Likeness Probe::likeness_to(const Hypothesis& hypothesis) const {
+  if (!pattern_) pattern_.emplace(subject.problem(), answer_, result_);
+  return pattern_->likeness_to(hypothesis);
 }
 
 Verdict Probe::verdict_under(const Hypothesis& hypothesis) const {
+  if (hypothesis.only_imitates)
+    return !failed || likeness_to(hypothesis).unexplained() < 0.5 ? Verdict::pass : Verdict::fail;
   const Problem& own = subject.problem();
   const auto differs = [&](const auto& setting) {
     return own.has(setting.first) && own.text(setting.first) != setting.second;
@@ -182,15 +217,14 @@ Explained fitting_explanations(std::span<const Case> cases, std::span<const Case
   const auto add_probe = [&] { return add_one_of(cases, probes); };
   if (!add_probe()) return {};
   std::vector<Candidate> candidates;
-  Explained explained;
   for (const Explanation& explanation : explanations_for(find_operator(kernel.op))) {
-    const auto hypothesis =
-        std::find_if(explanation.hypotheses.begin(), explanation.hypotheses.end(),
-                     [&](const Hypothesis& one) { return hypothesis_fits(one, probes, add_probe); });
-    if (hypothesis == explanation.hypotheses.end()) continue;
-    candidates.push_back({&explanation, &*hypothesis});
-    explained.fitting.emplace_back(explanation.name);
+    if (!suits(explanation, kernel.may_be_on_gpu)) continue;
+    if (const std::optional<Candidate> candidate = candidate_of(explanation, probes, add_probe))
+      candidates.push_back(*candidate);
   }
+  keep_most_alike(candidates);
+  Explained explained;
+  for (const Candidate& candidate : candidates) explained.fitting.emplace_back(candidate.explanation->name);
   std::deque<Probe> passing;
   for (bool goes_on = candidates.size() > 1; goes_on;) goes_on = add_one_of(controls, passing);
   if (candidates.size() > 1) weed_out(candidates, passing, is_thin(probes));

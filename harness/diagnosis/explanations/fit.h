@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/diagnosis/explanations/hypothesis.h"
+#include "harness/diagnosis/explanations/likeness.h"
 #include "harness/run/call/loaded_case.h"
 
 namespace normcheck {
@@ -12,7 +12,8 @@ class Probe {
 
   [[nodiscard]] bool has_output() const { return output_ != nullptr; }
   [[nodiscard]] const Tensor& tensor() const { return *output_->tensor; }
-  // On some rows around the worst; on all of them if they are few, or the output is shared.
+  // Both go by the rows of window_around.
+  [[nodiscard]] Likeness likeness_to(const Hypothesis& hypothesis) const;
   [[nodiscard]] Verdict verdict_under(const Hypothesis& hypothesis) const;
 
   const Case& subject;
@@ -25,6 +26,8 @@ class Probe {
   LoadedCase loaded_;
   Answer answer_;
   const Stored* output_ = nullptr;
+  Result result_;
+  mutable std::optional<ErrorPattern> pattern_;
   int64_t first_row_ = 0;
   int64_t end_row_ = 0;
 };

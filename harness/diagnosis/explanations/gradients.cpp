@@ -108,7 +108,7 @@ Explanations gradient_explanations() {
                   {with_terms(0, 2)}},
                  {"narrow_gradient",
                   "dy gamma, or the terms of dgamma, are stored in 16 bits on the way",
-                  {{.contract = "gradient_rounded=true"}},
+                  {with_habit("llama"), with_habit("gradient_rounded=true")},
                   true},
              }) +
          applying_if(

@@ -1,5 +1,6 @@
 #include "harness/diagnosis/explanations/hypothesis.h"
 
+#include "support/input_error.h"
 #include "support/text.h"
 
 namespace normcheck {
@@ -24,20 +25,34 @@ const Explanations& explanations_for(const Operator& op) {
   const auto [entry, is_new] = of_formulas.try_emplace(&op);
   for (const Variant& variant : is_new ? op.variants() : std::vector<Variant>()) {
     Explanation& explanation =
-        entry->second.emplace_back(Explanation{variant.text, variant.text, {}, variant.is_loose});
-    for (const References::Make& reference : variant.references)
-      explanation.hypotheses.push_back({.reference = reference});
+        entry->second.emplace_back(Explanation{variant.text, variant.text, {}, false, variant.contract});
+    for (const References::Make& reference : variant.references) {
+      explanation.hypotheses.push_back(variant.is_imitation ? Hypothesis{.imitation = reference, .only_imitates = true}
+                                                            : Hypothesis{.reference = reference});
+    }
   }
   return entry->second;
 }
+
+bool suits(const Explanation& explanation, bool may_be_gpu) { return may_be_gpu || explanation.contract != "tf32"; }
 
 void forget_explanations(const Operator& op) { of_formulas.erase(&op); }
 
 Explanations applying_if(bool (*applies)(const Problem&, std::string_view output), Explanations table) {
   for (Explanation& explanation : table) {
-    for (Hypothesis& hypothesis : explanation.hypotheses) hypothesis.applies = applies;
+    for (Hypothesis& hypothesis : explanation.hypotheses)
+      hypothesis.applies = [applies, own = hypothesis.applies](const Problem& problem, std::string_view output) {
+        return applies(problem, output) && own(problem, output);
+      };
   }
   return table;
+}
+
+Hypothesis with_habit(const std::string& contract) {
+  return {.contract = contract, .imitation = [](const Problem& problem, const Contract& admitting, Inputs& inputs) {
+            if (!problem.op().imitation) reject("{} has no imitation", problem.op().name);
+            return problem.op().imitation(problem, admitting, inputs);
+          }};
 }
 
 Hypothesis with_input(std::string_view tensor, const std::function<double(double)>& change) {

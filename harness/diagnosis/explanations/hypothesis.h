@@ -22,11 +22,15 @@ struct Hypothesis {
   std::function<bool(const CallTensors&, Step, int64_t row, std::span<double>, std::span<const double> source)> step;
   std::function<void(const CallTensors&, PredictedRow&)> output;
   References::Make reference;  // in the place of the operator's
+  References::Make imitation;  // whose values must have the kernel's very errors; see Likeness
+  bool only_imitates = false;  // and nothing is asked of its bounds
   int64_t least_cols = 0;      // narrower rows would fit it whatever they hold
   bool saturates = true;
   bool reads_filler = false;  // which leaves no bound, so it fits if nothing speaks against it
   // Elsewhere it changes nothing, and its parts are not called.
-  bool (*applies)(const Problem&, std::string_view output) = [](const Problem&, std::string_view) { return true; };
+  std::function<bool(const Problem&, std::string_view output)> applies = [](const Problem&, std::string_view) {
+    return true;
+  };
 };
 
 using Hypotheses = std::vector<Hypothesis>;
@@ -36,6 +40,7 @@ struct Explanation {
   std::string text;
   Hypotheses hypotheses;  // any one of them will do
   bool loose = false;     // it gives a size for the error, not its value
+  std::string contract;   // that it is the habit of, if its hypotheses do not each name their own
 };
 
 using Explanations = std::vector<Explanation>;
@@ -43,7 +48,8 @@ using Explanations = std::vector<Explanation>;
 // From the specific to the general.
 const Explanations& explanations();
 // Those, or for a formula its own, whose names are their texts.
-const Explanations& explanations_for(const Operator& op);
+const Explanations& explanations_for(const Operator& op);  // TF32 is no habit of a CPU.
+bool suits(const Explanation& explanation, bool may_be_gpu);
 // Before a formula is taken back.
 void forget_explanations(const Operator& op);
 
@@ -55,6 +61,8 @@ Explanations softmax_explanations();
 
 // What the tables are written with.
 Explanations applying_if(bool (*applies)(const Problem&, std::string_view output), Explanations table);
+// The kernel makes the roundings that this contract admits.
+Hypothesis with_habit(const std::string& contract);
 Hypothesis with_input(std::string_view tensor, const std::function<double(double)>& change);
 Hypothesis with_option(const std::string& option, const std::string& value);
 Hypothesis with_output(std::vector<std::string_view> outputs,

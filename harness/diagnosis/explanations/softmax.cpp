@@ -197,10 +197,9 @@ void without_slope_of_cap(const CallTensors& call, PredictedRow& predicted) {
 }
 
 Hypothesis capping_in_the_dtype() {
-  return {.reference = [](const Problem& problem, Contract contract, Inputs& inputs) {
-    contract.eager = contract.eager || problem.sets("softcap");
-    return problem.op().reference.fast(problem, contract, inputs);
-  }};
+  Hypothesis capping = with_habit("eager");
+  capping.applies = [](const Problem& problem, std::string_view) { return problem.sets("softcap"); };
+  return capping;
 }
 
 }  // namespace
@@ -261,12 +260,9 @@ Explanations softmax_explanations() {
           {"narrow_column_sums", "the sum over rows is kept in 16 bits", in_16_bits(summing_losses_in), true},
           {"narrow_logp",
            "the log-probabilities are stored in 16 bits on the way",
-           {{.contract = "logp_rounded=true"}},
+           {with_habit("logp_rounded=true")},
            true},
-          {"narrow_softcap",
-           "the logits are capped in 16 bits, step by step; the contract eager admits that",
-           {capping_in_the_dtype()},
-           true},
+          {"narrow_softcap", "the logits are capped in 16 bits, step by step", {capping_in_the_dtype()}, true},
           {"coarse_exp",
            "exp, log or tanh is off, in its 11th bit at most",
            {{.contract = "exp_ulps=4096,log_ulps=4096"}},

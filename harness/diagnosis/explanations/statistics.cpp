@@ -246,7 +246,7 @@ Explanations statistics_explanations() {
            true},
           {"narrow_xhat",
            "xhat, or its product with gamma, is stored in 16 bits on the way",
-           {{.contract = "xhat_rounded=true"}, {.contract = "xhat_rounded=true,product_rounded=true"}},
+           {with_habit("xhat_rounded=true"), with_habit("xhat_rounded=true,product_rounded=true")},
            true},
           {"unrefined_rsqrt",
            "rstd alone is off, in its 11th bit at most, as from an rsqrt with no Newton step",

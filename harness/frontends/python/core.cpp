@@ -37,6 +37,7 @@ RunOptions options_in(const Message& call) {
   take("jobs", options.jobs);
   take("timeout", options.timeout);
   take("strict", options.strict);
+  take("off_cpu", options.may_be_on_gpu);
   take("search", options.search);
   take("seed", options.seed);
   for (const DeclarationField& field : kDeclarationFields) take(std::string(field.name), options.declared.*field.text);

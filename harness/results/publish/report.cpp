@@ -67,6 +67,11 @@ Report publish(const SavedRun& run, const SavedRun* baseline, const std::string&
 void add_search(Report& report, const SavedRun& search) {
   report.search = conclude(search);
   report.found = shown_failures(search);
+  std::erase_if(report.found, [&](const ListedFailure& found) {
+    return std::ranges::any_of(report.failures, [&](const ListedFailure& own) {
+      return own.impl == found.impl && own.smallest == found.smallest && own.outputs == found.outputs;
+    });
+  });
 }
 
 std::string subject_of(const Finding& finding) {

@@ -28,7 +28,7 @@ struct Report {
   std::string baseline;  // in words
   std::optional<History> history;
   std::optional<Conclusion> search;  // of the run with fresh cases, and with those that earlier searches found
-  std::vector<ListedFailure> found;  // its failures
+  std::vector<ListedFailure> found;  // its failures, but for those that the run has too
 };
 
 // `baseline` may be null. `problems` are what went wrong around the run. Throws InputError.

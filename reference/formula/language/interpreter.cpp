@@ -64,9 +64,19 @@ class Machine {
       case Code::name: return push(instruction, named(instruction.text));
       case Code::keyword: stack_.back().keyword = instruction.text; return;
       case Code::list: return stack_.push_back({.items = flat(pop(instruction.count))});
-      case Code::call: return stack_.push_back({call(graph_, instruction.text, pop(instruction.count))});
+      case Code::call: return stack_.push_back({result_of(instruction)});
       case Code::assign: last_ = names_[instruction.text] = pop(1).front();
     }
+  }
+
+  // Eager code rounds what each of the user's own calls gives, and nothing within one.
+  Term result_of(const Instruction& instruction) {
+    const Term result = call(graph_, instruction.text, pop(instruction.count));
+    if (file_ == nullptr) return result;
+    const int column = graph_.variation.column;
+    const bool is_narrowed = graph_.varies(Variation::Kind::throughout) ||
+                             (graph_.varies(Variation::Kind::narrow) && (column == 0 || column == instruction.column));
+    return as_stored(is_narrowed ? narrowed(result) : result);
   }
 
   void push(const Instruction& instruction, Argument value) {

@@ -244,7 +244,7 @@ Term call_defined(Graph& graph, const Definition& definition, const std::vector<
   graph.edit(result).argument = call.x();
   graph.edit(result).own_gradient = [&graph, &definition, result, given = call.names](Term gradient) {
     Names names = given;
-    names["y"] = {result};
+    names["y"] = {as_stored(result)};
     names["g"] = {gradient};
     return expand(graph, definition.gradient, names);
   };
@@ -259,8 +259,14 @@ Term call(Graph& graph, const std::string& name, const std::vector<Argument>& ar
     return call_defined(graph, *definition, arguments);
   const std::span<const Function> elementwise = functions();
   const Format* type = name == "dtype" ? &graph.dtype : contains(type_names(), name) ? &type_named(name) : nullptr;
-  if (type == nullptr && (find_named(elementwise, name) == nullptr || name == "encode")) {
-    std::vector<std::string> known = names_of(definitions()) + names_of(elementwise) + type_names();
+  const auto is_offered = [&](const Function& one) {
+    return one.name != "encode" &&
+           (!one.is_imitation || graph.variation.makes_roundings || !graph.variation.rounding.empty());
+  };
+  const Function* function = find_named(elementwise, name);
+  if (type == nullptr && (function == nullptr || !is_offered(*function))) {
+    std::vector<std::string> known = names_of(definitions()) + type_names();
+    for (const Function& one : elementwise) known.emplace_back(is_offered(one) ? one.name : "");
     std::erase_if(known, std::not_fn(is_name));
     reject_name("function", name, known);
   }

@@ -265,6 +265,16 @@ Term cast(Term x, const Format& type) {
   return graph.add({&kSame, {x}, x->shape, &type, loses && graph.rounds_steps ? &type : nullptr});
 }
 
+Term narrowed(Term x) {
+  const bool is_real = !x->is_literal && is_float(*x->type) && x->type->bytes > 1;
+  return is_real ? applied(x->graph->variation.rounding, {x}) : x;
+}
+
+Term as_stored(Term x) {
+  const bool is_rounded = x->graph->variation.makes_roundings && !x->is_literal && is_16_bits(*x->type);
+  return is_rounded ? applied(fmt::format("as_{}", x->type->name), {x}) : x;
+}
+
 bool is_call_of(Term term, std::string_view function) {
   return term->function != nullptr && term->function->name == function;
 }

@@ -110,6 +110,23 @@ Array open_out_of_range(const Arguments& arguments, const Array& result) {
   });
 }
 
+// To so many bits, in the range of f32 or of f16. Autograd rounds a gradient where it has rounded the value.
+template <int kBits, bool kIsHalf, bool kTruncates = false>
+Function imitating(std::string_view name, std::string_view gradient) {
+  const auto round = [](double a, double, double) {
+    constexpr double kEpsilon = 2.0 / (1 << kBits);
+    constexpr double kHighest = (2 - kEpsilon) * (kIsHalf ? 0x1p15 : 0x1p127);
+    constexpr Grid kGrid{kEpsilon, kEpsilon * (kIsHalf ? 0x1p-14 : 0x1p-126), -kHighest, kHighest};
+    return kTruncates && std::abs(a) < kInfinity ? std::trunc(a / kGrid.ulp(a)) * kGrid.ulp(a) : kGrid.round(a);
+  };
+  return {.name = name,
+          .arity = 1,
+          .kind = Kind::choice,
+          .value = values_of<decltype(round)>,
+          .gradients = {gradient},
+          .is_imitation = true};
+}
+
 std::vector<Function> make_table() {
   // By the operands' size, which pays for multiplying out, as in x a + b for (x - mean) a.
   const auto of_sum = [](double a, double b, double) { return 2 * (a + b); };
@@ -170,6 +187,10 @@ std::vector<Function> make_table() {
              {"", "where(a, g, 0)", "where(a, 0, g)"}),
       // Of two tensors of which at most one is not zero at each place.
       choice("overlay", 2, [](auto a, auto b, auto) { return a + b; }, {"g", "g"}),
+      imitating<8, false>("as_bf16", "as_bf16(g)"),
+      imitating<11, true>("as_f16", "as_f16(g)"),
+      imitating<11, false>("as_tf32", "g"),
+      imitating<11, false, true>("cut_to_tf32", "g"),
 
       step("floor", 1, Kind::step, [](double a, double, double) { return std::floor(a); }),
       step("ceil", 1, Kind::step, [](double a, double, double) { return std::ceil(a); }),

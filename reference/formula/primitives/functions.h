@@ -35,6 +35,7 @@ struct Function {
   bool is_wavy = false;               // the ends of an interval do not show how far it moves within
   bool keeps_error = false;           // of its operand, though not its value
   int64_t Contract::*ulps = nullptr;  // the field that says how accurate a kernel's own form of it is
+  bool is_imitation = false;          // it is for variations alone, and no part of the language
 };
 
 std::span<const Function> functions();

@@ -31,6 +31,9 @@ extern const Primitive kInput, kConstant, kSame, kView, kElementwise, kSum, kPro
 // A function of the table, on operands that are broadcast and promoted. Plain numbers give a plain number.
 Term applied(std::string_view function, Terms operands);
 Term cast(Term x, const Format& type);
+// These serve a variation, and really round: by its function, and to the term's own type if it makes such roundings.
+Term narrowed(Term x);
+Term as_stored(Term x);
 bool is_code_cast(Term term);
 // It is flat between its jumps, so no gradient passes.
 bool is_step(Term term);

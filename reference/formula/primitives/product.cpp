@@ -39,7 +39,7 @@ Row<S> multiplied(const Row<S>& a, const Row<S>& b, Lines lines) {
 // What a contract adds to a sum of products, relative to their magnitudes.
 double unit_error(const Evaluation& step) {
   const Contract& contract = step.contract;
-  const bool is_tf32 = (contract.tf32 || step.node.is_tf32) && step.node.type->bytes == 4;
+  const bool is_tf32 = contract.tf32 && step.node.type->bytes == 4;
   return matrix_unit_error(contract, step.node.lines.length, is_tf32);
 }
 
@@ -119,6 +119,7 @@ Term matmul(Term a, Term b) {
   }
   const int64_t rows = a->shape.end()[-2];
   const Format& type = promoted({a, b});
+  if (a->graph->varies(Variation::Kind::operands)) std::tie(a, b) = std::pair(narrowed(a), narrowed(b));
   a = broadcast(cast(as_summed(a, a->rank() - 1), type), batch + Shape{rows, lines.length});
   // One matrix for all needs no copies.
   const int64_t count = b->size() == lines.length * lines.inner ? 1 : elements_of(batch);
@@ -127,7 +128,6 @@ Term matmul(Term a, Term b) {
       &kProduct, {reshape(a, {count, -1, lines.length}), reshape(b, {count, lines.length, lines.inner})}, {}, &type};
   node.shape = {count, node.operands[0]->shape[1], lines.inner};
   node.lines = lines;
-  node.is_tf32 = a->graph->varies(Variation::Kind::tf32);
   return reshape(a->graph->add_arithmetic(std::move(node)), batch + Shape{rows, lines.inner});
 }
 

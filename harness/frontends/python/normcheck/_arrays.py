@@ -50,6 +50,12 @@ def is_torch(value: Any) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
+def is_off_cpu(value: Any) -> bool:
+    if hasattr(value, "devices"):  # JAX's
+        return any(device.platform != "cpu" for device in value.devices())
+    return value.device.type != "cpu" if is_torch(value) else hasattr(value, "__cuda_array_interface__")
+
+
 def has_own_memory(tensor: Any) -> bool:
     """A wrapper, or a tensor of a lazy back end, has its values elsewhere or nowhere."""
     import torch

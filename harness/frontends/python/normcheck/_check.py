@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from normcheck import _core
-from normcheck._arrays import describe
+from normcheck._arrays import describe, is_off_cpu
 from normcheck._core import InputError
 from normcheck._dispatch import outside_callers_modes
 from normcheck._kernel import DECLARED, Fields, Kernel, declaration_in, kernel, text_of, texts_of
@@ -100,6 +100,7 @@ def _ask(
         return _core.call(**order, **declaration_in(fields), impls=[os.fspath(function)], ops=ops)
     subject = kernel(function, op, **fields)
     order["ops"] = _ops(subject.op, subject.backward, order["suite"])
+    order["off_cpu"] = subject.device.partition(":")[0] != "cpu"
     if operator(subject.op).backward in order["ops"]:
         subject = kernel(subject, backward=True)
     return _isolated(subject, order) if isolate else _here(subject, order)
@@ -155,6 +156,7 @@ def judge(
         raise InputError(f"give an output to judge: {', '.join(described.outputs)}")
     order: dict[str, Any] = declaration_in({"contract": contract, "types": types, "options": options})
     order |= {"ops": [op], "dtypes": [] if dtype is None else texts_of(dtype), "strict": bool(strict)}
+    order["off_cpu"] = any(map(is_off_cpu, named.values()))
     order |= {"known": [os.fspath(known)] if known else [], "tensors": [saved for saved, _ in tensors]}
     return Report(_core.call("judge", **order))
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from normcheck import _core
-from normcheck._arrays import describe, type_name
+from normcheck._arrays import describe, is_off_cpu, type_name
 from normcheck._core import InputError
 from normcheck._dispatch import outside_callers_modes
 from normcheck._kernel import Listed, declaration_in
@@ -41,6 +41,7 @@ def match(
         )
         tensors = {name: describe(name, value, has_flags=True) for name, value in (inputs | outputs).items()}
     order: dict[str, Any] = declaration_in({"contract": contract, "options": options})
+    order["off_cpu"] = any(map(is_off_cpu, (inputs | outputs).values()))
 
     def judged(*names: str) -> dict[str, Any]:
         return _core.call("judge", formula=text, tensors=[tensors[name][0] for name in (*inputs, *names)], **order)
@@ -117,9 +118,11 @@ def _decided(row: Mapping[str, Any]) -> str:
 
 def _details(row: Mapping[str, Any], failure: Mapping[str, Any]) -> list[str]:
     is_measured = bool(row["max_abs"]) and math.isfinite(row["max_abs"]) and math.isfinite(row["score"])
+    good_bits = failure.get("severity", {}).get("worst", {}).get("good_bits", 0)
     found = {
         "worst element": failure.get("worst"),
         "greatest absolute difference": is_measured and f"{row['max_abs']:g}",
+        "accuracy": not failure["likely_cause"] and good_bits >= 1 and f"about {good_bits:.0f} bits are good",
         "likely cause": failure["likely_cause"],
         "if that is meant, add": failure["advice"],
     }

@@ -82,8 +82,8 @@ function namesOf(series, x, y) {
 }
 
 // series: [{colour, name, role, points: [{x, y, verdict, tip, pick}]}]. A role, "roof" or "baseline", makes it dashed.
-// Above `limit` lies failure. `band` is a stretch of x to be shaded.
-function plot({ title, series, xAxis, yAxis, xTitle, limit, band, joins = () => true }) {
+// Above `limit` lies failure. `bands` are stretches of x to be shaded.
+function plot({ title, series, xAxis, yAxis, xTitle, limit, bands = [], joins = () => true }) {
   const points = series.flatMap(one => one.points);
   const x = xAxis(points.map(point => point.x), FRAME.left, FRAME.right);
   const y = yAxis(points.map(point => point.y), FRAME.bottom, FRAME.top);
@@ -95,8 +95,8 @@ function plot({ title, series, xAxis, yAxis, xTitle, limit, band, joins = () => 
       }),
       points.map(point => mark(x.at(point.x), y.at(point.y), point.verdict, role ? 1.2 : size))));
 
-  const shade = band &&
-    svg("rect", { class: "band", x: x.at(band[0]), width: x.at(band[1]) - x.at(band[0]), y: FRAME.top, height: FRAME.bottom - FRAME.top });
+  const shade = bands.map(([from, to]) =>
+    svg("rect", { class: "band", x: x.at(from), width: x.at(to) - x.at(from), y: FRAME.top, height: FRAME.bottom - FRAME.top }));
   const ring = svg("circle", { class: "ring", r: 0 });
   const nearest = event => {
     const pointer = new DOMPoint(event.clientX, event.clientY).matrixTransform(canvas.getScreenCTM().inverse());

@@ -105,9 +105,12 @@ function historyCharts() {
   if (!run.history) return null;
   const series = run.history.series.filter(one => one.isWhole && isInView(one) && view.shown.has(one.impl));
   const colour = one => colourOf(one.impl);
+  const unlessAbove = (id, title, isTime) => {
+    const own = series.filter(one => !one.output === isTime);
+    return !(own.length === 1 && hasShifted(own[0])) && nightsChart(id, title, isTime, own, colour);
+  };
   return html("div", { class: "charts" },
-    nightsChart("errors", "Error over the nights", false, series.filter(one => one.output), colour),
-    nightsChart("times", "Time over the nights", true, series.filter(one => !one.output), colour));
+    unlessAbove("errors", "Error over the nights", false), unlessAbove("times", "Time over the nights", true));
 }
 
 function timingTable() {

@@ -42,7 +42,7 @@ function comparison() {
     html("p", {}, one.figures), one.replay && command(one.replay));
   const outcome = isWorse ? badge("fail", "worse") : isInDoubt ? badge("undecided", "speed not decided") : badge("pass", "no worse");
   return section("comparison", ["Against the baseline ", outcome],
-    soft(`${conclusion}. Compared ${counted(results, "result")} and ${counted(timings, "timing")} with ${baseline}. ${sensitivity}`),
+    soft(!run.conclusion.includes(conclusion) && `${conclusion}. `, `Compared ${counted(results, "result")} and ${counted(timings, "timing")} with ${baseline}. ${sensitivity}`),
     notes.length > 0 && html("ul", {}, notes.map(note => html("li", {}, note))),
     folded(findings, finding, 3), more(findings.length, findingCount, "normcheck compare lists them"));
 }

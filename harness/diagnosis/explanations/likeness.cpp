@@ -1,0 +1,101 @@
+#include "harness/diagnosis/explanations/likeness.h"
+
+#include "support/input_error.h"
+
+namespace normcheck {
+namespace {
+
+constexpr double kFewest = 12;  // a few elements may be matched by luck
+
+// In units, squared. A NaN that is not due counts as a gross error, and no more.
+double squared_error(double got, double due, double unit) {
+  constexpr double kGross = 1e12;
+  if (got == due || (std::isnan(got) && std::isnan(due))) return 0;
+  const double error = std::abs(got - due) / unit;
+  return error < kGross ? error * error : kGross * kGross;
+}
+
+}  // namespace
+
+Likeness& Likeness::operator+=(const Likeness& other) {
+  weight += other.weight;
+  misfit += other.misfit;
+  return *this;
+}
+
+// One more rounding of the same size, such as that of a result in f16 after operands in f16, leaves a third.
+bool Likeness::reproduces() const { return weight >= kFewest && unexplained() < 0.15; }
+
+bool Likeness::is_hopeless() const { return weight >= 4 * kFewest && unexplained() > 0.7; }
+
+std::pair<int64_t, int64_t> window_around(const Result& result, const Problem& problem, const Tensor& output) {
+  constexpr int64_t kWindow = 1 << 16;  // elements
+  const int64_t count =
+      output.extent == Tensor::Extent::shared ? problem.rows() : std::clamp<int64_t>(kWindow / problem.cols(), 2, 64);
+  const int64_t first =
+      std::clamp<int64_t>(result.worst.row - count / 2, 0, std::max<int64_t>(problem.rows() - count, 0));
+  return {first, std::min(first + count, problem.rows())};
+}
+
+ErrorPattern::ErrorPattern(const Problem& problem, const Answer& answer, const Result& result)
+    : problem_(problem),
+      answer_(answer),
+      output_(*find_named(answer.tensors, result.output)),
+      reading_(Contract::parse(result.reading)),
+      rows_(window_around(result, problem, *output_.tensor)) {
+  const Tensor& tensor = *output_.tensor;
+  if (tensor.coding || output_.accumulated) return;
+  const Grid grid = tensor.format->grid();
+  stream(problem.op().reference.fast, reading_, [&](const Expected& expected) {
+    for (size_t i = 0; i < expected.value.size(); ++i) {
+      const double bound = expected.error[i] + (expected.allowance.empty() ? 0 : expected.allowance[i]);
+      const bool counts = expected.status == BoundStatus::decided && bound >= 0 && std::isfinite(expected.value[i]);
+      due_.push_back(grid.round(expected.value[i]));
+      units_.push_back(counts ? bound + grid.ulp(expected.value[i]) : kNaN);
+    }
+  });
+  got_.resize(due_.size());
+  int64_t row = tensor.extent == Tensor::Extent::shared ? 0 : rows_.first;
+  for (size_t start = 0; start < got_.size(); start += tensor.width())
+    output_.load(row++, 0, std::span(got_).subspan(start, tensor.width()));
+}
+
+void ErrorPattern::stream(const References::Make& make, const Contract& contract,
+                          const std::function<void(const Expected&)>& use) const {
+  StoredInputs inputs(answer_.tensors);
+  const Sink sink = [&](std::string_view name, const Expected& expected) {
+    if (name == output_.name) use(expected);
+  };
+  const std::unique_ptr<Reference> reference = make(problem_, contract, inputs);
+  for (int64_t row = rows_.first; row < rows_.second; ++row) reference->row(row, sink);
+  if (output_.tensor->extent == Tensor::Extent::shared) reference->finish(sink);
+}
+
+Likeness ErrorPattern::likeness_to(const Hypothesis& hypothesis) const {
+  constexpr double kMostOfACase = 256;
+  constexpr double kWorstCounted = 2;  // so that no one case outweighs the rest
+  const References::Make& make = hypothesis.imitation ? hypothesis.imitation : hypothesis.reference;
+  if (got_.empty() || !make || !hypothesis.applies(problem_, output_.name)) return {};
+  const Grid grid = output_.tensor->format->grid();
+  std::vector<double> imitated;
+  try {
+    stream(make, Contract::parse(reading_.text() + "," + hypothesis.contract), [&](const Expected& expected) {
+      for (const double value : expected.value) imitated.push_back(grid.round(value));
+    });
+  } catch (const InputError&) {
+    return {};
+  }
+  double own = 0;
+  double left = 0;
+  double off = 0;
+  for (size_t i = 0; i < got_.size() && imitated.size() == got_.size(); ++i) {
+    if (std::isnan(units_[i])) continue;
+    own += squared_error(got_[i], due_[i], units_[i]);
+    left += squared_error(got_[i], imitated[i], units_[i]);
+    off += got_[i] != due_[i] ? 1 : 0;
+  }
+  const double weight = std::min(off, kMostOfACase);
+  return {weight, own > 0 ? weight * std::min(left / own, kWorstCounted) : 0};
+}
+
+}  // namespace normcheck

@@ -1,0 +1,47 @@
+// A bound that is widened for a habit admits any fault of the same size. So a habit is named only if doing the same
+// reproduces the kernel's errors, element by element.
+#pragma once
+
+#include "harness/diagnosis/explanations/hypothesis.h"
+
+namespace normcheck {
+
+struct Likeness {
+  Likeness& operator+=(const Likeness& other);
+  // The share of the squared errors that is left once the imitation's are taken off.
+  [[nodiscard]] double unexplained() const { return weight > 0 ? misfit / weight : 1; }
+  [[nodiscard]] bool reproduces() const;
+  // On enough elements to tell, it does so badly that no further case is worth trying.
+  [[nodiscard]] bool is_hopeless() const;
+
+  double weight = 0;  // the elements that are off, up to a limit for each case
+  double misfit = 0;
+};
+
+// The rows of an output that explanations are tested on: some around the worst; all if they are few, or it is shared.
+std::pair<int64_t, int64_t> window_around(const Result& result, const Problem& problem, const Tensor& output);
+
+// The errors of one output in that window. The problem and the answer must outlive it.
+class ErrorPattern {
+ public:
+  ErrorPattern(const Problem& problem, const Answer& answer, const Result& result);
+
+  // It has no weight where the hypothesis does not go with the problem.
+  [[nodiscard]] Likeness likeness_to(const Hypothesis& hypothesis) const;
+
+ private:
+  // Throws InputError.
+  void stream(const References::Make& make, const Contract& contract,
+              const std::function<void(const Expected&)>& use) const;
+
+  const Problem& problem_;
+  const Answer& answer_;
+  const Stored& output_;
+  Contract reading_;
+  std::pair<int64_t, int64_t> rows_;
+  std::vector<double> got_;
+  std::vector<double> due_;    // rounded
+  std::vector<double> units_;  // each element's bound and ulp; NaN where it has no bound
+};
+
+}  // namespace normcheck
