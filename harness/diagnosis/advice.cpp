@@ -59,12 +59,14 @@ bool accounts_for(const Declaration& advice, const std::vector<Trial>& samples) 
 // The imitations of each contract that is offered, in the order of the explanations.
 using Habits = std::vector<std::pair<std::string, std::vector<const Hypothesis*>>>;
 
-Habits habits_of(const KernelInfo& kernel) {
+Habits habits_of(const KernelInfo& kernel, const Format& dtype) {
   Habits habits = {{"", {}}};
   for (const Explanation& explanation : explanations_for(find_operator(kernel.op))) {
+    const Remedy& remedy = explanation.remedy;
+    if (!suits(explanation, kernel.may_be_on_gpu) || (!remedy.dtype.empty() && remedy.dtype != dtype.name)) continue;
     for (const Hypothesis& hypothesis : explanation.hypotheses) {
-      const std::string& contract = hypothesis.contract.empty() ? explanation.contract : hypothesis.contract;
-      if (!hypothesis.imitation || contract.empty() || !suits(explanation, kernel.may_be_on_gpu)) continue;
+      const std::string& contract = hypothesis.contract.empty() ? remedy.contract : hypothesis.contract;
+      if (!hypothesis.imitation || contract.empty()) continue;
       const auto known = std::ranges::find(habits, contract, &Habits::value_type::first);
       (known != habits.end() ? *known : habits.emplace_back(contract, 0)).second.push_back(&hypothesis);
     }
@@ -132,7 +134,7 @@ std::vector<std::string> scale_rules_to_try(const std::vector<Trial>& samples) {
 std::optional<DeclarationText> reinterpret(const std::vector<Trial>& samples, const KernelInfo& kernel) {
   const Operator& op = samples.front().problem.op();
   const std::string& own = kernel.declared.text.contract;
-  const Habits habits = habits_of(kernel);
+  const Habits habits = habits_of(kernel, samples.front().problem.dtype());
   std::multimap<int, std::pair<DeclarationText, const Habits::value_type*>> candidates;
   for (const auto& habit : habits) {
     const std::string contract = own == "default" || habit.first.empty() ? habit.first : own + "," + habit.first;
@@ -174,6 +176,17 @@ std::set<std::string> outputs_left_nan(const Problem& problem, const Answer& ans
 std::string list_of(const std::set<std::string>& names) { return join({names.begin(), names.end()}, ","); }
 
 }  // namespace
+
+bool would_hide(const DeclarationText& advice, const Explanation& cause) {
+  const std::vector<std::string> options = split(advice.options, ',');
+  const bool has_eps = std::ranges::any_of(options, [](const std::string& one) { return one.starts_with("eps="); });
+  // Any other option makes another operator, whose own bound the kernel has met.
+  if (options.size() > (has_eps ? 1 : 0) || (!has_eps && advice.contract.empty())) return false;
+  const bool is_habit = std::ranges::any_of(cause.hypotheses, [&](const Hypothesis& one) {
+    return one.imitation && !(one.contract + cause.remedy.contract).empty();
+  });
+  return !(is_habit && !advice.contract.empty()) && !(has_eps && cause.remedy.option == "eps");
+}
 
 Advice find_advice(std::span<const Case> cases, std::span<const Case> further, const KernelInfo& kernel,
                    const std::vector<std::string>& unjudged, const CallOptions& calling) {

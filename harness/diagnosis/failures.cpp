@@ -3,6 +3,7 @@
 #include <set>
 #include <utility>
 
+#include "harness/diagnosis/advice.h"
 #include "harness/diagnosis/domain.h"
 #include "harness/diagnosis/explanations/hypothesis.h"
 #include "harness/diagnosis/probes.h"
@@ -103,6 +104,7 @@ class Diagnosis {
       examine(i);
     }
     for (Group& group : groups_) group.explanation = chosen_for(group);
+    for (const Group& group : groups_) withdraw_advice_that_hides(group);
     std::vector<Failure> all;
     for (const std::vector<const Group*>& groups : by_cause(groups_)) all.push_back(failure_of(groups));
     return all;
@@ -167,6 +169,16 @@ class Diagnosis {
     // That an input may be overwritten clears this failure, whatever else is wrong.
     if (group.symptom == cause::kInputModified) advice.sure.overwrites = advice.guess.overwrites;
     return advice;
+  }
+
+  // Advice is for all the failures of a kernel in a dtype, so following it would clear this one too.
+  void withdraw_advice_that_hides(const Group& group) {
+    const Explanation* cause = find_named(explanations_for(find_operator(group.kernel->op)), group.explanation);
+    if (cause == nullptr || !would_hide(group.advice.sure, *cause)) return;
+    for (Group& other : groups_) {
+      if (other.kernel == group.kernel && other.dtype == group.dtype)
+        other.advice.sure = {.where = other.advice.sure.where, .overwrites = other.advice.sure.overwrites};
+    }
   }
 
   // What is made from another output's NaN, such as the next scale, can look like any fault. So the explanation must

@@ -51,6 +51,13 @@ struct Dimension {
   }
 };
 
+// What a kernel that goes its own way on purpose would declare.
+struct Remedy {
+  std::string contract;
+  std::string dtype;   // the only one in which that contract admits it; or empty
+  std::string option;  // to which the kernel gives a value of its own
+};
+
 // A change to an operator that may explain a failure.
 struct Variant {
   std::string kind;  // a name that it shares with like changes of other lines
@@ -58,7 +65,7 @@ struct Variant {
   std::vector<References::Make> references;  // any one of them will do
   // It really makes some roundings. A bound would admit any error of their size, so it must reproduce the errors.
   bool is_imitation = false;
-  std::string contract;  // that admits those roundings, if one does
+  Remedy remedy;
 };
 
 // A step of a formula that makes NaN of numbers, as the logarithm of a negative one does.

@@ -27,9 +27,7 @@ constexpr std::string_view kLosingNothing =
     "reshape squeeze broadcast permute transpose flip slice replace concat pad gather take size tensor arange neg abs "
     "like dtype detach where max min maximum minimum relu < <= > >= == != & | ~";
 
-Cause imitation(std::string text, std::string contract = "") {
-  return {std::move(text), {}, true, std::move(contract)};
-}
+Cause imitation(std::string text, Remedy remedy = {}) { return {std::move(text), {}, true, std::move(remedy)}; }
 
 // A kernel may make the roundings that its formula has, or leave them out.
 void add_both_ways(Cause& cause, Variation variation) {
@@ -47,7 +45,7 @@ std::vector<Cause> roundings_of_all(const Formula& formula, const std::vector<in
     if (products.empty()) return;
     const std::string place = products.size() == 1 ? "a product in " + formula.place_of(products[0]) : "its products";
     Cause& cause =
-        causes.emplace_back(imitation(fmt::format("the operands of {} are {}", place, how), std::move(contract)));
+        causes.emplace_back(imitation(fmt::format("the operands of {} are {}", place, how), {std::move(contract)}));
     const bool are_few = products.size() > 1 && products.size() <= kMostApart;
     for (const std::string& rounding : roundings) {
       for (const int line : std::vector{0} + (are_few ? products : std::vector<int>()))
@@ -59,7 +57,7 @@ std::vector<Cause> roundings_of_all(const Formula& formula, const std::vector<in
   of_operands("cut to 11 bits", "", {"cut_to_tf32", "as_tf32"});
   for (const std::string type : kNarrowTypes) {
     const std::string rounding = "as_" + type;
-    add_both_ways(causes.emplace_back(imitation("each result is rounded to " + type, "eager")),
+    add_both_ways(causes.emplace_back(imitation("each result is rounded to " + type, {"eager", type})),
                   {Change::narrow, 0, 0, 0, rounding});
     Cause& whole =
         causes.emplace_back(imitation(fmt::format("it runs in {}: its inputs and results are rounded to that", type)));
@@ -121,7 +119,7 @@ class Collector {
     if (columns.size() > 1) columns.push_back(0);
     for (const std::string type : kNarrowTypes) {
       Cause& cause =
-          roundings.emplace_back(imitation(fmt::format("a result is rounded to {} in {}", type, place), "eager"));
+          roundings.emplace_back(imitation(fmt::format("a result is rounded to {} in {}", type, place), {"eager", type}));
       for (const int column : columns)
         add_both_ways(cause, {Change::narrow, line.front().line, column, 0, "as_" + type});
     }
@@ -138,6 +136,7 @@ class Collector {
         if ((other == given && !is_option) || !std::isfinite(other)) continue;
         exact.push_back({fmt::format("the kernel has {:.6g} for {} in {}", other, token.text, place),
                          {{Change::constant, token.line, token.column, other}}});
+        if (is_option && other != 0) exact.back().remedy.option = token.text;
       }
     } else if (token.kind == Instruction::Kind::name && is_backward_ &&
                find_named(formula_.dimensions, token.text) == nullptr) {

@@ -8,7 +8,7 @@ struct Cause {
   std::string text;                   // it names the line
   std::vector<Variation> variations;  // any one of them will do
   bool is_imitation = false;          // see Variant
-  std::string contract;
+  Remedy remedy;
 };
 
 std::string name_of(const Variation& variation);

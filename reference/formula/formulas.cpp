@@ -96,7 +96,7 @@ Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, 
   op.variants = [formula, pass, is_backward] {
     std::vector<Variant> variants;
     for (const Cause& cause : possible_causes(*formula, is_backward)) {
-      variants.push_back({name_of(cause.variations.front()), cause.text, {}, cause.is_imitation, cause.contract});
+      variants.push_back({name_of(cause.variations.front()), cause.text, {}, cause.is_imitation, cause.remedy});
       for (const Variation& variation : cause.variations)
         variants.back().references.push_back(pass->maker(false, variation));
     }

@@ -2,6 +2,7 @@
 
 PYTHONPATH=build/python python scripts/formula_audit/audit.py --formula attention --dtype f32 --suite quick
 PYTHONPATH=build/python python scripts/formula_audit/audit.py --pairs 1000000
+PYTHONPATH=build/python python scripts/formula_audit/audit.py --advice
 """
 
 import argparse
@@ -20,7 +21,7 @@ from typing import Any, TypeAlias
 
 import torch
 from drawing import case_for
-from specimens import FAMILIES, Family, Function, Unwidened
+from specimens import FAMILIES, Family, Function, Unwidened, advice_for
 
 import normcheck
 from normcheck import _core
@@ -30,6 +31,7 @@ from normcheck._operator import operator
 DTYPES = ["f32", "bf16", "f16"]
 ITSELF = "the formula itself"
 CASES_IN_A_RUN = 100
+LONE_CASES = 8
 # Of a case's outputs, the one that is latest here gives its verdict.
 VERDICTS = ["pass", "undecided", "fail", "crash"]
 Counts: TypeAlias = collections.Counter[str]
@@ -59,10 +61,10 @@ def passes_of(name: str) -> list[str]:
     return [op, operator(op).backward] if family.has_gradient else [op]
 
 
-def judged(
-    name: str, op: str, bodies: Mapping[str, Function], dtype: str, cases: str | list[str]
-) -> dict[tuple[str, str], str]:
-    """The verdict for each kernel and case of a suite or a list. In one run, the kernels share inputs and reference."""
+def reported(
+    function: str, name: str, op: str, bodies: Mapping[str, Function], dtype: str, cases: str | list[str]
+) -> normcheck.Report:
+    """On a suite or a list of cases. In one run, the kernels share inputs and reference."""
     forward = passes_of(name)[0]
     kernels = [
         normcheck.kernel(kernel_of(FAMILIES[name], body), forward, name=f"audit/{title}", backward=op != forward)
@@ -72,7 +74,16 @@ def judged(
         listed = Path(folder, "drawn.toml")
         listed.write_text(f"version = 1\ncases = {json.dumps(cases)}")
         suite = cases if isinstance(cases, str) else str(listed)
-        report = normcheck.Report(_core.call("survey", library=library.address, suite=suite, ops=[op], dtypes=[dtype]))
+        # As if from a GPU, so that TF32 may be offered too.
+        reply = _core.call(function, library=library.address, suite=suite, ops=[op], dtypes=[dtype], off_cpu=True)
+    return normcheck.Report(reply)
+
+
+def judged(
+    name: str, op: str, bodies: Mapping[str, Function], dtype: str, cases: str | list[str]
+) -> dict[tuple[str, str], str]:
+    """The verdict for each kernel and case."""
+    report = reported("survey", name, op, bodies, dtype, cases)
     # The views that every Python kernel gets are the same in each run, and would be counted again and again.
     rows = [one for one in report.rows if one["verdict"] in VERDICTS and "/view=" not in one["case"]]
     rows.sort(key=lambda one: VERDICTS.index(one["verdict"]))
@@ -151,6 +162,24 @@ def on_drawn_cases(names: list[str], dtypes: list[str], pairs: int, first_round:
     return overall["alarms"] == 0
 
 
+def on_advice(names: list[str], dtypes: list[str], suite: str) -> bool:
+    """Advice is given only if it clears a failure, so any but that for the planted habit would hide a fault."""
+    counts: Counts = collections.Counter()
+    for name, op, dtype in runs_of(names, dtypes):
+        draw = random.Random(f"{op} {dtype}")
+        # A lone case is all that `match` has to go by.
+        lone = [[case_for(FAMILIES[name], op, dtype, draw)] for _ in range(LONE_CASES)]
+        for cases in [suite, *lone]:
+            for failure in reported("check", name, op, FAMILIES[name].faulty, dtype, cases).failures:
+                title, advice = failure["impl"].removeprefix("audit/"), failure["advice"]
+                kind = "none" if not advice else "right" if advice == advice_for(title, dtype) else "wrong"
+                counts[kind] += 1
+                if kind == "wrong":
+                    print(f"BAD ADVICE: {title}: {advice}: {failure['smallest']}", flush=True)
+    print(f"{counts.total()} failures: {counts['right']} with advice for the planted habit, {counts['wrong']} with other")
+    return counts["wrong"] == 0
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--formula", nargs="+", choices=list(FAMILIES), default=list(FAMILIES))
@@ -158,8 +187,11 @@ def main() -> int:
     parser.add_argument("--suite", default="quick")
     parser.add_argument("--pairs", type=int, help="judge the sound kernels on drawn cases, up to so many verdicts")
     parser.add_argument("--round", type=int, default=1, help="the first round of those, which seeds its cases")
+    parser.add_argument("--advice", action="store_true", help="see that no advice would hide a fault")
     flags = parser.parse_args()
     torch.set_num_threads(1)
+    if flags.advice:
+        return int(not on_advice(flags.formula, flags.dtype, flags.suite))
     if flags.pairs:
         return int(not on_drawn_cases(flags.formula, flags.dtype, flags.pairs, flags.round))
     return int(not on_suite(flags.formula, flags.dtype, flags.suite))

@@ -40,6 +40,14 @@ class Unwidened:
         return self.function(*inputs)
 
 
+def advice_for(title: str, dtype: str) -> str:
+    """The declaration that names a planted fault, if it is a habit: a step that is stored in the dtype is eager code."""
+    if title == "operands of 11 bits":
+        return 'contract="tf32"'
+    step, _, stored = title.partition(" in ")
+    return 'contract="eager"' if stored == dtype and step not in ("sum", "accumulator") else ""
+
+
 # Parts. Sums are over the last axis, and keep it.
 
 

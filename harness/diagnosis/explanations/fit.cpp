@@ -75,6 +75,8 @@ Likeness likeness_on(const Hypothesis& hypothesis, const std::deque<Probe>& prob
   return likeness;
 }
 
+constexpr double kNextToNothing = 0.02;  // as a share of the squared errors
+
 struct Candidate {
   const Explanation* explanation;
   const Hypothesis* hypothesis;
@@ -101,7 +103,7 @@ void keep_most_alike(std::vector<Candidate>& candidates) {
   double least = 1;
   for (const Candidate& one : candidates) least = std::min(least, one.likeness.unexplained());
   std::erase_if(candidates, [&](const Candidate& one) {
-    return one.likeness.weight > 0 && one.likeness.unexplained() > 2 * least + 0.02;
+    return one.likeness.weight > 0 && one.likeness.unexplained() > 2 * least + kNextToNothing;
   });
 }
 
@@ -140,7 +142,7 @@ Probe::Probe(const Case& subject, const KernelInfo& kernel, std::string_view out
   const std::vector<Result> results = judge(problem, {answer_}).front();
   result_ = *std::ranges::find(results, output, &Result::output);
   failed = result_.verdict == Verdict::fail;
-  std::tie(first_row_, end_row_) = window_around(result_, problem, *output_->tensor);
+  std::tie(first_row_, end_row_) = window_around(result_, problem, *output_->tensor, 1 << 16);
 }
 
 Likeness Probe::likeness_to(const Hypothesis& hypothesis) const {
@@ -218,7 +220,13 @@ Explained fitting_explanations(std::span<const Case> cases, std::span<const Case
   if (!add_probe()) return {};
   std::vector<Candidate> candidates;
   for (const Explanation& explanation : explanations_for(find_operator(kernel.op))) {
-    if (!suits(explanation, kernel.may_be_on_gpu)) continue;
+    // Imitations are many and come last, and none can do better than a change that leaves next to nothing.
+    const bool is_settled = explanation.hypotheses.front().only_imitates &&
+                            std::ranges::any_of(candidates, [](const Candidate& one) {
+                              return !one.hypothesis->imitation && one.likeness.reproduces() &&
+                                     one.likeness.unexplained() < kNextToNothing;
+                            });
+    if (is_settled || !suits(explanation, kernel.may_be_on_gpu)) continue;
     if (const std::optional<Candidate> candidate = candidate_of(explanation, probes, add_probe))
       candidates.push_back(*candidate);
   }

@@ -25,7 +25,7 @@ const Explanations& explanations_for(const Operator& op) {
   const auto [entry, is_new] = of_formulas.try_emplace(&op);
   for (const Variant& variant : is_new ? op.variants() : std::vector<Variant>()) {
     Explanation& explanation =
-        entry->second.emplace_back(Explanation{variant.text, variant.text, {}, false, variant.contract});
+        entry->second.emplace_back(Explanation{variant.text, variant.text, {}, false, variant.remedy});
     for (const References::Make& reference : variant.references) {
       explanation.hypotheses.push_back(variant.is_imitation ? Hypothesis{.imitation = reference, .only_imitates = true}
                                                             : Hypothesis{.reference = reference});
@@ -34,7 +34,7 @@ const Explanations& explanations_for(const Operator& op) {
   return entry->second;
 }
 
-bool suits(const Explanation& explanation, bool may_be_gpu) { return may_be_gpu || explanation.contract != "tf32"; }
+bool suits(const Explanation& explanation, bool may_be_gpu) { return may_be_gpu || explanation.remedy.contract != "tf32"; }
 
 void forget_explanations(const Operator& op) { of_formulas.erase(&op); }
 

@@ -40,7 +40,7 @@ struct Explanation {
   std::string text;
   Hypotheses hypotheses;  // any one of them will do
   bool loose = false;     // it gives a size for the error, not its value
-  std::string contract;   // that it is the habit of, if its hypotheses do not each name their own
+  Remedy remedy;          // its hypotheses may each name a contract of their own instead
 };
 
 using Explanations = std::vector<Explanation>;
@@ -48,7 +48,8 @@ using Explanations = std::vector<Explanation>;
 // From the specific to the general.
 const Explanations& explanations();
 // Those, or for a formula its own, whose names are their texts.
-const Explanations& explanations_for(const Operator& op);  // TF32 is no habit of a CPU.
+const Explanations& explanations_for(const Operator& op);
+// TF32 is no habit of a CPU.
 bool suits(const Explanation& explanation, bool may_be_gpu);
 // Before a formula is taken back.
 void forget_explanations(const Operator& op);

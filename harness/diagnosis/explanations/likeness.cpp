@@ -28,10 +28,9 @@ bool Likeness::reproduces() const { return weight >= kFewest && unexplained() < 
 
 bool Likeness::is_hopeless() const { return weight >= 4 * kFewest && unexplained() > 0.7; }
 
-std::pair<int64_t, int64_t> window_around(const Result& result, const Problem& problem, const Tensor& output) {
-  constexpr int64_t kWindow = 1 << 16;  // elements
+std::pair<int64_t, int64_t> window_around(const Result& result, const Problem& problem, const Tensor& output, int64_t elements) {
   const int64_t count =
-      output.extent == Tensor::Extent::shared ? problem.rows() : std::clamp<int64_t>(kWindow / problem.cols(), 2, 64);
+      output.extent == Tensor::Extent::shared ? problem.rows() : std::clamp<int64_t>(elements / problem.cols(), 2, 64);
   const int64_t first =
       std::clamp<int64_t>(result.worst.row - count / 2, 0, std::max<int64_t>(problem.rows() - count, 0));
   return {first, std::min(first + count, problem.rows())};
@@ -42,7 +41,7 @@ ErrorPattern::ErrorPattern(const Problem& problem, const Answer& answer, const R
       answer_(answer),
       output_(*find_named(answer.tensors, result.output)),
       reading_(Contract::parse(result.reading)),
-      rows_(window_around(result, problem, *output_.tensor)) {
+      rows_(window_around(result, problem, *output_.tensor, 1 << 13)) {
   const Tensor& tensor = *output_.tensor;
   if (tensor.coding || output_.accumulated) return;
   const Grid grid = tensor.format->grid();
