@@ -1,5 +1,8 @@
 #include "cpu/quantizer.h"
 
+#include <span>
+#include <vector>
+
 namespace impls::cpu {
 
 Quantizer::Quantizer(const Call& call, Team& team)
@@ -22,6 +25,7 @@ void Quantizer::run(const Rows& rows) {
   const Type codes = y_.view.type;
   if (scaling_ >= Scaling::per_row) {
     if (scaling_ == Scaling::nvfp4) global_scale_.set(0, 0, global_scale(pass(rows, std::nullopt, true), codes));
+    if (is_nvfp4(scaling_) && global_scale_.get() < 0x1p-118F) lift_ = 0x1p16F;
     team_.for_each((rows_ + height_ - 1) / height_, [&](int worker, int64_t band) { write_band(worker, band, rows); });
   } else if (scaling_ == Scaling::current) {
     const float amax = pass(rows, std::nullopt, true);
@@ -66,6 +70,12 @@ void Quantizer::write_band(int worker, int64_t band, const Rows& rows) {
     for (int64_t i = 0; i < scale_.cols; ++i) amax[i] = std::max(amax[i], more[i]);
   }
   store_scales(band, amax);
+  std::vector<float> lifted;
+  if (lift_ != 1) {
+    // A value of 1 or more saturates as it is, and must not become infinite.
+    for (const float value : std::span(values, cols_)) lifted.push_back(std::abs(value) < 1 ? value * lift_ : value);
+    values = lifted.data();
+  }
   // The last row is still at hand.
   write_row(worker, end - 1, values, amax);
   for (int64_t row = first; row < end - 1; ++row) write_row(worker, row, rows(worker, row), amax);
@@ -87,7 +97,7 @@ void Quantizer::store_scales(int64_t band, float* amax) const {
     routines_[Type::e4m3].widen(scale_.row(band), count, amax);
     // The quotient comes first, so that the loop vectorizes.
     for (int64_t i = 0; i < count; ++i)
-      amax[i] = std::min(multiplier / amax[i], FLT_MAX) * static_cast<float>(amax[i] != 0);
+      amax[i] = std::min(multiplier / lift_ / amax[i], FLT_MAX) * static_cast<float>(amax[i] != 0);
   } else {
     auto* scales = scale_.row<float>(band);
     for (int64_t i = 0; i < count; ++i) amax[i] = 1 / (scales[i] = row_scale(amax[i], codes));

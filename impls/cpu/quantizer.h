@@ -35,6 +35,8 @@ class Quantizer {
   int64_t cols_;
   int64_t group_;   // so many neighbours in a row share a scale,
   int64_t height_;  // and so many rows, unless all do
+  // NVFP4's two scales can have a product whose reciprocal overflows. This part of it then goes onto the values.
+  float lift_ = 1;
   Destination y_;
   View scale_;
   View global_scale_;

@@ -63,6 +63,13 @@ def test_an_overflow_is_put_down_to_the_values(normcheck):
     assert failure["region"].startswith("f32 values above 256")
 
 
+def test_a_clamp_that_also_swallows_nan_is_a_second_fault(normcheck):
+    """fminf gives its other argument for a NaN, so a row with one comes out finite."""
+    _, found = failures(normcheck, ("x[i] * x[i]", "fminf(x[i] * x[i], 65504)"))
+    assert any(one["region"].startswith("f32 values above 256") for one in found)
+    assert "nan" in {row["inputs"] for row in normcheck.rows() if row["verdict"] == "fail"}
+
+
 @pytest.mark.parametrize(
     ("code", "cause"),
     [
@@ -90,8 +97,19 @@ def test_unsteady_bits_are_noted_and_fail_only_against_a_promise(normcheck, spec
     assert note in normcheck(*run)
     noted = {(row["case"], row["output"]) for row in normcheck.rows() if row["note"] == note}
     normcheck(*run, "--contract", promise, status=1)
-    # Under a promise every row is tried again, and not only the first.
-    assert {(row["case"], row["output"]) for row in normcheck.rows() if row["cause"] == note} >= noted
+    failed = {(row["case"], row["output"]) for row in normcheck.rows() if row["cause"] == note}
+    assert failed >= noted
+    # Under batch_invariant all rows are run apart, and otherwise only the last, as the next test shows.
+    several_rows = {row["case"] for row in normcheck.rows() if int(row["rows"]) > 1}
+    assert {case for case, _ in failed - noted} <= (several_rows if promise == "batch_invariant" else set())
+
+
+def test_a_promise_of_batch_invariance_is_tested_on_rows_that_a_note_passes_over(normcheck):
+    reverses = "{ const float v = x[row == 4 ? cols - 1 - i : i]; squares += v * v; }"
+    library = normcheck.library(("squares += x[i] * x[i];", reverses))
+    run = ["run", normcheck.suite(*(f"rms_norm/f32/9x1000/seed={seed}" for seed in range(8))), "--impl", library]
+    assert "depend on the batch" not in normcheck(*run)
+    assert "bits depend on the batch" in normcheck(*run, "--contract", "batch_invariant", status=1)
 
 
 @pytest.mark.parametrize("byte", [0, 255])

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import subprocess
 
 import ml_dtypes
@@ -151,11 +152,20 @@ def test_a_reader_that_has_gone_does_not_cost_the_results(normcheck, stream):
     assert outcome(normcheck) == [("f32", "pass")]
 
 
-def test_a_kernel_that_leaks_is_named_and_the_run_goes_on(normcheck):
+@pytest.mark.parametrize("is_stock", [False, True])
+def test_a_kernel_that_leaks_is_named_and_the_run_goes_on(normcheck, is_stock):
     # The pages are never touched, so that only addresses run out.
     leaks = first("static void* volatile lost; for (int i = 0; i < 160; ++i) lost = malloc(100000); (void)lost;")
     suite = normcheck.suite(*(f"rms_norm/f32/2x{cols}" for cols in range(1, 101)))
-    arguments = "run", suite, "--impl", normcheck.library(leaks), "--impl", "cpu", "--jobs", 1
+    library = normcheck.library(leaks)
+    if is_stock:
+        home = normcheck.folder / "home"
+        (home / "backends").mkdir(parents=True)
+        for name in ("normcheck", "libnormcheck.so", "backends/cpu.so"):
+            shutil.copy(normcheck.program.parent / name, home / name)
+        shutil.move(normcheck.folder / library, home / "backends/mine.so")
+        normcheck.program, library = home / "normcheck", "mine"
+    arguments = "run", suite, "--impl", library, "--impl", "cpu", "--jobs", 1
     done = run_limited(normcheck, resource.RLIMIT_AS, GIB, *arguments)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "mine leaks" in done.stdout

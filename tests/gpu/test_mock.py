@@ -109,7 +109,9 @@ def test_each_worker_has_its_own_gpu_before_a_library_loads(normcheck, on_gpu, m
 
 
 def test_kernels_that_cannot_run_on_this_gpu_are_unavailable(normcheck, on_gpu):
-    assert re.search(r"cuda +unavailable: its kernels, built for sm_\d+.*, cannot run here", normcheck("list"))
+    chosen = re.search(r"NORMCHECK_CUDA_CHIPS:STRING=(.*)", (BUILD / "CMakeCache.txt").read_text())[1]
+    chips = " ".join(f"sm_{chip}" for chip in chosen.split(",")) if chosen else "sm_75 sm_80 sm_90( sm_100)?"
+    assert re.search(rf"cuda +unavailable: its kernels, built for {chips}, cannot run here", normcheck("list"))
     library = on_gpu("", ("&kernel, 1}", '&kernel, 1, NULL, "it needs sm_90"}'))
     assert "it needs sm_90" in normcheck("run", "--impl", library, status=2)
 

@@ -11,7 +11,7 @@ nn, functional = torch.nn, torch.nn.functional
 
 def passed(report):
     assert report.ok, report
-    return [row for row in report.rows if row["verdict"] == "pass" and "/view=" not in row["case"]]
+    return [row for row in report.rows if row["verdict"] == "pass"]
 
 
 def outputs(report):
@@ -102,8 +102,11 @@ def test_a_mask_and_a_scale_go_only_to_parameters_of_their_names(command):
     def masked(scores, dim=-1, mask=None, scale=1.0):
         return (scores * scale + (0 if mask is None else mask)).softmax(dim)
 
-    assert len(passed(normcheck.check(lambda a, dim=-1: a.softmax(dim), "softmax", suite=suite, dtypes="f32"))) == 1
-    assert len(passed(normcheck.check(masked, "softmax", suite=suite, dtypes="f32"))) == 2
+    def masks(function):
+        return {"/mask=true" in row["case"] for row in passed(normcheck.check(function, "softmax", suite=suite))}
+
+    assert masks(lambda a, dim=-1: a.softmax(dim)) == {False}
+    assert masks(masked) == {False, True}
 
 
 def test_statistics_may_come_as_one_vector():

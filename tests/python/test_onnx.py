@@ -1,5 +1,6 @@
 """--impl model.onnx, on what PyTorch's two exporters write and on graphs that are wrong."""
 
+import re
 import shlex
 from collections import defaultdict
 
@@ -109,6 +110,7 @@ def judged(path):
 
 def references(rows):
     """The case ids with only the width of the shape, and without inputs and seed."""
+    # These say how the inputs are drawn or laid out. Their rows are judged with the rest, against the same reference.
     of_inputs = ("saved=", "ignored=", "view=", "gamma_spread=", "gamma_zeros=")
     return {
         " ".join([row["op"], row["dtype"], str(row["cols"]), *options])
@@ -160,8 +162,10 @@ def test_an_export_meets_the_reference_of_its_module(export, model, inputs, opse
         assert references(rows) == {reference}
         assert sum(row["verdict"] == "pass" for row in rows) >= 8
         assert (len({row["rows"] for row in rows}) > 1) == (opset in (SCRIPT_14, DYNAMO_18)) or "softmax" in reference
-        far_from_zero = {"offset", "constant", "flat", "integers"}
-        assert failing(rows) <= (far_from_zero if CANCELS and "layer_norm" in reference else set())
+        # E[x^2] - mean^2 cancels wherever the mean dwarfs the spread, as in whole numbers around 100.
+        far_from_zero = {"offset", "constant", "flat"} if CANCELS and "layer_norm" in reference else set()
+        is_offset = [bool(far_from_zero) and re.fullmatch(r"integers=\d{3,}", row["inputs"]) for row in rows]
+        assert failing(row for row, skipped in zip(rows, is_offset, strict=True) if not skipped) <= far_from_zero
 
 
 def test_unfolded_constants_show_gemmas_zero_centred_gamma(export):
@@ -191,6 +195,17 @@ def test_a_cast_that_onnx_runtime_drops_fails(export):
     rows = judged(export(LowPrecision(16), [X], SCRIPT_14))["unoptimized"]
     assert references(rows) == {"layer_norm f32 16 cast=f16"}
     assert "large" in failing(rows) or not CANCELS
+
+
+@pytest.mark.skipif(not CANCELS, reason="needs ONNX Runtime 1.24")
+def test_its_layer_norm_does_cancel_on_whole_numbers_far_from_zero(export):
+    """No bound of ours has a part in this."""
+    x = (torch.randn(X.shape, generator=torch.Generator().manual_seed(0)) + 100).round()
+    model = nn.LayerNorm((3, 16))
+    session = onnxruntime.InferenceSession(export(model, [X], 17))
+    (got,) = session.run(None, {"input0": x.numpy()})
+    plain, exact = model(x), model.double()(x.double())
+    assert (torch.tensor(got) - exact).abs().max() > 10 * (plain - exact).abs().max()
 
 
 @pytest.mark.skipif(not CANCELS, reason="needs ONNX Runtime 1.24")

@@ -137,8 +137,12 @@ def test_both_passes_agree_with_pytorch_under_every_option(tmp_path, function, s
         f'inputs = ["offset=1"]\noptions = {{ {table} }}\n'
     )
     report = normcheck.check(in_float64(function), op, suite=suite, dtypes="f32", backward=True)
-    rows = [row for row in report.rows if "/view=" not in row["case"]]  # the functions are written for one shape
-    assert {row["verdict"] for row in rows} == {"pass"}, report
+    assert report.ok, report
+    assert {row["verdict"] for row in report.rows if "/view=" not in row["case"]} == {"pass"}, report
+    # Views come in shapes of their own, which a function that is written for matrices may refuse. It must be as exact
+    # on those that it takes, but for gradients that a broadcast dy cancels to 0, which are undecided and have no ulp.
+    rows = [row for row in report.rows if row["verdict"] == "pass"]
+    assert any("/view=" in row["case"] for row in rows)
     assert {row["output"] for row in rows} == {*outputs.split()}
     # This does not rest on the bound.
     assert max(row["max_ulp"] for row in rows) < 0.501

@@ -66,6 +66,14 @@ TEST(CpuKernels, HandOnANaNThatIsMasked) {
   }
 }
 
+TEST(CpuKernels, DivideByScalesWhoseProductIsSubnormal) {
+  for (const char* id :
+       {"rms_norm/bf16/3x100/codes=0/misalign=3/scaling=nvfp4/y_type=e5m2fnuz/zero_centered=true/seed=270784",
+        "quantize/f32/3x100/spread=1e-35/scaling=nvfp4/y_type=e5m2"}) {
+    for (const Result& result : results_of(Case::parse(id), "cpu")) EXPECT_FALSE(is_failure(result.verdict)) << id;
+  }
+}
+
 TEST(CpuKernels, GiveAZeroTheSameSignInAnyBatch) {
   for (const Result& result : results_of(Case::parse("gated_rms_norm/f32/2x32/zero/gated=before"), "cpu"))
     EXPECT_EQ(result.verdict, Verdict::pass) << result.impl;
