@@ -194,6 +194,14 @@ class Diagnosis {
            });
   }
 
+  // Codes and scales cannot be imitated, so a habit is named for them only if other outputs show it.
+  [[nodiscard]] bool is_proven(const KernelInfo& kernel, const std::string& explanation) const {
+    return std::ranges::any_of(groups_, [&](const Group& one) {
+      return one.kernel == &kernel && contains(one.explained.fitting, explanation) &&
+             !contains(one.explained.unproven, explanation);
+    });
+  }
+
   // Of those that fit, the one that accounts for most of all the kernel's failures. An exact one counts for more. A
   // loose one must also fit in f32, which shows most.
   [[nodiscard]] std::string chosen_for(const Group& group) const {
@@ -203,7 +211,7 @@ class Diagnosis {
     double most = 0;
     for (const std::string& name : group.explained.fitting) {
       const bool loose = find_named(explanations_for(op), name)->loose;
-      if (is_only_a_sequel(group, name)) continue;
+      if (is_only_a_sequel(group, name) || !is_proven(*group.kernel, name)) continue;
       double support = 0;
       for (const Group& other : groups_) {
         // A variant, such as mine/training, is likely to have the faults of its kernel.

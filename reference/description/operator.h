@@ -99,8 +99,9 @@ struct Operator {
   Options options;
   std::function<Tensors(const Problem&)> tensors;
   References reference;
-  // Values in which the roundings that the contract admits are really made. It may throw InputError, or be empty.
-  References::Make imitation;
+  // Values in which the roundings that the contract admits are really made, with or without those that autograd then
+  // makes in gradients. It may be empty, and what it gives may throw InputError.
+  std::function<References::Make(bool spares_gradients)> imitation;
   // The roundings that change this problem's answer, and that a contract may leave open.
   std::function<Forks(const Problem&)> forks;
   // Throws InputError for options that do not go together.

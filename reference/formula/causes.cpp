@@ -23,6 +23,9 @@ std::vector<double> other_values(double number) {
 
 constexpr std::array kNarrowTypes = {"bf16", "f16"};
 constexpr std::string_view kProducts = "matmul @ conv conv_transpose";
+// What kernels take from a library of their own, within functions of the language.
+constexpr std::array<std::pair<const char*, const char*>, 4> kStepsWithin = {
+    {{"silu", "sigmoid"}, {"gelu", "erf"}, {"gelu_tanh", "tanh"}, {"softmax log_softmax logsumexp", "exp"}}};
 constexpr std::string_view kLosingNothing =
     "reshape squeeze broadcast permute transpose flip slice replace concat pad gather take size tensor arange neg abs "
     "like dtype detach where max min maximum minimum relu < <= > >= == != & | ~";
@@ -108,6 +111,11 @@ class Collector {
   std::vector<Cause> roundings;
 
  private:
+  void add_rounding(Cause& cause, const Variation& variation) const {
+    add_both_ways(cause, variation);
+    if (is_backward_) cause.variations.push_back(changed(variation, &Variation::spares_gradients, true));
+  }
+
   // Of one call, or of all that the line has.
   void add_roundings(std::span<const Instruction> line, const std::string& place) {
     std::vector<int> columns;
@@ -121,7 +129,10 @@ class Collector {
       Cause& cause =
           roundings.emplace_back(imitation(fmt::format("a result is rounded to {} in {}", type, place), {"eager", type}));
       for (const int column : columns)
-        add_both_ways(cause, {Change::narrow, line.front().line, column, 0, "as_" + type});
+        add_rounding(cause, {Change::narrow, line.front().line, column, 0, "as_" + type});
+      for (const auto& [function, step] : kStepsWithin) {
+        if (calls(line, function)) add_rounding(cause, {Change::narrow, line.front().line, 0, 0, "as_" + type, step});
+      }
     }
   }
 

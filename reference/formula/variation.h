@@ -9,7 +9,8 @@ namespace normcheck::formula {
 struct Variation {
   enum class Kind {
     none,
-    narrow,      // the result of the call at `column`, or with 0 of each call, is rounded by `rounding`
+    narrow,      // the result of the call at `column`, or with 0 of each call, is rounded by `rounding`; or with a
+                 // `name`, that of this function within the calls
     operands,    // so are the operands of its products
     inputs,      // so is the input `name`, or each if that is empty; and so are the outputs if `number` is 1
     throughout,  // so are the inputs and the result of each call
@@ -28,6 +29,7 @@ struct Variation {
   std::string rounding;  // a function of the table, such as as_bf16
   std::string name;
   bool makes_roundings = false;  // each result in 16 bits is really rounded, which a formula otherwise only permits
+  bool spares_gradients = false;  // autograd rounds that of each rounded value too, and a written backward pass need not
 };
 
 }  // namespace normcheck::formula

@@ -104,11 +104,34 @@ class AuditTally {
 
 }  // namespace
 
+bool AuditRow::is_ill_advised() const {
+  // What the advice for each planted habit must say.
+  static const std::map<std::string, std::vector<std::string>> kHabits = {
+      {"adds_to_output", {"accumulates="}},
+      {"eps_ignored", {"eps=1e-5"}},
+      {"input_modified", {"overwrites="}},
+      {"narrow_gradient", {"llama", "gradient_rounded"}},
+      {"narrow_logp", {"logp_rounded"}},
+      {"narrow_softcap", {"eager"}},
+      {"narrow_step", {"eager"}},
+      {"narrow_xhat", {"xhat_rounded"}},
+      {"no_saturation", {"saturate=false"}},
+      {"rule_of_deepgemm", {"scale_rule=deepgemm"}},
+      {"wrong_constant", {"eps=1e-5"}},
+      {"zero_centered_lost", {"zero_centered=false"}}};
+  const auto habit = kHabits.find(planted);
+  return !std::ranges::all_of(advice, [&](const std::string& text) {
+    const auto is_said = [&](const std::string& part) { return text.find(part) != std::string::npos; };
+    return habit != kHabits.end() && std::ranges::any_of(habit->second, is_said);
+  });
+}
+
 bool Audit::is_clean() const {
   int64_t faults = 0;
   int64_t named = 0;
   for (const AuditRow& row : rows) {
     if (!row.is_judged || row.is_faulty != (row.on_ours[0] > 0) || (needs_causes && row.is_misnamed())) return false;
+    if (row.is_ill_advised()) return false;
     faults += row.is_faulty ? 1 : 0;
     named += row.is_faulty && row.is_named() ? 1 : 0;
   }

@@ -13,6 +13,8 @@ struct AuditRow {
   // A fault that no explanation describes has the cause `unknown`, and is named rightly by naming nothing.
   [[nodiscard]] bool is_named() const { return planted == "unknown" ? named.empty() : named == std::vector{planted}; }
   [[nodiscard]] bool is_misnamed() const { return !named.empty() && !is_named(); }
+  // Advice clears what it is printed for, so any but that for the planted habit would turn a fault green.
+  [[nodiscard]] bool is_ill_advised() const;
 
   std::string specimen;
   bool is_faulty = false;
@@ -31,7 +33,8 @@ struct AuditRow {
 };
 
 struct Audit {
-  // It caught every fault, named the cause of nine in ten and no wrong one, and raised no false alarm.
+  // It caught every fault, named the cause of nine in ten and no wrong one, gave no advice that hides a
+  // fault, and raised no false alarm.
   [[nodiscard]] bool is_clean() const;
 
   std::vector<AuditRow> rows;

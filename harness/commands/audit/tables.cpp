@@ -65,6 +65,7 @@ std::string audit_summary(const Audit& audit) {
     if (!row.is_judged) misses += fmt::format("NOT JUDGED  {}\n", row.specimen);
     if (!row.is_faulty && row.on_ours[0] > 0)
       misses += fmt::format("FALSE ALARM  {} on {} of {}\n", row.specimen, row.worst_output, row.worst_case);
+    if (row.is_ill_advised()) misses += fmt::format("BAD ADVICE  {}: {}\n", row.specimen, join(row.advice, "; "));
     if (row.is_faulty && row.on_ours[0] == 0)
       misses += fmt::format("MISSED  {}; its highest score is {:.3g}\n", row.specimen, row.score);
     if (row.is_faulty && row.on_ours[0] > 0 && !is_named && audit.needs_causes) {

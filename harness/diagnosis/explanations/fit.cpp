@@ -92,7 +92,8 @@ std::optional<Candidate> candidate_of(const Explanation& explanation, const std:
     if (!hypothesis.only_imitates && !hypothesis_fits(hypothesis, probes, add_probe)) continue;
     const Likeness likeness = likeness_on(hypothesis, probes, add_probe);
     if (!hypothesis.imitation) return Candidate{&explanation, &hypothesis, likeness};
-    if (likeness.reproduces() && (!best || likeness.unexplained() < best->likeness.unexplained()))
+    const bool may_be_it = likeness.reproduces() || (likeness.is_open() && !hypothesis.only_imitates);
+    if (may_be_it && (!best || likeness.unexplained() < best->likeness.unexplained()))
       best = {&explanation, &hypothesis, likeness};
   }
   return best;
@@ -232,7 +233,11 @@ Explained fitting_explanations(std::span<const Case> cases, std::span<const Case
   }
   keep_most_alike(candidates);
   Explained explained;
-  for (const Candidate& candidate : candidates) explained.fitting.emplace_back(candidate.explanation->name);
+  for (const Candidate& candidate : candidates) {
+    explained.fitting.emplace_back(candidate.explanation->name);
+    if (candidate.hypothesis->imitation && !candidate.likeness.reproduces())
+      explained.unproven.emplace_back(candidate.explanation->name);
+  }
   std::deque<Probe> passing;
   for (bool goes_on = candidates.size() > 1; goes_on;) goes_on = add_one_of(controls, passing);
   if (candidates.size() > 1) weed_out(candidates, passing, is_thin(probes));

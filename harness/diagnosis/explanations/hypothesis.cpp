@@ -48,10 +48,10 @@ Explanations applying_if(bool (*applies)(const Problem&, std::string_view output
   return table;
 }
 
-Hypothesis with_habit(const std::string& contract) {
-  return {.contract = contract, .imitation = [](const Problem& problem, const Contract& admitting, Inputs& inputs) {
+Hypothesis with_habit(const std::string& contract, bool spares_gradients) {
+  return {.contract = contract, .imitation = [=](const Problem& problem, const Contract& admitting, Inputs& inputs) {
             if (!problem.op().imitation) reject("{} has no imitation", problem.op().name);
-            return problem.op().imitation(problem, admitting, inputs);
+            return problem.op().imitation(spares_gradients)(problem, admitting, inputs);
           }};
 }
 

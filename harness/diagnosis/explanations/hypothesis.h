@@ -63,7 +63,7 @@ Explanations softmax_explanations();
 // What the tables are written with.
 Explanations applying_if(bool (*applies)(const Problem&, std::string_view output), Explanations table);
 // The kernel makes the roundings that this contract admits.
-Hypothesis with_habit(const std::string& contract);
+Hypothesis with_habit(const std::string& contract, bool spares_gradients = false);
 Hypothesis with_input(std::string_view tensor, const std::function<double(double)>& change);
 Hypothesis with_option(const std::string& option, const std::string& value);
 Hypothesis with_output(std::vector<std::string_view> outputs,

@@ -6,6 +6,8 @@ namespace normcheck {
 namespace {
 
 constexpr double kFewest = 12;  // a few elements may be matched by luck
+// One more rounding of the same size, such as that of a result in f16 after operands in f16, leaves a third.
+constexpr double kMostLeft = 0.15;
 
 // In units, squared. A NaN that is not due counts as a gross error, and no more.
 double squared_error(double got, double due, double unit) {
@@ -23,8 +25,9 @@ Likeness& Likeness::operator+=(const Likeness& other) {
   return *this;
 }
 
-// One more rounding of the same size, such as that of a result in f16 after operands in f16, leaves a third.
-bool Likeness::reproduces() const { return weight >= kFewest && unexplained() < 0.15; }
+bool Likeness::reproduces() const { return weight >= kFewest && unexplained() < kMostLeft; }
+
+bool Likeness::is_open() const { return weight < kFewest && misfit <= kMostLeft * weight; }
 
 bool Likeness::is_hopeless() const { return weight >= 4 * kFewest && unexplained() > 0.7; }
 

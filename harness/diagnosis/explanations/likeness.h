@@ -11,6 +11,8 @@ struct Likeness {
   // The share of the squared errors that is left once the imitation's are taken off.
   [[nodiscard]] double unexplained() const { return weight > 0 ? misfit / weight : 1; }
   [[nodiscard]] bool reproduces() const;
+  // Too few elements could be compared to tell, and those speak for it.
+  [[nodiscard]] bool is_open() const;
   // On enough elements to tell, it does so badly that no further case is worth trying.
   [[nodiscard]] bool is_hopeless() const;
 

@@ -196,8 +196,8 @@ void without_slope_of_cap(const CallTensors& call, PredictedRow& predicted) {
   }
 }
 
-Hypothesis capping_in_the_dtype() {
-  Hypothesis capping = with_habit("eager");
+Hypothesis capping_in_the_dtype(bool spares_gradients) {
+  Hypothesis capping = with_habit("eager", spares_gradients);
   capping.applies = [](const Problem& problem, std::string_view) { return problem.sets("softcap"); };
   return capping;
 }
@@ -260,9 +260,9 @@ Explanations softmax_explanations() {
           {"narrow_column_sums", "the sum over rows is kept in 16 bits", in_16_bits(summing_losses_in), true},
           {"narrow_logp",
            "the log-probabilities are stored in 16 bits on the way",
-           {with_habit("logp_rounded=true")},
+           {with_habit("logp_rounded=true"), with_habit("logp_rounded=true", true)},
            true},
-          {"narrow_softcap", "the logits are capped in 16 bits, step by step", {capping_in_the_dtype()}, true},
+          {"narrow_softcap", "the logits are capped in 16 bits, step by step", {capping_in_the_dtype(false), capping_in_the_dtype(true)}, true},
           {"coarse_exp",
            "exp, log or tanh is off, in its 11th bit at most",
            {{.contract = "exp_ulps=4096,log_ulps=4096"}},

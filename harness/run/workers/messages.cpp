@@ -33,7 +33,7 @@ auto fields(Result& it) {
                   it.run_alone, it.alarms, it.harm, it.decided);
 }
 auto fields(Advice& it) { return std::tie(it.sure, it.guess); }
-auto fields(Explained& it) { return std::tie(it.fitting, it.favoured, it.covered); }
+auto fields(Explained& it) { return std::tie(it.fitting, it.favoured, it.unproven, it.covered); }
 auto fields(Observations::value_type& it) { return std::tie(it.first, it.second); }
 auto fields(Request& it) {
   return std::tie(it.kind, it.cases, it.kernels, it.threads, it.certify, it.gpu, it.path, it.output, it.controls,

@@ -73,6 +73,7 @@ struct CaseText {
 struct Explained {
   std::vector<std::string> fitting;
   std::vector<std::string> favoured;  // those of them that also fit the controls
+  std::vector<std::string> unproven;  // habits that fit in size, where too little could be imitated
   std::vector<uint8_t> covered;       // for each case, whether the one explanation that was asked about fits it
 };
 

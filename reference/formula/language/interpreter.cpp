@@ -69,13 +69,15 @@ class Machine {
     }
   }
 
-  // Eager code rounds what each of the user's own calls gives, and nothing within one.
+  // Eager code rounds what each of the user's own calls gives, and within one only a step that it has written out.
   Term result_of(const Instruction& instruction) {
     const Term result = call(graph_, instruction.text, pop(instruction.count));
-    if (file_ == nullptr) return result;
-    const int column = graph_.variation.column;
-    const bool is_narrowed = graph_.varies(Variation::Kind::throughout) ||
-                             (graph_.varies(Variation::Kind::narrow) && (column == 0 || column == instruction.column));
+    const Variation& variation = graph_.variation;
+    const bool is_here = graph_.varies(Variation::Kind::narrow);
+    if (file_ == nullptr) return is_here && variation.name == instruction.text ? narrowed(result) : result;
+    const bool is_narrowed =
+        graph_.varies(Variation::Kind::throughout) ||
+        (is_here && variation.name.empty() && (variation.column == 0 || variation.column == instruction.column));
     return as_stored(is_narrowed ? narrowed(result) : result);
   }
 

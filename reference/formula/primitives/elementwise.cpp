@@ -162,7 +162,12 @@ Value evaluate_function(const Evaluation& step) {
 Term gradient_of_function(Term node, size_t operand, Term gradient) {
   const std::string_view rule = node->function->gradients[operand];
   if (rule.empty()) return nullptr;
-  Names names = {{"g", {gradient}}, {"y", {node}}};
+  // Where an imitation rounds the result, that is all that a backward pass has of it.
+  const std::deque<Node>& nodes = node->graph->nodes();
+  const Node* next = node->index + 1 < nodes.size() ? &nodes[node->index + 1] : nullptr;
+  const bool is_rounded =
+      next != nullptr && next->function != nullptr && next->function->is_imitation && next->operands[0] == node;
+  Names names = {{"g", {gradient}}, {"y", {is_rounded ? next : node}}};
   for (size_t i = 0; i < node->operands.size(); ++i) names[std::string(1, "abc"[i])] = {node->operands[i]};
   return expand(*node->graph, rule, names);
 }
@@ -265,14 +270,22 @@ Term cast(Term x, const Format& type) {
   return graph.add({&kSame, {x}, x->shape, &type, loses && graph.rounds_steps ? &type : nullptr});
 }
 
+namespace {
+
+Term rounded_by(const std::string& rounding, Term x) {
+  return applied(x->graph->variation.spares_gradients ? rounding + "_alone" : rounding, {x});
+}
+
+}  // namespace
+
 Term narrowed(Term x) {
   const bool is_real = !x->is_literal && is_float(*x->type) && x->type->bytes > 1;
-  return is_real ? applied(x->graph->variation.rounding, {x}) : x;
+  return is_real ? rounded_by(x->graph->variation.rounding, x) : x;
 }
 
 Term as_stored(Term x) {
   const bool is_rounded = x->graph->variation.makes_roundings && !x->is_literal && is_16_bits(*x->type);
-  return is_rounded ? applied(fmt::format("as_{}", x->type->name), {x}) : x;
+  return is_rounded ? rounded_by(fmt::format("as_{}", x->type->name), x) : x;
 }
 
 bool is_call_of(Term term, std::string_view function) {

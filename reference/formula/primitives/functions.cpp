@@ -189,6 +189,8 @@ std::vector<Function> make_table() {
       choice("overlay", 2, [](auto a, auto b, auto) { return a + b; }, {"g", "g"}),
       imitating<8, false>("as_bf16", "as_bf16(g)"),
       imitating<11, true>("as_f16", "as_f16(g)"),
+      imitating<8, false>("as_bf16_alone", "g"),
+      imitating<11, true>("as_f16_alone", "g"),
       imitating<11, false>("as_tf32", "g"),
       imitating<11, false, true>("cut_to_tf32", "g"),
 
