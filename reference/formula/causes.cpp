@@ -126,8 +126,8 @@ class Collector {
     if (columns.empty()) return;
     if (columns.size() > 1) columns.push_back(0);
     for (const std::string type : kNarrowTypes) {
-      Cause& cause =
-          roundings.emplace_back(imitation(fmt::format("a result is rounded to {} in {}", type, place), {"eager", type}));
+      Cause& cause = roundings.emplace_back(
+          imitation(fmt::format("a result is rounded to {} in {}", type, place), {"eager", type}));
       for (const int column : columns)
         add_rounding(cause, {Change::narrow, line.front().line, column, 0, "as_" + type});
       for (const auto& [function, step] : kStepsWithin) {

@@ -29,7 +29,8 @@ struct Variation {
   std::string rounding;  // a function of the table, such as as_bf16
   std::string name;
   bool makes_roundings = false;  // each result in 16 bits is really rounded, which a formula otherwise only permits
-  bool spares_gradients = false;  // autograd rounds that of each rounded value too, and a written backward pass need not
+  bool spares_gradients =
+      false;  // autograd rounds that of each rounded value too, and a written backward pass need not
 };
 
 }  // namespace normcheck::formula

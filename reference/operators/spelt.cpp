@@ -193,13 +193,16 @@ Operator with_formula(Operator op, Speller speller) {
     return [=](const Problem& problem, const Contract& contract, Inputs& inputs) -> std::unique_ptr<Reference> {
       constexpr int kFirstLine = 3;  // of the text that `parsed` makes
       const auto spelling = problem.rows() > 0 ? speller(problem, contract) : std::nullopt;
-      if (!spelling || (contract.eager && problem.dtype().bytes != 2)) reject("it has no imitation under these options");
+      if (!spelling || (contract.eager && problem.dtype().bytes != 2))
+        reject("it has no imitation under these options");
       // Of eager code, what is known here is the cap on logits, which is the first line.
-      formula::Variation variation = contract.eager ? formula::Variation{formula::Variation::Kind::narrow, kFirstLine, 0, 0,
-                                                                  fmt::format("as_{}", problem.dtype().name)}
-                                             : formula::Variation{.makes_roundings = true};
+      formula::Variation variation = contract.eager
+                                         ? formula::Variation{formula::Variation::Kind::narrow, kFirstLine, 0, 0,
+                                                              fmt::format("as_{}", problem.dtype().name)}
+                                         : formula::Variation{.makes_roundings = true};
       variation.spares_gradients = spares_gradients;
-      return std::make_unique<Spelt>(by_hand(problem, contract, inputs), *spelling, problem, contract, inputs, false, variation);
+      return std::make_unique<Spelt>(by_hand(problem, contract, inputs), *spelling, problem, contract, inputs, false,
+                                     variation);
     };
   };
   return op;

@@ -176,7 +176,9 @@ def on_advice(names: list[str], dtypes: list[str], suite: str) -> bool:
                 counts[kind] += 1
                 if kind == "wrong":
                     print(f"BAD ADVICE: {title}: {advice}: {failure['smallest']}", flush=True)
-    print(f"{counts.total()} failures: {counts['right']} with advice for the planted habit, {counts['wrong']} with other")
+    print(
+        f"{counts.total()} failures: {counts['right']} with advice for the planted habit, {counts['wrong']} with other"
+    )
     return counts["wrong"] == 0
 
 

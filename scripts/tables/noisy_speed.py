@@ -13,9 +13,11 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 CASES = ("rms_norm/f32/64x768", "rms_norm/f32/256x4096")
 BUILD = f"cc -shared -fPIC -O2 -I{ROOT}/impls/include k.c -o libk.so -lm"
-ROW_LOOP = "for (int64_t row = 0; row < rows; ++row, x += cols, y += cols) {"
-# It does every fourth row twice.
-SLOWER_LOOP = "for (int64_t row = 1; row <= rows / 4 * 5; ++row, x += row % 5 ? cols : 0, y += row % 5 ? cols : 0) {"
+KERNEL, END = "static void my_rms_norm(", "  return NC_OK;"
+# The same machine code does a quarter of the rows again. A change within its loop would cost more than that.
+AGAIN = """  my_rms_norm(nc_find_tensor(call, "x")->data, nc_find_tensor(call, "gamma")->data, nc_find_tensor(call, "y")->data,
+              call->rows / 4, call->cols, (float)nc_find_option(call, "eps")->number);
+"""
 AUTHOR = "-c user.name=trial -c user.email=trial@example.com"
 COMMITS, SLOWED = 12, 7
 
@@ -24,12 +26,13 @@ class Trial:
     def __init__(self, program: Path, folder: Path) -> None:
         self.program, self.folder = program, folder
         source = (ROOT / "examples/my_rms_norm.c").read_text()
-        if ROW_LOOP not in source:
-            sys.exit("the example's loop over rows has changed")
+        if KERNEL not in source or END not in source:
+            sys.exit("the example has changed")
+        source = source.replace(KERNEL, f"__attribute__((noinline, aligned(64))) {KERNEL}")
         (folder / "suite.toml").write_text(f"cases = {list(CASES)}")
         self.shell("git init -q")
         for number in range(COMMITS):
-            (folder / "k.c").write_text(source.replace(ROW_LOOP, SLOWER_LOOP) if number >= SLOWED else source)
+            (folder / "k.c").write_text(source.replace(END, AGAIN + END) if number >= SLOWED else source)
             self.shell(f"git add k.c && git {AUTHOR} commit -q --allow-empty -m 'step {number}'")
 
     def shell(self, command: str) -> None:

@@ -222,11 +222,10 @@ Explained fitting_explanations(std::span<const Case> cases, std::span<const Case
   std::vector<Candidate> candidates;
   for (const Explanation& explanation : explanations_for(find_operator(kernel.op))) {
     // Imitations are many and come last, and none can do better than a change that leaves next to nothing.
-    const bool is_settled = explanation.hypotheses.front().only_imitates &&
-                            std::ranges::any_of(candidates, [](const Candidate& one) {
-                              return !one.hypothesis->imitation && one.likeness.reproduces() &&
-                                     one.likeness.unexplained() < kNextToNothing;
-                            });
+    const bool is_settled =
+        explanation.hypotheses.front().only_imitates && std::ranges::any_of(candidates, [](const Candidate& one) {
+          return !one.hypothesis->imitation && one.likeness.reproduces() && one.likeness.unexplained() < kNextToNothing;
+        });
     if (is_settled || !suits(explanation, kernel.may_be_on_gpu)) continue;
     if (const std::optional<Candidate> candidate = candidate_of(explanation, probes, add_probe))
       candidates.push_back(*candidate);

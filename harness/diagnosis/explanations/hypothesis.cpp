@@ -34,7 +34,9 @@ const Explanations& explanations_for(const Operator& op) {
   return entry->second;
 }
 
-bool suits(const Explanation& explanation, bool may_be_gpu) { return may_be_gpu || explanation.remedy.contract != "tf32"; }
+bool suits(const Explanation& explanation, bool may_be_gpu) {
+  return may_be_gpu || explanation.remedy.contract != "tf32";
+}
 
 void forget_explanations(const Operator& op) { of_formulas.erase(&op); }
 

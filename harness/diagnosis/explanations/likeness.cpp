@@ -31,7 +31,8 @@ bool Likeness::is_open() const { return weight < kFewest && misfit <= kMostLeft 
 
 bool Likeness::is_hopeless() const { return weight >= 4 * kFewest && unexplained() > 0.7; }
 
-std::pair<int64_t, int64_t> window_around(const Result& result, const Problem& problem, const Tensor& output, int64_t elements) {
+std::pair<int64_t, int64_t> window_around(const Result& result, const Problem& problem, const Tensor& output,
+                                          int64_t elements) {
   const int64_t count =
       output.extent == Tensor::Extent::shared ? problem.rows() : std::clamp<int64_t>(elements / problem.cols(), 2, 64);
   const int64_t first =

@@ -21,7 +21,8 @@ struct Likeness {
 };
 
 // The rows of an output that explanations are tested on: some around the worst; all if they are few, or it is shared.
-std::pair<int64_t, int64_t> window_around(const Result& result, const Problem& problem, const Tensor& output, int64_t elements);
+std::pair<int64_t, int64_t> window_around(const Result& result, const Problem& problem, const Tensor& output,
+                                          int64_t elements);
 
 // The errors of one output in that window. The problem and the answer must outlive it.
 class ErrorPattern {

@@ -109,7 +109,10 @@ SpeedJudge::SpeedJudge(std::span<const Pair<SpeedRow>> pairs) {
   std::vector<double> factors;
   for (const auto [before, after] : pairs)
     factors.push_back(after->ns.median / after->vs_copy.median / (before->ns.median / before->vs_copy.median));
-  if (!factors.empty()) machine_ = median(factors);
+  if (factors.empty()) return;
+  // Among few cases, one whose copy met a busy neighbour must not pass for a slower machine.
+  const Estimate factor = estimate(factors);
+  machine_ = std::clamp(1.0, factor.low, factor.high);
 }
 
 // A case's own copy may have had a lucky spell, and so may all the copies of the run: memory can get faster by a

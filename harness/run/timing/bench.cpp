@@ -18,8 +18,8 @@ namespace {
 constexpr int kPasses = 3;
 constexpr int kRoundsOfPass = 3;  // the second and the eighth of nine samples make a 96% interval
 
-// Where a warm interval is still wider than this, further passes follow. They may take half as long as the first three,
-// or some seconds if that is more.
+// Where a warm interval, of the time or of its ratio to the copy, is still wider than this, further passes follow. They
+// may take half as long as the first three, or some seconds if that is more.
 constexpr double kTight = 1.08;
 constexpr int kMostPasses = 9;
 constexpr std::chrono::seconds kLeastPatience{10};
@@ -146,8 +146,9 @@ class Bench {
   double looseness(const Job& job) {
     double widest = 0;
     for (const KernelInfo* kernel : job.kernels) {
-      const Estimate time = summarize(*job.subject, *kernel, false).nanoseconds;
-      if (can_time(*job.subject, *kernel)) widest = std::fmax(widest, time.high / time.low);
+      if (!can_time(*job.subject, *kernel)) continue;
+      const Timing warm = summarize(*job.subject, *kernel, false);
+      for (const Estimate& one : {warm.nanoseconds, warm.vs_copy}) widest = std::fmax(widest, one.high / one.low);
     }
     return widest;
   }
