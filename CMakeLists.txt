@@ -13,7 +13,7 @@ endif()
 enable_language(CXX)
 
 option(NORMCHECK_TESTS "Build the tests" OFF)
-option(NORMCHECK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(NORMCHECK_SANITIZE OFF CACHE STRING "ON for AddressSanitizer and UndefinedBehaviorSanitizer, or QUICK for most of that")
 option(NORMCHECK_LINT "Leave out the flags that clang-tidy does not know" OFF)
 set(NORMCHECK_CUDA_CHIPS "" CACHE STRING "Fewer GPUs to build for, as in 75,90")
 set(NORMCHECK_PEERS "" CACHE PATH "A conda prefix whose libraries are used instead of the system's")
@@ -34,12 +34,20 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT NORMCHECK_LINT)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ftree-vectorize;-fvect-cost-model=dynamic>")
 endif()
 add_compile_definitions(EIGEN_MAX_ALIGN_BYTES=32)
+# A back end may be left as it is, and then shares its objects with an ordinary build in the compiler's cache.
+get_directory_property(NORMCHECK_PLAIN_OPTIONS COMPILE_OPTIONS)
+get_directory_property(NORMCHECK_PLAIN_DEFINITIONS COMPILE_DEFINITIONS)
 if(NORMCHECK_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
 else()
   add_compile_definitions(NDEBUG)
+endif()
+if(NORMCHECK_SANITIZE STREQUAL "QUICK")
+  # These checks of each pointer double the time to compile, and AddressSanitizer finds most of what they do.
+  add_compile_options(-fno-sanitize=null,vptr,pointer-overflow,object-size,alignment
+                      --param=asan-instrumentation-with-call-threshold=0)
 endif()
 
 # An RPATH, unlike a RUNPATH, lets the program that loads us have its say: conda's Python needs conda's libstdc++.

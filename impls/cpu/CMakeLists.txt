@@ -3,6 +3,13 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy>=1.0.3)
 
+# With the sanitizers, the kernels for all instruction sets take longer to compile than the harness.
+if(NORMCHECK_SANITIZE STREQUAL "QUICK")
+  set_directory_properties(PROPERTIES COMPILE_OPTIONS "${NORMCHECK_PLAIN_OPTIONS}"
+                                      COMPILE_DEFINITIONS "${NORMCHECK_PLAIN_DEFINITIONS};NDEBUG")
+  set(NORMCHECK_SANITIZE OFF)
+endif()
+
 normcheck_backend(cpu
   library.cpp team.cpp rows/fused.cpp rows/scalar.cpp rows/simd.cpp
   casts.cpp column_totals.cpp norm.cpp norm_gradient.cpp norm_linear.cpp normalizer.cpp quantized_layer_norm.cpp

@@ -41,7 +41,7 @@ class Unwidened:
 
 
 def advice_for(title: str, dtype: str) -> str:
-    """The declaration that names a planted fault, if it is a habit: a step that is stored in the dtype is eager code."""
+    """The declaration that names a planted fault, if that is a habit. To store a step in the dtype is eager."""
     if title == "operands of 11 bits":
         return 'contract="tf32"'
     step, _, stored = title.partition(" in ")

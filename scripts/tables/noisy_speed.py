@@ -15,8 +15,8 @@ CASES = ("rms_norm/f32/64x768", "rms_norm/f32/256x4096")
 BUILD = f"cc -shared -fPIC -O2 -I{ROOT}/impls/include k.c -o libk.so -lm"
 KERNEL, END = "static void my_rms_norm(", "  return NC_OK;"
 # The same machine code does a quarter of the rows again. A change within its loop would cost more than that.
-AGAIN = """  my_rms_norm(nc_find_tensor(call, "x")->data, nc_find_tensor(call, "gamma")->data, nc_find_tensor(call, "y")->data,
-              call->rows / 4, call->cols, (float)nc_find_option(call, "eps")->number);
+AGAIN = """  my_rms_norm(nc_find_tensor(call, "x")->data, nc_find_tensor(call, "gamma")->data,
+    nc_find_tensor(call, "y")->data, call->rows / 4, call->cols, (float)nc_find_option(call, "eps")->number);
 """
 AUTHOR = "-c user.name=trial -c user.email=trial@example.com"
 COMMITS, SLOWED = 12, 7
