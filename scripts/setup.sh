@@ -107,9 +107,14 @@ build() {
 build_tests() {
   install_packages "${build_packages[@]}" "${test_packages[@]}"
   install_peers
-  install_test_python
+  # pip mostly waits, so it goes beside the build.
+  local installing test_python=${peers:+$peers/tests/bin/python}
+  install_test_python &
+  installing=$!
   # Each kind of GPU takes minutes to compile for. Where there is none, one kind shows that the source compiles.
   local chips=90
   ! command -v nvidia-smi >/dev/null || chips=''
-  targets=${targets:-all} build "$@" -DNORMCHECK_TESTS=ON -DNORMCHECK_TEST_PYTHON="$test_python" -DNORMCHECK_CUDA_CHIPS="$chips"
+  targets=${targets:-all} build "$@" -DNORMCHECK_TESTS=ON -DNORMCHECK_CUDA_CHIPS="$chips" \
+    -DNORMCHECK_TEST_PYTHON="${test_python:-$PWD/.venv/bin/python}"
+  wait $installing
 }

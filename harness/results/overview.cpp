@@ -52,6 +52,18 @@ std::vector<KernelTotal> totals_of(const SavedRun& run, const std::vector<Group>
   return totals;
 }
 
+void add_gaps(const SavedRun& run, Overview& overview) {
+  for (const Group& group : overview.groups) {
+    for (const Gap& gap : group.gaps) {
+      overview.not_checked.push_back(
+          {std::string(group.impl), "too little",
+           fmt::format("{} of {} in {}: {}", gap.output, group.op, group.dtype, gap.reason)});
+    }
+  }
+  for (const auto& [op, text] : run.manifest.domains)
+    overview.not_checked.push_back({without_hash(op), "undefined", text});
+}
+
 void add_remarks(const SavedRun& run, const std::vector<Group>& all, Overview& overview) {
   std::map<std::string, std::vector<const Group*>> backends;
   for (const KernelTotal& kernel : overview.kernels) backends.try_emplace(run.backend_of(kernel.impl));
@@ -71,15 +83,7 @@ void add_remarks(const SavedRun& run, const std::vector<Group>& all, Overview& o
       if (!remark[2].empty()) (verdict == Verdict::known ? overview.known : overview.not_checked).push_back(remark);
     }
   }
-  for (const Group& group : overview.groups) {
-    for (const Gap& gap : group.gaps) {
-      overview.not_checked.push_back(
-          {std::string(group.impl), "too little",
-           fmt::format("{} of {} in {}: {}", gap.output, group.op, group.dtype, gap.reason)});
-    }
-  }
-  for (const auto& [op, text] : run.manifest.domains)
-    overview.not_checked.push_back({without_hash(op), "undefined", text});
+  add_gaps(run, overview);
   for (const auto& [name, backend] : run.manifest.backends) {
     if (!backend.unavailable.empty()) overview.not_checked.push_back({name, "not run", backend.unavailable});
     if (backend.is_emulated)

@@ -168,7 +168,7 @@ def on_advice(names: list[str], dtypes: list[str], suite: str) -> bool:
     for name, op, dtype in runs_of(names, dtypes):
         draw = random.Random(f"{op} {dtype}")
         # A lone case is all that `match` has to go by.
-        lone = [[case_for(FAMILIES[name], op, dtype, draw)] for _ in range(LONE_CASES)]
+        lone: list[str | list[str]] = [[case_for(FAMILIES[name], op, dtype, draw)] for _ in range(LONE_CASES)]
         for cases in [suite, *lone]:
             for failure in reported("check", name, op, FAMILIES[name].faulty, dtype, cases).failures:
                 title, advice = failure["impl"].removeprefix("audit/"), failure["advice"]

@@ -207,3 +207,20 @@ def test_the_audit_fails_on_a_miss(normcheck):
     (row,) = [row for row in normcheck.rows("out/audit.csv") if row["kind"] == "faulty"]
     assert (row["case"], row["named_cause"]) == ("layer_norm/f32/2x4096/normal/seed=1", "n_minus_1")
     assert float(row["score"]) > 2
+
+
+def test_the_audit_records_advice(normcheck):
+    suite = normcheck.suite("rms_norm/f32/3x64/eps=1e-3", "rms_norm/f32/3x64/eps=0.03")
+    normcheck("audit", suite, "--impl", "specimens/faulty/eps_ignored")
+    (row,) = [row for row in normcheck.rows("out/audit.csv") if row["kind"] == "faulty"]
+    assert row["advice"] == 'options="eps=1e-5"'
+
+
+def test_an_eps_is_not_offered_for_a_kernel_that_has_none(normcheck):
+    """On these inputs the kernel passes with eps=1e-12, which would hide that it divides by zero."""
+    suite = normcheck.suite("rms_norm/f32/3x64/spread=0.01", "rms_norm/f32/3x256/spread=0.01")
+    run = ["run", suite, "--impl", normcheck.library(("(float)cols + eps", "(float)cols + 0 * eps"))]
+    normcheck(*run, "--options", "eps=1e-12")
+    text = normcheck(*run, status=1)
+    assert "likely cause: eps is left out" in text
+    assert "declare:" not in text

@@ -58,18 +58,7 @@ class AuditTally {
           std::tie(result.subject->id(), result.output, result.score);
     }
     for (const auto& [key, bits] : by_case) count(*key.first, *key.second, bits);
-    std::map<std::pair<AuditRow*, std::string>, int64_t> cases_by_cause;
-    for (const Failure& failure : sweep.failures)
-      cases_by_cause[{&row_for(failure.smallest.impl), cause_named_by(failure)}] += failure.count;
-    for (const Failure& failure : sweep.failures) {
-      if (failure.advice.sure != DeclarationText())
-        add_once(row_for(failure.smallest.impl).advice, failure.advice.sure.as_keywords());
-    }
-    std::multimap<int64_t, std::pair<AuditRow*, std::string>, std::greater<>> ranked;
-    for (const auto& [key, cases] : cases_by_cause) ranked.emplace(cases, key);
-    for (const auto& [cases, key] : ranked) {
-      if (!key.second.empty()) add_once(key.first->named, key.second);
-    }
+    add_diagnoses(sweep.failures);
   }
 
   Audit finish() {
@@ -78,6 +67,20 @@ class AuditTally {
   }
 
  private:
+  void add_diagnoses(const std::vector<Failure>& failures) {
+    std::map<std::pair<AuditRow*, std::string>, int64_t> cases_by_cause;
+    for (const Failure& failure : failures) {
+      AuditRow& row = row_for(failure.smallest.impl);
+      cases_by_cause[{&row, cause_named_by(failure)}] += failure.count;
+      if (failure.advice.sure != DeclarationText()) add_once(row.advice, failure.advice.sure.as_keywords());
+    }
+    std::multimap<int64_t, std::pair<AuditRow*, std::string>, std::greater<>> ranked;
+    for (const auto& [key, cases] : cases_by_cause) ranked.emplace(cases, key);
+    for (const auto& [cases, key] : ranked) {
+      if (!key.second.empty()) add_once(key.first->named, key.second);
+    }
+  }
+
   AuditRow& row_for(const std::string& impl) {
     const auto [place, is_new] = rows_.try_emplace(impl);
     AuditRow& row = place->second;

@@ -103,6 +103,11 @@ void require_both_passes(std::map<std::string, bool>& judged, const Group& group
   }
 }
 
+std::string as_asked_for(const Group& group, const RunOptions& options) {
+  return (options.ops.empty() ? "" : fmt::format(" for {}", group.op)) +
+         (options.dtypes.empty() ? "" : fmt::format(" in {}", group.dtype));
+}
+
 // Each thing that was asked for, and whether the run has evidence of it.
 std::map<std::string, bool> coverage_of(const Sweep& sweep, const SavedRun& run, const std::vector<Group>& groups) {
   const RunOptions& options = sweep.options;
@@ -117,8 +122,7 @@ std::map<std::string, bool> coverage_of(const Sweep& sweep, const SavedRun& run,
   for (const Group& group : groups) {
     if (run.only_finds_in(group.impl)) continue;
     const std::string backend = sweep.backend_of(std::string(group.impl)).name;
-    const std::string named = backend + (options.ops.empty() ? "" : fmt::format(" for {}", group.op)) +
-                              (options.dtypes.empty() ? "" : fmt::format(" in {}", group.dtype));
+    const std::string named = backend + as_asked_for(group, options);
     if (names_kernels) judged.try_emplace(named, false);
     for (const std::string& name : {deciding, std::string(group.op), std::string(group.dtype), backend, named}) {
       if (judged.contains(name)) judged[name] |= group.has_evidence;

@@ -87,10 +87,8 @@ struct Entry {
   Night date;
 };
 
-}  // namespace
-
-Nights read_nights(const std::vector<std::string>& paths, size_t most) {
-  Nights found;
+// Oldest first, if all say when they finished.
+std::vector<Entry> dated_entries(const std::vector<std::string>& paths, std::vector<std::string>& damaged) {
   std::vector<Entry> entries;
   for (const fs::path path : paths) {
     const bool holds_nights = fs::is_directory(path) && !is_run(path);
@@ -101,13 +99,20 @@ Nights read_nights(const std::vector<std::string>& paths, size_t most) {
         entries.push_back({one, !holds_nights, date_of(one)});
       } catch (const InputError& error) {
         if (!holds_nights) throw;
-        found.damaged.emplace_back(error.what());
+        damaged.emplace_back(error.what());
       }
     }
   }
   if (std::ranges::none_of(entries, [](const Entry& one) { return one.date.finished.empty(); }))
     std::ranges::stable_sort(entries, {}, [](const Entry& one) { return one.date.time(); });
+  return entries;
+}
 
+}  // namespace
+
+Nights read_nights(const std::vector<std::string>& paths, size_t most) {
+  Nights found;
+  const std::vector<Entry> entries = dated_entries(paths, found.damaged);
   for (const Entry& entry : entries | std::views::reverse) {
     if (found.nights.size() == most) break;
     try {

@@ -124,6 +124,7 @@ std::vector<Test> tests_of_history(const Report& report) {
 std::vector<Test> tests_of_search(const Report& report) {
   if (!report.search) return {};
   std::vector<Test> tests;
+  tests.reserve(report.found.size());
   for (const ListedFailure& failure : report.found) {
     tests.push_back({fmt::format("{}: {}", failure.impl, failure.subject()),
                      failure.verdict == "finding" ? Outcome::skipped : Outcome::failed,
