@@ -194,10 +194,10 @@ class Diagnosis {
            });
   }
 
-  // Codes and scales cannot be imitated, so a habit is named for them only if other outputs show it.
+  // Codes cannot be imitated and a scalar shows no pattern, so a habit is named for them only if other outputs show it.
   [[nodiscard]] bool is_proven(const KernelInfo& kernel, const std::string& explanation) const {
     return std::ranges::any_of(groups_, [&](const Group& one) {
-      return one.kernel == &kernel && contains(one.explained.fitting, explanation) &&
+      return (kernel.name + "/").starts_with(one.kernel->name + "/") && contains(one.explained.fitting, explanation) &&
              !contains(one.explained.unproven, explanation);
     });
   }
@@ -211,7 +211,7 @@ class Diagnosis {
     double most = 0;
     for (const std::string& name : group.explained.fitting) {
       const bool loose = find_named(explanations_for(op), name)->loose;
-      if (is_only_a_sequel(group, name) || !is_proven(*group.kernel, name)) continue;
+      if (is_only_a_sequel(group, name)) continue;
       double support = 0;
       for (const Group& other : groups_) {
         // A variant, such as mine/training, is likely to have the faults of its kernel.
@@ -227,7 +227,7 @@ class Diagnosis {
       }
       if (support > most) std::tie(best, most) = std::pair(name, support);
     }
-    return best;
+    return is_proven(*group.kernel, best) ? best : "";
   }
 
   Failure failure_of(const std::vector<const Group*>& groups) {

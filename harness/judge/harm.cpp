@@ -31,7 +31,10 @@ class HarmTally {
     Harm harm = harm_;
     harm.elements = elements;
     harm.error_ratio = squares_ == 0 ? 0 : std::min(std::sqrt(squares_ / squares_due_), kLargest);
-    harm.good_bits = squares_ > 0 && squares_of_values_ > squares_ ? std::log2(squares_of_values_ / squares_) / 2 : 0;
+    constexpr int64_t kFewest = 16;  // of fewer, the worst element says more
+    harm.good_bits = elements >= kFewest && squares_ > 0 && squares_of_values_ > squares_
+                         ? std::log2(squares_of_values_ / squares_) / 2
+                         : 0;
     for (double* share : {&harm.zeroed, &harm.not_finite, &harm.hidden})
       *share /= static_cast<double>(std::max<int64_t>(elements, 1));
     return harm;

@@ -210,7 +210,7 @@ def test_the_audit_fails_on_a_miss(normcheck):
 
 
 def test_the_audit_records_advice(normcheck):
-    suite = normcheck.suite("rms_norm/f32/3x64/eps=1e-3", "rms_norm/f32/3x64/eps=0.03")
+    suite = normcheck.suite("layer_norm/f32/3x64/eps=1e-3", "layer_norm/f32/3x64/eps=0.03")
     normcheck("audit", suite, "--impl", "specimens/faulty/eps_ignored")
     (row,) = [row for row in normcheck.rows("out/audit.csv") if row["kind"] == "faulty"]
     assert row["advice"] == 'options="eps=1e-5"'

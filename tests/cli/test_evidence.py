@@ -180,6 +180,8 @@ def test_no_contract_is_inferred_for_a_dtype_that_the_kernel_refuses(normcheck):
 
 def test_an_audit_without_evidence_does_not_pass(normcheck):
     assert "PASSED" not in normcheck("audit", EMPTY, "--impl", "specimens/sound/plain", status=1)
+    of_another_operator = ["--impl", "specimens/faulty/eps_ignored"]
+    assert "NOT JUDGED" in normcheck("audit", "rms_norm/f32/3x64", *of_another_operator, status=1)
 
 
 def test_a_step_of_a_bisection_without_evidence_is_skipped(normcheck, idle):

@@ -61,7 +61,12 @@ class AuditTally {
     add_diagnoses(sweep.failures);
   }
 
-  Audit finish() {
+  // A name that selected nothing with a case gets a row, which says so.
+  Audit finish(const std::vector<std::string>& named) {
+    for (const std::string& name : named) {
+      const auto is_of_it = [&](const auto& entry) { return entry.first.starts_with(name.substr(0, name.find('*'))); };
+      if (name.starts_with("specimens/") && std::ranges::none_of(rows_, is_of_it)) row_for(name);
+    }
     for (const auto& entry : rows_) audit_.rows.push_back(entry.second);
     return audit_;
   }
@@ -157,7 +162,7 @@ Audit audit(RunOptions options, int64_t seeds, bool derived) {
     settle(sweep, derived ? 0 : SIZE_MAX);
     tally.add(sweep);
   }
-  return changed(tally.finish(), &Audit::needs_causes, !derived);
+  return changed(tally.finish(options.impls), &Audit::needs_causes, !derived);
 }
 
 }  // namespace normcheck
