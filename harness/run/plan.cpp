@@ -5,6 +5,7 @@
 
 #include "harness/cases/fitter.h"
 #include "support/input_error.h"
+#include "support/interrupt.h"
 #include "support/text.h"
 
 namespace normcheck {
@@ -60,6 +61,7 @@ std::vector<Job> plan_jobs(std::vector<Case>& cases, const std::vector<Backend>&
   auto by_op = fitted_kernels_of(backends);
   Planner planner;
   for (size_t i = 0; i < cases.size(); ++i) {
+    throw_if_interrupted();
     const Case& subject = cases[i];
     std::vector<FittedKernel>& of_op = by_op[&subject.problem().op()];
     if (of_op.empty()) planner.job_for(subject);

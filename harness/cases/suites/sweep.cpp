@@ -5,6 +5,7 @@
 #include "harness/cases/suites/covering.h"
 #include "harness/cases/suites/shape_table.h"
 #include "support/input_error.h"
+#include "support/interrupt.h"
 #include "support/text.h"
 
 namespace normcheck {
@@ -130,6 +131,7 @@ Axis table_rows_for(const ShapeTable& table, const Operator& op, const std::stri
 }
 
 Case make_case(const Operator& op, const std::string& dtype, Settings settings) {
+  throw_if_interrupted();
   const auto take = [&](const std::string& key, const std::string& fallback) {
     const auto setting = settings.extract(key);
     return setting ? setting.mapped() : fallback;

@@ -248,7 +248,7 @@ Manifest manifest_of(const Sweep& sweep) {
                                " leaks or hoards memory: its calls kept so much that workers had to be replaced");
   }
   add_warnings_of_calls(sweep, manifest);
-  if (!options.only_searches) count_undeclared(sweep, manifest);
+  if (!options.only_searches && !was_interrupted()) count_undeclared(sweep, manifest);
   count_refusals(sweep, manifest);
   return manifest;
 }

@@ -109,9 +109,10 @@ class Scheduler {
   void certify_narrowest() {
     Task* narrowest = nullptr;
     for (Task& task : queues_[queues_[0].empty() ? 1 : 0]) {
-      if (!can_certify(*task.job.subject)) continue;
-      if (narrowest == nullptr || task.job.subject->problem().cols() < narrowest->job.subject->problem().cols())
-        narrowest = &task;
+      const Case& subject = *task.job.subject;
+      const bool is_narrower =
+          narrowest == nullptr || subject.problem().cols() < narrowest->job.subject->problem().cols();
+      if (is_narrower && can_certify(subject)) narrowest = &task;
     }
     if (narrowest != nullptr) narrowest->certify = true;
   }
@@ -264,7 +265,8 @@ class Scheduler {
 Judged judge_jobs(const std::vector<Job>& jobs, const Limits& limits, const OnProgress& on_progress,
                   const OnResults& on_results) {
   Scheduler scheduler(limits, on_results);
-  for (const Job& job : jobs) scheduler.add(job);
+  // For a large suite even this takes seconds.
+  for (auto job = jobs.begin(); job != jobs.end() && !was_interrupted(); ++job) scheduler.add(*job);
   return scheduler.run(on_progress);
 }
 
