@@ -70,7 +70,7 @@ def test_a_step_a_gain_given_back_and_a_drift_are_named_with_their_commits(normc
     assert text.count(f"the gain of {commit(8)[:12]} (2026-01-08) is given back") == 2
     ends = f"--good {commit(19)[:12]} --bad {commit(20)[:12]}"
     assert (
-        f"normcheck bisect --op rms_norm --dtype f32 --for accuracy {ends} --build 'make it' --impl relapsed\n" in text
+        f"bisect --op rms_norm --dtype f32 --for accuracy --slight {ends} --build 'make it' --impl relapsed\n" in text
     )
 
 

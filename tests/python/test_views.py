@@ -122,7 +122,9 @@ def test_check_can_search():
         return rms_norm(x, weight, eps) * (1.01 if x.shape[0] in (6, 7) and x.shape[-1] % 2 == 1 else 1)
 
     assert normcheck.check(hidden, **ARGUMENTS).ok
-    report = normcheck.check(hidden, **ARGUMENTS, search=2, seed=3)
+    # The cases follow from the seed, and the machine's speed only decides how many a second brings.
+    reports = (normcheck.check(hidden, **ARGUMENTS, search=seconds, seed=3) for seconds in (6, 30))
+    report = next(one for one in reports if not one.ok)
     assert report.failures[0]["smallest"].startswith("rms_norm/f32/6x")
     with pytest.raises(normcheck.InputError, match="search"):
         normcheck.check(hidden, **ARGUMENTS, search=-1)

@@ -55,7 +55,7 @@ class Bisection {
     setenv("NORMCHECK_WORKTREE", worktree_.root.c_str(), 1);
   }
 
-  void confirm_ends(std::optional<Symptom> symptom) {
+  void confirm_ends(std::optional<Symptom> symptom, bool takes_slight) {
     const std::string& good = goods_[0];
     SavedRun whole_good = at_end("--good", good);
     whole_bad_ = at_end("--bad", bad_);
@@ -68,7 +68,7 @@ class Bisection {
     }
     const SavedRun& whole_bad = whole_bad_;
     Comparison comparison = compare(whole_good, whole_bad);
-    if (symptom == Symptom::accuracy && !has(comparison, Change::less_accurate)) {
+    if (takes_slight && !has(comparison, Change::less_accurate)) {
       if (const auto slight = slight_loss(whole_good, whole_bad)) comparison.findings.push_back(*slight);
     }
     choose_reproducer(comparison, symptom);
@@ -267,7 +267,7 @@ int bisect(RunOptions options, const Search& search) {
   if (good == bad || !run_program({"git", "merge-base", "--is-ancestor", good, bad}).is_ok)
     reject("--good {} is not an ancestor of --bad {}", search.good, search.bad);
   Bisection bisection(std::move(options), search, good, bad);
-  bisection.confirm_ends(search.symptom);
+  bisection.confirm_ends(search.symptom, search.takes_slight);
   return bisection.search();
 }
 

@@ -14,6 +14,7 @@ struct Search {
   std::string bad;
   std::string build;
   std::optional<Symptom> symptom;  // if none, the first that tells the ends apart, but not speed
+  bool takes_slight = false;       // losses of accuracy, which a sum in another order can bring too
   bool is_step = false;
   std::string against;  // for a step: the folder of a good run
 };

@@ -74,7 +74,9 @@ std::string History::bisect_command(const Shift& shift) const {
   const auto failures_in = [&, &one = series[shift.series]](size_t index) {
     return one.readings[std::ranges::find(one.nights, index) - one.nights.begin()].failures;
   };
-  const char* symptom = of.is_time() ? "speed" : failures_in(shift.to) > failures_in(shift.from) ? "fail" : "accuracy";
+  const char* symptom = of.is_time()                                      ? "speed"
+                        : failures_in(shift.to) > failures_in(shift.from) ? "fail"
+                                                                          : "accuracy --slight";
   const std::string flags = night.flags.contains(of.impl) ? night.flags.at(of.impl) : "--impl " + shell_quoted(of.impl);
   const std::string build =
       night.build.empty() && flags.find(".so") != std::string::npos ? "YOUR BUILD COMMAND" : night.build;

@@ -120,6 +120,6 @@ function plot({ title, series, xAxis, yAxis, xTitle, limit, bands = [], joins = 
 
 function chart(id, { caption, empty, ...plotted }) {
   const isEmpty = plotted.series.every(one => one.points.length === 0);
-  return html("figure", { id }, html("figcaption", {}, html("h3", {}, plotted.title), html("p", {}, caption)),
+  return html("figure", { id }, html("figcaption", {}, plotted.title ? html("h3", {}, plotted.title) : null, html("p", {}, caption)),
     isEmpty ? html("div", { class: "empty" }, empty) : plot(plotted));
 }
