@@ -56,6 +56,12 @@ bool accounts_for(const Declaration& advice, const std::vector<Trial>& samples) 
   return mends_any;
 }
 
+// The contract that admits what the hypothesis imitates; or empty.
+std::string_view habit_in(const Explanation& explanation, const Hypothesis& hypothesis) {
+  if (!hypothesis.imitation) return {};
+  return hypothesis.contract.empty() ? explanation.remedy.contract : hypothesis.contract;
+}
+
 // The imitations of each contract that is offered, in the order of the explanations.
 using Habits = std::vector<std::pair<std::string, std::vector<const Hypothesis*>>>;
 
@@ -65,8 +71,8 @@ Habits habits_of(const KernelInfo& kernel, const Format& dtype) {
     const Remedy& remedy = explanation.remedy;
     if (!suits(explanation, kernel.may_be_on_gpu) || (!remedy.dtype.empty() && remedy.dtype != dtype.name)) continue;
     for (const Hypothesis& hypothesis : explanation.hypotheses) {
-      const std::string& contract = hypothesis.contract.empty() ? remedy.contract : hypothesis.contract;
-      if (!hypothesis.imitation || contract.empty()) continue;
+      const std::string_view contract = habit_in(explanation, hypothesis);
+      if (contract.empty()) continue;
       const auto known = std::ranges::find(habits, contract, &Habits::value_type::first);
       (known != habits.end() ? *known : habits.emplace_back(contract, 0)).second.push_back(&hypothesis);
     }
@@ -95,10 +101,16 @@ bool is_imitated(const std::vector<const Hypothesis*>& imitations, const Setting
   });
 }
 
+// The one number that advice guesses at. Other options are choices, which make another operator.
+constexpr std::string_view kGuessed = "eps";
+
 // Each list starts with nothing declared, and goes from the common to the rare.
 std::vector<std::string> eps_to_try(const Operator& op) {
-  if (find_named(op.options, "eps") == nullptr) return {""};
-  return {"", "eps=1e-5", "eps=1e-6", "eps=1e-8", "eps=1e-12", "eps=1e-3", "eps=" + spell(0x1p-23)};
+  std::vector<std::string> settings = {""};
+  if (find_named(op.options, kGuessed) == nullptr) return settings;
+  for (const std::string& value : split("1e-5 1e-6 1e-8 1e-12 1e-3 " + spell(0x1p-23), ' '))
+    settings.push_back(fmt::format("{}={}", kGuessed, value));
+  return settings;
 }
 
 std::vector<std::string> choices_to_try(const Operator& op) {
@@ -179,13 +191,12 @@ std::string list_of(const std::set<std::string>& names) { return join({names.beg
 
 bool would_hide(const DeclarationText& advice, const Explanation& cause) {
   const std::vector<std::string> options = split(advice.options, ',');
-  const bool has_eps = std::ranges::any_of(options, [](const std::string& one) { return one.starts_with("eps="); });
-  // Any other option makes another operator, whose own bound the kernel has met.
-  if (options.size() > (has_eps ? 1 : 0) || (!has_eps && advice.contract.empty())) return false;
-  const bool is_habit = std::ranges::any_of(cause.hypotheses, [&](const Hypothesis& one) {
-    return one.imitation && !(one.contract + cause.remedy.contract).empty();
-  });
-  return !(is_habit && !advice.contract.empty()) && !(has_eps && cause.remedy.option == "eps");
+  const auto is_guess = [](const std::string& option) { return split(option, '=').front() == kGuessed; };
+  // Under a choice, the kernel has met that other operator's own bound.
+  if (!std::ranges::all_of(options, is_guess) || (options.empty() && advice.contract.empty())) return false;
+  const bool is_habit =
+      std::ranges::any_of(cause.hypotheses, [&](const Hypothesis& one) { return !habit_in(cause, one).empty(); });
+  return !(is_habit && !advice.contract.empty()) && (options.empty() || cause.remedy.option != kGuessed);
 }
 
 Advice find_advice(std::span<const Case> cases, std::span<const Case> further, const KernelInfo& kernel,

@@ -197,7 +197,7 @@ class Diagnosis {
   // Codes cannot be imitated and a scalar shows no pattern, so a habit is named for them only if other outputs show it.
   [[nodiscard]] bool is_proven(const KernelInfo& kernel, const std::string& explanation) const {
     return std::ranges::any_of(groups_, [&](const Group& one) {
-      return (kernel.name + "/").starts_with(one.kernel->name + "/") && contains(one.explained.fitting, explanation) &&
+      return is_variant(kernel.name, one.kernel->name) && contains(one.explained.fitting, explanation) &&
              !contains(one.explained.unproven, explanation);
     });
   }
@@ -214,9 +214,8 @@ class Diagnosis {
       if (is_only_a_sequel(group, name)) continue;
       double support = 0;
       for (const Group& other : groups_) {
-        // A variant, such as mine/training, is likely to have the faults of its kernel.
-        const bool is_kin = (group.kernel->name + "/").starts_with(other.kernel->name + "/");
-        if (!is_kin || !other.was_examined) continue;
+        // A variant is likely to have the faults of its kernel.
+        if (!is_variant(group.kernel->name, other.kernel->name) || !other.was_examined) continue;
         const bool is_twin =
             std::tie(other.kernel, other.output, other.symptom) == std::tie(group.kernel, group.output, group.symptom);
         if (contains(other.explained.favoured, name)) {

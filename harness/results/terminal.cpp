@@ -112,9 +112,6 @@ std::string_view forward_name(const std::string& op) {
 
 // One fault shows in each pass and dtype, and in each variant of its kernel, such as NAME/training.
 bool share_a_cause(const ListedFailure& a, const ListedFailure& b) {
-  const auto is_variant = [](const std::string& one, const std::string& of) {
-    return one == of || one.starts_with(of + "/");
-  };
   if ((!is_variant(a.impl, b.impl) && !is_variant(b.impl, a.impl)) || forward_name(a.op) != forward_name(b.op))
     return false;
   if (!a.likely_cause.empty() && !b.likely_cause.empty()) return a.likely_cause == b.likely_cause;

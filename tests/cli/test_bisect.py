@@ -85,6 +85,8 @@ def test_names_the_commit_in_a_c_library(normcheck):
     assert "does not differ" in history.bisect(*flags, "--for=accuracy", bad=ROUGH - 1, status=2)
     assert "flaot" in history.bisect(*flags, bad=BROKEN, status=2)
     assert "is not an ancestor" in history.bisect(*flags, good=29, bad=0, status=2)
+    assert "--slight goes with --for accuracy" in history.bisect(*flags, "--for=bits", "--slight", status=2)
+    assert "--slight excludes --step" in normcheck("bisect", *flags, "--for=accuracy", "--slight", "--step", status=128)
 
 
 def test_names_a_failure_and_all_that_it_may_hide_behind(normcheck):

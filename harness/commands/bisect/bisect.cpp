@@ -260,6 +260,7 @@ class Bisection {
 
 int bisect(RunOptions options, const Search& search) {
   if (!search.against.empty()) reject("--against is for a --step");
+  if (search.takes_slight && search.symptom != Symptom::accuracy) reject("--slight goes with --for accuracy");
   // A hook's or an alias's would point every git command here at the user's checkout.
   for (const char* name : {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"}) unsetenv(name);
   const std::string good = commit_named("--good", search.good);

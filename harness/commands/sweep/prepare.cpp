@@ -120,12 +120,12 @@ std::vector<SharedInputs> weights_of(const std::vector<Backend>& backends) {
 }
 
 // Those that this run can have. A formula that has been edited since takes the cases of its name.
-std::vector<Case> found_cases(const RunOptions& options, const std::vector<Backend>& backends) {
+std::vector<Case> found_cases(const RunOptions& options, const std::vector<SharedInputs>& weights) {
   std::vector<Case> cases;
   for (const std::string& id : options.found) {
     for (const std::string& spelling : {id, id_without_hash(id)}) {
       try {
-        cases.push_back(Case::parse(spelling, weights_of(backends)));
+        cases.push_back(Case::parse(spelling, weights));
         break;
       } catch (const InputError&) {
         continue;  // its operator, or its weights, are those of another run
@@ -246,7 +246,7 @@ Sweep prepare(const RunOptions& given) {
     suite.domains.merge(more.domains);
     add_new_cases(suite.cases, std::move(more.cases));
   }
-  const std::vector<Case> found = found_cases(options, backends);
+  const std::vector<Case> found = found_cases(options, weights_of(backends));
   add_new_cases(suite.cases, found);
   filter(suite, options);
   const size_t count =

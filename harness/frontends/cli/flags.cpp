@@ -141,10 +141,10 @@ void add_bisect_flags(CLI::App& command, Arguments& arguments) {
                 reject_name("change", text, {kSymptomNames.begin(), kSymptomNames.end()});
               search.symptom = static_cast<Symptom>(found - kSymptomNames.begin());
             });
-  command.add_flag("--slight", search.takes_slight, "With --for accuracy: any rise of the mean error that trend shows")
-      ->needs("--for");
+  CLI::Option* slight = command.add_flag("--slight", search.takes_slight,
+                                         "With --for accuracy: any rise of the mean error that trend shows");
   command.add_flag("--step", search.is_step, "Judge the working directory alone, for git bisect run")
-      ->excludes(good, bad);
+      ->excludes(good, bad, slight);
   command.add_option("--against", search.against, "For a step: the run of a good commit")->type_name("DIR");
   add_kernel_flags(command, options);
   command.get_option("--impl")->required();

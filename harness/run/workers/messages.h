@@ -22,6 +22,11 @@ inline constexpr int kWorkerSocket = 3;
 // A host is empty, that interpreter's command, or this.
 inline constexpr std::string_view kThisProcess = "<this process>";
 
+// NAME/training is a variant of NAME, and so is NAME itself.
+inline bool is_variant(const std::string& kernel, const std::string& of) {
+  return (kernel + "/").starts_with(of + "/");
+}
+
 struct KernelInfo {
   // Adds to its declaration. See Declaration::parse for the rest.
   void declare(const DeclarationText& more, const std::vector<const Operator*>& others = {},
