@@ -68,20 +68,21 @@ install_peers() {
   echo "${peer_packages[*]}" >"$peers/installed"
 }
 
-# Leaves in $test_python an interpreter with what the tests import. With --peers it sees their packages too.
+test_environment() { if [[ -n $peers ]]; then echo "$peers/tests"; else echo "$PWD/.venv"; fi; }
+
+# Makes an interpreter there with what the tests import. With --peers it sees their packages too.
 install_test_python() {
-  local folder=$PWD/.venv base=(python3 -m venv --clear) modules=("${test_modules[@]}")
+  local folder base=(python3 -m venv --clear) modules=("${test_modules[@]}")
+  folder=$(test_environment)
   if [[ -n $peers ]]; then
-    folder=$peers/tests
     base=("$peers/bin/python" -m venv --clear --system-site-packages)
   else
     modules+=("${framework_modules[@]}")
   fi
-  test_python=$folder/bin/python
   [[ $(cat "$folder/installed" 2>/dev/null) != "${modules[*]}" ]] || return 0
   echo "Installing ${modules[*]} into $folder" >&2
   "${base[@]}" "$folder"
-  "$test_python" -m pip install --quiet --disable-pip-version-check "${modules[@]}" >&2
+  "$folder/bin/python" -m pip install --quiet --disable-pip-version-check "${modules[@]}" >&2
   echo "${modules[*]}" >"$folder/installed"
 }
 
@@ -108,13 +109,12 @@ build_tests() {
   install_packages "${build_packages[@]}" "${test_packages[@]}"
   install_peers
   # pip mostly waits, so it goes beside the build.
-  local installing test_python=${peers:+$peers/tests/bin/python}
   install_test_python &
-  installing=$!
+  local installing=$!
   # Each kind of GPU takes minutes to compile for. Where there is none, one kind shows that the source compiles.
   local chips=90
   ! command -v nvidia-smi >/dev/null || chips=''
   targets=${targets:-all} build "$@" -DNORMCHECK_TESTS=ON -DNORMCHECK_CUDA_CHIPS="$chips" \
-    -DNORMCHECK_TEST_PYTHON="${test_python:-$PWD/.venv/bin/python}"
+    -DNORMCHECK_TEST_PYTHON="$(test_environment)/bin/python"
   wait $installing
 }

@@ -15,6 +15,8 @@ BUILD = Path(os.environ.get("NORMCHECK_BUILD", ROOT / "build"))
 
 os.environ["NORMCHECK_PYTHON"] = sys.executable
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Test files run side by side, and a thread that spins takes the core of the one that it waits for.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 
 
 def pytest_sessionfinish(session):

@@ -194,7 +194,7 @@ class Diagnosis {
            });
   }
 
-  // Codes cannot be imitated and a scalar shows no pattern, so a habit is named for them only if other outputs show it.
+  // Codes cannot be imitated and a scalar shows no pattern, so other outputs may bear a cause out for them.
   [[nodiscard]] bool is_proven(const KernelInfo& kernel, const std::string& explanation) const {
     return std::ranges::any_of(groups_, [&](const Group& one) {
       return is_variant(kernel.name, one.kernel->name) && contains(one.explained.fitting, explanation) &&

@@ -3,6 +3,7 @@
 #include <deque>
 #include <utility>
 
+#include "harness/diagnosis/explanations/proof.h"
 #include "harness/judge/output_judge.h"
 #include "support/input_error.h"
 
@@ -70,12 +71,10 @@ Likeness likeness_on(const Hypothesis& hypothesis, const std::deque<Probe>& prob
   Likeness likeness;
   if (!hypothesis.imitation && !hypothesis.reference) return likeness;
   for (size_t i = 0; !likeness.is_hopeless() && (i < probes.size() || add_probe()); ++i) {
-    if (probes[i].failed) likeness += probes[i].likeness_to(hypothesis);
+    if (probes[i].failed) likeness += probes[i].pattern().likeness_to(hypothesis);
   }
   return likeness;
 }
-
-constexpr double kNextToNothing = 0.02;  // as a share of the squared errors
 
 struct Candidate {
   const Explanation* explanation;
@@ -97,6 +96,30 @@ std::optional<Candidate> candidate_of(const Explanation& explanation, const std:
       best = {&explanation, &hypothesis, likeness};
   }
   return best;
+}
+
+// Of the hundreds of hypotheses, one hits a lone number that is off by only a few times its bound.
+bool may_be_luck(const std::deque<Probe>& probes) {
+  constexpr double kLeastOdds = 100;
+  double odds = 1;
+  for (const Probe& probe : probes) {
+    if (!probe.failed) continue;
+    if (probe.tensor().rank > 0 || probe.pattern().got.size() != 1) return false;
+    const ErrorPattern& pattern = probe.pattern();
+    odds *= std::max(std::abs(pattern.got[0] - pattern.due[0]) / pattern.units[0], 1.0);
+  }
+  return odds < kLeastOdds;
+}
+
+bool is_borne_out(const Candidate& candidate, const std::deque<Probe>& probes) {
+  if (candidate.hypothesis->imitation) return candidate.likeness.reproduces();
+  if (may_be_luck(probes)) return false;
+  if (candidate.explanation->proof == Proof::none) return true;
+  std::vector<const ErrorPattern*> patterns;
+  for (const Probe& probe : probes) {
+    if (probe.failed) patterns.push_back(&probe.pattern());
+  }
+  return bear_out(patterns, candidate.explanation->proof);
 }
 
 // Within a wide bound a change may fit, though another one accounts for far more of the errors.
@@ -146,14 +169,14 @@ Probe::Probe(const Case& subject, const KernelInfo& kernel, std::string_view out
   std::tie(first_row_, end_row_) = window_around(result_, problem, *output_->tensor, 1 << 16);
 }
 
-Likeness Probe::likeness_to(const Hypothesis& hypothesis) const {
+const ErrorPattern& Probe::pattern() const {
   if (!pattern_) pattern_.emplace(subject.problem(), answer_, result_);
-  return pattern_->likeness_to(hypothesis);
+  return *pattern_;
 }
 
 Verdict Probe::verdict_under(const Hypothesis& hypothesis) const {
   if (hypothesis.only_imitates)
-    return !failed || likeness_to(hypothesis).unexplained() < 0.5 ? Verdict::pass : Verdict::fail;
+    return !failed || pattern().likeness_to(hypothesis).unexplained() < 0.5 ? Verdict::pass : Verdict::fail;
   const Problem& own = subject.problem();
   const auto differs = [&](const auto& setting) {
     return own.has(setting.first) && own.text(setting.first) != setting.second;
@@ -234,8 +257,7 @@ Explained fitting_explanations(std::span<const Case> cases, std::span<const Case
   Explained explained;
   for (const Candidate& candidate : candidates) {
     explained.fitting.emplace_back(candidate.explanation->name);
-    if (candidate.hypothesis->imitation && !candidate.likeness.reproduces())
-      explained.unproven.emplace_back(candidate.explanation->name);
+    if (!is_borne_out(candidate, probes)) explained.unproven.emplace_back(candidate.explanation->name);
   }
   std::deque<Probe> passing;
   for (bool goes_on = candidates.size() > 1; goes_on;) goes_on = add_one_of(controls, passing);

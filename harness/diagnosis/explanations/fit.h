@@ -13,7 +13,7 @@ class Probe {
   [[nodiscard]] bool has_output() const { return output_ != nullptr; }
   [[nodiscard]] const Tensor& tensor() const { return *output_->tensor; }
   // Both go by the rows of window_around.
-  [[nodiscard]] Likeness likeness_to(const Hypothesis& hypothesis) const;
+  [[nodiscard]] const ErrorPattern& pattern() const;
   [[nodiscard]] Verdict verdict_under(const Hypothesis& hypothesis) const;
 
   const Case& subject;

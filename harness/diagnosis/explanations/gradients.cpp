@@ -118,7 +118,12 @@ Explanations gradient_explanations() {
                  {"partial_sums_overwritten", "only the last block of rows counts: partial sums overwrite each other",
                   keeping_last_block()},
                  {"x_for_xhat", "dgamma sums dy x, not dy xhat", {{.step = with_x_for_xhat}}},
-                 {"narrow_column_sums", "the sum over rows is kept in 16 bits", in_16_bits(summing_rows_in), true},
+                 {"narrow_column_sums",
+                  "the sum over rows is kept in 16 bits",
+                  in_16_bits(summing_rows_in),
+                  true,
+                  {},
+                  Proof::narrow_sum},
              });
 }
 

@@ -35,12 +35,21 @@ struct Hypothesis {
 
 using Hypotheses = std::vector<Hypothesis>;
 
+// What an explanation with no imitation must show, besides that the kernel passes under it; see proof.h.
+enum class Proof {
+  none,
+  no_gain,     // no constant gain or shift has the same errors
+  scatter,     // it fits any small error, so several cases must show errors that vary from row to row
+  narrow_sum,  // adding up the rows in 16 bits, in some common order, has the same errors
+};
+
 struct Explanation {
   std::string name;
   std::string text;
   Hypotheses hypotheses;  // any one of them will do
   bool loose = false;     // it gives a size for the error, not its value
   Remedy remedy;          // its hypotheses may each name a contract of their own instead
+  Proof proof = Proof::none;
 };
 
 using Explanations = std::vector<Explanation>;

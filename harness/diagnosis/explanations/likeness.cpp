@@ -41,61 +41,67 @@ std::pair<int64_t, int64_t> window_around(const Result& result, const Problem& p
 }
 
 ErrorPattern::ErrorPattern(const Problem& problem, const Answer& answer, const Result& result)
-    : problem_(problem),
-      answer_(answer),
-      output_(*find_named(answer.tensors, result.output)),
+    : problem(problem),
+      answer(answer),
+      output(*find_named(answer.tensors, result.output)),
       reading_(Contract::parse(result.reading)),
-      rows_(window_around(result, problem, *output_.tensor, 1 << 13)) {
-  const Tensor& tensor = *output_.tensor;
-  if (tensor.coding || output_.accumulated) return;
+      rows_(window_around(result, problem, *output.tensor, 1 << 13)) {
+  const Tensor& tensor = *output.tensor;
+  if (tensor.coding || output.accumulated) return;
   const Grid grid = tensor.format->grid();
   stream(problem.op().reference.fast, reading_, [&](const Expected& expected) {
     for (size_t i = 0; i < expected.value.size(); ++i) {
       const double bound = expected.error[i] + (expected.allowance.empty() ? 0 : expected.allowance[i]);
       const bool counts = expected.status == BoundStatus::decided && bound >= 0 && std::isfinite(expected.value[i]);
-      due_.push_back(grid.round(expected.value[i]));
-      units_.push_back(counts ? bound + grid.ulp(expected.value[i]) : kNaN);
+      exact.push_back(expected.value[i]);
+      due.push_back(grid.round(expected.value[i]));
+      units.push_back(counts ? bound + grid.ulp(expected.value[i]) : kNaN);
     }
   });
-  got_.resize(due_.size());
+  got.resize(due.size());
   int64_t row = tensor.extent == Tensor::Extent::shared ? 0 : rows_.first;
-  for (size_t start = 0; start < got_.size(); start += tensor.width())
-    output_.load(row++, 0, std::span(got_).subspan(start, tensor.width()));
+  for (size_t start = 0; start < got.size(); start += tensor.width())
+    output.load(row++, 0, std::span(got).subspan(start, tensor.width()));
 }
 
 void ErrorPattern::stream(const References::Make& make, const Contract& contract,
                           const std::function<void(const Expected&)>& use) const {
-  StoredInputs inputs(answer_.tensors);
+  StoredInputs inputs(answer.tensors);
   const Sink sink = [&](std::string_view name, const Expected& expected) {
-    if (name == output_.name) use(expected);
+    if (name == output.name) use(expected);
   };
-  const std::unique_ptr<Reference> reference = make(problem_, contract, inputs);
+  const std::unique_ptr<Reference> reference = make(problem, contract, inputs);
   for (int64_t row = rows_.first; row < rows_.second; ++row) reference->row(row, sink);
-  if (output_.tensor->extent == Tensor::Extent::shared) reference->finish(sink);
+  if (output.tensor->extent == Tensor::Extent::shared) reference->finish(sink);
 }
 
 Likeness ErrorPattern::likeness_to(const Hypothesis& hypothesis) const {
-  constexpr double kMostOfACase = 256;
-  constexpr double kWorstCounted = 2;  // so that no one case outweighs the rest
   const References::Make& make = hypothesis.imitation ? hypothesis.imitation : hypothesis.reference;
-  if (got_.empty() || !make || !hypothesis.applies(problem_, output_.name)) return {};
-  const Grid grid = output_.tensor->format->grid();
+  if (got.empty() || !make || !hypothesis.applies(problem, output.name)) return {};
   std::vector<double> imitated;
   try {
     stream(make, Contract::parse(reading_.text() + "," + hypothesis.contract), [&](const Expected& expected) {
-      for (const double value : expected.value) imitated.push_back(grid.round(value));
+      imitated.insert(imitated.end(), expected.value.begin(), expected.value.end());
     });
   } catch (const InputError&) {
     return {};
   }
+  return likeness_to(imitated);
+}
+
+Likeness ErrorPattern::likeness_to(std::span<const double> values) const {
+  constexpr double kMostOfACase = 256;
+  constexpr double kWorstCounted = 2;  // so that no one case outweighs the rest
+  if (got.empty() || values.size() != got.size()) return {};
+  const Grid grid = output.tensor->format->grid();
   double own = 0;
   double left = 0;
   double off = 0;
-  for (size_t i = 0; i < got_.size() && imitated.size() == got_.size(); ++i) {
-    if (std::isnan(units_[i])) continue;
-    own += squared_error(got_[i], due_[i], units_[i]);
-    left += squared_error(got_[i], imitated[i], units_[i]);
-    off += got_[i] != due_[i] ? 1 : 0;
+  for (size_t i = 0; i < got.size(); ++i) {
+    if (std::isnan(units[i])) continue;
+    own += squared_error(got[i], due[i], units[i]);
+    left += squared_error(got[i], grid.round(values[i]), units[i]);
+    off += got[i] != due[i] ? 1 : 0;
   }
   const double weight = std::min(off, kMostOfACase);
   return {weight, own > 0 ? weight * std::min(left / own, kWorstCounted) : 0};

@@ -6,6 +6,8 @@
 
 namespace normcheck {
 
+inline constexpr double kNextToNothing = 0.02;  // as a share of the squared errors
+
 struct Likeness {
   Likeness& operator+=(const Likeness& other);
   // The share of the squared errors that is left once the imitation's are taken off.
@@ -31,20 +33,24 @@ class ErrorPattern {
 
   // It has no weight where the hypothesis does not go with the problem.
   [[nodiscard]] Likeness likeness_to(const Hypothesis& hypothesis) const;
+  // To these values, once they are rounded to the output's type.
+  [[nodiscard]] Likeness likeness_to(std::span<const double> values) const;
+
+  const Problem& problem;
+  const Answer& answer;
+  const Stored& output;
+  std::vector<double> got;  // empty for codes
+  std::vector<double> exact;
+  std::vector<double> due;    // rounded
+  std::vector<double> units;  // each element's bound and ulp; NaN where it has no bound
 
  private:
   // Throws InputError.
   void stream(const References::Make& make, const Contract& contract,
               const std::function<void(const Expected&)>& use) const;
 
-  const Problem& problem_;
-  const Answer& answer_;
-  const Stored& output_;
   Contract reading_;
   std::pair<int64_t, int64_t> rows_;
-  std::vector<double> got_;
-  std::vector<double> due_;    // rounded
-  std::vector<double> units_;  // each element's bound and ulp; NaN where it has no bound
 };
 
 }  // namespace normcheck

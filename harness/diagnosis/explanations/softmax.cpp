@@ -256,8 +256,15 @@ Explanations softmax_explanations() {
           {"log_sum_absorbed",
            "max + log(sum) is formed first, and a large maximum absorbs the log",
            {{.contract = "lse_formed=true"}},
-           true},
-          {"narrow_column_sums", "the sum over rows is kept in 16 bits", in_16_bits(summing_losses_in), true},
+           true,
+           {},
+           Proof::no_gain},
+          {"narrow_column_sums",
+           "the sum over rows is kept in 16 bits",
+           in_16_bits(summing_losses_in),
+           true,
+           {},
+           Proof::narrow_sum},
           {"narrow_logp",
            "the log-probabilities are stored in 16 bits on the way",
            {with_habit("logp_rounded=true"), with_habit("logp_rounded=true", true)},
@@ -269,7 +276,9 @@ Explanations softmax_explanations() {
           {"coarse_exp",
            "exp, log or tanh is off, in its 11th bit at most",
            {{.contract = "exp_ulps=4096,log_ulps=4096"}},
-           true},
+           true,
+           {},
+           Proof::scatter},
       });
 }
 

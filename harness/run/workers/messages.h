@@ -78,7 +78,7 @@ struct CaseText {
 struct Explained {
   std::vector<std::string> fitting;
   std::vector<std::string> favoured;  // those of them that also fit the controls
-  std::vector<std::string> unproven;  // habits that fit in size, where too little could be imitated
+  std::vector<std::string> unproven;  // those that the pattern of the errors does not bear out
   std::vector<uint8_t> covered;       // for each case, whether the one explanation that was asked about fits it
 };
 
