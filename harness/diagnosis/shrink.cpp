@@ -75,7 +75,7 @@ class Shrinker {
       if (found.output != result.output || found.verdict != result.verdict || symptom_of(found) != symptom_of(result))
         continue;
       if (contains(cause::kOfValues, result.cause) && found.cause != result.cause) continue;
-      best = other;
+      best = std::move(other);
       result = std::move(found);
       result.subject = best.get();
       return true;

@@ -121,8 +121,8 @@ void write_codes(const Steps& steps, const std::vector<Floats>& rows) {
 }
 
 void quantize(const Steps& steps) {
-  std::vector<Floats> rows;
-  for (int64_t row = 0; row < steps.rows; ++row) rows.push_back(steps.read("x", row));
+  std::vector<Floats> rows(steps.rows);
+  for (int64_t row = 0; row < steps.rows; ++row) rows[row] = steps.read("x", row);
   write_codes(steps, rows);
 }
 

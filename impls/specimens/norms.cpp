@@ -169,8 +169,8 @@ void norm_backward(const Steps& steps) {
 
 void norm_linear(const Steps& steps) {
   const int64_t features = steps["weight"].rows;
-  std::vector<Floats> weight;
-  for (int64_t feature = 0; feature < features; ++feature) weight.push_back(steps.read("weight", feature));
+  std::vector<Floats> weight(features);
+  for (int64_t feature = 0; feature < features; ++feature) weight[feature] = steps.read("weight", feature);
   std::vector<Floats> dweight(features, Floats(steps.cols));
   Floats dbias(features);
 

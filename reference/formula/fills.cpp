@@ -4,7 +4,7 @@ namespace normcheck::formula {
 namespace {
 
 template <class Change>
-Fill then(const Fill& fill, Change change) {
+Fill then(const Fill& fill, const Change& change) {
   return [=](Draw& draw, std::span<double> row) {
     fill(draw, row);
     std::ranges::transform(row, row.begin(), change);

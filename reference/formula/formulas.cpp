@@ -139,7 +139,7 @@ const Operator& add(const std::string& text, const std::string& file) {
 
 const Operator& add_formula(const std::string& text, const std::string& file) {
   static std::mutex mutex;  // two runs may be read at once
-  const std::lock_guard lock(mutex);
+  const std::scoped_lock lock(mutex);
   return formula::add(text, file);
 }
 

@@ -13,7 +13,7 @@ std::string gradient_name(const Formula& formula, const std::string& tensor) {
   while (find_named(formula.inputs, name) != nullptr || contains(formula.outputs, name) ||
          contains(formula.saved, name) || find_named(formula.options, name) != nullptr ||
          find_named(formula.dimensions, name) != nullptr)
-    name += "_";
+    name += '_';
   return name;
 }
 

@@ -121,7 +121,7 @@ const Pass::Structure& Pass::structure_for(Settings settings) {
     const Option* option = find_named(formula_->options, setting.first);
     return option == nullptr || is_number(*option) || option->kind == Option::Kind::type;
   });
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (const auto found = structures_.find(settings); found != structures_.end()) return found->second;
   const Setup setup{&format(formula_->dtypes.front()), unlike_sizes(*formula_, settings), settings, goal_};
   const Instance instance(*formula_, setup);
@@ -138,7 +138,7 @@ const Pass::Structure& Pass::structure_for(Settings settings) {
 Pass::Outline Pass::outline_of(const Problem& problem) {
   constexpr size_t kMostKept = 4096;
   const auto key = std::tuple(&problem.dtype(), problem.shape(), problem.settings());
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (const auto found = outlines_.find(key); found != outlines_.end()) return found->second;
   if (outlines_.size() == kMostKept) outlines_.clear();
   const Instance instance(*formula_, setup_for(problem));

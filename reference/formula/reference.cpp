@@ -96,6 +96,7 @@ class FormulaReference : public Reference {
         tabulated(size, [v = all.value.data() + start, e = all.has_error() ? all.error.data() + start : nullptr,
                          demands_nan = has_nan, spoils_zeros = is_backward_ && value.hasNaN()](Index i) {
           const double bound = e == nullptr ? 0 : e[i];
+          // NOLINTNEXTLINE(misc-redundant-expression): it is false for a NaN
           return (bound < kInfinity) & ((v[i] == v[i]) | demands_nan) & !(spoils_zeros & (v[i] == 0)) ? bound
                                                                                                       : kAnything;
         });

@@ -14,7 +14,7 @@ const formula::Formula& parsed(const Spelling& spelling) {
   static std::map<std::string, formula::Formula> formulas;
   const std::string text = fmt::format("outputs = '{}'\nformula = '''\n{}'''\n[inputs]\n{}", spelling.outputs,
                                        spelling.lines, spelling.inputs);
-  const std::lock_guard lock(mutex);
+  const std::scoped_lock lock(mutex);
   if (!formulas.contains(text)) formulas[text] = formula::Formula::parse(text, "stock.toml");
   return formulas.at(text);
 }

@@ -53,7 +53,7 @@ SavedTensor read_entry(const std::string& name, const nlohmann::json& entry, Bin
   if (type == kSafeTypes.end()) return {name, "'" + tensor.type + "'"};
   tensor.type = type->name;
   const uint64_t size = bytes_of(tensor.shape, element_bytes(tensor.type));
-  if (size != static_cast<uint64_t>(offsets[1] - offsets[0])) {
+  if (std::cmp_not_equal(size, offsets[1] - offsets[0])) {
     reject("{} takes {} bytes, but its offsets span {}", tensor.text(), size, offsets[1] - offsets[0]);
   }
   tensor.bytes = file.read(start + offsets[0], size);

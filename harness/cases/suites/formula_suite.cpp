@@ -183,7 +183,7 @@ std::vector<Case> formula_cases(const Operator& op, std::string_view suite, cons
   const bool is_thorough = suite == "nightly" || suite == "exhaustive" || suite == "large";
   std::vector<Case> cases;
   for (const std::string& dtype : op.dtypes) {
-    for (uint64_t seed = 1; seed <= (is_thorough ? 4 : 1); ++seed) {
+    for (uint64_t seed = 1; seed <= (is_thorough ? 4U : 1U); ++seed) {
       FormulaSweep sweep(Problem::example(op, dtype, common), is_thorough ? 8 : 1, seed, cases);
       suite.ends_with("speed") ? sweep.add_timed() : add_judged(sweep, suite == "jit" || suite == "infer");
     }

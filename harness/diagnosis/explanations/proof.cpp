@@ -49,13 +49,14 @@ Likeness likeness_to_gain(const ErrorPattern& pattern) {
 
 // Each row rounds in its own way, where a wrong eps, count or constant is the same for all rows that are alike.
 bool are_scattered(Patterns patterns, int fewest_cases) {
-  constexpr size_t kFewestRows = 3;
   constexpr double kLeastLeft = 0.2;  // cutting off errs always one way, and still leaves a quarter
   Likeness likeness;
   int cases = 0;
   for (const ErrorPattern* pattern : patterns) {
-    if (pattern->got.size() < kFewestRows * pattern->output.tensor->width()) continue;
-    likeness += likeness_to_gain(*pattern);
+    const double rows = static_cast<double>(pattern->got.size()) / static_cast<double>(pattern->output.tensor->width());
+    if (!(rows > 1)) continue;
+    const Likeness one = likeness_to_gain(*pattern);
+    likeness += {one.weight, one.misfit * rows / (rows - 1)};  // the gain takes up one row's worth of any errors
     ++cases;
   }
   return cases >= fewest_cases && likeness.unexplained() > kLeastLeft;

@@ -65,7 +65,7 @@ Levels levels_of(const Series& series) {
   for (size_t i = 0; i < levels.moves.size(); ++i) {
     if (!is_time || is_borne_out(levels.moves, i, others)) kept.push_back(levels.moves[i]);
   }
-  levels.moves = kept;
+  levels.moves = std::move(kept);
   return levels;
 }
 

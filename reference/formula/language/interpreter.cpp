@@ -125,7 +125,7 @@ class Machine {
 const Program& parsed_once(std::string_view text) {
   static std::mutex mutex;
   static std::map<std::string, Program, std::less<>> programs;
-  const std::lock_guard lock(mutex);
+  const std::scoped_lock lock(mutex);
   if (const auto found = programs.find(text); found != programs.end()) return found->second;
   return programs[std::string(text)] =
              text.find('\n') == std::string::npos ? parse_expression(text) : parse_statements(text);

@@ -118,7 +118,7 @@ const x3::rule<class Expression> expression = "a value";
 const x3::rule<class Unary> unary = "a value";
 
 template <class Operand, class Operator>
-auto chain(Operand operand, Operator sign) {
+auto chain(const Operand& operand, const Operator& sign) {
   return operand >> *(raw[sign][opens(Kind::call, 2)] > operand[closes]);
 }
 

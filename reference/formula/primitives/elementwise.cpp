@@ -33,6 +33,7 @@ Array farther(const Array& worst, const Array& there, const Array& value) {
   return tabulated(value.size(), [w = worst.data(), t = there.data(), y = value.data()](Index i) {
     // Magnitudes order as their bits do, with NaN last, and that vectorizes.
     const auto bits = [](double number) { return std::bit_cast<int64_t>(std::abs(number)); };
+    // NOLINTNEXTLINE(misc-redundant-expression): it is false for a NaN
     const int64_t counts = (t[i] != y[i] ? int64_t{-1} : 0) & (y[i] == y[i] ? int64_t{-1} : 0);
     return std::bit_cast<double>(std::max(bits(t[i] - y[i]) & counts, bits(w[i])));
   });

@@ -127,6 +127,7 @@ Function imitating(std::string_view name, std::string_view gradient) {
           .is_imitation = true};
 }
 
+// NOLINTBEGIN(performance-unnecessary-value-param): the same lambdas take doubles in vector loops
 std::vector<Function> make_table() {
   // By the operands' size, which pays for multiplying out, as in x a + b for (x - mean) a.
   const auto of_sum = [](double a, double b, double) { return 2 * (a + b); };
@@ -214,6 +215,7 @@ std::vector<Function> make_table() {
       step("not", 1, Kind::test, [](double a, double, double) { return a < 0.5; }),
   };
 }
+// NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace
 

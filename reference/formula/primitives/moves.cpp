@@ -217,8 +217,8 @@ bool is_all_of(const Window& window, int64_t size) {
 }
 
 bool may_overlap(const Window& window) {
-  std::vector<std::pair<int64_t, int64_t>> axes;
-  for (size_t i = 0; i < window.shape.size(); ++i) axes.emplace_back(std::abs(window.strides[i]), window.shape[i]);
+  std::vector<std::pair<int64_t, int64_t>> axes(window.shape.size());
+  for (size_t i = 0; i < axes.size(); ++i) axes[i] = {std::abs(window.strides[i]), window.shape[i]};
   std::ranges::sort(axes);
   int64_t reach = 0;
   for (const auto& [stride, size] : axes) {
