@@ -22,12 +22,12 @@ inline std::string any_value(const Option& option) {
   return spell(std::clamp(value, option.least, option.most));
 }
 
-inline Case any_case(const Operator& op) {
+inline Case any_case(const Operator& op, std::string_view left_out) {
   while (true) {
     Settings settings;
     for (const Option& option : op.options) {
-      // Our kernels take no other strides, give every gradient, and have the default rule for scales.
-      if (option.feature == kAnyStrides || option.name == "frozen" || option.feature == "scale_rule") continue;
+      // Our kernels take no other strides, and have the default rule for scales.
+      if (option.feature == kAnyStrides || option.feature == "scale_rule" || option.name == left_out) continue;
       if (one_of<int>({0, 1, 2}) == 0) settings[option.name] = any_value(option);
     }
     const auto cols = one_of<int64_t>({1, 2, 3, 4, 7, 8, 31, 32, 33, 64, 100, 255, 1003});
@@ -48,13 +48,13 @@ inline Case any_case(const Operator& op) {
   }
 }
 
-// Checks `property` on random cases of each operator in turn.
+// Checks `property` on random cases of each operator in turn. The option `left_out` keeps its default.
 template <class Property>
-bool holds_for_any_case(Property property) {
+bool holds_for_any_case(Property property, std::string_view left_out = "") {
   return rc::check([&] {
     for (const Operator& op : operators()) {
       if (op.variants && one_of<int>({0, 1, 2, 3}) != 0) continue;  // a formula takes longer
-      const Case subject = any_case(op);
+      const Case subject = any_case(op, left_out);
       RC_LOG() << subject.id() << "\n";
       property(subject);
     }

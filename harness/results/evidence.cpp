@@ -66,7 +66,11 @@ std::string shortfall(const RowsOfOutput& ordinary) {
 
 }  // namespace
 
-bool is_ordinary(std::string_view inputs) { return contains(std::array{"normal", "offset=3", "saved"}, inputs); }
+bool is_ordinary(std::string_view id, std::string_view inputs) {
+  if (!contains(std::array{"normal", "offset=3", "saved"}, inputs)) return false;
+  const std::vector<std::string> parts = split(id, '/');
+  return std::ranges::none_of(kHardDy, [&](const char* dy) { return contains(parts, fmt::format("dy={}", dy)); });
+}
 
 std::vector<Gap> gaps_in(std::span<const AccuracyRow* const> rows) {
   std::map<std::string_view, RowsOfOutput> by_output;
@@ -77,7 +81,7 @@ std::vector<Gap> gaps_in(std::span<const AccuracyRow* const> rows) {
   for (auto& [output, given] : by_output) {
     const bool has_evidence = std::ranges::any_of(given, &AccuracyRow::is_evidence);
     const AccuracyRow* example = given.front();
-    std::erase_if(given, [](const AccuracyRow* row) { return row->rows == 0 || !is_ordinary(row->inputs); });
+    std::erase_if(given, [](const AccuracyRow* row) { return row->rows == 0 || !is_ordinary(row->id, row->inputs); });
     const auto open = std::ranges::find_if_not(given, [](const AccuracyRow* row) { return shows_its_size(*row); });
     if (open != given.end()) example = *open;
     std::string reason = !has_evidence         ? "no case had a finite element and a useful bound throughout"

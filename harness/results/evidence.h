@@ -15,8 +15,9 @@ struct Gap {
   const AccuracyRow* example;
 };
 
-// Of a case, by the column `inputs`. Hard ones are there to find faults, and may well have no bound.
-bool is_ordinary(std::string_view inputs);
+// Of a case, by its family of inputs and its incoming gradient. Hard ones are there to find faults, and may well have
+// no bound.
+bool is_ordinary(std::string_view id, std::string_view inputs);
 
 // The rows are those of one kernel, operator and dtype. Each output needs evidence, and where ordinary inputs were
 // tried, it needs that at the small and at the large end of each dimension.

@@ -70,7 +70,9 @@ std::string Option::canonical(std::string_view value) const {
 }
 
 Option dy_option() {
-  return Option::choice("dy", {"normal", "constant", "correlated", "tiny", "huge", "inf", "nan"}).for_tensors();
+  std::vector<std::string> choices(kOrdinaryDy.begin(), kOrdinaryDy.end());
+  choices.insert(choices.end(), kHardDy.begin(), kHardDy.end());
+  return Option::choice("dy", std::move(choices)).for_tensors();
 }
 
 }  // namespace normcheck

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -67,6 +68,8 @@ struct Option {
 using Options = std::vector<Option>;
 
 // What the incoming gradient of a backward pass holds.
+inline constexpr std::array kOrdinaryDy = {"normal", "constant", "correlated"};
+inline constexpr std::array kHardDy = {"tiny", "huge", "inf", "nan"};
 Option dy_option();
 
 }  // namespace normcheck

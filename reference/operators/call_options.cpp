@@ -45,7 +45,10 @@ Tensors as_called(Tensors tensors, const Problem& problem) {
   if (problem.sets("frozen")) {
     // No gradient depends on a bias, so only its own gradient told of it. Zeros now do.
     for (Tensor& tensor : tensors) {
-      if (!is_frozen(tensor, problem) || find_named(tensors, tensor.gradient_of) != nullptr) continue;
+      // An input with rows can be missing too, but then the saved sum of x and the residual stands for it.
+      const bool is_of_bias =
+          tensor.extent == Tensor::Extent::shared && find_named(tensors, tensor.gradient_of) == nullptr;
+      if (!is_of_bias || !is_frozen(tensor, problem)) continue;
       tensor.name = std::exchange(tensor.gradient_of, "");
       tensor.is_output = tensor.is_main = false;
       tensor.fill = fill_constant(0);

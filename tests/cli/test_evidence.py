@@ -374,6 +374,13 @@ def test_so_does_each_dtype_that_a_kernel_ran(normcheck):
     assert "of rms_norm in bf16" in last_line(normcheck("run", suite, "--impl", "cpu", status=2))
 
 
+@pytest.mark.parametrize("dy", ["inf", "nan"])
+def test_a_hard_gradient_makes_a_case_no_ordinary_one(normcheck, dy):
+    """In 200 rows, each of the two columns meets an inf or a NaN, so no sum over rows is finite."""
+    suite = normcheck.suite("layer_norm_backward/f32/3x2", f"layer_norm_backward/f32/200x2/dy={dy}")
+    assert "PASSED" in last_line(normcheck("run", suite, "--impl", "cpu"))
+
+
 def test_and_each_file_of_the_users_own(normcheck):
     (normcheck.folder / "in").mkdir()
     x = numpy.tile(numpy.float32([-1, 1]), (2, 32))

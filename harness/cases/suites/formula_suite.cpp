@@ -81,7 +81,7 @@ class FormulaSweep {
   void add_gradients() {
     if (op_.forward.empty()) return;
     begin_share(1e7);
-    for (const char* dy : {"tiny", "huge", "inf", "nan"}) add(shape_of_width(72), "offset=3", {{"dy", dy}});
+    for (const char* dy : kHardDy) add(shape_of_width(72), "offset=3", {{"dy", dy}});
     for (const char* frozen : {"main", "rest"}) add(shape_of_width(72), "offset=3", {{"frozen", frozen}});
   }
 
@@ -138,8 +138,7 @@ class FormulaSweep {
   }
 
   [[nodiscard]] Settings with_dy(Settings settings, size_t turn) const {
-    constexpr std::array kOrdinary = {"normal", "constant", "correlated"};
-    if (!op_.forward.empty()) settings["dy"] = kOrdinary[turn % kOrdinary.size()];
+    if (!op_.forward.empty()) settings["dy"] = kOrdinaryDy[turn % kOrdinaryDy.size()];
     return settings;
   }
 

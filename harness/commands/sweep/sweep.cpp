@@ -41,8 +41,8 @@ void close_gaps(Sweep& sweep) {
   std::vector<Job> jobs = sweep.jobs;
   std::erase_if(jobs, [&](const Job& job) {
     const Problem& problem = job.subject->problem();
-    return !open.contains({problem.op().name, problem.dtype().name}) || !is_ordinary(job.subject->inputs_text()) ||
-           done.contains(job.subject->id());
+    return !open.contains({problem.op().name, problem.dtype().name}) ||
+           !is_ordinary(job.subject->id(), job.subject->inputs_text()) || done.contains(job.subject->id());
   });
   if (sweep.options.shard) jobs = sweep.options.shard->share_of(std::move(jobs));
   add_results(sweep, jobs);

@@ -55,8 +55,20 @@ TEST(SoundSpecimens, MayHandOnANaNOrAnOverflow) {
   }
 }
 
+TEST(SoundSpecimens, GetTheSavedSumAloneWhenAnAddendIsFrozen) {
+  for (const char* id : {"rms_norm_backward/bf16/3x64/frozen=main/residual=true",
+                         "layer_norm_backward/f32/3x64/frozen=rest/residual=true"}) {
+    const Case subject = Case::parse(id);
+    for (const Tensor& tensor : subject.tensors()) EXPECT_TRUE(tensor.name != "x" && tensor.name != "residual") << id;
+    const std::vector<Result> results = results_of(subject, "specimens/sound/plain");
+    ASSERT_FALSE(results.empty());
+    for (const Result& result : results) EXPECT_EQ(result.verdict, Verdict::pass) << id << " " << result.output;
+  }
+}
+
 TEST(CpuKernels, PassOnEveryTarget) {
-  EXPECT_TRUE(holds_for_any_case([](const Case& subject) { assert_no_alarm(subject, "cpu"); }));
+  // They always give every gradient.
+  EXPECT_TRUE(holds_for_any_case([](const Case& subject) { assert_no_alarm(subject, "cpu"); }, "frozen"));
 }
 
 TEST(CpuKernels, HandOnANaNThatIsMasked) {
