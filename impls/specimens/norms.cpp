@@ -152,7 +152,7 @@ void norm(const Steps& steps) {
 
 void norm_backward(const Steps& steps) {
   Norm norm(steps);
-  const Type narrow = steps.type(steps["dresidual"] ? "residual_type" : "cast");
+  const Type narrow = steps.type(steps["dresidual_out"] ? "residual_type" : "cast");
   for (int64_t turn = 0; turn < steps.rows; ++turn) {
     // Atomic additions come in whatever order the rows finish.
     const int64_t row = steps.is(Trait::atomics) && steps.is_second_call ? steps.rows - 1 - turn : turn;
