@@ -75,6 +75,8 @@ bool is_ordinary(std::string_view id, std::string_view inputs) {
 std::vector<Gap> gaps_in(std::span<const AccuracyRow* const> rows) {
   std::map<std::string_view, RowsOfOutput> by_output;
   for (const AccuracyRow* row : rows) {
+    // The suite says what must be decided. If a drawn case did, a pass would hang on the seed and the time.
+    if (row->is_drawn && !row->is_evidence()) continue;
     if (row->verdict != Verdict::unsupported) by_output[row->output].push_back(row);
   }
   std::vector<Gap> gaps;

@@ -110,7 +110,8 @@ RowKey read_subject(FieldReader& in) {
 AccuracyRow read_accuracy(FieldReader& in) {
   const AccuracyRow row{read_subject(in), in.given(in.word()), in.word(),   Verdict(in.choice(kVerdictNames)),
                         in.figure(),      in.figure(),         in.figure(), in.text(),
-                        in.word(),        in.rare_word(),      in.text(),   in.figure()};
+                        in.word(),        in.rare_word(),      in.text(),   in.figure(),
+                        in.figure() > 0};
   if (row.verdict == Verdict::pass && std::isnan(row.score)) reject("score is empty, though the verdict is pass");
   return row;
 }
@@ -172,12 +173,12 @@ std::string_view Texts::share(std::string_view text) {
 }
 
 std::vector<AccuracyRow> read_accuracy_csv(const fs::path& path, Texts& texts) {
-  return read_rows(
-      path,
-      {{"output", "inputs", "verdict", "score", "max_ulp", "max_abs", "cause", "contract", "digest", "note", "decided"},
-       9,
-       kLargestTable},
-      texts, read_accuracy);
+  return read_rows(path,
+                   {{"output", "inputs", "verdict", "score", "max_ulp", "max_abs", "cause", "contract", "digest",
+                     "note", "decided", "drawn"},
+                    9,
+                    kLargestTable},
+                   texts, read_accuracy);
 }
 
 std::vector<SpeedRow> read_speed_csv(const fs::path& path, Texts& texts) {

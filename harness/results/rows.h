@@ -54,6 +54,7 @@ struct AccuracyRow : RowKey {
   std::string_view digest;
   std::string_view note;
   double decided = kNoFigure;  // the share of its elements
+  bool is_drawn = false;       // by a search
 };
 
 struct SpeedRow : RowKey {

@@ -359,8 +359,10 @@ def test_every_output_needs_evidence(normcheck):
     x = numpy.random.default_rng(1).normal(size=(4, 50)).astype("float32")
     numpy.savez(normcheck.folder / "both.npz", x=x, y=x * 2, z=numpy.full_like(x, 777))
     kernel = ["--impl", "python:both.py:kernel", "--op", "two.toml"]
+    hard = normcheck.suite("two/f32/4x50/spread=0.01")
     for command in (
         ["run", "jit", *kernel],
+        ["search", hard, "--seconds", 0.1, *kernel],
         ["search", "jit", "--seconds", 0.1, *kernel],
         ["judge", "both.npz", "--op", "two.toml"],
     ):
@@ -379,6 +381,15 @@ def test_a_hard_gradient_makes_a_case_no_ordinary_one(normcheck, dy):
     """In 200 rows, each of the two columns meets an inf or a NaN, so no sum over rows is finite."""
     suite = normcheck.suite("layer_norm_backward/f32/3x2", f"layer_norm_backward/f32/200x2/dy={dy}")
     assert "PASSED" in last_line(normcheck("run", suite, "--impl", "cpu"))
+
+
+@pytest.mark.parametrize(("drawn", "status"), [("", 2), ("1", 0)])
+def test_an_output_that_only_a_drawn_case_has_demands_no_evidence(normcheck, drawn, status):
+    cases = ["rms_norm_backward/f32/3x2", "rms_norm_backward/f32/200x2/beta=true/dy=nan"]
+    assert "for dbeta" in last_line(normcheck("run", normcheck.suite(*cases), "--impl", "cpu", status=2))
+    table = normcheck.folder / "out/accuracy.csv"
+    table.write_text("".join(line + drawn * ("dy=nan" in line) + "\n" for line in table.read_text().splitlines()))
+    normcheck("merge", "out", "--out", "copy", status=status)
 
 
 def test_and_each_file_of_the_users_own(normcheck):

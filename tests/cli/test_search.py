@@ -6,6 +6,19 @@ from nightly_user import Nightly
 GAMMA = "* gamma[i]"
 HIDDEN = (GAMMA, "* gamma[i] * (rows > 20 && rows < 30 && cols > 40 && cols % 2 == 1 ? 1.01F : 1)")
 
+# In f32 the cosine of a number beyond 2^24 has no useful bound, and wide rows give such numbers.
+RIPPLE = """version = 1
+dtypes = "f32"
+formula = "y = cos(sum(abs(x) * 0 + 1, -1) ** 4 * x)"
+[inputs]
+x = "rows cols"
+"""
+RIPPLE_KERNEL = """import numpy, normcheck
+def ripple(x):
+    return numpy.cos(numpy.float32(x.shape[-1] ** 4) * x)
+kernel = normcheck.kernel(ripple, op="ripple.toml", arrays="numpy")
+"""
+
 
 def search(normcheck, library, *flags, status=0):
     return normcheck("search", "--impl", library, "--dtype", "f32", *flags, status=status)
@@ -54,6 +67,22 @@ def test_shards_draw_other_cases_and_merge(normcheck):
 def test_every_operator_and_dtype_is_judged_however_short_the_time(normcheck):
     normcheck("search", "--impl", "cpu", "--seconds", 0.001)
     assert {row["op"] for row in normcheck.rows() if row["verdict"] == "pass"} == set(normcheck.manifest()["ops"])
+
+
+def test_only_the_suite_says_which_sizes_must_be_decided(normcheck):
+    normcheck.write("ripple.toml", RIPPLE)
+    normcheck.write("ripple.py", RIPPLE_KERNEL)
+    flags = ["--op", "ripple.toml", "--impl", "python:ripple.py:kernel", "--seconds", 0.001, "--seed", 4]
+
+    def suite(*widths):
+        return normcheck.suite(*(f"ripple/f32/2x{width}" for width in widths))
+
+    normcheck("search", suite(3, 8), *flags)
+    undecided = [row for row in normcheck.rows() if row["inputs"] == "normal" and row["verdict"] == "undecided"]
+    assert any(int(row["cols"]) > 100 and row["drawn"] == "1" for row in undecided)
+    assert {row["cols"] for row in normcheck.rows() if not row["drawn"] and row["inputs"] == "normal"} == {"3", "8"}
+    assert "PASSED" in normcheck("merge", "out", "--out", "copy")
+    assert "TOO LITTLE WAS JUDGED" in normcheck("search", suite(3, 8, 4000), *flags, status=2)
 
 
 def test_a_kernel_that_refuses_everything_is_no_pass(normcheck):

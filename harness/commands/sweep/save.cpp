@@ -258,7 +258,12 @@ Manifest manifest_of(const Sweep& sweep) {
 SavedRun save(const Sweep& sweep) {
   SavedRun run{.manifest = manifest_of(sweep), .texts = {std::make_shared<Texts>()}};
   run.accuracy.reserve(sweep.judged.results.size());
-  for (const Result& result : sweep.judged.results) run.accuracy.push_back(row_of(result, *run.texts[0]));
+  std::set<std::string_view> drawn(sweep.options.found.begin(), sweep.options.found.end());
+  for (const Case& subject : sweep.drawn) drawn.insert(run.texts[0]->share(subject.id()));
+  for (const Result& result : sweep.judged.results) {
+    AccuracyRow& row = run.accuracy.emplace_back(row_of(result, *run.texts[0]));
+    row.is_drawn = drawn.contains(row.id);
+  }
   for (const Timing& timing : sweep.timings) run.speed.push_back(row_of(timing, sweep.limits.threads, *run.texts[0]));
   sort_by_key(run.accuracy);
   sort_by_key(run.speed);

@@ -30,11 +30,14 @@ void add_results(Sweep& sweep, const std::vector<Job>& jobs) {
 }
 
 // Drawn cases are mostly hard ones, and a short search has few. What they leave unshown, the suite's own must show.
-void close_gaps(Sweep& sweep) {
-  const SavedRun run = save(sweep);
+// Its hard cases can only help an output that has no evidence at all.
+void close_gaps(Sweep& sweep, bool with_hard_cases) {
+  SavedRun run = save(sweep);
+  for (AccuracyRow& row : run.accuracy) row.is_drawn = false;  // so that what they leave open counts as a gap
   std::set<std::pair<std::string_view, std::string_view>> open;
   for (const Group& group : groups_of(run)) {
-    if (!group.gaps.empty()) open.emplace(group.op, group.dtype);
+    if (with_hard_cases ? std::ranges::any_of(group.gaps, &Gap::is_total) : !group.gaps.empty())
+      open.emplace(group.op, group.dtype);
   }
   std::set<std::string_view> done;
   for (const AccuracyRow& row : run.accuracy) done.insert(row.id);
@@ -42,7 +45,8 @@ void close_gaps(Sweep& sweep) {
   std::erase_if(jobs, [&](const Job& job) {
     const Problem& problem = job.subject->problem();
     return !open.contains({problem.op().name, problem.dtype().name}) ||
-           !is_ordinary(job.subject->id(), job.subject->inputs_text()) || done.contains(job.subject->id());
+           is_ordinary(job.subject->id(), job.subject->inputs_text()) == with_hard_cases ||
+           done.contains(job.subject->id());
   });
   if (sweep.options.shard) jobs = sweep.options.shard->share_of(std::move(jobs));
   add_results(sweep, jobs);
@@ -73,7 +77,9 @@ void run_sweep(Sweep& sweep, bool shows_progress, Journal* journal) {
     });
   }
   if (sweep.options.search > 0) with_progress("searching", [&](const OnProgress& tell) { search(sweep, tell); });
-  if (sweep.options.only_searches && !was_interrupted()) close_gaps(sweep);
+  for (const bool with_hard_cases : {false, true}) {
+    if (sweep.options.only_searches && !was_interrupted()) close_gaps(sweep, with_hard_cases);
+  }
   if (sweep.options.times && !was_interrupted()) {
     std::vector<Job> timed;
     std::copy_if(sweep.jobs.begin(), sweep.jobs.end(), std::back_inserter(timed), std::mem_fn(&Job::timed));
