@@ -55,6 +55,15 @@ TEST(SoundSpecimens, MayHandOnANaNOrAnOverflow) {
   }
 }
 
+// A mean of 32768 with a spread of 16384 takes about one dloss in 44 beyond f16.
+TEST(SoundSpecimens, AndOurKernelsMayHandOnALossScaleThatOverflowed) {
+  for (const std::string more : {"", "/ignored=0.5", "/label_smoothing=0.1/softcap=30/weight=true/z_loss=0.01"}) {
+    const Case subject = Case::parse("cross_entropy_backward/f16/600x5/dloss=32768/reduction=none" + more);
+    for (const Result& result : results_of(subject, "specimens/sound/") + results_of(subject, "cpu"))
+      EXPECT_FALSE(is_failure(result.verdict)) << subject.id() << " " << result.impl;
+  }
+}
+
 TEST(SoundSpecimens, GetTheSavedSumAloneWhenAnAddendIsFrozen) {
   for (const char* id : {"rms_norm_backward/bf16/3x64/frozen=main/residual=true",
                          "layer_norm_backward/f32/3x64/frozen=rest/residual=true"}) {

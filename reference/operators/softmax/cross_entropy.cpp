@@ -182,14 +182,15 @@ class CrossEntropyBackward : public Reference {
     SoftmaxRow<S> row(inputs_, index, cap_, contract_, true);
     for (const Grid& grid : grids_) row.logp.may_round(grid);
 
+    const double dloss = inputs_.read("dloss", per_row_ ? index : 0)[0];
     const auto target = targets_.of(index);
     if (!target) {
       Bounded zero = Bounded::exactly(Array::Zero(row.exact.size()));
-      if (row.logp.status == BoundStatus::tainted) zero.status = BoundStatus::tainted;  // 0 x NaN
+      if (row.logp.status == BoundStatus::tainted || !std::isfinite(dloss))
+        zero.status = BoundStatus::tainted;  // 0 x NaN
       sink("dlogits", zero.expected());
       return;
     }
-    const double dloss = inputs_.read("dloss", per_row_ ? index : 0)[0];
     const Bounded dlogp = gradient_of_logp(dloss, *target, row.exact.size());
     const BoundedScalar dlse = gradient_of_lse(dloss, row);
     Bounded dlogits =
@@ -213,6 +214,8 @@ class CrossEntropyBackward : public Reference {
     dlogp.value[target] -= factor * (1 - targets_.smoothing);
     dlogp.error[target] += relative * std::abs(factor);
     for (const Grid& grid : grids_) dlogp.may_round(grid);
+    // As when a loss scale overflows. Then (p - 1) dloss is infinite, and p dloss - dloss is NaN.
+    if (!std::isfinite(dloss)) dlogp.status = BoundStatus::tainted;
     return dlogp;
   }
 
