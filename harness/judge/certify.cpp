@@ -21,8 +21,11 @@ double row_cost(const Case& subject) {
   return cost;
 }
 
-double share_of_bound(const Case& subject, std::string_view output, double fast, double exact, double error) {
+double share_of_bound(const Case& subject, std::string_view output, double fast, double exact, double error,
+                      BoundStatus status) {
   if (fast == exact || (std::isnan(fast) && std::isnan(exact)) || error == kAnything) return 0;
+  // A factor such as exp(-1000) is 0 in doubles, which makes NaN of an infinity. Such a row admits both alike.
+  if (admits_nan(status) && std::isnan(fast) && std::isinf(exact)) return 0;
   const double share = std::abs(fast - exact) / (error + kFlush);
   if (share <= kReferenceShare) return share;
   throw std::logic_error(
@@ -61,8 +64,8 @@ double certify_row(const Case& subject, const Contract& reading) {
   run_rows(references.fast, subject, reading, row, row + 1, [&](std::string_view output, const Expected& fast) {
     if (fast.status > BoundStatus::tainted) return;
     for (size_t i = 0; i < fast.value.size(); ++i) {
-      worst = std::max(worst,
-                       share_of_bound(subject, output, fast.value[i], exact.at(std::string(output))[i], fast.error[i]));
+      worst = std::max(worst, share_of_bound(subject, output, fast.value[i], exact.at(std::string(output))[i],
+                                             fast.error[i], fast.status));
     }
   });
   return worst;
@@ -84,7 +87,7 @@ std::optional<double> confirm(const Result& result) try {
              if (output != result.output) return;
              exact = expected.value[(shared ? element.row * tensor.cols : 0) + element.col] + element.start;
              if (expected.status <= BoundStatus::tainted)
-               share_of_bound(subject, output, element.exact, exact, element.error);
+               share_of_bound(subject, output, element.exact, exact, element.error, expected.status);
            });
   return exact;
 } catch (const Interrupted&) {

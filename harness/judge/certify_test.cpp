@@ -22,6 +22,20 @@ TEST(FastReference, HoldsUnderTheTightestContractAtALargeMean) {
   }
 }
 
+// exp(-1000) times an infinity is infinite, but NaN in doubles.
+TEST(FastReference, HoldsWhereAProbabilityThatUnderflowsMeetsAnInfinity) {
+  for (const char* id : {"log_softmax_backward/bf16/1x4/spike_last=1000/dy=inf",
+                         "log_softmax_backward/f32/1x64/spike_last=1000/dy=inf/recompute=true"}) {
+    EXPECT_LE(certify_row(Case::parse(id), {}), kReferenceShare) << id;
+  }
+  // About one such dloss in 44 is beyond f16.
+  for (int seed = 0; seed < 300; ++seed) {
+    const auto id =
+        fmt::format("cross_entropy_backward/f16/1x5/spike_last=1000/dloss=32768/reduction=none/seed={}", seed);
+    EXPECT_LE(certify_row(Case::parse(id), {}), kReferenceShare) << id;
+  }
+}
+
 TEST(FastReference, IsCaughtWhenItIsWrong) {
   Operator broken = find_operator("layer_norm");
   broken.reference.fast = [](const Problem& problem, const Contract& contract, Inputs& inputs) {
