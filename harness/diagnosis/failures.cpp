@@ -162,13 +162,29 @@ class Diagnosis {
       const Cases probes = probes_among(failed, 5) + probes_among(with_verdict(of_dtype.worst, Verdict::pass), 4);
       std::erase_if(failed, [&](const Case* one) { return contains(probes, one); });
       std::ranges::sort(failed, is_smaller);
-      of_dtype.advice =
-          prober_.advise(*group.kernel, probes, failed, {of_dtype.unjudged.begin(), of_dtype.unjudged.end()});
+      const std::vector<std::string> unjudged(of_dtype.unjudged.begin(), of_dtype.unjudged.end());
+      Advice& found = of_dtype.advice.emplace(prober_.advise(*group.kernel, probes, failed, unjudged));
+      const std::string contract = found.guess.contract;
+      if (!contract.empty() && !holds_at_usual_size(contract, *probes.front(), *group.kernel, unjudged)) {
+        for (DeclarationText* text : {&found.sure, &found.guess}) *text = {.overwrites = text->overwrites};
+      }
     }
     Advice advice = *of_dtype.advice;
     // That an input may be overwritten clears this failure, whatever else is wrong.
     if (group.symptom == cause::kInputModified) advice.sure.overwrites = advice.guess.overwrites;
     return advice;
+  }
+
+  // Small cases may not tell a habit from a fault: on a short sum, an accumulator in bf16 only rounds the result.
+  bool holds_at_usual_size(const std::string& contract, const Case& smallest, const KernelInfo& kernel,
+                           const std::vector<std::string>& unjudged) {
+    if (kernel.runs_once) return true;
+    const std::optional<Case> usual = usual_case(smallest, kernel);
+    const auto is_wrong = [](const Result& one) {
+      return one.verdict == Verdict::fail && one.cause == cause::kWrongValue;
+    };
+    if (!usual || std::ranges::none_of(prober_.judge(kernel, *usual), is_wrong)) return true;
+    return prober_.advise(kernel, {&smallest, &*usual}, {}, unjudged).sure.contract == contract;
   }
 
   // Advice is for all the failures of a kernel in a dtype, so following it would clear this one too.

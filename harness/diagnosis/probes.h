@@ -2,6 +2,7 @@
 #pragma once
 
 #include "harness/cases/case.h"
+#include "harness/run/workers/messages.h"
 
 namespace normcheck {
 
@@ -13,5 +14,8 @@ Cases of_like_size(Cases cases, const Cases& failed);
 
 // A small one for each kind of input.
 Cases controls_among(Cases cases);
+
+// Ordinary inputs at a shape of models, with the options of `model`.
+std::optional<Case> usual_case(const Case& model, const KernelInfo& kernel);
 
 }  // namespace normcheck

@@ -1,8 +1,6 @@
 #include "harness/diagnosis/weigh.h"
 
-#include "harness/cases/fitter.h"
-#include "harness/cases/suites/fresh_cases.h"
-#include "support/input_error.h"
+#include "harness/diagnosis/probes.h"
 
 namespace normcheck {
 namespace {
@@ -38,31 +36,6 @@ Results likely_worst(Results failed) {
     for (const Result* result : std::span(failed).first(std::min<size_t>(failed.size(), 2))) add_once(leaders, result);
   }
   return leaders;
-}
-
-// With the options of `model`.
-std::optional<Case> usual_case(const Case& model, const KernelInfo& kernel) try {
-  constexpr double kAffordable = 1 << 22;
-  const Problem& problem = model.problem();
-  const Operator& op = problem.op();
-  Settings plain;
-  for (const Option& option : op.options) {
-    if (option.is_layout && problem.sets(option.name) && option.kind == Option::Kind::integer)
-      plain[option.name] = spell(std::min(problem.number(option.name), 64.0));
-  }
-  // Of more than two dimensions, none is as long as a row.
-  Shape sizes =
-      op.dimensions.size() <= 2 ? op.usual_sizes : Shape(op.dimensions.size(), op.dimensions.size() == 3 ? 128 : 32);
-  sizes.erase(sizes.begin(), sizes.end() - std::ssize(op.dimensions));
-  if (sizes.size() > 2) sizes.front() = 8;
-  for (int64_t* most = &sizes.front(); cost_of(problem.resized(sizes, plain)) > kAffordable && *most > 1;) {
-    *most /= 2;
-    if (*most <= 8) most = &*std::ranges::max_element(sizes);
-  }
-  const Case subject(problem.resized(sizes, plain), InputKind::parse(op.takes_masks ? "spread=3" : "normal"), 1);
-  return Fitter(op, kernel.declared, share_inputs(kernel.weights)).fit(subject);
-} catch (const InputError&) {
-  return std::nullopt;  // a formula cannot have these sizes together
 }
 
 }  // namespace

@@ -104,3 +104,22 @@ def test_a_scan_that_is_cut_short_gets_no_contract():
     got = torch.stack([scan(decay, x[:, max(i - 4, 0) : i + 1])[:, -1] for i in range(16)], -1)
     assert normcheck.match(got, scan, decay, x, contract="eager").ok
     assert told(got, scan, decay, x) == ("", "")
+
+
+def projected(x, w):
+    return (x.float() @ w.float().T).sin().to(x.dtype)
+
+
+@pytest.mark.parametrize(("block", "advice"), [(32, ""), (10**6, 'contract="eager"')])
+def test_a_short_sum_does_not_make_a_habit_of_a_narrow_accumulator(block, advice):
+    """Up to one block, both kernels give the same bits."""
+
+    def kernel(x, w):
+        total = torch.zeros(len(x), len(w), dtype=x.dtype)
+        for left, right in zip(x.float().split(block, 1), w.float().split(block, 1), strict=True):
+            total = (total + left @ right.T).to(x.dtype)
+        return total.float().sin().to(x.dtype)
+
+    op = normcheck.formula(projected, x="rows depth", w="cols depth")
+    report = normcheck.check(kernel, op=op, dtypes=["bf16"], suite=f"{op.name}/bf16/24x16x24")
+    assert [failure["advice"] for failure in report.failures] == [advice]
