@@ -125,6 +125,7 @@ SpeedRow read_speed(FieldReader& in) {
   row.copy_ns = in.time();
   row.note = in.text();
   row.cpu_ns = in.figure();
+  row.gauge = in.time();
   if (!std::isnan(row.ns.median) && std::isnan(row.ns.low + row.ns.high + row.vs_copy.median))
     reject("ns is given, but not all of ns_low, ns_high and vs_copy");
   return row;
@@ -184,7 +185,7 @@ std::vector<AccuracyRow> read_accuracy_csv(const fs::path& path, Texts& texts) {
 std::vector<SpeedRow> read_speed_csv(const fs::path& path, Texts& texts) {
   return read_rows(path,
                    {{"threads", "cache", "ns", "ns_low", "ns_high", "gb_per_s", "verdict", "vs_copy", "vs_copy_low",
-                     "vs_copy_high", "copy_ns", "note", "cpu_ns"},
+                     "vs_copy_high", "copy_ns", "note", "cpu_ns", "gauge"},
                     8,
                     kLargestTable},
                    texts, read_speed);

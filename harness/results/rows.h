@@ -67,6 +67,7 @@ struct SpeedRow : RowKey {
   Verdict verdict = Verdict::pass;
   std::string_view note;
   double cpu_ns = kNoFigure;
+  double gauge = kNoFigure;  // see gauge.h
 };
 
 inline auto key_of(const AccuracyRow& row) { return std::tie(row.impl, row.id, row.output); }

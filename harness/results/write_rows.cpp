@@ -44,14 +44,30 @@ std::string accuracy_csv(std::vector<AccuracyRow> rows) {
 std::string speed_csv(std::vector<SpeedRow> rows) {
   sort_for_file(rows, &SpeedRow::cold);
   std::string text;
-  add_line(text, {"impl", "op", "case", "dtype", "rows", "cols", "threads", "cache", "ns", "ns_low", "ns_high",
-                  "gb_per_s", "vs_copy", "verdict", "copy_ns", "note", "vs_copy_low", "vs_copy_high", "cpu_ns"});
+  add_line(text, {"impl",    "op",   "case",        "dtype",        "rows",     "cols",    "threads",
+                  "cache",   "ns",   "ns_low",      "ns_high",      "gb_per_s", "vs_copy", "verdict",
+                  "copy_ns", "note", "vs_copy_low", "vs_copy_high", "cpu_ns",   "gauge"});
   for (const SpeedRow& row : rows) {
-    add_line(text, {row.impl, row.op, row.id, row.dtype, std::to_string(row.rows), std::to_string(row.cols),
-                    std::to_string(row.threads), row.cold ? "cold" : "warm", nanoseconds(row.ns.median),
-                    nanoseconds(row.ns.low), nanoseconds(row.ns.high), figure(row.gb_per_s), figure(row.vs_copy.median),
-                    name_of(row.verdict), nanoseconds(row.copy_ns), row.note, figure(row.vs_copy.low),
-                    figure(row.vs_copy.high), nanoseconds(row.cpu_ns)});
+    add_line(text, {row.impl,
+                    row.op,
+                    row.id,
+                    row.dtype,
+                    std::to_string(row.rows),
+                    std::to_string(row.cols),
+                    std::to_string(row.threads),
+                    row.cold ? "cold" : "warm",
+                    nanoseconds(row.ns.median),
+                    nanoseconds(row.ns.low),
+                    nanoseconds(row.ns.high),
+                    figure(row.gb_per_s),
+                    figure(row.vs_copy.median),
+                    name_of(row.verdict),
+                    nanoseconds(row.copy_ns),
+                    row.note,
+                    figure(row.vs_copy.low),
+                    figure(row.vs_copy.high),
+                    nanoseconds(row.cpu_ns),
+                    figure(row.gauge)});
   }
   return text;
 }

@@ -178,18 +178,19 @@ def test_refuses_a_file_beyond_the_limit(normcheck):
     assert "larger than 2048 MiB" in normcheck("compare", "old.csv", "old.csv", status=2)
 
 
-def timed(normcheck, name, seed, kernel=1.0, machine=1.0, cpu="one", noise=0.05):
+def timed(normcheck, name, seed, kernel=1.0, machine=1.0, cpu="one", noise=0.05, gauge=""):
     """Nine rounds of 24 timings, with 5% of noise in each sample and 2% in each third of them."""
     draw = random.Random(seed)
     lines = [
         "impl,op,case,dtype,rows,cols,threads,cache,ns,ns_low,ns_high,gb_per_s,verdict,vs_copy,vs_copy_low,vs_copy_high"
+        ",gauge"
     ]
     for case in range(24):
         spells = [math.exp(draw.gauss(0, 0.02)) for _ in range(3)]
         own = [1000 * kernel * machine * spell * math.exp(draw.gauss(0, noise)) for spell in spells * 3]
         ratios = sorted(time / (1000 * machine * math.exp(draw.gauss(0, 0.05))) for time in own)
         ns, ratio = (",".join(str(sorted(samples)[i]) for i in (4, 1, 7)) for samples in (own, ratios))
-        lines.append(f"k,rms_norm,c{case},f32,1,8,1,warm,{ns},1,pass,{ratio}")
+        lines.append(f"k,rms_norm,c{case},f32,1,8,1,warm,{ns},1,pass,{ratio},{gauge}")
     (normcheck.folder / name).mkdir(exist_ok=True)
     normcheck.write(f"{name}/speed.csv", "\n".join(lines) + "\n")
     normcheck.write(f"{name}/accuracy.csv", HEADER + ROW)
@@ -213,6 +214,22 @@ def test_tells_a_slower_kernel_from_a_noisy_or_other_machine(normcheck):
     (normcheck.folder / "new/speed.csv").unlink()
     assert "not timed, as it was before" in normcheck("compare", "old", "new", status=1)
     assert "24 timings had nothing to be compared with" in normcheck("compare", "new", "old")
+
+
+def test_a_core_that_is_shared_in_one_run_neither_raises_an_alarm_nor_hides_one(normcheck):
+    """Its sibling slows the copy by 40%, the kernel by 65% and the gauge by 80%."""
+    free = timed(normcheck, "free", 0, noise=0.01, gauge=1.0)
+    shared = timed(normcheck, "shared", 1, 1.65 / 1.4, machine=1.4, noise=0.01, gauge=1.8)
+    slower = timed(normcheck, "slower", 3, 1.2, noise=0.01, gauge=1.0)
+    for old, new in [(free, shared), (shared, slower)]:
+        text = normcheck("compare", old, new)
+        assert "faster:" not in text
+        assert "speed is not decided in 24 of 24" in text
+
+    alike = timed(normcheck, "new", 2, 1.25 * 1.65 / 1.4, machine=1.4, noise=0.01, gauge=1.8)
+    assert "WORSE: slower" in normcheck("compare", shared, alike, status=1)
+    beyond = timed(normcheck, "new", 2, 1.5 * 1.65 / 1.4, machine=1.4, noise=0.01, gauge=1.8)
+    assert "WORSE: slower" in normcheck("compare", free, beyond, status=1)
 
 
 def test_wide_intervals_leave_speed_undecided(normcheck):

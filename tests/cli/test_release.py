@@ -72,7 +72,7 @@ def test_its_run_is_reported_with_its_failure_and_timings(normcheck):
 def test_a_checked_copy_of_its_run_loses_nothing(normcheck):
     assert "the end of a row is left out of its sums" in normcheck("merge", "run", status=1)
     # Later columns come last, and are empty.
-    for table, columns in [("accuracy.csv", ["decided", "drawn"]), ("speed.csv", ["cpu_ns"])]:
+    for table, columns in [("accuracy.csv", ["decided", "drawn"]), ("speed.csv", ["cpu_ns", "gauge"])]:
         assert [list(row.items()) for row in normcheck.rows(f"out/{table}")] == [
             [*row.items(), *((column, "") for column in columns)] for row in normcheck.rows(f"run/{table}")
         ]

@@ -118,6 +118,8 @@ def test_bench_gives_each_figure_an_interval_and_a_verdict(normcheck):
             continue
         assert row["verdict"] == ("fail" if "faulty" in row["impl"] else "pass")
         assert 0 < float(row["ns_low"]) <= float(row["ns"]) <= float(row["ns_high"])
+        # 16 no-ops against a multiplication of 3 or 4 cycles, on cores that take in 2 to 10 instructions a cycle.
+        assert 0.3 < float(row["gauge"]) < 10
         moved = 4 * ((2 * 16 + 2) * int(row["cols"]) + 2 * 16)
         assert float(row["gb_per_s"]) == pytest.approx(moved / float(row["ns"]), rel=0.01)
 

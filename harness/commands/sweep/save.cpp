@@ -38,16 +38,18 @@ AccuracyRow row_of(const Result& result, Texts& texts) {
 }
 
 SpeedRow row_of(const Timing& timing, int threads, Texts& texts) {
+  const Figures& figures = timing.figures;
   return {row_key(timing.impl, *timing.subject, texts),
           threads,
           timing.cold,
-          timing.nanoseconds,
-          timing.vs_copy,
-          static_cast<double>(bytes_moved(*timing.subject)) / timing.nanoseconds.median,
-          timing.copy_nanoseconds,
+          figures.nanoseconds,
+          figures.vs_copy,
+          static_cast<double>(bytes_moved(*timing.subject)) / figures.nanoseconds.median,
+          figures.copy_nanoseconds,
           timing.verdict,
-          texts.share(timing.note),
-          timing.cpu_nanoseconds};
+          texts.share(figures.note),
+          figures.cpu_nanoseconds,
+          figures.gauge};
 }
 
 // What a replay needs beside the case and the kernel.

@@ -85,6 +85,15 @@ Estimate ratio_of(const SpeedRow& row) {
   return {row.vs_copy.median, row.ns.low * per_nanosecond, row.ns.high * per_nanosecond};
 }
 
+// The most by which a sibling on the core can have changed the time. It slows a kernel more than it slows the copy.
+double sharing(const Pair<SpeedRow>& pair) {
+  constexpr double kSteady = 1.05;
+  const double factor = pair.after->gauge / pair.before->gauge;
+  return factor > kSteady || factor < 1 / kSteady ? factor : 1;
+}
+
+double time_factor(const Pair<SpeedRow>& pair) { return pair.after->ns.median / pair.before->ns.median; }
+
 }  // namespace
 
 bool has_other_bits(const Pair<AccuracyRow>& pair) {
@@ -118,7 +127,7 @@ SpeedJudge::SpeedJudge(std::span<const Pair<SpeedRow>> pairs) {
 // A case's own copy may have had a lucky spell, and so may all the copies of the run: memory can get faster by a
 // quarter while arithmetic stays as it was. So the time must have moved too, and the least of the three changes counts.
 double SpeedJudge::growth(const Pair<SpeedRow>& pair) const {
-  const double time = pair.after->ns.median / pair.before->ns.median;
+  const double time = time_factor(pair);
   const auto [least, most] =
       std::minmax({time, time / machine_, pair.after->vs_copy.median / pair.before->vs_copy.median});
   return std::log(std::clamp(1.0, least, most));
@@ -130,7 +139,7 @@ bool SpeedJudge::lie_apart(const Pair<SpeedRow>& pair, Trend trend) const {
     return trend == Trend::up ? now.low > old.high * unit * kGap : now.high * kGap < old.low * unit;
   };
   return apart(ratio_of(*before), ratio_of(*after), 1) && apart(before->ns, after->ns, machine_) &&
-         apart(before->ns, after->ns, 1);
+         apart(before->ns, after->ns, 1) && apart(before->ns, after->ns, sharing(pair));
 }
 
 double SpeedJudge::least_visible(const Pair<SpeedRow>& pair) const {
@@ -139,11 +148,12 @@ double SpeedJudge::least_visible(const Pair<SpeedRow>& pair) const {
   };
   const double widest =
       std::max(reach(pair.before->ns, pair.after->ns), reach(ratio_of(*pair.before), ratio_of(*pair.after)));
-  return std::max(kLeastSlowdown, kGap * widest) / std::min(machine_, 1.0);
+  return std::max(kLeastSlowdown, kGap * widest) * std::max(sharing(pair), 1.0) /
+         std::min({machine_, sharing(pair), 1.0});
 }
 
 double SpeedJudge::most_possible(const Pair<SpeedRow>& pair) const {
-  return pair.after->ns.high / pair.before->ns.low / std::min(machine_, 1.0);
+  return pair.after->ns.high / pair.before->ns.low / std::min({machine_, sharing(pair), 1.0});
 }
 
 std::vector<Pair<SpeedRow>> SpeedJudge::moved(std::span<const Pair<SpeedRow>> pairs, Trend trend) const {
@@ -152,7 +162,7 @@ std::vector<Pair<SpeedRow>> SpeedJudge::moved(std::span<const Pair<SpeedRow>> pa
   std::vector<Pair<SpeedRow>> far;
   std::vector<Pair<SpeedRow>> apart;
   for (const Pair<SpeedRow>& pair : pairs) {
-    if (sign * growth(pair) < least) continue;
+    if (sign * growth(pair) < least || sign * std::log(time_factor(pair) / sharing(pair)) < least) continue;
     far.push_back(pair);
     if (lie_apart(pair, trend)) apart.push_back(pair);
   }

@@ -47,7 +47,7 @@ class SpeedJudge {
   [[nodiscard]] std::vector<Pair<SpeedRow>> moved(std::span<const Pair<SpeedRow>> pairs, Trend trend) const;
   // The least factor by which the later time would have had to exceed the earlier to count as slower.
   [[nodiscard]] double least_visible(const Pair<SpeedRow>& pair) const;
-  // The largest factor that the two intervals allow. Where the machine has got faster, that could hide more.
+  // The largest factor that the two intervals allow. A faster machine or a freer core could hide more.
   [[nodiscard]] double most_possible(const Pair<SpeedRow>& pair) const;
 
  private:

@@ -19,7 +19,8 @@ constexpr int kPasses = 3;
 constexpr int kRoundsOfPass = 3;  // the second and the eighth of nine samples make a 96% interval
 
 // Where a warm interval, of the time or of its ratio to the copy, is still wider than this, further passes follow. They
-// may take half as long as the first three, or some seconds if that is more.
+// may take half as long as the first three, or some seconds if that is more. A shared core gets any number in that
+// time.
 constexpr double kTight = 1.08;
 constexpr int kMostPasses = 9;
 constexpr std::chrono::seconds kLeastPatience{10};
@@ -28,13 +29,6 @@ constexpr std::chrono::seconds kLeastPatience{10};
 constexpr double kBudget = 0.75;
 
 using Verdicts = std::map<std::pair<const Case*, std::string>, Verdict>;
-
-struct Round {
-  [[nodiscard]] Disturbance disturbance() const { return std::max(own.disturbance, copy.disturbance); }
-
-  Lap own;
-  Lap copy;
-};
 
 struct Samples {
   std::vector<Round> rounds;
@@ -57,6 +51,12 @@ struct TimedBackend {
   std::vector<size_t> open;  // the kernels that have rounds left in this pass
 };
 
+// Of a case's warm figures.
+struct Doubt {
+  double looseness = 0;  // the ratio of the ends of the widest interval
+  bool is_core_shared = false;
+};
+
 struct TimingFailure {
   std::string impl;
   Verdict verdict;
@@ -71,44 +71,6 @@ Verdicts worst_verdicts(const std::vector<Result>& results) {
     worst = worst == Verdict::unsupported ? result.verdict : std::max(worst, result.verdict);
   }
   return verdicts;
-}
-
-// One or two samples say nothing of the spread, so a wide one is assumed.
-Estimate estimate_or_assume(const std::vector<double>& samples) {
-  constexpr double kAssumed = 1.25;
-  const Estimate found = estimate(samples);
-  return samples.size() > 2 ? found : Estimate{found.median, found.low / kAssumed, found.high * kAssumed};
-}
-
-// Another program also leaves its data in the caches, so rounds that it broke into count only where too few others are.
-std::vector<Round> least_disturbed(std::vector<Round> rounds) {
-  constexpr int kEnough = 6;  // for an interval
-  for (const Disturbance most : {Disturbance::none, Disturbance::corrected}) {
-    const auto is_worse = [&](const Round& round) { return round.disturbance() > most; };
-    if (std::ranges::count_if(rounds, std::not_fn(is_worse)) >= kEnough) std::erase_if(rounds, is_worse);
-  }
-  return rounds;
-}
-
-void take_figures(const std::vector<Round>& all, Timing& timing) {
-  const std::vector<Round> rounds = least_disturbed(all);
-  const auto each = [&](auto figure) {
-    std::vector<double> figures(rounds.size());
-    std::ranges::transform(rounds, figures.begin(), figure);
-    return figures;
-  };
-  timing.nanoseconds = estimate_or_assume(each([](const Round& one) { return one.own.nanoseconds; }));
-  timing.vs_copy =
-      estimate_or_assume(each([](const Round& one) { return one.own.nanoseconds / one.copy.nanoseconds; }));
-  timing.copy_nanoseconds = median(each([](const Round& one) { return one.copy.nanoseconds; }));
-  if (!std::isnan(rounds[0].own.cpu_nanoseconds))
-    timing.cpu_nanoseconds = median(each([](const Round& one) { return one.own.cpu_nanoseconds; }));
-  const auto is_doubtful = [](const Round& one) { return one.own.disturbance == Disturbance::unknown; };
-  if (4 * std::ranges::count_if(rounds, is_doubtful) <= 3 * std::ssize(rounds)) return;
-  // The rounds may agree with each other, and all be too long.
-  timing.nanoseconds.low /= 2;
-  timing.vs_copy.low /= 2;
-  timing.note = "preempted, so it may be faster";
 }
 
 class Bench {
@@ -131,26 +93,29 @@ class Bench {
 
   Timing summarize(const Case& subject, const KernelInfo& kernel, bool cold) {
     Timing timing{&subject, kernel.name, cold};
-    if (kernel.device == NC_EMULATED) timing.note = "emulated, so not timed";
+    Figures& figures = timing.figures;
+    if (kernel.device == NC_EMULATED) figures.note = "emulated, so not timed";
     const Entry& entry = entries_[{&subject, kernel.name}];
     const Samples& samples = entry.samples[cold ? 1 : 0];
     if (entry.is_void || samples.rounds.empty()) return timing;
-    take_figures(samples.rounds, timing);
+    figures = figures_of(samples.rounds, free_gauge_);
     if (samples.rounds.size() < kPasses && entry.spent > kBudget)
-      timing.note = "slow, so " + counted(std::ssize(samples.rounds), "sample");
-    if (!samples.notes.empty()) timing.note = join(samples.notes, "; ");
+      figures.note = "slow, so " + counted(std::ssize(samples.rounds), "sample");
+    if (!samples.notes.empty()) figures.note = join(samples.notes, "; ");
     return timing;
   }
 
-  // The ratio of the ends of the widest warm interval, among the kernels that may be timed again.
-  double looseness(const Job& job) {
-    double widest = 0;
+  // Among the kernels that may be timed again.
+  Doubt doubt_of(const Job& job) {
+    Doubt doubt;
     for (const KernelInfo* kernel : job.kernels) {
       if (!can_time(*job.subject, *kernel)) continue;
-      const Timing warm = summarize(*job.subject, *kernel, false);
-      for (const Estimate& one : {warm.nanoseconds, warm.vs_copy}) widest = std::fmax(widest, one.high / one.low);
+      const Figures warm = summarize(*job.subject, *kernel, false).figures;
+      for (const Estimate& one : {warm.nanoseconds, warm.vs_copy})
+        doubt.looseness = std::fmax(doubt.looseness, one.high / one.low);
+      doubt.is_core_shared |= warm.is_core_shared;
     }
-    return widest;
+    return doubt;
   }
 
  private:
@@ -237,6 +202,7 @@ class Bench {
     const Outcome outcome = backend.worker->ask(request, patience());
     if (auto failure = failure_in(outcome, backend)) return failure;
     const std::vector<Lap>& laps = outcome.reply->laps;
+    for (const Lap& lap : laps) free_gauge_ = std::fmin(free_gauge_, lap.gauge.least);
     const bool cold = kind != Request::Kind::time_warm;
     for (size_t i = 0; i < kernels.size(); ++i) {
       const std::string& impl = backend.kernels[kernels[i]].name;
@@ -284,6 +250,7 @@ class Bench {
   const Limits& limits_;
   const Verdicts verdicts_;
   std::map<std::pair<const Case*, std::string>, Entry> entries_;
+  double free_gauge_ = kNoFigure;
   // An interpreter takes seconds to start, so it stays from one case to the next.
   std::map<std::string, std::shared_ptr<WorkerProcess>> interpreters_;
 };
@@ -291,11 +258,17 @@ class Bench {
 // All the kernels of a case are timed again together, so that they still share the machine's spells.
 void tighten(Bench& bench, const std::vector<Job>& jobs, std::chrono::steady_clock::duration so_far) {
   const auto deadline = std::chrono::steady_clock::now() + std::max<decltype(so_far)>(so_far / 2, kLeastPatience);
-  for (int pass = kPasses; pass < kMostPasses; ++pass) {
+  for (int pass = kPasses;; ++pass) {
     std::multimap<double, const Job*, std::greater<>> loosest;
-    for (const Job& job : jobs) loosest.emplace(bench.looseness(job), &job);
-    for (const auto& [looseness, job] : loosest) {
-      if (looseness > kTight && std::chrono::steady_clock::now() < deadline) bench.make_pass(*job);
+    for (const Job& job : jobs) {
+      const Doubt doubt = bench.doubt_of(job);
+      if (doubt.is_core_shared || (doubt.looseness > kTight && pass < kMostPasses))
+        loosest.emplace(doubt.looseness, &job);
+    }
+    if (loosest.empty()) return;
+    for (const auto& entry : loosest) {
+      if (std::chrono::steady_clock::now() >= deadline) return;
+      bench.make_pass(*entry.second);
     }
   }
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/run/timing/estimate.h"
+#include "harness/run/timing/rounds.h"
 #include "harness/run/workers/scheduler.h"
 
 namespace normcheck {
@@ -10,12 +10,7 @@ struct Timing {
   const Case* subject;
   std::string impl;
   bool cold;
-
-  Estimate nanoseconds;  // no figures if it could not be timed
-  double copy_nanoseconds = kNoFigure;
-  double cpu_nanoseconds = kNoFigure;
-  Estimate vs_copy;
-  std::string note;
+  Figures figures;
   Verdict verdict = Verdict::unsupported;  // the worst among the outputs that it gave; see copy_verdicts
 };
 

@@ -21,11 +21,18 @@ enum class Disturbance {
   unknown,    // it was preempted, but it waits or has threads, so CPU time says too little
 };
 
+// See gauge.h. It has no unit, and a free core always gives the same.
+struct Gauge {
+  double usual = kNoFigure;
+  double least = kNoFigure;
+};
+
 // One sample of the time of a call.
 struct Lap {
   double nanoseconds = kNoFigure;
   double cpu_nanoseconds = kNoFigure;  // of all threads
   Disturbance disturbance = Disturbance::none;
+  Gauge gauge;
 };
 
 double median(std::vector<double> samples);

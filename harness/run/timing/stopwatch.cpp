@@ -6,9 +6,11 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <ctime>
 
 #include "harness/run/call/buffer.h"
+#include "harness/run/timing/gauge.h"
 
 namespace normcheck {
 namespace {
@@ -76,10 +78,15 @@ double seconds_of(const std::function<void()>& code) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-Lap lap_of(const std::function<void()>& code) {
+// `code` makes so many calls. A sibling comes and goes, so the gauge is read at both ends.
+Lap lap_of(const std::function<void()>& code, int64_t calls = 1) {
+  const Gauge before = read_gauge();
   const Usage start = Usage::now();
   seconds_of([] {});  // the clock's own code should not count
-  return lap_since(start, 1e9 * seconds_of(code), 1);
+  Lap lap = lap_since(start, 1e9 * seconds_of(code), calls);
+  const Gauge after = read_gauge();
+  lap.gauge = {std::fmax(before.usual, after.usual), std::fmin(before.least, after.least)};
+  return lap;
 }
 
 // Reading leaves clean lines, which the timed code does not have to write back.
@@ -113,11 +120,10 @@ Lap time_warm(const std::function<void()>& code, bool may_compile) {
   if (spent > kVerySlow && !may_compile) return lap;
   while (spent < kWarmUp) spent += seconds_of(code);
   const auto loop = [&](benchmark::State& state) {
-    const Usage start = Usage::now();
-    const double wall = seconds_of([&] {
+    const auto calls = [&] {
       for ([[maybe_unused]] auto call : state) code();
-    });
-    lap = lap_since(start, 1e9 * wall, state.max_iterations);
+    };
+    lap = lap_of(calls, state.max_iterations);
     state.SetIterationTime(1e-9 * lap.nanoseconds * static_cast<double>(state.max_iterations));
   };
   benchmark::RegisterBenchmark("warm", loop)->UseManualTime()->MinTime(kSeconds)->Repetitions(1);

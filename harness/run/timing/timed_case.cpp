@@ -24,7 +24,8 @@ TimedCase::TimedCase(Case subject, std::vector<KernelInfo> kernels, const CallOp
       kernels_(std::move(kernels)),
       loaded_(case_, calling),
       copy_(make_copy(device_, bytes_moved(case_), calling.threads)),
-      watch_(calling.watch) {
+      watch_(calling.watch),
+      has_threads_(calling.threads > 1) {
   for (const KernelInfo& kernel : kernels_) {
     CallRecord& record = *records_.emplace_back(&loaded_.add_call(kernel));
     restores_.push_back(restorer(record));
@@ -64,7 +65,8 @@ Lap TimedCase::measure_kernel(size_t kernel, bool cold) {
   const Lap both = measure([&] { return run() && restore(); }, cold);
   const Lap alone = measure(restore, cold);
   return {std::max(both.nanoseconds - alone.nanoseconds, 1.0),
-          std::max(both.cpu_nanoseconds - alone.cpu_nanoseconds, 1.0), std::max(both.disturbance, alone.disturbance)};
+          std::max(both.cpu_nanoseconds - alone.cpu_nanoseconds, 1.0), std::max(both.disturbance, alone.disturbance),
+          both.gauge};
 }
 
 Lap TimedCase::measure(const std::function<bool()>& code, bool cold) {
@@ -75,7 +77,8 @@ Lap TimedCase::measure(const std::function<bool()>& code, bool cold) {
   }
   bool worked = true;
   const auto call = [&] { worked = code() && worked; };
-  const Lap lap = cold ? time_cold(call) : time_warm(call, !kernels_.front().host.empty());
+  Lap lap = cold ? time_cold(call) : time_warm(call, !kernels_.front().host.empty());
+  if (has_threads_) lap.gauge = {};  // the sibling may be one of them
   return worked ? lap : Lap();
 }
 

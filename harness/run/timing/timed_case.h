@@ -30,6 +30,7 @@ class TimedCase {
   std::vector<std::function<void()>> restores_;
   std::function<void()> copy_;
   Watch watch_;
+  bool has_threads_;
   std::string note_;  // on the figure that is being taken
 };
 
