@@ -225,6 +225,11 @@ def test_a_core_that_is_shared_in_one_run_neither_raises_an_alarm_nor_hides_one(
         text = normcheck("compare", old, new)
         assert "faster:" not in text
         assert "speed is not decided in 24 of 24" in text
+    # A freer core explains all of this gain, and could hide 1.8 / 1.65, which is less than the 25% that leaves a doubt.
+    text = normcheck("compare", shared, free)
+    assert "faster:" not in text
+    assert text.endswith("\nNO WORSE\n")
+    assert "faster:" in normcheck("compare", shared, timed(normcheck, "ungauged", 0, noise=0.01))
 
     alike = timed(normcheck, "new", 2, 1.25 * 1.65 / 1.4, machine=1.4, noise=0.01, gauge=1.8)
     assert "WORSE: slower" in normcheck("compare", shared, alike, status=1)
