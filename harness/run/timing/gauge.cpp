@@ -1,7 +1,8 @@
 #include "harness/run/timing/gauge.h"
 
 #include <algorithm>
-#include <chrono>
+
+#include "harness/run/timing/stopwatch.h"
 
 namespace normcheck {
 namespace {
@@ -23,20 +24,14 @@ constexpr int kBursts = 33;
   }
 }
 
-double ticks_of(void (*burst)()) {
-  const auto start = std::chrono::steady_clock::now();
-  burst();
-  return static_cast<double>((std::chrono::steady_clock::now() - start).count());
-}
-
 }  // namespace
 
 Gauge read_gauge() {
   std::vector<double> bursts(kBursts);
   double unit = std::numeric_limits<double>::infinity();
   for (double& burst : bursts) {
-    burst = ticks_of(do_nothing);
-    unit = std::min(unit, ticks_of(multiply));
+    burst = seconds_of(do_nothing);
+    unit = std::min(unit, seconds_of(multiply));
   }
   const double least = std::ranges::min(bursts);
   if (unit == 0 || least == 0) return {};  // the clock is too coarse

@@ -5,7 +5,6 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <ctime>
 
@@ -72,19 +71,13 @@ void run_registered() {
   benchmark::ClearRegisteredBenchmarks();
 }
 
-double seconds_of(const std::function<void()>& code) {
-  const auto start = std::chrono::steady_clock::now();
-  code();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
 // `code` makes so many calls. A sibling comes and goes, so the gauge is read at both ends.
-Lap lap_of(const std::function<void()>& code, int64_t calls = 1) {
-  const Gauge before = read_gauge();
+Lap lap_of(const std::function<void()>& code, bool reads_gauge, int64_t calls = 1) {
+  const Gauge before = reads_gauge ? read_gauge() : Gauge();
   const Usage start = Usage::now();
   seconds_of([] {});  // the clock's own code should not count
   Lap lap = lap_since(start, 1e9 * seconds_of(code), calls);
-  const Gauge after = read_gauge();
+  const Gauge after = reads_gauge ? read_gauge() : Gauge();
   lap.gauge = {std::fmax(before.usual, after.usual), std::fmin(before.least, after.least)};
   return lap;
 }
@@ -110,12 +103,12 @@ size_t cache_bytes() {
   return largest;
 }
 
-Lap time_warm(const std::function<void()>& code, bool may_compile) {
+Lap time_warm(const std::function<void()>& code, bool reads_gauge, bool may_compile) {
   constexpr double kSeconds = 2e-3;
   // After a rest, vector units take some 4 ms to come up to speed. That would fall on whichever kernel is timed first.
   constexpr double kWarmUp = 6e-3;
   constexpr double kVerySlow = 0.5;  // so slow that the caches make no difference
-  Lap lap = lap_of(code);
+  Lap lap = lap_of(code, reads_gauge);
   double spent = 1e-9 * lap.nanoseconds;
   if (spent > kVerySlow && !may_compile) return lap;
   while (spent < kWarmUp) spent += seconds_of(code);
@@ -123,7 +116,7 @@ Lap time_warm(const std::function<void()>& code, bool may_compile) {
     const auto calls = [&] {
       for ([[maybe_unused]] auto call : state) code();
     };
-    lap = lap_of(calls, state.max_iterations);
+    lap = lap_of(calls, reads_gauge, state.max_iterations);
     state.SetIterationTime(1e-9 * lap.nanoseconds * static_cast<double>(state.max_iterations));
   };
   benchmark::RegisterBenchmark("warm", loop)->UseManualTime()->MinTime(kSeconds)->Repetitions(1);
@@ -131,9 +124,9 @@ Lap time_warm(const std::function<void()>& code, bool may_compile) {
   return lap;
 }
 
-Lap time_cold(const std::function<void()>& code) {
+Lap time_cold(const std::function<void()>& code, bool reads_gauge) {
   displace_caches();
-  return lap_of(code);
+  return lap_of(code, reads_gauge);
 }
 
 }  // namespace normcheck

@@ -77,8 +77,8 @@ Lap TimedCase::measure(const std::function<bool()>& code, bool cold) {
   }
   bool worked = true;
   const auto call = [&] { worked = code() && worked; };
-  Lap lap = cold ? time_cold(call) : time_warm(call, !kernels_.front().host.empty());
-  if (has_threads_) lap.gauge = {};  // the sibling may be one of them
+  const bool reads_gauge = !has_threads_;  // the sibling may be one of them
+  const Lap lap = cold ? time_cold(call, reads_gauge) : time_warm(call, reads_gauge, !kernels_.front().host.empty());
   return worked ? lap : Lap();
 }
 
