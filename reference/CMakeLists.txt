@@ -4,6 +4,9 @@ find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
 normcheck_layer(reference . PUBLIC normcheck_support PRIVATE Eigen3::Eigen Boost::headers ${XXHASH_LIBRARY})
 
+# Everywhere else products are never fused into sums.
+set_source_files_properties(execute/multiply.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast SKIP_UNITY_BUILD_INCLUSION ON)
+
 # The operators that are formulas become strings in the program.
 file(GLOB files CONFIGURE_DEPENDS operators/files/*.toml)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})

@@ -1,6 +1,6 @@
 #include "harness/cases/formula_file.h"
 
-#include "reference/formula/formulas.h"
+#include "reference/operators/formula/formulas.h"
 #include "support/files/text_file.h"
 #include "support/input_error.h"
 

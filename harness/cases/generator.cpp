@@ -95,6 +95,7 @@ void Generator::take_from_forward_pass(Input& input) {
   if (!forward_) {
     forward_inputs_ = std::make_unique<Generator>(case_);
     forward_ = case_.problem().op().saver(case_.problem(), Contract(), *forward_inputs_);
+    forward_->focus({.needs_bounds = false});
   }
   const Sink sink = [&](std::string_view name, const Expected& expected) {
     if (name == input.name) std::ranges::copy(expected.value, input.values.begin());

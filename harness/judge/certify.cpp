@@ -3,7 +3,7 @@
 #include <map>
 
 #include "harness/cases/generator.h"
-#include "reference/bound/rounding.h"
+#include "reference/description/rounding.h"
 #include "support/input_error.h"
 #include "support/interrupt.h"
 

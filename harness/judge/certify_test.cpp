@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "harness/cases/testing.h"
-#include "reference/bound/rounding.h"
+#include "reference/description/rounding.h"
 
 namespace normcheck {
 namespace {

@@ -80,7 +80,7 @@ Harm harm_of(const Problem& problem, const Answer& answer, std::string_view name
   HarmTally tally;
   std::vector<double> got(tensor.width());
   StoredInputs inputs(answer.tensors);
-  stream_reference(problem, reading, inputs, [&](std::string_view of, int64_t row, const Expected& expected) {
+  stream_reference(problem, reading, inputs, {{std::string(name)}, false}, [&](std::string_view of, int64_t row, const Expected& expected) {
     if (of != name || expected.status == BoundStatus::overflows) return;
     for (size_t first = 0; first < expected.value.size(); first += got.size(), ++row) {
       output.load(row, 0, got);

@@ -4,8 +4,8 @@
 #include <deque>
 #include <future>
 
-#include "harness/judge/output_judge.h"
-#include "reference/bound/accumulation.h"
+#include "harness/judge/two_stages.h"
+#include "reference/operators/by_hand/accumulation.h"
 #include "reference/description/operator.h"
 #include "support/input_error.h"
 #include "support/interrupt.h"
@@ -31,7 +31,7 @@ class Stretch {
         inputs_(answers.front()->tensors),
         reference_(problem.op().reference.fast(problem, reading, inputs_)) {
     for (const Answer* answer : answers) judges.push_back(judges_of(*answer));
-    reference_->screen = [this](std::string_view output, const Outline& outline) {
+    reference_->sieve = [this](std::string_view output, const Outline& outline) {
       bool is_clear = true;
       for_judges_of(output, [&](OutputJudge& judge) { is_clear = judge.clears(row_, outline) && is_clear; });
       if (is_clear) for_judges_of(output, std::mem_fn(&OutputJudge::pass_over_row));
@@ -51,11 +51,41 @@ class Stretch {
     if (first == 0) reference_->finish(sink);
   }
 
+  // Judges all rows of the outputs that come from a formula, and gives their names.
+  std::vector<std::string> judge_tiles(const std::vector<Stored>& inputs, int threads) {
+    std::vector<std::string> done;
+    for (const Tensor& tensor : reference_->tiles() == nullptr ? Tensors() : problem_.op().tensors(problem_)) {
+      std::vector<OutputJudge*> its;
+      for_judges_of(tensor.name, [&](OutputJudge& judge) { its.push_back(&judge); });
+      const auto is_accumulated = [](const OutputJudge* judge) { return judge->output().accumulated; };
+      if (!tensor.is_output || its.empty() || std::ranges::any_of(its, is_accumulated) ||
+          reference_->tiles()->count(tensor.name) == 0)
+        continue;
+      judge_in_two_stages(*reference_->tiles(), its, inputs, threads);
+      done.push_back(tensor.name);
+    }
+    return done;
+  }
+
+  // Says whether any output is left.
+  bool leave_out(std::vector<std::string> outputs) {
+    Focus focus;
+    for (const std::vector<OutputJudge>& of_answer : judges) {
+      for (const OutputJudge& judge : of_answer) {
+        if (!contains(outputs, judge.name)) add_once(focus.outputs, judge.name);
+      }
+    }
+    reference_->focus(focus);
+    left_out_ = std::move(outputs);
+    return !focus.outputs.empty();
+  }
+
   std::vector<std::vector<OutputJudge>> judges;  // of each answer
 
  private:
   template <class Use>
   void for_judges_of(std::string_view output, Use use) {
+    if (contains(left_out_, output)) return;
     for (std::vector<OutputJudge>& of_answer : judges) {
       if (OutputJudge* judge = find_named(of_answer, output)) use(*judge);
     }
@@ -65,6 +95,7 @@ class Stretch {
   const Contract& reading_;
   StoredInputs inputs_;
   std::unique_ptr<Reference> reference_;
+  std::vector<std::string> left_out_;
   int64_t row_ = 0;
 };
 
@@ -85,10 +116,13 @@ int64_t stretches_for(const Problem& problem, int threads) {
 
 std::vector<std::vector<OutputJudge>> judge_reading(const Problem& problem, const Contract& reading,
                                                     const std::vector<const Answer*>& answers, int threads) {
+  std::deque<Stretch> stretches;
+  const std::vector<std::string> done =
+      stretches.emplace_back(problem, reading, answers).judge_tiles(answers.front()->tensors, threads);
+  if (!stretches[0].leave_out(done)) return std::move(stretches[0].judges);
   const int64_t unit = problem.rows() < Bluntness::kStretch ? 1 : Bluntness::kStretch;  // rows
   const int64_t count = std::min(stretches_for(problem, threads), std::max<int64_t>(problem.rows() / unit, 1));
-  std::deque<Stretch> stretches;
-  for (int64_t i = 0; i < count; ++i) stretches.emplace_back(problem, reading, answers);
+  for (int64_t i = 1; i < count; ++i) stretches.emplace_back(problem, reading, answers).leave_out(done);
   std::atomic<int64_t> next = 0;
   const auto start_of = [&](int64_t i) {
     return i == count ? problem.rows() : problem.rows() * i / count / unit * unit;
@@ -135,11 +169,12 @@ bool may_mistake_nan(const Answer& answer, const std::vector<Result>& results) {
 
 }  // namespace
 
-void stream_reference(const Problem& problem, const Contract& reading, Inputs& inputs,
+void stream_reference(const Problem& problem, const Contract& reading, Inputs& inputs, const Focus& focus,
                       const std::function<void(std::string_view output, int64_t row, const Expected&)>& use) {
   int64_t row = 0;
   const Sink sink = [&](std::string_view output, const Expected& expected) { use(output, row, expected); };
   const std::unique_ptr<Reference> reference = problem.op().reference.fast(problem, reading, inputs);
+  reference->focus(focus);
   for (; row < problem.rows(); ++row) {
     throw_if_interrupted();
     reference->row(row, sink);

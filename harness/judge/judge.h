@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/judge/output_judge.h"
-#include "reference/bound/contract.h"
+#include "reference/description/contract.h"
 
 namespace normcheck {
 
@@ -18,7 +18,7 @@ std::vector<std::vector<Result>> judge(const Problem& problem, const std::vector
 Harm harm_of(const Problem& problem, const Answer& answer, std::string_view name, const Contract& reading);
 
 // Runs the fast reference over all rows. A shared output comes whole, with 0 for the row.
-void stream_reference(const Problem& problem, const Contract& reading, Inputs& inputs,
+void stream_reference(const Problem& problem, const Contract& reading, Inputs& inputs, const Focus& focus,
                       const std::function<void(std::string_view output, int64_t row, const Expected&)>& use);
 
 // Adds what an accumulated output started with, and hands the row to the judge.

@@ -2,22 +2,23 @@
 
 #include <stdexcept>
 
-#include "reference/bound/rounding.h"
+#include "reference/description/rounding.h"
+#include "support/changed.h"
 #include "support/vectorized.h"
 
 namespace normcheck {
 
 constexpr size_t kLongestRun = 256;
 
+struct OutputJudge::Survey {
+  bool all_pass;  // beyond doubt: no tie, NaN or infinity among them
+  double score;
+  double ulps;
+  double distance;
+};
+
 // Neighbouring elements that share a scale, counted in codes.
 struct OutputJudge::Run {
-  struct Survey {
-    bool all_pass;  // beyond doubt: no tie, NaN or infinity among them
-    double score;
-    double ulps;
-    double distance;
-  };
-
   NORMCHECK_VECTORIZED void fill(const Expected& expected, Scale scale, double zero) {
     const double per_code = 1 / scale.value;
     const double relative = scale.factors * scaling_error(scale.value);
@@ -51,13 +52,13 @@ struct OutputJudge::Run {
     int64_t distance = 0;
     for (size_t i = 0; i < size; ++i) {
       const double excess = distance_from_cell(grid, got[i], value[i], 0x1p-30) - allowance[i];
-      score = std::max(score, bits(excess < error[i] ? excess / error[i] : kInfinity));
+      score = std::max(score, bits(excess < kInfinity ? excess / error[i] : kInfinity));
       const double held = grid.saturates ? std::min(std::max(value[i], grid.lowest), grid.highest) : value[i];
       const double apart = std::abs(got[i] - held);
       const bool counts = apart < kInfinity;
       distance = std::max(distance, bits(counts ? apart : 0));
       ulps = std::max(ulps, bits(counts ? apart / grid.ulp(held) : 0));
-      score = std::max(score, bits(error[i] + allowance[i] < kInfinity ? 0 : kInfinity));
+      score = std::max(score, bits(std::abs(error[i] + allowance[i]) < kInfinity ? 0 : kInfinity));
     }
     return {number(score) < 1, number(score), number(ulps), number(distance)};
   }
@@ -83,19 +84,41 @@ OutputJudge::OutputJudge(const Stored& output, std::span<const Stored> tensors)
   blanks_ = {Blank{-zero_}, Blank{.value = kNaN, .fails = !output.tensor->format->has_nan()}};
 }
 
-void OutputJudge::add(int64_t row, const Expected& expected) {
+template <class Use>
+void OutputJudge::for_runs(int64_t first, const Expected& expected, Use use) const {
   const int64_t cols = output_.tensor->width();
   const auto size = static_cast<int64_t>(expected.value.size());
-  if (row * cols + size > output_.tensor->rows * cols)
+  if (first + size > output_.tensor->rows * cols)
     throw std::logic_error("the reference gave more than all of " + std::string(name));
-  for (int64_t start = 0, count = 0; start < size; start += count) {
-    count = std::min<int64_t>(kLongestRun, cols - start % cols);
-    if (block_ != 0) count = std::min(count, block_ - start % cols % block_);
-    const auto part = [&](std::span<const double> all) { return all.empty() ? all : all.subspan(start, count); };
-    add_run(row + start / cols, start % cols,
-            {part(expected.value), part(expected.error), part(expected.allowance), expected.status});
+  int64_t row = first / cols;
+  int64_t col = first % cols;
+  for (int64_t start = 0, count = 0; start < size; start += count, col += count) {
+    if (col == cols) std::tie(row, col) = std::pair(row + 1, 0);
+    count = std::min({int64_t{kLongestRun}, cols - col, size - start});
+    if (block_ != 0) count = std::min(count, block_ - col % block_);
+    use(row, col, expected.part(start, count));
   }
-  seen_ += size;
+}
+
+void OutputJudge::add(int64_t row, const Expected& expected) {
+  for_runs(row * output_.tensor->width(), expected,
+           [&](int64_t its_row, int64_t col, const Expected& run) { add_run(its_row, col, run); });
+  seen_ += std::ssize(expected.value);
+}
+
+void OutputJudge::screen(int64_t first, const Expected& expected, const std::function<void(Uncleared)>& note) {
+  for_runs(first, expected, [&](int64_t row, int64_t col, const Expected& run) {
+    const double excess = add_run(row, col, run, true);
+    if (excess > 0) note({row * output_.tensor->width() + col, std::ssize(run.value), excess});
+  });
+  seen_ += std::ssize(expected.value);
+}
+
+void OutputJudge::settle(const Uncleared& doubt, const std::function<Expected(std::span<const double> got)>& simulate) {
+  const int64_t cols = output_.tensor->width();
+  std::vector<double> got(doubt.size);
+  output_.load(doubt.first / cols, doubt.first % cols, got);
+  add_run(doubt.first / cols, doubt.first % cols, simulate(got));
 }
 
 bool OutputJudge::clears(int64_t row, const Outline& outline) {
@@ -135,32 +158,77 @@ void OutputJudge::append(const OutputJudge& later) {
   has_outlines_ |= later.has_outlines_;
 }
 
-void OutputJudge::add_run(int64_t row, int64_t col, const Expected& expected) {
+void OutputJudge::note_sizes(int64_t row, int64_t col, const Run& run, const Expected& expected) {
+  if (expected.status > BoundStatus::tainted) return;
+  if (!has_outlines_) bluntness_.add(row, col, expected);
+  for (size_t i = 0; i < run.size && !result_.has_compared; ++i)
+    result_.has_compared = std::isfinite(run.got[i]) && std::isfinite(expected.value[i]);
+}
+
+double OutputJudge::add_run(int64_t row, int64_t col, const Expected& expected, bool only_passes) {
   Run run;
   run.size = expected.value.size();
   if (output_.tensor->format->packing == 1) output_.prefetch(row + 1, col, std::ssize(expected.value));
   output_.load(row, col, {run.got.data(), run.size});
   const Scale product = scale_at(tensors_, *output_.tensor, row, col);
   const double scale = product.value;
-  if (!(scale > 0 && std::isfinite(scale))) return add_unscaled(row, col, run, expected, product);
+  if (!(scale > 0 && std::isfinite(scale))) {
+    add_unscaled(row, col, run, expected, product);
+    return 0;
+  }
 
-  if (!has_outlines_ && expected.status <= BoundStatus::tainted) bluntness_.add(row, col, expected);
-  for (size_t i = 0; i < run.size && !result_.has_compared && expected.status <= BoundStatus::tainted; ++i)
-    result_.has_compared = std::isfinite(run.got[i]) && std::isfinite(expected.value[i]);
   const bool is_plain = scale == 1 && zero_ == 0 && !grid_.saturates;
-  const bool may_skip = expected.status <= BoundStatus::tainted && result_.worst.row >= 0 && blanks_fail();
-  if (may_skip && is_plain && is_unremarkable(grid_, run.got.data(), expected, records(1))) return;
-  run.fill(expected, product, zero_);
-  if (may_skip && !is_plain && run.passes_sieve(grid_, records(scale))) return;
-
-  try_blanks(run, expected.status);
-  if (expected.status <= BoundStatus::tainted) {
-    const Run::Survey survey = run.survey(grid_);
+  const bool may_skip = expected.status <= BoundStatus::tainted && result_.worst.row >= 0 && blanks_fail() &&
+                        (only_passes || expected.cleared.empty());
+  Records so_far = records(scale);
+  if (only_passes) so_far.score = std::min(2 * so_far.score, 0.999);
+  bool is_dull = may_skip && is_plain && is_unremarkable(grid_, run.got.data(), expected, so_far);
+  if (!is_dull) run.fill(expected, product, zero_);
+  is_dull = is_dull || (may_skip && !is_plain && run.passes_sieve(grid_, so_far));
+  if (!is_dull && expected.status <= BoundStatus::tainted) {
+    const Survey survey = run.survey(grid_);
     result_.max_ulp = std::max(result_.max_ulp, survey.ulps);
     result_.max_abs = std::max(result_.max_abs, survey.distance * scale);
-    if (survey.all_pass && survey.score <= result_.score && result_.worst.row >= 0) return;
+    const double excess = only_passes && !survey.all_pass ? excess_of(row, col, run, survey) : 0;
+    if (excess > 0) return excess;
+    const double score = only_passes ? survey.score / 2 : expected.cleared.empty() ? survey.score : kInfinity;
+    is_dull = survey.all_pass && score <= result_.score && result_.worst.row >= 0;
   }
-  examine(row, col, run, expected, scale);
+  note_sizes(row, col, run, expected);
+  if (!blanks_fail()) try_blanks(run, expected);
+  if (!is_dull) examine(row, col, run, expected, scale);
+  return 0;
+}
+
+// An unwritten element comes first, and then one that is not finite.
+double OutputJudge::excess_of(int64_t row, int64_t col, const Run& run, const Survey& survey) const {
+  constexpr double kNotFinite = 1e300;
+  if (survey.score > 1.001 && survey.score < kNotFinite) return survey.score;
+  double excess = 0;
+  for (size_t i = 0; i < run.size; ++i) {
+    if (std::isnan(run.got[i]) && output_.is_poison(row, col + static_cast<int64_t>(i))) return kInfinity;
+    const ElementVerdict judged =
+        judge_element(*output_.tensor->format, grid_, run.got[i], run.value[i], run.error[i], 0, BoundStatus::decided);
+    if (judged.verdict != Verdict::pass) excess = std::max({excess, std::min(judged.score, kNotFinite), 1.0});
+  }
+  return excess;
+}
+
+// A formula's score is 1/2 at the end of what its screen clears, and rises evenly from there to 1 at its full bound.
+ElementVerdict OutputJudge::judged_at(const Run& run, const Expected& expected, size_t element) const {
+  const auto within = [&](double error, BoundStatus status) {
+    return judge_element(*output_.tensor->format, grid_, run.got[element], run.value[element], error,
+                         run.allowance[element], status);
+  };
+  const double error = run.error[element];
+  if (expected.cleared.empty()) return within(error, expected.status_of(element));
+  const double cleared = expected.cleared[element] + kFlush;
+  ElementVerdict judged = within(cleared, BoundStatus::decided);
+  if (judged.verdict == Verdict::pass) return changed(judged, &ElementVerdict::score, judged.score / 2);
+  judged = within(error, expected.status_of(element));
+  if (judged.verdict == Verdict::pass && judged.score > 0 && error > cleared)
+    judged.score = std::clamp(0.5 + 0.5 * (judged.score * error - cleared) / (error - cleared), 0.5, 1.0);
+  return judged;
 }
 
 // Under a scale of 0 every finite code means 0. That is right for zeros, and for a group whose scale is a code that has
@@ -185,10 +253,8 @@ Records OutputJudge::records(double scale) const {
 }
 
 void OutputJudge::examine(int64_t row, int64_t col, const Run& run, const Expected& expected, double scale) {
-  const Format& format = *output_.tensor->format;
   for (size_t i = 0; i < run.size; ++i, ++col) {
-    ElementVerdict judged =
-        judge_element(format, grid_, run.got[i], run.value[i], run.error[i], run.allowance[i], expected.status);
+    ElementVerdict judged = judged_at(run, expected, i);
     const bool is_unwritten = std::isnan(run.got[i]) && output_.is_poison(row, col);
     if (is_unwritten) judged = {Verdict::fail, cause::kUnwritten, kInfinity, judged.low, judged.high};
     if (judged.verdict == Verdict::undecided) {
@@ -210,9 +276,9 @@ void OutputJudge::examine(int64_t row, int64_t col, const Run& run, const Expect
   }
 }
 
-void OutputJudge::try_blanks(const Run& run, BoundStatus status) {
+void OutputJudge::try_blanks(const Run& run, const Expected& expected) {
   const Format& format = *output_.tensor->format;
-  const bool nan_is_exact = status == BoundStatus::limit;
+  const bool nan_is_exact = expected.status == BoundStatus::limit;
   for (size_t i = 0; i < run.size && !blanks_fail(); ++i) {
     const double answer = grid_.round(run.value[i]);
     for (Blank& blank : blanks_) {
@@ -220,7 +286,7 @@ void OutputJudge::try_blanks(const Run& run, BoundStatus status) {
           blank.is_answer && (std::isnan(blank.value) ? nan_is_exact || !std::isfinite(answer) : answer == blank.value);
       blank.fails =
           blank.fails ||
-          judge_element(format, grid_, blank.value, run.value[i], run.error[i], run.allowance[i], status).verdict ==
+          judge_element(format, grid_, blank.value, run.value[i], run.error[i], run.allowance[i], expected.status_of(i)).verdict ==
               Verdict::fail;
     }
   }

@@ -7,6 +7,13 @@
 
 namespace normcheck {
 
+// Neighbours in a row that a formula's screen has not cleared.
+struct Uncleared {
+  int64_t first = 0;  // in the order of the rows
+  int64_t size = 0;
+  double excess = 0;  // the largest error over what the screen clears
+};
+
 // Judges one output of one kernel as the reference streams by.
 class OutputJudge {
  public:
@@ -15,10 +22,14 @@ class OutputJudge {
 
   // A shared output comes whole, with 0 for `row`.
   void add(int64_t row, const Expected& expected);
+  // For a formula, in the place of that: takes in the elements from `first` on that its screen clears, and tells of the
+  // rest. Each doubt must then be settled by the full bounds, until one fails.
+  void screen(int64_t first, const Expected& expected, const std::function<void(Uncleared)>& note);
+  void settle(const Uncleared& doubt, const std::function<Expected(std::span<const double> got)>& simulate);
   // Whether the row would change nothing. It may then be passed over.
   [[nodiscard]] bool clears(int64_t row, const Outline& outline);
   void pass_over_row() { seen_ += output_.tensor->width(); }
-  // Takes in the judge of the rows that follow.
+  // Takes in the judge of other elements.
   void append(const OutputJudge& later);
   // The verdict, cause, figures and worst element.
   [[nodiscard]] Result result() const;
@@ -31,6 +42,7 @@ class OutputJudge {
 
  private:
   struct Run;
+  struct Survey;
 
   // An output that is all zero, or all NaN. A pass says nothing if that would pass too, and is not the answer.
   struct Blank {
@@ -41,8 +53,14 @@ class OutputJudge {
 
   [[nodiscard]] bool blanks_fail() const { return blanks_[0].fails && blanks_[1].fails; }
   [[nodiscard]] Records records(double scale) const;
-  void try_blanks(const Run& run, BoundStatus status);
-  void add_run(int64_t row, int64_t col, const Expected& expected);
+  void try_blanks(const Run& run, const Expected& expected);
+  template <class Use>
+  void for_runs(int64_t first, const Expected& expected, Use use) const;
+  // With `only_passes` it takes in nothing but the distances of a run that does not pass, and gives its largest score.
+  double add_run(int64_t row, int64_t col, const Expected& expected, bool only_passes = false);
+  [[nodiscard]] double excess_of(int64_t row, int64_t col, const Run& run, const Survey& survey) const;
+  void note_sizes(int64_t row, int64_t col, const Run& run, const Expected& expected);
+  [[nodiscard]] ElementVerdict judged_at(const Run& run, const Expected& expected, size_t element) const;
   void add_unscaled(int64_t row, int64_t col, const Run& run, const Expected& expected, Scale scale);
   void examine(int64_t row, int64_t col, const Run& run, const Expected& expected, double scale);
   void leave_undecided(size_t elements, std::string_view cause);

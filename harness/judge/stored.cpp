@@ -95,7 +95,7 @@ Recoded::Recoded(std::vector<Stored> memory, const Problem& problem) : tensors(s
 
 StoredInputs::StoredInputs(const std::vector<Stored>& tensors) {
   for (const Stored& stored : tensors) {
-    if (!stored.tensor->is_output) inputs_.push_back({stored, std::vector<double>(stored.tensor->width())});
+    if (!stored.tensor->is_output) inputs_.push_back({stored});
   }
 }
 
@@ -103,6 +103,7 @@ bool StoredInputs::has(std::string_view tensor) const { return find_named(inputs
 
 std::span<const double> StoredInputs::read(std::string_view tensor, int64_t row) {
   Input& input = require_named(inputs_, "input", tensor);
+  input.values.resize(input.tensor->width());
   input.tensor->format->load(input.at(row), input.values);
   return input.values;
 }
@@ -110,6 +111,14 @@ std::span<const double> StoredInputs::read(std::string_view tensor, int64_t row)
 void StoredInputs::read_into(std::string_view tensor, int64_t row, std::span<double> values) {
   const Input& input = require_named(inputs_, "input", tensor);
   input.tensor->format->load(input.at(row), values);
+}
+
+void StoredInputs::read_elements(std::string_view tensor, int64_t cols, int64_t first, std::span<double> values) {
+  const Input& input = require_named(inputs_, "input", tensor);
+  for (int64_t count = 0; !values.empty(); values = values.subspan(count), first += count) {
+    count = input.stride == cols ? std::ssize(values) : std::min(cols - first % cols, std::ssize(values));
+    input.load(first / cols, first % cols, values.first(count));
+  }
 }
 
 }  // namespace normcheck

@@ -103,7 +103,7 @@ void add_usual_alarms(const Problem& problem, const std::vector<Answer>& answers
     judges.reserve(answers.size());
     for (const Answer& answer : answers) judges.push_back(usual_judges(problem, answer));
     StoredInputs inputs(answers.front().tensors);
-    stream_reference(problem, reading, inputs, [&](std::string_view output, int64_t row, const Expected& expected) {
+    stream_reference(problem, reading, inputs, {.needs_bounds = false}, [&](std::string_view output, int64_t row, const Expected& expected) {
       for (std::vector<UsualJudge>& own : judges) {
         if (UsualJudge* judge = find_named(own, output)) judge->add(row, expected.value);
       }

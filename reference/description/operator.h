@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "reference/bound/contract.h"
+#include "reference/description/contract.h"
 #include "reference/description/option.h"
 #include "reference/description/problem.h"
 #include "reference/description/reference.h"

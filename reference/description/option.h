@@ -6,18 +6,12 @@
 #include <string_view>
 #include <vector>
 
+#include "support/changed.h"
 #include "support/text.h"
 
 namespace normcheck {
 
 class Problem;
-
-// A copy with another value in one field. Descriptions are built up in such steps.
-template <class Whole, class Field>
-Whole changed(Whole whole, Field Whole::*field, Field value) {
-  whole.*field = std::move(value);
-  return whole;
-}
 
 // A type option with this value follows the problem's dtype.
 inline constexpr std::string_view kSameType = "same";

@@ -5,7 +5,8 @@
 #include <functional>
 #include <limits>
 #include <span>
-#include <string_view>
+#include <string>
+#include <vector>
 
 namespace normcheck {
 
@@ -35,6 +36,18 @@ struct Expected {
   std::span<const double> error;      // what sound arithmetic may lose before the last rounding; or kAnything
   std::span<const double> allowance;  // for roundings that are convention; empty if there are none
   BoundStatus status = BoundStatus::decided;
+
+  // Only a formula has these two.
+  std::span<const double> cleared;  // the part of the error that its screen passes with no more ado
+  std::span<const double> reached;  // 1 for the elements that a status of `tainted` is about, and 0 for the others
+
+  [[nodiscard]] Expected part(size_t start, size_t count) const {
+    const auto of = [&](std::span<const double> all) { return all.empty() ? all : all.subspan(start, count); };
+    return {of(value), of(error), of(allowance), status, of(cleared), of(reached)};
+  }
+  [[nodiscard]] BoundStatus status_of(size_t element) const {
+    return reached.empty() || reached[element] != 0 ? status : BoundStatus::decided;
+  }
 };
 
 using Sink = std::function<void(std::string_view output, const Expected&)>;
@@ -51,6 +64,14 @@ struct Outline {
   double slope;
 };
 
+class Tiles;
+
+// What a caller needs of a reference, which may give more.
+struct Focus {
+  std::vector<std::string> outputs;  // all, if it names none
+  bool needs_bounds = true;          // if not, the errors may be smaller than those of sound kernels
+};
+
 // Formula and bound of one problem under one contract. It holds only what spans rows, so its size does not grow.
 class Reference {
  public:
@@ -59,10 +80,13 @@ class Reference {
   virtual void row(int64_t index, const Sink& sink) = 0;
   // Gives each shared output, whole, over the rows that were asked for.
   virtual void finish(const Sink& /*sink*/) {}
+  virtual void focus(const Focus& /*focus*/) {}
+  // A faster way to judge the outputs that come from a formula, if any do.
+  virtual Tiles* tiles() { return nullptr; }
 
   // If this is set, a reference may show it the outline of a row of an output. Where it returns true, it has learnt all
   // that it needs, and the sink does not get that row.
-  std::function<bool(std::string_view output, const Outline&)> screen;
+  std::function<bool(std::string_view output, const Outline&)> sieve;
 };
 
 }  // namespace normcheck

@@ -8,6 +8,13 @@
 
 namespace normcheck {
 
+void Inputs::read_elements(std::string_view tensor, int64_t cols, int64_t first, std::span<double> values) {
+  for (int64_t count = 0; !values.empty(); values = values.subspan(count), first += count) {
+    count = std::min(cols - first % cols, std::ssize(values));
+    std::ranges::copy(read(tensor, first / cols).subspan(first % cols, count), values.begin());
+  }
+}
+
 Fill fill_constant(double value) {
   return [=](Draw&, std::span<double> row) { std::fill(row.begin(), row.end(), value); };
 }

@@ -1,6 +1,6 @@
 #include "reference/operators/from_files.h"
 
-#include "reference/formula/formulas.h"
+#include "reference/operators/formula/formulas.h"
 #include "reference/operators/quantize/coded.h"
 #include "support/input_error.h"
 

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "reference/formula/reference.h"
+#include "reference/operators/formula/reference.h"
 #include "reference/operators/norm/description.h"
 #include "support/input_error.h"
 
@@ -22,14 +22,14 @@ const formula::Formula& parsed(const Spelling& spelling) {
 class Spelt : public Reference {
  public:
   Spelt(std::unique_ptr<Reference> by_hand, const Spelling& spelling, const Problem& problem, const Contract& contract,
-        Inputs& inputs, bool is_exact, const formula::Variation& variation = {})
+        Inputs& inputs, bool is_exact, const formula::Mutation& mutation = {})
       : by_hand_(std::move(by_hand)), rows_left_(problem.rows()) {
     formula::Setup setup{&problem.dtype(),
                          {problem.rows(), problem.cols()},
                          {},
                          spelling.is_differentiated ? formula::Goal::backward : formula::Goal::forward,
                          contract,
-                         variation};
+                         mutation};
     setup.has_rows = [tensors = problem.op().tensors(problem)](const std::string& name) {
       const Tensor* tensor = find_named(tensors, name);
       return tensor != nullptr && tensor->extent != Tensor::Extent::shared;
@@ -47,6 +47,9 @@ class Spelt : public Reference {
     if (rows_left_ > 0) return by_hand_->finish(sink);
     join([](Reference& reference, const Sink& to) { reference.finish(to); }, sink);
   }
+
+  void focus(const Focus& focus) override { derived_->focus(focus); }
+  Tiles* tiles() override { return derived_->tiles(); }
 
  private:
   template <class Step>
@@ -196,13 +199,13 @@ Operator with_formula(Operator op, Speller speller) {
       if (!spelling || (contract.eager && problem.dtype().bytes != 2))
         reject("it has no imitation under these options");
       // Of eager code, what is known here is the cap on logits, which is the first line.
-      formula::Variation variation = contract.eager
-                                         ? formula::Variation{formula::Variation::Kind::narrow, kFirstLine, 0, 0,
+      formula::Mutation mutation = contract.eager
+                                         ? formula::Mutation{formula::Mutation::Kind::narrow, kFirstLine, 0, 0,
                                                               fmt::format("as_{}", problem.dtype().name)}
-                                         : formula::Variation{.makes_roundings = true};
-      variation.spares_gradients = spares_gradients;
+                                         : formula::Mutation{.makes_roundings = true};
+      mutation.spares_gradients = spares_gradients;
       return std::make_unique<Spelt>(by_hand(problem, contract, inputs), *spelling, problem, contract, inputs, false,
-                                     variation);
+                                     mutation);
     };
   };
   return op;

@@ -28,6 +28,12 @@ class AlteredInputs : public StoredInputs {
     std::ranges::copy(read(tensor, row), values.begin());
   }
 
+  void read_elements(std::string_view tensor, int64_t cols, int64_t first, std::span<double> values) override {
+    // NOLINTNEXTLINE(bugprone-parent-virtual-call): that one goes through read()
+    hypothesis_.input ? Inputs::read_elements(tensor, cols, first, values)
+                      : StoredInputs::read_elements(tensor, cols, first, values);
+  }
+
   bool tap(Step step, int64_t row, std::span<double> values, std::span<const double> source) override {
     const bool changed = hypothesis_.step && hypothesis_.step(call_, step, row, values, source);
     if (step == Step::statistics) call_.rstd = values[1];
@@ -223,6 +229,7 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis, const Problem& proble
   };
   const std::unique_ptr<Reference> reference =
       (hypothesis.reference ? hypothesis.reference : problem.op().reference.fast)(problem, reading, inputs);
+  reference->focus({{std::string(output.name)}});
   for (; row < end_row_ && judge.verdict() != Verdict::fail; ++row) reference->row(row, sink);
   row = 0;
   if (tensor.extent == Tensor::Extent::shared) reference->finish(sink);

@@ -92,6 +92,7 @@ std::vector<double> running_sums(const ErrorPattern& pattern) {
   };
   const Contract contract;
   const std::unique_ptr<Reference> reference = problem.op().reference.fast(problem, contract, inputs);
+  reference->focus({{std::string(pattern.output.name)}, false});
   for (int64_t row = 0; row < problem.rows(); ++row) {
     reference->row(row, sink);
     reference->finish(sink);

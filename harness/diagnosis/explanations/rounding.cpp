@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 
 #include "harness/diagnosis/explanations/hypothesis.h"
-#include "reference/bound/rounding.h"
+#include "reference/description/rounding.h"
 #include "reference/operators/quantize/scale_rule.h"
 #include "support/input_error.h"
 

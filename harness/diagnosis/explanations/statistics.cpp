@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "harness/diagnosis/explanations/implied.h"
-#include "reference/bound/rounding.h"
+#include "reference/description/rounding.h"
 
 namespace normcheck {
 namespace {

@@ -10,7 +10,7 @@
 #include "harness/frontends/c/embedding.h"
 #include "harness/results/run_folder.h"
 #include "harness/run/call/library.h"
-#include "reference/formula/formulas.h"
+#include "reference/operators/formula/formulas.h"
 #include "support/files/text_file.h"
 #include "support/input_error.h"
 #include "support/interrupt.h"

@@ -23,7 +23,7 @@ void expect_same_results(const std::string& id, double error) {
 
   StoredInputs stored(answer.tensors);
   OutputJudge plain(y.stored(), answer.tensors);
-  stream_reference(problem, answer.contract, stored,
+  stream_reference(problem, answer.contract, stored, {},
                    [&](std::string_view output, int64_t row, const Expected& expected) {
                      if (output != "y") return;
                      std::vector<double> values(expected.value.begin(), expected.value.end());

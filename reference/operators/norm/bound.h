@@ -1,7 +1,7 @@
 #pragma once
 
-#include "reference/bound/bounded.h"
-#include "reference/bound/row_sums.h"
+#include "reference/operators/by_hand/bounded.h"
+#include "reference/operators/by_hand/row_sums.h"
 #include "reference/operators/norm/formula.h"
 #include "reference/operators/norm/operands.h"
 

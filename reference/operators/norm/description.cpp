@@ -1,6 +1,6 @@
 #include "reference/operators/norm/description.h"
 
-#include "reference/bound/bounded.h"
+#include "reference/operators/by_hand/bounded.h"
 #include "support/input_error.h"
 
 namespace normcheck {

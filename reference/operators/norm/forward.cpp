@@ -17,7 +17,7 @@ class Forward : public Reference {
   }
 
   void row(int64_t index, const Sink& sink) override {
-    if (passes_screen(index, sink)) return;
+    if (passes_sieve(index, sink)) return;
     const NormRow<S> row(operands_, index);
     give_all_but_y(row.bound(), index, sink);
 
@@ -42,22 +42,22 @@ class Forward : public Reference {
   }
 
   // The first rows tend to set records, and a kernel that uses its allowances seldom passes.
-  bool passes_screen(int64_t index, const Sink& sink) {
+  bool passes_sieve(int64_t index, const Sink& sink) {
     constexpr int64_t kFirstRows = 4;
-    if (!screen || quantizer_ || index < kFirstRows || patience_ == 0) return false;
+    if (!sieve || quantizer_ || index < kFirstRows || patience_ == 0) return false;
     // The statistics need their bound in full. Only an output that nobody judges passes with no outline.
     const bool is_sharp = index * operands_.problem.cols() < RowSums::kSharpElements;
-    if (is_sharp && !(screen("mean", {}) && screen("rstd", {}))) return false;
+    if (is_sharp && !(sieve("mean", {}) && sieve("rstd", {}))) return false;
     const Array x = operands_.x(index);
     const Normalized<double> statistics = statistics_of(x, operands_.eps, operands_.centred);
     const NormBound bound(operands_, index, x, statistics, {}, is_sharp);
-    const bool passes = bound.is_far_from_too_wide() && screen("y", bound.outline());
+    const bool passes = bound.is_far_from_too_wide() && sieve("y", bound.outline());
     patience_ += passes ? 1 : -1;
     if (passes) give_all_but_y(bound, index, sink);
     return passes;
   }
 
-  int64_t patience_ = 32;  // by how many the rows that fail the screen may outnumber the others
+  int64_t patience_ = 32;  // by how many the rows that fail the sieve may outnumber the others
   NormOperands operands_;
   bool residual_;
   bool stats_;

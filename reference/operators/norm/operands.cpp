@@ -1,6 +1,6 @@
 #include "reference/operators/norm/operands.h"
 
-#include "reference/bound/bounded.h"
+#include "reference/operators/by_hand/bounded.h"
 #include "reference/operators/norm/description.h"
 
 namespace normcheck {

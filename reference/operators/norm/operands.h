@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "reference/bound/contract.h"
+#include "reference/description/contract.h"
 #include "reference/description/tensor.h"
 #include "reference/exact/row.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "reference/bound/bounded.h"
+#include "reference/operators/by_hand/bounded.h"
 #include "reference/operators/quantize/scale_rule.h"
 
 namespace normcheck {

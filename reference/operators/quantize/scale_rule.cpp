@@ -153,11 +153,11 @@ Options scale_rule_options() {
 }
 
 std::vector<Settings> scale_rule_variations() {
-  std::vector<Settings> variations = {{}, {{"reciprocal", "true"}}, {{"scale_in_dtype", "true"}}};
+  std::vector<Settings> mutations = {{}, {{"reciprocal", "true"}}, {{"scale_in_dtype", "true"}}};
   for (const std::string& power : power_names()) {
-    if (power != "none") variations.push_back({{"power_of_two", power}});
+    if (power != "none") mutations.push_back({{"power_of_two", power}});
   }
-  return variations + std::vector<Settings>{{{"power_of_two", "rceil"}, {"reciprocal", "true"}}};
+  return mutations + std::vector<Settings>{{{"power_of_two", "rceil"}, {"reciprocal", "true"}}};
 }
 
 }  // namespace normcheck

@@ -1,7 +1,7 @@
 #include "reference/operators/softmax/bound.h"
 
-#include "reference/bound/rescales.h"
-#include "reference/bound/row_sums.h"
+#include "reference/bounds/rescales.h"
+#include "reference/operators/by_hand/row_sums.h"
 #include "reference/operators/softmax/portable.h"
 
 namespace normcheck {

@@ -1,7 +1,7 @@
 // The errors that a sound f32 log_softmax may make on one row. docs/bounds.md derives them.
 #pragma once
 
-#include "reference/bound/bounded.h"
+#include "reference/operators/by_hand/bounded.h"
 #include "reference/description/operator.h"
 
 namespace normcheck {

@@ -1,0 +1,128 @@
+#include "harness/judge/two_stages.h"
+
+#include <atomic>
+#include <deque>
+#include <future>
+
+namespace normcheck {
+namespace {
+
+// Neighbouring tiles go to the same judges, whichever thread takes them.
+constexpr int64_t kMostChunks = 64;
+
+class TwoStages {
+ public:
+  TwoStages(Tiles& tiles, const std::vector<OutputJudge*>& judges, const std::vector<Stored>& inputs, int threads)
+      : judges_(judges), name_(judges.front()->name), count_(tiles.count(name_)), doubts_(count_ * judges.size()) {
+    for (const OutputJudge* judge : judges) blank_.push_back(*judge);
+    for (int64_t i = 0; i < std::min<int64_t>(threads, count_); ++i)
+      readers_.push_back(tiles.reader(inputs_.emplace_back(inputs)));
+  }
+
+  void screen() {
+    const auto note_doubts = [&](int64_t tile, TileReader& reader, std::vector<OutputJudge>& judges) {
+      reader.screen(name_, tile, [&](int64_t first, const Expected& expected) {
+        for (size_t i = 0; i < judges.size(); ++i) {
+          Uncleared& worst = doubt(tile, i);
+          judges[i].screen(first, expected, [&](Uncleared one) { worst = one.excess > worst.excess ? one : worst; });
+        }
+      });
+    };
+    for (const std::vector<OutputJudge>& chunk : in_chunks(std::min(count_, kMostChunks), note_doubts)) {
+      for (size_t i = 0; i < judges_.size(); ++i) judges_[i]->append(chunk[i]);
+    }
+  }
+
+  // A verdict needs only one failure, which is likeliest where the screen was missed by most.
+  void simulate_the_worst(size_t judge) {
+    constexpr size_t kTried = 4;
+    std::vector<Uncleared> all;
+    for (int64_t tile = 0; tile < count_; ++tile) {
+      if (doubt(tile, judge).size > 0) all.push_back(doubt(tile, judge));
+    }
+    std::ranges::stable_sort(all, std::greater(), &Uncleared::excess);
+    for (const Uncleared& one : std::span(all).first(std::min(all.size(), kTried))) {
+      OutputJudge trial = blank_[judge];
+      settle(one, *readers_.front(), trial);
+      if (trial.verdict() != Verdict::fail) continue;
+      judges_[judge]->append(trial);
+      for (int64_t tile = 0; tile < count_; ++tile) doubt(tile, judge) = {};
+      return;
+    }
+  }
+
+  void simulate_the_rest() {
+    if (std::ranges::none_of(doubts_, &Uncleared::size)) return;
+    // Nothing after the first tile that fails counts.
+    std::vector<std::atomic<int64_t>> last_tiles(judges_.size());
+    for (std::atomic<int64_t>& last : last_tiles) last = count_;
+    const auto settle_doubts = [&](int64_t tile, TileReader& reader, std::vector<OutputJudge>& judges) {
+      for (size_t i = 0; i < judges.size(); ++i) {
+        if (doubt(tile, i).size == 0 || tile > last_tiles[i]) continue;
+        settle_tile(tile, reader, judges[i], blank_[i]);
+        for (int64_t last = count_; judges[i].verdict() == Verdict::fail && tile < last;)
+          last_tiles[i].compare_exchange_strong(last, tile);
+      }
+    };
+    // A blunt stretch down a column shows only within one chunk.
+    const int64_t rows = judges_.front()->output().tensor->rows;
+    const int64_t most = rows < Bluntness::kStretch ? kMostChunks : std::max<int64_t>(rows / (4 * Bluntness::kStretch), 1);
+    for (const std::vector<OutputJudge>& chunk : in_chunks(std::min({count_, kMostChunks, most}), settle_doubts)) {
+      for (size_t i = 0; i < judges_.size(); ++i) {
+        if (judges_[i]->verdict() != Verdict::fail) judges_[i]->append(chunk[i]);
+      }
+    }
+  }
+
+ private:
+  Uncleared& doubt(int64_t tile, size_t judge) { return doubts_[tile * judges_.size() + judge]; }
+
+  void settle(const Uncleared& one, TileReader& reader, OutputJudge& judge) const {
+    judge.settle(one, [&](std::span<const double> got) { return reader.simulate(name_, one.first, got); });
+  }
+
+  void settle_tile(int64_t tile, TileReader& reader, OutputJudge& judge, OutputJudge screening) const {
+    std::vector<Uncleared> all;
+    reader.screen(name_, tile, [&](int64_t first, const Expected& expected) {
+      screening.screen(first, expected, [&](Uncleared one) { all.push_back(one); });
+    });
+    for (size_t i = 0; i < all.size() && judge.verdict() != Verdict::fail; ++i) settle(all[i], reader, judge);
+  }
+
+  template <class Visit>
+  std::vector<std::vector<OutputJudge>> in_chunks(int64_t chunks, Visit visit) {
+    std::vector<std::vector<OutputJudge>> judges(chunks, blank_);
+    std::atomic<int64_t> next = 0;
+    const auto work = [&](TileReader* reader) {
+      for (int64_t chunk = next++; chunk < chunks; chunk = next++) {
+        for (int64_t tile = count_ * chunk / chunks; tile < count_ * (chunk + 1) / chunks; ++tile)
+          visit(tile, *reader, judges[chunk]);
+      }
+    };
+    std::deque<std::future<void>> others;
+    for (size_t i = 1; i < readers_.size(); ++i) others.push_back(std::async(std::launch::async, work, readers_[i].get()));
+    work(readers_.front().get());
+    for (std::future<void>& other : others) other.get();
+    return judges;
+  }
+
+  const std::vector<OutputJudge*>& judges_;
+  std::string_view name_;
+  int64_t count_;
+  std::vector<OutputJudge> blank_;
+  std::deque<StoredInputs> inputs_;
+  std::vector<std::unique_ptr<TileReader>> readers_;
+  std::vector<Uncleared> doubts_;  // for each tile and judge, the worst
+};
+
+}  // namespace
+
+void judge_in_two_stages(Tiles& tiles, const std::vector<OutputJudge*>& judges, const std::vector<Stored>& inputs,
+                         int threads) {
+  TwoStages stages(tiles, judges, inputs, threads);
+  stages.screen();
+  for (size_t i = 0; i < judges.size(); ++i) stages.simulate_the_worst(i);
+  stages.simulate_the_rest();
+}
+
+}  // namespace normcheck

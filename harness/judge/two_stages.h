@@ -1,0 +1,14 @@
+// Judging an output of a formula. The screen passes what it can, and only the simulation fails an element.
+#pragma once
+
+#include "harness/judge/output_judge.h"
+#include "reference/description/tiles.h"
+
+namespace normcheck {
+
+// The judges are of one output of several kernels, and have seen nothing yet. Of a failing output, the simulation sees
+// only as much as it takes to be sure. The results are the same on any number of threads.
+void judge_in_two_stages(Tiles& tiles, const std::vector<OutputJudge*>& judges, const std::vector<Stored>& inputs,
+                         int threads);
+
+}  // namespace normcheck

@@ -1,0 +1,48 @@
+// A function of the table on a run of elements.
+#pragma once
+
+#include "reference/bounds/planes.h"
+#include "reference/graph/functions.h"
+
+namespace normcheck::formula {
+
+class Elementwise {
+ public:
+  using Operands = std::array<Run, 3>;  // the last is repeated
+
+  explicit Elementwise(const Site& site);
+
+  // The result may be off though no operand is.
+  [[nodiscard]] bool rounds() const { return rounds_; }
+
+  void compute(const Operands& operands, Run result, int64_t size) const;
+  // These take a result that has its values.
+  void screen(const Operands& operands, Run result, int64_t size) const;
+  // `place` tells the run from the node's others.
+  void simulate(const Operands& operands, Run result, int64_t size, uint64_t place) const;
+  // For operands with no errors: whether the result has none either.
+  [[nodiscard]] bool is_sure(const Operands& operands, Run result, int64_t size) const;
+
+ private:
+  struct Terms;
+  struct Movement;
+
+  [[nodiscard]] Arguments arguments_of(const Operands& operands, int64_t size) const;
+  void linearize(const Operands& operands, const double* results, int64_t size, Terms& terms) const;
+  void add_own_of_edges(const Operands& operands, Run result, int64_t size, double* own) const;
+  void move_to_corners(const Operands& operands, const double* results, int64_t size, Movement& moved) const;
+  void settle_state(const Operands& operands, Run result, int64_t at) const;
+  void settle_minus_infinity(const Operands& operands, Run result, int64_t at) const;
+
+  const Site site_;
+  const Function& function_;
+  const Format* grid_;
+  bool rounds_;
+  bool is_integer_;
+  bool is_storing_;
+  bool may_meet_masks_ = false;
+  bool may_be_regrouped_ = false;
+  double more_ulps_ = 0;
+};
+
+}  // namespace normcheck::formula

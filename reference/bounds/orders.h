@@ -1,0 +1,54 @@
+// Clumsy but sound ways to take a sum, really carried out in f32. Each sample scales the terms by a factor between 1
+// and 2, so that it rounds on a grid of its own.
+#pragma once
+
+#include "reference/bounds/planes.h"
+
+namespace normcheck::formula {
+
+using Samples = std::array<double, kSamples>;
+using Numbers = std::span<const double>;
+
+// No sound kernel gives one accumulator more terms than a large vocabulary has.
+inline constexpr int64_t kMostTerms = 1 << 18;
+
+// What a contract promises of a sum.
+struct Spread {
+  // So many accumulators at least share a sum of n terms.
+  [[nodiscard]] int64_t parts(int64_t n) const { return std::max(lanes, (n + depth - 1) / depth); }
+
+  int64_t lanes = 1;
+  int64_t depth = kMostTerms;
+};
+
+// Keeps the order or method that loses most.
+class WorstOrder {
+ public:
+  void consider(const Samples& errors);
+  [[nodiscard]] const Samples& errors() const { return errors_; }
+
+ private:
+  Samples errors_{};
+  double squares_ = 0;
+};
+
+// All of these take finite numbers, and at most kMostTerms of them.
+
+// Forward, backward, in lanes, with the largest terms at the ends, and on top of `start` unless that is 0.
+void add_in_each_order(Numbers terms, double start, Spread spread, WorstOrder& worst);
+// In blocks that are aligned to their largest term and cut towards zero, as tensor cores add.
+Samples errors_of_unit(Numbers terms, double start, int64_t sum_bits, int64_t promote_every);
+
+// What a method loses on the sum of x, and on the sum of the squares of x - mean.
+struct MomentErrors {
+  Samples sum;
+  Samples squares;
+};
+MomentErrors errors_of_welford(Numbers x, Spread spread);
+// In one pass over x - pivot.
+MomentErrors errors_of_shifting(Numbers x, double pivot, Spread spread);
+
+// Adds to the samples of each partial sum what adding one by one has lost by then. It takes any number of terms.
+void add_errors_of_running_sums(Numbers terms, Run sums);
+
+}  // namespace normcheck::formula

@@ -1,0 +1,146 @@
+#include "reference/bounds/sums.h"
+
+#include <numeric>
+
+#include "reference/bounds/noise.h"
+#include "reference/bounds/rescales.h"
+#include "reference/exact/loops.h"
+
+namespace normcheck::formula {
+namespace {
+
+struct Moments {
+  double count;
+  double sizes;
+  double squares;
+};
+
+Moments moments_of(Numbers terms) {
+  const auto all = normcheck::view(terms);
+  return {sum_of((all.abs() > 0x1p-200).cast<double>()), sum_of(all.abs()), sum_of(all.square())};
+}
+
+double spread_of(const Samples& errors) {
+  return std::sqrt(std::inner_product(errors.begin(), errors.end(), errors.begin(), 0.0) / kSamples);
+}
+
+}  // namespace
+
+Spread spread_of(const Contract& contract, bool is_down_columns) {
+  return {is_down_columns ? 1 : contract.lanes,
+          std::min(is_down_columns ? contract.batch_depth : contract.depth, kMostTerms)};
+}
+
+// A cut is towards zero, so those of the blocks add up as the partial sums do. The screen takes a third of that.
+Summing summing_products(double count, Unit unit, const Contract& contract) {
+  const Spread spread = spread_of(contract, false);
+  Summing terms = summing(count, static_cast<double>(spread.parts(static_cast<int64_t>(count))));
+  if (unit.sum_bits == 0) return terms;
+  const double run = std::min({count, static_cast<double>(contract.promote_every), static_cast<double>(8 * spread.depth)});
+  const double step = std::ldexp(1, -static_cast<int>(std::min<int64_t>(unit.sum_bits, 64)));
+  const double drift = step * run / (unit.sum_bits < 23 ? 32 : 8) / 3;
+  terms.of_total += drift * drift / 4 + (unit.is_tf32 ? 0x1p-25 : 0);
+  terms.of_squares += drift * drift / 12 + step * step * run / 12;
+  return terms;
+}
+
+// Independent roundings come to 3 sqrt(k) at most. Equal terms err in one direction, which k times the sum pays for.
+// The 2 is for forming and scaling the terms.
+double unordered_error(double sum, double sizes, double count) {
+  const double sharp = 3 * std::sqrt(count) * sizes + count * std::abs(sum);
+  return u * (std::min(count * sizes, sharp) + 2 * sizes) + kFlush * count;
+}
+
+void SimulatedSum::consider_methods(Numbers terms, Numbers x, WorstOrder& worst) {
+  const Contract& contract = site_->contract;
+  const SumRole role = site_->node.as<Axes>().role;
+  if (role == SumRole::exponentials && contract.online) {  // a running maximum rescales what has been summed so far
+    const Array sizes = normcheck::view(terms).abs();
+    const double steps = row_sum_error(contract, std::ssize(terms)) / u;
+    allowance_ += exp_error(contract) * (sizes * (rescales(sizes).min(steps) + 1)).sum();
+  }
+  if (role != SumRole::centre && role != SumRole::variance) return;
+  if (role == SumRole::centre) x = terms;
+  const auto all = normcheck::view(x);
+  const double spread = sum_of((all - mean_of(all)).square());
+  if (!is_finite(spread)) return;
+  // The terms may have a constant factor.
+  const double factor = spread > 0 ? sum_of(normcheck::view(terms)) / spread : 1;
+  const auto consider = [&](MomentErrors errors) {
+    for (double& error : errors.squares) error *= factor;
+    worst.consider(role == SumRole::centre ? errors.sum : errors.squares);
+    is_plain_ = false;
+  };
+  if (!pivot_) pivot_ = x.front();
+  if (contract.welford) consider(errors_of_welford(x, spread_));
+  if (contract.shifted) consider(errors_of_shifting(x, *pivot_, spread_));
+}
+
+void SimulatedSum::add(Numbers terms, Numbers x, double start) {
+  const Moments moments = moments_of(terms);
+  terms_ += static_cast<double>(terms.size());
+  count_ += moments.count;
+  sizes_ += moments.sizes;
+  squares_ += moments.squares;
+  has_nan_ = has_nan_ || std::isnan(moments.sizes);
+  if (!(moments.sizes < kNearOverflow) || moments.count == 0 || !is_float(*site_->node.type)) return;
+  // A mask that is near the end of the range swallows any sum.
+  start = std::abs(start) < 0x1p100 ? start : 0;
+  is_plain_ = is_plain_ && start == 0;
+  WorstOrder worst;
+  add_in_each_order(terms, start, spread_, worst);
+  if (site_->node.primitive == Primitive::sum) {
+    consider_methods(terms, x, worst);
+  } else if (const Unit unit = site_->node.as<Unit>(); unit.sum_bits != 0) {
+    const int64_t promote_every = std::min(site_->contract.promote_every, 8 * spread_.depth);
+    worst.consider(errors_of_unit(terms, start, unit.sum_bits, promote_every));
+    // Cut factors are all too small, so the sum is.
+    if (unit.is_tf32) allowance_ += 0x1p-10 * std::abs(sum_of(normcheck::view(terms)));
+    is_plain_ = false;
+  }
+  for (int s = 0; s < kSamples; ++s) errors_[s] += worst.errors()[s];
+}
+
+bool settle_sum(Run element, bool has_nan_term, bool admits_nan_at_minus_infinity) {
+  const double sum = *element[kValue];
+  double& worst = *element[kWorst];
+  double& state = *element[kState];
+  if (state > 0 && state < kReached) worst = kNaN;
+  // A compensated or a running sum takes one infinity from another. Minus infinity is a mask, and excuses nothing.
+  const bool is_reached = state >= kReached || (!is_finite(sum) && (sum != -kInfinity || admits_nan_at_minus_infinity));
+  state = is_reached ? kReached : 0;
+  if (is_finite(sum)) return !std::isnan(worst);
+  worst = std::isnan(worst) || (std::isnan(sum) && !has_nan_term) ? kNaN : 0;
+  for (int s = 0; s < element.samples(); ++s) *element[kSample + s] = 0;
+  return false;
+}
+
+void SimulatedSum::finish(Run element, uint64_t place) const {
+  const Node& node = site_->node;
+  const double sum = *element[kValue];
+  double& worst = *element[kWorst];
+  const bool is_product = node.primitive == Primitive::product;
+  const bool is_bounded = settle_sum(element, has_nan_, is_product || node.as<Axes>().role == SumRole::centre);
+  if (is_finite(sum) ? !(sizes_ < (is_float(*node.type) ? kNearOverflow : 0x1p53)) : has_zero_factor_) worst = kNaN;
+  if (!is_bounded || !is_float(*node.type)) return;
+
+  // Forming and scaling the terms, and a little for the orders that were not tried.
+  const Summing plain = summing(count_ / 4, static_cast<double>(spread_.parts(static_cast<int64_t>(count_))));
+  const double of_values = std::sqrt(0.75 * (plain.of_total * sum * sum + plain.of_squares * squares_));
+  // What the terms are off by is rounded as well, which shows where those errors cancel later.
+  const double of_errors = u * std::sqrt(terms_) * worst;
+  const double formed = of_values + of_errors + kFlush * count_;
+  const double spread = spread_of(errors_);
+  const double steps = row_sum_error({.lanes = spread_.lanes, .depth = spread_.depth}, static_cast<int64_t>(count_));
+  const double simulated = kReach * std::sqrt(1.2 * spread * spread + formed * formed * (1.25 / 3));
+  worst += (is_plain_ ? std::min(simulated, (steps + 2 * u) * sizes_ + u * terms_ * worst + kFlush * count_) : simulated) + allowance_;
+  for (int s = 0; s < kSamples; ++s) *element[kSample + s] += errors_[s];
+  // An allowance is a worst case already, and needs less margin.
+  const double own = std::hypot(formed, allowance_ / 3);
+  const double key = sum + own;
+  // Sums with equal terms may be taken in different orders, and then do not err alike.
+  add_noise(element, 1, {&own, &key, 24, own > 0 ? std::hypot(0.5, 0.75 * spread / own) : 0}, node.index, place);
+  tighten_by_samples(element, 1);
+}
+
+}  // namespace normcheck::formula

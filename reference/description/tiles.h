@@ -1,0 +1,32 @@
+// The outputs of a formula, in tiles that can be had in any order and on any thread.
+#pragma once
+
+#include <memory>
+
+#include "reference/description/reference.h"
+#include "reference/description/tensor.h"
+
+namespace normcheck {
+
+// One thread's way to them. An element is named by its number in the order of the rows.
+class TileReader {
+ public:
+  using Use = std::function<void(int64_t first, const Expected&)>;
+
+  virtual ~TileReader() = default;
+  // Gives the stretches of a tile with the screen's bounds, which can only pass an element.
+  virtual void screen(std::string_view output, int64_t tile, const Use& use) = 0;
+  // The full bounds of the elements for which a kernel gave `got`. They hold until the next call.
+  virtual Expected simulate(std::string_view output, int64_t first, std::span<const double> got) = 0;
+};
+
+class Tiles {
+ public:
+  virtual ~Tiles() = default;
+  // 0 for an output that it does not have.
+  virtual int64_t count(std::string_view output) = 0;
+  // The inputs must outlive it.
+  virtual std::unique_ptr<TileReader> reader(Inputs& inputs) = 0;
+};
+
+}  // namespace normcheck

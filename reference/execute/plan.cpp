@@ -1,0 +1,128 @@
+#include "reference/execute/plan.h"
+
+#include <ranges>
+
+#include "reference/execute/tiles.h"
+
+namespace normcheck::formula {
+namespace {
+
+// A box of a node that is made so many times, in a loop over tiles or over the pieces of a stream.
+struct Demand {
+  size_t loop;
+  Box box;
+  double count;
+};
+
+class Demands {
+ public:
+  Demands(Stage stage, size_t nodes) : stage_(stage), of_nodes_(nodes) {}
+
+  std::vector<Demand>& of(Term node) { return of_nodes_[node->index]; }
+
+  void add_loop(Term node, const Extents& size, double count) {
+    of(node).push_back({loops_++, last_tile(node->shape, size), count});
+  }
+
+  void hand_on(Term node, size_t operand, const Demand& demand) {
+    const Term x = node->operands[operand];
+    const Box need = need_of(node, operand, demand.box);
+    const bool is_cut_apart = node->primitive == Primitive::concat &&
+                              demand.box.size[node->as<Axes>().first] < node->shape[node->as<Axes>().first];
+    // Other boxes of the same loop need what this one does not.
+    if (need.volume() == 0 || is_cut_apart) {
+      Extents size = Box::whole(x->shape).size;
+      if (x->rank() != node->rank()) size = in_row_order(size, demand.box.volume());
+      if (x->rank() == node->rank()) size = Box::whole(x->shape).within({Extents(size.size()), demand.box.size}).size;
+      const double share = static_cast<double>(demand.box.volume()) / static_cast<double>(node->size());
+      return add_loop(x, size, demand.count * share * static_cast<double>(x->size() / elements_of(span_of(size))));
+    }
+    if (const std::optional<Streaming> streaming = streaming_of(stage_, node, operand, demand.box, need))
+      return add_loop(x, streaming->piece, demand.count * streaming->count);
+    const auto same = std::ranges::find(of(x), demand.loop, &Demand::loop);
+    if (same == of(x).end()) return of(x).push_back({demand.loop, need, demand.count});
+    if (!share_a_box(stage_, same->box, need)) return add_loop(x, need.size, demand.count);
+    same->box = same->box.joined(need);
+  }
+
+ private:
+  Stage stage_;
+  std::vector<std::vector<Demand>> of_nodes_;
+  size_t loops_ = 0;
+};
+
+// Without sums, the worst case of a few steps is as sharp as samples would be, and it is proven.
+bool needs_samples(const Terms& nodes) {
+  constexpr int64_t kFewSteps = 32;
+  const auto rounds = [](Term node) { return is_arithmetic(node) && is_float(*node->type); };
+  return std::ranges::count_if(nodes, rounds) > kFewSteps ||
+         std::ranges::any_of(nodes, [&](Term node) { return rounds(node) && node->primitive != Primitive::function; });
+}
+
+// Memory that is touched for the first time costs as much as several functions do.
+bool is_worth_keeping(Term node, double repeats, bool has_room) {
+  constexpr int64_t kSmall = 1 << 18;
+  if (repeats < 1.4 || node->primitive == Primitive::constant || (is_move(node) && node->primitive != Primitive::place))
+    return false;
+  if (node->primitive == Primitive::input) return has_room && repeats > 4 && node->size() <= kSmall / 4;
+  const bool is_cheap = only_selects(node) ? node->primitive != Primitive::maximum : node->primitive == Primitive::function;
+  return repeats > (has_room ? (is_cheap && node->size() > kSmall ? 4 : 1) : (is_cheap ? 256 : 8));
+}
+
+}  // namespace
+
+Plan::Plan(const Terms& targets, Stage stage, const Contract& contract) : stage(stage), contract(contract) {
+  const Terms nodes = needed_for(targets);
+  facts = facts_of(nodes);
+  if (stage == Stage::simulation && needs_samples(nodes)) planes = kSampledPlanes;
+  kept_.resize(facts.size());
+  choose_what_to_keep(targets, nodes);
+}
+
+// The exact stage goes the simulation's way, so that it has the same doubles, and takes the same side at each step.
+void Plan::choose_what_to_keep(const Terms& targets, const Terms& nodes) {
+  const Stage way = stage == Stage::screen ? stage : Stage::simulation;
+  double room = 96 << 20;  // bytes
+  Demands demands(way, facts.size());
+  const auto add_tiles = [&](Term node) {
+    const Extents tile = tile_for(way, node);
+    demands.add_loop(node, tile, static_cast<double>(node->size()) / static_cast<double>(elements_of(span_of(tile))));
+    return Tiling(Box::whole(node->shape), tile);
+  };
+  for (const Term target : targets) tilings.push_back(add_tiles(target));
+  for (const Term node : nodes | std::views::reverse) {
+    const Box whole = Box::whole(node->shape);
+    double cost = 0;
+    for (const Demand& demand : demands.of(node)) cost += demand.count * cost_of(way, node, demand.box);
+    // A product's cost has the reading of its operands, which keeping it would not save.
+    if (node->primitive == Primitive::product) {
+      cost = 0;
+      for (const Demand& demand : demands.of(node)) cost += demand.count * static_cast<double>(demand.box.volume());
+    }
+    const double once = node->primitive == Primitive::product ? static_cast<double>(node->size()) : cost_of(way, node, whole);
+    const Facts& known = facts[node->index];
+    const bool is_plain = known.is_exact && (known.is_constant || stage == Stage::screen);
+    const double bytes = static_cast<double>(node->size() * sizeof(double)) *
+                         (is_plain ? 1 : way == Stage::screen ? kPlainPlanes : kSampledPlanes);
+    // An input that has no errors should not get planes for them.
+    const bool may_keep = cost > 0 && (is_plain || node->primitive != Primitive::input);
+    if (may_keep && is_worth_keeping(node, cost / once, bytes <= room)) {
+      room -= bytes <= room ? bytes : 0;
+      demands.of(node).clear();
+      const Tiling tiling = add_tiles(node);
+      kept_[node->index].reset(
+          new Kept{tiling, std::vector<Kept::Tile>(tiling.count()), allocate_block(whole, is_plain ? 1 : planes), {}});
+    }
+    for (const Demand& demand : std::exchange(demands.of(node), {})) {
+      for (size_t i = 0; i < operands_in(way, node); ++i) demands.hand_on(node, i, demand);
+    }
+  }
+}
+
+Terms Plan::made_with(Term root) const {
+  const Stage way = stage == Stage::screen ? stage : Stage::simulation;
+  const Terms cone = cone_of(way, root, facts.size(), [&](Term node) { return kept(node) != nullptr; });
+  return {cone.rbegin(), cone.rend()};
+}
+
+}  // namespace normcheck::formula

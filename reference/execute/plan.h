@@ -1,0 +1,46 @@
+// How a graph is run in one stage: the tiles of each target, and the nodes that are kept whole since many tiles need
+// them. It follows from the graph alone, so no result hangs on the machine or on the number of threads.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "reference/execute/block.h"
+
+namespace normcheck::formula {
+
+class Plan {
+ public:
+  // Each tile is made when it is first needed, by whichever thread that is.
+  struct Kept {
+    struct Tile {
+      std::mutex mutex;
+      std::atomic<bool> is_made;
+    };
+
+    Tiling tiling;
+    std::vector<Tile> tiles;
+    Block block;
+    std::atomic<int64_t> made;
+  };
+
+  Plan(const Terms& targets, Stage stage, const Contract& contract);
+
+  // Null if it is made anew wherever it is needed.
+  [[nodiscard]] Kept* kept(Term node) const { return kept_[node->index].get(); }
+  // The nodes that are made along with this one, each after its operands: all up to those that are kept.
+  [[nodiscard]] Terms made_with(Term root) const;
+
+  const Stage stage;
+  const Contract contract;
+  std::vector<Facts> facts;
+  int planes = kPlainPlanes;    // of a block that has errors
+  std::vector<Tiling> tilings;  // of the targets
+
+ private:
+  void choose_what_to_keep(const Terms& targets, const Terms& nodes);
+
+  std::vector<std::unique_ptr<Kept>> kept_;
+};
+
+}  // namespace normcheck::formula

@@ -1,0 +1,173 @@
+// Sums, maxima and scans.
+#include "reference/bounds/lines.h"
+#include "reference/bounds/sums.h"
+#include "reference/exact/loops.h"
+#include "reference/execute/worker.h"
+#include "reference/graph/build.h"
+
+namespace normcheck::formula {
+namespace {
+
+template <class Term>
+NORMCHECK_VECTORIZED void add_lines(const double* x, Lines lines, double* __restrict sums, Term term) {
+  const auto [outer, length, inner] = lines;
+  for (int64_t o = 0; o < outer && inner == 1; ++o)
+    sums[o] += sum_of(Eigen::Map<const Array>(x + o * length, length).unaryExpr(term));
+  for (int64_t row = 0; row < outer * length && inner > 1; ++row) {
+    double* to = sums + row / length * inner;
+    for (int64_t i = 0; i < inner; ++i) to[i] += term(x[row * inner + i]);
+  }
+}
+
+// The sums of one part of a box. Their terms come in pieces, in the order of the rows.
+class Sums {
+ public:
+  Sums(const Task& task, const Block& result)
+      : task_(task),
+        site_(task.site()),
+        result_(result),
+        count_(result.box.volume()),
+        need_(need_of(&task.node, 0, result.box)),
+        lines_(lines_in(span_of(need_.size), task.node.as<Axes>())),
+        spread_(spread_of(task.plan.contract, lines_in(task.node.shape, task.node.as<Axes>()).inner > 1)) {
+    if (task.stage == Stage::screen && result.run.has_errors()) clear(moments_ = task.buffers.fresh(result.box, 2));
+    if (task.stage == Stage::simulation) simulated_.assign(count_, {site_, spread_});
+  }
+
+  void take() {
+    const Tiling pieces(need_, task_.is_streamed(0) ? in_row_order(need_.size, most_at_once(task_.stage) / 8) : need_.size);
+    for (int64_t index = 0, done = 0; index < pieces.count(); done += pieces[index++].volume()) {
+      const Block x = task_.buffers.dense(task_.operand(0, pieces[index]));
+      add(x, done);
+      if (simulated_.empty()) continue;
+      if (count_ == 1 && std::ssize(terms_) + x.box.volume() > kMostTerms) simulate();
+      terms_.insert(terms_.end(), x.run.data, x.run.data + x.box.volume());
+      if (task_.node.operands.size() == 1) continue;
+      const Block centred = task_.buffers.dense(task_.operand(1, x.box).values());
+      centred_.insert(centred_.end(), centred.run.data, centred.run.data + x.box.volume());
+    }
+    simulate();
+    finish();
+  }
+
+ private:
+  void add(const Block& x, int64_t done) {
+    const int64_t volume = x.box.volume();
+    const int64_t line = lines_.length * lines_.inner;
+    const Lines lines = volume < lines_.inner ? Lines{1, 1, volume}
+                        : volume < line       ? Lines{1, volume / lines_.inner, lines_.inner}
+                                              : Lines{volume / line, lines_.length, lines_.inner};
+    const int64_t first = done / line * lines_.inner + done % lines_.inner;
+    for (int plane = 0; plane < std::min(x.run.planes, result_.run.planes); ++plane)
+      add_lines(x.run[plane], lines, result_.run[plane] + first, [](double term) { return term; });
+    if (moments_.run.planes == 0) return;
+    add_lines(x.run.data, lines, moments_.run[0] + first, [](double term) { return term != 0 ? 1.0 : 0.0; });
+    add_lines(x.run.data, lines, moments_.run[1] + first, [](double term) { return term * term; });
+  }
+
+  void simulate() {
+    const int64_t length = std::ssize(terms_) / count_;
+    std::array<std::vector<double>, 2> spares;
+    for (int64_t sum = 0; sum < count_ && length > 0; ++sum) {
+      for (int64_t start = 0; start < length; start += kMostTerms) {
+        const auto stretch = [&](const std::vector<double>& all, std::vector<double>& spare) {
+          spare.resize(all.empty() ? 0 : std::min(kMostTerms, length - start));
+          const int64_t first = (sum / lines_.inner * length + start) * lines_.inner + sum % lines_.inner;
+          for (size_t i = 0; i < spare.size(); ++i) spare[i] = all[first + i * lines_.inner];
+          return Numbers(spare);
+        };
+        simulated_[sum].add(stretch(terms_, spares[0]), stretch(centred_, spares[1]));
+      }
+    }
+    terms_.clear();
+    centred_.clear();
+  }
+
+  void finish() {
+    const Run run = result_.run;
+    for (int64_t i = 0; i < std::ssize(simulated_); ++i) simulated_[i].finish(run.from(i), task_.place_of(result_.box) + i);
+    for (int64_t i = 0; i < count_ && moments_.run.planes > 0; ++i) {
+      const double sum = run[kValue][i];
+      const double terms = moments_.run[0][i];
+      const Summing plain = summing(terms, static_cast<double>(spread_.parts(static_cast<int64_t>(terms))));
+      const double own = plain.of_total * sum * sum + plain.of_squares * moments_.run[1][i];
+      run[kWorst][i] = is_finite(own) ? run[kWorst][i] + kScreenReach * std::sqrt(own) : 0;
+      run[kVariance][i] = is_finite(own) ? run[kVariance][i] + own : 0;
+    }
+    const double divisor = task_.node.as<Axes>().divisor;
+    for (int plane = 0; plane < run.planes && divisor != 0; ++plane) {
+      const double scale = plane != kState ? 1 / divisor : task_.stage == Stage::screen ? 1 / (divisor * divisor) : 1;
+      for (int64_t i = 0; i < count_; ++i) run[plane][i] *= scale;
+    }
+  }
+
+  const Task& task_;
+  const Site site_;
+  const Block result_;
+  const int64_t count_;
+  const Box need_;
+  const Lines lines_;
+  const Spread spread_;
+  Block moments_;  // for the screen: the counts of the terms, and the sums of their squares
+  std::vector<SimulatedSum> simulated_;
+  std::vector<double> terms_;
+  std::vector<double> centred_;
+};
+
+// The same elements, with the axes of the lines moved to the end.
+Block with_lines_last(Block block, const Axes& axes) {
+  for (Extents* extents : {&block.box.start, &block.box.size, &block.strides}) {
+    const auto first = extents->begin() + static_cast<ptrdiff_t>(axes.first);
+    std::rotate(first, first + static_cast<ptrdiff_t>(axes.count), extents->end());
+  }
+  return block;
+}
+
+auto taker_of(Primitive primitive) {
+  switch (primitive) {
+    case Primitive::maximum: return take_maximum;
+    case Primitive::argmax: return take_argmax;
+    case Primitive::winner: return mark_winner;
+    case Primitive::cumsum: return take_cumsum;
+    default: return take_cumprod;
+  }
+}
+
+bool may_be_off(const Task& task) {
+  return task.stage == Stage::simulation || (is_float(*task.node.type) && !task.plan.facts[task.node.index].is_exact);
+}
+
+}  // namespace
+
+Block add_up(const Task& task) {
+  Block result = task.fresh(may_be_off(task));
+  clear(result);
+  const Tiling parts(task.box, results_at_once(task.stage, &task.node, task.box));
+  for (int64_t part = 0; part < parts.count(); ++part) Sums(task, result.part(parts[part])).take();
+  return result;
+}
+
+Block go_along_lines(const Task& task) {
+  const Axes& axes = task.node.as<Axes>();
+  const Site site = task.site();
+  const auto take = taker_of(task.node.primitive);
+  const int64_t length = lines_in(task.node.operands[0]->shape, axes).length;
+  const int64_t results = lines_in(task.node.shape, axes).length;
+  Block result = task.fresh(may_be_off(task));
+  const Tiling parts(task.box, results_at_once(task.stage, &task.node, task.box));
+  for (int64_t index = 0; index < parts.count(); ++index) {
+    const Box part = parts[index];
+    const Box need = need_of(&task.node, 0, part);
+    const Block x = task.buffers.dense(with_lines_last(task.operand(0, need), axes));
+    const Block target = with_lines_last(result.part(part), axes);
+    const Block lines = task.buffers.fresh(results == 1 ? target.box : x.box, result.run.planes);
+    for (int64_t line = 0; line < need.volume() / length; ++line) {
+      take({site, task.stage, x.run.from(line * length), length, task.place_of(part) + line * results},
+           lines.run.from(line * results));
+    }
+    copy(lines.part(target.box), target);
+  }
+  return result;
+}
+
+}  // namespace normcheck::formula

@@ -1,0 +1,119 @@
+#include "reference/execute/tiles.h"
+
+#include <set>
+
+namespace normcheck::formula {
+namespace {
+
+struct Cost {
+  double time = 0;
+  int64_t peak = 0;  // elements of the largest block that is computed
+};
+
+Cost cost_of_tile(Stage stage, const Terms& cone, const Extents& tile) {
+  std::vector<std::optional<Box>> needs(cone.size());
+  needs[0] = last_tile(cone[0]->shape, tile);
+  Cost cost;
+  for (size_t slot = 0; slot < cone.size(); ++slot) {
+    if (!needs[slot]) continue;
+    const Term node = cone[slot];
+    const Box& box = *needs[slot];
+    // Short runs of long rows waste the memory's bandwidth.
+    const bool is_cut = box.rank() > 0 && box.size.back() < node->shape.back() && stage == Stage::screen;
+    const double waste = is_cut && node->primitive != Primitive::product ? 64 / static_cast<double>(box.size.back()) : 0;
+    cost.time += cost_of(stage, node, box) * (1 + waste);
+    if (!is_move(node) && !node->operands.empty()) cost.peak = std::max(cost.peak, box.volume());
+    for (size_t i = 0; i < operands_in(stage, node); ++i) {
+      const auto found = std::ranges::lower_bound(cone, node->operands[i]->index, std::greater(), &Node::index);
+      const Box need = need_of(node, i, box);
+      if (found == cone.end() || need.volume() == 0) continue;
+      std::optional<Box>& all = needs[found - cone.begin()];
+      all = all ? all->joined(need) : need;
+    }
+  }
+  return cost;
+}
+
+// Whole vectors, and whole stretches of a judge, where that is near.
+int64_t half_of(int64_t size) {
+  const int64_t unit = size >= 64 ? 16 : 1;
+  return ((size + 1) / 2 + unit - 1) / unit * unit;
+}
+
+}  // namespace
+
+double cost_of(Stage stage, Term node, const Box& box) {
+  const auto volume = static_cast<double>(box.volume());
+  const auto needed = [&](size_t operand) { return static_cast<double>(need_of(node, operand, box).volume()); };
+  using enum Primitive;
+  switch (node->primitive) {
+    case constant:
+    case same:
+    case view: return 0;
+    case input: return volume / 2;
+    case function:
+    case concat:
+    case gather: return 2 * volume;
+    case product: {
+      const double per_term = stage == Stage::screen ? 0.1 : 2;
+      return volume * (2 + per_term * static_cast<double>(node->operands[0]->shape[2])) + 3 * (needed(0) + needed(1));
+    }
+    default: return volume + needed(0);
+  }
+}
+
+Terms cone_of(Stage stage, Term root, size_t most, const std::function<bool(Term)>& ends) {
+  const auto is_later = [](Term a, Term b) { return a->index > b->index; };
+  std::set<Term, decltype(is_later)> open = {root};
+  Terms cone;
+  while (!open.empty() && cone.size() < most) {
+    const Term node = cone.emplace_back(open.extract(open.begin()).value());
+    for (size_t i = 0; i < operands_in(stage, node) && (node == root || !ends(node)); ++i) open.insert(node->operands[i]);
+  }
+  return cone;
+}
+
+Box last_tile(const Shape& shape, const Extents& tile) {
+  Box box{tile, tile};
+  for (size_t axis = 0; axis < shape.size(); ++axis) box.start[axis] = (shape[axis] / tile[axis] - 1) * tile[axis];
+  return box;
+}
+
+// Halves the axis along which that adds least work, for as long as it pays.
+Extents tile_for(Stage stage, Term root) {
+  constexpr size_t kNear = 256;       // nodes that count
+  constexpr int64_t kCached = 4096;   // elements of a block
+  constexpr double kLongTile = 3e6;   // a millisecond
+  constexpr double kLongPiece = 1e5;  // a fifth of that, in the simulation
+  const bool is_screen = stage == Stage::screen;
+  const Terms cone = cone_of(stage, root, kNear, [](Term) { return false; });
+  const bool is_scan = contains(std::array{Primitive::cumsum, Primitive::cumprod, Primitive::winner}, root->primitive);
+  Extents tile = Box::whole(root->shape).size;
+  for (Cost cost = cost_of_tile(stage, cone, tile);;) {
+    const int64_t volume = elements_of(span_of(tile));
+    if (volume == 1 || (std::max(cost.peak, volume) <= kCached && cost.time <= (is_screen ? kLongTile : kLongPiece)))
+      return tile;
+    Extents best;
+    Cost least;
+    double growth = kInfinity;
+    for (size_t axis = 0; axis < tile.size(); ++axis) {
+      if (tile[axis] == 1) continue;
+      Extents half = tile;
+      half[axis] = half_of(tile[axis]);
+      const Cost its = cost_of_tile(stage, cone, half);
+      const double parts = static_cast<double>(tile[axis]) / static_cast<double>(half[axis]);
+      // Of axes that are about as good, the outer one keeps the elements of a tile together.
+      const double its_growth = (its.time + 1) * parts / (cost.time + parts) - 1;
+      if (its_growth < growth - 0.01) std::tie(best, least, growth) = std::tie(half, its, its_growth);
+    }
+    const bool must = volume > (is_screen ? 1 << 17 : kCached) && !(is_scan && growth > 0.5);
+    const bool shrinks = 4 * least.peak < 3 * cost.peak;
+    const bool gains_much = !is_screen || (shrinks && cost.peak > most_at_once(stage)) ||
+                            (volume == root->size() && cost.time > kLongTile);  // a second thread
+    const bool gains = gains_much || shrinks || volume > kCached || cost.time > kLongTile;
+    if (!must && growth >= (gains_much ? 0.3 : gains ? 0.08 : -1)) return tile;
+    std::tie(tile, cost) = std::tie(best, least);
+  }
+}
+
+}  // namespace normcheck::formula

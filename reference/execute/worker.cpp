@@ -1,0 +1,126 @@
+#include "reference/execute/worker.h"
+
+#include "reference/execute/exact.h"
+#include "support/interrupt.h"
+
+namespace normcheck::formula {
+namespace {
+
+Block perform(const Task& task) {
+  using enum Primitive;
+  switch (task.node.primitive) {
+    case input: return read_input(task);
+    case constant: return read_constant(task);
+    case same: return reshape_block(task);
+    case view: return view_block(task);
+    case place: return place_block(task);
+    case concat: return join_blocks(task);
+    case gather: return gather_block(task);
+    case scatter: return scatter_block(task);
+    case function: return apply_function(task);
+    case sum: return add_up(task);
+    case product: return multiply_blocks(task);
+    case own_gradient: return task.operand(0);
+    default: return go_along_lines(task);
+  }
+}
+
+}  // namespace
+
+Block Worker::evaluate(Term node, const Box& box) { return plan.kept(node) != nullptr ? from_kept(node, box) : run(node, box); }
+
+Worker::Program& Worker::program_for(Term root) {
+  Program& program = programs_[root];
+  if (!program.empty()) return program;
+  const Terms nodes = plan.made_with(root);
+  for (const Term node : nodes) {
+    Instruction& instruction = program.emplace_back(Instruction{node});
+    const size_t count = node == root || plan.kept(node) == nullptr ? operands_in(plan.stage, node) : 0;
+    for (const Term operand : std::span(node->operands).first(count))
+      instruction.operands.push_back(std::ranges::lower_bound(nodes, operand->index, {}, &Node::index) - nodes.begin());
+  }
+  return program;
+}
+
+void Worker::spread_needs(Program& program, const Box& box) const {
+  for (Instruction& instruction : program) instruction.box.reset();
+  program.back().box = box;
+  for (size_t place = program.size(); place-- > 0;) {
+    const Instruction& instruction = program[place];
+    for (size_t i = 0; i < instruction.operands.size() && instruction.box; ++i) {
+      const Box need = need_of(instruction.node, i, *instruction.box);
+      if (need.volume() == 0 || streaming_of(plan.stage, instruction.node, i, *instruction.box, need)) continue;
+      Instruction& operand = program[instruction.operands[i]];
+      if (!operand.box) {
+        operand.box = need;
+        operand.last_use = place;
+      } else if (*operand.box != need && share_a_box(plan.stage, *operand.box, need)) {
+        operand.box = operand.box->joined(need);
+      }
+    }
+  }
+}
+
+Block Worker::run(Term root, const Box& box) {
+  Program& program = program_for(root);
+  spread_needs(program, box);
+  for (size_t place = 0; place < program.size(); ++place) {
+    Instruction& instruction = program[place];
+    if (!instruction.box) continue;
+    throw_if_interrupted();
+    if (instruction.node != root && plan.kept(instruction.node) != nullptr) {
+      instruction.block = from_kept(instruction.node, *instruction.box);
+    } else {
+      const Task task(*this, program, place);
+      instruction.block = perform(task);
+      if (plan.stage == Stage::exact) add_residuals(task, instruction.block);
+    }
+    for (const size_t operand : instruction.operands) {
+      if (program[operand].last_use == place) program[operand].block.memory.reset();
+    }
+  }
+  return std::move(program.back().block);
+}
+
+Block Worker::from_kept(Term node, const Box& box) {
+  Plan::Kept& kept = *plan.kept(node);
+  if (kept.made == kept.tiling.count()) return kept.block.part(box);
+  const std::vector<int64_t> indices = kept.tiling.indices_in(box);
+  // First those that no other thread is at, so that all help.
+  for (const bool waits : {false, true}) {
+    for (const int64_t index : indices) {
+      Plan::Kept::Tile& tile = kept.tiles[index];
+      if (tile.is_made) continue;
+      std::unique_lock lock(tile.mutex, std::defer_lock);
+      waits ? lock.lock() : void(lock.try_lock());
+      if (!lock.owns_lock() || tile.is_made) continue;
+      copy(run(node, kept.tiling[index]), kept.block.part(kept.tiling[index]));
+      tile.is_made = true;
+      ++kept.made;
+    }
+  }
+  return kept.block.part(box);
+}
+
+Task::Task(Worker& worker, const Worker::Program& program, size_t place)
+    : node(*program[place].node),
+      box(*program[place].box),
+      plan(worker.plan),
+      stage(plan.stage),
+      buffers(worker.buffers),
+      inputs(worker.inputs),
+      worker_(worker),
+      program_(program),
+      place_(place) {}
+
+Block Task::operand(size_t index, const Box& part) const {
+  const Worker::Instruction& made = program_[program_[place_].operands[index]];
+  const bool has_it = made.box && made.last_use >= place_ && made.box->holds(part);
+  return has_it ? made.block.part(part) : worker_.evaluate(made.node, part);
+}
+
+bool Task::is_streamed(size_t index) const {
+  return streaming_of(stage, &node, index, box, need_of(&node, index, box)).has_value();
+}
+
+}  // namespace normcheck::formula

@@ -1,0 +1,91 @@
+// Makes boxes of nodes on one thread.
+#pragma once
+
+#include <unordered_map>
+
+#include "reference/description/tensor.h"
+#include "reference/execute/needs.h"
+#include "reference/execute/plan.h"
+
+namespace normcheck::formula {
+
+class Worker {
+ public:
+  // Both must outlive it.
+  Worker(const Plan& plan, Inputs& inputs) : plan(plan), inputs(inputs) {}
+
+  Block evaluate(Term node, const Box& box);
+
+  const Plan& plan;
+  Inputs& inputs;
+  Buffers buffers;
+
+ private:
+  friend class Task;
+
+  struct Instruction {
+    Term node;
+    std::vector<size_t> operands;  // their places in the program
+    // Of the box that is being made:
+    std::optional<Box> box;
+    size_t last_use = 0;
+    Block block;
+  };
+  // A node and all that is made along with it, compiled once.
+  using Program = std::vector<Instruction>;
+
+  Program& program_for(Term root);
+  void spread_needs(Program& program, const Box& box) const;
+  Block run(Term root, const Box& box);
+  Block from_kept(Term node, const Box& box);
+
+  std::unordered_map<Term, Program> programs_;
+};
+
+// One box of one node.
+class Task {
+ public:
+  Task(Worker& worker, const Worker::Program& program, size_t place);
+
+  // A box of an operand. It is made now, unless it lies within what came with the tile.
+  [[nodiscard]] Block operand(size_t index, const Box& part) const;
+  [[nodiscard]] Block operand(size_t index) const { return operand(index, need_of(&node, index, box)); }
+  [[nodiscard]] bool is_streamed(size_t index) const;
+
+  [[nodiscard]] Block fresh(bool has_errors) const { return buffers.fresh(box, has_errors ? plan.planes : 1); }
+  [[nodiscard]] Site site() const { return {node, plan.facts, plan.contract}; }
+  // Tells the elements of a part of the node from its others, for their noise.
+  [[nodiscard]] uint64_t place_of(const Box& part) const { return element_at(part.start, node.shape) * 0x9E37'79B1; }
+
+  const Node& node;
+  const Box& box;
+  const Plan& plan;
+  const Stage stage;
+  Buffers& buffers;
+  Inputs& inputs;
+
+ private:
+  Worker& worker_;
+  const Worker::Program& program_;
+  size_t place_;
+};
+
+// moves.cpp
+Block read_input(const Task& task);
+Block read_constant(const Task& task);
+Block reshape_block(const Task& task);
+Block view_block(const Task& task);
+Block join_blocks(const Task& task);
+Block gather_block(const Task& task);
+// scatters.cpp
+Block place_block(const Task& task);
+Block scatter_block(const Task& task);
+// function.cpp
+Block apply_function(const Task& task);
+// reductions.cpp
+Block add_up(const Task& task);
+Block go_along_lines(const Task& task);
+// product.cpp
+Block multiply_blocks(const Task& task);
+
+}  // namespace normcheck::formula

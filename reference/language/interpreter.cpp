@@ -1,0 +1,196 @@
+#include "reference/language/interpreter.h"
+
+#include <mutex>
+#include <numbers>
+
+#include "reference/language/library.h"
+#include "reference/graph/build.h"
+#include "support/input_error.h"
+
+namespace normcheck::formula {
+namespace {
+
+using Code = Instruction::Kind;
+
+class Machine {
+ public:
+  Machine(Scope& scope, Names& names, const std::string* file) : scope_(scope), names_(names), file_(file) {}
+
+  Argument run(std::span<const Instruction> program) {
+    for (size_t i = 0; i < program.size(); ++i) {
+      const Instruction& instruction = program[i];
+      if (file_ != nullptr) scope_.graph.line = instruction.line;
+      try {
+        if (!skips_table(program, i)) execute(instruction);
+      } catch (const InputError& error) {
+        if (file_ == nullptr) throw;
+        reject("{}:{}:{}: {}", *file_, instruction.line, instruction.column, error.what());
+      }
+    }
+    return stack_.empty() ? last_ : stack_.back();
+  }
+
+ private:
+  // Reads a long list of plain numbers at once.
+  bool skips_table(std::span<const Instruction> program, size_t& place) {
+    constexpr size_t kLong = 17;
+    if (place < scanned_) return false;
+    std::vector<double> numbers;
+    for (scanned_ = place; scanned_ < program.size(); ++scanned_) {
+      const Instruction& next = program[scanned_];
+      const bool is_infinity = next.kind == Code::name && next.text == "inf" && !names_.contains("inf");
+      if (next.kind <= Code::real || is_infinity) {
+        numbers.push_back(is_infinity ? kInfinity : next.number);
+      } else if (next.kind == Code::call && next.text == "neg" && next.count == 1 && !numbers.empty()) {
+        numbers.back() = -numbers.back();
+      } else {
+        break;
+      }
+    }
+    const bool is_list =
+        scanned_ < program.size() && program[scanned_].kind == Code::list && program[scanned_].count == numbers.size();
+    if (!is_list || numbers.size() < kLong) return false;
+    stack_.push_back({.numbers = std::move(numbers)});
+    place = scanned_;
+    return true;
+  }
+
+  void execute(const Instruction& instruction) {
+    switch (instruction.kind) {
+      case Code::integer:
+      case Code::real:
+        return push(instruction,
+                    {literal(scope_.graph, instruction.number, format(instruction.kind == Code::real ? "f32" : "i64"))});
+      case Code::name: return push(instruction, named(instruction.text));
+      case Code::keyword: stack_.back().keyword = instruction.text; return;
+      case Code::list: return stack_.push_back({.items = flat(pop(instruction.count))});
+      case Code::call: return stack_.push_back({result_of(instruction)});
+      case Code::assign: last_ = names_[instruction.text] = pop(1).front();
+    }
+  }
+
+  // Eager code rounds what each of the user's own calls gives, and within one only a step that it has written out.
+  Term result_of(const Instruction& instruction) {
+    const Term result = call(scope_, instruction.text, pop(instruction.count));
+    const Mutation& mutation = scope_.mutation;
+    const bool is_here = scope_.mutates(Mutation::Kind::narrow);
+    if (file_ == nullptr) return is_here && mutation.name == instruction.text ? mutation.narrowed(result) : result;
+    const bool is_narrowed =
+        scope_.mutates(Mutation::Kind::throughout) ||
+        (is_here && mutation.name.empty() && (mutation.column == 0 || mutation.column == instruction.column));
+    return mutation.as_stored(is_narrowed ? mutation.narrowed(result) : result);
+  }
+
+  void push(const Instruction& instruction, Argument value) {
+    const bool is_here = file_ != nullptr && scope_.mutation.column == instruction.column && value.term != nullptr;
+    if (is_here && scope_.mutates(Mutation::Kind::cut)) value.term = detach(value.term);
+    if (is_here && scope_.mutates(Mutation::Kind::constant))
+      value.term = literal(scope_.graph, scope_.mutation.number, format("f32"));
+    value.keyword.clear();
+    stack_.push_back(std::move(value));
+  }
+
+  std::vector<Argument> pop(size_t count) {
+    const auto first = stack_.end() - static_cast<ptrdiff_t>(count);
+    std::vector<Argument> last(std::make_move_iterator(first), std::make_move_iterator(stack_.end()));
+    stack_.erase(first, stack_.end());
+    return last;
+  }
+
+  static std::vector<Argument> flat(std::vector<Argument> items) {
+    for (const Argument& item : items) {
+      if (item.term == nullptr || !item.keyword.empty()) reject("a list holds tensors or numbers, with no names");
+    }
+    return items;
+  }
+
+  Argument named(const std::string& name) {
+    if (const auto found = names_.find(name); found != names_.end()) return found->second;
+    if (name == "true" || name == "false") return {literal(scope_.graph, name == "true" ? 1 : 0, boolean())};
+    if (name == "inf" || name == "pi")
+      return {literal(scope_.graph, name == "inf" ? kInfinity : std::numbers::pi, format("f32"))};
+    std::vector<std::string> known;
+    for (const auto& entry : names_) known.push_back(entry.first);
+    reject_name("name", name, known);
+  }
+
+  Scope& scope_;
+  Names& names_;
+  const std::string* file_;  // null for text that is not the user's
+  std::vector<Argument> stack_;
+  Argument last_;
+  size_t scanned_ = 0;
+};
+
+const Program& parsed_once(std::string_view text) {
+  static std::mutex mutex;
+  static std::map<std::string, Program, std::less<>> programs;
+  const std::scoped_lock lock(mutex);
+  if (const auto found = programs.find(text); found != programs.end()) return found->second;
+  return programs[std::string(text)] =
+             text.find('\n') == std::string::npos ? parse_expression(text) : parse_statements(text);
+}
+
+}  // namespace
+
+Term Argument::tensor() const {
+  if (term == nullptr) reject("a tensor or a number is due, not a list");
+  return term;
+}
+
+double Argument::number() const {
+  if (!is_literal(tensor())) reject("a plain number is due, not a tensor");
+  return number_in(term);
+}
+
+int64_t Argument::integer() const {
+  if (number() != std::floor(number()) || !(std::abs(number()) <= 0x1p44))
+    reject("a whole number is due, not {}", number());
+  return static_cast<int64_t>(number());
+}
+
+Shape Argument::integers() const {
+  if (!numbers.empty()) reject("the list is too long");
+  Shape all;
+  for (const Argument& item : list()) all.push_back(item.integer());
+  return all;
+}
+
+Conditions::Conditions(const Options& options, const Settings& settings) {
+  for (const Option& option : options) {
+    const std::string& value = option.value_in(settings);
+    if (option.kind == Option::Kind::choice) {
+      for (const std::string& choice : option.choices)
+        names_[choice] = {literal(scope_.graph, choice == value ? 1 : 0, boolean())};
+    } else if (option.kind == Option::Kind::flag) {
+      names_[option.name] = {literal(scope_.graph, value == "true" ? 1 : 0, boolean())};
+    } else if (option.kind != Option::Kind::type) {
+      names_[option.name] = {literal(scope_.graph, parse_number(value), format("f32"))};
+    }
+  }
+}
+
+bool Conditions::hold(const Program& condition) {
+  return condition.empty() || at("its condition", [&] { return value_of(scope_, condition, names_).number(); }) != 0;
+}
+
+void run(Scope& scope, const Program& program, Names& names, Conditions& conditions, const std::string& file) {
+  for (auto start = program.begin(); start != program.end();) {
+    const auto last = std::ranges::find(start, program.end(), Code::assign, &Instruction::kind);
+    const auto holds = [&] { return conditions.hold(last->condition); };
+    if (last->condition.empty() ||
+        at(fmt::format("{}:{}:{}", file, last->condition[0].line, last->condition[0].column), holds))
+      Machine(scope, names, &file).run({start, last + 1});
+    start = last + 1;
+  }
+}
+
+Argument value_of(Scope& scope, const Program& program, Names& names) {
+  return Machine(scope, names, nullptr).run(program);
+}
+
+Term expand(Scope& scope, std::string_view text, Names names) {
+  return value_of(scope, parsed_once(text), names).tensor();
+}
+
+}  // namespace normcheck::formula

@@ -1,0 +1,61 @@
+// Runs a program, which adds nodes to a graph.
+#pragma once
+
+#include <map>
+
+#include "reference/description/option.h"
+#include "reference/language/mutation.h"
+#include "reference/language/syntax.h"
+
+namespace normcheck::formula {
+
+// A graph in the making, and what bears on the meaning of its lines.
+struct Scope {
+  [[nodiscard]] bool mutates(Mutation::Kind kind) const { return mutation.is(kind, graph.line); }
+
+  Graph graph;
+  const Format& dtype;
+  Mutation mutation;
+  bool is_for_gradient = false;
+};
+
+// A tensor, a plain number, or a list of those. Asking it for what it is not throws InputError.
+struct Argument {
+  [[nodiscard]] Term tensor() const;
+  [[nodiscard]] double number() const;
+  [[nodiscard]] int64_t integer() const;
+  // Anything else counts as a list of itself alone.
+  [[nodiscard]] std::vector<Argument> list() const {
+    return term == nullptr && numbers.empty() ? items : std::vector{*this};
+  }
+  [[nodiscard]] Shape integers() const;
+
+  Term term = nullptr;
+  std::vector<Argument> items;
+  std::vector<double> numbers;  // a long list of plain numbers, which takes no nodes
+  std::string keyword;
+};
+
+using Names = std::map<std::string, Argument, std::less<>>;
+
+// What a condition may name: a formula's options as plain numbers, and each value of a choice as true or false.
+class Conditions {
+ public:
+  Conditions(const Options& options, const Settings& settings);
+  // An empty one holds. Throws InputError.
+  bool hold(const Program& condition);
+
+ private:
+  Scope scope_{{}, format("f32")};
+  Names names_;
+};
+
+// The user's statements whose conditions hold, which add to `names`. New nodes belong to their lines, and the scope's
+// mutation applies. Throws InputError, with the place in `file`.
+void run(Scope& scope, const Program& program, Names& names, Conditions& conditions, const std::string& file);
+// The value of an expression, or of the last of some statements.
+Argument value_of(Scope& scope, const Program& program, Names& names);
+// The same for text of our own, which is parsed once.
+Term expand(Scope& scope, std::string_view text, Names names);
+
+}  // namespace normcheck::formula

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "reference/graph/graph.h"
+
+namespace normcheck::formula {
+
+// One way in which a kernel may differ from its formula. It explains a failure if the kernel fits the formula so
+// changed.
+struct Mutation {
+  enum class Kind {
+    none,
+    narrow,      // the result of the call at `column`, or with 0 of each call, is rounded by `rounding`; or with a
+                 // `name`, that of this function within the calls
+    operands,    // so are the operands of its products
+    inputs,      // so is the input `name`, or each if that is empty; and so are the outputs if `number` is 1
+    throughout,  // so are the inputs and the result of each call
+    short_sum,   // its sums stop at the last multiple of `number`; with a negative one, after so many terms
+    divisor,     // its means divide by the count plus `number`
+    other_gelu,  // it has the exact GELU for that with tanh, or the other way round
+    cut_sums,    // no gradient passes through its reductions
+    cut,         // nor through the name at `column`
+    constant,    // the number or the option at `column` is `number`
+  };
+
+  [[nodiscard]] bool is(Kind asked, int in_line) const { return kind == asked && (line == in_line || line == 0); }
+  // These really round: by `rounding`, and to the term's own type if it `makes_roundings`.
+  [[nodiscard]] Term narrowed(Term x) const;
+  [[nodiscard]] Term as_stored(Term x) const;
+
+  Kind kind = Kind::none;
+  int line = 0;  // 0 for each
+  int column = 0;
+  double number = 0;
+  std::string rounding;  // a function of the table, such as as_bf16
+  std::string name;
+  bool makes_roundings = false;  // each result in 16 bits is really rounded, which a formula otherwise only permits
+  bool spares_gradients =
+      false;  // autograd rounds that of each rounded value too, and a written backward pass need not
+};
+
+}  // namespace normcheck::formula

@@ -1,0 +1,152 @@
+#include "reference/operators/formula/formulas.h"
+
+#include "reference/passes/causes.h"
+#include "reference/operators/formula/fills.h"
+#include "reference/operators/formula/pass.h"
+#include "support/input_error.h"
+
+namespace normcheck {
+namespace formula {
+namespace {
+
+// Raises each dimension's least size to the first at which the formula can be evaluated, so that its example can.
+void find_least_sizes(Formula& formula, Shape sizes) {
+  constexpr int kTries = 256;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const Dimension dimension = formula.dimensions[i].under(formula.options, {});
+    const int64_t known = sizes[i];
+    sizes[i] = dimension.next_from(1);
+    for (int tries = 0; sizes[i] != known; sizes[i] = ++tries < kTries ? dimension.next_from(sizes[i] + 1) : known) {
+      try {
+        const Instance instance(formula, {&format(formula.dtypes.front()), sizes});
+        break;
+      } catch (const InputError&) {
+        continue;
+      }
+    }
+    if (sizes[i] != dimension.next_from(1)) formula.dimensions[i].least = sizes[i];
+  }
+}
+
+// So that a mistake shows when the file is read, and not in the first case that runs its line.
+void try_each_branch(const Formula& formula, const Shape& sizes) {
+  for (const std::string& dtype : formula.dtypes) const Instance instance(formula, {&format(dtype), sizes});
+  for (const Option& option : formula.options) {
+    for (const std::string& value : option.values()) unlike_sizes(formula, {{option.name, value}});
+  }
+}
+
+Options options_of(const std::shared_ptr<const Formula>& formula, bool is_backward) {
+  Options options = formula->options;
+  for (const auto& [name, condition] : formula->option_conditions) {
+    find_named(options, name)->applies = [formula, &condition = condition](const Problem& problem) {
+      return Conditions(formula->options, problem.settings()).hold(condition);
+    };
+  }
+  std::vector<std::string> open;
+  for (const Input& input : formula->inputs) {
+    if (takes_families(input)) add_once(open, input.name);
+  }
+  options.push_back(Option::choice("on", open.empty() ? std::vector<std::string>{"none"} : open).for_tensors());
+  if (is_backward) options.push_back(dy_option());
+  if (is_backward && !formula->saved.empty()) options.push_back(Option::flag("recompute", false).needs("recompute"));
+  const auto is_statistic = [&](const std::string& name) { return !contains(formula->outputs, name); };
+  if (!is_backward && std::ranges::any_of(formula->saved, is_statistic))
+    options.push_back(Option::flag("stats", true).for_tensors());
+  return options;
+}
+
+std::vector<Tightening> formula_tightenings(const Problem& problem) {
+  std::vector<Tightening> fields = {depth_tightening()};
+  if (problem.dtype().bytes == 2) fields.push_back({"steps_rounded=false"});
+  return fields;
+}
+
+// The name of a user's formula ends in its hash. The suites of a stock one keep within its domain.
+Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, bool is_users) {
+  const bool is_backward = goal == Goal::backward;
+  const std::string ending = is_users ? "-" + formula->hash : "";
+  const auto pass = std::make_shared<Pass>(formula, goal);
+  Operator op{
+      .name = formula->name + (is_backward ? "_backward" : "") + ending,
+      .forward = is_backward ? formula->name + ending : "",
+      .dtypes = formula->dtypes,
+      .dimensions = formula->dimensions,
+      .row_dimensions = formula->row_dimensions,
+      .options = options_of(formula, is_backward),
+      .tensors = [pass](const Problem& problem) { return pass->outline_of(problem).tensors; },
+      .reference = {pass->maker(false), pass->maker(true)},
+      .couples_rows = [pass](const Problem& problem) { return pass->structure_for(problem.settings()).couples_rows; },
+      .tightenings = formula_tightenings,
+      .work = [pass](const Problem& problem) { return pass->outline_of(problem).work; }};
+  for (const Input& input : formula->inputs) add_once(op.by_position, input.name);
+  for (const Option& option : formula->options) {
+    if (option.kind != Option::Kind::type) add_once(op.by_position, option.name);
+  }
+  if (is_backward && !formula->saved.empty()) {
+    op.recomputing = "recompute=true";
+    op.saver = [saving = std::make_shared<Pass>(formula, Goal::saved)](const Problem& problem, const Contract& contract,
+                                                                       Inputs& inputs) {
+      return saving->maker(false)(problem, contract, inputs);
+    };
+  }
+  op.takes_masks = std::ranges::any_of(formula->programs.begin()->second, [](const Instruction& one) {
+    return contains(std::array{"softmax", "log_softmax", "logsumexp"}, one.text);
+  });
+  op.variants = [formula, pass, is_backward] {
+    std::vector<Variant> variants;
+    for (const Cause& cause : possible_causes(*formula, is_backward)) {
+      variants.push_back({name_of(cause.mutations.front()), cause.text, {}, cause.is_imitation, cause.remedy});
+      for (const Mutation& mutation : cause.mutations)
+        variants.back().references.push_back(pass->maker(false, mutation));
+    }
+    return variants;
+  };
+  if (is_users) op.undefined = std::bind_front(&Pass::undefined_in, pass);
+  return op;
+}
+
+void add_domain_options(Options& options, const Formula& formula) {
+  for (const Input& input : formula.inputs) {
+    const std::string name = domain_option(input.name);
+    const bool is_real = input.type == nullptr || is_float(*input.type);
+    if (takes_families(input) && is_real && find_named(options, name) == nullptr)
+      options.push_back(Option::choice(name, kDomains).for_tensors());
+  }
+}
+
+const Operator& add_pass(const std::shared_ptr<const Formula>& formula, Goal goal) {
+  Operator op = operator_for(formula, goal, true);
+  add_domain_options(op.options, *formula);
+  op.formula = formula->text;
+  op.formula_file = formula->file;
+  op.check = [tensors = op.tensors](const Problem& problem) { tensors(problem); };  // not all sizes go together
+  return add_operator(std::move(op));
+}
+
+const Operator& add(const std::string& text, const std::string& file) {
+  const auto formula = std::make_shared<Formula>(Formula::parse(text, file));
+  if (const Operator* known = find_named(operators(), formula->name + "-" + formula->hash)) return *known;
+  const Shape sizes = unlike_sizes(*formula, {});
+  find_least_sizes(*formula, sizes);
+  try_each_branch(*formula, sizes);
+  if (Pass(formula, Goal::backward).structure_for({}).has_outputs) add_pass(formula, Goal::backward);
+  return add_pass(formula, Goal::forward);
+}
+
+}  // namespace
+}  // namespace formula
+
+const Operator& add_formula(const std::string& text, const std::string& file) {
+  static std::mutex mutex;  // two runs may be read at once
+  const std::scoped_lock lock(mutex);
+  return formula::add(text, file);
+}
+
+std::vector<Operator> passes_of_stock_formula(const std::string& text, const std::string& file) {
+  const auto parsed = std::make_shared<formula::Formula>(formula::Formula::parse(text, file));
+  return {formula::operator_for(parsed, formula::Goal::forward, false),
+          formula::operator_for(parsed, formula::Goal::backward, false)};
+}
+
+}  // namespace normcheck

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <mutex>
+#include <set>
+
+#include "reference/operators/formula/instance.h"
+
+namespace normcheck::formula {
+
+// Sizes at which the formula can be evaluated, and which differ where they may. Throws the first InputError.
+Shape unlike_sizes(const Formula& formula, const Settings& settings);
+
+// One pass of a formula: the tensors and the references of its problems.
+class Pass {
+ public:
+  struct Outline {
+    Tensors tensors;
+    double work;
+  };
+
+  // What holds for all sizes, under given flags and choices.
+  struct Structure {
+    std::set<std::string> with_rows;
+    std::set<std::string> as_wide;  // the tensors whose last axis is the last dimension
+    bool has_outputs = false;
+    bool couples_rows = true;
+  };
+
+  Pass(std::shared_ptr<const Formula> formula, Goal goal) : formula_(std::move(formula)), goal_(goal) {}
+
+  // These throw InputError.
+  const Structure& structure_for(Settings settings);
+  Outline outline_of(const Problem& problem);
+  [[nodiscard]] References::Make maker(bool is_exact, const Mutation& mutation = {});
+  std::optional<UndefinedStep> undefined_in(const Problem& problem, Inputs& inputs);
+
+ private:
+  Setup with_rows(Setup setup);
+  [[nodiscard]] Setup setup_for(const Problem& problem) const;
+  [[nodiscard]] Tensors tensors_of(const Instance& instance, const Problem& problem, const Structure& structure) const;
+  [[nodiscard]] bool depends_on_batch(Setup setup, const std::set<std::string>& with_rows) const;
+  void require_same_shapes(const Setup& setup) const;
+
+  std::shared_ptr<const Formula> formula_;
+  Goal goal_;
+  std::recursive_mutex mutex_;
+  std::map<Settings, Structure> structures_;
+  std::map<std::tuple<const Format*, Shape, Settings>, Outline> outlines_;
+};
+
+}  // namespace normcheck::formula

@@ -1,0 +1,200 @@
+#include "reference/passes/causes.h"
+
+#include <ranges>
+
+#include "support/input_error.h"
+
+namespace normcheck::formula {
+namespace {
+
+using Change = Mutation::Kind;
+
+bool calls(std::span<const Instruction> line, std::string_view functions) {
+  const std::vector<std::string> names = split(functions, ' ');
+  return std::ranges::any_of(
+      line, [&](const Instruction& one) { return one.kind == Instruction::Kind::call && contains(names, one.text); });
+}
+
+std::vector<double> other_values(double number) {
+  if (number > 0 && number <= 1e-3)
+    return {0, 1e-12, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 0x1p-23, 0x1p-10, 0x1p-7};  // the last are the types' own
+  return {0, 1, -number, 2 * number, number / 2, number * number, std::sqrt(std::abs(number))};
+}
+
+constexpr std::array kNarrowTypes = {"bf16", "f16"};
+constexpr std::string_view kProducts = "matmul @ conv conv_transpose";
+// What kernels take from a library of their own, within functions of the language.
+constexpr std::array<std::pair<const char*, const char*>, 4> kStepsWithin = {
+    {{"silu", "sigmoid"}, {"gelu", "erf"}, {"gelu_tanh", "tanh"}, {"softmax log_softmax logsumexp", "exp"}}};
+constexpr std::string_view kLosingNothing =
+    "reshape squeeze broadcast permute transpose flip slice replace concat pad gather take size tensor arange neg abs "
+    "like dtype detach where max min maximum minimum relu < <= > >= == != & | ~";
+
+Cause imitation(std::string text, Remedy remedy = {}) { return {std::move(text), {}, true, std::move(remedy)}; }
+
+// A kernel may make the roundings that its formula has, or leave them out.
+void add_both_ways(Cause& cause, Mutation mutation) {
+  cause.mutations.push_back(mutation);
+  mutation.makes_roundings = true;
+  cause.mutations.push_back(mutation);
+}
+
+// Those that are not of one line.
+std::vector<Cause> roundings_of_all(const Formula& formula, const std::vector<int>& products) {
+  constexpr size_t kMostApart = 4;  // inputs or products that are also tried alone
+  std::vector<Cause> causes;
+  const auto of_operands = [&](const std::string& how, std::string contract,
+                               std::initializer_list<std::string> roundings) {
+    if (products.empty()) return;
+    const std::string place = products.size() == 1 ? "a product in " + formula.place_of(products[0]) : "its products";
+    Cause& cause =
+        causes.emplace_back(imitation(fmt::format("the operands of {} are {}", place, how), {std::move(contract)}));
+    const bool are_few = products.size() > 1 && products.size() <= kMostApart;
+    for (const std::string& rounding : roundings) {
+      for (const int line : std::vector{0} + (are_few ? products : std::vector<int>()))
+        add_both_ways(cause, {Change::operands, line, 0, 0, rounding});
+    }
+  };
+  of_operands("taken in TF32", "tf32", {"as_tf32", "cut_to_tf32"});
+  for (const std::string type : kNarrowTypes) of_operands("rounded to " + type, "", {"as_" + type});
+  of_operands("cut to 11 bits", "", {"cut_to_tf32", "as_tf32"});
+  for (const std::string type : kNarrowTypes) {
+    const std::string rounding = "as_" + type;
+    add_both_ways(causes.emplace_back(imitation("each result is rounded to " + type, {"eager", type})),
+                  {Change::narrow, 0, 0, 0, rounding});
+    Cause& whole =
+        causes.emplace_back(imitation(fmt::format("it runs in {}: its inputs and results are rounded to that", type)));
+    whole.mutations = {{Change::inputs, 0, 0, 1, rounding}, {Change::throughout, 0, 0, 0, rounding}};
+    for (const Input& input : std::span(formula.inputs).first(std::min(formula.inputs.size(), kMostApart))) {
+      add_both_ways(causes.emplace_back(imitation(fmt::format("{} is rounded to {}", input.name, type))),
+                    {Change::inputs, 0, 0, 0, rounding, input.name});
+    }
+    add_both_ways(causes.emplace_back(imitation("the inputs are rounded to " + type)),
+                  {Change::inputs, 0, 0, 0, rounding});
+  }
+  return causes;
+}
+
+class Collector {
+ public:
+  Collector(const Formula& formula, bool is_backward) : formula_(formula), is_backward_(is_backward) {}
+
+  void add_line(std::span<const Instruction> line) {
+    const int number = line.front().line;
+    const std::string place = formula_.place_of(number);
+    const auto varied = [&](Change kind, std::initializer_list<double> numbers) {
+      std::vector<Mutation> all;
+      for (const double one : numbers) all.push_back({kind, number, 0, one});
+      return all;
+    };
+    for (const Instruction& one : line) add_token(one, place);
+    if (calls(line, "gelu gelu_tanh"))
+      exact.push_back({"the kernel has the other form of GELU, with erf or with tanh, in " + place,
+                       varied(Change::other_gelu, {0})});
+    if (calls(line, "mean var")) {
+      exact.push_back({"a mean divides by n - 1, not by n, in " + place, varied(Change::divisor, {-1})});
+      exact.push_back({"a mean divides by one more than it should in " + place, varied(Change::divisor, {1})});
+    }
+    if (calls(line, "sum mean var softmax log_softmax logsumexp matmul @ conv conv_transpose")) {
+      exact.push_back({"a sum leaves out its last terms in " + place,
+                       varied(Change::short_sum, {1,   2,   4,    8,    16,   32,    64,    128,   256,   512,   1024,
+                                                  -32, -64, -128, -256, -512, -1024, -2048, -4096, -8192, -16384})});
+      if (is_backward_)
+        exact.push_back({"no gradient passes through the sums in " + place, varied(Change::cut_sums, {0})});
+    }
+    if (calls(line, kProducts)) products.push_back(number);
+    add_roundings(line, place);
+  }
+
+  std::vector<Cause> exact;
+  std::vector<int> products;  // their lines
+  std::vector<Cause> roundings;
+
+ private:
+  void add_rounding(Cause& cause, const Mutation& mutation) const {
+    add_both_ways(cause, mutation);
+    if (is_backward_) cause.mutations.push_back(changed(mutation, &Mutation::spares_gradients, true));
+  }
+
+  // Of one call, or of all that the line has.
+  void add_roundings(std::span<const Instruction> line, const std::string& place) {
+    std::vector<int> columns;
+    for (const Instruction& one : line) {
+      if (one.kind == Instruction::Kind::call && !calls({&one, 1}, kLosingNothing) && !contains(type_names(), one.text))
+        columns.push_back(one.column);
+    }
+    if (columns.empty()) return;
+    if (columns.size() > 1) columns.push_back(0);
+    for (const std::string type : kNarrowTypes) {
+      Cause& cause = roundings.emplace_back(
+          imitation(fmt::format("a result is rounded to {} in {}", type, place), {"eager", type}));
+      for (const int column : columns)
+        add_rounding(cause, {Change::narrow, line.front().line, column, 0, "as_" + type});
+      for (const auto& [function, step] : kStepsWithin) {
+        if (calls(line, function)) add_rounding(cause, {Change::narrow, line.front().line, 0, 0, "as_" + type, step});
+      }
+    }
+  }
+
+  void add_token(const Instruction& token, const std::string& place) {
+    const Option* option = token.kind == Instruction::Kind::name ? find_named(formula_.options, token.text) : nullptr;
+    if (option != nullptr && option->kind == Option::Kind::integer) return;
+    const bool is_option = option != nullptr && option->kind == Option::Kind::number;
+    if (is_option || token.kind == Instruction::Kind::real ||
+        (token.kind == Instruction::Kind::integer && token.number == 1)) {
+      const double given = is_option ? parse_number(option->fallback) : token.number;
+      for (const double other : other_values(given)) {
+        if ((other == given && !is_option) || !std::isfinite(other)) continue;
+        exact.push_back({fmt::format("the kernel has {:.6g} for {} in {}", other, token.text, place),
+                         {{Change::constant, token.line, token.column, other}}});
+        if (is_option && other != 0) exact.back().remedy.option = token.text;
+      }
+    } else if (token.kind == Instruction::Kind::name && is_backward_ &&
+               find_named(formula_.dimensions, token.text) == nullptr) {
+      exact.push_back({fmt::format("no gradient passes through {} at column {} of {}", token.text, token.column, place),
+                       {{Change::cut, token.line, token.column}}});
+    }
+  }
+
+  const Formula& formula_;
+  bool is_backward_;
+};
+
+}  // namespace
+
+std::string name_of(const Mutation& mutation) {
+  switch (mutation.kind) {
+    case Change::none: return "";
+    case Change::narrow: return "narrow_step";
+    case Change::operands: return "narrow_operands";
+    case Change::inputs: return "narrow_input";
+    case Change::throughout: return "narrow_steps";
+    case Change::short_sum: return "dropped_tail";
+    case Change::divisor: return mutation.number < 0 ? "n_minus_1" : "n_plus_1";
+    case Change::other_gelu: return "other_gelu";
+    case Change::cut_sums:
+    case Change::cut: return "cut_gradient";
+    case Change::constant: return "wrong_constant";
+  }
+  return "";
+}
+
+std::vector<Cause> possible_causes(const Formula& formula, bool is_backward) {
+  constexpr size_t kMostOfAKind = 200;  // each costs an evaluation
+  constexpr size_t kLongestLine = 400;  // a longer one is a table of numbers
+  Collector collector(formula, is_backward);
+  for (const auto& entry : formula.programs) {
+    std::map<int, Program> lines;
+    for (const Instruction& one : entry.second) lines[one.line].push_back(one);
+    for (const auto& [number, line] : lines) {
+      if (line.size() <= kLongestLine && collector.exact.size() < kMostOfAKind) collector.add_line(line);
+    }
+  }
+  collector.exact.resize(std::min(collector.exact.size(), kMostOfAKind));
+  size_t mutations = 0;
+  std::erase_if(collector.roundings,
+                [&](const Cause& one) { return (mutations += one.mutations.size()) > kMostOfAKind; });
+  return collector.exact + collector.roundings + roundings_of_all(formula, collector.products);
+}
+
+}  // namespace normcheck::formula

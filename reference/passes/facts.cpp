@@ -1,0 +1,46 @@
+#include "reference/passes/facts.h"
+
+#include "reference/graph/functions.h"
+#include "support/lists.h"
+
+namespace normcheck::formula {
+namespace {
+
+Facts facts_of_table(Term node) {
+  const std::vector<double>& numbers = *node->as<Table>().numbers;
+  const Grid grid = format("f32").grid();
+  const auto is_held = [&](double number) { return !is_float(*node->type) || grid.round(number) == number; };
+  return {std::ranges::all_of(numbers, is_held), true, std::ranges::all_of(numbers, [](double one) { return one >= 0; })};
+}
+
+bool gives_nonnegative(Term node, const std::vector<Facts>& facts, bool all_are) {
+  if (node->primitive == Primitive::sum && node->as<Axes>().role == SumRole::variance) return true;
+  if (node->primitive != Primitive::function) return all_are;
+  const std::string_view name = node->as<Call>().function->name;
+  const auto is = [&](size_t operand) { return facts[node->operands[operand]->index].is_nonnegative; };
+  if (name == "mul") return all_are || node->operands[0] == node->operands[1];
+  if (name == "maximum") return is(0) || is(1);
+  if (node->as<Call>().function->has_condition) return is(1) && is(2);
+  return contains(std::array{"abs", "exp", "sqrt", "rsqrt", "sigmoid", "above"}, name) ||
+         (all_are && contains(std::array{"add", "div", "pow", "minimum", "overlay", "stored", "tf32", "anew"}, name));
+}
+
+}  // namespace
+
+std::vector<Facts> facts_of(const Terms& nodes) {
+  std::vector<Facts> facts(nodes.back()->index + 1);
+  for (const Term node : nodes) {
+    const auto all_are = [&](bool Facts::*fact) {
+      return std::ranges::all_of(node->operands, [&](Term one) { return facts[one->index].*fact; });
+    };
+    const bool rounds =
+        (is_arithmetic(node) && is_float(*node->type)) || is_call_of(node, "stored") || is_call_of(node, "tf32");
+    facts[node->index] = node->primitive == Primitive::input      ? Facts{.is_exact = true}
+                         : node->primitive == Primitive::constant ? facts_of_table(node)
+                             : Facts{!rounds && all_are(&Facts::is_exact), all_are(&Facts::is_constant),
+                                     gives_nonnegative(node, facts, all_are(&Facts::is_nonnegative))};
+  }
+  return facts;
+}
+
+}  // namespace normcheck::formula

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "reference/graph/graph.h"
+
+namespace normcheck::formula {
+
+// What holds of a node whatever the inputs are.
+struct Facts {
+  bool is_exact = false;        // no rounding has gone into it
+  bool is_constant = false;     // nor any input
+  bool is_nonnegative = false;  // whatever the roundings
+};
+
+// By the nodes' indices. Each node comes after its operands.
+std::vector<Facts> facts_of(const Terms& nodes);
+
+}  // namespace normcheck::formula

@@ -1,0 +1,70 @@
+#include "reference/passes/roundings.h"
+
+#include <map>
+
+#include "reference/graph/build.h"
+#include "reference/passes/facts.h"
+#include "reference/passes/rewrite.h"
+#include "support/lists.h"
+
+namespace normcheck::formula {
+namespace {
+
+// Its values have just come from this type, or from one byte.
+bool comes_in(Term term, const Format& type) {
+  while (is_move(term) && term->type != &type) term = term->operands[0];
+  return term->type == &type || term->type->bytes == 1;
+}
+
+// The type that a kernel may store the node's result in; null if none.
+const Format* storage_of(const Node& node, const Contract& contract, const Format& dtype) {
+  const bool rounds = is_16_bits(*node.type) && (contract.steps_rounded || contract.eager);
+  if (node.primitive == Primitive::same) return rounds && !comes_in(node.operands[0], *node.type) ? node.type : nullptr;
+  if (!is_arithmetic(&node) || !is_float(*node.type)) return nullptr;
+  return rounds ? node.type : contract.eager && is_16_bits(dtype) ? &dtype : nullptr;
+}
+
+// Factors that come in 16 bits or fewer go to tensor cores, where there are any.
+Unit unit_for(const Node& product, const Contract& contract) {
+  constexpr int64_t kUsualBits = 24;
+  if (!is_float(*product.type)) return {};
+  const auto is_narrow = [](Term factor) { return comes_in(factor, format("bf16")) || comes_in(factor, format("f16")); };
+  const bool is_tf32 = contract.tf32 && product.type->bytes == 4;
+  const bool has_unit = is_tf32 || is_narrow(product.operands[0]) || is_narrow(product.operands[1]);
+  return {contract.sum_bits != Contract::kUnlimited ? contract.sum_bits : has_unit ? kUsualBits : 0, is_tf32};
+}
+
+// Rounding keeps order, so it does not matter whether it comes before a move or a choice, or after.
+Term before_last_rounding(Term output) {
+  std::map<Term, Term> copies;
+  const auto unrounded = [&](const auto& self, Term term) -> Term {
+    if (is_call_of(term, "encode") && term->type == output->type) return term->operands[0];
+    if (!is_float(*term->type) || !only_selects(term)) return term;
+    if (copies.contains(term)) return copies[term];
+    Node copy = *term;
+    for (Term& operand : copy.operands) operand = self(self, operand);
+    if (is_call_of(term, "stored") && term->as<Call>().grid == output->type) return copies[term] = copy.operands[0];
+    return copies[term] = copy.operands == term->operands ? term : kept(std::move(copy));
+  };
+  return is_float(*output->type) && output->type->bytes < 4 ? unrounded(unrounded, output) : output;
+}
+
+}  // namespace
+
+Terms with_roundings(const Terms& outputs, const Terms& saved, const Contract& contract, const Format& dtype) {
+  const std::vector<Facts> facts = facts_of(needed_for(outputs));
+  Terms results = rewritten(outputs, [&](Term old, Node copy) {
+    const bool is_saved = contains(saved, old) && is_16_bits(*old->type) && !facts[old->index].is_exact;
+    const Format* storage = is_saved ? old->type : storage_of(copy, contract, dtype);
+    if (copy.primitive == Primitive::product) {
+      const Unit unit = copy.attribute.emplace<Unit>(unit_for(*old, contract));
+      for (size_t i = 0; i < 2 && unit.is_tf32; ++i) copy.operands[i] = marked("tf32", copy.operands[i]);
+    }
+    const Term result = kept(std::move(copy));
+    return storage == nullptr ? result : marked("stored", result, storage);
+  });
+  std::ranges::transform(results, results.begin(), before_last_rounding);
+  return results;
+}
+
+}  // namespace normcheck::formula
