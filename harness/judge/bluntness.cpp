@@ -24,18 +24,20 @@ NORMCHECK_VECTORIZED Sizes sizes_of(const Expected& run) {
   const double* error = run.error.data();
   const double* allowance = run.allowance.empty() ? error : run.allowance.data();
   const double allows = run.allowance.empty() ? 0 : 1;
+  const size_t count = run.value.size();
+  const auto counted = [=](size_t i) { return std::abs(value[i]) < kInfinity ? std::abs(value[i]) : 0; };
   Sizes sizes;
-  std::array<double, kLanes> sums{};
-  for (size_t start = 0; start < run.value.size(); start += kLanes) {
-    const size_t count = std::min(kLanes, run.value.size() - start);
-    for (size_t lane = 0; lane < count; ++lane) {
-      const double size = std::abs(value[start + lane]);
-      const double counted = size < kInfinity ? size : 0;
-      sums[lane] += counted;
-      sizes.counted += counted > 0 ? 1 : 0;
-      sizes.admit_zero += size < error[start + lane] + allows * allowance[start + lane] ? 1 : 0;
-    }
+  for (size_t i = 0; i < count; ++i) {
+    sizes.counted += counted(i) > 0 ? 1 : 0;
+    sizes.admit_zero += std::abs(value[i]) < error[i] + allows * allowance[i] ? 1 : 0;
   }
+  std::array<double, kLanes> sums{};
+  const size_t whole = count / kLanes * kLanes;
+  for (size_t start = 0; start < whole; start += kLanes) {
+#pragma GCC unroll 16
+    for (size_t lane = 0; lane < kLanes; ++lane) sums[lane] += counted(start + lane);
+  }
+  for (size_t i = whole; i < count; ++i) sums[i - whole] += counted(i);
   sizes.sum = std::reduce(sums.begin(), sums.end());
   return sizes;
 }

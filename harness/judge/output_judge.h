@@ -29,6 +29,8 @@ class OutputJudge {
   // Whether the row would change nothing. It may then be passed over.
   [[nodiscard]] bool clears(int64_t row, const Outline& outline);
   void pass_over_row() { seen_ += output_.tensor->width(); }
+  // Starts from the worst that a judge of earlier elements has seen, which saves looking at most others.
+  void follow(const OutputJudge& earlier) { std::tie(result_, blanks_) = std::tie(earlier.result_, earlier.blanks_); }
   // Takes in the judge of other elements.
   void append(const OutputJudge& later);
   // The verdict, cause, figures and worst element.

@@ -94,7 +94,8 @@ class TwoStages {
     std::vector<std::vector<OutputJudge>> judges(chunks, blank_);
     std::atomic<int64_t> next = 0;
     const auto work = [&](TileReader* reader) {
-      for (int64_t chunk = next++; chunk < chunks; chunk = next++) {
+      for (int64_t chunk = next++, last = -1; chunk < chunks; last = std::exchange(chunk, next++)) {
+        for (size_t i = 0; i < blank_.size() && last >= 0; ++i) judges[chunk][i].follow(judges[last][i]);
         for (int64_t tile = count_ * chunk / chunks; tile < count_ * (chunk + 1) / chunks; ++tile)
           visit(tile, *reader, judges[chunk]);
       }

@@ -10,28 +10,6 @@ namespace {
 
 using FunctionKind = Function::Kind;
 
-// A NaN or an infinity leaves no bound, and then only the exact value is cleared.
-template <int kOperands>
-NORMCHECK_VECTORIZED void carry_variances(std::array<Run, 2> operands, std::array<const double*, 2> slopes,
-                                          const double* own, Run result, int64_t size) {
-  const double* values = result[kValue];
-  double* worsts = result[kWorst];
-  double* variances = result[kVariance];
-#pragma GCC ivdep
-  for (int64_t i = 0; i < size; ++i) {
-    double worst = own[i];
-    double variance = own[i] * own[i] * (1.0 / 3);
-#pragma GCC unroll 2
-    for (int k = 0; k < kOperands; ++k) {
-      worst += std::abs(slopes[k][i]) * operands[k][kWorst][i];
-      variance += slopes[k][i] * slopes[k][i] * operands[k][kVariance][i];
-    }
-    const bool is_bounded = std::abs(values[i]) + variance < kInfinity;
-    worsts[i] = is_bounded ? worst : 0;
-    variances[i] = is_bounded ? variance : 0;
-  }
-}
-
 // Masks add and multiply exactly, so that (1 - mask) times a huge number is not blurred.
 NORMCHECK_VECTORIZED void spare_masks(const double* a, const double* b, double* __restrict own, int64_t size) {
   for (int64_t i = 0; i < size; ++i) own[i] = ((a[i] == 0) | (a[i] == 1)) & ((b[i] == 0) | (b[i] == 1)) ? 0 : own[i];
@@ -87,7 +65,8 @@ Elementwise::Elementwise(const Site& site)
   const Facts& b = site.facts_of(site.node.operands[1]);
   const bool has_constant = a.is_constant || b.is_constant;
   const bool are_exact = a.is_exact && b.is_exact;
-  may_meet_masks_ = function_.kind == FunctionKind::arithmetic && (function_.name == "mul" ? are_exact : has_constant);
+  may_meet_masks_ = function_.kind == FunctionKind::arithmetic && 
+(function_.name == "mul" ? are_exact && &a != &b : has_constant);
   may_be_regrouped_ = (function_.name == "mul" || function_.name == "div") && !has_constant && !are_exact;
 }
 
@@ -99,12 +78,14 @@ void Elementwise::compute(const Operands& operands, Run result, int64_t size) co
   function_.value(arguments_of(operands, size), result[kValue]);
 }
 
-void Elementwise::linearize(const Operands& operands, const double* results, int64_t size, Terms& terms) const {
+NORMCHECK_VECTORIZED void Elementwise::linearize(const Operands& operands, const double* results, int64_t size, Terms& terms) const {
   double* own = terms.own.data();
   function_.linearize(arguments_of(operands, size), results, {{terms.slopes[0].data(), terms.slopes[1].data()}, own});
+  // A subnormal result may be flushed, and one that is not finite is right as it is.
+  const double flushed = function_.kind <= FunctionKind::real ? kFlush : 0;
+  for (int64_t i = 0; i < size && rounds_; ++i) own[i] = is_finite(results[i]) ? own[i] + flushed : 0;
   if (may_meet_masks_) spare_masks(operands[0].data, operands[1].data, own, size);
-  for (int64_t i = 0; i < size && more_ulps_ > 0; ++i)
-    own[i] += is_finite(results[i]) ? 2 * more_ulps_ * u * std::abs(results[i]) : 0;
+  for (int64_t i = 0; i < size && more_ulps_ > 0; ++i) own[i] += coarser_by(results[i]);
   // Integers are exact, as far as a double holds them.
   for (int64_t i = 0; i < size && is_integer_; ++i) own[i] = std::abs(results[i]) < 0x1p53 ? 0 : kNaN;
   // So are positions and the like, such as i / 2, where f32 holds the result.
@@ -117,18 +98,20 @@ void Elementwise::linearize(const Operands& operands, const double* results, int
 }
 
 void Elementwise::screen(const Operands& operands, Run result, int64_t size) const {
-  Terms terms;
-  linearize(operands, result[kValue], size, terms);
-  std::array<Run, 2> carried;
-  std::array<const double*, 2> slopes{};
-  size_t count = 0;
-  for (size_t k = function_.first_value(); k < function_.arity; ++k) {
-    if (!operands[k].has_errors()) continue;
-    carried[count] = operands[k];
-    slopes[count++] = terms.slopes[k - function_.first_value()].data();
+  const auto spreads_of = [&](size_t k) {
+    const bool has_any = k < function_.arity && operands[k].has_errors();
+    return has_any ? Spreads<const double>{operands[k][kWorst], operands[k][kVariance]} : Spreads<const double>{};
+  };
+  const size_t first = function_.first_value();
+  function_.carry(arguments_of(operands, size), {spreads_of(first), spreads_of(first + 1)}, result[kValue],
+                  {result[kWorst], result[kVariance]});
+  for (int plane = kWorst; plane <= kVariance && may_meet_masks_; ++plane)
+    spare_masks(operands[0].data, operands[1].data, result[plane], size);
+  for (int64_t i = 0; i < size && more_ulps_ > 0; ++i) {
+    const double more = coarser_by(result[kValue][i]);
+    result[kWorst][i] += more;
+    result[kVariance][i] += more * more / 3;
   }
-  constexpr std::array kCarriers = {carry_variances<0>, carry_variances<1>, carry_variances<2>};
-  kCarriers[count](carried, slopes, terms.own.data(), result, size);
 }
 
 bool Elementwise::is_sure(const Operands& operands, Run result, int64_t size) const {
@@ -256,6 +239,8 @@ void Elementwise::settle_state(const Operands& operands, Run result, int64_t at)
   if (function_.has_condition && error_at(operands[0], at) != 0 && has_nan) worst = kNaN;
   // Another sound way to compute the formula may avoid a NaN that it makes itself, as of 0 / 0.
   if (std::isnan(value) && !has_nan) worst = kNaN;
+  // A kernel may skip what it would multiply by zero, and so lose a NaN.
+  if (has_nan && function_.name == "mul" && (operands[0][kValue][at] == 0 || operands[1][kValue][at] == 0)) worst = kNaN;
   const bool makes_nan = std::isnan(value) && function_.kind != FunctionKind::choice;
   // Multiplied out, (a + b) times infinity may be the difference of two infinities.
   is_reached = is_reached || makes_nan || (may_be_regrouped_ && has_infinity && std::isinf(value)) ||

@@ -49,7 +49,7 @@ struct Run {
 };
 
 // The most elements that a function takes at once, so that they stay in the first cache.
-inline constexpr int64_t kRunLength = 256;
+inline constexpr int64_t kRunLength = 512;
 using Scratch = std::array<double, kRunLength>;
 
 // A node, with all else that its errors hang on.
@@ -60,6 +60,11 @@ struct Site {
   const std::vector<Facts>& facts;
   const Contract& contract;
 };
+
+// Within 4%, which is enough for the screen, and many times as fast.
+inline double rough_root(double value) {
+  return value > 0 ? std::bit_cast<double>((std::bit_cast<uint64_t>(value) >> 1) + 0x1FF7'6000'0000'0000) : 0;
+}
 
 inline bool is_finite(double value) { return std::abs(value) < kInfinity; }
 

@@ -91,6 +91,10 @@ Block Buffers::dense(const Block& block) {
   return result;
 }
 
+bool Buffers::is_only_user(const Block& block) const {
+  return block.memory.use_count() == 2 && std::ranges::find(buffers_, block.memory, &Buffer::memory) != buffers_.end();
+}
+
 Block allocate_block(const Box& box, int planes) {
   return dense_block(allocate(pitch_for(box.volume()) * planes), box, planes);
 }

@@ -28,6 +28,8 @@ class Buffers {
   Block fresh(const Box& box, int planes);
   // The block itself, if it is dense.
   Block dense(const Block& block);
+  // It is one of these, and nothing else refers to it, so it may be written.
+  [[nodiscard]] bool is_only_user(const Block& block) const;
 
  private:
   struct Buffer {

@@ -19,15 +19,15 @@ double most_cleared_in(const Terms& targets) {
   return std::min(8 * coarsest, 0.125);
 }
 
-NORMCHECK_VECTORIZED void bound_by_screen(Run found, int64_t size, double most_cleared, double* __restrict bounds) {
+NORMCHECK_VECTORIZED void bound_by_screen(Run found, int64_t size, double most_cleared) {
   const double* values = found[kValue];
   const auto size_of = [](double value) { return is_finite(value) ? std::abs(value) : 0.0; };
   const double usual = mean_of(Eigen::Map<const Array>(values, size).unaryExpr(size_of));
-  const double* worsts = found[kWorst];
+  double* __restrict bounds = found[kWorst];
   const double* variances = found[kVariance];
   for (int64_t i = 0; i < size; ++i) {
-    const double most = std::min(worsts[i], most_cleared * std::max(size_of(values[i]), usual));
-    bounds[i] = std::min(most, kScreenReach * std::sqrt(variances[i]));
+    const double most = std::min(bounds[i], most_cleared * std::max(size_of(values[i]), usual));
+    bounds[i] = std::min(most, kScreenReach * rough_root(variances[i]));
   }
 }
 
@@ -58,15 +58,15 @@ Block Cursor::bounded(Stage stage, size_t target, int64_t tile) {
   const Box box = own.plan.tilings[target][tile];
   const Block found = own.buffers.dense(own.evaluate(executor_.targets[target], box));
   const int64_t size = box.volume();
-  Block result = own.buffers.fresh(box, stage == Stage::screen ? 2 : 3);
-  const Run run = result.run;
   const bool has_bounds = stage != Stage::exact && found.run.has_errors();
-  if (stage == Stage::screen && has_bounds) {
-    std::copy_n(found.run[kValue], size, run[kValue]);
-    bound_by_screen(found.run, size, executor_.most_cleared, run[kWorst]);
+  const bool is_ours = stage == Stage::screen && has_bounds && own.buffers.is_only_user(found);
+  Block result = is_ours ? found : own.buffers.fresh(box, kPlainPlanes);
+  const Run run = result.run;
+  if (!is_ours) copy(has_bounds ? found : found.values(), result);
+  if (stage == Stage::screen) {
+    if (has_bounds) bound_by_screen(run, size, executor_.most_cleared);
     return result;
   }
-  copy(has_bounds ? found : found.values(), result);
   for (int64_t i = 0; i < size && stage == Stage::exact; ++i) {
     if (is_finite(run[kValue][i])) run[kValue][i] = static_cast<double>(exact_at(found.run, i));
   }

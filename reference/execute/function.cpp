@@ -1,5 +1,6 @@
 #include "reference/bounds/elementwise.h"
 #include "reference/execute/worker.h"
+#include "support/vectorized.h"
 
 namespace normcheck::formula {
 namespace {
@@ -14,17 +15,20 @@ class RunReader {
 
   Run read(int64_t start, int64_t at, int64_t size) {
     if (step_ == 1) return run_.from(start + at);
-    if (step_ == 0 && std::exchange(repeated_, start) == start) return spare_.run;
-    for (int plane = 0; plane < run_.planes; ++plane) {
-      const double* from = run_[plane] + start + at * step_;
-      double* to = spare_.run[plane];
-      if (step_ == 0) std::fill_n(to, size, *from);
-      for (int64_t i = 0; i < size && step_ != 0; ++i) to[i] = from[i * step_];
-    }
+    if (step_ != 0 || std::exchange(repeated_, start) != start) collect(run_.from(start + at * step_), size);
     return spare_.run;
   }
 
  private:
+  NORMCHECK_VECTORIZED void collect(Run first, int64_t size) const {
+    for (int plane = 0; plane < first.planes; ++plane) {
+      const double* from = first[plane];
+      double* __restrict to = spare_.run[plane];
+      if (step_ == 0) std::fill_n(to, size, *from);
+      for (int64_t i = 0; i < size && step_ != 0; ++i) to[i] = from[i * step_];
+    }
+  }
+
   Run run_;
   int64_t step_ = 1;
   Block spare_;
@@ -48,10 +52,10 @@ void for_runs_of(const Task& task, std::span<Block> blocks, Use use) {
   runs.each([&](const Runs<3>::Offsets& starts) {
     for (int64_t at = 0; at < runs.length(); at += kRunLength) {
       const int64_t size = std::min(kRunLength, runs.length() - at);
-      Elementwise::Operands operands;
-      for (size_t k = 0; k < operands.size(); ++k)
-        operands[k] = k < blocks.size() ? readers[k].read(starts[k], at, size) : operands[k - 1];
-      use(operands, done, size);
+      const auto read = [&](size_t k) { return readers[k].read(starts[k], at, size); };
+      const Run a = read(0);
+      const Run b = blocks.size() > 1 ? read(1) : a;
+      use({a, b, blocks.size() > 2 ? read(2) : b}, done, size);
       done += size;
     }
   });
@@ -76,6 +80,7 @@ Block apply_function(const Task& task) {
   bool is_sure = true;
   const auto evaluate = [&](const Elementwise::Operands& operands, int64_t at, int64_t size) {
     const Run run = result.run.from(at);
+    task.read_ahead.step();
     function.compute(operands, run, size);
     if (task.stage == Stage::screen && run.has_errors()) function.screen(operands, run, size);
     if (task.stage != Stage::simulation) return;

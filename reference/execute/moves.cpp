@@ -115,8 +115,9 @@ Block read_input(const Task& task) {
   const int64_t together = runs.steps()[0] == 1 ? runs.length() : 1;
   runs.each([&](Runs<2>::Offsets at) {
     for (int64_t i = 0; i < runs.length(); i += together) {
-      task.inputs.read_elements(source.name, source.cols, first + at[0] + i * runs.steps()[0],
+      const auto next = task.inputs.read_elements(source.name, source.cols, first + at[0] + i * runs.steps()[0],
                                 {values.run.data + at[1] + i, static_cast<size_t>(together)});
+      if (together == task.box.volume()) task.read_ahead.add(next);
     }
   });
   if (task.stage != Stage::simulation) return values;

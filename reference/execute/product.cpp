@@ -149,7 +149,7 @@ class ScreenedPanels : public Panels {
     for (int64_t i = 0; i < cols; ++i) {
       const double variance = variances[i] + std::min(of_row, of_columns[i]) * sums[i] * sums[i];
       variances[i] = variance < kInfinity ? variance : 0;
-      worsts[i] = reach * std::sqrt(variances[i]);
+      worsts[i] = reach * rough_root(variances[i]);
     }
   }
 

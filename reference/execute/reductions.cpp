@@ -19,6 +19,17 @@ NORMCHECK_VECTORIZED void add_lines(const double* x, Lines lines, double* __rest
   }
 }
 
+// The counts of the terms that are not zero, and the sums of their squares.
+NORMCHECK_VECTORIZED void add_moments(const double* x, Lines lines, double* counts, double* squares) {
+  add_lines(x, lines, squares, [](double term) { return term * term; });
+  if (lines.inner > 1) return add_lines(x, lines, counts, [](double term) { return term != 0 ? 1.0 : 0.0; });
+  for (int64_t line = 0; line < lines.outer; ++line, x += lines.length) {
+    int64_t count = 0;
+    for (int64_t i = 0; i < lines.length; ++i) count += x[i] != 0 ? 1 : 0;
+    counts[line] += static_cast<double>(count);
+  }
+}
+
 // The sums of one part of a box. Their terms come in pieces, in the order of the rows.
 class Sums {
  public:
@@ -60,9 +71,7 @@ class Sums {
     const int64_t first = done / line * lines_.inner + done % lines_.inner;
     for (int plane = 0; plane < std::min(x.run.planes, result_.run.planes); ++plane)
       add_lines(x.run[plane], lines, result_.run[plane] + first, [](double term) { return term; });
-    if (moments_.run.planes == 0) return;
-    add_lines(x.run.data, lines, moments_.run[0] + first, [](double term) { return term != 0 ? 1.0 : 0.0; });
-    add_lines(x.run.data, lines, moments_.run[1] + first, [](double term) { return term * term; });
+    if (moments_.run.planes > 0) add_moments(x.run.data, lines, moments_.run[0] + first, moments_.run[1] + first);
   }
 
   void simulate() {

@@ -82,16 +82,16 @@ Box last_tile(const Shape& shape, const Extents& tile) {
 // Halves the axis along which that adds least work, for as long as it pays.
 Extents tile_for(Stage stage, Term root) {
   constexpr size_t kNear = 256;       // nodes that count
-  constexpr int64_t kCached = 4096;   // elements of a block
   constexpr double kLongTile = 3e6;   // a millisecond
   constexpr double kLongPiece = 1e5;  // a fifth of that, in the simulation
   const bool is_screen = stage == Stage::screen;
+  const int64_t cached = is_screen ? 8192 : 4096;  // elements of a block
   const Terms cone = cone_of(stage, root, kNear, [](Term) { return false; });
   const bool is_scan = contains(std::array{Primitive::cumsum, Primitive::cumprod, Primitive::winner}, root->primitive);
   Extents tile = Box::whole(root->shape).size;
   for (Cost cost = cost_of_tile(stage, cone, tile);;) {
     const int64_t volume = elements_of(span_of(tile));
-    if (volume == 1 || (std::max(cost.peak, volume) <= kCached && cost.time <= (is_screen ? kLongTile : kLongPiece)))
+    if (volume == 1 || (std::max(cost.peak, volume) <= cached && cost.time <= (is_screen ? kLongTile : kLongPiece)))
       return tile;
     Extents best;
     Cost least;
@@ -106,11 +106,11 @@ Extents tile_for(Stage stage, Term root) {
       const double its_growth = (its.time + 1) * parts / (cost.time + parts) - 1;
       if (its_growth < growth - 0.01) std::tie(best, least, growth) = std::tie(half, its, its_growth);
     }
-    const bool must = volume > (is_screen ? 1 << 17 : kCached) && !(is_scan && growth > 0.5);
+    const bool must = volume > (is_screen ? 1 << 17 : cached) && !(is_scan && growth > 0.5);
     const bool shrinks = 4 * least.peak < 3 * cost.peak;
     const bool gains_much = !is_screen || (shrinks && cost.peak > most_at_once(stage)) ||
                             (volume == root->size() && cost.time > kLongTile);  // a second thread
-    const bool gains = gains_much || shrinks || volume > kCached || cost.time > kLongTile;
+    const bool gains = gains_much || shrinks || volume > cached || cost.time > kLongTile;
     if (!must && growth >= (gains_much ? 0.3 : gains ? 0.08 : -1)) return tile;
     std::tie(tile, cost) = std::tie(best, least);
   }

@@ -109,6 +109,7 @@ Task::Task(Worker& worker, const Worker::Program& program, size_t place)
       stage(plan.stage),
       buffers(worker.buffers),
       inputs(worker.inputs),
+      read_ahead(worker.read_ahead),
       worker_(worker),
       program_(program),
       place_(place) {}

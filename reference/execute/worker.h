@@ -9,6 +9,29 @@
 
 namespace normcheck::formula {
 
+// The inputs of the next tile, which memory is asked for bit by bit while this one is computed.
+class ReadAhead {
+ public:
+  void add(std::span<const std::byte> bytes) {
+    if (bytes.size() >= kStep) waiting_[count_++ % waiting_.size()] = bytes;
+  }
+
+  // GCC would drop a call, as having no effect.
+  [[gnu::always_inline]] void step() {
+    for (std::span<const std::byte>& bytes : waiting_) {
+      if (bytes.size() < kStep) continue;
+      for (size_t line = 0; line < kStep; line += 64) __builtin_prefetch(&bytes[line], 0, 2);
+      bytes = bytes.subspan(kStep);
+    }
+  }
+
+ private:
+  static constexpr size_t kStep = 1024;
+
+  std::array<std::span<const std::byte>, 4> waiting_;
+  size_t count_ = 0;
+};
+
 class Worker {
  public:
   // Both must outlive it.
@@ -19,6 +42,7 @@ class Worker {
   const Plan& plan;
   Inputs& inputs;
   Buffers buffers;
+  ReadAhead read_ahead;
 
  private:
   friend class Task;
@@ -63,6 +87,7 @@ class Task {
   const Stage stage;
   Buffers& buffers;
   Inputs& inputs;
+  ReadAhead& read_ahead;
 
  private:
   Worker& worker_;

@@ -51,10 +51,52 @@ NORMCHECK_VECTORIZED void linear_terms_of(const Arguments& arguments, const doub
   }
 }
 
+// A NaN or an infinity leaves no bound, and then only the exact value is cleared.
+template <class Slope, class Own, bool kHasFirst, bool kHasSecond>
+void carry_run(const Arguments& arguments, const std::array<Spreads<const double>, 2>& operands, const double* results,
+               Spreads<double> spreads) {
+  const Grid grid = arguments.grid == nullptr ? Grid() : arguments.grid->grid();
+  const auto [a, b, c] = arguments.values;
+  const auto [first, second] = operands;
+  const int64_t size = arguments.size;
+#pragma GCC ivdep
+  for (int64_t i = 0; i < size; ++i) {
+    const At at{a[i], b[i], results[i], grid};
+    const Slopes slopes = Slope()(at);
+    double worst = Own()(at);
+    double variance = worst * worst * (1.0 / 3);
+    if constexpr (kHasFirst) {
+      worst += abs(slopes.a) * first.worsts[i];
+      variance += slopes.a * slopes.a * first.variances[i];
+    }
+    if constexpr (kHasSecond) {
+      worst += abs(slopes.b) * second.worsts[i];
+      variance += slopes.b * slopes.b * second.variances[i];
+    }
+    // By bits, since a choice would make the loads above wait for it.
+    const uint64_t kept = -static_cast<uint64_t>(variance < kInfinity);
+    spreads.worsts[i] = std::bit_cast<double>(std::bit_cast<uint64_t>(worst) & kept);
+    spreads.variances[i] = std::bit_cast<double>(std::bit_cast<uint64_t>(variance) & kept);
+  }
+}
+
+template <class Slope, class Own>
+NORMCHECK_VECTORIZED void carried_by(const Arguments& arguments, const std::array<Spreads<const double>, 2>& operands,
+                                     const double* results, Spreads<double> spreads) {
+  const bool has_first = operands[0].worsts != nullptr;
+  if (operands[1].worsts == nullptr) {
+    has_first ? carry_run<Slope, Own, true, false>(arguments, operands, results, spreads)
+              : carry_run<Slope, Own, false, false>(arguments, operands, results, spreads);
+  } else {
+    has_first ? carry_run<Slope, Own, true, true>(arguments, operands, results, spreads)
+              : carry_run<Slope, Own, false, true>(arguments, operands, results, spreads);
+  }
+}
+
 template <class Formula, class Slope, class Own>
 Function row(std::string_view name, size_t arity, Kind kind, Formula /*value*/, Slope /*slopes*/, Own /*own*/,
              std::array<std::string_view, 3> gradients = {}) {
-  Function function{name, arity, kind, values_of<Formula>, linear_terms_of<Slope, Own>, nullptr, gradients};
+  Function function{name, arity, kind, values_of<Formula>, linear_terms_of<Slope, Own>, carried_by<Slope, Own>, nullptr, gradients};
   if constexpr (std::is_invocable_v<Formula, Exact, Exact, Exact>) function.exact = exact_value_of<Formula>;
   return function;
 }
@@ -80,8 +122,6 @@ Function hidden(Function function) { return changed(function, &Function::is_offe
 Function conditional(Function function) { return changed(function, &Function::has_condition, true); }
 Function keeping_error(Function function) { return changed(function, &Function::keeps_error, true); }
 
-// So many roundings of f32. A result that is not finite is right as it is.
-double lost(At at, double roundings) { return abs(at.y) < kInfinity ? u * roundings + kFlush : 0.0; }
 // An exponential is taken as exp2 of a log2(e).
 double of_exponent(At at) { return 5 + 2 * std::min(abs(at.a), 1e3); }
 
@@ -137,27 +177,22 @@ Function imitating(std::string_view name, std::string_view gradient) {
 // NOLINTBEGIN(performance-unnecessary-value-param): the same lambdas take doubles in vector loops
 std::vector<Function> rounding_functions() {
   // By the operands' size, which pays for multiplying out, as in x a + b for (x - mean) a.
-  const auto of_sum = [](At at) { return lost(at, 2 * (abs(at.a) + abs(at.b))); };
-  // A kernel may skip what it would multiply by zero, and so lose a NaN.
-  const auto of_product = [](At at) {
-    const double otherwise = (at.a == 0) | (at.b == 0) ? kNaN : 0.0;
-    return abs(at.y) < kInfinity ? 2 * u * abs(at.y) + kFlush : otherwise;
-  };
-  const auto relative = [](At at) { return lost(at, 5 * abs(at.y)); };
+  const auto of_sum = [](At at) { return 2 * u * (abs(at.a) + abs(at.b)); };
+  const auto relative = [](At at) { return 5 * u * abs(at.y); };
   // A fast form has an absolute error.
-  const auto absolute = [](At at) { return lost(at, 5 * (abs(at.y) + 1)); };
+  const auto absolute = [](At at) { return 5 * u * (abs(at.y) + 1); };
   // And a fast sine reduces its argument in f32.
-  const auto of_wave = [](At at) { return lost(at, 5 * (abs(at.y) + 1) + 2 * abs(at.a)); };
+  const auto of_wave = [](At at) { return u * (5 * (abs(at.y) + 1) + 2 * abs(at.a)); };
   return {
       row("add", 2, Kind::arithmetic, [](auto a, auto b, auto) { return a + b; }, kSteady, of_sum, {"g", "g"}),
       row("sub", 2, Kind::arithmetic, [](auto a, auto b, auto) { return a - b; }, [](At) { return Slopes{1, -1}; },
           of_sum, {"g", "-g"}),
       row("mul", 2, Kind::arithmetic, [](auto a, auto b, auto) { return a * b; },
-          [](At at) { return Slopes{at.b, at.a}; }, of_product, {"g * b", "g * a"}),
+          [](At at) { return Slopes{at.b, at.a}; }, [](At at) { return 2 * u * abs(at.y); }, {"g * b", "g * a"}),
       // A product with a reciprocal may stand for it.
       with_pole(row("div", 2, Kind::real, [](auto a, auto b, auto) { return a / b; },
                     [](At at) { return Slopes{1 / at.b, -at.y * (1 / at.b)}; },
-                    [](At at) { return lost(at, 4 * abs(at.y)); }, {"g / b", "-g * (a / b / b)"}),
+                    [](At at) { return 4 * u * abs(at.y); }, {"g / b", "-g * (a / b / b)"}),
                 1),
       row("sqrt", 1, Kind::real, [](auto a, auto, auto) { return sqrt(a); }, [](At at) { return Slopes{0.5 / at.y}; },
           relative, {"g / (2 * y)"}),
@@ -167,13 +202,13 @@ std::vector<Function> rounding_functions() {
                           0),
                 &Contract::rsqrt_ulps),
       with_ulps(row("exp", 1, Kind::real, [](auto a, auto, auto) { return capped_exp(a); },
-                    [](At at) { return Slopes{at.y}; }, [](At at) { return lost(at, at.y * of_exponent(at)); },
+                    [](At at) { return Slopes{at.y}; }, [](At at) { return u * (at.y * of_exponent(at)); },
                     {"g * y"}),
                 &Contract::exp_ulps),
       with_ulps(row("sigmoid", 1, Kind::real,
                     [](auto a, auto, auto) { return 1 / (1 + capped_exp((a < -1e5) & (-kInfinity < a) ? 1e5 : -a)); },
                     [](At at) { return Slopes{at.y * (1 - at.y)}; },
-                    [](At at) { return lost(at, at.y * (5 + (1 - at.y) * of_exponent(at))); }, {"g * (1 - y) * y"}),
+                    [](At at) { return u * (at.y * (5 + (1 - at.y) * of_exponent(at))); }, {"g * (1 - y) * y"}),
                 &Contract::exp_ulps),
       with_ulps(row("log", 1, Kind::real, [](auto a, auto, auto) { return log(a); },
                     [](At at) { return Slopes{1 / at.a}; }, absolute, {"g / a"}),
@@ -182,7 +217,7 @@ std::vector<Function> rounding_functions() {
       row("pow", 2, Kind::real, [](auto a, auto b, auto) { return power(a, b); },
           [](At at) { return Slopes{at.a == 0 ? 0 : at.b * at.y / at.a, at.y * log(abs(at.a) + DBL_MIN)}; },
           [](At at) {
-            return lost(at, at.y == 0 ? 0 : abs(at.y) * (5 + abs(at.b) * (2 + 4 * abs(log(abs(at.a) + DBL_MIN)))));
+            return u * (at.y == 0 ? 0 : abs(at.y) * (5 + abs(at.b) * (2 + 4 * abs(log(abs(at.a) + DBL_MIN)))));
           },
           {"g * (b * a ** (b - 1))", "g * (y * log(a))"}),
       row("tanh", 1, Kind::real, [](auto a, auto, auto) { return tanh_of(a); },
@@ -225,12 +260,9 @@ std::vector<Function> choices() {
       hidden(identity("anew", "g")),
       // It may be rounded to the grid. That is relative to the value, since a kernel may round a multiple of it.
       hidden(identity("stored", "g",
-                      [](At at) {
-                        const double size = abs(at.y);
-                        return size < kInfinity ? at.grid.epsilon / 2 * size + std::min(at.grid.least / 2, size) : 0.0;
-                      })),
+[](At at) { return at.grid.epsilon / 2 * abs(at.y) + std::min(at.grid.least / 2, abs(at.y)); })),
       // A matrix unit cuts or rounds it to 11 bits.
-      hidden(identity("tf32", "g", [](At at) { return abs(at.y) < kInfinity ? 0x1p-10 * abs(at.y) : 0.0; })),
+      hidden(identity("tf32", "g", [](At at) { return 0x1p-10 * abs(at.y); })),
       imitating<8, false>("as_bf16", "as_bf16(g)"),
       imitating<11, true>("as_f16", "as_f16(g)"),
       imitating<8, false>("as_bf16_alone", "g"),

@@ -19,7 +19,14 @@ struct Arguments {
 // Where a run's first-order terms go.
 struct Linear {
   std::array<double*, 2> slopes;  // by the operands after any condition
-  double* own;  // the most that the step itself may lose, or NaN where sound kernels differ
+  double* own;  // the most that the step itself may lose on finite numbers, or NaN where sound kernels differ
+};
+
+// The most that each element of a run may be off, and the variance of that. Null where none can be off.
+template <class Number>
+struct Spreads {
+  Number* worsts;
+  Number* variances;
 };
 
 struct Function {
@@ -39,6 +46,8 @@ struct Function {
   Kind kind;
   void (*value)(const Arguments&, double* results);
   void (*linearize)(const Arguments&, const double* results, Linear);
+  // The spreads of the results, to first order, from those of the operands that have slopes.
+  void (*carry)(const Arguments&, const std::array<Spreads<const double>, 2>&, const double* results, Spreads<double>);
   Exact (*exact)(const Exact& a, const Exact& b, const Exact& c);  // null for steps and tests
   // For each operand, in the language. g is the gradient of the result y.
   std::array<std::string_view, 3> gradients;

@@ -28,9 +28,9 @@ class AlteredInputs : public StoredInputs {
     std::ranges::copy(read(tensor, row), values.begin());
   }
 
-  void read_elements(std::string_view tensor, int64_t cols, int64_t first, std::span<double> values) override {
+  std::span<const std::byte> read_elements(std::string_view tensor, int64_t cols, int64_t first, std::span<double> values) override {
     // NOLINTNEXTLINE(bugprone-parent-virtual-call): that one goes through read()
-    hypothesis_.input ? Inputs::read_elements(tensor, cols, first, values)
+    return hypothesis_.input ? Inputs::read_elements(tensor, cols, first, values)
                       : StoredInputs::read_elements(tensor, cols, first, values);
   }
 
