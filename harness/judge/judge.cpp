@@ -169,6 +169,8 @@ bool may_mistake_nan(const Answer& answer, const std::vector<Result>& results) {
 
 }  // namespace
 
+bool is_too_large_to_simulate(const Problem& problem) { return problem.op().work && problem.op().work(problem) > 2e6; }
+
 void stream_reference(const Problem& problem, const Contract& reading, Inputs& inputs, const Focus& focus,
                       const std::function<void(std::string_view output, int64_t row, const Expected&)>& use) {
   int64_t row = 0;
@@ -183,14 +185,18 @@ void stream_reference(const Problem& problem, const Contract& reading, Inputs& i
   reference->finish(sink);
 }
 
+void with_start(const Stored& output, int64_t row, const Expected& expected, const Problem& problem,
+                const Contract& reading, const std::function<void(const Expected&)>& use) {
+  if (!output.accumulated) return use(expected);
+  const Tensor& tensor = *output.tensor;
+  std::vector<double> start;
+  for (int64_t next = row; start.size() < expected.value.size(); ++next) start = start + output.start(next);
+  accumulate(start, expected, *tensor.format, reading, tensor.extent == Tensor::Extent::shared ? problem.rows() : 0, use);
+}
+
 void add_expected(OutputJudge& judge, int64_t row, const Expected& expected, const Problem& problem,
                   const Contract& reading) {
-  if (!judge.output().accumulated) return judge.add(row, expected);
-  const Tensor& tensor = *judge.output().tensor;
-  std::vector<double> start;
-  for (int64_t next = row; start.size() < expected.value.size(); ++next) start = start + judge.output().start(next);
-  accumulate(start, expected, *tensor.format, reading, tensor.extent == Tensor::Extent::shared ? problem.rows() : 0,
-             [&](const Expected& sum) { judge.add(row, sum); });
+  with_start(judge.output(), row, expected, problem, reading, [&](const Expected& sum) { judge.add(row, sum); });
 }
 
 std::vector<std::vector<Result>> judge(const Problem& problem, const std::vector<Answer>& answers, int threads) {

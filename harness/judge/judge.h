@@ -15,13 +15,19 @@ struct Answer {
 // those that share a contract. The results are the same on any number of threads.
 std::vector<std::vector<Result>> judge(const Problem& problem, const std::vector<Answer>& answers, int threads = 1);
 
-Harm harm_of(const Problem& problem, const Answer& answer, std::string_view name, const Contract& reading);
+// Whether a diagnosis makes do with a formula's screen, widened by the margin of the worst element.
+bool is_too_large_to_simulate(const Problem& problem);
+
+Harm harm_of(const Problem& problem, const Answer& answer, const Result& result);
 
 // Runs the fast reference over all rows. A shared output comes whole, with 0 for the row.
 void stream_reference(const Problem& problem, const Contract& reading, Inputs& inputs, const Focus& focus,
                       const std::function<void(std::string_view output, int64_t row, const Expected&)>& use);
 
-// Adds what an accumulated output started with, and hands the row to the judge.
+// Adds what an accumulated output started with, and hands the row on.
+void with_start(const Stored& output, int64_t row, const Expected& expected, const Problem& problem,
+                const Contract& reading, const std::function<void(const Expected&)>& use);
+// The same, to the output's judge.
 void add_expected(OutputJudge& judge, int64_t row, const Expected& expected, const Problem& problem,
                   const Contract& reading);
 

@@ -29,6 +29,8 @@ Verdict read_verdict(const std::string& name) {
 
 double read_score(const std::string& text) { return text == "inf" ? kInfinity : parse_number(text); }
 
+int read_version(const std::string& text) { return static_cast<int>(parse_integer(text, 1, 1000)); }
+
 std::map<std::string, Region> read_regions(const TomlNode& entry) {
   std::map<std::string, Region> regions;
   const TomlNode* where = entry.find("where");
@@ -54,8 +56,9 @@ std::set<std::string, std::less<>> read_cases(const TomlNode& entry) {
 
 KnownFailure read_entry(const std::filesystem::path& file, const TomlNode& entry) {
   entry.allow_only({"impl", "versions", "isa", "reason", "ops", "outputs", "where", "cases", "verdict", "causes",
-                    "max_score", "unlisted", "explained_by"});
+                    "max_score", "bounds", "unlisted", "explained_by"});
   const TomlNode* unlisted = entry.find("unlisted");
+  const TomlNode* bounds = entry.find("bounds");
   const TomlNode* explanation = entry.find("explained_by");
   const TomlNode* named_verdict = entry.find("verdict");
   const Verdict verdict = named_verdict != nullptr ? read_field(*named_verdict, read_verdict) : Verdict::fail;
@@ -71,6 +74,7 @@ KnownFailure read_entry(const std::filesystem::path& file, const TomlNode& entry
           .verdict = verdict,
           .causes = entry.texts_of("causes"),
           .max_score = verdict == Verdict::fail ? read_field(entry.require("max_score"), read_score) : kInfinity,
+          .bounds = bounds == nullptr ? 1 : read_field(*bounds, read_version),
           .unlisted = unlisted != nullptr && read_field(*unlisted, parse_flag),
           .explained_by = explanation != nullptr ? explanation->text() : ""};
 }
@@ -80,18 +84,25 @@ bool matches_any(const std::vector<std::string>& patterns, std::string_view text
 }
 
 bool covers(const KnownFailure& record, const Origin& origin, const Result& result) {
-  const auto region = record.regions.find(result.subject->problem().op().name);
-  return region != record.regions.end() && (record.cases.empty() || record.cases.contains(result.subject->id())) &&
-         contains(record.outputs, result.output) && matches(record.impl, result.impl) &&
-         matches_any(record.versions, origin.version) &&
-         (record.isa.empty() || std::ranges::any_of(origin.isa, std::bind_front(matches_any, record.isa))) &&
-         region->second.holds(*result.subject);
+  return record.covers(*result.subject, result.output, result.impl) && matches_any(record.versions, origin.version) &&
+         (record.isa.empty() || std::ranges::any_of(origin.isa, std::bind_front(matches_any, record.isa)));
 }
 
 }  // namespace
 
-bool KnownFailure::excuses(Verdict found, std::string_view cause, double score) const {
-  if (found != verdict || score > max_score) return false;
+int bounds_version(const Result& result) {
+  const Operator& op = result.subject->problem().op();
+  return bounds_version(op, op.variants || result.contract == "default" ? Contract() : Contract::parse(result.contract));
+}
+
+bool KnownFailure::covers(const Case& subject, std::string_view output, std::string_view kernel) const {
+  const auto region = regions.find(subject.problem().op().name);
+  return region != regions.end() && (cases.empty() || cases.contains(subject.id())) && contains(outputs, output) &&
+         matches(impl, kernel) && region->second.holds(subject);
+}
+
+bool KnownFailure::excuses(Verdict found, std::string_view cause, double score, int its_bounds) const {
+  if (found != verdict || (is_outdated_by(its_bounds) ? score == kInfinity : score > max_score)) return false;
   return found != Verdict::fail || (causes.empty() ? contains(cause::kOfValues, cause) : contains(causes, cause));
 }
 
@@ -119,13 +130,14 @@ void apply_known_failures(std::vector<KnownFailure>& records, const Origin& orig
     if ((record.is_stock && !origin.is_stock) || !covers(record, origin, result)) continue;
     // These only widen other records, so they tell nothing of a fault that is fixed or worse.
     if (record.unlisted &&
-        (!record.excuses(result.verdict, result.cause, result.score) || std::ranges::any_of(records, lists_it)))
+        (!record.excuses(result.verdict, result.cause, result.score, bounds_version(result)) || std::ranges::any_of(records, lists_it)))
       continue;
     if (!record.explained_by.empty() && is_failure(result.verdict) && !predicts(record.explained_by)) continue;
     ++record.judged;
     if (!is_failure(result.verdict)) continue;
-    if (record.excuses(result.verdict, result.cause, result.score)) {
+    if (record.excuses(result.verdict, result.cause, result.score, bounds_version(result))) {
       ++record.matched;
+      record.has_older_ceiling |= record.is_outdated_by(bounds_version(result));
       result.verdict = Verdict::known;
       result.cause = record.reason;
       return;

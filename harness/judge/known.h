@@ -9,10 +9,16 @@
 
 namespace normcheck {
 
+int bounds_version(const Result& result);
+
 // A fault that is on record: in which versions, on which cases and how bad.
 struct KnownFailure {
-  // Whether a failure of one of its cases is no worse than recorded.
-  [[nodiscard]] bool excuses(Verdict found, std::string_view cause, double score) const;
+  // Whether a failure of one of its cases is no worse than recorded. A ceiling says nothing of a finite score under
+  // later bounds.
+  [[nodiscard]] bool excuses(Verdict found, std::string_view cause, double score, int its_bounds) const;
+  [[nodiscard]] bool is_outdated_by(int later_bounds) const { return bounds < later_bounds && max_score < kInfinity; }
+  // By its case, output and kernel, whatever the library's version.
+  [[nodiscard]] bool covers(const Case& subject, std::string_view output, std::string_view kernel) const;
 
   // Whether it is about this kernel, and names an output that the kernel has.
   [[nodiscard]] bool concerns(const std::string& kernel, const Operator& op) const;
@@ -29,6 +35,7 @@ struct KnownFailure {
   Verdict verdict;
   std::vector<std::string> causes;  // of a `fail`; without them, those of a wrong value
   double max_score;
+  int bounds;  // the version that the ceiling is for
   bool unlisted;             // it is for the cases that no record lists by id
   std::string explained_by;  // if it names an explanation, it is only for the outputs that this predicts
 
@@ -36,6 +43,7 @@ struct KnownFailure {
   int64_t judged = 0;   // results in its region
   int64_t matched = 0;  // of those, the ones that failed as recorded
   int64_t worse = 0;
+  bool has_older_ceiling = false;  // than some of those that it matched
 };
 
 // The library that a result is of.

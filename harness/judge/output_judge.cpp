@@ -269,6 +269,7 @@ void OutputJudge::examine(int64_t row, int64_t col, const Run& run, const Expect
                        run.error[i] * scale,
                        judged.low * scale,
                        judged.high * scale};
+      if (!expected.cleared.empty()) result_.worst.margin = std::max(run.error[i] / (expected.cleared[i] + kFlush), 1.0);
       if (judged.verdict != Verdict::fail) continue;
       result_.verdict = Verdict::fail;
       result_.cause = judged.cause;

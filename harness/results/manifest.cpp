@@ -23,6 +23,11 @@ void for_each_field(Weighed& it, auto field) {
   field("/case", it.id);
   field("/output", it.output);
   field("/elements", it.harm.elements);
+  field("/wrong", it.harm.wrong, it.harm.wrong > 0);
+  field("/wrong_is_estimate", it.harm.is_estimate, it.harm.is_estimate);
+  field("/pattern", it.harm.pattern, !it.harm.pattern.empty());
+  std::string extent = it.harm.extent();
+  field("/extent", extent, !extent.empty());
   field("/error_ratio", it.harm.error_ratio);
   field("/good_bits", it.harm.good_bits);
   field("/zeroed", it.harm.zeroed);
@@ -58,6 +63,7 @@ void for_each_field(KnownCount& it, auto field) {
   field("/judged", it.judged);
   field("/matched", it.matched);
   field("/worse", it.worse);
+  field("/has_older_ceiling", it.has_older_ceiling, it.has_older_ceiling);
 }
 
 void for_each_field(Manifest& it, auto field) {
@@ -172,6 +178,7 @@ std::vector<std::string> ListedFailure::diagnosis() const {
   const bool is_one = severity.usual.id == severity.worst.id;
   add_harm(is_one ? "at a realistic shape, and at its worst" : "at a realistic shape", severity.usual);
   if (!is_one) add_harm("at its worst", severity.worst);
+  if (severity.worst.harm.wrong > 0) lines.push_back("there " + severity.worst.harm.extent());
   const Explanation* explanation = find_named(explanations(), likely_cause);
   if (!region.empty()) lines.push_back("only with: " + region);
   if (!likely_cause.empty())

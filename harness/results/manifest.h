@@ -55,6 +55,7 @@ struct KnownCount {
   int64_t judged = 0;  // results in its region
   int64_t matched = 0;
   int64_t worse = 0;
+  bool has_older_ceiling = false;
 };
 
 // Numbers of cases, by kernel and then by some name.

@@ -43,6 +43,12 @@ struct AccuracyRow : RowKey {
     return is_decided(verdict) && (verdict != Verdict::pass || (rows > 0 && note != kNothingFinite));
   }
 
+  [[nodiscard]] int bounds_version() const { return bounds > 1 ? static_cast<int>(std::min(bounds, 1e6)) : 1; }
+  // Its score has the same unit as the other's.
+  [[nodiscard]] bool scores_like(const AccuracyRow& other) const {
+    return contract == other.contract && bounds_version() == other.bounds_version();
+  }
+
   std::string_view output;
   std::string_view inputs;
   Verdict verdict = Verdict::pass;
@@ -55,6 +61,7 @@ struct AccuracyRow : RowKey {
   std::string_view note;
   double decided = kNoFigure;  // the share of its elements
   bool is_drawn = false;       // by a search
+  double bounds = kNoFigure;   // their version; see bounds_version. Runs from before there were two have none
 };
 
 struct SpeedRow : RowKey {

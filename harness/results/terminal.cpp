@@ -94,9 +94,11 @@ std::string unsteady_bits(const SavedRun& run) {
 
 std::string known_failures(const Manifest& manifest) {
   std::string text;
-  for (const auto& [impl, reason, place, judged, matched, worse] : manifest.known) {
+  for (const auto& [impl, reason, place, judged, matched, worse, has_older_ceiling] : manifest.known) {
     const std::string what = fmt::format("{}  {}", impl, reason);
     if (matched > 0) text += fmt::format("KNOWN  {} ({} of {} in its region)\n", what, matched, judged);
+    if (has_older_ceiling)
+      text += fmt::format("       its max_score at {} is for older bounds, and was not applied; normcheck known renews it\n", place);
     if (worse > 0) text += fmt::format("WORSE  {} ({} exceed the record at {})\n", what, worse, place);
     if (matched + worse == 0)
       text +=

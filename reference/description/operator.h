@@ -138,6 +138,9 @@ struct Operator {
 inline const std::vector<std::string> kFloatTypes = {"f32", "bf16", "f16"};
 inline const std::vector<std::string> kSameOrFloatTypes = {std::string(kSameType), "f32", "bf16", "f16"};
 
+// Scores can be compared only under one version of the bounds. Those by hand are at 1, and those of formulas at 2.
+int bounds_version(const Operator& op, const Contract& contract);
+
 // Every contract without open choices that `contract` admits for this problem. Meeting one of them is enough.
 std::vector<Contract> readings(const Problem& problem, const Contract& contract);
 

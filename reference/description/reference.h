@@ -70,6 +70,8 @@ class Tiles;
 struct Focus {
   std::vector<std::string> outputs;  // all, if it names none
   bool needs_bounds = true;          // if not, the errors may be smaller than those of sound kernels
+  // Without bounds: it needs only the rows from the first up to the second, if those are any.
+  std::pair<int64_t, int64_t> rows;
 };
 
 // Formula and bound of one problem under one contract. It holds only what spans rows, so its size does not grow.

@@ -26,8 +26,10 @@ NORMCHECK_VECTORIZED void bound_by_screen(Run found, int64_t size, double most_c
   double* __restrict bounds = found[kWorst];
   const double* variances = found[kVariance];
   for (int64_t i = 0; i < size; ++i) {
-    const double most = std::min(bounds[i], most_cleared * std::max(size_of(values[i]), usual));
-    bounds[i] = std::min(most, kScreenReach * rough_root(variances[i]));
+    const double scale = std::max(size_of(values[i]), usual);
+    const double bound = std::min(bounds[i], kScreenReach * rough_root(variances[i]));
+    // Where even zeros would pass, it is for the simulation to say whether anything can be told.
+    bounds[i] = bound < scale ? std::min(bound, most_cleared * scale) : 0;
   }
 }
 
@@ -53,9 +55,17 @@ Worker& Cursor::worker(Stage stage) {
   return found ? *found : found.emplace(executor_.plan(stage), inputs_);
 }
 
-Block Cursor::bounded(Stage stage, size_t target, int64_t tile) {
+void Cursor::narrow(size_t target, int64_t first, int64_t count) {
+  const Box box = box_around(executor_.targets[target]->shape, first, count);
+  if (box.volume() <= tiling_of(Stage::screen, target)[0].volume()) narrowed_[target] = {box, box.size};
+}
+
+const Tiling& Cursor::tiling_of(Stage stage, size_t target) {
+  return stage == Stage::screen && narrowed_.contains(target) ? narrowed_[target] : executor_.plan(stage).tilings[target];
+}
+
+Block Cursor::bounded(Stage stage, size_t target, const Box& box) {
   Worker& own = worker(stage);
-  const Box box = own.plan.tilings[target][tile];
   const Block found = own.buffers.dense(own.evaluate(executor_.targets[target], box));
   const int64_t size = box.volume();
   const bool has_bounds = stage != Stage::exact && found.run.has_errors();
@@ -86,13 +96,13 @@ const Block& Cursor::remembered(Stage stage, size_t target, int64_t tile) {
     tiles_.clear();
     elements_ = 0;
   }
-  Block block = bounded(stage, target, tile);
+  Block block = bounded(stage, target, tiling_of(stage, target)[tile]);
   elements_ += block.box.volume();
   return tiles_[key] = std::move(block);
 }
 
 void Cursor::screen(size_t target, int64_t tile, const std::function<void(int64_t first, const Expected&)>& use) {
-  const Block block = bounded(Stage::screen, target, tile);
+  const Block block = bounded(Stage::screen, target, tiling_of(Stage::screen, target)[tile]);
   const Shape& shape = executor_.targets[target]->shape;
   const Extents strides = dense_strides(Box::whole(shape).size);
   const Runs<2> runs(block.box.size, {&strides, &block.strides});
@@ -108,7 +118,7 @@ void Cursor::screen(size_t target, int64_t tile, const std::function<void(int64_
 
 void Cursor::collect(Stage stage, size_t target, int64_t first, const std::array<std::vector<double>*, 3>& planes) {
   const Shape& shape = executor_.targets[target]->shape;
-  const Tiling& tiling = executor_.plan(stage).tilings[target];
+  const Tiling& tiling = tiling_of(stage, target);
   for (int64_t done = 0, count = std::ssize(values_); done < count;) {
     Extents place = coordinates_of(first + done, shape);
     const Block& block = remembered(stage, target, tiling.index_at(place));

@@ -33,6 +33,8 @@ class Cursor {
   Cursor(Executor& executor, Inputs& inputs) : executor_(executor), inputs_(inputs) {}
 
   void screen(size_t target, int64_t tile, const std::function<void(int64_t first, const Expected&)>& use);
+  // From here on the screen makes just these elements of the target, in the place of whole tiles.
+  void narrow(size_t target, int64_t first, int64_t count);
   // It holds until the next call. The exact stage has the bounds of the simulation.
   Expected read(Stage stage, size_t target, int64_t first, int64_t count);
   // The same in the simulation. Where the target is the place of a maximum, a kernel's answer counts as exact if it
@@ -42,7 +44,8 @@ class Cursor {
  private:
   Worker& worker(Stage stage);
   // Its planes are the value, the bound, and whether a NaN has reached it.
-  Block bounded(Stage stage, size_t target, int64_t tile);
+  Block bounded(Stage stage, size_t target, const Box& box);
+  const Tiling& tiling_of(Stage stage, size_t target);
   const Block& remembered(Stage stage, size_t target, int64_t tile);
   void collect(Stage stage, size_t target, int64_t first, const std::array<std::vector<double>*, 3>& planes);
 
@@ -50,6 +53,7 @@ class Cursor {
   Inputs& inputs_;
   std::array<std::optional<Worker>, 3> workers_;
   std::map<std::tuple<Stage, size_t, int64_t>, Block> tiles_;
+  std::map<size_t, Tiling> narrowed_;
   int64_t elements_ = 0;  // in those
   std::vector<double> values_;
   std::vector<double> errors_;

@@ -99,6 +99,10 @@ boost::container::static_vector<AxisGroup, kMostDimensions> groups_of(const Shap
   }
 }
 
+Box box_around(const Shape& shape, int64_t first, int64_t count) {
+  return reshaped({elements_of(shape)}, shape, {{first}, {count}});
+}
+
 Box placed_within(const Window& window, Box source, const Box& box) {
   for (size_t i = 0; i < source.rank(); ++i) {
     if (source.size[i] == 1) continue;

@@ -12,6 +12,9 @@ size_t operands_in(Stage stage, Term node);
 // It has no volume if nothing is needed.
 Box need_of(Term node, size_t operand, const Box& box);
 
+// The least box that holds these elements, which are counted in the order of the rows.
+Box box_around(const Shape& shape, int64_t first, int64_t count);
+
 // The part of `source` that a window may put into the box. It is exact where each axis of the box has one of its own.
 Box placed_within(const Window& window, Box source, const Box& box);
 

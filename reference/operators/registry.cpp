@@ -117,6 +117,10 @@ std::vector<std::string> features() {
   return {names.begin(), names.end()};
 }
 
+int bounds_version(const Operator& op, const Contract& contract) {
+  return op.variants || (op.imitation && (contract.eager || contract.derived)) ? 2 : 1;
+}
+
 std::vector<Contract> readings(const Problem& problem, const Contract& contract) {
   return contract.readings(problem.op().forks != nullptr ? problem.op().forks(problem) : Forks());
 }

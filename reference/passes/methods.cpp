@@ -76,6 +76,15 @@ Term started_with(Term addend, Term term) {
   return result;
 }
 
+// Kernels of attention, PyTorch's among them, mask their scores by adding minus infinity as often as by choosing it.
+bool masks_scores(Term node) {
+  const auto is_mask = [](Term one) { return one->primitive == Primitive::constant && number_in(one) == -kInfinity; };
+  const auto is_of_scores = [&](size_t mask) {
+    return is_mask(core_of(node->operands[mask])) && core_of(node->operands[3 - mask])->primitive == Primitive::product;
+  };
+  return is_call_of(node, "where") && (is_of_scores(1) || is_of_scores(2));
+}
+
 }  // namespace
 
 Terms with_methods(const Terms& targets) {
@@ -86,6 +95,7 @@ Terms with_methods(const Terms& targets) {
       centred.insert(core_of(deviation->operands[0]));
   }
   return rewritten(targets, [&](Term old, Node copy) {
+    if (masks_scores(old)) return applied("masked", copy.operands);
     if (old->primitive == Primitive::sum) {
       SumRole& role = std::get<Axes>(copy.attribute).role;
       Terms moves;

@@ -36,10 +36,9 @@ SharedInputs hash_inputs(const Answer& answer) {
   });
 }
 
-}  // namespace
-
-std::optional<SavedRun> pass_in_place(const std::vector<BorrowedTensor>& given, const RunOptions& options) {
-  constexpr double kLarge = 1e6;  // below this much work, a sweep's copies cost little
+std::optional<SavedRun> judged_in_place(const std::vector<BorrowedTensor>& given, const RunOptions& options,
+                                        bool must_pass) {
+  constexpr double kLarge = 1e6;  // below this much work, a sweep's copies cost little, and so do threads gain
   const Operator& op = find_operator(options.ops.front());
   if (!options.known.empty() || !options.declared.types.empty() || !options.dtypes.empty()) return std::nullopt;
   TensorFile outlines;
@@ -55,14 +54,18 @@ std::optional<SavedRun> pass_in_place(const std::vector<BorrowedTensor>& given, 
   const std::optional<Answer> answer = answer_in(given, tensors, declared.contract);
   // An element of an operator by hand costs about ten operations.
   const double work = op.work ? op.work(problem) : 10 * static_cast<double>(problem.rows() * problem.cols());
-  if (!answer || work < kLarge) return std::nullopt;
+  if (!answer || (must_pass && work < kLarge)) return std::nullopt;
 
   const auto start = std::chrono::steady_clock::now();
-  const int cores = available_cores();
-  std::future<SharedInputs> inputs =
-      std::async(cores > 1 ? std::launch::async : std::launch::deferred, hash_inputs, *answer);
+  const int cores = work < kLarge ? 1 : available_cores();
+  const std::launch launch = cores > 1 ? std::launch::async : std::launch::deferred;
+  std::future<SharedInputs> inputs = std::async(launch, hash_inputs, *answer);
+  std::map<std::string_view, std::future<std::string>> digests;
+  for (const Stored& one : answer->tensors) {
+    if (one.tensor->is_output) digests[one.name] = std::async(launch, &Stored::digest, one);
+  }
   const std::vector<Result> judged = judge(problem, {*answer}, cores).front();
-  if (std::ranges::any_of(judged, [](const Result& one) { return one.verdict != Verdict::pass; })) return std::nullopt;
+  if (must_pass && std::ranges::any_of(judged, [](const Result& one) { return one.verdict != Verdict::pass; })) return std::nullopt;
 
   Sweep sweep{.options = options, .suite = "the given tensors"};
   const Case& subject = sweep.cases.emplace_back(problem, InputKind(), 1, inputs.get());
@@ -76,13 +79,23 @@ std::optional<SavedRun> pass_in_place(const std::vector<BorrowedTensor>& given, 
                   .absence = Absence::not_given};
     if (found != judged.end()) {
       result = *found;
-      result.digest = find_named(answer->tensors, tensor.name)->digest();
+      result.digest = digests.at(tensor.name).get();
     }
     std::tie(result.subject, result.impl, result.contract) = std::tuple(&subject, "saved", declared.text.contract);
     sweep.judged.results.push_back(std::move(result));
   }
   sweep.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return save(sweep);
+}
+
+}  // namespace
+
+std::optional<SavedRun> judge_in_place(const std::vector<BorrowedTensor>& given, const RunOptions& options) {
+  return judged_in_place(given, options, false);
+}
+
+std::optional<SavedRun> pass_in_place(const std::vector<BorrowedTensor>& given, const RunOptions& options) {
+  return judged_in_place(given, options, true);
 }
 
 }  // namespace normcheck

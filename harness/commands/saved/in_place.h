@@ -13,8 +13,10 @@ struct BorrowedTensor {
   std::byte* data;
 };
 
-// The run, if the tensors fit a large problem of the one operator as they are, and all the outputs among them
-// pass. Anything else needs the sweep's messages and diagnosis. Throws InputError.
+// The run, if the tensors fit a problem of the one operator as they are. It has verdicts and figures, and says nothing
+// of causes. Throws InputError.
+std::optional<SavedRun> judge_in_place(const std::vector<BorrowedTensor>& given, const RunOptions& options);
+// The same, if that problem is large and all the outputs pass. Anything else needs the sweep's diagnosis.
 std::optional<SavedRun> pass_in_place(const std::vector<BorrowedTensor>& given, const RunOptions& options);
 
 }  // namespace normcheck

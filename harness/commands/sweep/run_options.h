@@ -32,6 +32,7 @@ struct RunOptions {
   bool needs_both_passes = false;    // of those in `ops`, in each dtype that the kernel takes in either
   bool may_be_on_gpu = false;        // though the core calls it on the CPU, or is only given its outputs
   bool by_flags = false;             // it comes from the command line, so messages speak of flags
+  bool names_commit = true;
 };
 
 // Reads the formulas that the options name, as files or through a saved run. Throws InputError.

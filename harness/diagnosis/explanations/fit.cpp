@@ -1,5 +1,6 @@
 #include "harness/diagnosis/explanations/fit.h"
 
+#include <chrono>
 #include <deque>
 #include <utility>
 
@@ -172,7 +173,7 @@ Probe::Probe(const Case& subject, const KernelInfo& kernel, std::string_view out
   const std::vector<Result> results = judge(problem, {answer_}).front();
   result_ = *std::ranges::find(results, output, &Result::output);
   failed = result_.verdict == Verdict::fail;
-  std::tie(first_row_, end_row_) = window_around(result_, problem, *output_->tensor, 1 << 16);
+  window_ = window_around(result_, problem, *output_->tensor, 1 << 16);
 }
 
 const ErrorPattern& Probe::pattern() const {
@@ -183,6 +184,7 @@ const ErrorPattern& Probe::pattern() const {
 Verdict Probe::verdict_under(const Hypothesis& hypothesis) const {
   if (hypothesis.only_imitates)
     return !failed || pattern().likeness_to(hypothesis).unexplained() < 0.5 ? Verdict::pass : Verdict::fail;
+  if (hypothesis.fit) return failed ? verdict_under(hypothesis.fit(pattern())) : Verdict::pass;
   const Problem& own = subject.problem();
   const auto differs = [&](const auto& setting) {
     return own.has(setting.first) && own.text(setting.first) != setting.second;
@@ -196,7 +198,12 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis) const {
     if (!hypothesis.options.empty() && !fits_memory(problem, answer_.tensors)) return Verdict::fail;
     for (const Contract& reading :
          readings(problem, Contract::parse(answer_.contract.text() + "," + hypothesis.contract))) {
-      if (best != Verdict::pass) best = std::min(best, verdict_under(hypothesis, problem, reading));
+      // Most hypotheses fail on the worst row already, which costs a large formula far less than the window.
+      const std::pair worst(result_.worst.row, result_.worst.row + 1);
+      const bool has_worst_row = failed && own.op().work && tensor().extent != Tensor::Extent::shared;
+      if (best == Verdict::pass || (has_worst_row && verdict_under(hypothesis, problem, reading, worst) == Verdict::fail))
+        continue;
+      best = std::min(best, verdict_under(hypothesis, problem, reading, window_));
     }
   } catch (const InputError&) {
     return Verdict::fail;  // its options do not go with the case's
@@ -204,7 +211,8 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis) const {
   return best;
 }
 
-Verdict Probe::verdict_under(const Hypothesis& hypothesis, const Problem& problem, const Contract& reading) const {
+Verdict Probe::verdict_under(const Hypothesis& hypothesis, const Problem& problem, const Contract& reading,
+ std::pair<int64_t, int64_t> rows) const {
   const Recoded memory(answer_.tensors, problem);
   Tensor tensor = *find_named(memory.tensors, output_->name)->tensor;
   if (tensor.coding) tensor.coding->saturates = tensor.coding->saturates && hypothesis.saturates;
@@ -213,8 +221,9 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis, const Problem& proble
   OutputJudge judge(output, memory.tensors);
   CallTensors call{subject.problem(), memory.tensors, output};
   AlteredInputs inputs(hypothesis, call);
-  int64_t row = first_row_;
-  bool was_predicted = first_row_ == end_row_;  // other options may leave no such output
+  const bool is_large = is_too_large_to_simulate(problem);
+  int64_t row = rows.first;
+  bool was_predicted = rows.first == rows.second;  // other options may leave no such output
   const Sink sink = [&](std::string_view name, const Expected& expected) {
     if (name != output.name || expected.value.size() % tensor.width() != 0) return;
     was_predicted = true;
@@ -223,14 +232,16 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis, const Problem& proble
                            {expected.error.begin(), expected.error.end()},
                            {expected.allowance.begin(), expected.allowance.end()}};
     predicted.allowance.resize(predicted.value.size());
+    // A kernel that passes may be anywhere within the full bound, which is a few times the screen's.
+    for (double& error : predicted.error) error *= !is_large ? 1 : failed ? result_.worst.margin : 8;
     if (hypothesis.output) hypothesis.output(call, predicted);
-    add_expected(judge, row, {predicted.value, predicted.error, predicted.allowance, expected.status}, problem,
+    add_expected(judge, row, {predicted.value, predicted.error, predicted.allowance, expected.status, {}, expected.reached}, problem,
                  reading);
   };
   const std::unique_ptr<Reference> reference =
       (hypothesis.reference ? hypothesis.reference : problem.op().reference.fast)(problem, reading, inputs);
-  reference->focus({{std::string(output.name)}});
-  for (; row < end_row_ && judge.verdict() != Verdict::fail; ++row) reference->row(row, sink);
+  reference->focus(is_large ? Focus{{std::string(output.name)}, false, rows} : Focus{{std::string(output.name)}});
+  for (; row < rows.second && judge.verdict() != Verdict::fail; ++row) reference->row(row, sink);
   row = 0;
   if (tensor.extent == Tensor::Extent::shared) reference->finish(sink);
   return was_predicted ? judge.verdict() : Verdict::fail;
@@ -250,10 +261,18 @@ Explained fitting_explanations(std::span<const Case> cases, std::span<const Case
   const auto add_probe = [&] { return add_one_of(cases, probes); };
   if (!add_probe()) return {};
   std::vector<Candidate> candidates;
+  // Someone waits for tensors in hand. The generic explanations come last, and are few.
+  constexpr std::chrono::milliseconds kPatience(2500);
+  const auto start = std::chrono::steady_clock::now();
   for (const Explanation& explanation : explanations_for(find_operator(kernel.op))) {
+    const Hypothesis& first = explanation.hypotheses.front();
+    const bool is_of_a_line = first.reference || first.only_imitates;
+    if (is_of_a_line && kernel.runs_once && is_too_large_to_simulate(probes.front().subject.problem()) &&
+        std::chrono::steady_clock::now() - start > kPatience)
+      continue;
     // Imitations are many and come last, and none can do better than a change that leaves next to nothing.
     const bool is_settled =
-        explanation.hypotheses.front().only_imitates && std::ranges::any_of(candidates, [](const Candidate& one) {
+        first.only_imitates && std::ranges::any_of(candidates, [](const Candidate& one) {
           return !one.hypothesis->imitation && one.likeness.reproduces() && one.likeness.unexplained() < kNextToNothing;
         });
     if (is_settled || !suits(explanation, kernel.may_be_on_gpu)) continue;
@@ -261,6 +280,12 @@ Explained fitting_explanations(std::span<const Case> cases, std::span<const Case
       candidates.push_back(*candidate);
   }
   keep_most_alike(candidates);
+  // What a line of the formula accounts for needs no generic cause beside it.
+  const auto is_of_line = [&](const Candidate& one) {
+    return (one.hypothesis->reference || one.hypothesis->imitation) && is_borne_out(one, probes);
+  };
+  if (find_operator(kernel.op).variants && std::ranges::any_of(candidates, is_of_line))
+    std::erase_if(candidates, [](const Candidate& one) { return !one.hypothesis->reference && !one.hypothesis->imitation; });
   Explained explained;
   for (const Candidate& candidate : candidates) {
     explained.fitting.emplace_back(candidate.explanation->name);

@@ -21,15 +21,14 @@ class Probe {
 
  private:
   [[nodiscard]] Verdict verdict_under(const Hypothesis& hypothesis, const Problem& problem,
-                                      const Contract& reading) const;
+                                      const Contract& reading, std::pair<int64_t, int64_t> rows) const;
 
   LoadedCase loaded_;
   Answer answer_;
   const Stored* output_ = nullptr;
   Result result_;
   mutable std::optional<ErrorPattern> pattern_;
-  int64_t first_row_ = 0;
-  int64_t end_row_ = 0;
+  std::pair<int64_t, int64_t> window_;
 };
 
 // In a worker: the explanations under which the output passes on all of the cases. The controls are cases that the

@@ -31,6 +31,7 @@ const Explanations& explanations_for(const Operator& op) {
                                                             : Hypothesis{.reference = reference});
     }
   }
+  if (is_new) entry->second = entry->second + generic_explanations();
   return entry->second;
 }
 

@@ -14,6 +14,8 @@ struct PredictedRow {
   std::vector<double> allowance;
 };
 
+class ErrorPattern;
+
 // One way to go wrong. All of its parts are optional.
 struct Hypothesis {
   Settings options;
@@ -23,6 +25,7 @@ struct Hypothesis {
   std::function<void(const CallTensors&, PredictedRow&)> output;
   References::Make reference;  // in the place of the operator's
   References::Make imitation;  // whose values must have the kernel's very errors; see Likeness
+  std::function<Hypothesis(const ErrorPattern&)> fit;  // gives the one that suits a case best, in its place
   bool only_imitates = false;  // and nothing is asked of its bounds
   int64_t least_cols = 0;      // narrower rows would fit it whatever they hold
   bool saturates = true;
@@ -56,13 +59,14 @@ using Explanations = std::vector<Explanation>;
 
 // From the specific to the general.
 const Explanations& explanations();
-// Those, or for a formula its own, whose names are their texts.
+// Those, or for a formula its own and the generic ones, whose names are their texts.
 const Explanations& explanations_for(const Operator& op);
 // TF32 is no habit of a CPU.
 bool suits(const Explanation& explanation, bool may_be_gpu);
 // Before a formula is taken back.
 void forget_explanations(const Operator& op);
 
+Explanations generic_explanations();
 Explanations input_explanations();
 Explanations statistics_explanations();
 Explanations gradient_explanations();

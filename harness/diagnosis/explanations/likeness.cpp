@@ -71,7 +71,7 @@ void ErrorPattern::stream(const References::Make& make, const Contract& contract
     if (name == output.name) use(expected);
   };
   const std::unique_ptr<Reference> reference = make(problem, contract, inputs);
-  reference->focus({{std::string(output.name)}, false});
+  reference->focus({{std::string(output.name)}, false, rows_});
   for (int64_t row = rows_.first; row < rows_.second; ++row) reference->row(row, sink);
   if (output.tensor->extent == Tensor::Extent::shared) reference->finish(sink);
 }

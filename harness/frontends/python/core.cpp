@@ -14,6 +14,7 @@
 #include "support/files/text_file.h"
 #include "support/input_error.h"
 #include "support/interrupt.h"
+#include "support/machine.h"
 
 namespace normcheck {
 namespace {
@@ -44,15 +45,16 @@ RunOptions options_in(const Message& call) {
   return options;
 }
 
+SavedTensor tensor_in(const Message& given) {
+  SavedTensor tensor{given.at("name"), given.at("type"), given.at("shape"),
+                     {address_in<char>(given.at("data")), given.at("size").get<size_t>()}};
+  widen_indices(tensor);
+  return tensor;
+}
+
 TensorFile tensors_in(const Message& call) {
   TensorFile file{.metadata = call.value("metadata", Settings())};
-  for (const Message& given : call.at("tensors")) {
-    widen_indices(
-        file.tensors.emplace_back(SavedTensor{given.at("name"),
-                                              given.at("type"),
-                                              given.at("shape"),
-                                              {address_in<char>(given.at("data")), given.at("size").get<size_t>()}}));
-  }
+  for (const Message& given : call.at("tensors")) file.tensors.push_back(tensor_in(given));
   return file;
 }
 
@@ -116,12 +118,24 @@ Message judge_given(const Message& call) {
   RunOptions options = options_in(call);
   if (call.contains("formula")) options.ops = {add_formula(call.at("formula"), "the traced formula").name};
   std::vector<BorrowedTensor> borrowed;
-  for (const Message& given : call.at("tensors"))
+  std::deque<SavedTensor> widened;
+  for (const Message& given : call.at("tensors")) {
     borrowed.push_back({given.at("name"), given.at("type"), given.at("shape"),
                         std::bit_cast<std::byte*>(given.at("data").get<uintptr_t>())});
-  const std::optional<SavedRun> passed = pass_in_place(borrowed, options);
-  return reply_with(passed ? *passed : judge_tensors(tensors_in(call), options));
+    if (borrowed.back().type != "i32") continue;
+    SavedTensor& indices = widened.emplace_back(tensor_in(given));
+    std::tie(borrowed.back().type, borrowed.back().data) = std::pair(indices.type, reinterpret_cast<std::byte*>(indices.bytes.data()));
+  }
+  // To ask git takes longer than most verdicts do.
+  const bool wants_verdicts = call.value("only_verdicts", false);
+  const std::optional<SavedRun> run = wants_verdicts ? judge_in_place(borrowed, changed(options, &RunOptions::names_commit, false))
+                                      : call.contains("formula") ? std::nullopt : pass_in_place(borrowed, options);
+  Message reply = reply_with(run ? *run : judge_tensors(tensors_in(call), options));
+  reply["has_causes"] = !run;
+  return reply;
 }
+
+Message name_commit(const Message& /*call*/) { return {{"commit", current_commit()}}; }
 
 // All that Python knows of an operator. See _operator.py.
 Message describe_operator(const Message& call) {
@@ -215,7 +229,7 @@ Message answer_python(const Message& call) {
       {"check", check_kernels},          {"infer", infer_kernels},         {"judge", judge_given},
       {"operator", describe_operator},   {"example_layer", example_layer}, {"save_tensors", save_tensors},
       {"save_files", save_files},        {"operators", list_operators},    {"find_choice", find_choice},
-      {"add_formula", add_formula_text}, {"save_text", save_text},         {"survey", survey_kernels}};
+      {"add_formula", add_formula_text}, {"save_text", save_text},         {"survey", survey_kernels}, {"commit", name_commit}};
   const Embedding embedding;
   Message reply = functions.at(call.at("function"))(call);
   throw_if_interrupted();

@@ -28,6 +28,12 @@ Kernel kernel_of(const RowKey& row) { return {row.impl, row.op, row.dtype}; }
 
 Verdict verdict_of(const AccuracyRow* row) { return row != nullptr ? row->verdict : Verdict::unsupported; }
 
+bool has_grown_much(const AccuracyRow& before, const AccuracyRow& after) {
+  if (before.scores_like(after)) return after.score > 4 * before.score;
+  return before.contract == after.contract && has_other_bits({&before, &after}) &&
+         (after.max_abs > 4 * before.max_abs || (std::isinf(after.score) && std::isfinite(before.score)));
+}
+
 // Of one result alone. Whether other bits are worse ones is for all cases together.
 std::optional<Change> change_in(const Pair<AccuracyRow>& pair) {
   const Verdict before = verdict_of(pair.before);
@@ -43,8 +49,7 @@ std::optional<Change> change_in(const Pair<AccuracyRow>& pair) {
   if (after == Verdict::known && before == Verdict::pass) return Change::newly_failing;
   if (is_failure(after)) {
     const bool has_stopped = before == Verdict::fail && after != Verdict::fail;
-    const bool is_alike = pair.before->contract == pair.after->contract;
-    if (has_stopped || (is_alike && pair.after->score > 4 * pair.before->score)) return Change::failing_worse;
+    if (has_stopped || has_grown_much(*pair.before, *pair.after)) return Change::failing_worse;
   }
   return has_other_bits(pair) ? std::optional(Change::bits_changed) : std::nullopt;
 }
@@ -61,10 +66,11 @@ std::string drift_figures(const Results& pairs) {
   std::array<double, 2> worst{};
   int64_t up = 0;
   int64_t down = 0;
+  const bool by_score = std::ranges::all_of(pairs, [](const auto& one) { return one.before->scores_like(*one.after); });
   for (const Pair<AccuracyRow>& pair : pairs) {
     if (pair.before->verdict != Verdict::pass || pair.after->verdict != Verdict::pass) continue;
     for (const int side : {0, 1}) {
-      scores[side].push_back((side == 0 ? pair.before : pair.after)->score);
+      scores[side].push_back((side == 0 ? pair.before : pair.after)->*(by_score ? &AccuracyRow::score : &AccuracyRow::max_abs));
       worst[side] = std::max(worst[side], scores[side].back());
     }
     up += error_growth(pair) > 0 ? 1 : 0;
@@ -72,8 +78,8 @@ std::string drift_figures(const Results& pairs) {
   }
   if (scores[0].empty()) return "it still fails on these";
   return fmt::format(
-      "the error rose in {} results and fell in {}; median score {:.3g}, was {:.3g}; worst {:.3g}, was {:.3g}", up,
-      down, median(scores[1]), median(scores[0]), worst[1], worst[0]);
+      "the error rose in {} results and fell in {}; median {} {:.3g}, was {:.3g}; worst {:.3g}, was {:.3g}", up,
+      down, by_score ? "score" : "max_abs", median(scores[1]), median(scores[0]), worst[1], worst[0]);
 }
 
 class Comparer {
@@ -87,6 +93,7 @@ class Comparer {
       const bool both_decide = is_decided(verdict_of(pair.before)) && is_decided(verdict_of(pair.after));
       comparison_.results += both_decide && pair.before->is_evidence() && pair.after->is_evidence() ? 1 : 0;
       if (both_decide && pair.before->contract != pair.after->contract) recontracted.insert(pair.after->impl);
+      spans_bounds |= both_decide && pair.before->bounds_version() != pair.after->bounds_version();
       const std::optional<Change> change = change_in(pair);
       if (!change) return;
       const AccuracyRow& row = either(pair);
@@ -128,6 +135,7 @@ class Comparer {
   }
 
   std::set<std::string_view> recontracted;
+  bool spans_bounds = false;
 
  private:
   template <class Row>
@@ -238,6 +246,8 @@ Comparison compare(const SavedRun& before, const SavedRun& after) {
   for (const std::string_view impl : comparer.recontracted)
     comparison.notes.push_back(
         fmt::format("{} has another contract, so its errors are compared, not its scores", impl));
+  if (comparer.spans_bounds)
+    comparison.notes.emplace_back("the bounds of formulas have another version, so errors are compared, not scores");
   std::ranges::stable_sort(comparison.findings, {}, &Finding::change);
   return comparison;
 }

@@ -7,6 +7,7 @@
 #include "harness/judge/known.h"
 #include "support/files/json.h"
 #include "support/files/text_file.h"
+#include "support/files/toml.h"
 #include "support/input_error.h"
 #include "support/text.h"
 
@@ -37,7 +38,7 @@ double ceiling_for(const AccuracyRow& row) {
 bool is_listed(const std::vector<KnownFailure>& records, const AccuracyRow& row) {
   return std::ranges::any_of(records, [&](const KnownFailure& record) {
     return record.cases.contains(row.id) && record.impl == literal_pattern(row.impl) &&
-           std::ranges::count(record.outputs, row.output) > 0 && record.excuses(row.verdict, row.cause, row.score);
+           std::ranges::count(record.outputs, row.output) > 0 && record.excuses(row.verdict, row.cause, row.score, row.bounds_version());
   });
 }
 
@@ -50,6 +51,8 @@ std::string record_head(const AccuracyRow& row, double max_score) {
                   toml_string(std::string(row.op)), toml_string(std::string(row.output)),
                   row.verdict == Verdict::fail ? fmt::format("max_score = {}", max_score)
                                                : fmt::format("verdict = \"{}\"", name_of(row.verdict)));
+  if (row.verdict == Verdict::fail && row.bounds_version() > 1 && max_score < kInfinity)
+    text += fmt::format("bounds = {}\n", row.bounds_version());
   if (row.verdict == Verdict::fail && !contains(cause::kOfValues, row.cause))
     text += fmt::format("causes = [{}]\n", toml_string(std::string(row.cause)));
   return text;
@@ -119,12 +122,63 @@ std::vector<std::string> wider_records(const Rows& failed, const SavedRun& run) 
   return causes;
 }
 
+struct Ceiling {
+  double max_score = 0;
+  int bounds = 0;
+};
+
+// That of the results which the record excuses, if the run has them under later bounds. A case that it lists and the
+// run lacks might not fit under it.
+std::optional<Ceiling> renewed(const KnownFailure& record, const SavedRun& run) {
+  Ceiling ceiling;
+  std::set<std::string_view> seen;
+  for (const AccuracyRow& row : run.accuracy) {
+    if (!record.regions.contains(std::string(row.op)) || !contains(record.outputs, row.output)) continue;
+    const bool is_listed = record.cases.contains(row.id) && record.concerns(std::string(row.impl), find_operator(row.op));
+    if (is_listed) seen.insert(row.id);
+    const bool is_its = row.verdict == Verdict::known ? row.cause == record.reason
+                                                      : record.excuses(row.verdict, row.cause, row.score, row.bounds_version());
+    // An id with saved inputs cannot be read without them.
+    const bool is_in_region = is_its && record.cases.empty() && row.id.find("/saved=") == std::string::npos &&
+                              record.covers(Case::parse(row.id), row.output, row.impl);
+    if (is_its && (is_listed || is_in_region) && std::isfinite(row.score))
+      ceiling = {std::max(ceiling.max_score, ceiling_for(row)), std::max(ceiling.bounds, row.bounds_version())};
+  }
+  return record.is_outdated_by(ceiling.bounds) && seen.size() == record.cases.size() ? std::optional(ceiling) : std::nullopt;
+}
+
+// Only the two numbers change, so that comments stay. Gives how many records have new ones.
+int64_t renew_ceilings(std::string& text, const std::vector<KnownFailure>& records, const SavedRun& run) {
+  const std::vector<TomlNode> entries = TomlNode::parse(text, "").items_of("known");
+  std::vector<size_t> lines = {0};
+  for (size_t at = 0; (at = text.find('\n', at)) != std::string::npos;) lines.push_back(++at);
+  std::map<size_t, std::string, std::greater<>> changes;  // from the end on, so that each leaves the others their place
+  int64_t count = 0;
+  for (size_t i = 0; i < records.size(); ++i) {
+    const std::optional<Ceiling> ceiling = records[i].verdict == Verdict::fail ? renewed(records[i], run) : std::nullopt;
+    if (!ceiling) continue;
+    const auto place_of = [&](const TomlNode& field) { return lines[field.text_line - 1] + field.text_column - 1; };
+    const TomlNode& score = entries[i].require("max_score");
+    const TomlNode* bounds = entries[i].find("bounds");
+    const bool has_own_line = trim(std::string_view(text).substr(lines[score.text_line - 1])).starts_with("max_score");
+    changes[place_of(score)] = fmt::format("{}", ceiling->max_score) +
+        (bounds != nullptr ? "" : fmt::format("{}bounds = {}", has_own_line ? "\n" : ", ", ceiling->bounds));
+    if (bounds != nullptr) changes[place_of(*bounds)] = std::to_string(ceiling->bounds);
+    ++count;
+  }
+  for (const auto& [place, value] : changes) {
+    const size_t start = text.find_last_not_of("\"'", place - 1) + 1;
+    text.replace(start, text.find_first_of(" \t\r\n,}#", start) - start, value);
+  }
+  return count;
+}
+
 }  // namespace
 
 Recorded record_failures(const SavedRun& run, const std::filesystem::path& file) {
   const bool exists = std::filesystem::exists(file);
   const std::vector<KnownFailure> records = exists ? read_known_failures(file) : std::vector<KnownFailure>();
-  using Key = std::tuple<std::string_view, std::string_view, std::string_view, Verdict, std::string_view, double>;
+  using Key = std::tuple<std::string_view, std::string_view, std::string_view, Verdict, std::string_view, double, int>;
   std::map<Key, Rows> groups;
   std::map<std::pair<Key, std::string_view>, Rows> faults;
   Recorded recorded;
@@ -137,12 +191,13 @@ Recorded record_failures(const SavedRun& run, const std::filesystem::path& file)
 
     ++recorded.added;
     const std::string_view symptom = contains(cause::kOfValues, row.cause) ? "" : row.cause;
-    faults[{{row.impl, row.op, row.output, row.verdict, symptom, 0}, row.dtype}].push_back(&row);
-    groups[{row.impl, row.op, row.output, row.verdict, row.cause, ceiling_for(row)}].push_back(&row);
+    faults[{{row.impl, row.op, row.output, row.verdict, symptom, 0, 0}, row.dtype}].push_back(&row);
+    groups[{row.impl, row.op, row.output, row.verdict, row.cause, ceiling_for(row), row.bounds_version()}].push_back(&row);
   }
-  if (exists && groups.empty()) return recorded;
   std::string text = exists ? read_text_file(file) : "version = 1\n";
   if (!text.ends_with('\n')) text += '\n';
+  recorded.renewed = renew_ceilings(text, records, run);
+  if (exists && groups.empty() && recorded.renewed == 0) return recorded;
   for (const auto& group : groups) text += record_text(group.second);
   for (const auto& [key, rows] : faults) {
     const std::vector<std::string> wider = wider_records(rows, run);

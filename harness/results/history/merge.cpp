@@ -72,6 +72,7 @@ void add_known(std::vector<KnownCount>& records, const KnownCount& more) {
   if (same == records.end()) return records.push_back(more);
   for (const auto count : {&KnownCount::judged, &KnownCount::matched, &KnownCount::worse})
     (*same).*count += more.*count;
+  same->has_older_ceiling |= more.has_older_ceiling;
 }
 
 void add_manifest(Manifest& whole, const Manifest& part) {

@@ -18,7 +18,7 @@ struct Measure {
   std::string dtype;
   std::string output;  // whose error it is; empty for the warm time
   std::string part;    // a timed case, or a class of widths; empty for all cases together
-  std::string basis;   // a hash of what must stay the same: the cases, and the contract or the machine
+  std::string basis;   // a hash of what must stay the same: the cases, and the contract and the bounds or the machine
 };
 
 // Geometric means over the cases.

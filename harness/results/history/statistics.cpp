@@ -18,9 +18,9 @@ bool is_digest(std::string_view text) {
 
 bool lie_close(double a, double b) { return a == b || !(std::abs(a - b) > 0.01 * std::min(a, b)); }
 
-// Scores under two contracts have different units.
+// Scores under two contracts, or two versions of the bounds, have different units.
 std::pair<double, double> errors_of(const Pair<AccuracyRow>& pair) {
-  if (pair.before->contract == pair.after->contract) return {pair.before->score, pair.after->score};
+  if (pair.before->scores_like(*pair.after)) return {pair.before->score, pair.after->score};
   return {pair.before->max_abs, pair.after->max_abs};
 }
 

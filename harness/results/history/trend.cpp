@@ -71,7 +71,7 @@ Levels levels_of(const Series& series) {
 
 std::string_view excuse_for(const Move& move, const Series& series, const std::vector<double>& fitted, size_t accepted,
                             size_t last_night) {
-  if (series.nights.back() != last_night) return "the last night has other cases, or another machine";
+  if (series.nights.back() != last_night) return "the last night has other cases or bounds, or another machine";
   size_t start = move.from;
   while (start < move.to && series.nights[start + 1] <= accepted) ++start;
   if (start > move.from && fitted[move.to] - fitted[start] < std::log(kLeastDrift)) return "the baseline has it";

@@ -146,7 +146,7 @@ std::vector<std::vector<Result>> LoadedCase::results() const {
   for (size_t i = 0; i < answers.size(); ++i) {
     for (Result& result : judged[i]) {
       if (result.output == calling_.weighed)
-        result.harm = harm_of(subject.problem(), answers[i], result.output, Contract::parse(result.reading));
+        result.harm = harm_of(subject.problem(), answers[i], result);
     }
   }
 

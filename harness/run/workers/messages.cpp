@@ -27,6 +27,10 @@ auto fields(KernelInfo& it) {
 auto fields(Backend& it) {
   return std::tie(it.name, it.version, it.path, it.unavailable, it.kernels, it.device, it.gpus, it.isa, it.formulas);
 }
+auto fields(Harm& it) {
+  return std::tie(it.elements, it.wrong, it.is_estimate, it.pattern, it.error_ratio, it.good_bits, it.zeroed,
+                  it.not_finite, it.hidden);
+}
 auto fields(Result& it) {
   return std::tie(it.impl, it.output, it.contract, it.verdict, it.cause, it.score, it.max_ulp, it.max_abs, it.digest,
                   it.worst, it.reading, it.note, it.traceback, it.warning, it.has_compared, it.absence, it.repeated,

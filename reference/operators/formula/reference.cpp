@@ -40,8 +40,16 @@ class FormulaReference : public Reference, public Tiles {
 
   void row(int64_t index, const Sink& sink) override { give(true, index, instance_.rows, sink); }
   void finish(const Sink& sink) override { give(false, 0, 1, sink); }
-  void focus(const Focus& focus) override { focus_ = focus; }
   Tiles* tiles() override { return this; }
+
+  void focus(const Focus& focus) override {
+    focus_ = focus;
+    const auto [first, end] = focus.rows;
+    for (size_t target = 0; target < instance_.outputs.size() && first < end; ++target) {
+      const int64_t cols = executor_.targets[target]->size() / instance_.rows;
+      if (has_rows_(instance_.outputs[target].name)) cursor_.narrow(target, first * cols, (end - first) * cols);
+    }
+  }
 
   int64_t count(std::string_view output) override {
     const size_t target = place_among(instance_.outputs, output);

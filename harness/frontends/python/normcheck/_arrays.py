@@ -121,6 +121,12 @@ def describe(name: str, value: Any, has_flags: bool = False) -> tuple[dict[str, 
     }, dense
 
 
+def copied(entry: dict[str, Any], _: Any) -> tuple[dict[str, Any], Any]:
+    """What `describe` gave, with memory of its own."""
+    memory = ctypes.string_at(entry["data"], entry["size"])
+    return entry | {"data": ctypes.cast(memory, ctypes.c_void_p).value}, memory  # type: ignore[arg-type]
+
+
 class Operand:
     """One tensor of a call. With `copies`, which go by address, it is a copy that a kernel may keep beyond the call.
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from normcheck import _core
-from normcheck._arrays import describe, is_off_cpu, type_name
+from normcheck._arrays import copied, describe, is_off_cpu, type_name
 from normcheck._core import InputError
 from normcheck._dispatch import outside_callers_modes
 from normcheck._kernel import Listed, declaration_in
@@ -19,6 +21,96 @@ from normcheck._report import Report
 
 # The formula's text, and its inputs, options and outputs by name.
 _Parts = tuple[str, dict[str, Any], dict[str, Any], dict[str, Any]]
+_MOST_COPIED = 128 << 20  # bytes
+
+
+class _Match(Report):
+    """It has the verdicts. The causes are looked for when they are first asked for."""
+
+    def __init__(self, order: dict[str, Any], tensors: dict[str, tuple[dict[str, Any], Any]], outputs: Mapping[str, Any]):
+        self._order = order
+        self._tensors = tensors
+        self._titles = {
+            name: f"{name} ({type_name(got.dtype)}, {'x'.join(map(str, got.shape)) or 'a scalar'})"
+            for name, got in outputs.items()
+        }
+        reply = self._judged(*outputs, only_verdicts=True)
+        self._verdicts = Report(reply)
+        self._has_causes = reply["has_causes"]
+        self.ok, self.warnings = self._verdicts.ok, self._verdicts.warnings
+        if self.ok:
+            self._tensors = {}
+        elif sum(entry["size"] for entry, _ in tensors.values()) <= _MOST_COPIED:  # the caller may write to them
+            self._tensors = {name: copied(*described) for name, described in tensors.items()}
+
+    def _judged(self, *outputs: str, **more: Any) -> dict[str, Any]:
+        tensors = [entry for name, (entry, _) in self._tensors.items() if name in outputs or name not in self._titles]
+        return _core.call("judge", tensors=tensors, **self._order, **more)
+
+    @functools.cached_property
+    def _examined(self) -> Report:
+        """The verdicts alone, if the tensors are no longer those that were judged."""
+        if self.ok or self._has_causes:
+            return self._verdicts
+        examined = Report(self._judged(*self._titles))
+        bits = [[(row["case"], row["digest"]) for row in report.rows] for report in (examined, self._verdicts)]
+        return examined if bits[0] == bits[1] else self._verdicts
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:  # type: ignore[override]
+        return self._verdicts.rows
+
+    @functools.cached_property
+    def _files(self) -> dict[str, str]:  # type: ignore[override]
+        files = self._examined._files
+        manifest = json.loads(files["run.json"])
+        manifest["commit"] = manifest["commit"] or _core.call("commit")["commit"]
+        return files | {"run.json": json.dumps(manifest, indent=2, ensure_ascii=False) + "\n"}
+
+    @functools.cached_property
+    def _text(self) -> str:  # type: ignore[override]
+        """A sweep's summary counts cases and kernels, and here there is one of each."""
+        formula = self.rows[0]["op"].rpartition("-")[0]
+        lines = []
+        for row in self.rows:
+            title = self._titles[row["output"]]
+            if row["verdict"] == "pass":
+                lines.append(f"{title} matches {formula}" + f"; {_decided(row)}" * (row["decided"] < 1))
+            elif row["verdict"] == "undecided":
+                reason = next(iter(self._examined._domains), row["cause"])
+                lines.append(f"{title} is undecided against {formula}: {reason}; {_decided(row)}")
+            else:
+                lines += [f"{title} does not match {formula}: {row['cause']}", *self._details_of(row)]
+        if not self.ok and all(row["verdict"] == "pass" for row in self.rows):
+            lines.append(f"Nothing was judged: no element of {formula} is finite and has a bound for these arguments")
+        lines += [f"WARN  {warning}" for warning in self.warnings if self.ok]
+        return "\n".join([*lines, "PASSED" if self.ok else "FAILED"])
+
+    def _details_of(self, row: Mapping[str, Any]) -> list[str]:
+        if not self._examined.failures:
+            return ["  its tensors have been written to since; print the report before that to see the cause"]
+        # A run tells of outputs that fail alike only once.
+        alone = Report(self._judged(row["output"])) if len(self._titles) > 1 else self._examined
+        return _details(row, alone.failures[0])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Report, ({"ok": self.ok, "warnings": self.warnings, "text": self._text, "files": self._files},)
+
+
+class _Message:
+    """That of an assertion, which a test that expects the failure may never read."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+
+    def __str__(self) -> str:
+        return f"\n{self._report}"
+
+    def __repr__(self) -> str:
+        return repr(str(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
 
 
 def match(
@@ -42,14 +134,7 @@ def match(
         tensors = {name: describe(name, value, has_flags=True) for name, value in (inputs | outputs).items()}
     order: dict[str, Any] = declaration_in({"contract": contract, "options": options})
     order["off_cpu"] = any(map(is_off_cpu, (inputs | outputs).values()))
-
-    def judged(*names: str) -> dict[str, Any]:
-        return _core.call("judge", formula=text, tensors=[tensors[name][0] for name in (*inputs, *names)], **order)
-
-    reply = judged(*outputs)
-    # A run tells of outputs that fail alike only once.
-    summary = _summary(Report(reply), outputs, lambda name: Report(judged(name) if len(outputs) > 1 else reply))
-    return Report(reply | {"text": summary})
+    return _Match(order | {"formula": text}, tensors, outputs)
 
 
 def assert_matches(got: Any, function: Callable[..., Any] | Formula, /, *arguments: Any, **keywords: Any) -> Report:
@@ -57,7 +142,7 @@ def assert_matches(got: Any, function: Callable[..., Any] | Formula, /, *argumen
     __tracebackhide__ = True
     report = match(got, function, *arguments, **keywords)
     if not report.ok:
-        raise AssertionError(f"\n{report}")
+        raise AssertionError(_Message(report))
     return report
 
 
@@ -89,37 +174,16 @@ def _parts_by_code(got: Any, function: Any, arguments: Sequence[Any], keywords: 
     return text, inputs, {}, outputs
 
 
-def _summary(report: Report, outputs: Mapping[str, Any], alone: Callable[[str], Report]) -> str:
-    """A sweep's summary counts cases and kernels, and here there is one of each."""
-    formula = report.rows[0]["op"].rpartition("-")[0]
-    lines = []
-    for row in report.rows:
-        got = outputs[row["output"]]
-        title = f"{row['output']} ({type_name(got.dtype)}, {'x'.join(map(str, got.shape)) or 'a scalar'})"
-        if row["verdict"] == "pass":
-            lines.append(f"{title} matches {formula}" + f"; {_decided(row)}" * (row["decided"] < 1))
-        elif row["verdict"] == "undecided":
-            reason = report._domains[0] if report._domains else row["cause"]
-            lines.append(f"{title} is undecided against {formula}: {reason}; {_decided(row)}")
-        else:
-            lines += [
-                f"{title} does not match {formula}: {row['cause']}",
-                *_details(row, alone(row["output"]).failures[0]),
-            ]
-    if not report.ok and all(row["verdict"] == "pass" for row in report.rows):
-        lines.append(f"Nothing was judged: no element of {formula} is finite and has a bound for these arguments")
-    lines += [f"WARN  {warning}" for warning in report.warnings if report.ok]
-    return "\n".join([*lines, "PASSED" if report.ok else "FAILED"])
-
-
 def _decided(row: Mapping[str, Any]) -> str:
     return f"{100 * row['decided']:.4g}% of its elements were decided"
 
 
 def _details(row: Mapping[str, Any], failure: Mapping[str, Any]) -> list[str]:
     is_measured = bool(row["max_abs"]) and math.isfinite(row["max_abs"]) and math.isfinite(row["score"])
-    good_bits = failure.get("severity", {}).get("worst", {}).get("good_bits", 0)
+    harm = failure.get("severity", {}).get("worst", {})
+    good_bits = harm.get("good_bits", 0)
     found = {
+        "extent": harm.get("extent"),
         "worst element": failure.get("worst"),
         "greatest absolute difference": is_measured and f"{row['max_abs']:g}",
         "accuracy": not failure["likely_cause"] and good_bits >= 1 and f"about {good_bits:.0f} bits are good",

@@ -84,6 +84,9 @@ def _clamp(c: Call) -> str:
 def _divide(c: Call) -> str:
     if c.rounding_mode is None:
         return c.fill("{self} / {other}")
+    if not c.out.dtype.is_floating_point:  # whole numbers divide exactly
+        towards_zero = "sign(i64({self})) * sign(i64({other})) * (abs(i64({self})) // abs(i64({other})))"
+        return c.cast(c.fill("{self} // {other}" if c.rounding_mode == "floor" else towards_zero), c.out.dtype)
     return c.cast(c.fill(f"{c.rounding_mode}({{self}} / {{other}})"), c.out.dtype)
 
 

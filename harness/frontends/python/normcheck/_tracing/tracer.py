@@ -25,6 +25,8 @@ from normcheck._tracing.sizes import Sizes, spelt
 
 _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parents[1]), contextlib.__file__, "<frozen")
 _NEEDS_VALUES = {"_local_scalar_dense", "is_nonzero", "equal", "nonzero", "masked_select", "allclose", "item"}
+_ADD_UP = {"sum", "prod", "cumsum", "cumprod", "mm", "bmm", "mv", "dot"}  # a formula does so in 64 bits
+_MAY_WRAP = _ADD_UP | {"add", "sub", "rsub", "mul", "neg", "abs", "pow"}
 UNAVAILABLE = "unavailable()"  # a further result of an operator, which is no harm unless it is used
 _INSTEAD_OF_CHANCE = "give what it draws as an input, or call eval() on the module"
 
@@ -188,6 +190,10 @@ class Tracer(TorchDispatchMode):
         for tensor, text in zip(call.results, [texts] if isinstance(texts, str) else texts, strict=False):
             if name in ("where", "leaky_relu", "pow") and tensor.dtype not in (torch.float32, torch.int64):
                 text = self.cast(text, tensor.dtype)  # a plain number would not give it that type
+            if plain in _MAY_WRAP and tensor.dtype == torch.int32 and self._capture:
+                text = f"i32({text})"
+            if plain in _ADD_UP and tensor.dtype in (torch.int8, torch.uint8):
+                text = self.cast(text, tensor.dtype)
             self._texts[id(tensor)] = tensor, self.step(text if torch.is_grad_enabled() else f"detach({text})")
         return result
 

@@ -1,0 +1,74 @@
+// Faults that any kernel can have, whatever it computes. They are tried after those of a formula's own lines.
+#include "harness/diagnosis/explanations/likeness.h"
+#include "support/input_error.h"
+
+namespace normcheck {
+namespace {
+
+// Puts the kernel's own value where `is_excused(row, col, got)` holds.
+Hypothesis excusing(const std::function<bool(const Tensor&, int64_t row, int64_t col, double got)>& is_excused) {
+  return {.output = [=](const CallTensors& call, PredictedRow& predicted) {
+    const Tensor& tensor = *call.output.tensor;
+    for (int64_t first = 0, row = predicted.row; first < std::ssize(predicted.value); first += tensor.width(), ++row) {
+      const std::vector<double> got = call.stored(call.output.name, row);
+      for (int64_t col = 0; col < tensor.width(); ++col) {
+        if (is_excused(tensor, row, col, got[col])) predicted.value[first + col] = got[col];
+      }
+    }
+  }};
+}
+
+Hypotheses losing_a_tail() {
+  Hypotheses hypotheses;
+  for (int64_t block = 2; block <= 256; block *= 2) {
+    hypotheses.push_back(excusing([=](const Tensor& tensor, int64_t row, int64_t col, double) {
+      const int64_t length = tensor.shape.empty() ? 1 : tensor.shape.back();
+      return length > block && (row * tensor.width() + col) % length >= length / block * block;
+    }));
+  }
+  return hypotheses;
+}
+
+// By least squares, in which each element counts as its bound says.
+Hypothesis fitted_by(bool is_gain) {
+  return {.fit = [=](const ErrorPattern& pattern) -> Hypothesis {
+    constexpr size_t kFewest = 8;  // elements; fewer fit by luck
+    double moved = 0;
+    double weight = 0;
+    for (size_t i = 0; i < pattern.got.size() && pattern.got.size() >= kFewest; ++i) {
+      const double lever = (is_gain ? pattern.exact[i] : 1) / pattern.units[i];
+      const double error = (pattern.got[i] - pattern.exact[i]) / pattern.units[i];
+      if (!std::isfinite(lever * error)) continue;
+      moved += lever * error;
+      weight += lever * lever;
+    }
+    const double found = weight > 0 && moved != -weight ? moved / weight : 0;
+    return {.output = [=](const CallTensors& call, PredictedRow& predicted) {
+      // The fit is from rounded values, so it is itself a little off.
+      const double doubt = call.output.tensor->format->grid().epsilon / 8;
+      for (size_t i = 0; i < predicted.value.size(); ++i) {
+        predicted.value[i] += is_gain ? found * predicted.value[i] : found;
+        predicted.error[i] *= is_gain ? std::max(std::abs(1 + found), 1.0) : 1;
+        predicted.allowance[i] += std::abs(found * (is_gain ? predicted.value[i] : 1)) * doubt;
+      }
+    }};
+  }};
+}
+
+Explanation named_by_text(const std::string& text, Hypotheses hypotheses) { return {text, text, std::move(hypotheses)}; }
+
+}  // namespace
+
+Explanations generic_explanations() {
+  const Explanation& stride = *find_named(explanations(), "stride_ignored");
+  return {
+      named_by_text("the tail of each row, after its last whole block, is left out or mishandled", losing_a_tail()),
+      named_by_text("the wrong elements are all 0, as if they were never written",
+                    {excusing([](const Tensor&, int64_t, int64_t, double got) { return got == 0; })}),
+      named_by_text("every element is off by the same factor", {fitted_by(true)}),
+      named_by_text("every element is off by the same amount", {fitted_by(false)}),
+      named_by_text(stride.text, stride.hypotheses),
+  };
+}
+
+}  // namespace normcheck
