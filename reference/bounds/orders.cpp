@@ -88,6 +88,19 @@ NORMCHECK_VECTORIZED Samples added_in_lanes(std::span<const float> terms, int64_
   return totals;
 }
 
+// Of the largest and of the least. A rank orders as its number does, and has the place in its low bits.
+std::pair<size_t, size_t> places_of_extremes(std::span<const float> terms) {
+  int64_t most = INT64_MIN;
+  int64_t least = INT64_MAX;
+  for (int64_t i = 0; i < std::ssize(terms); ++i) {
+    const auto bits = std::bit_cast<int32_t>(terms[i]);
+    const int64_t rank = int64_t{bits ^ ((bits >> 31) & INT32_MAX)} * (int64_t{1} << 32) + i;
+    most = std::max(most, rank);
+    least = std::min(least, rank);
+  }
+  return {static_cast<uint32_t>(most), static_cast<uint32_t>(least)};
+}
+
 // Forward; backward; with the largest term first and the largest of the other sign last, so that all between meet a
 // large sum, as they may in a shuffled order; and from a start. They go side by side, since each waits for itself.
 NORMCHECK_VECTORIZED std::array<Samples, 4> added_one_by_one(std::span<const float> terms, float start, int64_t depth) {
@@ -95,9 +108,8 @@ NORMCHECK_VECTORIZED std::array<Samples, 4> added_one_by_one(std::span<const flo
   std::array<Samples, 4> totals{};
   for (size_t count = 0; !terms.empty(); terms = terms.subspan(count), start = 0) {
     count = std::min<size_t>(terms.size(), depth);
-    const auto [least, most] = std::ranges::minmax_element(terms.first(count));
-    const size_t first = (*most >= -*least ? most : least) - terms.begin();
-    const size_t last = (*most >= -*least ? least : most) - terms.begin();
+    auto [first, last] = places_of_extremes(terms.first(count));
+    if (-terms[last] > terms[first]) std::swap(first, last);
     Floats forward{};
     Floats backward{};
     Floats spiked = terms[first] * stretches;

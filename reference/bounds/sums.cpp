@@ -17,7 +17,7 @@ struct Moments {
 
 Moments moments_of(Numbers terms) {
   const auto all = normcheck::view(terms);
-  return {sum_of((all.abs() > 0x1p-200).cast<double>()), sum_of(all.abs()), sum_of(all.square())};
+  return {count_of(terms), sum_of(all.abs()), sum_of(all.square())};
 }
 
 double spread_of(const Samples& errors) {
@@ -25,6 +25,12 @@ double spread_of(const Samples& errors) {
 }
 
 }  // namespace
+
+NORMCHECK_VECTORIZED double count_of(Numbers terms) {
+  int64_t count = 0;
+  for (const double term : terms) count += std::abs(term) < 0x1p-200 ? 0 : 1;
+  return static_cast<double>(count);
+}
 
 Spread spread_of(const Contract& contract, bool is_down_columns) {
   return {is_down_columns ? 1 : contract.lanes,

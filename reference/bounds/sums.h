@@ -7,6 +7,9 @@ namespace normcheck::formula {
 
 Spread spread_of(const Contract& contract, bool is_down_columns);
 
+// Of the numbers that are not zero.
+double count_of(Numbers terms);
+
 // For the screen: the variance of a sum S of `count` terms t that are not zero is of_total S^2 + of_squares sum(t^2).
 struct Summing {
   double of_total;

@@ -36,6 +36,29 @@ NORMCHECK_VECTORIZED void copy_plane(const Runs<2>& runs, const double* from, do
   });
 }
 
+// A few columns at a time, so that each line that is read is used whole before the cache drops it.
+NORMCHECK_VECTORIZED void copy_transposed(const double* from, int64_t from_pitch, double* __restrict to, int64_t to_pitch,
+                                    int64_t rows, int64_t cols) {
+  constexpr int64_t kSide = 8;
+  int64_t first = 0;
+  for (; first + kSide <= cols; first += kSide) {
+    for (int64_t row = 0; row < rows; ++row) {
+#pragma GCC unroll 8
+      for (int64_t col = first; col < first + kSide; ++col) to[row * to_pitch + col] = from[col * from_pitch + row];
+    }
+  }
+  for (; first < cols; ++first) {
+    for (int64_t row = 0; row < rows; ++row) to[row * to_pitch + first] = from[first * from_pitch + row];
+  }
+}
+
+// It is one matrix, which `from` has column by column.
+bool is_transposed(const Block& from, const Block& to) {
+  const size_t rank = to.box.rank();
+  return rank >= 2 && to.box.volume() == to.box.size[rank - 2] * to.box.size[rank - 1] && from.strides[rank - 2] == 1 &&
+         from.strides[rank - 1] > 1 && to.strides[rank - 1] == 1;
+}
+
 }  // namespace
 
 Block Block::part(const Box& inner) const {
@@ -56,8 +79,11 @@ Block Block::values() const { return {memory, {run.data, run.pitch, 1}, box, str
 
 void copy(const Block& from, const Block& to) {
   const Runs<2> runs(to.box.size, {&from.strides, &to.strides});
-  for (int plane = 0; plane < std::min(from.run.planes, to.run.planes); ++plane)
-    copy_plane(runs, from.run[plane], to.run[plane]);
+  for (int plane = 0; plane < std::min(from.run.planes, to.run.planes); ++plane) {
+    is_transposed(from, to) ? copy_transposed(from.run[plane], from.strides.back(), to.run[plane], to.strides.rbegin()[1],
+                                        to.box.size.rbegin()[1], to.box.size.back())
+                            : copy_plane(runs, from.run[plane], to.run[plane]);
+  }
   clear(to, from.run.planes);
 }
 

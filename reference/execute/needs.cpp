@@ -141,7 +141,8 @@ Extents results_at_once(Stage stage, Term node, const Box& box) {
   // The simulation holds all the terms of the sums that it is at.
   constexpr int64_t kHeld = 1 << 21;
   if (node->primitive == Primitive::product) {
-    const int64_t lines = kHeld / std::min<int64_t>(node->operands[0]->shape[2], 1 << 18);
+    const int64_t most = kHeld / std::min<int64_t>(node->operands[0]->shape[2], 1 << 18);
+    const int64_t lines = std::min(most, std::max<int64_t>(most / 32, 48));  // which then stay in the cache
     if (stage == Stage::screen) return {1, std::min<int64_t>(box.size[1], 256), box.size[2]};
     return {1, std::min({box.size[1], lines, int64_t{16}}), std::min(box.size[2], lines)};
   }

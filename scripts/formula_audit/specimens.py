@@ -656,6 +656,7 @@ FAMILIES = {
         {"x": "batch channels length", "weight": "filters channels 3"},
         over(im2col, SOUND_PRODUCTS) | {"fused": convolution, "tap by tap": tap_by_tap, "float64": in_f64(im2col)},
         over(im2col, FAULTY_PRODUCTS) | {"edges repeated": partial(im2col, edge="replicate")},
+        faulty_in_pytorch={"backward"},
     ),
     "int8_rows": Family(
         int8_rows,

@@ -52,6 +52,7 @@ def mlp(x: Any, w1: Any, b1: Any, w2: Any, b2: Any) -> Any:
 ROWS = (2048, 4096)
 TARGETS = {
     "LayerNorm, 2048×4096": Target(lambda x, w, b: F.layer_norm(x, (4096,), w, b), [ROWS, (4096,), (4096,)], 0.5, 6e-6),
+    "LayerNorm with no weights": Target(lambda x: F.layer_norm(x, (4096,)), [ROWS], 0.5, 6e-6),
     "RMSNorm, 2048×4096": Target(lambda x, w: F.rms_norm(x, (4096,), w, 1e-6), [ROWS, (4096,)], 0.5, 6e-6),
     "SwiGLU, 2048×4096": Target(lambda a, b: F.silu(a) * b, [ROWS, ROWS], 0.5),
     "a product, 1024³": Target(lambda a, b: a @ b, [(1024, 1024)] * 2, 2, 1e-5, [(256, 4096), (4096, 256)]),

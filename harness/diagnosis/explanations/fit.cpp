@@ -17,9 +17,10 @@ class AlteredInputs : public StoredInputs {
       : StoredInputs(call.tensors), hypothesis_(hypothesis), call_(call) {}
 
   std::span<const double> read(std::string_view tensor, int64_t row) override {
+    if (!hypothesis_.input) return StoredInputs::read(tensor, row);
+    auto& [last, changed] = changed_[std::string(tensor)];
+    if (std::exchange(last, row) == row) return changed;
     const std::span<const double> stored = StoredInputs::read(tensor, row);
-    if (!hypothesis_.input) return stored;
-    std::vector<double>& changed = changed_[std::string(tensor)];
     changed.assign(stored.begin(), stored.end());
     hypothesis_.input(call_, tensor, row, changed);
     return changed;
@@ -45,7 +46,7 @@ class AlteredInputs : public StoredInputs {
  private:
   const Hypothesis& hypothesis_;
   CallTensors& call_;
-  std::map<std::string, std::vector<double>> changed_;
+  std::map<std::string, std::pair<std::optional<int64_t>, std::vector<double>>> changed_;  // the last row of each
 };
 
 // Other options may give a tensor another size. Then the kernel's memory is no answer to that problem.
