@@ -11,7 +11,7 @@ set_tests_properties(python_pytorch cli_diagnosis cli_sweeps gpu_rehearsal PROPE
 
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 add_library(channel_scale OBJECT new_operator/channel_scale.cpp)
-target_link_libraries(channel_scale PRIVATE normcheck_reference Eigen3::Eigen)
+target_link_libraries(channel_scale PRIVATE normcheck_operators Eigen3::Eigen)
 target_compile_options(channel_scale PRIVATE -O0)
 normcheck_home(extended extended_check ${PROJECT_BINARY_DIR}/new_operator channel_scale)
 

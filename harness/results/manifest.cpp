@@ -178,7 +178,7 @@ std::vector<std::string> ListedFailure::diagnosis() const {
   const bool is_one = severity.usual.id == severity.worst.id;
   add_harm(is_one ? "at a realistic shape, and at its worst" : "at a realistic shape", severity.usual);
   if (!is_one) add_harm("at its worst", severity.worst);
-  if (severity.worst.harm.wrong > 0) lines.push_back("there " + severity.worst.harm.extent());
+  if (severity.worst.harm.wrong > 0) lines.push_back("in that case, " + severity.worst.harm.extent());
   const Explanation* explanation = find_named(explanations(), likely_cause);
   if (!region.empty()) lines.push_back("only with: " + region);
   if (!likely_cause.empty())

@@ -6,7 +6,7 @@
 
 #include "reference/operators/norm/formula.h"
 #include "reference/operators/softmax/formula.h"
-#include "reference/testing.h"
+#include "reference/operators/testing.h"
 
 namespace normcheck {
 namespace {

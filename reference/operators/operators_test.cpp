@@ -4,7 +4,7 @@
 #include <numbers>
 
 #include "reference/operators/softmax/portable.h"
-#include "reference/testing.h"
+#include "reference/operators/testing.h"
 
 namespace normcheck {
 namespace {

@@ -98,7 +98,7 @@ class Collector {
     if (calls(line, "sum mean var softmax log_softmax logsumexp matmul @ conv conv_transpose")) {
       exact.push_back({"a sum leaves out its last terms in " + place,
                        varied(Change::short_sum, {1,   2,   4,    8,    16,   32,    64,    128,   256,   512,   1024,
-                                                  -32, -64, -128, -256, -512, -1024, -2048, -4096, -8192, -16384})});
+                                                  -8, -16, -32, -64, -128, -256, -512, -1024, -2048, -4096, -8192, -16384})});
       if (is_backward_)
         exact.push_back({"no gradient passes through the sums in " + place, varied(Change::cut_sums, {0})});
     }

@@ -8,7 +8,8 @@ import pytest
 from conftest import BUILD, ROOT
 
 LAYERS = ["cases", "judge", "run", "diagnosis", "results", "commands", "frontends"]
-FOLDERS = ["support", "reference", *(f"harness/{layer}" for layer in LAYERS)]
+OF_REFERENCE = ["formats", "exact", "description", "graph", "language", "passes", "bounds", "execute", "operators"]
+FOLDERS = ["support", *(f"reference/{layer}" for layer in OF_REFERENCE), *(f"harness/{layer}" for layer in LAYERS)]
 
 
 def test_the_harness_has_seven_folders():

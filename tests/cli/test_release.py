@@ -30,7 +30,7 @@ def compile_against(normcheck, headers):
 
 def without_notes(rows):
     """That release did not yet note a pass that compared no finite element, nor say how many were decided."""
-    rows = [{column: cell for column, cell in row.items() if column not in ("decided", "drawn")} for row in rows]
+    rows = [{column: cell for column, cell in row.items() if column not in ("decided", "drawn", "bounds")} for row in rows]
     return [row | {"note": ""} if row["inputs"] == "nan" else row for row in rows]
 
 
@@ -72,7 +72,7 @@ def test_its_run_is_reported_with_its_failure_and_timings(normcheck):
 def test_a_checked_copy_of_its_run_loses_nothing(normcheck):
     assert "the end of a row is left out of its sums" in normcheck("merge", "run", status=1)
     # Later columns come last, and are empty.
-    for table, columns in [("accuracy.csv", ["decided", "drawn"]), ("speed.csv", ["cpu_ns", "gauge"])]:
+    for table, columns in [("accuracy.csv", ["decided", "drawn", "bounds"]), ("speed.csv", ["cpu_ns", "gauge"])]:
         assert [list(row.items()) for row in normcheck.rows(f"out/{table}")] == [
             [*row.items(), *((column, "") for column in columns)] for row in normcheck.rows(f"run/{table}")
         ]

@@ -1,0 +1,295 @@
+"""What `match` tells from rounding: small gains, NaN where none can come, choices, integers, masks and recurrences."""
+
+import math
+import os
+import pickle
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import normcheck
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+def verdict(got, formula, *arguments, **keywords):
+    (row,) = normcheck.match(got, formula, *arguments, **keywords).rows
+    return row["verdict"]
+
+
+def exact(formula, *inputs):
+    return formula(*(one.double() if one.is_floating_point() else one for one in inputs))
+
+
+def mlp(x, up, down):
+    return F.gelu(x @ up / 16) @ down
+
+
+def causal(q, k, v):
+    return F.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+
+@pytest.mark.parametrize(
+    ("formula", "shapes", "gain"),
+    [
+        (lambda x: F.layer_norm(x, (4096,)), [(64, 4096)], 6e-6),
+        (lambda x: F.rms_norm(x, (4096,)), [(64, 4096)], 6e-6),
+        (lambda a, b: a @ b, [(64, 4096), (4096, 64)], 1e-5),
+        (lambda x, w: F.conv2d(x, w, padding=1), [(1, 64, 14, 14), (16, 64, 3, 3)], 1e-5),
+        (mlp, [(32, 256), (256, 1024), (1024, 256)], 1e-5),
+        (causal, [(1, 2, 128, 64)] * 3, 1e-5),
+        (lambda a, b: F.mse_loss(a, b), [(256, 4096)] * 2, 1e-3),
+        (lambda x: x.cumsum(-1), [(8, 4096)], 2e-5),
+    ],
+    ids=["layer_norm", "rms_norm", "product", "convolution", "mlp", "attention", "mse_loss", "cumsum"],
+)
+def test_a_small_gain_fails_and_pytorch_passes(formula, shapes, gain):
+    inputs = [torch.randn(shape) for shape in shapes]
+    assert verdict(formula(*inputs), formula, *inputs) == "pass"
+    assert verdict((exact(formula, *inputs) * (1 + gain)).float(), formula, *inputs) == "fail"
+
+
+def test_the_score_rises_with_the_error_through_both_stages():
+    def formula(x):
+        return F.rms_norm(x, (4096,))
+
+    x = torch.randn(1, 4096)
+    gots = [(exact(formula, x) * (1 + 2e-7 * 1.3**step)).float() for step in range(18)]
+    scores = [normcheck.match(got, formula, x).rows[0]["score"] for got in gots]
+    assert scores == sorted(scores)
+    assert scores[0] < 0.5 < 1 < scores[-1]
+
+
+# Each is too large to be made at once, in a way of its own.
+LARGE = {
+    "a row in pieces": (lambda x: F.layer_norm(x, (300_001,)), [(2, 300_001)]),
+    "sums over rows": (lambda x, g: (g * F.layer_norm(x, (520,))).sum(0), [(1100, 520)] * 2),
+    "long rows made one": (lambda x: x.exp().flatten()[5:] * 2, [(3, 200_003)]),
+    "a transpose beside itself": (lambda x: x.exp() + x.exp().T, [(700, 700)]),
+    "a product over rows": (lambda x, g: x.T @ g.softmax(-1), [(3000, 300), (3000, 200)]),
+    "a transposed convolution": (lambda x, w: F.conv_transpose2d(x, w, stride=2), [(3, 20, 33, 35), (20, 9, 3, 3)]),
+    "halves": (lambda x: torch.cat([-x[:, 150:], x[:, :150]], -1).flip(0) * 3, [(900, 300)]),
+    "a table": (lambda x, i: x.exp()[(i.abs() * 500).long().clamp(max=2999)], [(3000, 130), (50,)]),
+    "a maximum of all": (lambda x: x / x.abs().max(), [(600, 500)]),
+    "a scan down columns": (lambda x: x.cumsum(0), [(3000, 70)]),
+    "pooling": (lambda x: F.max_pool2d(x, 3, 2, 1), [(2, 8, 130, 131)]),
+}
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_tiles_cover_large_tensors_on_any_number_of_cores(name):
+    formula, shapes = LARGE[name]
+    inputs = [torch.randn(shape) for shape in shapes]
+    right = formula(*inputs)
+    wrong = right.contiguous().clone()
+    wrong.view(-1)[-2] += 0.01 * right.abs().max()
+    cores = os.sched_getaffinity(0)
+    rows = [normcheck.match(got, formula, *inputs).rows for got in (right, wrong)]
+    assert [row["verdict"] for (row,) in rows] == ["pass", "fail"]
+    try:
+        os.sched_setaffinity(0, {min(cores)})
+        assert [normcheck.match(got, formula, *inputs).rows for got in (right, wrong)] == rows
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+@pytest.fixture
+def padded():
+    mask = torch.arange(32) < 20
+    return torch.randn(8, 32).masked_fill(~mask, math.nan), mask
+
+
+def test_nan_is_admitted_only_where_it_can_reach(padded):
+    def masked_sum(x, mask):
+        return torch.where(mask, x, 0).sum(-1)
+
+    x, mask = padded
+    assert verdict(masked_sum(x, mask), masked_sum, x, mask) == "pass"
+    assert verdict((x * mask).sum(-1), masked_sum, x, mask) == "fail"
+    assert verdict(x.nan_to_num(), torch.nan_to_num, x) == "pass"
+    assert verdict(x.clone(), torch.nan_to_num, x) == "fail"
+
+
+def test_a_nan_in_a_column_that_is_never_read_leaves_the_rest_decided(padded):
+    def first_columns(x):
+        return x[:, :20].softmax(-1)
+
+    x, _ = padded
+    assert verdict(first_columns(x), first_columns, x) == "pass"
+    assert verdict(first_columns(x) * 1.001, first_columns, x) == "fail"
+
+
+@pytest.mark.parametrize("formula", [torch.tanh, lambda x: 30 * torch.tanh(x / 30), torch.sigmoid])
+def test_a_function_with_a_limit_must_give_it_at_infinity(formula):
+    x = torch.randn(4, 16)
+    x[1, 2] = math.inf
+    got = formula(x)
+    assert verdict(got, formula, x) == "pass"
+    got[1, 2] = math.nan
+    assert verdict(got, formula, x) == "fail"
+
+
+def test_attention_may_add_its_mask():
+    q, k, v = torch.randn(3, 1, 1, 8, 4)
+    k[..., 5, 0] = math.nan
+    added = (q @ k.mT / 2 + torch.full((8, 8), -math.inf).triu(1)).softmax(-1) @ v
+    assert added[..., 0, :].isnan().all()
+    assert verdict(added, causal, q, k, v) != "fail"
+
+
+@pytest.mark.parametrize(("place", "due"), [(8, "pass"), (15, "pass"), (2, "fail"), (11, "fail")])
+def test_argmax_admits_only_places_that_can_be_the_maximum(place, due):
+    x = torch.randn(4, 32)
+    x[:, 8] = x[:, 15] = 9
+    assert verdict(torch.full((4,), place), lambda x: x.argmax(-1), x) == due
+
+
+@pytest.mark.parametrize("mode", ["floor", "trunc"])
+def test_integers_divide_exactly(mode):
+    def divide(i):
+        return torch.div(i, 8, rounding_mode=mode)
+
+    i = torch.arange(-40, 40) * 4
+    assert verdict(divide(i), divide, i) == "pass"
+    assert verdict(divide(i) - (i % 8 == 0).long(), divide, i) == "fail"
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int32])
+def test_integers_wrap_as_their_type_does(dtype):
+    def formula(i):
+        return i * 3 + 100
+
+    most = torch.iinfo(dtype).max
+    i = torch.randint(most // 2, most, (64,), dtype=dtype)
+    assert verdict(formula(i), formula, i) == "pass"
+    assert verdict(formula(i.long()).clamp(max=most).to(dtype), formula, i) == "fail"
+
+
+def delta_rule(q, k, v):
+    state, outputs = q.new_zeros(k.shape[-1], v.shape[-1]), []
+    for step in range(len(q)):
+        state = state + k[step, :, None] * (v[step] - k[step] @ state)[None]
+        outputs.append(q[step] @ state)
+    return torch.stack(outputs)
+
+
+def test_a_bound_follows_an_error_that_contracts():
+    q, k, v = torch.randn(3, 128, 4)
+    k = F.normalize(k, dim=-1)
+    got = delta_rule(q, k, v)
+    assert verdict(got, delta_rule, q, k, v) == "pass"
+    got[100:] *= 1.0005
+    assert verdict(got, delta_rule, q, k, v) == "fail"
+
+
+@pytest.mark.parametrize("mean", [0, 1])
+def test_a_lost_block_shows_under_the_contract_of_fp8_tensor_cores(mean):
+    def product(a, b):
+        return a.float() @ b.float().T
+
+    a, b = (torch.randn(2, 8, 7168) + mean).to(torch.float8_e4m3fn)
+    contract = "hopper_fp8,promote_every=128"
+    assert verdict(product(a, b), product, a, b, contract=contract) == "pass"
+    assert verdict(product(a[:, :-128], b[:, :-128]), product, a, b, contract=contract) == "fail"
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
+def test_masks_that_overflow_leave_a_softmax_decided(dtype):
+    def masked(scores, causal, padding):
+        return (scores + causal + padding).float().softmax(-1).to(scores.dtype)
+
+    least = torch.finfo(dtype).min
+    padding = torch.zeros(4, 1, 32, dtype=dtype)
+    padding[..., 25:] = least
+    inputs = (torch.randn(4, 32, 32) * 12).to(dtype), torch.full((32, 32), least, dtype=dtype).triu(1), padding
+    got = masked(*inputs)
+    assert verdict(got, masked, *inputs) == "pass"
+    got[:, 20:, 3] += 0.5
+    assert verdict(got, masked, *inputs) == "fail"
+
+
+@pytest.mark.parametrize("size", [24, 18, 7])
+def test_the_nearest_neighbour_is_decided(size):
+    def resize(x):
+        return F.interpolate(x, size=(size, size))
+
+    x = torch.randn(1, 2, 12, 12)
+    assert verdict(resize(x), resize, x) == "pass"
+    assert verdict(resize(x).roll(1, -1), resize, x) == "fail"
+
+
+class Block(torch.nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.norms = torch.nn.ModuleList(torch.nn.LayerNorm(width) for _ in range(2))
+        self.qkv, self.out = torch.nn.Linear(width, 3 * width), torch.nn.Linear(width, width)
+        self.up, self.down = torch.nn.Linear(width, 4 * width), torch.nn.Linear(4 * width, width)
+
+    def forward(self, x):
+        heads = self.qkv(self.norms[0](x)).unflatten(-1, (3, -1, 32)).permute(2, 0, 3, 1, 4)
+        x = x + self.out(causal(*heads).transpose(1, 2).flatten(2))
+        return x + self.down(F.gelu(self.up(self.norms[1](x))))
+
+
+@torch.no_grad()
+def test_four_transformer_blocks_in_bf16_are_decided():
+    model = torch.nn.Sequential(*(Block(64) for _ in range(4))).bfloat16()
+    x = torch.randn(1, 32, 64).bfloat16()
+    assert verdict(model(x), model, x) == "pass"
+    assert verdict(model[:3](x), model, x) == "fail"
+
+
+def spoilt(where, by):
+    x = torch.randn(2, 8, 160, 35)
+    got = F.silu(x)
+    got[where] = by(got[where])
+    return str(normcheck.match(got, lambda x: F.silu(x), x))
+
+
+@pytest.mark.parametrize(
+    ("where", "extent"),
+    [
+        ((..., slice(32, None)), "7680 of 89600 elements are wrong (8.57%), all in the last 3 columns"),
+        ((..., slice(64, None), slice(None)), "53760 of 89600 elements are wrong (60%), all in the rows from 64 on"),
+        ((slice(None), 5), "11200 of 89600 elements are wrong (12.5%), all in index 5 of axis 1"),
+        ((..., slice(1, None, 4)), "23040 of 89600 elements are wrong (25.7%), all in the columns 1, 5, ... 33"),
+        ((1, 2, 3, 4), "1 of 89600 elements is wrong (0.00112%)"),
+        (..., "all 89600 elements are wrong"),
+    ],
+)
+def test_a_failure_says_how_much_is_wrong_and_where(where, extent):
+    assert f"  extent: {extent}\n" in spoilt(where, lambda part: part + 1 + torch.rand_like(part))
+
+
+@pytest.mark.parametrize(
+    ("where", "by", "cause"),
+    [
+        ((..., slice(32, None)), torch.randn_like, "the tail of each row"),
+        ((1, 3), torch.zeros_like, "the wrong elements are all 0"),
+        (..., lambda part: part * 1.003, "every element is off by the same factor"),
+        (..., lambda part: part - 0.002, "every element is off by the same amount"),
+    ],
+)
+def test_generic_causes_reach_formulas(where, by, cause):
+    assert f"likely cause: {cause}" in spoilt(where, by)
+
+
+def test_noise_gets_no_generic_cause():
+    assert "likely cause" not in spoilt(..., lambda part: part + 0.01 * torch.randn_like(part))
+
+
+def test_the_cause_is_of_the_tensors_as_they_were_judged():
+    x = torch.randn(16, 64)
+    got = x.exp() * 1.01
+    report = normcheck.match(got, torch.exp, x)
+    got.zero_()
+    x.zero_()
+    assert "every element is off by the same factor" in str(report)
+    assert str(pickle.loads(pickle.dumps(report))) == str(report)
+    with pytest.raises(AssertionError, match="does not match exp") as raised:
+        normcheck.assert_matches(got, torch.exp, x)
+    assert str(pickle.loads(pickle.dumps(raised.value))) == str(raised.value)
