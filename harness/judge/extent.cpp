@@ -49,7 +49,10 @@ std::string WrongElements::pattern_along(size_t axis) const {
   if (at.count == size || !is_telling(at.count, count_ - at.count)) return "";
 
   const bool is_plain = names_[axis].empty() && axis + 2 >= shape_.size();
-  const std::string one = !is_plain ? "index" : shape_.size() == 1 ? "element" : axis + 1 == shape_.size() ? "column" : "row";
+  const std::string one = !is_plain                   ? "index"
+                          : shape_.size() == 1        ? "element"
+                          : axis + 1 == shape_.size() ? "column"
+                                                      : "row";
   const std::string several = is_plain ? one + "s" : "indices";
   const std::string of = is_plain ? "" : " of " + (names_[axis].empty() ? fmt::format("axis {}", axis) : names_[axis]);
   const int64_t first = at.listed.front();

@@ -53,7 +53,9 @@ class HarmTally {
 // Where an operator names its dimensions, an axis takes the name of the only one that has its size.
 WrongElements none_wrong(const Problem& problem, const Tensor& tensor) {
   const bool is_flat = problem.op().takes_any_rank || tensor.format->packing > 1;
-  const Shape shape = !is_flat ? tensor.shape : tensor.rows == 1 ? Shape{tensor.width()} : Shape{tensor.rows, tensor.width()};
+  const Shape shape = !is_flat           ? tensor.shape
+                      : tensor.rows == 1 ? Shape{tensor.width()}
+                                         : Shape{tensor.rows, tensor.width()};
   const Shape sizes = problem.sizes();
   std::vector<std::string> names(shape.size());
   for (size_t axis = 0; axis < shape.size() && shape.size() > 2; ++axis) {
@@ -68,7 +70,8 @@ WrongElements none_wrong(const Problem& problem, const Tensor& tensor) {
 
 std::string Harm::extent() const {
   if (wrong == 0) return "";
-  if (wrong == elements) return elements == 1 ? "its one element is wrong" : fmt::format("all {} elements are wrong", elements);
+  if (wrong == elements)
+    return elements == 1 ? "its one element is wrong" : fmt::format("all {} elements are wrong", elements);
   return fmt::format("{}{} of {} elements {} wrong ({:.3g}%){}", is_estimate ? "about " : "", wrong, elements,
                      wrong == 1 ? "is" : "are", 100 * static_cast<double>(wrong) / static_cast<double>(elements),
                      pattern.empty() ? "" : ", all in " + pattern);
@@ -123,8 +126,8 @@ Harm harm_of(const Problem& problem, const Answer& answer, const Result& result)
                            scale.factors * scaling_error(scale.value) * std::abs(in_codes);
       const double allowance = expected.allowance.empty() ? 0 : expected.allowance[i] / scale.value;
       if (!fails || std::abs(got[i] - zero - in_codes) < error) continue;
-      const ElementVerdict judged = judge_element(*tensor.format, grid, got[i] - zero, in_codes, margin * error, allowance,
-                                                  expected.status_of(i));
+      const ElementVerdict judged = judge_element(*tensor.format, grid, got[i] - zero, in_codes, margin * error,
+                                                  allowance, expected.status_of(i));
       const bool is_worst = row == result.worst.row && static_cast<int64_t>(i) == result.worst.col;
       if (judged.verdict == Verdict::fail || is_worst) wrong.add(row * tensor.width() + static_cast<int64_t>(i));
       in_doubt += judged.score * margin > 1 && judged.score < 8 ? 1 : 0;
@@ -133,14 +136,15 @@ Harm harm_of(const Problem& problem, const Answer& answer, const Result& result)
   StoredInputs inputs(answer.tensors);
   stream_reference(problem, reading, inputs, {{result.output}, fails && !is_estimate},
                    [&](std::string_view of, int64_t row, const Expected& all) {
-    if (of != result.output || all.status == BoundStatus::overflows) return;
-    with_start(output, row, all, problem, reading, [&](const Expected& expected) {
-      for (size_t first = 0; first < expected.value.size(); first += got.size())
-        add_row(row++, expected.part(first, got.size()));
-    });
-  });
+                     if (of != result.output || all.status == BoundStatus::overflows) return;
+                     with_start(output, row, all, problem, reading, [&](const Expected& expected) {
+                       for (size_t first = 0; first < expected.value.size(); first += got.size())
+                         add_row(row++, expected.part(first, got.size()));
+                     });
+                   });
   Harm harm = tally.of(tensor.rows * tensor.width());
-  std::tie(harm.wrong, harm.is_estimate, harm.pattern) = std::tuple(wrong.count(), is_estimate && in_doubt > 0, wrong.pattern());
+  std::tie(harm.wrong, harm.is_estimate, harm.pattern) =
+      std::tuple(wrong.count(), is_estimate && in_doubt > 0, wrong.pattern());
   return harm;
 }
 

@@ -5,8 +5,8 @@
 #include <future>
 
 #include "harness/judge/two_stages.h"
-#include "reference/operators/by_hand/accumulation.h"
 #include "reference/description/operator.h"
+#include "reference/operators/by_hand/accumulation.h"
 #include "support/input_error.h"
 #include "support/interrupt.h"
 #include "support/text.h"
@@ -191,7 +191,8 @@ void with_start(const Stored& output, int64_t row, const Expected& expected, con
   const Tensor& tensor = *output.tensor;
   std::vector<double> start;
   for (int64_t next = row; start.size() < expected.value.size(); ++next) start = start + output.start(next);
-  accumulate(start, expected, *tensor.format, reading, tensor.extent == Tensor::Extent::shared ? problem.rows() : 0, use);
+  accumulate(start, expected, *tensor.format, reading, tensor.extent == Tensor::Extent::shared ? problem.rows() : 0,
+             use);
 }
 
 void add_expected(OutputJudge& judge, int64_t row, const Expected& expected, const Problem& problem,

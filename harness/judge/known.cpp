@@ -92,7 +92,8 @@ bool covers(const KnownFailure& record, const Origin& origin, const Result& resu
 
 int bounds_version(const Result& result) {
   const Operator& op = result.subject->problem().op();
-  return bounds_version(op, op.variants || result.contract == "default" ? Contract() : Contract::parse(result.contract));
+  return bounds_version(op,
+                        op.variants || result.contract == "default" ? Contract() : Contract::parse(result.contract));
 }
 
 bool KnownFailure::covers(const Case& subject, std::string_view output, std::string_view kernel) const {
@@ -129,8 +130,8 @@ void apply_known_failures(std::vector<KnownFailure>& records, const Origin& orig
   for (KnownFailure& record : records) {
     if ((record.is_stock && !origin.is_stock) || !covers(record, origin, result)) continue;
     // These only widen other records, so they tell nothing of a fault that is fixed or worse.
-    if (record.unlisted &&
-        (!record.excuses(result.verdict, result.cause, result.score, bounds_version(result)) || std::ranges::any_of(records, lists_it)))
+    if (record.unlisted && (!record.excuses(result.verdict, result.cause, result.score, bounds_version(result)) ||
+                            std::ranges::any_of(records, lists_it)))
       continue;
     if (!record.explained_by.empty() && is_failure(result.verdict) && !predicts(record.explained_by)) continue;
     ++record.judged;

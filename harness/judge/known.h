@@ -35,7 +35,7 @@ struct KnownFailure {
   Verdict verdict;
   std::vector<std::string> causes;  // of a `fail`; without them, those of a wrong value
   double max_score;
-  int bounds;  // the version that the ceiling is for
+  int bounds;                // the version that the ceiling is for
   bool unlisted;             // it is for the cases that no record lists by id
   std::string explained_by;  // if it names an explanation, it is only for the outputs that this predicts
 

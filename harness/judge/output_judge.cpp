@@ -269,7 +269,8 @@ void OutputJudge::examine(int64_t row, int64_t col, const Run& run, const Expect
                        run.error[i] * scale,
                        judged.low * scale,
                        judged.high * scale};
-      if (!expected.cleared.empty()) result_.worst.margin = std::max(run.error[i] / (expected.cleared[i] + kFlush), 1.0);
+      if (!expected.cleared.empty())
+        result_.worst.margin = std::max(run.error[i] / (expected.cleared[i] + kFlush), 1.0);
       if (judged.verdict != Verdict::fail) continue;
       result_.verdict = Verdict::fail;
       result_.cause = judged.cause;
@@ -285,10 +286,9 @@ void OutputJudge::try_blanks(const Run& run, const Expected& expected) {
     for (Blank& blank : blanks_) {
       blank.is_answer =
           blank.is_answer && (std::isnan(blank.value) ? nan_is_exact || !std::isfinite(answer) : answer == blank.value);
-      blank.fails =
-          blank.fails ||
-          judge_element(format, grid_, blank.value, run.value[i], run.error[i], run.allowance[i], expected.status_of(i)).verdict ==
-              Verdict::fail;
+      blank.fails = blank.fails || judge_element(format, grid_, blank.value, run.value[i], run.error[i],
+                                                 run.allowance[i], expected.status_of(i))
+                                           .verdict == Verdict::fail;
     }
   }
 }

@@ -39,7 +39,7 @@ struct Element {
   double error = 0;
   double low = 0;  // what would have passed
   double high = 0;
-  double start = 0;  // what an accumulated output held before
+  double start = 0;   // what an accumulated output held before
   double margin = 1;  // its bound over what a formula's screen clears of it
 };
 

@@ -113,7 +113,8 @@ void StoredInputs::read_into(std::string_view tensor, int64_t row, std::span<dou
   input.tensor->format->load(input.at(row), values);
 }
 
-std::span<const std::byte> StoredInputs::read_elements(std::string_view tensor, int64_t cols, int64_t first, std::span<double> values) {
+std::span<const std::byte> StoredInputs::read_elements(std::string_view tensor, int64_t cols, int64_t first,
+                                                       std::span<double> values) {
   const Input& input = require_named(inputs_, "input", tensor);
   const int64_t size = std::ssize(values);
   for (int64_t count = 0; !values.empty(); values = values.subspan(count), first += count) {

@@ -66,7 +66,8 @@ class TwoStages {
     };
     // A blunt stretch down a column shows only within one chunk.
     const int64_t rows = judges_.front()->output().tensor->rows;
-    const int64_t most = rows < Bluntness::kStretch ? kMostChunks : std::max<int64_t>(rows / (4 * Bluntness::kStretch), 1);
+    const int64_t most =
+        rows < Bluntness::kStretch ? kMostChunks : std::max<int64_t>(rows / (4 * Bluntness::kStretch), 1);
     for (const std::vector<OutputJudge>& chunk : in_chunks(std::min({count_, kMostChunks, most}), settle_doubts)) {
       for (size_t i = 0; i < judges_.size(); ++i) {
         if (judges_[i]->verdict() != Verdict::fail) judges_[i]->append(chunk[i]);
@@ -101,7 +102,8 @@ class TwoStages {
       }
     };
     std::deque<std::future<void>> others;
-    for (size_t i = 1; i < readers_.size(); ++i) others.push_back(std::async(std::launch::async, work, readers_[i].get()));
+    for (size_t i = 1; i < readers_.size(); ++i)
+      others.push_back(std::async(std::launch::async, work, readers_[i].get()));
     work(readers_.front().get());
     for (std::future<void>& other : others) other.get();
     return judges;

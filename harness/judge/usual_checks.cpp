@@ -103,11 +103,12 @@ void add_usual_alarms(const Problem& problem, const std::vector<Answer>& answers
     judges.reserve(answers.size());
     for (const Answer& answer : answers) judges.push_back(usual_judges(problem, answer));
     StoredInputs inputs(answers.front().tensors);
-    stream_reference(problem, reading, inputs, {.needs_bounds = false}, [&](std::string_view output, int64_t row, const Expected& expected) {
-      for (std::vector<UsualJudge>& own : judges) {
-        if (UsualJudge* judge = find_named(own, output)) judge->add(row, expected.value);
-      }
-    });
+    stream_reference(problem, reading, inputs, {.needs_bounds = false},
+                     [&](std::string_view output, int64_t row, const Expected& expected) {
+                       for (std::vector<UsualJudge>& own : judges) {
+                         if (UsualJudge* judge = find_named(own, output)) judge->add(row, expected.value);
+                       }
+                     });
     for (size_t answer = 0; answer < answers.size(); ++answer) {
       for (size_t i = 0; i < judges[answer].size(); ++i) results[answer][i].alarms &= judges[answer][i].alarms();
     }

@@ -111,7 +111,7 @@ AccuracyRow read_accuracy(FieldReader& in) {
   const AccuracyRow row{read_subject(in), in.given(in.word()), in.word(),   Verdict(in.choice(kVerdictNames)),
                         in.figure(),      in.figure(),         in.figure(), in.text(),
                         in.word(),        in.rare_word(),      in.text(),   in.figure(),
-                        in.figure() > 0, in.figure()};
+                        in.figure() > 0,  in.figure()};
   if (row.verdict == Verdict::pass && std::isnan(row.score)) reject("score is empty, though the verdict is pass");
   return row;
 }

@@ -98,7 +98,8 @@ std::string known_failures(const Manifest& manifest) {
     const std::string what = fmt::format("{}  {}", impl, reason);
     if (matched > 0) text += fmt::format("KNOWN  {} ({} of {} in its region)\n", what, matched, judged);
     if (has_older_ceiling)
-      text += fmt::format("       its max_score at {} is for older bounds, and was not applied; normcheck known renews it\n", place);
+      text += fmt::format(
+          "       its max_score at {} is for older bounds, and was not applied; normcheck known renews it\n", place);
     if (worse > 0) text += fmt::format("WORSE  {} ({} exceed the record at {})\n", what, worse, place);
     if (matched + worse == 0)
       text +=

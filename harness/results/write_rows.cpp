@@ -34,9 +34,10 @@ std::string accuracy_csv(std::vector<AccuracyRow> rows) {
   add_line(text, {"impl", "op", "case", "output", "dtype", "rows", "cols", "inputs", "verdict", "score", "max_ulp",
                   "max_abs", "cause", "contract", "digest", "note", "decided", "drawn", "bounds"});
   for (const AccuracyRow& row : rows) {
-    add_line(text, {row.impl, row.op, row.id, row.output, row.dtype, std::to_string(row.rows), std::to_string(row.cols),
-                    row.inputs, name_of(row.verdict), figure(row.score), figure(row.max_ulp), figure(row.max_abs),
-                    row.cause, row.contract, row.digest, row.note, share(row.decided), row.is_drawn ? "1" : "", figure(row.bounds)});
+    add_line(text,
+             {row.impl, row.op, row.id, row.output, row.dtype, std::to_string(row.rows), std::to_string(row.cols),
+              row.inputs, name_of(row.verdict), figure(row.score), figure(row.max_ulp), figure(row.max_abs), row.cause,
+              row.contract, row.digest, row.note, share(row.decided), row.is_drawn ? "1" : "", figure(row.bounds)});
   }
   return text;
 }

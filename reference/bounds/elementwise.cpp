@@ -48,6 +48,7 @@ struct Elementwise::Terms {
 struct Elementwise::Movement {
   Scratch worst;
   std::array<Scratch, 3> rises;  // for each operand, from its value to the upper end
+  Scratch bends;                 // from the value to the mean of the corners
 };
 
 Elementwise::Elementwise(const Site& site)
@@ -65,8 +66,8 @@ Elementwise::Elementwise(const Site& site)
   const Facts& b = site.facts_of(site.node.operands[1]);
   const bool has_constant = a.is_constant || b.is_constant;
   const bool are_exact = a.is_exact && b.is_exact;
-  may_meet_masks_ = function_.kind == FunctionKind::arithmetic && 
-(function_.name == "mul" ? are_exact && &a != &b : has_constant);
+  may_meet_masks_ =
+      function_.kind == FunctionKind::arithmetic && (function_.name == "mul" ? are_exact && &a != &b : has_constant);
   may_be_regrouped_ = (function_.name == "mul" || function_.name == "div") && !has_constant && !are_exact;
 }
 
@@ -78,7 +79,8 @@ void Elementwise::compute(const Operands& operands, Run result, int64_t size) co
   function_.value(arguments_of(operands, size), result[kValue]);
 }
 
-NORMCHECK_VECTORIZED void Elementwise::linearize(const Operands& operands, const double* results, int64_t size, Terms& terms) const {
+NORMCHECK_VECTORIZED void Elementwise::linearize(const Operands& operands, const double* results, int64_t size,
+                                                 Terms& terms) const {
   double* own = terms.own.data();
   function_.linearize(arguments_of(operands, size), results, {{terms.slopes[0].data(), terms.slopes[1].data()}, own});
   // A subnormal result may be flushed, and one that is not finite is right as it is.
@@ -89,7 +91,8 @@ NORMCHECK_VECTORIZED void Elementwise::linearize(const Operands& operands, const
   // Integers are exact, as far as a double holds them.
   for (int64_t i = 0; i < size && is_integer_; ++i) own[i] = std::abs(results[i]) < 0x1p53 ? 0 : kNaN;
   // So are positions and the like, such as i / 2, where f32 holds the result.
-  if (!site_.facts_of(&site_.node).is_constant || (function_.kind != FunctionKind::arithmetic && function_.name != "div"))
+  if (!site_.facts_of(&site_.node).is_constant ||
+      (function_.kind != FunctionKind::arithmetic && function_.name != "div"))
     return;
   for (int64_t i = 0; i < size; ++i) {
     const bool is_held = std::abs(results[i]) < FLT_MAX && static_cast<float>(results[i]) == results[i];
@@ -141,6 +144,7 @@ NORMCHECK_VECTORIZED void Elementwise::move_to_corners(const Operands& operands,
     moving[count++] = k;
   }
   std::fill_n(moved.worst.begin(), size, 0.0);
+  std::fill_n(moved.bends.begin(), size, 0.0);
   const unsigned corners = count == 0 ? 0 : 1U << count;
   for (unsigned corner = 0; corner < corners; ++corner) {
     Arguments arguments = arguments_of(operands, size);
@@ -148,6 +152,7 @@ NORMCHECK_VECTORIZED void Elementwise::move_to_corners(const Operands& operands,
     Scratch there;
     function_.value(arguments, there.data());
     note_distances(there.data(), results, moved.worst.data(), size);
+    for (int64_t i = 0; i < size; ++i) moved.bends[i] += (there[i] - results[i]) / corners;
     for (size_t k = 0; k < count; ++k) {
       const double weight = (2.0 * ((corner >> k) & 1) - 1) / corners;
       Scratch& rises = moved.rises[moving[k]];
@@ -191,6 +196,30 @@ NORMCHECK_VECTORIZED void Elementwise::add_own_of_edges(const Operands& operands
   for (int64_t i = 0; i < size; ++i) {
     const double underflow = std::min(least, std::abs(values[i]) + carried[i]) - std::min(least, std::abs(values[i]));
     own[i] += is_finite(values[i] + carried[i]) ? relative * carried[i] + underflow : 0;
+  }
+}
+
+// The square of an error has one sign, so that a sum does not average it out. Its tail is longer than an error's,
+// which the weight makes up for.
+NORMCHECK_VECTORIZED void Elementwise::add_second_order(const Operands& operands, const double* bends, Run result,
+                                                        int64_t size) const {
+  constexpr double kWeight = 4;
+  const Run a = operands[0];
+  const Run b = operands[1];
+  const bool has_both = function_.arity == 2 && a.has_errors() && b.has_errors();
+  const Run x = a.has_errors() ? a : b;
+  if (function_.has_condition || !x.has_errors() || (has_both != (function_.name == "mul"))) return;
+  Scratch factors;
+  for (int64_t i = 0; i < size; ++i) {
+    const double factor = has_both ? kWeight + 0 * (a[kWorst][i] + b[kWorst][i] + result[kValue][i])
+                                   : kWeight * bends[i] / (x[kWorst][i] * x[kWorst][i]);
+    factors[i] = is_finite(factor) ? factor : 0;
+  }
+  for (int plane = kSample; plane < result.planes; ++plane) {
+    double* __restrict to = result[plane];
+    const double* first = x[plane];
+    const double* second = (has_both ? b : x)[plane];
+    for (int64_t i = 0; i < size; ++i) to[i] += factors[i] == 0 ? 0 : factors[i] * first[i] * second[i];
   }
 }
 
@@ -240,7 +269,8 @@ void Elementwise::settle_state(const Operands& operands, Run result, int64_t at)
   // Another sound way to compute the formula may avoid a NaN that it makes itself, as of 0 / 0.
   if (std::isnan(value) && !has_nan) worst = kNaN;
   // A kernel may skip what it would multiply by zero, and so lose a NaN.
-  if (has_nan && function_.name == "mul" && (operands[0][kValue][at] == 0 || operands[1][kValue][at] == 0)) worst = kNaN;
+  if (has_nan && function_.name == "mul" && (operands[0][kValue][at] == 0 || operands[1][kValue][at] == 0))
+    worst = kNaN;
   const bool makes_nan = std::isnan(value) && function_.kind != FunctionKind::choice;
   // Multiplied out, (a + b) times infinity may be the difference of two infinities.
   is_reached = is_reached || makes_nan || (may_be_regrouped_ && has_infinity && std::isinf(value)) ||
@@ -280,6 +310,9 @@ NORMCHECK_VECTORIZED void Elementwise::simulate(const Operands& operands, Run re
       }
       carry_samples(operands[k], slopes.data(), result, size);
     }
+    if (function_.kind == FunctionKind::real || function_.name == "mul" || function_.name == "maximum" ||
+        function_.name == "minimum" || function_.name == "abs")
+      add_second_order(operands, moved.bends.data(), result, size);
     // A jump happens in full. A bend is reached only at the very end of the operand's interval, and so counts less.
     const double weight = (jumps && !function_.keeps_error) || function_.has_condition ? 1 : 0.35;
     Scratch keys;

@@ -29,10 +29,13 @@ class Elementwise {
 
   [[nodiscard]] Arguments arguments_of(const Operands& operands, int64_t size) const;
   // What a contract allows beyond the usual accuracy.
-  [[nodiscard]] double coarser_by(double value) const { return is_finite(value) ? 2 * more_ulps_ * u * std::abs(value) : 0; }
+  [[nodiscard]] double coarser_by(double value) const {
+    return is_finite(value) ? 2 * more_ulps_ * u * std::abs(value) : 0;
+  }
   void linearize(const Operands& operands, const double* results, int64_t size, Terms& terms) const;
   void add_own_of_edges(const Operands& operands, Run result, int64_t size, double* own) const;
   void move_to_corners(const Operands& operands, const double* results, int64_t size, Movement& moved) const;
+  void add_second_order(const Operands& operands, const double* bends, Run result, int64_t size) const;
   void settle_state(const Operands& operands, Run result, int64_t at) const;
   void settle_minus_infinity(const Operands& operands, Run result, int64_t at) const;
 

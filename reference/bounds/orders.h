@@ -10,7 +10,7 @@ using Samples = std::array<double, kSamples>;
 using Numbers = std::span<const double>;
 
 // No sound kernel gives one accumulator more terms than a large vocabulary has.
-inline constexpr int64_t kMostTerms = 1 << 18;
+inline constexpr int64_t kMostTerms = 9 << 15;
 
 // What a contract promises of a sum.
 struct Spread {

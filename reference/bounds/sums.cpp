@@ -5,6 +5,7 @@
 #include "reference/bounds/noise.h"
 #include "reference/bounds/rescales.h"
 #include "reference/exact/loops.h"
+#include "reference/graph/build.h"
 
 namespace normcheck::formula {
 namespace {
@@ -20,7 +21,7 @@ Moments moments_of(Numbers terms) {
   return {count_of(terms), sum_of(all.abs()), sum_of(all.square())};
 }
 
-double spread_of(const Samples& errors) {
+double root_mean_square(const Samples& errors) {
   return std::sqrt(std::inner_product(errors.begin(), errors.end(), errors.begin(), 0.0) / kSamples);
 }
 
@@ -32,17 +33,26 @@ NORMCHECK_VECTORIZED double count_of(Numbers terms) {
   return static_cast<double>(count);
 }
 
-Spread spread_of(const Contract& contract, bool is_down_columns) {
-  return {is_down_columns ? 1 : contract.lanes,
-          std::min(is_down_columns ? contract.batch_depth : contract.depth, kMostTerms)};
+// What a contract promises of sums along a row says nothing of those that take in several rows.
+Spread spread_of(const Site& site) {
+  const Node& node = site.node;
+  const Contract& contract = site.contract;
+  const bool is_product = node.primitive == Primitive::product;
+  const Lines lines = is_product ? Lines{node.shape[0] * node.shape[1], 1, 1} : lines_in(node.shape, node.as<Axes>());
+  if (lines.inner > 1) return {1, std::min(contract.batch_depth, kMostTerms)};
+  if (lines.outer % site.facts_of(&node).rows == 0) return {contract.lanes, std::min(contract.depth, kMostTerms)};
+  return {1, std::min(std::max(contract.depth, contract.batch_depth), kMostTerms)};
 }
 
 // A cut is towards zero, so those of the blocks add up as the partial sums do. The screen takes a third of that.
-Summing summing_products(double count, Unit unit, const Contract& contract) {
-  const Spread spread = spread_of(contract, false);
+Summing summing_products(double count, const Site& site) {
+  const Unit unit = site.node.as<Unit>();
+  const Contract& contract = site.contract;
+  const Spread spread = spread_of(site);
   Summing terms = summing(count, static_cast<double>(spread.parts(static_cast<int64_t>(count))));
   if (unit.sum_bits == 0) return terms;
-  const double run = std::min({count, static_cast<double>(contract.promote_every), static_cast<double>(8 * spread.depth)});
+  const double run =
+      std::min({count, static_cast<double>(contract.promote_every), static_cast<double>(8 * spread.depth)});
   const double step = std::ldexp(1, -static_cast<int>(std::min<int64_t>(unit.sum_bits, 64)));
   const double drift = step * run / (unit.sum_bits < 23 ? 32 : 8) / 3;
   terms.of_total += drift * drift / 4 + (unit.is_tf32 ? 0x1p-25 : 0);
@@ -136,10 +146,12 @@ void SimulatedSum::finish(Run element, uint64_t place) const {
   // What the terms are off by is rounded as well, which shows where those errors cancel later.
   const double of_errors = u * std::sqrt(terms_) * worst;
   const double formed = of_values + of_errors + kFlush * count_;
-  const double spread = spread_of(errors_);
+  const double spread = root_mean_square(errors_);
   const double steps = row_sum_error({.lanes = spread_.lanes, .depth = spread_.depth}, static_cast<int64_t>(count_));
   const double simulated = kReach * std::sqrt(1.2 * spread * spread + formed * formed * (1.25 / 3));
-  worst += (is_plain_ ? std::min(simulated, (steps + 2 * u) * sizes_ + u * terms_ * worst + kFlush * count_) : simulated) + allowance_;
+  worst +=
+      (is_plain_ ? std::min(simulated, (steps + 2 * u) * sizes_ + u * terms_ * worst + kFlush * count_) : simulated) +
+      allowance_;
   for (int s = 0; s < kSamples; ++s) *element[kSample + s] += errors_[s];
   // An allowance is a worst case already, and needs less margin.
   const double own = std::hypot(formed, allowance_ / 3);

@@ -5,7 +5,7 @@
 
 namespace normcheck::formula {
 
-Spread spread_of(const Contract& contract, bool is_down_columns);
+Spread spread_of(const Site& site);
 
 // Of the numbers that are not zero.
 double count_of(Numbers terms);
@@ -24,7 +24,7 @@ inline Summing summing(double count, double parts) {
 }
 
 // The same for a sum of products, with what a matrix unit cuts off.
-Summing summing_products(double count, Unit unit, const Contract& contract);
+Summing summing_products(double count, const Site& site);
 
 // For sums whose order nobody can know, as of a scatter: `sizes` is the sum of the terms' magnitudes.
 double unordered_error(double sum, double sizes, double count);
@@ -32,7 +32,7 @@ double unordered_error(double sum, double sizes, double count);
 // One sum in the simulation. Its terms come in stretches of at most kMostTerms.
 class SimulatedSum {
  public:
-  SimulatedSum(const Site& site, Spread spread) : site_(&site), spread_(spread) {}
+  explicit SimulatedSum(const Site& site) : site_(&site), spread_(spread_of(site)) {}
 
   // `x` is for a variance. `start` is for a product, and comes with the first stretch.
   void add(Numbers terms, Numbers x = {}, double start = 0);

@@ -2,8 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include "reference/operators/by_hand/bounded.h"
 #include "reference/formats/format.h"
+#include "reference/operators/by_hand/bounded.h"
 #include "support/input_error.h"
 
 namespace normcheck {

@@ -8,7 +8,8 @@
 
 namespace normcheck {
 
-std::span<const std::byte> Inputs::read_elements(std::string_view tensor, int64_t cols, int64_t first, std::span<double> values) {
+std::span<const std::byte> Inputs::read_elements(std::string_view tensor, int64_t cols, int64_t first,
+                                                 std::span<double> values) {
   for (int64_t count = 0; !values.empty(); values = values.subspan(count), first += count) {
     count = std::min(cols - first % cols, std::ssize(values));
     std::ranges::copy(read(tensor, first / cols).subspan(first % cols, count), values.begin());

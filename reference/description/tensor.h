@@ -30,7 +30,8 @@ class Inputs {
   }
   // Neighbouring elements of a tensor whose rows have `cols` of them, from the one with the number `first` on. It gives
   // the memory of as many that follow, if it has them there.
-  virtual std::span<const std::byte> read_elements(std::string_view tensor, int64_t cols, int64_t first, std::span<double> values);
+  virtual std::span<const std::byte> read_elements(std::string_view tensor, int64_t cols, int64_t first,
+                                                   std::span<double> values);
   // The reference shows what a step has made of the row `source`. An explanation of a failure changes it, to see what
   // would follow from that, and then returns true.
   virtual bool tap(Step /*step*/, int64_t /*row*/, std::span<double> /*values*/, std::span<const double> /*source*/) {

@@ -37,8 +37,8 @@ NORMCHECK_VECTORIZED void copy_plane(const Runs<2>& runs, const double* from, do
 }
 
 // A few columns at a time, so that each line that is read is used whole before the cache drops it.
-NORMCHECK_VECTORIZED void copy_transposed(const double* from, int64_t from_pitch, double* __restrict to, int64_t to_pitch,
-                                    int64_t rows, int64_t cols) {
+NORMCHECK_VECTORIZED void copy_transposed(const double* from, int64_t from_pitch, double* __restrict to,
+                                          int64_t to_pitch, int64_t rows, int64_t cols) {
   constexpr int64_t kSide = 8;
   int64_t first = 0;
   for (; first + kSide <= cols; first += kSide) {
@@ -63,7 +63,8 @@ bool is_transposed(const Block& from, const Block& to) {
 
 Block Block::part(const Box& inner) const {
   Block block{memory, run, inner, strides};
-  for (size_t axis = 0; axis < box.rank(); ++axis) block.run.data += (inner.start[axis] - box.start[axis]) * strides[axis];
+  for (size_t axis = 0; axis < box.rank(); ++axis)
+    block.run.data += (inner.start[axis] - box.start[axis]) * strides[axis];
   return block;
 }
 
@@ -80,8 +81,8 @@ Block Block::values() const { return {memory, {run.data, run.pitch, 1}, box, str
 void copy(const Block& from, const Block& to) {
   const Runs<2> runs(to.box.size, {&from.strides, &to.strides});
   for (int plane = 0; plane < std::min(from.run.planes, to.run.planes); ++plane) {
-    is_transposed(from, to) ? copy_transposed(from.run[plane], from.strides.back(), to.run[plane], to.strides.rbegin()[1],
-                                        to.box.size.rbegin()[1], to.box.size.back())
+    is_transposed(from, to) ? copy_transposed(from.run[plane], from.strides.back(), to.run[plane],
+                                              to.strides.rbegin()[1], to.box.size.rbegin()[1], to.box.size.back())
                             : copy_plane(runs, from.run[plane], to.run[plane]);
   }
   clear(to, from.run.planes);

@@ -84,8 +84,8 @@ int64_t Tiling::index_at(const Extents& coordinates) const {
 std::vector<int64_t> Tiling::indices_in(const Box& box) const {
   Extents counts = counts_;
   for (size_t axis = 0; axis < tile_.size(); ++axis) {
-    counts[axis] = (box.end(axis) - 1 - box_.start[axis]) / tile_[axis] -
-                   (box.start[axis] - box_.start[axis]) / tile_[axis] + 1;
+    counts[axis] =
+        (box.end(axis) - 1 - box_.start[axis]) / tile_[axis] - (box.start[axis] - box_.start[axis]) / tile_[axis] + 1;
   }
   std::vector<int64_t> indices(elements_of(span_of(counts)));
   for (int64_t i = 0; i < std::ssize(indices); ++i)

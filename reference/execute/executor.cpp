@@ -61,7 +61,8 @@ void Cursor::narrow(size_t target, int64_t first, int64_t count) {
 }
 
 const Tiling& Cursor::tiling_of(Stage stage, size_t target) {
-  return stage == Stage::screen && narrowed_.contains(target) ? narrowed_[target] : executor_.plan(stage).tilings[target];
+  return stage == Stage::screen && narrowed_.contains(target) ? narrowed_[target]
+                                                              : executor_.plan(stage).tilings[target];
 }
 
 Block Cursor::bounded(Stage stage, size_t target, const Box& box) {
@@ -111,7 +112,8 @@ void Cursor::screen(size_t target, int64_t tile, const std::function<void(int64_
   runs.each([&](Runs<2>::Offsets at) {
     for (int64_t i = 0; i < runs.length(); i += together) {
       const auto plane = [&](int index) { return std::span<const double>(block.run[index] + at[1] + i, together); };
-      use(first + at[0] + i * runs.steps()[0], {.value = plane(kValue), .error = plane(kWorst), .cleared = plane(kWorst)});
+      use(first + at[0] + i * runs.steps()[0],
+          {.value = plane(kValue), .error = plane(kWorst), .cleared = plane(kWorst)});
     }
   });
 }
@@ -138,7 +140,8 @@ Expected Cursor::read(Stage stage, size_t target, int64_t first, int64_t count) 
   if (stage == Stage::screen) return {values_, errors_};
   if (stage == Stage::exact) collect(stage, target, first, {&values_, nullptr, nullptr});
   collect(Stage::screen, target, first, {nullptr, &cleared_, nullptr});
-  for (int64_t i = 0; i < count; ++i) errors_[i] = errors_[i] == kAnything ? kAnything : std::max(errors_[i], cleared_[i]);
+  for (int64_t i = 0; i < count; ++i)
+    errors_[i] = errors_[i] == kAnything ? kAnything : std::max(errors_[i], cleared_[i]);
   if (!contains(reached_, 1)) return {.value = values_, .error = errors_, .cleared = cleared_};
   return {values_, errors_, {}, BoundStatus::tainted, cleared_, reached_};
 }

@@ -38,7 +38,8 @@ Block relabelled(const Task& task, Block block, const Box& box) {
   const Shape& ours = task.node.shape;
   const Shape& theirs = task.node.operands[0]->shape;
   const auto groups = groups_of(ours, theirs);
-  if (!std::ranges::all_of(groups, [&](const AxisGroup& one) { return stride_within(block, one.of_operand).has_value(); }))
+  if (!std::ranges::all_of(groups,
+                           [&](const AxisGroup& one) { return stride_within(block, one.of_operand).has_value(); }))
     block = task.buffers.dense(block);
   Block result{block.memory, block.run, box, Extents(box.rank())};
   for (const auto& [mine, other] : groups) {
@@ -58,9 +59,10 @@ Block reshaped_part(const Task& task, const Box& box) {
   const Box need = need_of(&task.node, 0, box);
   if (!streaming_of(task.stage, &task.node, 0, box, need)) return relabelled(task, task.operand(0, need), box);
   const auto wasted = [&](size_t axis) {
-    return box.size[axis] == 1 ? kInfinity
-                               : static_cast<double>(need_of(&task.node, 0, box.with(axis, box.start[axis], 1)).volume() *
-                                                     box.size[axis]);
+    return box.size[axis] == 1
+               ? kInfinity
+               : static_cast<double>(need_of(&task.node, 0, box.with(axis, box.start[axis], 1)).volume() *
+                                     box.size[axis]);
   };
   size_t axis = 0;
   for (size_t other = 1; other < box.rank(); ++other) axis = wasted(other) < wasted(axis) ? other : axis;
@@ -116,7 +118,7 @@ Block read_input(const Task& task) {
   runs.each([&](Runs<2>::Offsets at) {
     for (int64_t i = 0; i < runs.length(); i += together) {
       const auto next = task.inputs.read_elements(source.name, source.cols, first + at[0] + i * runs.steps()[0],
-                                {values.run.data + at[1] + i, static_cast<size_t>(together)});
+                                                  {values.run.data + at[1] + i, static_cast<size_t>(together)});
       if (together == task.box.volume()) task.read_ahead.add(next);
     }
   });

@@ -3,6 +3,7 @@
 #include <map>
 #include <ranges>
 
+#include "reference/bounds/orders.h"
 #include "reference/execute/multiply.h"
 #include "reference/graph/build.h"
 
@@ -141,14 +142,15 @@ Extents results_at_once(Stage stage, Term node, const Box& box) {
   // The simulation holds all the terms of the sums that it is at.
   constexpr int64_t kHeld = 1 << 21;
   if (node->primitive == Primitive::product) {
-    const int64_t most = kHeld / std::min<int64_t>(node->operands[0]->shape[2], 1 << 18);
+    const int64_t most = kHeld / std::min(node->operands[0]->shape[2], kMostTerms);
     const int64_t lines = std::min(most, std::max<int64_t>(most / 32, 48));  // which then stay in the cache
     if (stage == Stage::screen) return {1, std::min<int64_t>(box.size[1], 256), box.size[2]};
     return {1, std::min({box.size[1], lines, int64_t{16}}), std::min(box.size[2], lines)};
   }
   const Axes& axes = node->as<Axes>();
   const int64_t length = lines_in(node->operands[0]->shape, axes).length;
-  if (node->primitive == Primitive::sum) return stage == Stage::screen ? box.size : in_row_order(box.size, kHeld / length);
+  if (node->primitive == Primitive::sum)
+    return stage == Stage::screen ? box.size : in_row_order(box.size, kHeld / length);
   Extents results = box.size;
   if (node->primitive == Primitive::gather) {
     // A few indices into a large table are followed one by one.
@@ -165,7 +167,8 @@ Extents results_at_once(Stage stage, Term node, const Box& box) {
 std::optional<Streaming> streaming_of(Stage stage, Term node, size_t operand, const Box& box, const Box& need) {
   using enum Primitive;
   // The rows of a product's first operand are mostly a tile's own, which it pays to make once.
-  const int64_t most = most_at_once(stage) * (node->primitive == product && operand == 0 && stage == Stage::screen ? 4 : 1);
+  const int64_t most =
+      most_at_once(stage) * (node->primitive == product && operand == 0 && stage == Stage::screen ? 4 : 1);
   if (need.volume() <= most) return std::nullopt;
   if (node->primitive == product) return of_product(stage, node, operand, box, need);
   if (node->primitive == same && need.volume() > 2 * box.volume())

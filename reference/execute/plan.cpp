@@ -65,7 +65,8 @@ bool is_worth_keeping(Term node, double repeats, bool has_room) {
   if (repeats < 1.4 || node->primitive == Primitive::constant || (is_move(node) && node->primitive != Primitive::place))
     return false;
   if (node->primitive == Primitive::input) return has_room && repeats > 4 && node->size() <= kSmall / 4;
-  const bool is_cheap = only_selects(node) ? node->primitive != Primitive::maximum : node->primitive == Primitive::function;
+  const bool is_cheap =
+      only_selects(node) ? node->primitive != Primitive::maximum : node->primitive == Primitive::function;
   return repeats > (has_room ? (is_cheap && node->size() > kSmall ? 4 : 1) : (is_cheap ? 256 : 8));
 }
 
@@ -99,11 +100,13 @@ void Plan::choose_what_to_keep(const Terms& targets, const Terms& nodes) {
       cost = 0;
       for (const Demand& demand : demands.of(node)) cost += demand.count * static_cast<double>(demand.box.volume());
     }
-    const double once = node->primitive == Primitive::product ? static_cast<double>(node->size()) : cost_of(way, node, whole);
+    const double once =
+        node->primitive == Primitive::product ? static_cast<double>(node->size()) : cost_of(way, node, whole);
     const Facts& known = facts[node->index];
     const bool is_plain = known.is_exact && (known.is_constant || stage == Stage::screen);
-    const double bytes = static_cast<double>(node->size() * sizeof(double)) *
-                         (is_plain ? 1 : way == Stage::screen ? kPlainPlanes : kSampledPlanes);
+    const double bytes = static_cast<double>(node->size() * sizeof(double)) * (is_plain               ? 1
+                                                                               : way == Stage::screen ? kPlainPlanes
+                                                                                                      : kSampledPlanes);
     // An input that has no errors should not get planes for them.
     const bool may_keep = cost > 0 && (is_plain || node->primitive != Primitive::input);
     if (may_keep && is_worth_keeping(node, cost / once, bytes <= room)) {

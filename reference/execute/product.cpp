@@ -62,7 +62,8 @@ class Panels {
       take_first();
       for (int64_t col = 0; col < cols; col += kPanelColumns) {
         throw_if_interrupted();
-        const Box box = result.box.with(1, k, count).with(2, result.box.start[2] + col, std::min(kPanelColumns, cols - col));
+        const Box box =
+            result.box.with(1, k, count).with(2, result.box.start[2] + col, std::min(kPanelColumns, cols - col));
         b = task.buffers.dense(task.operand(1, box));
         add_product(a.run[kValue], b.run[kValue], kValue, col);
         take_second(col);
@@ -97,9 +98,7 @@ class ScreenedPanels : public Panels {
   using Panels::Panels;
 
  private:
-  [[nodiscard]] Summing summing_of(double count) const {
-    return summing_products(count, task.node.as<Unit>(), task.plan.contract);
-  }
+  [[nodiscard]] Summing summing_of(double count) const { return summing_products(count, task.site()); }
 
   void take_first() override {
     const int64_t count = a.box.size[2];
@@ -142,7 +141,8 @@ class ScreenedPanels : public Panels {
       finish_row(result.run.from(row * result.strides[1]), row_counts_[row], column_counts_.data(), cols, reach);
   }
 
-  NORMCHECK_VECTORIZED static void finish_row(Run run, double of_row, const double* of_columns, int64_t cols, double reach) {
+  NORMCHECK_VECTORIZED static void finish_row(Run run, double of_row, const double* of_columns, int64_t cols,
+                                              double reach) {
     const double* sums = run[kValue];
     double* __restrict worsts = run[kWorst];
     double* __restrict variances = run[kVariance];
@@ -176,7 +176,9 @@ class SimulatedPanels : public Panels {
     return spare.data();
   }
 
-  static Eigen::Map<const Array> plane_of(const Block& block, int plane) { return {block.run[plane], block.box.volume()}; }
+  static Eigen::Map<const Array> plane_of(const Block& block, int plane) {
+    return {block.run[plane], block.box.volume()};
+  }
 
   // A factor that may be anything, or that a NaN has reached, does the same to its whole row or column.
   struct Marks {
@@ -261,7 +263,7 @@ class SimulatedPanels : public Panels {
   Array columns_of_b_ = Array(cols * capacity_);
   std::vector<Marks> row_marks_ = std::vector<Marks>(rows);
   std::vector<Marks> column_marks_ = std::vector<Marks>(cols);
-  std::vector<SimulatedSum> sums_ = std::vector<SimulatedSum>(rows * cols, {site_, spread_of(task.plan.contract, false)});
+  std::vector<SimulatedSum> sums_ = std::vector<SimulatedSum>(rows * cols, SimulatedSum(site_));
   // The samples of the first operand lie one below the other, so that one product carries them all.
   Array stacked_;
   Array carried_ = Array::Zero(kSamples * rows * cols);

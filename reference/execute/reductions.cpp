@@ -37,13 +37,14 @@ class Sums {
         count_(result.box.volume()),
         need_(need_of(&task.node, 0, result.box)),
         lines_(lines_in(span_of(need_.size), task.node.as<Axes>())),
-        spread_(spread_of(task.plan.contract, lines_in(task.node.shape, task.node.as<Axes>()).inner > 1)) {
+        spread_(spread_of(site_)) {
     if (task.stage == Stage::screen && result.run.has_errors()) clear(moments_ = task.buffers.fresh(result.box, 2));
-    if (task.stage == Stage::simulation) simulated_.assign(count_, {site_, spread_});
+    if (task.stage == Stage::simulation) simulated_.assign(count_, SimulatedSum(site_));
   }
 
   void take() {
-    const Tiling pieces(need_, task_.is_streamed(0) ? in_row_order(need_.size, most_at_once(task_.stage) / 8) : need_.size);
+    const Tiling pieces(need_,
+                        task_.is_streamed(0) ? in_row_order(need_.size, most_at_once(task_.stage) / 8) : need_.size);
     for (int64_t index = 0, done = 0; index < pieces.count(); done += pieces[index++].volume()) {
       const Block x = task_.buffers.dense(task_.operand(0, pieces[index]));
       add(x, done);
@@ -91,7 +92,8 @@ class Sums {
 
   void finish() {
     const Run run = result_.run;
-    for (int64_t i = 0; i < std::ssize(simulated_); ++i) simulated_[i].finish(run.from(i), task_.place_of(result_.box) + i);
+    for (int64_t i = 0; i < std::ssize(simulated_); ++i)
+      simulated_[i].finish(run.from(i), task_.place_of(result_.box) + i);
     for (int64_t i = 0; i < count_ && moments_.run.planes > 0; ++i) {
       const double sum = run[kValue][i];
       const double terms = moments_.run[0][i];

@@ -20,7 +20,8 @@ Cost cost_of_tile(Stage stage, const Terms& cone, const Extents& tile) {
     const Box& box = *needs[slot];
     // Short runs of long rows waste the memory's bandwidth.
     const bool is_cut = box.rank() > 0 && box.size.back() < node->shape.back() && stage == Stage::screen;
-    const double waste = is_cut && node->primitive != Primitive::product ? 64 / static_cast<double>(box.size.back()) : 0;
+    const double waste =
+        is_cut && node->primitive != Primitive::product ? 64 / static_cast<double>(box.size.back()) : 0;
     cost.time += cost_of(stage, node, box) * (1 + waste);
     if (!is_move(node) && !node->operands.empty()) cost.peak = std::max(cost.peak, box.volume());
     for (size_t i = 0; i < operands_in(stage, node); ++i) {
@@ -68,7 +69,8 @@ Terms cone_of(Stage stage, Term root, size_t most, const std::function<bool(Term
   Terms cone;
   while (!open.empty() && cone.size() < most) {
     const Term node = cone.emplace_back(open.extract(open.begin()).value());
-    for (size_t i = 0; i < operands_in(stage, node) && (node == root || !ends(node)); ++i) open.insert(node->operands[i]);
+    for (size_t i = 0; i < operands_in(stage, node) && (node == root || !ends(node)); ++i)
+      open.insert(node->operands[i]);
   }
   return cone;
 }

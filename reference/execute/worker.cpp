@@ -27,7 +27,9 @@ Block perform(const Task& task) {
 
 }  // namespace
 
-Block Worker::evaluate(Term node, const Box& box) { return plan.kept(node) != nullptr ? from_kept(node, box) : run(node, box); }
+Block Worker::evaluate(Term node, const Box& box) {
+  return plan.kept(node) != nullptr ? from_kept(node, box) : run(node, box);
+}
 
 Worker::Program& Worker::program_for(Term root) {
   Program& program = programs_[root];

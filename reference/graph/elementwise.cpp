@@ -43,7 +43,8 @@ Term folded(const Function& function, const Terms& operands, const Format& type)
 
 Term call_of(std::string_view function, Term x, const Format& type, const Format* grid) {
   const std::span<const Function> table = functions();
-  return x->graph->add({Primitive::function, {x}, x->shape, &type, Call{&require_named(table, "function", function), grid}});
+  return x->graph->add(
+      {Primitive::function, {x}, x->shape, &type, Call{&require_named(table, "function", function), grid}});
 }
 
 bool is_byte(const Format& type) { return !is_float(type) && type.bytes == 1 && &type != &boolean(); }

@@ -96,7 +96,8 @@ NORMCHECK_VECTORIZED void carried_by(const Arguments& arguments, const std::arra
 template <class Formula, class Slope, class Own>
 Function row(std::string_view name, size_t arity, Kind kind, Formula /*value*/, Slope /*slopes*/, Own /*own*/,
              std::array<std::string_view, 3> gradients = {}) {
-  Function function{name, arity, kind, values_of<Formula>, linear_terms_of<Slope, Own>, carried_by<Slope, Own>, nullptr, gradients};
+  Function function{name,    arity,    kind, values_of<Formula>, linear_terms_of<Slope, Own>, carried_by<Slope, Own>,
+                    nullptr, gradients};
   if constexpr (std::is_invocable_v<Formula, Exact, Exact, Exact>) function.exact = exact_value_of<Formula>;
   return function;
 }
@@ -171,7 +172,8 @@ Function imitating(std::string_view name, std::string_view gradient) {
     constexpr Grid kGrid{kEpsilon, kEpsilon * (kIsHalf ? 0x1p-14 : 0x1p-126), -kHighest, kHighest};
     return kTruncates && abs(a) < kInfinity ? std::trunc(a / kGrid.ulp(a)) * kGrid.ulp(a) : kGrid.round(a);
   };
-  return hidden(changed(row(name, 1, Kind::choice, round, kSteady, kLosesNothing, {gradient}), &Function::is_imitation, true));
+  return hidden(
+      changed(row(name, 1, Kind::choice, round, kSteady, kLosesNothing, {gradient}), &Function::is_imitation, true));
 }
 
 // NOLINTBEGIN(performance-unnecessary-value-param): the same lambdas take doubles in vector loops
@@ -185,50 +187,65 @@ std::vector<Function> rounding_functions() {
   const auto of_wave = [](At at) { return u * (5 * (abs(at.y) + 1) + 2 * abs(at.a)); };
   return {
       row("add", 2, Kind::arithmetic, [](auto a, auto b, auto) { return a + b; }, kSteady, of_sum, {"g", "g"}),
-      row("sub", 2, Kind::arithmetic, [](auto a, auto b, auto) { return a - b; }, [](At) { return Slopes{1, -1}; },
+      row(
+          "sub", 2, Kind::arithmetic, [](auto a, auto b, auto) { return a - b; }, [](At) { return Slopes{1, -1}; },
           of_sum, {"g", "-g"}),
-      row("mul", 2, Kind::arithmetic, [](auto a, auto b, auto) { return a * b; },
+      hidden(row(
+          "plain_sub", 2, Kind::arithmetic, [](auto a, auto b, auto) { return a - b; },
+          [](At) { return Slopes{1, -1}; }, [](At at) { return 2 * u * abs(at.y); }, {"g", "-g"})),
+      row(
+          "mul", 2, Kind::arithmetic, [](auto a, auto b, auto) { return a * b; },
           [](At at) { return Slopes{at.b, at.a}; }, [](At at) { return 2 * u * abs(at.y); }, {"g * b", "g * a"}),
       // A product with a reciprocal may stand for it.
-      with_pole(row("div", 2, Kind::real, [](auto a, auto b, auto) { return a / b; },
-                    [](At at) { return Slopes{1 / at.b, -at.y * (1 / at.b)}; },
-                    [](At at) { return 4 * u * abs(at.y); }, {"g / b", "-g * (a / b / b)"}),
+      with_pole(row(
+                    "div", 2, Kind::real, [](auto a, auto b, auto) { return a / b; },
+                    [](At at) { return Slopes{1 / at.b, -at.y * (1 / at.b)}; }, [](At at) { return 4 * u * abs(at.y); },
+                    {"g / b", "-g * (a / b / b)"}),
                 1),
-      row("sqrt", 1, Kind::real, [](auto a, auto, auto) { return sqrt(a); }, [](At at) { return Slopes{0.5 / at.y}; },
+      row(
+          "sqrt", 1, Kind::real, [](auto a, auto, auto) { return sqrt(a); }, [](At at) { return Slopes{0.5 / at.y}; },
           relative, {"g / (2 * y)"}),
-      with_ulps(with_pole(row("rsqrt", 1, Kind::real, [](auto a, auto, auto) { return 1 / sqrt(a); },
-                              [](At at) { return Slopes{-0.5 * at.y * at.y * at.y}; }, relative,
-                              {"-0.5 * g * (y * y * y)"}),
-                          0),
-                &Contract::rsqrt_ulps),
-      with_ulps(row("exp", 1, Kind::real, [](auto a, auto, auto) { return capped_exp(a); },
-                    [](At at) { return Slopes{at.y}; }, [](At at) { return u * (at.y * of_exponent(at)); },
-                    {"g * y"}),
+      with_ulps(
+          with_pole(row(
+                        "rsqrt", 1, Kind::real, [](auto a, auto, auto) { return 1 / sqrt(a); },
+                        [](At at) { return Slopes{-0.5 * at.y * at.y * at.y}; }, relative, {"-0.5 * g * (y * y * y)"}),
+                    0),
+          &Contract::rsqrt_ulps),
+      with_ulps(row(
+                    "exp", 1, Kind::real, [](auto a, auto, auto) { return capped_exp(a); },
+                    [](At at) { return Slopes{at.y}; }, [](At at) { return u * (at.y * of_exponent(at)); }, {"g * y"}),
                 &Contract::exp_ulps),
-      with_ulps(row("sigmoid", 1, Kind::real,
+      with_ulps(row(
+                    "sigmoid", 1, Kind::real,
                     [](auto a, auto, auto) { return 1 / (1 + capped_exp((a < -1e5) & (-kInfinity < a) ? 1e5 : -a)); },
                     [](At at) { return Slopes{at.y * (1 - at.y)}; },
                     [](At at) { return u * (at.y * (5 + (1 - at.y) * of_exponent(at))); }, {"g * (1 - y) * y"}),
                 &Contract::exp_ulps),
-      with_ulps(row("log", 1, Kind::real, [](auto a, auto, auto) { return log(a); },
+      with_ulps(row(
+                    "log", 1, Kind::real, [](auto a, auto, auto) { return log(a); },
                     [](At at) { return Slopes{1 / at.a}; }, absolute, {"g / a"}),
                 &Contract::log_ulps),
       // As exp(b log a).
-      row("pow", 2, Kind::real, [](auto a, auto b, auto) { return power(a, b); },
+      row(
+          "pow", 2, Kind::real, [](auto a, auto b, auto) { return power(a, b); },
           [](At at) { return Slopes{at.a == 0 ? 0 : at.b * at.y / at.a, at.y * log(abs(at.a) + DBL_MIN)}; },
           [](At at) {
             return u * (at.y == 0 ? 0 : abs(at.y) * (5 + abs(at.b) * (2 + 4 * abs(log(abs(at.a) + DBL_MIN)))));
           },
           {"g * (b * a ** (b - 1))", "g * (y * log(a))"}),
-      row("tanh", 1, Kind::real, [](auto a, auto, auto) { return tanh_of(a); },
+      row(
+          "tanh", 1, Kind::real, [](auto a, auto, auto) { return tanh_of(a); },
           [](At at) { return Slopes{1 - at.y * at.y}; }, absolute, {"g * (1 - y * y)"}),
-      row("erf", 1, Kind::real, [](auto a, auto, auto) { return erf(a); },
+      row(
+          "erf", 1, Kind::real, [](auto a, auto, auto) { return erf(a); },
           [](At at) { return Slopes{2 * std::numbers::inv_sqrtpi * exponential(-at.a * at.a)}; }, absolute,
           {"2 / sqrt(pi) * exp(-(a * a)) * g"}),
-      wavy(row("sin", 1, Kind::real, [](auto a, auto, auto) { return sin(a); }, [](At at) { return Slopes{cos(at.a)}; },
-               of_wave, {"g * cos(a)"})),
-      wavy(row("cos", 1, Kind::real, [](auto a, auto, auto) { return cos(a); },
-               [](At at) { return Slopes{-sin(at.a)}; }, of_wave, {"-g * sin(a)"})),
+      wavy(row(
+          "sin", 1, Kind::real, [](auto a, auto, auto) { return sin(a); }, [](At at) { return Slopes{cos(at.a)}; },
+          of_wave, {"g * cos(a)"})),
+      wavy(row(
+          "cos", 1, Kind::real, [](auto a, auto, auto) { return cos(a); }, [](At at) { return Slopes{-sin(at.a)}; },
+          of_wave, {"-g * sin(a)"})),
   };
 }
 
@@ -240,9 +257,11 @@ std::vector<Function> choices() {
   const auto is_nan = [](auto x) { return std::isnan(static_cast<double>(x)); };
   using IsNan = decltype(is_nan);
   return {
-      row("neg", 1, Kind::choice, [](auto a, auto, auto) { return -a; }, [](At) { return Slopes{-1}; }, kLosesNothing,
+      row(
+          "neg", 1, Kind::choice, [](auto a, auto, auto) { return -a; }, [](At) { return Slopes{-1}; }, kLosesNothing,
           {"-g"}),
-      row("abs", 1, Kind::choice, [](auto a, auto, auto) { return a < 0 ? -a : a; },
+      row(
+          "abs", 1, Kind::choice, [](auto a, auto, auto) { return a < 0 ? -a : a; },
           [](At at) { return Slopes{at.a < 0 ? -1.0 : 1.0}; }, kLosesNothing, {"g * (above(a, 0) - above(0, a))"}),
       row("maximum", 2, Kind::choice, [](auto a, auto b, auto) { return (a < b) | IsNan()(b) ? b : a; }, of_taken,
           open_at_nan, {"g * above(a, b)", "g * above(b, a)"}),
@@ -260,7 +279,7 @@ std::vector<Function> choices() {
       hidden(identity("anew", "g")),
       // It may be rounded to the grid. That is relative to the value, since a kernel may round a multiple of it.
       hidden(identity("stored", "g",
-[](At at) { return at.grid.epsilon / 2 * abs(at.y) + std::min(at.grid.least / 2, abs(at.y)); })),
+                      [](At at) { return at.grid.epsilon / 2 * abs(at.y) + std::min(at.grid.least / 2, abs(at.y)); })),
       // A matrix unit cuts or rounds it to 11 bits.
       hidden(identity("tf32", "g", [](At at) { return 0x1p-10 * abs(at.y); })),
       imitating<8, false>("as_bf16", "as_bf16(g)"),
@@ -275,7 +294,9 @@ std::vector<Function> choices() {
 std::vector<Function> steps() {
   const auto zero = [](double, double, double) { return 0.0; };
   // fp8 can say NaN, but casts differ in what they make of an overflow.
-  const auto open_out_of_range = [](At at) { return std::isinf(at.y) || (at.y != at.y && at.grid.least == 1) ? kNaN : 0; };
+  const auto open_out_of_range = [](At at) {
+    return std::isinf(at.y) || (at.y != at.y && at.grid.least == 1) ? kNaN : 0;
+  };
   Function codes = hidden(row("encode", 1, Kind::step, zero, kFlat, open_out_of_range, {"g"}));
   return {
       step("floor", 1, Kind::step, [](double a, double, double) { return std::floor(a); }),
@@ -284,8 +305,9 @@ std::vector<Function> steps() {
       step("round", 1, Kind::step, [](double a, double, double) { return std::nearbyint(a); }),
       step("floor_divide", 2, Kind::step, [](double a, double b, double) { return std::floor(a / b); }),
       // At a kink or a NaN, a gradient may be that of either side, or between.
-      step("above", 2, Kind::step, [](double a, double b, double) { return a > b ? 1.0 : (a < b ? 0.0 : 0.5); },
-           [](At at) { return at.y == 0.5 ? 0.5 : 0.0; }),
+      step(
+          "above", 2, Kind::step, [](double a, double b, double) { return a > b ? 1.0 : (a < b ? 0.0 : 0.5); },
+          [](At at) { return at.y == 0.5 ? 0.5 : 0.0; }),
       // These are zero, but a kernel may be off there as far as it may be with a; or by all of a too.
       keeping_error(row("doubt", 1, Kind::step, zero, kSteady, kLosesNothing)),
       keeping_error(row("slack", 1, Kind::step, zero, kSteady, [](At at) { return abs(at.a); })),

@@ -40,7 +40,7 @@ struct Source {
   bool operator==(const Source&) const = default;
 
   std::string name;
-  int64_t cols;        // of a row as it is stored
+  int64_t cols;       // of a row as it is stored
   bool hands_on_nan;  // a NaN in it must come out
 };
 

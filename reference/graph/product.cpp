@@ -29,8 +29,11 @@ Term matmul(Term a, Term b) {
   const int64_t count = b->size() == terms * cols ? 1 : elements_of(batch);
   b = count == 1 ? cast(b, type) : broadcast(cast(b, type), batch + Shape{terms, cols});
   a = reshape(a, {count, -1, terms});
-  const Node node{Primitive::product, {a, reshape(b, {count, terms, cols})}, {count, a->shape[1], cols},
-                  is_float(type) ? &type : &format("i64"), Unit()};
+  const Node node{Primitive::product,
+                  {a, reshape(b, {count, terms, cols})},
+                  {count, a->shape[1], cols},
+                  is_float(type) ? &type : &format("i64"),
+                  Unit()};
   return reshape(a->graph->add(node), batch + Shape{rows, cols});
 }
 

@@ -147,9 +147,8 @@ Term average_pool(Term x, Sliding sliding, bool rounds_up, bool counts_padding) 
       broadcast(literal(*x->graph, 1, format("i64")), {x->shape.end() - std::ssize(more), x->shape.end()});
   const Term counts =
       pooled(padded(padded(ones, sliding.padding, none, counts_padding ? 1 : 0), none, more, 0), sliding, sum);
-  return cast(
-      applied("div", {pooled(padded(cast(x, format("f32")), sliding.padding, more, 0), sliding, sum), counts}),
-      *x->type);
+  return cast(applied("div", {pooled(padded(cast(x, format("f32")), sliding.padding, more, 0), sliding, sum), counts}),
+              *x->type);
 }
 
 }  // namespace normcheck::formula

@@ -3,8 +3,8 @@
 #include <mutex>
 #include <numbers>
 
-#include "reference/language/library.h"
 #include "reference/graph/build.h"
+#include "reference/language/library.h"
 #include "support/input_error.h"
 
 namespace normcheck::formula {
@@ -59,8 +59,8 @@ class Machine {
     switch (instruction.kind) {
       case Code::integer:
       case Code::real:
-        return push(instruction,
-                    {literal(scope_.graph, instruction.number, format(instruction.kind == Code::real ? "f32" : "i64"))});
+        return push(instruction, {literal(scope_.graph, instruction.number,
+                                          format(instruction.kind == Code::real ? "f32" : "i64"))});
       case Code::name: return push(instruction, named(instruction.text));
       case Code::keyword: stack_.back().keyword = instruction.text; return;
       case Code::list: return stack_.push_back({.items = flat(pop(instruction.count))});

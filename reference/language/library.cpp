@@ -14,9 +14,7 @@ namespace {
 struct Bound {
   const Argument& operator[](std::string_view name) const { return names.find(name)->second; }
   [[nodiscard]] Term x() const { return (*this)["x"].tensor(); }
-  [[nodiscard]] Term tensor(std::string_view name) const {
-    return as_tensor((*this)[name].tensor());
-  }
+  [[nodiscard]] Term tensor(std::string_view name) const { return as_tensor((*this)[name].tensor()); }
   [[nodiscard]] int64_t integer(std::string_view name) const { return (*this)[name].integer(); }
   [[nodiscard]] Shape integers(std::string_view name) const { return (*this)[name].integers(); }
   [[nodiscard]] Shape axes() const { return integers("axis"); }
@@ -242,7 +240,10 @@ Term call_defined(Scope& scope, const Definition& definition, const std::vector<
   if (definition.code != nullptr) return definition.code(call);
   const Term result = expand(scope, definition.text, call.names);
   if (definition.gradient.empty()) return result;
-  return scope.graph.add({Primitive::own_gradient, {result, call.tensor("x")}, result->shape, result->type,
+  return scope.graph.add({Primitive::own_gradient,
+                          {result, call.tensor("x")},
+                          result->shape,
+                          result->type,
                           Rule{definition.gradient, call.axes()}});
 }
 

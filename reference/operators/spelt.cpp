@@ -199,10 +199,9 @@ Operator with_formula(Operator op, Speller speller) {
       if (!spelling || (contract.eager && problem.dtype().bytes != 2))
         reject("it has no imitation under these options");
       // Of eager code, what is known here is the cap on logits, which is the first line.
-      formula::Mutation mutation = contract.eager
-                                         ? formula::Mutation{formula::Mutation::Kind::narrow, kFirstLine, 0, 0,
-                                                              fmt::format("as_{}", problem.dtype().name)}
-                                         : formula::Mutation{.makes_roundings = true};
+      formula::Mutation mutation = contract.eager ? formula::Mutation{formula::Mutation::Kind::narrow, kFirstLine, 0, 0,
+                                                                      fmt::format("as_{}", problem.dtype().name)}
+                                                  : formula::Mutation{.makes_roundings = true};
       mutation.spares_gradients = spares_gradients;
       return std::make_unique<Spelt>(by_hand(problem, contract, inputs), *spelling, problem, contract, inputs, false,
                                      mutation);

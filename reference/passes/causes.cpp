@@ -96,9 +96,10 @@ class Collector {
       exact.push_back({"a mean divides by one more than it should in " + place, varied(Change::divisor, {1})});
     }
     if (calls(line, "sum mean var softmax log_softmax logsumexp matmul @ conv conv_transpose")) {
-      exact.push_back({"a sum leaves out its last terms in " + place,
-                       varied(Change::short_sum, {1,   2,   4,    8,    16,   32,    64,    128,   256,   512,   1024,
-                                                  -8, -16, -32, -64, -128, -256, -512, -1024, -2048, -4096, -8192, -16384})});
+      exact.push_back(
+          {"a sum leaves out its last terms in " + place,
+           varied(Change::short_sum, {1,   2,   4,   8,    16,   32,   64,    128,   256,   512,   1024,  -8,
+                                      -16, -32, -64, -128, -256, -512, -1024, -2048, -4096, -8192, -16384})});
       if (is_backward_)
         exact.push_back({"no gradient passes through the sums in " + place, varied(Change::cut_sums, {0})});
     }

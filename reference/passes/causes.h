@@ -5,9 +5,9 @@
 namespace normcheck::formula {
 
 struct Cause {
-  std::string text;                   // it names the line
+  std::string text;                 // it names the line
   std::vector<Mutation> mutations;  // any one of them will do
-  bool is_imitation = false;          // see Variant
+  bool is_imitation = false;        // see Variant
   Remedy remedy;
 };
 

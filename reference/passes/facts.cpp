@@ -10,7 +10,8 @@ Facts facts_of_table(Term node) {
   const std::vector<double>& numbers = *node->as<Table>().numbers;
   const Grid grid = format("f32").grid();
   const auto is_held = [&](double number) { return !is_float(*node->type) || grid.round(number) == number; };
-  return {std::ranges::all_of(numbers, is_held), true, std::ranges::all_of(numbers, [](double one) { return one >= 0; })};
+  return {std::ranges::all_of(numbers, is_held), true,
+          std::ranges::all_of(numbers, [](double one) { return one >= 0; })};
 }
 
 bool gives_nonnegative(Term node, const std::vector<Facts>& facts, bool all_are) {
@@ -35,10 +36,14 @@ std::vector<Facts> facts_of(const Terms& nodes) {
     };
     const bool rounds =
         (is_arithmetic(node) && is_float(*node->type)) || is_call_of(node, "stored") || is_call_of(node, "tf32");
-    facts[node->index] = node->primitive == Primitive::input      ? Facts{.is_exact = true}
-                         : node->primitive == Primitive::constant ? facts_of_table(node)
+    facts[node->index] = node->primitive == Primitive::input
+                             ? Facts{.is_exact = true, .rows = node->size() / node->as<Source>().cols}
+                         : node->primitive == Primitive::constant
+                             ? facts_of_table(node)
                              : Facts{!rounds && all_are(&Facts::is_exact), all_are(&Facts::is_constant),
                                      gives_nonnegative(node, facts, all_are(&Facts::is_nonnegative))};
+    for (const Term one : node->operands)
+      facts[node->index].rows = std::max(facts[node->index].rows, facts[one->index].rows);
   }
   return facts;
 }

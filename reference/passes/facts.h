@@ -9,6 +9,7 @@ struct Facts {
   bool is_exact = false;        // no rounding has gone into it
   bool is_constant = false;     // nor any input
   bool is_nonnegative = false;  // whatever the roundings
+  int64_t rows = 1;             // that the inputs behind it are stored in
 };
 
 // By the nodes' indices. Each node comes after its operands.

@@ -60,7 +60,8 @@ Term started_with(Term addend, Term term) {
     return move->primitive != Primitive::place &&
            (move->primitive != Primitive::view || move->size() <= move->operands[0]->size());
   };
-  if (product.primitive != Primitive::product || product.operands.size() > 2 || !std::ranges::all_of(moves, has_inverse))
+  if (product.primitive != Primitive::product || product.operands.size() > 2 ||
+      !std::ranges::all_of(moves, has_inverse))
     return nullptr;
   for (const Term move : moves) {
     const Shape& before = move->operands[0]->shape;

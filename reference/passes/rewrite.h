@@ -18,7 +18,9 @@ inline Term kept(Node copy) {
   return graph.add(std::move(copy));
 }
 
-inline bool steers_gradients(Term node) { return node->primitive == Primitive::own_gradient || is_call_of(node, "detach"); }
+inline bool steers_gradients(Term node) {
+  return node->primitive == Primitive::own_gradient || is_call_of(node, "detach");
+}
 
 // Has each computation once, and drops what only steers gradients.
 Terms merged(const Terms& targets);

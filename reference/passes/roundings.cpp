@@ -28,10 +28,19 @@ const Format* storage_of(const Node& node, const Contract& contract, const Forma
 Unit unit_for(const Node& product, const Contract& contract) {
   constexpr int64_t kUsualBits = 24;
   if (!is_float(*product.type)) return {};
-  const auto is_narrow = [](Term factor) { return comes_in(factor, format("bf16")) || comes_in(factor, format("f16")); };
+  const auto is_narrow = [](Term factor) {
+    return comes_in(factor, format("bf16")) || comes_in(factor, format("f16"));
+  };
   const bool is_tf32 = contract.tf32 && product.type->bytes == 4;
   const bool has_unit = is_tf32 || is_narrow(product.operands[0]) || is_narrow(product.operands[1]);
   return {contract.sum_bits != Contract::kUnlimited ? contract.sum_bits : has_unit ? kUsualBits : 0, is_tf32};
+}
+
+bool takes_off_maximum(Term node) {
+  if (!is_call_of(node, "sub") || !is_float(*node->type)) return false;
+  Term taken = node->operands[1];
+  while (is_move(taken)) taken = taken->operands[0];
+  return taken->primitive == Primitive::maximum;
 }
 
 // Rounding keeps order, so it does not matter whether it comes before a move or a choice, or after.
@@ -60,7 +69,9 @@ Terms with_roundings(const Terms& outputs, const Terms& saved, const Contract& c
       const Unit unit = copy.attribute.emplace<Unit>(unit_for(*old, contract));
       for (size_t i = 0; i < 2 && unit.is_tf32; ++i) copy.operands[i] = marked("tf32", copy.operands[i]);
     }
-    const Term result = kept(std::move(copy));
+    // Such a kernel takes the maximum off as it is, and not as a part of something else.
+    const bool is_plain = contract.lse_formed == false && takes_off_maximum(old);
+    const Term result = is_plain ? applied("plain_sub", copy.operands) : kept(std::move(copy));
     return storage == nullptr ? result : marked("stored", result, storage);
   });
   std::ranges::transform(results, results.begin(), before_last_rounding);

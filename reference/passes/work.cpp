@@ -40,9 +40,8 @@ double operations_of(Term node) {
 
 double work_for(const Terms& targets, const Format& dtype) {
   constexpr double kSlowdown = 16;
-  const Terms plain = rewritten(targets, [](Term old, Node copy) {
-    return steers_gradients(old) ? copy.operands[0] : kept(std::move(copy));
-  });
+  const Terms plain = rewritten(
+      targets, [](Term old, Node copy) { return steers_gradients(old) ? copy.operands[0] : kept(std::move(copy)); });
   const Terms nodes = needed_for(with_roundings(plain, {}, {}, dtype));
   const std::vector<Facts> facts = facts_of(nodes);
   const std::vector<bool> is_simulated = likely_simulated(nodes, facts);
@@ -50,7 +49,8 @@ double work_for(const Terms& targets, const Format& dtype) {
   for (const Term node : nodes) {
     const bool is_exact = facts[node->index].is_exact;
     if (is_exact && is_call_of(node, "anew")) continue;
-    work += static_cast<double>(node->size()) * operations_of(node) * (is_simulated[node->index] && !is_exact ? kSlowdown : 1);
+    work += static_cast<double>(node->size()) * operations_of(node) *
+            (is_simulated[node->index] && !is_exact ? kSlowdown : 1);
   }
   return work;
 }

@@ -16,7 +16,7 @@ from typing import Any
 
 # A warm allocator: float64 copies then cost the peer no page faults.
 WARM = {"MALLOC_MMAP_THRESHOLD_": str(1 << 32), "MALLOC_TRIM_THRESHOLD_": str(1 << 32), "MALLOC_TOP_PAD_": str(1 << 28)}
-if __name__ == "__main__" and "--memory" not in sys.argv and not WARM.items() <= os.environ.items():
+if __name__ == "__main__" and not WARM.items() <= os.environ.items():
     os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | WARM)
 
 import torch  # noqa: E402
@@ -25,13 +25,18 @@ import torch.nn.functional as F  # noqa: E402
 import normcheck  # noqa: E402
 
 ROUNDS = 15
+LEGEND = f"""The peer is the formula in float64 with `assert_close`, and a warm allocator. Times are on one core, and each is the
+median of {ROUNDS} rounds in turns. "Two cores" is their speed over that of one, and "Failing" is the time to a failing
+verdict over that to a pass. The least gain is the least g for which the exact result times 1 + g fails, in f32 on normal
+inputs; for the product, at K = 4,096. Targets stand in brackets.
+"""
 Tensors = list[torch.Tensor]
 
 
 @dataclasses.dataclass(frozen=True)
 class Target:
     formula: Callable[..., torch.Tensor]
-    shapes: list[tuple[int, ...]]  # of which those that start with the first's first size grow with it
+    shapes: list[tuple[int, ...]]
     most_time: float | None = None
     most_gain: float | None = None
     sharp_shapes: list[tuple[int, ...]] | None = None
@@ -123,7 +128,9 @@ def row_of(name: str, target: Target) -> str:
     def failing() -> None:
         assert not normcheck.match(wrong, target.formula, *inputs)
 
-    base, one, two, failed = medians(on_cores(1, peer), on_cores(1, passing), on_cores(2, passing), on_cores(1, failing))
+    base, one, two, failed = medians(
+        on_cores(1, peer), on_cores(1, passing), on_cores(2, passing), on_cores(1, failing)
+    )
     report = normcheck.match(wrong, target.formula, *inputs)
     start = time.perf_counter()
     str(report)
@@ -142,6 +149,7 @@ def main() -> None:
     flags = parser.parse_args()
     torch.set_num_threads(1)
     chosen = {name: target for name, target in TARGETS.items() if any(part in name for part in flags.only)}
+    print(LEGEND)
     print("| Formula | Peer, ms | `match`, ms | Ratio | Two cores | Failing | Cause, s | Least gain |")
     print("| --- |" + " ---: |" * 7)
     for name, target in chosen.items():

@@ -30,7 +30,9 @@ def compile_against(normcheck, headers):
 
 def without_notes(rows):
     """That release did not yet note a pass that compared no finite element, nor say how many were decided."""
-    rows = [{column: cell for column, cell in row.items() if column not in ("decided", "drawn", "bounds")} for row in rows]
+    rows = [
+        {column: cell for column, cell in row.items() if column not in ("decided", "drawn", "bounds")} for row in rows
+    ]
     return [row | {"note": ""} if row["inputs"] == "nan" else row for row in rows]
 
 

@@ -1,6 +1,6 @@
 // All that a new operator takes: y[b, c, l] = x[b, c, l] gain[c], and total[b, c] is the sum of y over l.
-#include "reference/operators/by_hand/bounded.h"
 #include "reference/description/operator.h"
+#include "reference/operators/by_hand/bounded.h"
 
 namespace normcheck {
 namespace {

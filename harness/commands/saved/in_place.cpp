@@ -65,7 +65,8 @@ std::optional<SavedRun> judged_in_place(const std::vector<BorrowedTensor>& given
     if (one.tensor->is_output) digests[one.name] = std::async(launch, &Stored::digest, one);
   }
   const std::vector<Result> judged = judge(problem, {*answer}, cores).front();
-  if (must_pass && std::ranges::any_of(judged, [](const Result& one) { return one.verdict != Verdict::pass; })) return std::nullopt;
+  if (must_pass && std::ranges::any_of(judged, [](const Result& one) { return one.verdict != Verdict::pass; }))
+    return std::nullopt;
 
   Sweep sweep{.options = options, .suite = "the given tensors"};
   const Case& subject = sweep.cases.emplace_back(problem, InputKind(), 1, inputs.get());

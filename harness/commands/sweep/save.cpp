@@ -34,8 +34,9 @@ AccuracyRow row_of(const Result& result, Texts& texts) {
           texts.share(result.contract),
           texts.keep(result.digest),
           shows_nothing ? kNothingFinite : texts.share(result.note),
-          result.digest.empty() ? kNoFigure : result.decided, false,
- static_cast<double>(bounds_version(result))};
+          result.digest.empty() ? kNoFigure : result.decided,
+          false,
+          static_cast<double>(bounds_version(result))};
 }
 
 SpeedRow row_of(const Timing& timing, int threads, Texts& texts) {
@@ -242,7 +243,9 @@ Manifest manifest_of(const Sweep& sweep) {
   for (const std::string_view name : kVerdictNames) manifest.verdicts[std::string(name)] = 0;
   for (const Result& result : sweep.judged.results) ++manifest.verdicts[std::string(name_of(result.verdict))];
   for (const KnownFailure& one : sweep.known) {
-    if (one.judged > 0) manifest.known.push_back({one.impl, one.reason, one.place, one.judged, one.matched, one.worse, one.has_older_ceiling});
+    if (one.judged > 0)
+      manifest.known.push_back(
+          {one.impl, one.reason, one.place, one.judged, one.matched, one.worse, one.has_older_ceiling});
   }
   for (const std::string& impl : sweep.judged.leaking) {
     const Backend& backend = sweep.backend_of(impl);

@@ -30,10 +30,11 @@ class AlteredInputs : public StoredInputs {
     std::ranges::copy(read(tensor, row), values.begin());
   }
 
-  std::span<const std::byte> read_elements(std::string_view tensor, int64_t cols, int64_t first, std::span<double> values) override {
+  std::span<const std::byte> read_elements(std::string_view tensor, int64_t cols, int64_t first,
+                                           std::span<double> values) override {
     // NOLINTNEXTLINE(bugprone-parent-virtual-call): that one goes through read()
     return hypothesis_.input ? Inputs::read_elements(tensor, cols, first, values)
-                      : StoredInputs::read_elements(tensor, cols, first, values);
+                             : StoredInputs::read_elements(tensor, cols, first, values);
   }
 
   bool tap(Step step, int64_t row, std::span<double> values, std::span<const double> source) override {
@@ -202,7 +203,8 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis) const {
       // Most hypotheses fail on the worst row already, which costs a large formula far less than the window.
       const std::pair worst(result_.worst.row, result_.worst.row + 1);
       const bool has_worst_row = failed && own.op().work && tensor().extent != Tensor::Extent::shared;
-      if (best == Verdict::pass || (has_worst_row && verdict_under(hypothesis, problem, reading, worst) == Verdict::fail))
+      if (best == Verdict::pass ||
+          (has_worst_row && verdict_under(hypothesis, problem, reading, worst) == Verdict::fail))
         continue;
       best = std::min(best, verdict_under(hypothesis, problem, reading, window_));
     }
@@ -213,7 +215,7 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis) const {
 }
 
 Verdict Probe::verdict_under(const Hypothesis& hypothesis, const Problem& problem, const Contract& reading,
- std::pair<int64_t, int64_t> rows) const {
+                             std::pair<int64_t, int64_t> rows) const {
   const Recoded memory(answer_.tensors, problem);
   Tensor tensor = *find_named(memory.tensors, output_->name)->tensor;
   if (tensor.coding) tensor.coding->saturates = tensor.coding->saturates && hypothesis.saturates;
@@ -236,8 +238,9 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis, const Problem& proble
     // A kernel that passes may be anywhere within the full bound, which is a few times the screen's.
     for (double& error : predicted.error) error *= !is_large ? 1 : failed ? result_.worst.margin : 8;
     if (hypothesis.output) hypothesis.output(call, predicted);
-    add_expected(judge, row, {predicted.value, predicted.error, predicted.allowance, expected.status, {}, expected.reached}, problem,
-                 reading);
+    add_expected(judge, row,
+                 {predicted.value, predicted.error, predicted.allowance, expected.status, {}, expected.reached},
+                 problem, reading);
   };
   const std::unique_ptr<Reference> reference =
       (hypothesis.reference ? hypothesis.reference : problem.op().reference.fast)(problem, reading, inputs);
@@ -286,7 +289,8 @@ Explained fitting_explanations(std::span<const Case> cases, std::span<const Case
     return (one.hypothesis->reference || one.hypothesis->imitation) && is_borne_out(one, probes);
   };
   if (find_operator(kernel.op).variants && std::ranges::any_of(candidates, is_of_line))
-    std::erase_if(candidates, [](const Candidate& one) { return !one.hypothesis->reference && !one.hypothesis->imitation; });
+    std::erase_if(candidates,
+                  [](const Candidate& one) { return !one.hypothesis->reference && !one.hypothesis->imitation; });
   Explained explained;
   for (const Candidate& candidate : candidates) {
     explained.fitting.emplace_back(candidate.explanation->name);

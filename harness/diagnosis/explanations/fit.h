@@ -20,8 +20,8 @@ class Probe {
   bool failed = false;
 
  private:
-  [[nodiscard]] Verdict verdict_under(const Hypothesis& hypothesis, const Problem& problem,
-                                      const Contract& reading, std::pair<int64_t, int64_t> rows) const;
+  [[nodiscard]] Verdict verdict_under(const Hypothesis& hypothesis, const Problem& problem, const Contract& reading,
+                                      std::pair<int64_t, int64_t> rows) const;
 
   LoadedCase loaded_;
   Answer answer_;

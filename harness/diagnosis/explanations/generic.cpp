@@ -55,7 +55,9 @@ Hypothesis fitted_by(bool is_gain) {
   }};
 }
 
-Explanation named_by_text(const std::string& text, Hypotheses hypotheses) { return {text, text, std::move(hypotheses)}; }
+Explanation named_by_text(const std::string& text, Hypotheses hypotheses) {
+  return {text, text, std::move(hypotheses)};
+}
 
 }  // namespace
 

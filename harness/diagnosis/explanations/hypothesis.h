@@ -23,11 +23,11 @@ struct Hypothesis {
   std::function<void(const CallTensors&, std::string_view tensor, int64_t row, std::span<double>)> input;
   std::function<bool(const CallTensors&, Step, int64_t row, std::span<double>, std::span<const double> source)> step;
   std::function<void(const CallTensors&, PredictedRow&)> output;
-  References::Make reference;  // in the place of the operator's
-  References::Make imitation;  // whose values must have the kernel's very errors; see Likeness
+  References::Make reference;                          // in the place of the operator's
+  References::Make imitation;                          // whose values must have the kernel's very errors; see Likeness
   std::function<Hypothesis(const ErrorPattern&)> fit;  // gives the one that suits a case best, in its place
-  bool only_imitates = false;  // and nothing is asked of its bounds
-  int64_t least_cols = 0;      // narrower rows would fit it whatever they hold
+  bool only_imitates = false;                          // and nothing is asked of its bounds
+  int64_t least_cols = 0;                              // narrower rows would fit it whatever they hold
   bool saturates = true;
   bool reads_filler = false;  // which leaves no bound, so it fits if nothing speaks against it
   // Elsewhere it changes nothing, and its parts are not called.

@@ -116,7 +116,8 @@ int known_command(Arguments& arguments) {
   if (!run.manifest.complete) say("Note: the run was interrupted, so there may be more failures.\n");
   say("Added {} failures to {}; {} were there already. Use it with --known {}\n", recorded.added, arguments.known_file,
       recorded.present, shell_quoted(arguments.known_file));
-  if (recorded.renewed > 0) say("Renewed the max_score of {} for today's bounds.\n", counted(recorded.renewed, "record"));
+  if (recorded.renewed > 0)
+    say("Renewed the max_score of {} for today's bounds.\n", counted(recorded.renewed, "record"));
   if (recorded.by_id_alone > 0) {
     say("Note: {} of them have no known cause and no plain region, so another suite may fail on like cases.\n",
         recorded.by_id_alone);

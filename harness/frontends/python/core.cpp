@@ -46,7 +46,9 @@ RunOptions options_in(const Message& call) {
 }
 
 SavedTensor tensor_in(const Message& given) {
-  SavedTensor tensor{given.at("name"), given.at("type"), given.at("shape"),
+  SavedTensor tensor{given.at("name"),
+                     given.at("type"),
+                     given.at("shape"),
                      {address_in<char>(given.at("data")), given.at("size").get<size_t>()}};
   widen_indices(tensor);
   return tensor;
@@ -124,12 +126,15 @@ Message judge_given(const Message& call) {
                         std::bit_cast<std::byte*>(given.at("data").get<uintptr_t>())});
     if (borrowed.back().type != "i32") continue;
     SavedTensor& indices = widened.emplace_back(tensor_in(given));
-    std::tie(borrowed.back().type, borrowed.back().data) = std::pair(indices.type, reinterpret_cast<std::byte*>(indices.bytes.data()));
+    std::tie(borrowed.back().type, borrowed.back().data) =
+        std::pair(indices.type, reinterpret_cast<std::byte*>(indices.bytes.data()));
   }
   // To ask git takes longer than most verdicts do.
   const bool wants_verdicts = call.value("only_verdicts", false);
-  const std::optional<SavedRun> run = wants_verdicts ? judge_in_place(borrowed, changed(options, &RunOptions::names_commit, false))
-                                      : call.contains("formula") ? std::nullopt : pass_in_place(borrowed, options);
+  const std::optional<SavedRun> run = wants_verdicts
+                                          ? judge_in_place(borrowed, changed(options, &RunOptions::names_commit, false))
+                                      : call.contains("formula") ? std::nullopt
+                                                                 : pass_in_place(borrowed, options);
   Message reply = reply_with(run ? *run : judge_tensors(tensors_in(call), options));
   reply["has_causes"] = !run;
   return reply;
@@ -226,10 +231,13 @@ Message save_files(const Message& call) {
 
 Message answer_python(const Message& call) {
   const std::map<std::string, Message (*)(const Message&)> functions = {
-      {"check", check_kernels},          {"infer", infer_kernels},         {"judge", judge_given},
-      {"operator", describe_operator},   {"example_layer", example_layer}, {"save_tensors", save_tensors},
-      {"save_files", save_files},        {"operators", list_operators},    {"find_choice", find_choice},
-      {"add_formula", add_formula_text}, {"save_text", save_text},         {"survey", survey_kernels}, {"commit", name_commit}};
+      {"check", check_kernels},         {"infer", infer_kernels},
+      {"judge", judge_given},           {"operator", describe_operator},
+      {"example_layer", example_layer}, {"save_tensors", save_tensors},
+      {"save_files", save_files},       {"operators", list_operators},
+      {"find_choice", find_choice},     {"add_formula", add_formula_text},
+      {"save_text", save_text},         {"survey", survey_kernels},
+      {"commit", name_commit}};
   const Embedding embedding;
   Message reply = functions.at(call.at("function"))(call);
   throw_if_interrupted();

@@ -70,7 +70,8 @@ std::string drift_figures(const Results& pairs) {
   for (const Pair<AccuracyRow>& pair : pairs) {
     if (pair.before->verdict != Verdict::pass || pair.after->verdict != Verdict::pass) continue;
     for (const int side : {0, 1}) {
-      scores[side].push_back((side == 0 ? pair.before : pair.after)->*(by_score ? &AccuracyRow::score : &AccuracyRow::max_abs));
+      scores[side].push_back(
+          (side == 0 ? pair.before : pair.after)->*(by_score ? &AccuracyRow::score : &AccuracyRow::max_abs));
       worst[side] = std::max(worst[side], scores[side].back());
     }
     up += error_growth(pair) > 0 ? 1 : 0;
@@ -78,8 +79,8 @@ std::string drift_figures(const Results& pairs) {
   }
   if (scores[0].empty()) return "it still fails on these";
   return fmt::format(
-      "the error rose in {} results and fell in {}; median {} {:.3g}, was {:.3g}; worst {:.3g}, was {:.3g}", up,
-      down, by_score ? "score" : "max_abs", median(scores[1]), median(scores[0]), worst[1], worst[0]);
+      "the error rose in {} results and fell in {}; median {} {:.3g}, was {:.3g}; worst {:.3g}, was {:.3g}", up, down,
+      by_score ? "score" : "max_abs", median(scores[1]), median(scores[0]), worst[1], worst[0]);
 }
 
 class Comparer {

@@ -38,7 +38,8 @@ double ceiling_for(const AccuracyRow& row) {
 bool is_listed(const std::vector<KnownFailure>& records, const AccuracyRow& row) {
   return std::ranges::any_of(records, [&](const KnownFailure& record) {
     return record.cases.contains(row.id) && record.impl == literal_pattern(row.impl) &&
-           std::ranges::count(record.outputs, row.output) > 0 && record.excuses(row.verdict, row.cause, row.score, row.bounds_version());
+           std::ranges::count(record.outputs, row.output) > 0 &&
+           record.excuses(row.verdict, row.cause, row.score, row.bounds_version());
   });
 }
 
@@ -134,17 +135,20 @@ std::optional<Ceiling> renewed(const KnownFailure& record, const SavedRun& run) 
   std::set<std::string_view> seen;
   for (const AccuracyRow& row : run.accuracy) {
     if (!record.regions.contains(std::string(row.op)) || !contains(record.outputs, row.output)) continue;
-    const bool is_listed = record.cases.contains(row.id) && record.concerns(std::string(row.impl), find_operator(row.op));
+    const bool is_listed =
+        record.cases.contains(row.id) && record.concerns(std::string(row.impl), find_operator(row.op));
     if (is_listed) seen.insert(row.id);
-    const bool is_its = row.verdict == Verdict::known ? row.cause == record.reason
-                                                      : record.excuses(row.verdict, row.cause, row.score, row.bounds_version());
+    const bool is_its = row.verdict == Verdict::known
+                            ? row.cause == record.reason
+                            : record.excuses(row.verdict, row.cause, row.score, row.bounds_version());
     // An id with saved inputs cannot be read without them.
     const bool is_in_region = is_its && record.cases.empty() && row.id.find("/saved=") == std::string::npos &&
                               record.covers(Case::parse(row.id), row.output, row.impl);
     if (is_its && (is_listed || is_in_region) && std::isfinite(row.score))
       ceiling = {std::max(ceiling.max_score, ceiling_for(row)), std::max(ceiling.bounds, row.bounds_version())};
   }
-  return record.is_outdated_by(ceiling.bounds) && seen.size() == record.cases.size() ? std::optional(ceiling) : std::nullopt;
+  return record.is_outdated_by(ceiling.bounds) && seen.size() == record.cases.size() ? std::optional(ceiling)
+                                                                                     : std::nullopt;
 }
 
 // Only the two numbers change, so that comments stay. Gives how many records have new ones.
@@ -155,13 +159,15 @@ int64_t renew_ceilings(std::string& text, const std::vector<KnownFailure>& recor
   std::map<size_t, std::string, std::greater<>> changes;  // from the end on, so that each leaves the others their place
   int64_t count = 0;
   for (size_t i = 0; i < records.size(); ++i) {
-    const std::optional<Ceiling> ceiling = records[i].verdict == Verdict::fail ? renewed(records[i], run) : std::nullopt;
+    const std::optional<Ceiling> ceiling =
+        records[i].verdict == Verdict::fail ? renewed(records[i], run) : std::nullopt;
     if (!ceiling) continue;
     const auto place_of = [&](const TomlNode& field) { return lines[field.text_line - 1] + field.text_column - 1; };
     const TomlNode& score = entries[i].require("max_score");
     const TomlNode* bounds = entries[i].find("bounds");
     const bool has_own_line = trim(std::string_view(text).substr(lines[score.text_line - 1])).starts_with("max_score");
-    changes[place_of(score)] = fmt::format("{}", ceiling->max_score) +
+    changes[place_of(score)] =
+        fmt::format("{}", ceiling->max_score) +
         (bounds != nullptr ? "" : fmt::format("{}bounds = {}", has_own_line ? "\n" : ", ", ceiling->bounds));
     if (bounds != nullptr) changes[place_of(*bounds)] = std::to_string(ceiling->bounds);
     ++count;
@@ -192,7 +198,8 @@ Recorded record_failures(const SavedRun& run, const std::filesystem::path& file)
     ++recorded.added;
     const std::string_view symptom = contains(cause::kOfValues, row.cause) ? "" : row.cause;
     faults[{{row.impl, row.op, row.output, row.verdict, symptom, 0, 0}, row.dtype}].push_back(&row);
-    groups[{row.impl, row.op, row.output, row.verdict, row.cause, ceiling_for(row), row.bounds_version()}].push_back(&row);
+    groups[{row.impl, row.op, row.output, row.verdict, row.cause, ceiling_for(row), row.bounds_version()}].push_back(
+        &row);
   }
   std::string text = exists ? read_text_file(file) : "version = 1\n";
   if (!text.ends_with('\n')) text += '\n';

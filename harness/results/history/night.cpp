@@ -53,7 +53,7 @@ void add_errors(const SavedRun& run, Means& means) {
     const double score = std::isnan(row.score) ? kMost : std::clamp(row.score, kLeast, kMost);
     const char* widths = row.cols <= 256 ? "cols<=256" : row.cols <= 4096 ? "256<cols<=4096" : "cols>4096";
     const std::string basis = fmt::format("{} {};", row.id, row.contract) +
- (row.bounds_version() > 1 ? fmt::format("bounds {};", row.bounds_version()) : "");
+                              (row.bounds_version() > 1 ? fmt::format("bounds {};", row.bounds_version()) : "");
     for (const char* part : {"", widths})
       means.add(measure_of(row, row.output, part), basis, {score, 1, 0, 1, row.verdict == Verdict::pass ? 0 : 1});
   }

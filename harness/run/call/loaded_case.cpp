@@ -145,8 +145,7 @@ std::vector<std::vector<Result>> LoadedCase::results() const {
   if (calling_.compares) add_usual_alarms(subject.problem(), answers, judged);
   for (size_t i = 0; i < answers.size(); ++i) {
     for (Result& result : judged[i]) {
-      if (result.output == calling_.weighed)
-        result.harm = harm_of(subject.problem(), answers[i], result);
+      if (result.output == calling_.weighed) result.harm = harm_of(subject.problem(), answers[i], result);
     }
   }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "reference/description/rounding.h"
 #include "reference/description/reference.h"
+#include "reference/description/rounding.h"
 #include "reference/exact/loops.h"
 
 namespace normcheck {

@@ -1,8 +1,8 @@
 #include "reference/operators/formula/formulas.h"
 
-#include "reference/passes/causes.h"
 #include "reference/operators/formula/fills.h"
 #include "reference/operators/formula/pass.h"
+#include "reference/passes/causes.h"
 #include "support/input_error.h"
 
 namespace normcheck {

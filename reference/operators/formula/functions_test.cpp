@@ -28,8 +28,9 @@ double slope_at(const Function& function, Point x, size_t operand) {
 
 std::vector<double> gradients_at(const Function& function, const Point& x) {
   const std::string arguments = std::string("a, b, c").substr(0, 3 * function.arity - 2);
-  const Operator& op = formula_of(fmt::format("y = {}({}{})", function.name, function.has_condition ? "0.5 < " : "", arguments),
-                                  "a = 'n'\nb = 'n'\nc = 'n'");
+  const Operator& op =
+      formula_of(fmt::format("y = {}({}{})", function.name, function.has_condition ? "0.5 < " : "", arguments),
+                 "a = 'n'\nb = 'n'\nc = 'n'");
   const Numbers found =
       evaluate({*backward_pass(op), "f32", {1}, {}}, {{"a", {x[0]}}, {"b", {x[1]}}, {"c", {x[2]}}, {"dy", {1}}}).values;
   std::vector<double> gradients;
@@ -41,7 +42,8 @@ void expect_consistent(const Function& function, const Point& x) {
   const double value = value_at(function, x);
   if (!std::isfinite(value)) return;
   const auto is_near = [](double a, double b, double share) { return std::abs(a - b) <= share * (1 + std::abs(b)); };
-  if (function.exact != nullptr) RC_ASSERT(is_near(value, static_cast<double>(function.exact(x[0], x[1], x[2])), 1e-14));
+  if (function.exact != nullptr)
+    RC_ASSERT(is_near(value, static_cast<double>(function.exact(x[0], x[1], x[2])), 1e-14));
 
   std::array<double, 2> slopes{};
   double own = 0;

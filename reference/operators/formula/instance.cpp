@@ -1,8 +1,8 @@
 #include "reference/operators/formula/instance.h"
 
-#include "reference/passes/gradient.h"
-#include "reference/language/options.h"
 #include "reference/graph/build.h"
+#include "reference/language/options.h"
+#include "reference/passes/gradient.h"
 #include "reference/passes/methods.h"
 #include "reference/passes/mutated.h"
 #include "reference/passes/rewrite.h"
@@ -49,7 +49,8 @@ Instance::Instance(const Formula& formula, const Setup& setup)
   Names names = sizes;
   for (const Option& option : formula.options) {
     const Format& type = format(option.kind == Option::Kind::integer ? "i64" : "f32");
-    if (is_number(option)) names[option.name] = {literal(scope.graph, parse_number(option.value_in(setup.settings)), type)};
+    if (is_number(option))
+      names[option.name] = {literal(scope.graph, parse_number(option.value_in(setup.settings)), type)};
   }
   Conditions conditions(formula.options, setup.settings);
   for (const Input& one : formula.inputs) {
@@ -100,7 +101,8 @@ void Instance::apply(const std::function<Terms(const Terms&)>& pass) {
 Term Instance::add_port(const std::string& name, const Format& type, const Shape& shape, const Setup& setup,
                         bool is_gradient) {
   require_fair_size(shape);
-  const Source source{name, elements_of(shape) / (setup.has_rows(name) ? rows : 1), is_gradient || !scope.is_for_gradient};
+  const Source source{name, elements_of(shape) / (setup.has_rows(name) ? rows : 1),
+                      is_gradient || !scope.is_for_gradient};
   return input(scope.graph, source, type, shape);
 }
 
@@ -131,8 +133,7 @@ void Instance::differentiate(const Formula& formula, const Setup& setup) {
   for (const Port& output : outputs) {
     if (output.term->type->bytes == 1 || !is_reached_from(output.term, leaves)) continue;
     const std::string name = gradient_name(formula, output.name);
-    seeds.emplace_back(output.term,
-                       add_port(name, *output.term->type, output.term->shape, setup, true));
+    seeds.emplace_back(output.term, add_port(name, *output.term->type, output.term->shape, setup, true));
     inputs.push_back({name, seeds.back().second, output.name});
   }
   outputs.clear();

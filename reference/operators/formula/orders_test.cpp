@@ -14,13 +14,16 @@ using Row = std::vector<float>;
 float serial_sum(std::span<const float> terms) { return std::accumulate(terms.begin(), terms.end(), 0.0F); }
 
 float tree_sum(std::span<const float> terms) {
-  return terms.size() == 1 ? terms[0] : tree_sum(terms.first(terms.size() / 2)) + tree_sum(terms.subspan(terms.size() / 2));
+  return terms.size() == 1 ? terms[0]
+                           : tree_sum(terms.first(terms.size() / 2)) + tree_sum(terms.subspan(terms.size() / 2));
 }
 
 class SumOrder {
  public:
   explicit SumOrder(std::mt19937& random)
-      : kind_(random() % 7), parts_(std::array{2, 3, 4, 8, 16, 32, 64, 100, 256, 1024}[random() % 10]), seed_(random()) {}
+      : kind_(random() % 7),
+        parts_(std::array{2, 3, 4, 8, 16, 32, 64, 100, 256, 1024}[random() % 10]),
+        seed_(random()) {}
 
   float operator()(Row terms) const {
     if (kind_ == 1) std::ranges::reverse(terms);
@@ -77,7 +80,8 @@ std::pair<const char*, Row> computed(size_t formula, const Row& x, const Row& w,
     return {"y = softmax(x)", each_of(size, [&, sum = add(powers)](size_t i) { return powers[i] / sum; })};
   }
   const float mean = formula == 3 ? 0 : add(x) / n;
-  const float rstd = 1 / std::sqrt(add(each_of(size, [&](size_t i) { return (x[i] - mean) * (x[i] - mean); })) / n + 1e-5F);
+  const float rstd =
+      1 / std::sqrt(add(each_of(size, [&](size_t i) { return (x[i] - mean) * (x[i] - mean); })) / n + 1e-5F);
   return {formula == 3 ? "y = x * rsqrt(mean(x * x) + 1e-5)" : "y = (x - mean(x)) * rsqrt(var(x) + 1e-5)",
           each_of(size, [&](size_t i) { return (x[i] - mean) * rstd; })};
 }
@@ -88,8 +92,6 @@ Evaluated bounds_of(const char* lines, const Row& x, const Row& w, const std::st
 }
 
 TEST(FormulaSums, HoldInEveryOrderOnAwkwardTerms) {
-  double elements = 0;
-  double bounded = 0;
   EXPECT_TRUE(rc::check([&] {
     std::mt19937 random(*rc::gen::resize(100, rc::gen::arbitrary<unsigned>()));
     const size_t size = std::array{2, 5, 33, 256, 1000, 4096, 30'000}[random() % 7];
@@ -108,10 +110,31 @@ TEST(FormulaSums, HoldInEveryOrderOnAwkwardTerms) {
         RC_ASSERT(std::abs(got[i] - values[i]) <= errors[i]);
       }
     }
-    elements += static_cast<double>(errors.size());
-    bounded += static_cast<double>(std::ranges::count_if(errors, [](double error) { return error >= 0; }));
+    // A divisor may be within its error of 0: the variance of terms that are all but equal, and the sum of a softmax
+    // of logits in the millions.
+    RC_ASSERT(formula == 2 || formula == 4 || std::ranges::count(errors, kAnything) == 0);
   }));
-  EXPECT_GT(bounded / elements, 0.95);
+}
+
+// The variance of equal values is the square of their mean's error.
+TEST(FormulaSums, AdmitTheSquareOfAnErrorThatAllTermsShare) {
+  const Row x(4096, 1.7F);
+  const float off = serial_sum(x) / 4096 - x[0];
+  EXPECT_GT(bounds_of("y = var(x)", x, x).errors.at("y")[0], off * off);
+}
+
+TEST(FormulaSums, TakeAPromiseOfLanesForRowsAlone) {
+  constexpr int64_t kRows = 70'000;
+  const Row x(kRows, 0.693F);
+  const Evaluated bound = evaluate({formula_of("y = sum(reshape(x, [-1]))", "x = 'rows 1'"), "f32", {kRows, 1}, {}},
+                                   {{"x", {x.begin(), x.end()}}}, "lanes=64");
+  EXPECT_GT(bound.errors.at("y")[0], std::abs(serial_sum(x) - bound.values.at("y")[0]));
+}
+
+TEST(FormulaSums, AdmitOneAccumulatorForTheLargestVocabulary) {
+  Row x(262'208, 1e-8F);
+  x.back() = 1;
+  EXPECT_GT(bounds_of("y = sum(x)", x, x).errors.at("y")[0], 262'207 * 1e-8);
 }
 
 // The worst case of 4096 terms is 2.4e-4.

@@ -3,11 +3,11 @@
 #include <fmt/ranges.h>
 
 #include "reference/execute/needs.h"
-#include "reference/passes/work.h"
-#include "reference/operators/formula/fills.h"
 #include "reference/language/options.h"
+#include "reference/operators/formula/fills.h"
 #include "reference/operators/formula/reference.h"
 #include "reference/operators/formula/undefined.h"
+#include "reference/passes/work.h"
 #include "support/input_error.h"
 
 namespace normcheck::formula {

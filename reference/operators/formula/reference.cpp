@@ -14,7 +14,8 @@ size_t place_among(const Ports& ports, std::string_view name) {
 
 class FormulaReader : public TileReader {
  public:
-  FormulaReader(const Ports& outputs, Executor& executor, Inputs& inputs) : outputs_(outputs), cursor_(executor, inputs) {}
+  FormulaReader(const Ports& outputs, Executor& executor, Inputs& inputs)
+      : outputs_(outputs), cursor_(executor, inputs) {}
 
   void screen(std::string_view output, int64_t tile, const Use& use) override {
     cursor_.screen(place_among(outputs_, output), tile, use);

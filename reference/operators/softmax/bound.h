@@ -1,8 +1,8 @@
 // The errors that a sound f32 log_softmax may make on one row. docs/bounds.md derives them.
 #pragma once
 
-#include "reference/operators/by_hand/bounded.h"
 #include "reference/description/operator.h"
+#include "reference/operators/by_hand/bounded.h"
 
 namespace normcheck {
 

@@ -27,7 +27,9 @@ _MOST_COPIED = 128 << 20  # bytes
 class _Match(Report):
     """It has the verdicts. The causes are looked for when they are first asked for."""
 
-    def __init__(self, order: dict[str, Any], tensors: dict[str, tuple[dict[str, Any], Any]], outputs: Mapping[str, Any]):
+    def __init__(
+        self, order: dict[str, Any], tensors: dict[str, tuple[dict[str, Any], Any]], outputs: Mapping[str, Any]
+    ):
         self._order = order
         self._tensors = tensors
         self._titles = {
