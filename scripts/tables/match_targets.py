@@ -5,30 +5,35 @@ PYTHONPATH=build/python python scripts/tables/match_targets.py [--only NAME ...]
 
 import argparse
 import dataclasses
+import inspect
 import math
 import os
+import re
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 # A warm allocator: float64 copies then cost the peer no page faults.
 WARM = {"MALLOC_MMAP_THRESHOLD_": str(1 << 32), "MALLOC_TRIM_THRESHOLD_": str(1 << 32), "MALLOC_TOP_PAD_": str(1 << 28)}
-if __name__ == "__main__" and not WARM.items() <= os.environ.items():
+if __name__ == "__main__" and "--memory" not in sys.argv and not WARM.items() <= os.environ.items():
     os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | WARM)
 
 import torch  # noqa: E402
 import torch.nn.functional as F  # noqa: E402
 
 import normcheck  # noqa: E402
+from normcheck._operator import operator  # noqa: E402
 
 ROUNDS = 15
-LEGEND = f"""The peer is the formula in float64 with `assert_close`, and a warm allocator. Times are on one core, and each is the
-median of {ROUNDS} rounds in turns. "Two cores" is their speed over that of one, and "Failing" is the time to a failing
-verdict over that to a pass. The least gain is the least g for which the exact result times 1 + g fails, in f32 on normal
-inputs; for the product, at K = 4,096. Targets stand in brackets.
+LEGEND = f"""The peer is the formula in float64 with `assert_close`, and a warm allocator. Times are on one core,
+and each is the median of {ROUNDS} rounds in turns. "Two cores" is their speed over that of one, and "Failing" is the
+time to a failing verdict over that to a pass. The least gain is the least g for which the exact result times 1 + g
+fails, in f32 on normal inputs; for the product, at K = 4,096. Memory is what a pass takes beyond its tensors, on all
+cores and with a batch ten times as large, forward and backward. Targets stand in brackets.
 """
 Tensors = list[torch.Tensor]
 
@@ -110,6 +115,42 @@ def least_gain(target: Target) -> float:
     return high
 
 
+def mebibytes_for(call: Callable[[], object]) -> float:
+    def kept(field: str) -> float:
+        return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+    Path("/proc/self/clear_refs").write_text("5")  # which resets the peak
+    before = kept("VmRSS")
+    assert call()
+    return kept("VmHWM") - before
+
+
+def memory_of(target: Target) -> tuple[float, float]:
+    first = target.shapes[0]
+    is_batched = [
+        index == 0 or (shape == first and target.sharp_shapes is None) for index, shape in enumerate(target.shapes)
+    ]
+    inputs = target.inputs(
+        [(10 * one[0], *one[1:]) if grows else one for one, grows in zip(target.shapes, is_batched, strict=True)]
+    )
+    op = normcheck.formula(target.formula, example=inputs, dtypes="f32")
+    y = target.formula(*(one.requires_grad_() for one in inputs))
+    dy = torch.randn_like(y)
+    named = dict(zip(inspect.signature(target.formula).parameters, inputs, strict=True))
+    gradients = {f"d{name}": one for name, one in zip(named, torch.autograd.grad(y, inputs, dy), strict=True)}
+    gradients = {name: one.contiguous() for name, one in gradients.items()}
+    forward = mebibytes_for(lambda: normcheck.match(y, target.formula, *inputs))
+    return forward, mebibytes_for(lambda: normcheck.judge(operator(op.name).backward, dy=dy, **named, **gradients))
+
+
+def memory_in_a_process(name: str) -> list[float]:
+    """With the usual allocator, since one that keeps what is freed would hide it."""
+    usual = {key: value for key, value in os.environ.items() if key not in WARM}
+    os.sched_setaffinity(0, ALL_CORES)
+    command = [sys.executable, __file__, "--memory", name]
+    return list(map(float, subprocess.run(command, env=usual, stdout=subprocess.PIPE, check=True).stdout.split()))
+
+
 def held(figure: float, most: float | None, text: str) -> str:
     return f"{figure:{text}}" + ("" if most is None else f" ({most:g}{'' if figure <= most else ', **missed**'})")
 
@@ -137,6 +178,7 @@ def row_of(name: str, target: Target) -> str:
     cause = time.perf_counter() - start
     figures = [f"{1e3 * base:.3g}", f"{1e3 * one:.3g}", held(one / base, target.most_time, ".2f"), f"{one / two:.2f}"]
     figures += [held(failed / one, 3, ".1f"), held(cause, 5, ".1f"), held(least_gain(target), target.most_gain, ".1e")]
+    figures += [held(mebibytes, 256, ".0f") for mebibytes in memory_in_a_process(name)]
     return f"| {name} | {' | '.join(figures)} |"
 
 
@@ -146,12 +188,15 @@ ALL_CORES = os.sched_getaffinity(0)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the names of formulas")
+    parser.add_argument("--memory", choices=TARGETS, metavar="NAME", help="give only that formula's memory")
     flags = parser.parse_args()
+    if flags.memory:
+        return print(*memory_of(TARGETS[flags.memory]))
     torch.set_num_threads(1)
     chosen = {name: target for name, target in TARGETS.items() if any(part in name for part in flags.only)}
     print(LEGEND)
-    print("| Formula | Peer, ms | `match`, ms | Ratio | Two cores | Failing | Cause, s | Least gain |")
-    print("| --- |" + " ---: |" * 7)
+    print("| Formula | Peer, ms | `match`, ms | Ratio | Two cores | Failing | Cause, s | Least gain | MiB | Backward |")
+    print("| --- |" + " ---: |" * 9)
     for name, target in chosen.items():
         print(row_of(name, target), flush=True)
 
