@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -27,6 +28,14 @@ struct Indices {
   int64_t step = 0;
 };
 
+// For one index, for several, and what they are of.
+std::array<std::string, 3> words_for(size_t axis, size_t rank, const std::string& name) {
+  if (!name.empty() || axis + 2 < rank)
+    return {"index", "indices", " of " + (name.empty() ? fmt::format("axis {}", axis) : name)};
+  const std::string one = rank == 1 ? "element" : axis + 1 == rank ? "column" : "row";
+  return {one, one + "s", ""};
+}
+
 }  // namespace
 
 WrongElements::WrongElements(Shape shape, std::vector<std::string> names)
@@ -48,15 +57,10 @@ std::string WrongElements::pattern_along(size_t axis) const {
   };
   if (at.count == size || !is_telling(at.count, count_ - at.count)) return "";
 
-  const bool is_plain = names_[axis].empty() && axis + 2 >= shape_.size();
-  const std::string one = !is_plain                   ? "index"
-                          : shape_.size() == 1        ? "element"
-                          : axis + 1 == shape_.size() ? "column"
-                                                      : "row";
-  const std::string several = is_plain ? one + "s" : "indices";
-  const std::string of = is_plain ? "" : " of " + (names_[axis].empty() ? fmt::format("axis {}", axis) : names_[axis]);
+  const auto [one, several, of] = words_for(axis, shape_.size(), names_[axis]);
   const int64_t first = at.listed.front();
-  if (at.count == 1) return is_plain && first == size - 1 ? "the last " + one : fmt::format("{} {}{}", one, first, of);
+  if (at.count == 1)
+    return of.empty() && first == size - 1 ? "the last " + one : fmt::format("{} {}{}", one, first, of);
   const int64_t span = at.last - first + 1;
   if (at.count == span || (at.step == 1 && is_telling(span, at.count) && 2 * at.count > span)) {
     if (first == 0) return fmt::format("the first {} {}{}", span, several, of);

@@ -66,6 +66,69 @@ WrongElements none_wrong(const Problem& problem, const Tensor& tensor) {
   return {shape, names};
 }
 
+class Weigher {
+ public:
+  Weigher(const Problem& problem, const Answer& answer, const Result& result)
+      : output(*find_named(answer.tensors, result.output)),
+        estimates(is_too_large_to_simulate(problem)),
+        answer_(answer),
+        result_(result),
+        tensor_(*output.tensor),
+        grid_(tensor_.coding ? tensor_.coding->grid(*tensor_.format) : tensor_.format->grid()),
+        zero_(tensor_.coding ? tensor_.coding->zero : 0),
+        wrong_(none_wrong(problem, tensor_)),
+        got_(tensor_.width()) {}
+
+  void add(int64_t row, const Expected& expected) {
+    output.load(row, 0, got_);
+    for (int64_t col = 0; col < std::ssize(got_); ++col) {
+      const double value = expected.value[col];
+      const Scale scale = tensor_.coding ? scale_at(answer_.tensors, tensor_, row, col) : Scale();
+      const bool is_open = expected.error[col] == kAnything || (std::isnan(value) && !tensor_.format->has_nan());
+      if (is_open || !(scale.value > 0 && std::isfinite(scale.value))) continue;
+      tally_.add(grid_, got_[col] - zero_, value / scale.value, scale.value, expected.status_of(col));
+      const bool is_worst = row == result_.worst.row && col == result_.worst.col;
+      if (result_.verdict == Verdict::fail && (is_worst || is_wrong(expected, col, scale)))
+        wrong_.add(row * tensor_.width() + col);
+    }
+  }
+
+  [[nodiscard]] Harm harm() const {
+    Harm harm = tally_.of(tensor_.rows * tensor_.width());
+    std::tie(harm.wrong, harm.is_estimate, harm.pattern) =
+        std::tuple(wrong_.count(), estimates && has_close_call_, wrong_.pattern());
+    return harm;
+  }
+
+  const Stored& output;
+  const bool estimates;
+
+ private:
+  bool is_wrong(const Expected& expected, int64_t col, Scale scale) {
+    const double got = got_[col] - zero_;
+    const double value = expected.value[col] / scale.value;
+    const double error = (expected.error[col] + kFlush) / scale.value + zero_point_error(zero_) +
+                         scale.factors * scaling_error(scale.value) * std::abs(value);
+    if (std::abs(got - value) < error) return false;
+    const double margin = estimates ? result_.worst.margin : 1;
+    const double allowance = expected.allowance.empty() ? 0 : expected.allowance[col] / scale.value;
+    const ElementVerdict judged =
+        judge_element(*tensor_.format, grid_, got, value, margin * error, allowance, expected.status_of(col));
+    has_close_call_ = has_close_call_ || (judged.score * margin > 1 && judged.score < 8);
+    return judged.verdict == Verdict::fail;
+  }
+
+  const Answer& answer_;
+  const Result& result_;
+  const Tensor& tensor_;
+  Grid grid_;
+  double zero_;
+  HarmTally tally_;
+  WrongElements wrong_;
+  bool has_close_call_ = false;  // which only the simulation could decide
+  std::vector<double> got_;
+};
+
 }  // namespace
 
 std::string Harm::extent() const {
@@ -101,51 +164,20 @@ std::string Harm::text() const {
 }
 
 Harm harm_of(const Problem& problem, const Answer& answer, const Result& result) {
-  const Stored& output = *find_named(answer.tensors, result.output);
-  const Tensor& tensor = *output.tensor;
-  const Grid grid = tensor.coding ? tensor.coding->grid(*tensor.format) : tensor.format->grid();
-  const double zero = tensor.coding ? tensor.coding->zero : 0;
+  Weigher weigher(problem, answer, result);
   const Contract reading = Contract::parse(result.reading);
-  const bool fails = result.verdict == Verdict::fail;
-  const bool is_estimate = is_too_large_to_simulate(problem);
-  const double margin = is_estimate ? result.worst.margin : 1;
-  HarmTally tally;
-  WrongElements wrong = none_wrong(problem, tensor);
-  int64_t in_doubt = 0;  // of those, and beside them: so near the bound that only the simulation could tell
-  std::vector<double> got(tensor.width());
-  const auto add_row = [&](int64_t row, const Expected& expected) {
-    output.load(row, 0, got);
-    for (size_t i = 0; i < got.size(); ++i) {
-      const double value = expected.value[i];
-      const Scale scale = tensor.coding ? scale_at(answer.tensors, tensor, row, static_cast<int64_t>(i)) : Scale();
-      const bool is_open = expected.error[i] == kAnything || (std::isnan(value) && !tensor.format->has_nan());
-      if (is_open || !(scale.value > 0 && std::isfinite(scale.value))) continue;
-      const double in_codes = value / scale.value;
-      tally.add(grid, got[i] - zero, in_codes, scale.value, expected.status_of(i));
-      const double error = (expected.error[i] + kFlush) / scale.value + zero_point_error(zero) +
-                           scale.factors * scaling_error(scale.value) * std::abs(in_codes);
-      const double allowance = expected.allowance.empty() ? 0 : expected.allowance[i] / scale.value;
-      if (!fails || std::abs(got[i] - zero - in_codes) < error) continue;
-      const ElementVerdict judged = judge_element(*tensor.format, grid, got[i] - zero, in_codes, margin * error,
-                                                  allowance, expected.status_of(i));
-      const bool is_worst = row == result.worst.row && static_cast<int64_t>(i) == result.worst.col;
-      if (judged.verdict == Verdict::fail || is_worst) wrong.add(row * tensor.width() + static_cast<int64_t>(i));
-      in_doubt += judged.score * margin > 1 && judged.score < 8 ? 1 : 0;
-    }
+  const auto cols = static_cast<size_t>(weigher.output.tensor->width());
+  const auto add = [&](std::string_view of, int64_t row, const Expected& all) {
+    if (of != result.output || all.status == BoundStatus::overflows) return;
+    with_start(weigher.output, row, all, problem, reading, [&](const Expected& expected) {
+      for (size_t first = 0; first < expected.value.size(); first += cols)
+        weigher.add(row++, expected.part(first, cols));
+    });
   };
   StoredInputs inputs(answer.tensors);
-  stream_reference(problem, reading, inputs, {{result.output}, fails && !is_estimate},
-                   [&](std::string_view of, int64_t row, const Expected& all) {
-                     if (of != result.output || all.status == BoundStatus::overflows) return;
-                     with_start(output, row, all, problem, reading, [&](const Expected& expected) {
-                       for (size_t first = 0; first < expected.value.size(); first += got.size())
-                         add_row(row++, expected.part(first, got.size()));
-                     });
-                   });
-  Harm harm = tally.of(tensor.rows * tensor.width());
-  std::tie(harm.wrong, harm.is_estimate, harm.pattern) =
-      std::tuple(wrong.count(), is_estimate && in_doubt > 0, wrong.pattern());
-  return harm;
+  stream_reference(problem, reading, inputs, {{result.output}, result.verdict == Verdict::fail && !weigher.estimates},
+                   add);
+  return weigher.harm();
 }
 
 }  // namespace normcheck

@@ -165,6 +165,18 @@ void OutputJudge::note_sizes(int64_t row, int64_t col, const Run& run, const Exp
     result_.has_compared = std::isfinite(run.got[i]) && std::isfinite(expected.value[i]);
 }
 
+// Whether the run breaks no record. If it may, it is filled.
+bool OutputJudge::sifts(Run& run, const Expected& expected, Scale scale, bool only_passes) const {
+  const bool is_plain = scale.value == 1 && zero_ == 0 && !grid_.saturates;
+  const bool may_skip = expected.status <= BoundStatus::tainted && result_.worst.row >= 0 && blanks_fail() &&
+                        (only_passes || expected.cleared.empty());
+  Records so_far = records(scale.value);
+  if (only_passes) so_far.score = std::min(2 * so_far.score, 0.999);
+  if (may_skip && is_plain && is_unremarkable(grid_, run.got.data(), expected, so_far)) return true;
+  run.fill(expected, scale, zero_);
+  return may_skip && !is_plain && run.passes_sieve(grid_, so_far);
+}
+
 double OutputJudge::add_run(int64_t row, int64_t col, const Expected& expected, bool only_passes) {
   Run run;
   run.size = expected.value.size();
@@ -177,14 +189,7 @@ double OutputJudge::add_run(int64_t row, int64_t col, const Expected& expected, 
     return 0;
   }
 
-  const bool is_plain = scale == 1 && zero_ == 0 && !grid_.saturates;
-  const bool may_skip = expected.status <= BoundStatus::tainted && result_.worst.row >= 0 && blanks_fail() &&
-                        (only_passes || expected.cleared.empty());
-  Records so_far = records(scale);
-  if (only_passes) so_far.score = std::min(2 * so_far.score, 0.999);
-  bool is_dull = may_skip && is_plain && is_unremarkable(grid_, run.got.data(), expected, so_far);
-  if (!is_dull) run.fill(expected, product, zero_);
-  is_dull = is_dull || (may_skip && !is_plain && run.passes_sieve(grid_, so_far));
+  bool is_dull = sifts(run, expected, product, only_passes);
   if (!is_dull && expected.status <= BoundStatus::tainted) {
     const Survey survey = run.survey(grid_);
     result_.max_ulp = std::max(result_.max_ulp, survey.ulps);

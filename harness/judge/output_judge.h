@@ -61,6 +61,7 @@ class OutputJudge {
   // With `only_passes` it takes in nothing but the distances of a run that does not pass, and gives its largest score.
   double add_run(int64_t row, int64_t col, const Expected& expected, bool only_passes = false);
   [[nodiscard]] double excess_of(int64_t row, int64_t col, const Run& run, const Survey& survey) const;
+  [[nodiscard]] bool sifts(Run& run, const Expected& expected, Scale scale, bool only_passes) const;
   void note_sizes(int64_t row, int64_t col, const Run& run, const Expected& expected);
   [[nodiscard]] ElementVerdict judged_at(const Run& run, const Expected& expected, size_t element) const;
   void add_unscaled(int64_t row, int64_t col, const Run& run, const Expected& expected, Scale scale);

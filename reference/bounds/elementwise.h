@@ -24,8 +24,17 @@ class Elementwise {
   [[nodiscard]] bool is_sure(const Operands& operands, Run result, int64_t size) const;
 
  private:
-  struct Terms;
-  struct Movement;
+  struct Terms {
+    std::array<Scratch, 2> slopes;
+    Scratch own;
+  };
+
+  // How far a result moves as its operands move within their errors.
+  struct Movement {
+    Scratch worst;
+    std::array<Scratch, 3> rises;  // for each operand, from its value to the upper end
+    Scratch bends;                 // from the value to the mean of the corners
+  };
 
   [[nodiscard]] Arguments arguments_of(const Operands& operands, int64_t size) const;
   // What a contract allows beyond the usual accuracy.
@@ -33,9 +42,18 @@ class Elementwise {
     return is_finite(value) ? 2 * more_ulps_ * u * std::abs(value) : 0;
   }
   void linearize(const Operands& operands, const double* results, int64_t size, Terms& terms) const;
-  void add_own_of_edges(const Operands& operands, Run result, int64_t size, double* own) const;
+
+  // elementwise_samples.cpp
   void move_to_corners(const Operands& operands, const double* results, int64_t size, Movement& moved) const;
+  void add_unseen_by_corners(size_t operand, const double* errors, int64_t size, double* worst) const;
+  void carry_by_slopes(const Operands& operands, const Terms& terms, Movement& moved, Run result, int64_t size) const;
   void add_second_order(const Operands& operands, const double* bends, Run result, int64_t size) const;
+  void add_own_noise(const double* first, const double* rest, double* own, Run result, int64_t size,
+                     uint64_t place) const;
+
+  // elementwise_edges.cpp
+  void add_own_of_edges(const Operands& operands, Run result, int64_t size, double* own) const;
+  void settle_states(const Operands& operands, Run result, int64_t size) const;
   void settle_state(const Operands& operands, Run result, int64_t at) const;
   void settle_minus_infinity(const Operands& operands, Run result, int64_t at) const;
 

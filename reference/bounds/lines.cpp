@@ -29,19 +29,18 @@ struct Candidates {
     double top = -kInfinity;
     for (int64_t i = 0; i < length; ++i) {
       const double value = x[kValue][i];
-      const double state = x.has_errors() ? x[kState][i] : 0;
-      is_open = is_open || std::isnan(value + error(i));
+      const double state = x.state_at(i);
+      is_open = is_open || std::isnan(value + x.error_at(i));
       is_reached = is_reached || state >= kReached || std::isnan(value);
-      floor = std::max(floor, state > 0 && state < kReached ? -kInfinity : value - error(i));
-      top = std::max(top, value + error(i));
+      floor = std::max(floor, state > 0 && state < kReached ? -kInfinity : value - x.error_at(i));
+      top = std::max(top, value + x.error_at(i));
     }
     for (int64_t i = 0; i < length; ++i) count += has(i) ? 1 : 0;
     const double value = x[kValue][best];
-    doubt = is_open ? kNaN : std::isinf(value) ? 0 : std::max(top - value, error(best));
+    doubt = is_open ? kNaN : std::isinf(value) ? 0 : std::max(top - value, x.error_at(best));
   }
 
-  [[nodiscard]] double error(int64_t i) const { return x.has_errors() ? x[kWorst][i] : 0; }
-  [[nodiscard]] bool has(int64_t i) const { return !(x[kValue][i] + error(i) < floor); }
+  [[nodiscard]] bool has(int64_t i) const { return !(x[kValue][i] + x.error_at(i) < floor); }
 
   Run x;
   int64_t best;
@@ -64,6 +63,19 @@ void scan(const Line& line, Run result, int planes, Join join) {
 
 void add_own_errors(const Line& line, Run result, const std::vector<double>& own) {
   add_noise(result, line.length, {own.data(), result[kValue]}, line.site.node.index, line.place);
+}
+
+void screen_cumprod(const Line& line, Run result) {
+  const Run x = line.x;
+  double variance = 0;
+  for (int64_t i = 0; i < line.length; ++i) {
+    const double before = i == 0 ? 1 : result[kValue][i - 1];
+    variance = variance * x[kValue][i] * x[kValue][i] + (x.has_errors() ? before * before * x[kVariance][i] : 0) +
+               4 * u * u / 3 * result[kValue][i] * result[kValue][i];
+    const bool is_bounded = is_finite(result[kWorst][i] + variance);
+    result[kWorst][i] = is_bounded ? result[kWorst][i] : 0;
+    result[kVariance][i] = is_bounded ? variance : 0;
+  }
 }
 
 void simulate_cumsum(const Line& line, Run result) {
@@ -160,28 +172,19 @@ void take_cumprod(const Line& line, Run result) {
   double size = 1;
   double growth = 1;
   double most = 0;
-  double variance = 0;
   bool is_reached = false;
   for (int64_t i = 0; i < line.length; ++i) {
     const double value = result[kValue][i];
-    const double factor = (std::abs(x[kValue][i]) + (x.has_errors() ? x[kWorst][i] : 0)) * (1 + 2 * u);
+    const double factor = (std::abs(x[kValue][i]) + x.error_at(i)) * (1 + 2 * u);
     size *= factor;
     growth = std::max(growth, 1.0) * factor;
     most = growth > most || std::isnan(growth) ? growth : most;
     own[i] = most < kNearOverflow ? size - std::abs(value) + kFlush * (1 + most) * (1 + most) : kNaN;
-    if (line.stage == Stage::screen) {
-      const double before = i == 0 ? 1 : result[kValue][i - 1];
-      variance = variance * x[kValue][i] * x[kValue][i] + (x.has_errors() ? before * before * x[kVariance][i] : 0) +
-                 4 * u * u / 3 * value * value;
-      result[kWorst][i] = is_finite(own[i] + variance) ? own[i] : 0;
-      result[kVariance][i] = is_finite(own[i] + variance) ? variance : 0;
-    } else {
-      is_reached = is_reached || !is_finite(x[kValue][i]) || (x.has_errors() && x[kState][i] >= kReached);
-      result[kWorst][i] = own[i];
-      result[kState][i] = is_reached ? kReached : 0;
-    }
+    is_reached = is_reached || !is_finite(x[kValue][i]) || x.state_at(i) >= kReached;
+    result[kWorst][i] = own[i];
+    result[kState][i] = is_reached ? kReached : 0;
   }
-  add_own_errors(line, result, own);
+  line.stage == Stage::screen ? screen_cumprod(line, result) : add_own_errors(line, result, own);
 }
 
 }  // namespace normcheck::formula

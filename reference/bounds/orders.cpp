@@ -68,12 +68,12 @@ void add_to(Samples& totals, const Floats& more) {
 }
 
 // After `depth` terms an accumulator is handed on, exactly.
-template <int64_t kLanes>
+template <size_t kLanes>
 NORMCHECK_VECTORIZED Samples added_in_lanes(std::span<const float> terms, int64_t depth) {
   const Floats stretches = kStretches.factors;
   Samples totals{};
   for (size_t count = 0; !terms.empty(); terms = terms.subspan(count)) {
-    count = std::min<size_t>(terms.size(), depth * kLanes);
+    count = std::min<size_t>(terms.size(), static_cast<size_t>(depth) * kLanes);
     std::array<Floats, kLanes> lanes{};
     size_t i = 0;
     for (; i + kLanes <= count; i += kLanes) {

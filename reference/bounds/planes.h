@@ -41,6 +41,8 @@ struct Run {
   [[nodiscard]] double* operator[](int plane) const { return data + plane * pitch; }
   [[nodiscard]] Run from(int64_t element) const { return {data + element, pitch, planes}; }
   [[nodiscard]] bool has_errors() const { return planes > 1; }
+  [[nodiscard]] double error_at(int64_t element) const { return has_errors() ? (*this)[kWorst][element] : 0; }
+  [[nodiscard]] double state_at(int64_t element) const { return has_errors() ? (*this)[kState][element] : 0; }
   [[nodiscard]] int samples() const { return std::max(planes - kPlainPlanes, 0); }
 
   double* data = nullptr;

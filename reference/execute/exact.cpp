@@ -10,8 +10,8 @@ namespace {
 // A step takes the side that it takes in double, so that both references judge by the same function.
 void of_function(const Task& task, Run result) {
   const Function& function = *task.node.as<Call>().function;
-  std::vector<Block> operands;
-  for (size_t k = 0; k < 3; ++k) operands.push_back(task.buffers.dense(task.operand(std::min(k, function.arity - 1))));
+  std::array<Block, 3> operands;
+  for (size_t k = 0; k < 3; ++k) operands[k] = task.buffers.dense(task.operand(std::min(k, function.arity - 1)));
   for (int64_t i = 0; i < task.box.volume() && function.exact != nullptr; ++i) {
     const auto is_number = [i](const Block& x) { return is_finite(x.run[kValue][i]); };
     const auto operand = [&](size_t k) { return exact_at(operands[k].run, i); };

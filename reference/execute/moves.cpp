@@ -109,7 +109,7 @@ void gather_element(const Task& task, Run line, int64_t stride, Choice choice, R
 }  // namespace
 
 Block read_input(const Task& task) {
-  const Source& source = task.node.as<Source>();
+  const auto& source = task.node.as<Source>();
   Block values = task.fresh(false);
   const Extents strides = dense_strides(Box::whole(task.node.shape).size);
   const Runs<2> runs(task.box.size, {&strides, &values.strides});
@@ -146,7 +146,7 @@ Block read_constant(const Task& task) {
 Block reshape_block(const Task& task) { return reshaped_part(task, task.box); }
 
 Block view_block(const Task& task) {
-  const Window& window = task.node.as<Window>();
+  const auto& window = task.node.as<Window>();
   const Block x = task.operand(0);
   Block result{x.memory, x.run, task.box, Extents(task.box.rank())};
   for (size_t axis = 0; axis < x.box.rank(); ++axis)

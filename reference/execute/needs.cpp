@@ -21,7 +21,7 @@ Box with_whole_lines(Box box, const Axes& axes, const Shape& shape) {
 std::pair<int64_t, int64_t> reach_of(const Window& window, const Box& part, size_t axis) {
   std::pair<int64_t, int64_t> ends(window.origin[axis], window.origin[axis]);
   for (size_t i = 0; i < part.rank(); ++i) {
-    if (window.axes[i] != static_cast<int64_t>(axis)) continue;
+    if (std::cmp_not_equal(window.axes[i], axis)) continue;
     const auto [low, high] = std::minmax({part.start[i] * window.steps[i], (part.end(i) - 1) * window.steps[i]});
     ends = {ends.first + low, ends.second + high};
   }

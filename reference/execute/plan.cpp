@@ -14,11 +14,25 @@ struct Demand {
   double count;
 };
 
+double times_in(Term node, const Extents& size) {
+  return static_cast<double>(node->size()) / static_cast<double>(elements_of(span_of(size)));
+}
+
 class Demands {
  public:
   Demands(Stage stage, size_t nodes) : stage_(stage), of_nodes_(nodes) {}
 
   std::vector<Demand>& of(Term node) { return of_nodes_[node->index]; }
+
+  // How often each element is made. A product's cost has the reading of its operands, which keeping it would not save.
+  double repeats_of(Term node) {
+    const auto cost = [&](const Box& box) {
+      return node->primitive == Primitive::product ? static_cast<double>(box.volume()) : cost_of(stage_, node, box);
+    };
+    double all = 0;
+    for (const Demand& demand : of(node)) all += demand.count * cost(demand.box);
+    return all == 0 ? 0 : all / cost(Box::whole(node->shape));
+  }
 
   void add_loop(Term node, const Extents& size, double count) {
     of(node).push_back({loops_++, last_tile(node->shape, size), count});
@@ -34,8 +48,7 @@ class Demands {
       Extents size = Box::whole(x->shape).size;
       if (x->rank() != node->rank()) size = in_row_order(size, demand.box.volume());
       if (x->rank() == node->rank()) size = Box::whole(x->shape).within({Extents(size.size()), demand.box.size}).size;
-      const double share = static_cast<double>(demand.box.volume()) / static_cast<double>(node->size());
-      return add_loop(x, size, demand.count * share * static_cast<double>(x->size() / elements_of(span_of(size))));
+      return add_loop(x, size, demand.count * times_in(x, size) / times_in(node, demand.box.size));
     }
     if (const std::optional<Streaming> streaming = streaming_of(stage_, node, operand, demand.box, need))
       return add_loop(x, streaming->piece, demand.count * streaming->count);
@@ -60,14 +73,16 @@ bool needs_samples(const Terms& nodes) {
 }
 
 // Memory that is touched for the first time costs as much as several functions do.
-bool is_worth_keeping(Term node, double repeats, bool has_room) {
+bool is_worth_keeping(Term node, double repeats, bool has_room, bool wastes_planes) {
   constexpr int64_t kSmall = 1 << 18;
+  // What has no errors but for a subnormal input should not get planes for them, if it is quickly made again.
+  if (wastes_planes && (node->primitive == Primitive::input || (is_move(node) && repeats <= 4096))) return false;
   if (repeats < 1.4 || node->primitive == Primitive::constant || (is_move(node) && node->primitive != Primitive::place))
     return false;
   if (node->primitive == Primitive::input) return has_room && repeats > 4 && node->size() <= kSmall / 4;
   const bool is_cheap =
       only_selects(node) ? node->primitive != Primitive::maximum : node->primitive == Primitive::function;
-  return repeats > (has_room ? (is_cheap && node->size() > kSmall ? 4 : 1) : (is_cheap ? 256 : 8));
+  return repeats > (has_room ? (is_cheap && node->size() > kSmall ? 4 : 1) : (is_cheap ? 256 : 20));
 }
 
 }  // namespace
@@ -83,38 +98,24 @@ Plan::Plan(const Terms& targets, Stage stage, const Contract& contract) : stage(
 // The exact stage goes the simulation's way, so that it has the same doubles, and takes the same side at each step.
 void Plan::choose_what_to_keep(const Terms& targets, const Terms& nodes) {
   const Stage way = stage == Stage::screen ? stage : Stage::simulation;
+  const int most_planes = way == Stage::screen ? kPlainPlanes : kSampledPlanes;
   double room = 96 << 20;  // bytes
   Demands demands(way, facts.size());
   const auto add_tiles = [&](Term node) {
     const Extents tile = tile_for(way, node);
-    demands.add_loop(node, tile, static_cast<double>(node->size()) / static_cast<double>(elements_of(span_of(tile))));
+    demands.add_loop(node, tile, times_in(node, tile));
     return Tiling(Box::whole(node->shape), tile);
   };
   for (const Term target : targets) tilings.push_back(add_tiles(target));
   for (const Term node : nodes | std::views::reverse) {
-    const Box whole = Box::whole(node->shape);
-    double cost = 0;
-    for (const Demand& demand : demands.of(node)) cost += demand.count * cost_of(way, node, demand.box);
-    // A product's cost has the reading of its operands, which keeping it would not save.
-    if (node->primitive == Primitive::product) {
-      cost = 0;
-      for (const Demand& demand : demands.of(node)) cost += demand.count * static_cast<double>(demand.box.volume());
-    }
-    const double once =
-        node->primitive == Primitive::product ? static_cast<double>(node->size()) : cost_of(way, node, whole);
     const Facts& known = facts[node->index];
     const bool is_plain = known.is_exact && (known.is_constant || stage == Stage::screen);
-    const double bytes = static_cast<double>(node->size() * sizeof(double)) * (is_plain               ? 1
-                                                                               : way == Stage::screen ? kPlainPlanes
-                                                                                                      : kSampledPlanes);
-    // An input that has no errors should not get planes for them.
-    const bool may_keep = cost > 0 && (is_plain || node->primitive != Primitive::input);
-    if (may_keep && is_worth_keeping(node, cost / once, bytes <= room)) {
+    const double bytes = static_cast<double>(node->size() * sizeof(double)) * (is_plain ? 1 : most_planes);
+    if (is_worth_keeping(node, demands.repeats_of(node), bytes <= room, known.is_exact && !is_plain)) {
       room -= bytes <= room ? bytes : 0;
       demands.of(node).clear();
-      const Tiling tiling = add_tiles(node);
-      kept_[node->index].reset(
-          new Kept{tiling, std::vector<Kept::Tile>(tiling.count()), allocate_block(whole, is_plain ? 1 : planes), {}});
+      kept_[node->index] =
+          std::make_unique<Kept>(add_tiles(node), allocate_block(Box::whole(node->shape), is_plain ? 1 : planes));
     }
     for (const Demand& demand : std::exchange(demands.of(node), {})) {
       for (size_t i = 0; i < operands_in(way, node); ++i) demands.hand_on(node, i, demand);

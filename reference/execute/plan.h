@@ -18,6 +18,9 @@ class Plan {
       std::atomic<bool> is_made;
     };
 
+    Kept(Tiling its_tiling, Block whole)
+        : tiling(std::move(its_tiling)), tiles(tiling.count()), block(std::move(whole)) {}
+
     Tiling tiling;
     std::vector<Tile> tiles;
     Block block;

@@ -89,7 +89,7 @@ void for_plain_parts(const Window& window, const Box& need, const Box& box, Use 
 }  // namespace
 
 Block place_block(const Task& task) {
-  const Window& window = task.node.as<Window>();
+  const auto& window = task.node.as<Window>();
   const Box need = need_of(&task.node, 0, task.box);
   const Block x = need.volume() == 0 ? Block() : task.operand(0, need);
   if (need.volume() == 0 || !may_overlap(window)) {

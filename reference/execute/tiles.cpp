@@ -41,6 +41,27 @@ int64_t half_of(int64_t size) {
   return ((size + 1) / 2 + unit - 1) / unit * unit;
 }
 
+struct Half {
+  Extents tile;
+  Cost cost;
+  double growth = kInfinity;  // the share by which all tiles together take longer
+};
+
+Half best_half(Stage stage, const Terms& cone, const Extents& tile, const Cost& cost) {
+  Half best;
+  for (size_t axis = 0; axis < tile.size(); ++axis) {
+    if (tile[axis] == 1) continue;
+    Extents half = tile;
+    half[axis] = half_of(tile[axis]);
+    const Cost its = cost_of_tile(stage, cone, half);
+    const double parts = static_cast<double>(tile[axis]) / static_cast<double>(half[axis]);
+    const double growth = (its.time + 1) * parts / (cost.time + parts) - 1;
+    // Of axes that are about as good, the outer one keeps the elements of a tile together.
+    if (growth < best.growth - 0.01) best = {half, its, growth};
+  }
+  return best;
+}
+
 }  // namespace
 
 double cost_of(Stage stage, Term node, const Box& box) {
@@ -95,19 +116,7 @@ Extents tile_for(Stage stage, Term root) {
     const int64_t volume = elements_of(span_of(tile));
     if (volume == 1 || (std::max(cost.peak, volume) <= cached && cost.time <= (is_screen ? kLongTile : kLongPiece)))
       return tile;
-    Extents best;
-    Cost least;
-    double growth = kInfinity;
-    for (size_t axis = 0; axis < tile.size(); ++axis) {
-      if (tile[axis] == 1) continue;
-      Extents half = tile;
-      half[axis] = half_of(tile[axis]);
-      const Cost its = cost_of_tile(stage, cone, half);
-      const double parts = static_cast<double>(tile[axis]) / static_cast<double>(half[axis]);
-      // Of axes that are about as good, the outer one keeps the elements of a tile together.
-      const double its_growth = (its.time + 1) * parts / (cost.time + parts) - 1;
-      if (its_growth < growth - 0.01) std::tie(best, least, growth) = std::tie(half, its, its_growth);
-    }
+    const auto [best, least, growth] = best_half(stage, cone, tile, cost);
     const bool must = volume > (is_screen ? 1 << 17 : cached) && !(is_scan && growth > 0.5);
     const bool shrinks = 4 * least.peak < 3 * cost.peak;
     const bool gains_much = !is_screen || (shrinks && cost.peak > most_at_once(stage)) ||

@@ -113,7 +113,8 @@ Function step(std::string_view name, size_t arity, Kind kind, Formula formula, O
 
 template <class Own = decltype(kLosesNothing)>
 Function identity(std::string_view name, std::string_view gradient, Own own = {}) {
-  return row(name, 1, Kind::choice, [](auto a, auto, auto) { return a; }, kSteady, own, {gradient});
+  return row(name, 1, Kind::choice, [](const auto& a, const auto&, const auto&) { return a; }, kSteady, own,
+             {gradient});
 }
 
 Function with_pole(Function function, int operand) { return changed(function, &Function::pole, operand); }
@@ -295,7 +296,7 @@ std::vector<Function> steps() {
   const auto zero = [](double, double, double) { return 0.0; };
   // fp8 can say NaN, but casts differ in what they make of an overflow.
   const auto open_out_of_range = [](At at) {
-    return std::isinf(at.y) || (at.y != at.y && at.grid.least == 1) ? kNaN : 0;
+    return std::isinf(at.y) || (std::isnan(at.y) && at.grid.least == 1) ? kNaN : 0;
   };
   Function codes = hidden(row("encode", 1, Kind::step, zero, kFlat, open_out_of_range, {"g"}));
   return {

@@ -28,7 +28,7 @@ def _release(normcheck):
 
 
 def scores(normcheck, run):
-    return [float(row["score"]) for row in normcheck.rows(f"{run}/accuracy.csv")]
+    return [float(row["score"]) for row in normcheck.rows(f"{run}/accuracy.csv") if row["score"]]
 
 
 def test_other_scores_of_the_same_bits_are_no_change(normcheck):

@@ -140,6 +140,38 @@ void keep_most_alike(std::vector<Candidate>& candidates) {
   });
 }
 
+std::vector<Candidate> candidates_for(const KernelInfo& kernel, const std::deque<Probe>& probes,
+                                      const std::function<bool()>& add_probe) {
+  std::vector<Candidate> candidates;
+  // Someone waits for tensors in hand. The generic explanations come last, and are few.
+  constexpr std::chrono::milliseconds kPatience(2500);
+  const auto start = std::chrono::steady_clock::now();
+  for (const Explanation& explanation : explanations_for(find_operator(kernel.op))) {
+    const Hypothesis& first = explanation.hypotheses.front();
+    const bool is_of_a_line = first.reference || first.only_imitates;
+    if (is_of_a_line && kernel.runs_once && is_too_large_to_simulate(probes.front().subject.problem()) &&
+        std::chrono::steady_clock::now() - start > kPatience)
+      continue;
+    // Imitations are many and come last, and none can do better than a change that leaves next to nothing.
+    const bool is_settled =
+        first.only_imitates && std::ranges::any_of(candidates, [](const Candidate& one) {
+          return !one.hypothesis->imitation && one.likeness.reproduces() && one.likeness.unexplained() < kNextToNothing;
+        });
+    if (is_settled || !suits(explanation, kernel.may_be_on_gpu)) continue;
+    if (const std::optional<Candidate> candidate = candidate_of(explanation, probes, add_probe))
+      candidates.push_back(*candidate);
+  }
+  keep_most_alike(candidates);
+  // What a line of the formula accounts for needs no generic cause beside it.
+  const auto is_of_line = [&](const Candidate& one) {
+    return (one.hypothesis->reference || one.hypothesis->imitation) && is_borne_out(one, probes);
+  };
+  if (find_operator(kernel.op).variants && std::ranges::any_of(candidates, is_of_line))
+    std::erase_if(candidates,
+                  [](const Candidate& one) { return !one.hypothesis->reference && !one.hypothesis->imitation; });
+  return candidates;
+}
+
 // Few failures, and those in few or coarse values, can fit by coincidence.
 bool is_thin(const std::deque<Probe>& probes) {
   const auto is_rich = [](const Probe& one) {
@@ -264,33 +296,7 @@ Explained fitting_explanations(std::span<const Case> cases, std::span<const Case
   std::deque<Probe> probes;
   const auto add_probe = [&] { return add_one_of(cases, probes); };
   if (!add_probe()) return {};
-  std::vector<Candidate> candidates;
-  // Someone waits for tensors in hand. The generic explanations come last, and are few.
-  constexpr std::chrono::milliseconds kPatience(2500);
-  const auto start = std::chrono::steady_clock::now();
-  for (const Explanation& explanation : explanations_for(find_operator(kernel.op))) {
-    const Hypothesis& first = explanation.hypotheses.front();
-    const bool is_of_a_line = first.reference || first.only_imitates;
-    if (is_of_a_line && kernel.runs_once && is_too_large_to_simulate(probes.front().subject.problem()) &&
-        std::chrono::steady_clock::now() - start > kPatience)
-      continue;
-    // Imitations are many and come last, and none can do better than a change that leaves next to nothing.
-    const bool is_settled =
-        first.only_imitates && std::ranges::any_of(candidates, [](const Candidate& one) {
-          return !one.hypothesis->imitation && one.likeness.reproduces() && one.likeness.unexplained() < kNextToNothing;
-        });
-    if (is_settled || !suits(explanation, kernel.may_be_on_gpu)) continue;
-    if (const std::optional<Candidate> candidate = candidate_of(explanation, probes, add_probe))
-      candidates.push_back(*candidate);
-  }
-  keep_most_alike(candidates);
-  // What a line of the formula accounts for needs no generic cause beside it.
-  const auto is_of_line = [&](const Candidate& one) {
-    return (one.hypothesis->reference || one.hypothesis->imitation) && is_borne_out(one, probes);
-  };
-  if (find_operator(kernel.op).variants && std::ranges::any_of(candidates, is_of_line))
-    std::erase_if(candidates,
-                  [](const Candidate& one) { return !one.hypothesis->reference && !one.hypothesis->imitation; });
+  std::vector<Candidate> candidates = candidates_for(kernel, probes, add_probe);
   Explained explained;
   for (const Candidate& candidate : candidates) {
     explained.fitting.emplace_back(candidate.explanation->name);

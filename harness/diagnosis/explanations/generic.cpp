@@ -29,31 +29,36 @@ Hypotheses losing_a_tail() {
   return hypotheses;
 }
 
-// By least squares, in which each element counts as its bound says.
-Hypothesis fitted_by(bool is_gain) {
-  return {.fit = [=](const ErrorPattern& pattern) -> Hypothesis {
-    constexpr size_t kFewest = 8;  // elements; fewer fit by luck
-    double moved = 0;
-    double weight = 0;
-    for (size_t i = 0; i < pattern.got.size() && pattern.got.size() >= kFewest; ++i) {
-      const double lever = (is_gain ? pattern.exact[i] : 1) / pattern.units[i];
-      const double error = (pattern.got[i] - pattern.exact[i]) / pattern.units[i];
-      if (!std::isfinite(lever * error)) continue;
-      moved += lever * error;
-      weight += lever * lever;
+// By least squares, in which each element counts as its bound says. 0 where that would only say that all are 0.
+double least_squares(const ErrorPattern& pattern, bool is_gain) {
+  constexpr size_t kFewest = 8;  // elements; fewer fit by luck
+  double moved = 0;
+  double weight = 0;
+  for (size_t i = 0; i < pattern.got.size() && pattern.got.size() >= kFewest; ++i) {
+    const double lever = (is_gain ? pattern.exact[i] : 1) / pattern.units[i];
+    const double error = (pattern.got[i] - pattern.exact[i]) / pattern.units[i];
+    if (!std::isfinite(lever * error)) continue;
+    moved += lever * error;
+    weight += lever * lever;
+  }
+  return weight > 0 && moved != -weight ? moved / weight : 0;
+}
+
+Hypothesis off_by(double gain, double shift) {
+  return {.output = [=](const CallTensors& call, PredictedRow& predicted) {
+    // The fit is from rounded values, so it is itself a little off.
+    const double doubt = call.output.tensor->format->grid().epsilon / 8;
+    for (size_t i = 0; i < predicted.value.size(); ++i) {
+      const double change = std::isfinite(predicted.value[i]) ? gain * predicted.value[i] + shift : 0;
+      predicted.value[i] += change;
+      predicted.error[i] *= std::max(std::abs(1 + gain), 1.0);
+      predicted.allowance[i] += std::abs(change) * doubt;
     }
-    const double found = weight > 0 && moved != -weight ? moved / weight : 0;
-    return {.output = [=](const CallTensors& call, PredictedRow& predicted) {
-      // The fit is from rounded values, so it is itself a little off.
-      const double doubt = call.output.tensor->format->grid().epsilon / 8;
-      for (size_t i = 0; i < predicted.value.size(); ++i) {
-        predicted.value[i] += is_gain ? found * predicted.value[i] : found;
-        predicted.error[i] *= is_gain ? std::max(std::abs(1 + found), 1.0) : 1;
-        predicted.allowance[i] += std::abs(found * (is_gain ? predicted.value[i] : 1)) * doubt;
-      }
-    }};
   }};
 }
+
+Hypothesis with_best_gain(const ErrorPattern& pattern) { return off_by(least_squares(pattern, true), 0); }
+Hypothesis with_best_shift(const ErrorPattern& pattern) { return off_by(0, least_squares(pattern, false)); }
 
 Explanation named_by_text(const std::string& text, Hypotheses hypotheses) {
   return {text, text, std::move(hypotheses)};
@@ -67,8 +72,8 @@ Explanations generic_explanations() {
       named_by_text("the tail of each row, after its last whole block, is left out or mishandled", losing_a_tail()),
       named_by_text("the wrong elements are all 0, as if they were never written",
                     {excusing([](const Tensor&, int64_t, int64_t, double got) { return got == 0; })}),
-      named_by_text("every element is off by the same factor", {fitted_by(true)}),
-      named_by_text("every element is off by the same amount", {fitted_by(false)}),
+      named_by_text("every element is off by the same factor", {{.fit = with_best_gain}}),
+      named_by_text("every element is off by the same amount", {{.fit = with_best_shift}}),
       named_by_text(stride.text, stride.hypotheses),
   };
 }

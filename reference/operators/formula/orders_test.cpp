@@ -125,7 +125,7 @@ TEST(FormulaSums, AdmitTheSquareOfAnErrorThatAllTermsShare) {
 
 TEST(FormulaSums, TakeAPromiseOfLanesForRowsAlone) {
   constexpr int64_t kRows = 70'000;
-  const Row x(kRows, 0.693F);
+  const Row x(kRows, 0.7F);
   const Evaluated bound = evaluate({formula_of("y = sum(reshape(x, [-1]))", "x = 'rows 1'"), "f32", {kRows, 1}, {}},
                                    {{"x", {x.begin(), x.end()}}}, "lanes=64");
   EXPECT_GT(bound.errors.at("y")[0], std::abs(serial_sum(x) - bound.values.at("y")[0]));

@@ -1,0 +1,125 @@
+// A function in the simulation, where it meets a pole, the end of a range, a NaN or an infinity.
+#include "reference/bounds/elementwise.h"
+#include "support/vectorized.h"
+
+namespace normcheck::formula {
+namespace {
+
+// What the operands of one element bring.
+struct Brought {
+  void take(Run x, int64_t at) {
+    is_reached = is_reached || x.state_at(at) >= kReached;
+    has_nan = has_nan || std::isnan(x[kValue][at]);
+    has_infinity = has_infinity || std::isinf(x[kValue][at]);
+    has_zero = has_zero || x[kValue][at] == 0;
+    is_open = is_open || std::isnan(x.error_at(at));
+  }
+
+  // Of a branch that a kernel may drop by multiplying by its mask, or by adding that.
+  void take_masked(Run x, int64_t at, double result) {
+    const double value = x[kValue][at];
+    is_reached =
+        is_reached || x.state_at(at) >= kReached || (!is_finite(value) && (value != -kInfinity || is_finite(result)));
+  }
+
+  bool is_reached = false;
+  bool has_nan = false;
+  bool has_infinity = false;
+  bool has_zero = false;
+  bool is_open = false;
+};
+
+}  // namespace
+
+// At a pole, and beyond the range of a type, sound kernels differ.
+NORMCHECK_VECTORIZED void Elementwise::add_own_of_edges(const Operands& operands, Run result, int64_t size,
+                                                        double* __restrict own) const {
+  if (function_.pole >= 0) {
+    const Run x = operands[function_.pole];
+    // At infinity, a step of Newton's method multiplies that by 0.
+    for (int64_t i = 0; i < size; ++i)
+      own[i] = (std::abs(x[kValue][i]) <= x.error_at(i)) | (std::abs(x[kValue][i]) == kInfinity) ? kNaN : own[i];
+  }
+  const Grid grid = is_storing_ ? grid_->grid() : format("f32").grid();
+  const double limit = rounds_ ? grid.highest * (1 + grid.epsilon / 4) : kInfinity;
+  const double share_of_error = grid.highest < 0x1p100 ? 1 : 0;
+  const double* values = result[kValue];
+  const double* carried = result[kWorst];
+  double* __restrict states = result[kState];
+  for (int64_t i = 0; i < size; ++i) {
+    const bool is_beyond = (std::abs(values[i]) + share_of_error * carried[i] >= limit) & is_finite(values[i]);
+    const bool is_mask = values[i] + carried[i] < -limit / 2;
+    states[i] = is_beyond & is_mask ? kMayBeMinusInfinity : 0;
+    own[i] = is_beyond & !is_mask ? kNaN : own[i];
+  }
+  // What the result is off by is rounded as well.
+  const double relative = !rounds_ ? 0 : is_storing_ ? grid.epsilon / 2 : 2 * u;
+  const double least = is_storing_ ? grid.least / 2 : 0;
+  for (int64_t i = 0; i < size; ++i) {
+    const double underflow = std::min(least, std::abs(values[i]) + carried[i]) - std::min(least, std::abs(values[i]));
+    own[i] += is_finite(values[i] + carried[i]) ? relative * carried[i] + underflow : 0;
+  }
+}
+
+// Follows minus infinity in the place of each operand that it may stand for.
+void Elementwise::settle_minus_infinity(const Operands& operands, Run result, int64_t at) const {
+  const double value = result[kValue][at];
+  for (unsigned chosen = 1; chosen < 1U << function_.arity; ++chosen) {
+    std::array<double, 3> there{};
+    bool may_be = true;
+    for (size_t k = 0; k < there.size(); ++k) {
+      const bool is_chosen = ((chosen >> k) & 1) != 0;
+      const double state = operands[k].state_at(at);
+      may_be = may_be && (!is_chosen || (state > 0 && state < kReached));
+      there[k] = is_chosen ? -kInfinity : operands[k][kValue][at];
+    }
+    double other = value;
+    if (may_be) function_.value({{there.data(), &there[1], &there[2]}, 1, grid_}, &other);
+    if (other == value) continue;
+    if (other == -kInfinity && value < 0) {
+      result[kState][at] = std::max(result[kState][at], kMayBeMinusInfinity);
+    } else {
+      result[kWorst][at] += is_finite(other) ? std::abs(other - value) : kNaN;
+    }
+  }
+}
+
+void Elementwise::settle_state(const Operands& operands, Run result, int64_t at) const {
+  const double value = result[kValue][at];
+  const bool is_in_doubt = function_.has_condition && operands[0].error_at(at) != 0;
+  Brought brought;
+  for (size_t k = function_.first_value(); k < function_.arity; ++k) {
+    if (!function_.has_condition || is_in_doubt || (operands[0][kValue][at] > 0.5) == (k == 1)) {
+      brought.take(operands[k], at);
+    } else if (function_.name == "masked") {
+      brought.take_masked(operands[k], at, value);
+    }
+  }
+  // A kernel may skip what it would multiply by zero, and so lose a NaN. And another sound way to compute the formula
+  // may avoid a NaN that it makes itself, as of 0 / 0.
+  const bool may_lose_nan =
+      brought.has_nan ? is_in_doubt || (brought.has_zero && function_.name == "mul") : std::isnan(value);
+  double& worst = result[kWorst][at];
+  if (brought.is_open || may_lose_nan) worst = kNaN;
+  const bool makes_nan = std::isnan(value) && function_.kind != Function::Kind::choice;
+  // Multiplied out, (a + b) times infinity may be the difference of two infinities.
+  const bool may_cancel = may_be_regrouped_ && brought.has_infinity && std::isinf(value);
+  const bool is_reached =
+      brought.is_reached || makes_nan || may_cancel || (std::isnan(worst) && (brought.has_nan || brought.has_infinity));
+  settle_minus_infinity(operands, result, at);
+  if (is_reached && function_.kind != Function::Kind::test) result[kState][at] = kReached;
+}
+
+NORMCHECK_VECTORIZED void Elementwise::settle_states(const Operands& operands, Run result, int64_t size) const {
+  Scratch irregular;
+  for (int64_t i = 0; i < size; ++i) irregular[i] = 0 * result[kValue][i];
+  for (size_t k = 0; k < function_.arity; ++k) {
+    for (int64_t i = 0; i < size; ++i) irregular[i] += 0 * operands[k][kValue][i];
+    for (int64_t i = 0; i < size && operands[k].has_errors(); ++i) irregular[i] += operands[k][kState][i];
+  }
+  for (int64_t i = 0; i < size; ++i) {
+    if (irregular[i] != 0) settle_state(operands, result, i);
+  }
+}
+
+}  // namespace normcheck::formula

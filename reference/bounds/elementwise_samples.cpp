@@ -1,0 +1,175 @@
+// A function in the simulation: its worst case, and what it makes of each sample.
+#include <numbers>
+
+#include "reference/bounds/elementwise.h"
+#include "reference/bounds/noise.h"
+#include "support/lists.h"
+#include "support/vectorized.h"
+
+namespace normcheck::formula {
+namespace {
+
+void find_ends(Run x, double least, int64_t size, std::array<Scratch, 2>& ends) {
+  const double* values = x[kValue];
+  const double* errors = x[kWorst];
+  for (int64_t i = 0; i < size; ++i) {
+    ends[0][i] = values[i] - errors[i] < least ? least : values[i] - errors[i];
+    ends[1][i] = values[i] + errors[i];
+  }
+}
+
+NORMCHECK_VECTORIZED void note_distances(const double* there, const double* values, double* __restrict worst,
+                                         int64_t size) {
+  for (int64_t i = 0; i < size; ++i) {
+    // Magnitudes order as their bits do, with NaN last, and that vectorizes.
+    const auto bits = [](double number) { return std::bit_cast<int64_t>(std::abs(number)); };
+    // NOLINTNEXTLINE(misc-redundant-expression): it is false for a NaN
+    const int64_t counts = (there[i] != values[i] ? int64_t{-1} : 0) & (values[i] == values[i] ? int64_t{-1} : 0);
+    worst[i] = std::bit_cast<double>(std::max(bits(there[i] - values[i]) & counts, bits(worst[i])));
+  }
+}
+
+NORMCHECK_VECTORIZED void carry_samples(Run x, const double* slopes, Run result, int64_t size) {
+  for (int sample = 0; sample < x.samples(); ++sample) {
+    double* __restrict to = result[kSample + sample];
+    const double* from = x[kSample + sample];
+    for (int64_t i = 0; i < size; ++i) to[i] += slopes[i] == 0 ? 0 : slopes[i] * from[i];
+  }
+}
+
+// Values that underflow all move towards zero, so their errors do not cancel.
+void add_underflow(Run result, int64_t size, double least) {
+  const double* values = result[kValue];
+  for (int sample = 0; sample < result.samples(); ++sample) {
+    double* deviations = result[kSample + sample];
+    for (int64_t i = 0; i < size; ++i) deviations[i] -= std::abs(values[i]) < least ? values[i] : 0;
+  }
+}
+
+}  // namespace
+
+// Each function rises or falls with each operand, so it moves most at a corner of their intervals.
+NORMCHECK_VECTORIZED void Elementwise::move_to_corners(const Operands& operands, const double* results, int64_t size,
+                                                       Movement& moved) const {
+  std::array<std::array<Scratch, 2>, 3> ends;
+  std::array<size_t, 3> moving{};
+  size_t count = 0;
+  for (size_t k = 0; k < function_.arity; ++k) {
+    if (!operands[k].has_errors()) continue;
+    find_ends(operands[k], site_.facts_of(site_.node.operands[k]).is_nonnegative ? 0 : -kInfinity, size, ends[k]);
+    std::fill_n(moved.rises[k].begin(), size, 0.0);
+    moving[count++] = k;
+  }
+  std::fill_n(moved.worst.begin(), size, 0.0);
+  std::fill_n(moved.bends.begin(), size, 0.0);
+  const unsigned corners = count == 0 ? 0 : 1U << count;
+  for (unsigned corner = 0; corner < corners; ++corner) {
+    Arguments arguments = arguments_of(operands, size);
+    for (size_t k = 0; k < count; ++k) arguments.values[moving[k]] = ends[moving[k]][(corner >> k) & 1].data();
+    Scratch there;
+    function_.value(arguments, there.data());
+    note_distances(there.data(), results, moved.worst.data(), size);
+    for (int64_t i = 0; i < size; ++i) moved.bends[i] += (there[i] - results[i]) / corners;
+    for (size_t k = 0; k < count; ++k) {
+      const double weight = (2.0 * ((corner >> k) & 1) - 1) / corners;
+      Scratch& rises = moved.rises[moving[k]];
+      for (int64_t i = 0; i < size; ++i) rises[i] += weight * (there[i] - results[i]);
+    }
+  }
+  for (size_t k = 0; k < count; ++k)
+    add_unseen_by_corners(moving[k], operands[moving[k]][kWorst], size, moved.worst.data());
+}
+
+void Elementwise::add_unseen_by_corners(size_t operand, const double* errors, int64_t size, double* worst) const {
+  // What may be anything stays so, unless it is a branch that is not taken.
+  const bool counts = !function_.has_condition || operand == 0;
+  const double share = function_.keeps_error ? 1 : 0;
+  for (int64_t i = 0; i < size && counts; ++i) worst[i] += share * errors[i];
+  for (int64_t i = 0; i < size && function_.is_wavy; ++i) worst[i] += std::min(errors[i] * errors[i] / 2, 2.0);
+}
+
+// Of the movement's worst case, it leaves what the slopes do not account for, as at a kink.
+NORMCHECK_VECTORIZED void Elementwise::carry_by_slopes(const Operands& operands, const Terms& terms, Movement& moved,
+                                                       Run result, int64_t size) const {
+  const double* worst = result[kWorst];
+  for (size_t k = function_.first_value(); k < function_.arity; ++k) {
+    if (!operands[k].has_errors()) continue;
+    Scratch& slopes = moved.rises[k];
+    const double* errors = operands[k][kWorst];
+    const Scratch& tangents = terms.slopes[k - function_.first_value()];
+    for (int64_t i = 0; i < size; ++i) {
+      const bool has_slope = (errors[i] > 0) & is_finite(slopes[i]);
+      // Where a function levels off within the interval, small errors move it far more than its chord shows.
+      const double steeper = std::abs(tangents[i]) * errors[i] - 2 * std::abs(slopes[i]);
+      moved.worst[i] += has_slope ? (steeper > 0 ? std::min(steeper, 3 * worst[i]) : 0) - std::abs(slopes[i]) : 0;
+      slopes[i] = has_slope ? slopes[i] / errors[i] : 0;
+    }
+    carry_samples(operands[k], slopes.data(), result, size);
+  }
+}
+
+// The square of an error has one sign, so that a sum does not average it out. Its tail is longer than an error's,
+// which the weight makes up for.
+NORMCHECK_VECTORIZED void Elementwise::add_second_order(const Operands& operands, const double* bends, Run result,
+                                                        int64_t size) const {
+  constexpr double kWeight = 4;
+  const Run a = operands[0];
+  const Run b = operands[1];
+  const bool has_both = function_.arity == 2 && a.has_errors() && b.has_errors();
+  const Run x = a.has_errors() ? a : b;
+  if (function_.has_condition || !x.has_errors() || (has_both != (function_.name == "mul"))) return;
+  Scratch factors;
+  for (int64_t i = 0; i < size; ++i) {
+    const double factor = has_both ? kWeight + 0 * (a[kWorst][i] + b[kWorst][i] + result[kValue][i])
+                                   : kWeight * bends[i] / (x[kWorst][i] * x[kWorst][i]);
+    factors[i] = is_finite(factor) ? factor : 0;
+  }
+  for (int plane = kSample; plane < result.planes; ++plane) {
+    double* __restrict to = result[plane];
+    const double* first = x[plane];
+    const double* second = (has_both ? b : x)[plane];
+    for (int64_t i = 0; i < size; ++i) to[i] += factors[i] == 0 ? 0 : factors[i] * first[i] * second[i];
+  }
+}
+
+NORMCHECK_VECTORIZED void Elementwise::add_own_noise(const double* first, const double* rest, double* own, Run result,
+                                                     int64_t size, uint64_t place) const {
+  // A jump happens in full. A bend is reached only at the very end of the operand's interval, and so counts less.
+  const bool jumps = (function_.kind >= Function::Kind::step && !function_.keeps_error) || function_.has_condition;
+  const double weight = jumps ? 1 : 0.35;
+  if (function_.name == "anew") {  // it gets as much noise again as it has
+    root_mean_square(result, size, own);
+    for (int64_t i = 0; i < size; ++i) own[i] *= std::numbers::sqrt3;
+  }
+  const double* values = result[kValue];
+  Scratch keys;
+  for (int64_t i = 0; i < size; ++i) {
+    own[i] += weight * std::max(rest[i], 0.0);
+    keys[i] = std::abs(values[i]) + 0.618 * std::abs(first[i]) + own[i];
+  }
+  const Noise noise = is_storing_ ? Noise{own, values, grid_->precision, 0} : Noise{own, keys.data()};
+  add_noise(result, size, noise, site_.node.index, place);
+  if (is_storing_ && grid_->grid().least > kFlush) add_underflow(result, size, grid_->grid().least);
+}
+
+void Elementwise::simulate(const Operands& operands, Run result, int64_t size, uint64_t place) const {
+  Terms terms;
+  Movement moved;
+  linearize(operands, result[kValue], size, terms);
+  move_to_corners(operands, result[kValue], size, moved);
+  std::copy_n(moved.worst.begin(), size, result[kWorst]);
+  add_own_of_edges(operands, result, size, terms.own.data());
+  for (int64_t i = 0; i < size; ++i) result[kWorst][i] += terms.own[i];
+  if (result.samples() > 0) {
+    for (int sample = 0; sample < kSamples; ++sample) std::fill_n(result[kSample + sample], size, 0.0);
+    if (function_.kind < Function::Kind::step) carry_by_slopes(operands, terms, moved, result, size);
+    if (function_.kind == Function::Kind::real ||
+        contains(std::array{"mul", "maximum", "minimum", "abs"}, function_.name))
+      add_second_order(operands, moved.bends.data(), result, size);
+    add_own_noise(operands[0].data, moved.worst.data(), terms.own.data(), result, size, place);
+    tighten_by_samples(result, size);
+  }
+  settle_states(operands, result, size);
+}
+
+}  // namespace normcheck::formula
