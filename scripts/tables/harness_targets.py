@@ -34,8 +34,6 @@ for _ in range(8):
     start = start if way == "all" else time.perf_counter()
     if way == "judge":
         assert normcheck.judge("layer_norm", x=x, gamma=gamma, beta=beta, y=y).ok
-    elif way == "match":
-        assert normcheck.match(y, formula, x, gamma, beta).ok
     else:
         torch.testing.assert_close(y, formula(x.double(), gamma.double(), beta.double()).float())
     times.append(time.perf_counter() - start)
@@ -84,7 +82,6 @@ def main() -> None:
         ways["warm", cores] = partial(in_python, program, "all", cores, WARM_ALLOCATOR)
         ways["in hand", cores] = partial(in_python, program, "in hand", cores, WARM_ALLOCATOR)
         ways["judge", cores] = partial(in_python, program, "judge", cores, {})
-        ways["match", cores] = partial(in_python, program, "match", cores, WARM_ALLOCATOR)
     ways["both", 1] = partial(normcheck, program, 1, "cpu", "onednn")
     ways["other", 1] = partial(normcheck, program, 1, "onednn")
     rounds = [{key: way() for key, way in ways.items()} for _ in range(ROUNDS)]
@@ -106,7 +103,6 @@ def main() -> None:
         (f"LayerNorm f32 {ROWS}×{COLS}", "Target", "1 core", f"{CORES} cores"),
         ("---", "---", "---", "---"),
         ("`judge` on tensors in hand, against PyTorch with a warm allocator", *against("judge", "in hand", 5)),
-        ("`match` with a formula, against the same", *against("match", "in hand")),
         ("`run`, against PyTorch with a warm allocator", *against("ours", "warm", 8)),
         ("`run`, against PyTorch as installed", *against("ours", "default", 10)),
         ("`run`, over one core", "1.8× on two", "", f"{ns('ours') / ns('ours', CORES):.2f}×"),
