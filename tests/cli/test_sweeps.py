@@ -14,7 +14,7 @@ def test_quick_passes_and_does_not_depend_on_jobs(normcheck):
 
     rows = normcheck.rows()
     header = "impl op case output dtype rows cols inputs verdict score max_ulp max_abs cause contract digest note"
-    assert list(rows[0]) == [*header.split(), "decided", "drawn"]
+    assert list(rows[0]) == [*header.split(), "decided", "drawn", "bounds"]
     passed = [row for row in rows if row["impl"] == "cpu" and row["verdict"] == "pass"]
     assert len({row["op"] for row in passed}) == 29
     assert len({row["case"].rpartition("/seed")[0] for row in passed if row["op"] in ("layer_norm", "rms_norm")}) > 2000
