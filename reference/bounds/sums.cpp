@@ -21,8 +21,16 @@ Moments moments_of(Numbers terms) {
   return {count_of(terms), sum_of(all.abs()), sum_of(all.square())};
 }
 
-double root_mean_square(const Samples& errors) {
+double root_mean_square(std::span<const double, kSamples> errors) {
   return std::sqrt(std::inner_product(errors.begin(), errors.end(), errors.begin(), 0.0) / kSamples);
+}
+
+// In another order the partial sums may stray much further than in any that was tried, and each is rounded. They form a
+// Brownian bridge, so the error's tail is only exponential: of a million sums, one is off by 11 standard deviations.
+// The weight puts the bound at about 18, which one sum in 10^10 exceeds.
+double variance_of_straying(double steps, double centred_squares) {
+  constexpr double kWeight = 6;
+  return kWeight * u * u / 3 * steps * std::max(centred_squares, 0.0) / 6;
 }
 
 }  // namespace
@@ -140,9 +148,12 @@ void SimulatedSum::finish(Run element, uint64_t place) const {
   if (is_finite(sum) ? !(sizes_ < (is_float(*node.type) ? kNearOverflow : 0x1p53)) : has_zero_factor_) worst = kNaN;
   if (!is_bounded || !is_float(*node.type)) return;
 
+  const auto parts = static_cast<double>(spread_.parts(static_cast<int64_t>(count_)));
   // Forming and scaling the terms, and a little for the orders that were not tried.
-  const Summing plain = summing(count_ / 4, static_cast<double>(spread_.parts(static_cast<int64_t>(count_))));
-  const double of_values = std::sqrt(0.75 * (plain.of_total * sum * sum + plain.of_squares * squares_));
+  const Summing plain = summing(count_ / 4, parts);
+  const double of_values =
+      std::sqrt(0.75 * (plain.of_total * sum * sum + plain.of_squares * squares_) +
+                variance_of_straying(count_ / parts, squares_ - sum * sum / std::max(count_, 1.0)));
   // What the terms are off by is rounded as well, which shows where those errors cancel later.
   const double of_errors = u * std::sqrt(terms_) * worst;
   const double formed = of_values + of_errors + kFlush * count_;
@@ -152,12 +163,19 @@ void SimulatedSum::finish(Run element, uint64_t place) const {
   worst +=
       (is_plain_ ? std::min(simulated, (steps + 2 * u) * sizes_ + u * terms_ * worst + kFlush * count_) : simulated) +
       allowance_;
-  for (int s = 0; s < kSamples; ++s) *element[kSample + s] += errors_[s];
   // An allowance is a worst case already, and needs less margin.
   const double own = std::hypot(formed, allowance_ / 3);
   const double key = sum + own;
   // Sums with equal terms may be taken in different orders, and then do not err alike.
-  add_noise(element, 1, {&own, &key, 24, own > 0 ? std::hypot(0.5, 0.75 * spread / own) : 0}, node.index, place);
+  const double scatter = own > 0 ? std::hypot(0.5, 0.75 * spread / own) : 0;
+  std::array<double, kSampledPlanes> lost{};
+  std::ranges::copy(errors_, &lost[kSample]);
+  add_noise({lost.data(), 1, kSampledPlanes}, 1, {&own, &key, 24, scatter}, node.index, place);
+  // So few samples may all be small by chance, which must not shrink the bound.
+  const double drawn = root_mean_square(std::span(lost).last<kSamples>());
+  const double due = std::sqrt(spread * spread + own * own * (1.25 / 3));
+  const double factor = drawn > 0 && drawn < due ? due / drawn : 1;
+  for (int plane = kSample; plane < element.planes; ++plane) *element[plane] += factor * lost[plane];
   tighten_by_samples(element, 1);
 }
 

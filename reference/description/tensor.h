@@ -133,6 +133,7 @@ struct Tensor {
   bool is_saved = false;    // an input of a backward pass that the forward pass has left for it
   bool is_boolean = false;  // its bytes are 0 or 1
   std::string gradient_of;  // an input or an output of the forward pass
+  std::string view_of;      // the input whose elements an output only rearranges
   std::vector<std::string> aliases;
   int64_t unused = 0;  // places in the last element of a packed row
 };

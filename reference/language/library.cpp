@@ -165,10 +165,11 @@ const std::vector<Definition>& definitions() {
       {"var", "x, axis=-1, correction=0",
        "h = f32(x) \n y = like(mean((h - mean(h, axis)) ** 2, axis, correction), x)"},
       // Where the maximum is not detached, autograd sends it minus the sum of the gradient, which is 0 but for
-      // roundings. Flash attention's backward pass divides new exponentials by the sum that its forward pass saved.
+      // roundings. Flash attention's backward pass divides new exponentials by the sum that its forward pass saved,
+      // and an online softmax has each exponential twice, under two maxima.
       {"softmax", "x, axis=-1, like=x",
        "e = exp(f32(x) - max(f32(x), axis)) \n y = like(e / recomputed(sum(e, axis)), like)",
-       "t = f32(g * y) \n d = t - f32(y) * anew(sum(t, axis)) \n dx = d + slack(winner(x, axis) * sum(d, axis))"},
+       "t = f32(g * y) \n d = t - anew(f32(y)) * anew(sum(t, axis)) \n dx = d + slack(winner(x, axis) * sum(d, axis))"},
       {"log_softmax", "x, axis=-1", "h = f32(x) - max(f32(x), axis) \n y = like(h - log(sum(exp(h), axis)), x)",
        "d = f32(g) - exp(f32(y)) * sum(f32(g), axis) \n dx = d + slack(winner(x, axis) * sum(d, axis))"},
       {"logsumexp", "x, axis=-1", "m = max(x, axis) \n y = log(sum(exp(x - m), axis)) + m",

@@ -92,7 +92,12 @@ const Tensors& possible_tensors(const Operator& op, std::string_view dtype) {
           const auto is_it = [&](const Tensor& one) {
             return one.name == tensor.name && one.is_output == tensor.is_output;
           };
-          if (std::ranges::none_of(tensors, is_it)) tensors.push_back(tensor);
+          const auto known = std::ranges::find_if(tensors, is_it);
+          if (known == tensors.end()) {
+            tensors.push_back(tensor);
+          } else if (known->view_of != tensor.view_of) {
+            known->view_of.clear();
+          }
         }
       } catch (const InputError&) {
         continue;  // they do not go together

@@ -12,6 +12,7 @@ import inspect
 import itertools
 import json
 import random
+import re
 import sys
 import tempfile
 import time
@@ -94,11 +95,10 @@ def try_sound(name: str, op: str, dtype: str, cases: str | list[str]) -> Counts:
     family = FAMILIES[name]
     verdicts = judged(name, op, family.sound | {ITSELF: Unwidened(family.formula)}, dtype, cases)
     counts = collections.Counter(pairs=len(verdicts), cases=len({case for _, case in verdicts}))
-    is_on_record = dtype != "f32" and ("backward" if operator(op).forward else "forward") in family.faulty_in_pytorch
     for (title, case), verdict in verdicts.items():
         if verdict in ("pass", "undecided"):
             counts[verdict] += 1
-        elif title == ITSELF and verdict == "fail" and is_on_record:
+        elif title == ITSELF and verdict == "fail" and re.search(family.faulty_in_pytorch, case):
             counts["of PyTorch"] += 1
         else:
             counts["alarms"] += 1

@@ -15,6 +15,7 @@ from torch import Tensor
 
 Function = Callable[..., Any]
 EPS, SCALE, SMOOTHING, GROUPS, LOG2E = 1e-5, 0.3, 0.1, 2, math.log2(math.e)
+BACKWARD_IN_16_BITS = r"_backward-\w+/b?f16/"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,8 +27,8 @@ class Family:
     where: tuple[str, ...] = ()
     has_gradient: bool = True
     is_result_f32: bool = False
-    # The passes in which PyTorch's own operator has a fault on record in 16 bits.
-    faulty_in_pytorch: set[str] = dataclasses.field(default_factory=set)
+    # A pattern for the ids of the cases on which PyTorch's own operator has a fault on record.
+    faulty_in_pytorch: str = "(?!)"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -189,7 +190,7 @@ FAULTY_NORMS: dict[str, Function] = {
 
 
 def norm_family(
-    formula: Function, kernel: Function, mixed: Function, faulty_passes: set[str], inputs: dict[str, str], *where: str
+    formula: Function, kernel: Function, mixed: Function, on_record: str, inputs: dict[str, str], *where: str
 ) -> Family:
     """The formula calls PyTorch's fused operator, and the kernel takes the way to standardize.
 
@@ -199,7 +200,7 @@ def norm_family(
     sound: dict[str, Function] = {name: partial(kernel, norm=norm) for name, norm in SOUND_NORMS.items()}
     faulty: dict[str, Function] = {name: partial(kernel, norm=norm) for name, norm in FAULTY_NORMS.items()}
     sound |= {"fused": formula, "float64": in_f64(partial(kernel, norm=standardized)), "f32 weights": Unwidened(mixed)}
-    return Family(formula, inputs, sound, faulty, where, faulty_in_pytorch=faulty_passes)
+    return Family(formula, inputs, sound, faulty, where, faulty_in_pytorch=on_record)
 
 
 def with_f32_weights(formula: Function) -> Function:
@@ -479,7 +480,7 @@ FAMILIES = {
         group_norm_silu,
         group_norm_kernel,
         with_f32_weights(group_norm_silu),
-        {"backward"},
+        BACKWARD_IN_16_BITS,
         {"x": "batch channels length", "weight": "channels", "bias": "channels"},
         f"channels%{GROUPS}==0",
         "length>=2",
@@ -488,7 +489,7 @@ FAMILIES = {
         batch_norm,
         batch_norm_kernel,
         with_f32_weights(batch_norm),
-        {"forward", "backward"},
+        "/b?f16/",
         {"x": "rows cols", "weight": "cols", "bias": "cols"},
         "rows>=2",
     ),
@@ -496,7 +497,7 @@ FAMILIES = {
         ada_ln,
         ada_ln_kernel,
         ada_ln_with_f32_weight,
-        {"backward"},
+        BACKWARD_IN_16_BITS,
         {"x": "batch tokens cols", "scale": "batch cols", "shift": "batch cols"},
     ),
     "masked_softmax": Family(
@@ -656,7 +657,8 @@ FAMILIES = {
         {"x": "batch channels length", "weight": "filters channels 3"},
         over(im2col, SOUND_PRODUCTS) | {"fused": convolution, "tap by tap": tap_by_tap, "float64": in_f64(im2col)},
         over(im2col, FAULTY_PRODUCTS) | {"edges repeated": partial(im2col, edge="replicate")},
-        faulty_in_pytorch={"backward"},
+        # With one channel, an infinity or a NaN reaches a place beyond its window.
+        faulty_in_pytorch=rf"{BACKWARD_IN_16_BITS}|/bf16/\d+x1x\w+/(inf|nan)\b",
     ),
     "int8_rows": Family(
         int8_rows,

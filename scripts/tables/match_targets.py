@@ -138,7 +138,7 @@ def memory_of(target: Target) -> tuple[float, float]:
     dy = torch.randn_like(y)
     named = dict(zip(inspect.signature(target.formula).parameters, inputs, strict=True))
     gradients = {f"d{name}": one for name, one in zip(named, torch.autograd.grad(y, inputs, dy), strict=True)}
-    gradients = {name: one.contiguous().clone() for name, one in gradients.items()}
+    gradients = {name: one.contiguous() for name, one in gradients.items()}
     forward = mebibytes_for(lambda: normcheck.match(y, target.formula, *inputs))
     return forward, mebibytes_for(lambda: normcheck.judge(operator(op.name).backward, dy=dy, **named, **gradients))
 

@@ -1,6 +1,7 @@
 """Each way to the status 0, to PASSED or to a green JUnit test needs evidence: a finite element of each output."""
 
 import contextlib
+import csv
 import re
 import resource
 import shutil
@@ -388,7 +389,11 @@ def test_an_output_that_only_a_drawn_case_has_demands_no_evidence(normcheck, dra
     cases = ["rms_norm_backward/f32/3x2", "rms_norm_backward/f32/200x2/beta=true/dy=nan"]
     assert "for dbeta" in last_line(normcheck("run", normcheck.suite(*cases), "--impl", "cpu", status=2))
     table = normcheck.folder / "out/accuracy.csv"
-    table.write_text("".join(line + drawn * ("dy=nan" in line) + "\n" for line in table.read_text().splitlines()))
+    rows = normcheck.rows()
+    with table.open("w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(row | {"drawn": drawn * ("dy=nan" in row["case"])} for row in rows)
     normcheck("merge", "out", "--out", "copy", status=status)
 
 

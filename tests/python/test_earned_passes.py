@@ -142,6 +142,16 @@ def test_memory_may_be_shared_where_nothing_is_lost():
     normcheck.assert_matches(x.T, lambda x: x.T, x)
     normcheck.assert_matches(torch.mul(both[:, :16], 2, out=both[:, 16:]), lambda x: x * 2, both[:, :16])
     normcheck.assert_matches(torch.mul(x, 2, out=out), lambda out, x: out.copy_(x * 2), out, x)
+    normcheck.assert_matches(x.T, normcheck.formula(lambda x: x.T, x="rows cols"), x)
+
+
+def test_a_gradient_may_be_the_incoming_one_itself_only_where_the_formula_says_so():
+    a, b, dy = torch.randn(3, 8, 16)
+    op = normcheck.formula(lambda a, b: a - b, name="minus", a="rows cols", b="rows cols")
+    backward = op.name.replace("minus", "minus_backward")
+    assert normcheck.judge(backward, a=a, b=b, dy=dy, da=dy, db=-dy).ok
+    with pytest.raises(normcheck.InputError, match="db shares memory with the argument dy"):
+        normcheck.judge(backward, a=a, b=b, dy=dy, da=dy.clone(), db=dy)
 
 
 @pytest.mark.parametrize("keys", [("a", "b"), ("x", "y"), (0, 1), (1, 0), ("inf", "true"), ("γ", "β"), ("a b", "a_b")])

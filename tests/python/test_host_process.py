@@ -103,11 +103,11 @@ def test_new_shapes_leave_nothing_behind():
 
 
 LONG_CALLS = {
-    "match": "x = torch.randn(3072, 3072); y = torch.zeros(3072, 3072); go = lambda: normcheck.match(y, chain, x)",
+    "match": "x = torch.randn(8192, 8192); y = torch.zeros(8192, 8192); go = lambda: normcheck.match(y, chain, x)",
     "diagnosis": "x = torch.randn(256, 256); y = chain(x) * 1.01; "
-    "go = lambda: [normcheck.match(y, chain, x) for _ in range(99)]",
+    "go = lambda: [str(normcheck.match(y, chain, x)) for _ in range(999)]",
     "check": "op = normcheck.formula(chain, x='n n'); "
-    "go = lambda: normcheck.check(torch.clone, op=op, suite=op.name + '/f32/2048/normal')",
+    "go = lambda: normcheck.check(torch.clone, op=op, suite=op.name + '/f32/4096/normal')",
 }
 
 

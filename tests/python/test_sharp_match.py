@@ -53,6 +53,32 @@ def test_a_small_gain_fails_and_pytorch_passes(formula, shapes, gain):
     assert verdict((exact(formula, *inputs) * (1 + gain)).float(), formula, *inputs) == "fail"
 
 
+@pytest.mark.parametrize("terms", [64, 288])
+def test_millions_of_sums_pass_in_a_shuffled_order(terms):
+    """A convolution takes its taps and channels in an order of its own, and about one sum in a million strays far."""
+    a, b = torch.randn(2048, terms), torch.randn(terms, 1024)
+    got = torch.zeros(2048, 1024)
+    for k in torch.randperm(terms).tolist():
+        got.addcmul_(a[:, k : k + 1], b[k])
+    assert verdict(got, torch.matmul, a, b) == "pass"
+
+
+def test_the_gradient_of_an_online_softmax_passes_where_it_cancels():
+    def online(x):
+        most, total = x[:, :1].detach(), 0
+        for part in x.split(2, -1):
+            new = torch.maximum(most, part.detach().amax(-1, keepdim=True))
+            most, total = new, total * (most - new).exp() + (part - new).exp().sum(-1, keepdim=True)
+        return (x - most).exp() / total
+
+    x, dy = (30 * torch.randn(4096, 12)).requires_grad_(), torch.ones(4096, 12)
+    dy[0] = torch.randn(12)
+    op = normcheck.formula(lambda x: x.softmax(-1), name="soft", x="rows cols")
+    (dx,) = torch.autograd.grad(online(x), x, dy)
+    (row,) = normcheck.judge(op.name.replace("soft", "soft_backward"), x=x, dy=dy, dx=dx).rows
+    assert row["verdict"] != "fail"
+
+
 def test_the_score_rises_with_the_error_through_both_stages():
     def formula(x):
         return F.rms_norm(x, (4096,))

@@ -165,6 +165,7 @@ Message describe_operator(const Message& call) {
                                 {"feature", tensor.feature},
                                 {"is_boolean", tensor.is_boolean},
                                 {"gradient_of", tensor.gradient_of},
+                                {"view_of", tensor.view_of},
                                 {"aliases", tensor.aliases},
                                 {"axes", tensor.axes}});
   }

@@ -7,6 +7,7 @@
 #include "reference/operators/formula/fills.h"
 #include "reference/operators/formula/reference.h"
 #include "reference/operators/formula/undefined.h"
+#include "reference/passes/rewrite.h"
 #include "reference/passes/work.h"
 #include "support/input_error.h"
 
@@ -31,6 +32,12 @@ class NoRows : public Reference {
   Tensors tensors_;
 };
 
+std::string input_behind(Term term) {
+  const Format* type = term->type;
+  while (term->type == type && (is_move(term) || steers_gradients(term))) term = term->operands[0];
+  return term->primitive == Primitive::input && term->type == type ? term->as<Source>().name : "";
+}
+
 Tensor tensor_for(const Instance::Port& port, const Problem& problem, const Pass::Structure& structure) {
   const Format& type = port.type == &boolean() ? format("u8") : *port.type;
   const bool has_rows = structure.with_rows.contains(port.name);
@@ -43,6 +50,7 @@ Tensor tensor_for(const Instance::Port& port, const Problem& problem, const Pass
   }
   tensor.is_boolean = port.type == &boolean();
   tensor.gradient_of = port.gradient_of;
+  tensor.view_of = input_behind(port.term);
   if (port.input != nullptr && !problem.op().takes_any_rank) tensor.axes = port.input->axes;
   return tensor;
 }

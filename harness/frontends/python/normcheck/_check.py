@@ -136,7 +136,8 @@ def judge(
     ours = described.aliases_among(named.keys() - described.inputs.keys())
     named = {ours.get(name, name): value for name, value in named.items()}
     inputs = {name: value for name, value in named.items() if name in described.inputs}
-    require_apart({name: named[name] for name in named if name in described.outputs and name not in inputs}, inputs, {})
+    outputs = {name: value for name, value in named.items() if name in described.outputs and name not in inputs}
+    require_apart(outputs, inputs, described.views)
     tensors, options = [], {}
     for name, value in named.items():
         is_tensor = name in described.inputs or name in described.outputs

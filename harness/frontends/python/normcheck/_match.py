@@ -156,7 +156,7 @@ def _parts_by_formula(got: Any, op: Formula, arguments: Sequence[Any], keywords:
     given |= {name if name in described.by_position else formula_name(name): one for name, one in keywords.items()}
     inputs = {name: value for name, value in given.items() if name in described.inputs}
     outputs = outputs_in(got, list(described.outputs))
-    require_apart(outputs, inputs, {})
+    require_apart(outputs, inputs, described.views)
     return op.text, inputs, {name: value for name, value in given.items() if name not in inputs}, outputs
 
 

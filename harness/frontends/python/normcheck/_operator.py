@@ -21,6 +21,7 @@ class Tensor:
     is_usual: bool  # it is there under the default options
     feature: str  # of an optional output
     gradient_of: str
+    view_of: str
     aliases: list[str]
     axes: list[str]  # if the operator names its dimensions
 
@@ -91,6 +92,7 @@ class Operator:
         self.options = {one["name"]: Option(**one) for one in described["options"]}
         self.main_input = next(one.name for one in self.inputs.values() if one.is_main)
         self.main_output = next(iter(self.outputs))
+        self.views = {name: one.view_of for name, one in self.outputs.items() if one.view_of}
         # The outputs that are an input's new value, by that input.
         self.updates = {name: f"{name}_out" for name in self.inputs if f"{name}_out" in self.outputs}
 
