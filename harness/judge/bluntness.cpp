@@ -2,44 +2,28 @@
 
 #include <array>
 #include <bit>
-#include <numeric>
 
 #include "reference/formats/grid.h"
-#include "support/vectorized.h"
+#include "support/three_sums.h"
 
 namespace normcheck {
 namespace {
 
-constexpr size_t kLanes = 16;
 constexpr double kNegligible = 1.0 / 64;  // of the usual size. The tail of a GELU in bf16 lies below it
 
-struct Sizes {
-  double sum = 0;
-  int64_t counted = 0;
-  int64_t admit_zero = 0;
-};
-
-NORMCHECK_VECTORIZED Sizes sizes_of(const Expected& run) {
+// The sum and the count of the finite elements that are not 0, and the count of those for which 0 would pass.
+std::array<double, 3> sizes_of(const Expected& run) {
   const double* value = run.value.data();
   const double* error = run.error.data();
-  const double* allowance = run.allowance.empty() ? error : run.allowance.data();
-  const double allows = run.allowance.empty() ? 0 : 1;
-  const size_t count = run.value.size();
-  const auto counted = [=](size_t i) { return std::abs(value[i]) < kInfinity ? std::abs(value[i]) : 0; };
-  Sizes sizes;
-  for (size_t i = 0; i < count; ++i) {
-    sizes.counted += counted(i) > 0 ? 1 : 0;
-    sizes.admit_zero += std::abs(value[i]) < error[i] + allows * allowance[i] ? 1 : 0;
-  }
-  std::array<double, kLanes> sums{};
-  const size_t whole = count / kLanes * kLanes;
-  for (size_t start = 0; start < whole; start += kLanes) {
-#pragma GCC unroll 16
-    for (size_t lane = 0; lane < kLanes; ++lane) sums[lane] += counted(start + lane);
-  }
-  for (size_t i = whole; i < count; ++i) sums[i - whole] += counted(i);
-  sizes.sum = std::reduce(sums.begin(), sums.end());
-  return sizes;
+  const auto with = [&](auto allowance) {
+    return three_sums(run.value.size(), [=](size_t i) {
+      const double size = std::abs(value[i]);
+      const double counted = size < kInfinity ? size : 0;
+      return std::array{counted, counted > 0 ? 1.0 : 0.0, size < error[i] + allowance(i) ? 1.0 : 0.0};
+    });
+  };
+  return run.allowance.empty() ? with([](size_t) { return -0.0; })
+                               : with([allowance = run.allowance.data()](size_t i) { return allowance[i]; });
 }
 
 // To three bits, so that there are few of them.
@@ -61,11 +45,11 @@ double Bluntness::Stretch::reach() const {
 }
 
 void Bluntness::add(int64_t row, int64_t col, const Expected& run) {
-  const Sizes sizes = sizes_of(run);
-  sizes_ += sizes.sum;
-  counted_ += sizes.counted;
+  const auto [sizes, counted, admit_zero] = sizes_of(run);
+  sizes_ += sizes;
+  counted_ += static_cast<int64_t>(counted);
   Stretch along;
-  for (size_t i = 0; sizes.admit_zero > 0 && i < run.value.size(); ++i, ++col) {
+  for (size_t i = 0; admit_zero > 0 && i < run.value.size(); ++i, ++col) {
     const double size = std::abs(run.value[i]);
     const double bound = run.error[i] + (run.allowance.empty() ? 0 : run.allowance[i]);
     if (!(size < bound) || coarse(bound) == 0) continue;

@@ -69,8 +69,8 @@ void Elementwise::screen(const Operands& operands, Run result, int64_t size) con
     return has_any ? Spreads<const double>{operands[k][kWorst], operands[k][kVariance]} : Spreads<const double>{};
   };
   const size_t first = function_.first_value();
-  function_.carry(arguments_of(operands, size), {spreads_of(first), spreads_of(first + 1)}, result[kValue],
-                  {result[kWorst], result[kVariance]});
+  function_.screen(arguments_of(operands, size), {spreads_of(first), spreads_of(first + 1)}, result[kValue],
+                   {result[kWorst], result[kVariance]});
   for (int plane = kWorst; plane <= kVariance && may_meet_masks_; ++plane)
     spare_masks(operands[0].data, operands[1].data, result[plane], size);
   for (int64_t i = 0; i < size && more_ulps_ > 0; ++i) {

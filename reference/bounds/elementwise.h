@@ -16,9 +16,9 @@ class Elementwise {
   [[nodiscard]] bool rounds() const { return rounds_; }
 
   void compute(const Operands& operands, Run result, int64_t size) const;
-  // These take a result that has its values.
+  // The values too.
   void screen(const Operands& operands, Run result, int64_t size) const;
-  // `place` tells the run from the node's others.
+  // These take a result that has its values. `place` tells the run from the node's others.
   void simulate(const Operands& operands, Run result, int64_t size, uint64_t place) const;
   // For operands with no errors: whether the result has none either.
   [[nodiscard]] bool is_sure(const Operands& operands, Run result, int64_t size) const;

@@ -6,20 +6,10 @@
 #include "reference/bounds/rescales.h"
 #include "reference/exact/loops.h"
 #include "reference/graph/build.h"
+#include "support/three_sums.h"
 
 namespace normcheck::formula {
 namespace {
-
-struct Moments {
-  double count;
-  double sizes;
-  double squares;
-};
-
-Moments moments_of(Numbers terms) {
-  const auto all = normcheck::view(terms);
-  return {count_of(terms), sum_of(all.abs()), sum_of(all.square())};
-}
 
 double root_mean_square(std::span<const double, kSamples> errors) {
   return std::sqrt(std::inner_product(errors.begin(), errors.end(), errors.begin(), 0.0) / kSamples);
@@ -35,10 +25,11 @@ double variance_of_straying(double steps, double centred_squares) {
 
 }  // namespace
 
-NORMCHECK_VECTORIZED double count_of(Numbers terms) {
-  int64_t count = 0;
-  for (const double term : terms) count += std::abs(term) < 0x1p-200 ? 0 : 1;
-  return static_cast<double>(count);
+Moments moments_of(Numbers terms) {
+  const auto [count, sizes, squares] = three_sums(terms.size(), [x = terms.data()](size_t i) {
+    return std::array{std::abs(x[i]) < 0x1p-200 ? 0.0 : 1.0, std::abs(x[i]), x[i] * x[i]};
+  });
+  return {count, sizes, squares};
 }
 
 // What a contract promises of sums along a row says nothing of those that take in several rows.

@@ -7,8 +7,14 @@ namespace normcheck::formula {
 
 Spread spread_of(const Site& site);
 
-// Of the numbers that are not zero.
-double count_of(Numbers terms);
+// Of the terms that are not zero: how many they are, the sum of their magnitudes, and that of their squares.
+struct Moments {
+  double count;
+  double sizes;
+  double squares;
+};
+
+Moments moments_of(Numbers terms);
 
 // For the screen: the variance of a sum S of `count` terms t that are not zero is of_total S^2 + of_squares sum(t^2).
 struct Summing {

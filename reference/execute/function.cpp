@@ -81,8 +81,8 @@ Block apply_function(const Task& task) {
   const auto evaluate = [&](const Elementwise::Operands& operands, int64_t at, int64_t size) {
     const Run run = result.run.from(at);
     task.read_ahead.step();
+    if (task.stage == Stage::screen && run.has_errors()) return function.screen(operands, run, size);
     function.compute(operands, run, size);
-    if (task.stage == Stage::screen && run.has_errors()) function.screen(operands, run, size);
     if (task.stage != Stage::simulation) return;
     if (run.has_errors()) return function.simulate(operands, run, size, task.place_of(task.box) + at);
     is_sure = is_sure && function.is_sure(operands, run, size);

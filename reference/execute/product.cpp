@@ -105,7 +105,7 @@ class ScreenedPanels : public Panels {
     const auto later = static_cast<double>(terms - a.box.end(2));
     const double* x = a.run[kValue];
     for (int64_t row = 0; row < rows; ++row) {
-      row_counts_[row] += count_of({x + row * count, static_cast<size_t>(count)});
+      row_counts_[row] += moments_of({x + row * count, static_cast<size_t>(count)}).count;
       // The terms that are still to come are not known yet.
       weights_[row] = summing_of(row_counts_[row] + std::min(row_counts_[row], later)).of_squares;
     }

@@ -21,10 +21,15 @@ NORMCHECK_VECTORIZED void add_lines(const double* x, Lines lines, double* __rest
 
 // The counts of the terms that are not zero, and the sums of their squares.
 void add_moments(const double* x, Lines lines, double* counts, double* squares) {
-  add_lines(x, lines, squares, [](double term) { return term * term; });
-  if (lines.inner > 1) return add_lines(x, lines, counts, [](double term) { return term != 0 ? 1.0 : 0.0; });
-  for (int64_t line = 0; line < lines.outer; ++line)
-    counts[line] += count_of({x + line * lines.length, static_cast<size_t>(lines.length)});
+  if (lines.inner > 1) {
+    add_lines(x, lines, squares, [](double term) { return term * term; });
+    return add_lines(x, lines, counts, [](double term) { return term != 0 ? 1.0 : 0.0; });
+  }
+  for (int64_t line = 0; line < lines.outer; ++line) {
+    const Moments moments = moments_of({x + line * lines.length, static_cast<size_t>(lines.length)});
+    counts[line] += moments.count;
+    squares[line] += moments.squares;
+  }
 }
 
 // The sums of one part of a box. Their terms come in pieces, in the order of the rows.

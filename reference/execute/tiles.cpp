@@ -77,7 +77,7 @@ double cost_of(Stage stage, Term node, const Box& box) {
     case concat:
     case gather: return 2 * volume;
     case product: {
-      const double per_term = stage == Stage::screen ? 0.1 : 2;
+      const double per_term = stage == Stage::screen ? 0.1 : 4;
       return volume * (2 + per_term * static_cast<double>(node->operands[0]->shape[2])) + 3 * (needed(0) + needed(1));
     }
     default: return volume + needed(0);

@@ -52,16 +52,16 @@ NORMCHECK_VECTORIZED void linear_terms_of(const Arguments& arguments, const doub
 }
 
 // A NaN or an infinity leaves no bound, and then only the exact value is cleared.
-template <class Slope, class Own, bool kHasFirst, bool kHasSecond>
-void carry_run(const Arguments& arguments, const std::array<Spreads<const double>, 2>& operands, const double* results,
-               Spreads<double> spreads) {
+template <class Formula, class Slope, class Own, bool kHasFirst, bool kHasSecond>
+void screen_run(const Arguments& arguments, const std::array<Spreads<const double>, 2>& operands, double* results,
+                Spreads<double> spreads) {
   const Grid grid = arguments.grid == nullptr ? Grid() : arguments.grid->grid();
   const auto [a, b, c] = arguments.values;
   const auto [first, second] = operands;
   const int64_t size = arguments.size;
 #pragma GCC ivdep
   for (int64_t i = 0; i < size; ++i) {
-    const At at{a[i], b[i], results[i], grid};
+    const At at{a[i], b[i], Formula()(a[i], b[i], c[i]), grid};
     const Slopes slopes = Slope()(at);
     double worst = Own()(at);
     double variance = worst * worst * (1.0 / 3);
@@ -75,29 +75,31 @@ void carry_run(const Arguments& arguments, const std::array<Spreads<const double
     }
     // By bits, since a choice would make the loads above wait for it.
     const uint64_t kept = -static_cast<uint64_t>(variance < kInfinity);
+    results[i] = at.y;
     spreads.worsts[i] = std::bit_cast<double>(std::bit_cast<uint64_t>(worst) & kept);
     spreads.variances[i] = std::bit_cast<double>(std::bit_cast<uint64_t>(variance) & kept);
   }
 }
 
-template <class Slope, class Own>
-NORMCHECK_VECTORIZED void carried_by(const Arguments& arguments, const std::array<Spreads<const double>, 2>& operands,
-                                     const double* results, Spreads<double> spreads) {
+template <class Formula, class Slope, class Own>
+NORMCHECK_VECTORIZED void screened_by(const Arguments& arguments, const std::array<Spreads<const double>, 2>& operands,
+                                      double* results, Spreads<double> spreads) {
   const bool has_first = operands[0].worsts != nullptr;
   if (operands[1].worsts == nullptr) {
-    has_first ? carry_run<Slope, Own, true, false>(arguments, operands, results, spreads)
-              : carry_run<Slope, Own, false, false>(arguments, operands, results, spreads);
+    has_first ? screen_run<Formula, Slope, Own, true, false>(arguments, operands, results, spreads)
+              : screen_run<Formula, Slope, Own, false, false>(arguments, operands, results, spreads);
   } else {
-    has_first ? carry_run<Slope, Own, true, true>(arguments, operands, results, spreads)
-              : carry_run<Slope, Own, false, true>(arguments, operands, results, spreads);
+    has_first ? screen_run<Formula, Slope, Own, true, true>(arguments, operands, results, spreads)
+              : screen_run<Formula, Slope, Own, false, true>(arguments, operands, results, spreads);
   }
 }
 
 template <class Formula, class Slope, class Own>
 Function row(std::string_view name, size_t arity, Kind kind, Formula /*value*/, Slope /*slopes*/, Own /*own*/,
              std::array<std::string_view, 3> gradients = {}) {
-  Function function{name,    arity,    kind, values_of<Formula>, linear_terms_of<Slope, Own>, carried_by<Slope, Own>,
-                    nullptr, gradients};
+  Function function{
+      name,    arity,    kind, values_of<Formula>, linear_terms_of<Slope, Own>, screened_by<Formula, Slope, Own>,
+      nullptr, gradients};
   if constexpr (std::is_invocable_v<Formula, Exact, Exact, Exact>) function.exact = exact_value_of<Formula>;
   return function;
 }
@@ -130,6 +132,13 @@ double of_exponent(At at) { return 5 + 2 * std::min(abs(at.a), 1e3); }
 // An infinity must stand for itself, and never for a number that is too large for a double.
 double capped_exp(double x) { return x < kInfinity ? exponential(std::min(x, 690.0)) : x; }
 Exact capped_exp(const Exact& x) { return exp(x); }
+
+double sigmoid_of(double x) {
+  const double y = 1 / (1 + exponential(std::min(-x, 690.0)));
+  return x == -kInfinity ? 0 : y;
+}
+
+Exact sigmoid_of(const Exact& x) { return 1 / (1 + exp(x < -1e5 ? 1e5 : -x)); }
 
 double tanh_of(double x) {
   const double near_zero = x * (1 + x * x * (-1.0 / 3 + x * x * (2.0 / 15 - x * x * (17.0 / 315))));
@@ -217,8 +226,7 @@ std::vector<Function> rounding_functions() {
                     [](At at) { return Slopes{at.y}; }, [](At at) { return u * (at.y * of_exponent(at)); }, {"g * y"}),
                 &Contract::exp_ulps),
       with_ulps(row(
-                    "sigmoid", 1, Kind::real,
-                    [](auto a, auto, auto) { return 1 / (1 + capped_exp((a < -1e5) & (-kInfinity < a) ? 1e5 : -a)); },
+                    "sigmoid", 1, Kind::real, [](auto a, auto, auto) { return sigmoid_of(a); },
                     [](At at) { return Slopes{at.y * (1 - at.y)}; },
                     [](At at) { return u * (at.y * (5 + (1 - at.y) * of_exponent(at))); }, {"g * (1 - y) * y"}),
                 &Contract::exp_ulps),

@@ -46,8 +46,8 @@ struct Function {
   Kind kind;
   void (*value)(const Arguments&, double* results);
   void (*linearize)(const Arguments&, const double* results, Linear);
-  // The spreads of the results, to first order, from those of the operands that have slopes.
-  void (*carry)(const Arguments&, const std::array<Spreads<const double>, 2>&, const double* results, Spreads<double>);
+  // The results with their spreads, to first order, from those of the operands that have slopes.
+  void (*screen)(const Arguments&, const std::array<Spreads<const double>, 2>&, double* results, Spreads<double>);
   Exact (*exact)(const Exact& a, const Exact& b, const Exact& c);  // null for steps and tests
   // For each operand, in the language. g is the gradient of the result y.
   std::array<std::string_view, 3> gradients;

@@ -66,7 +66,9 @@ void expect_consistent(const Function& function, const Point& x) {
   }
   double worst = 0;
   double variance = 0;
-  function.carry(arguments, spreads, &value, {&worst, &variance});
+  double screened = 0;
+  function.screen(arguments, spreads, &screened, {&worst, &variance});
+  RC_ASSERT(screened == value);
   RC_ASSERT(std::abs(worst - due) < 1e-5 * due + 1e-12 && variance <= worst * worst * (1 + 1e-9));
 }
 
