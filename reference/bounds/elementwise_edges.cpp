@@ -117,6 +117,7 @@ NORMCHECK_VECTORIZED void Elementwise::settle_states(const Operands& operands, R
     for (int64_t i = 0; i < size; ++i) irregular[i] += 0 * operands[k][kValue][i];
     for (int64_t i = 0; i < size && operands[k].has_errors(); ++i) irregular[i] += operands[k][kState][i];
   }
+  if (std::count(irregular.begin(), irregular.begin() + size, 0.0) == size) return;
   for (int64_t i = 0; i < size; ++i) {
     if (irregular[i] != 0) settle_state(operands, result, i);
   }
