@@ -79,6 +79,18 @@ def test_the_gradient_of_an_online_softmax_passes_where_it_cancels():
     assert row["verdict"] != "fail"
 
 
+@pytest.mark.parametrize("eps", [1e-8, 4.0])
+def test_the_gradient_of_a_cosine_passes_through_its_norms(eps):
+    def cosine(a, b):
+        return F.cosine_similarity(a, b, eps=eps)
+
+    a, b, dy = torch.randn(64, 16, requires_grad=True), torch.randn(64, 16, requires_grad=True), torch.randn(64)
+    backward = normcheck.formula(cosine, a="rows cols", b="rows cols").name.replace("cosine", "cosine_backward")
+    da, db = torch.autograd.grad(cosine(a, b), (a, b), dy)
+    assert normcheck.match(cosine(a, b), cosine, a, b).ok
+    assert normcheck.judge(backward, a=a, b=b, dy=dy, da=da, db=db).ok
+
+
 def test_the_score_rises_with_the_error_through_both_stages():
     def formula(x):
         return F.rms_norm(x, (4096,))

@@ -64,12 +64,25 @@ def _attention(
     return scores.softmax(-1).to(value.dtype) @ value
 
 
+def _cosine(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> Any:
+    """PyTorch clamps the norms in place and unseen by autograd, which in a trace would cut their gradients off."""
+
+    def unit(x: Any) -> Any:
+        norm = torch.linalg.vector_norm(x, 2, dim, keepdim=True)
+        return x / torch.where(norm < eps, norm - norm.detach() + eps, norm)
+
+    a, b = map(unit, torch.broadcast_tensors(x1, x2))
+    return (a * b).sum(dim)
+
+
+_SPELT_OUT = {torch.nn.functional.scaled_dot_product_attention: _attention, torch.cosine_similarity: _cosine}
+
+
 class _SpeltOut(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if "dropout" in getattr(func, "__name__", "") and kwargs and kwargs.get("training") and kwargs.get("p"):
             raise InputError(f"{func.__name__} is random; {_INSTEAD_OF_CHANCE}")
-        is_attention = func is torch.nn.functional.scaled_dot_product_attention
-        return (_attention if is_attention else func)(*args, **(kwargs or {}))
+        return _SPELT_OUT.get(func, func)(*args, **(kwargs or {}))
 
 
 class _Call:
