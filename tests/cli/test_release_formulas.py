@@ -56,7 +56,7 @@ def test_a_known_file_excuses_its_cases_and_gets_new_ceilings(normcheck):
     assert "is for older bounds" in normcheck("run", *SWEEP, "--known", "known.toml")
     assert "Renewed the max_score of " in normcheck("known", "out")
     renewed = (normcheck.folder / "known.toml").read_text()
-    assert renewed.count("\nbounds = 2") == renewed.count("# mine") == old.count("\ncases")
+    assert renewed.count("  # mine\nbounds = 2\n") == old.count("\ncases")
     assert "is for older bounds" not in normcheck("run", *SWEEP, "--known", "known.toml")
     assert "Renewed" not in normcheck("known", "out")
     build(normcheck, "1e-2")

@@ -156,26 +156,31 @@ int64_t renew_ceilings(std::string& text, const std::vector<KnownFailure>& recor
   const std::vector<TomlNode> entries = TomlNode::parse(text, "").items_of("known");
   std::vector<size_t> lines = {0};
   for (size_t at = 0; (at = text.find('\n', at)) != std::string::npos;) lines.push_back(++at);
-  std::map<size_t, std::string, std::greater<>> changes;  // from the end on, so that each leaves the others their place
+  // By their start, from the end on, so that each leaves the others their place. Each has the length that it replaces.
+  std::map<size_t, std::pair<size_t, std::string>, std::greater<>> changes;
+  const auto replace = [&](const TomlNode& field, const std::string& value) {
+    const size_t start = text.find_last_not_of("\"'", lines[field.text_line - 1] + field.text_column - 2) + 1;
+    changes[start] = {text.find_first_of(" \t\r\n,}#", start) - start, value};
+  };
   int64_t count = 0;
   for (size_t i = 0; i < records.size(); ++i) {
     const std::optional<Ceiling> ceiling =
         records[i].verdict == Verdict::fail ? renewed(records[i], run) : std::nullopt;
     if (!ceiling) continue;
-    const auto place_of = [&](const TomlNode& field) { return lines[field.text_line - 1] + field.text_column - 1; };
     const TomlNode& score = entries[i].require("max_score");
-    const TomlNode* bounds = entries[i].find("bounds");
-    const bool has_own_line = trim(std::string_view(text).substr(lines[score.text_line - 1])).starts_with("max_score");
-    changes[place_of(score)] =
-        fmt::format("{}", ceiling->max_score) +
-        (bounds != nullptr ? "" : fmt::format("{}bounds = {}", has_own_line ? "\n" : ", ", ceiling->bounds));
-    if (bounds != nullptr) changes[place_of(*bounds)] = std::to_string(ceiling->bounds);
+    const size_t line = lines[score.text_line - 1];
+    std::string value = fmt::format("{}", ceiling->max_score);
+    if (const TomlNode* bounds = entries[i].find("bounds")) {
+      replace(*bounds, std::to_string(ceiling->bounds));
+    } else if (trim(std::string_view(text).substr(line)).starts_with("max_score")) {
+      changes[text.find_first_of("\r\n", line)] = {0, fmt::format("\nbounds = {}", ceiling->bounds)};
+    } else {
+      value += fmt::format(", bounds = {}", ceiling->bounds);
+    }
+    replace(score, value);
     ++count;
   }
-  for (const auto& [place, value] : changes) {
-    const size_t start = text.find_last_not_of("\"'", place - 1) + 1;
-    text.replace(start, text.find_first_of(" \t\r\n,}#", start) - start, value);
-  }
+  for (const auto& [start, change] : changes) text.replace(start, change.first, change.second);
   return count;
 }
 
