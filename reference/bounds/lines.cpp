@@ -97,7 +97,7 @@ void simulate_cumsum(const Line& line, Run result) {
     squares += x[i] * x[i];
     // A scan in blocks or in a tree adds up stretches, which may be as large as any partial sum so far.
     peak = std::max(peak, std::abs(result[kValue][i]));
-    const Summing plain = summing(count, 1);
+    const Summing plain = summing(count, 1, 1);
     own[i] = std::sqrt(0.75 * (plain.of_total * peak * peak + plain.of_squares * squares)) + kFlush * count;
     proven[i] = sizes < kNearOverflow ? (count + 2) * u * sizes + kFlush * count : kNaN;
   }

@@ -15,14 +15,6 @@ double root_mean_square(std::span<const double, kSamples> errors) {
   return std::sqrt(std::inner_product(errors.begin(), errors.end(), errors.begin(), 0.0) / kSamples);
 }
 
-// In another order the partial sums may stray much further than in any that was tried, and each is rounded. They form a
-// Brownian bridge, so the error's tail is only exponential: of a million sums, one is off by 11 standard deviations.
-// The weight puts the bound at about 18, which one sum in 10^10 exceeds.
-double variance_of_straying(double steps, double centred_squares) {
-  constexpr double kWeight = 6;
-  return kWeight * u * u / 3 * steps * std::max(centred_squares, 0.0) / 6;
-}
-
 }  // namespace
 
 Moments moments_of(Numbers terms) {
@@ -140,11 +132,11 @@ void SimulatedSum::finish(Run element, uint64_t place) const {
   if (!is_bounded || !is_float(*node.type)) return;
 
   const auto parts = static_cast<double>(spread_.parts(static_cast<int64_t>(count_)));
-  // Forming and scaling the terms, and a little for the orders that were not tried.
-  const Summing plain = summing(count_ / 4, parts);
-  const double of_values =
-      std::sqrt(0.75 * (plain.of_total * sum * sum + plain.of_squares * squares_) +
-                variance_of_straying(count_ / parts, squares_ - sum * sum / std::max(count_, 1.0)));
+  // Forming and scaling the terms, and the orders that were not tried.
+  const Summing plain = summing(count_ / 4, parts, 1);
+  const double centred = std::max(squares_ - sum * sum / std::max(count_, 1.0), 0.0);
+  const double of_straying = u * u / 3 * kStraying * count_ / parts / 6 * centred;
+  const double of_values = std::sqrt(0.75 * (plain.of_total * sum * sum + plain.of_squares * squares_) + of_straying);
   // What the terms are off by is rounded as well, which shows where those errors cancel later.
   const double of_errors = u * std::sqrt(terms_) * worst;
   const double formed = of_values + of_errors + kFlush * count_;

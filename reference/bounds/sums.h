@@ -22,11 +22,16 @@ struct Summing {
   double of_squares;
 };
 
+// In some orders the partial sums stray far, and each is rounded. So the error's tail is only exponential: of a million
+// sums, one is off by 11 standard deviations. With this weight on the straying, the screen clears about 13 of them, and
+// the simulation 18, which one sum in 10^10 exceeds.
+inline constexpr double kStraying = 6;
+
 // A serial sum in a random order, whose partial sums are a drift plus a Brownian bridge. The 4 pays for forming and
 // scaling the terms.
-inline Summing summing(double count, double parts) {
+inline Summing summing(double count, double parts, double straying = kStraying) {
   const double steps = count / parts;
-  return {u * u / 3 * (steps / parts / 3 + 4), u * u / 3 * (steps / 6 + 4)};
+  return {u * u / 3 * (steps / parts / 3 + 4), u * u / 3 * (straying * steps / 6 + 4)};
 }
 
 // The same for a sum of products, with what a matrix unit cuts off.
