@@ -8,15 +8,29 @@
 namespace normcheck::formula {
 namespace {
 
-// One number of each simulated kernel.
-using Floats [[gnu::vector_size(kSamples * sizeof(float))]] = float;
+// One number of each simulated kernel. GCC keeps a vector in memory if it is wider than a register, so it has two.
+struct Floats {
+  static constexpr int kHalf = kSamples / 2;
+  using Half [[gnu::vector_size(kHalf * sizeof(float))]] = float;
+
+  float operator[](int sample) const { return sample < kHalf ? low[sample] : high[sample - kHalf]; }
+  Floats operator+(const Floats& other) const { return {low + other.low, high + other.high}; }
+  Floats operator-(const Floats& other) const { return {low - other.low, high - other.high}; }
+  Floats operator*(const Floats& other) const { return {low * other.low, high * other.high}; }
+  friend Floats operator*(float factor, const Floats& all) { return {factor * all.low, factor * all.high}; }
+  void operator+=(const Floats& other) { *this = *this + other; }
+
+  Half low;
+  Half high;
+};
 
 // Two samples keep the true grid, on which the squares of 16-bit numbers round down more often than up.
 struct Stretches {
   Stretches() {
     for (int sample = 0; sample < kSamples; ++sample) {
       const double place = (sample - 2 + chance(0, sample, 0)) / (kSamples - 2);
-      factors[sample] = sample < 2 ? 1 : static_cast<float>(1 + place * (0.66 + 0.34 * place));
+      (sample < Floats::kHalf ? factors.low : factors.high)[sample % Floats::kHalf] =
+          sample < 2 ? 1 : static_cast<float>(1 + place * (0.66 + 0.34 * place));
     }
   }
 
@@ -212,7 +226,7 @@ NORMCHECK_VECTORIZED MomentErrors errors_of_welford(Numbers x, Spread spread) {
     for (size_t i = part; i < x.size(); i += parts) {
       const Floats value = narrow.values[i] * stretches;
       const Floats step = value - running;
-      running += step * (1 / ++count);
+      running += 1 / ++count * step;
       moment += step * (value - running);
       exact += (narrow.values[i] - mean) * (narrow.values[i] - mean);
     }
