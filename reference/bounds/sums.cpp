@@ -15,6 +15,19 @@ double root_mean_square(std::span<const double, kSamples> errors) {
   return std::sqrt(std::inner_product(errors.begin(), errors.end(), errors.begin(), 0.0) / kSamples);
 }
 
+// What a matrix unit cuts off. A cut is towards zero, so those of the blocks add up as the partial sums do, with a
+// third of a step each. In some orders those stray far, which the weights of the squares pay for.
+Summing cutting(double count, const Site& site) {
+  const Unit unit = site.node.primitive == Primitive::product ? site.node.as<Unit>() : Unit();
+  if (unit.sum_bits == 0 || count == 0) return {};
+  const double run =
+      std::min(count, static_cast<double>(std::min(site.contract.promote_every, 8 * spread_of(site).depth)));
+  const double step = std::ldexp(1, -static_cast<int>(std::min<int64_t>(unit.sum_bits, 64)));
+  const double drift = step * run / (unit.sum_bits < 23 ? 32 : 8) / 3;
+  return {drift * drift / 4 + (unit.is_tf32 ? 0x1p-25 : 0),
+          drift * drift / 4 + step * step * run / 12 * (1 + 1.5 * run / count)};
+}
+
 }  // namespace
 
 Moments moments_of(Numbers terms) {
@@ -35,20 +48,10 @@ Spread spread_of(const Site& site) {
   return {1, std::min(std::max(contract.depth, contract.batch_depth), kMostTerms)};
 }
 
-// A cut is towards zero, so those of the blocks add up as the partial sums do. The screen takes a third of that.
 Summing summing_products(double count, const Site& site) {
-  const Unit unit = site.node.as<Unit>();
-  const Contract& contract = site.contract;
-  const Spread spread = spread_of(site);
-  Summing terms = summing(count, static_cast<double>(spread.parts(static_cast<int64_t>(count))));
-  if (unit.sum_bits == 0) return terms;
-  const double run =
-      std::min({count, static_cast<double>(contract.promote_every), static_cast<double>(8 * spread.depth)});
-  const double step = std::ldexp(1, -static_cast<int>(std::min<int64_t>(unit.sum_bits, 64)));
-  const double drift = step * run / (unit.sum_bits < 23 ? 32 : 8) / 3;
-  terms.of_total += drift * drift / 4 + (unit.is_tf32 ? 0x1p-25 : 0);
-  terms.of_squares += drift * drift / 12 + step * step * run / 12;
-  return terms;
+  const Summing plain = summing(count, static_cast<double>(spread_of(site).parts(static_cast<int64_t>(count))));
+  const Summing cuts = cutting(count, site);
+  return {plain.of_total + cuts.of_total, plain.of_squares + cuts.of_squares};
 }
 
 // Independent roundings come to 3 sqrt(k) at most. Equal terms err in one direction, which k times the sum pays for.
@@ -135,7 +138,8 @@ void SimulatedSum::finish(Run element, uint64_t place) const {
   // Forming and scaling the terms, and the orders that were not tried.
   const Summing plain = summing(count_ / 4, parts, 1);
   const double centred = std::max(squares_ - sum * sum / std::max(count_, 1.0), 0.0);
-  const double of_straying = u * u / 3 * kStraying * count_ / parts / 6 * centred;
+  const double of_straying =
+      centred * std::max(u * u / 3 * kStraying * count_ / parts / 6, 0.75 * cutting(count_, *site_).of_squares);
   const double of_values = std::sqrt(0.75 * (plain.of_total * sum * sum + plain.of_squares * squares_) + of_straying);
   // What the terms are off by is rounded as well, which shows where those errors cancel later.
   const double of_errors = u * std::sqrt(terms_) * worst;

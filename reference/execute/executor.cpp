@@ -14,7 +14,8 @@ double most_cleared_in(const Terms& targets) {
     if (is_call_of(node, "stored")) coarsest = std::max(coarsest, node->as<Call>().grid->grid().epsilon);
     if (node->primitive != Primitive::product || node->as<Unit>().sum_bits == 0) continue;
     const auto [sum_bits, is_tf32] = node->as<Unit>();
-    coarsest = std::max({coarsest, is_tf32 ? 0x1p-10 : 0, std::exp2(3 - static_cast<double>(sum_bits))});
+    const double drift = u * static_cast<double>(node->operands[0]->shape[2]) / 64;
+    coarsest = std::max({coarsest, drift, is_tf32 ? 0x1p-10 : 0, std::exp2(3 - static_cast<double>(sum_bits))});
   }
   return std::min(8 * coarsest, 0.125);
 }

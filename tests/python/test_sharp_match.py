@@ -235,6 +235,21 @@ def test_a_lost_block_shows_under_the_contract_of_fp8_tensor_cores(mean):
     assert verdict(product(a[:, :-128], b[:, :-128]), product, a, b, contract=contract) == "fail"
 
 
+def test_tensor_cores_may_take_the_terms_in_another_order():
+    def binade(x):
+        return torch.exp2(x.abs().clamp(min=1e-30).log2().floor())
+
+    a, b = torch.randn(2, 16384, 48).bfloat16()
+    got = torch.zeros(48, 48, dtype=torch.float64)
+    for block in torch.randperm(16384).split(8):
+        terms = torch.cat([got[None], a[block, :, None].double() * b[block, None, :].double()])
+        step = binade(terms.abs().amax(0)) * 2**-24
+        got = (terms / step).trunc().sum(0) * step
+        step = binade(got) * 2**-23
+        got = (got / step).trunc() * step
+    assert verdict(got.float(), lambda a, b: a.float().T @ b.float(), a, b) == "pass"
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
 def test_masks_that_overflow_leave_a_softmax_decided(dtype):
     def masked(scores, causal, padding):
