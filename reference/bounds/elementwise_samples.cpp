@@ -37,12 +37,26 @@ NORMCHECK_VECTORIZED void carry_samples(Run x, const double* slopes, Run result,
   }
 }
 
-// Values that underflow all move towards zero, so their errors do not cancel.
-void add_underflow(Run result, int64_t size, double least) {
+// Some errors do not cancel in a later sum. Values that underflow all move towards zero. And on the true grid, which
+// the first samples keep, a small change to a number of the type is always lost.
+NORMCHECK_VECTORIZED void add_noise_of_storing(Run result, int64_t size, const double* own, const Format& type,
+                                               size_t node, uint64_t place) {
   const double* values = result[kValue];
-  for (int sample = 0; sample < result.samples(); ++sample) {
+  const Grid grid = type.grid();
+  std::array<Scratch, kOnTrueGrid> rounded;
+  for (int sample = 0; sample < kOnTrueGrid; ++sample) {
+    const double* deviations = result[kSample + sample];
+    for (int64_t i = 0; i < size; ++i) rounded[sample][i] = grid.round(values[i] + deviations[i]) - values[i];
+  }
+  add_noise(result, size, {own, values, type.precision, 0}, node, place);
+  for (int sample = 0; sample < kSamples && grid.least > kFlush; ++sample) {
     double* deviations = result[kSample + sample];
-    for (int64_t i = 0; i < size; ++i) deviations[i] -= std::abs(values[i]) < least ? values[i] : 0;
+    for (int64_t i = 0; i < size; ++i) deviations[i] -= std::abs(values[i]) < grid.least ? values[i] : 0;
+  }
+  for (int sample = 0; sample < kOnTrueGrid; ++sample) {
+    double* deviations = result[kSample + sample];
+    for (int64_t i = 0; i < size; ++i)
+      deviations[i] = is_finite(rounded[sample][i]) ? rounded[sample][i] : deviations[i];
   }
 }
 
@@ -147,9 +161,8 @@ NORMCHECK_VECTORIZED void Elementwise::add_own_noise(const double* first, const 
     own[i] += weight * std::max(rest[i], 0.0);
     keys[i] = std::abs(values[i]) + 0.618 * std::abs(first[i]) + own[i];
   }
-  const Noise noise = is_storing_ ? Noise{own, values, grid_->precision, 0} : Noise{own, keys.data()};
-  add_noise(result, size, noise, site_.node.index, place);
-  if (is_storing_ && grid_->grid().least > kFlush) add_underflow(result, size, grid_->grid().least);
+  is_storing_ ? add_noise_of_storing(result, size, own, *grid_, site_.node.index, place)
+              : add_noise(result, size, {own, keys.data()}, site_.node.index, place);
 }
 
 void Elementwise::simulate(const Operands& operands, Run result, int64_t size, uint64_t place) const {

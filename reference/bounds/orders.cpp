@@ -24,13 +24,13 @@ struct Floats {
   Half high;
 };
 
-// Two samples keep the true grid, on which the squares of 16-bit numbers round down more often than up.
+// On the true grid, the squares of 16-bit numbers round down more often than up.
 struct Stretches {
   Stretches() {
     for (int sample = 0; sample < kSamples; ++sample) {
-      const double place = (sample - 2 + chance(0, sample, 0)) / (kSamples - 2);
+      const double place = (sample - kOnTrueGrid + chance(0, sample, 0)) / (kSamples - kOnTrueGrid);
       (sample < Floats::kHalf ? factors.low : factors.high)[sample % Floats::kHalf] =
-          sample < 2 ? 1 : static_cast<float>(1 + place * (0.66 + 0.34 * place));
+          sample < kOnTrueGrid ? 1 : static_cast<float>(1 + place * (0.66 + 0.34 * place));
     }
   }
 

@@ -91,6 +91,15 @@ def test_the_gradient_of_a_cosine_passes_through_its_norms(eps):
     assert normcheck.judge(backward, a=a, b=b, dy=dy, da=da, db=db).ok
 
 
+def test_small_changes_that_bf16_loses_may_add_up():
+    def formula(x, change):
+        return (x + change).float().sum(-1)
+
+    x, change = (1 + torch.rand(8, 16384)).bfloat16(), torch.full((8, 16384), 0.003).bfloat16()
+    assert torch.equal(x + change, x)
+    assert verdict(formula(x, change), formula, x, change) == "pass"
+
+
 def test_the_score_rises_with_the_error_through_both_stages():
     def formula(x):
         return F.rms_norm(x, (4096,))
