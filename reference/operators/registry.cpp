@@ -42,6 +42,14 @@ std::deque<Operator>& registry() {
   return table;
 }
 
+// An output counts as a view only if it is one under all options.
+void take_in(Tensors& tensors, const Tensor& tensor) {
+  const auto is_it = [&](const Tensor& one) { return one.name == tensor.name && one.is_output == tensor.is_output; };
+  const auto known = std::ranges::find_if(tensors, is_it);
+  if (known == tensors.end()) return tensors.push_back(tensor);
+  if (known->view_of != tensor.view_of) known->view_of.clear();
+}
+
 }  // namespace
 
 // The files are read no sooner than this, since an operator may be added before main, when the parser is not yet built.
@@ -88,17 +96,7 @@ const Tensors& possible_tensors(const Operator& op, std::string_view dtype) {
   for (const auto& first : changes) {
     for (const auto& second : std::span(changes).subspan(&first - changes.data())) {
       try {
-        for (const Tensor& tensor : op.tensors(Problem::example(op, dtype, {second, first}))) {
-          const auto is_it = [&](const Tensor& one) {
-            return one.name == tensor.name && one.is_output == tensor.is_output;
-          };
-          const auto known = std::ranges::find_if(tensors, is_it);
-          if (known == tensors.end()) {
-            tensors.push_back(tensor);
-          } else if (known->view_of != tensor.view_of) {
-            known->view_of.clear();
-          }
-        }
+        for (const Tensor& tensor : op.tensors(Problem::example(op, dtype, {second, first}))) take_in(tensors, tensor);
       } catch (const InputError&) {
         continue;  // they do not go together
       }

@@ -176,7 +176,8 @@ def row_of(name: str, target: Target) -> str:
     start = time.perf_counter()
     str(report)
     cause = time.perf_counter() - start
-    figures = [f"{1e3 * base:.3g}", f"{1e3 * one:.3g}", held(one / base, target.most_time, ".2f"), f"{one / two:.2f}"]
+    figures = [f"{1e3 * base:.3g}", f"{1e3 * one:.3g}", held(one / base, target.most_time, ".2f")]
+    figures += [f"{one / two:.2f} (1.7{'' if one >= 1.7 * two else ', **missed**'})"]
     figures += [held(failed / one, 3, ".1f"), held(cause, 5, ".1f"), held(least_gain(target), target.most_gain, ".1e")]
     figures += [held(mebibytes, 256, ".0f") for mebibytes in memory_in_a_process(name)]
     return f"| {name} | {' | '.join(figures)} |"
