@@ -27,11 +27,12 @@ struct Floats {
 // On the true grid, the squares of 16-bit numbers round down more often than up.
 struct Stretches {
   Stretches() {
+    std::array<float, kSamples> all;
     for (int sample = 0; sample < kSamples; ++sample) {
       const double place = (sample - kOnTrueGrid + chance(0, sample, 0)) / (kSamples - kOnTrueGrid);
-      (sample < Floats::kHalf ? factors.low : factors.high)[sample % Floats::kHalf] =
-          sample < kOnTrueGrid ? 1 : static_cast<float>(1 + place * (0.66 + 0.34 * place));
+      all[sample] = sample < kOnTrueGrid ? 1 : static_cast<float>(1 + place * (0.66 + 0.34 * place));
     }
+    factors = std::bit_cast<Floats>(all);
   }
 
   Floats factors;
