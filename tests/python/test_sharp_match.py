@@ -340,6 +340,15 @@ def test_generic_causes_reach_formulas(where, by, cause):
     assert f"likely cause: {cause}" in spoilt(where, by)
 
 
+def test_an_ignored_stride_is_named_for_a_formula():
+    def dense(x):
+        return F.silu(x.as_strided(x.shape, (x.shape[1], 1)))
+
+    op = normcheck.formula(F.silu, x="rows cols")
+    report = normcheck.check(dense, op=op, supports="strides", suite=f"{op.name}/f32/8x33/normal/pad=3")
+    assert "the stride is ignored" in report.failures[0]["likely_cause"]
+
+
 def test_noise_gets_no_generic_cause():
     assert "likely cause" not in spoilt(..., lambda part: part + 0.01 * torch.randn_like(part))
 

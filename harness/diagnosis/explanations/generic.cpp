@@ -67,7 +67,9 @@ Explanation named_by_text(const std::string& text, Hypotheses hypotheses) {
 }  // namespace
 
 Explanations generic_explanations() {
-  const Explanation& stride = *find_named(explanations(), "stride_ignored");
+  Explanation stride = *find_named(explanations(), "stride_ignored");
+  // A NaN from between the rows leaves a formula's gradient without a bound, and that would fit any fault.
+  for (Hypothesis& hypothesis : stride.hypotheses) hypothesis.reads_filler = false;
   return {
       named_by_text("the tail of each row, after its last whole block, is left out or mishandled", losing_a_tail()),
       named_by_text("the wrong elements are all 0, as if they were never written",
