@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <deque>
-#include <future>
 
 #include "harness/judge/two_stages.h"
 #include "reference/description/operator.h"
@@ -10,6 +9,7 @@
 #include "support/input_error.h"
 #include "support/interrupt.h"
 #include "support/text.h"
+#include "support/threads.h"
 
 namespace normcheck {
 namespace {
@@ -127,13 +127,9 @@ std::vector<std::vector<OutputJudge>> judge_reading(const Problem& problem, cons
   const auto start_of = [&](int64_t i) {
     return i == count ? problem.rows() : problem.rows() * i / count / unit * unit;
   };
-  const auto work = [&] {
+  on_threads(std::min<int64_t>(count, threads), [&](int64_t /*thread*/) {
     for (int64_t i = next++; i < count; i = next++) stretches[i].judge_rows(start_of(i), start_of(i + 1));
-  };
-  std::deque<std::future<void>> others;
-  for (int64_t i = 1; i < std::min<int64_t>(count, threads); ++i) others.push_back(std::async(work));
-  work();
-  for (std::future<void>& other : others) other.get();
+  });
   std::vector<std::vector<OutputJudge>>& all = stretches[0].judges;
   for (int64_t i = 1; i < count; ++i) {
     for (size_t answer = 0; answer < all.size(); ++answer) {

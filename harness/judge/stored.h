@@ -62,7 +62,7 @@ class Recoded {
   std::list<Tensor> described_;
 };
 
-// Reads inputs back from memory for the reference.
+// Reads inputs back from memory for the reference. Threads may share `read_elements`.
 class StoredInputs : public Inputs {
  public:
   explicit StoredInputs(const std::vector<Stored>& tensors);

@@ -1,8 +1,8 @@
 #include "harness/judge/two_stages.h"
 
 #include <atomic>
-#include <deque>
-#include <future>
+
+#include "support/threads.h"
 
 namespace normcheck {
 namespace {
@@ -13,10 +13,13 @@ constexpr int64_t kMostChunks = 64;
 class TwoStages {
  public:
   TwoStages(Tiles& tiles, const std::vector<OutputJudge*>& judges, const std::vector<Stored>& inputs, int threads)
-      : judges_(judges), name_(judges.front()->name), count_(tiles.count(name_)), doubts_(count_ * judges.size()) {
+      : judges_(judges),
+        name_(judges.front()->name),
+        count_(tiles.count(name_)),
+        inputs_(inputs),
+        doubts_(count_ * judges.size()) {
     for (const OutputJudge* judge : judges) blank_.push_back(*judge);
-    for (int64_t i = 0; i < std::min<int64_t>(threads, count_); ++i)
-      readers_.push_back(tiles.reader(inputs_.emplace_back(inputs)));
+    for (int64_t i = 0; i < std::min<int64_t>(threads, count_); ++i) readers_.push_back(tiles.reader(inputs_, threads));
   }
 
   void screen() {
@@ -94,26 +97,21 @@ class TwoStages {
   std::vector<std::vector<OutputJudge>> in_chunks(int64_t chunks, Visit visit) {
     std::vector<std::vector<OutputJudge>> judges(chunks, blank_);
     std::atomic<int64_t> next = 0;
-    const auto work = [&](TileReader* reader) {
+    on_threads(std::ssize(readers_), [&](int64_t thread) {
       for (int64_t chunk = next++, last = -1; chunk < chunks; last = std::exchange(chunk, next++)) {
         for (size_t i = 0; i < blank_.size() && last >= 0; ++i) judges[chunk][i].follow(judges[last][i]);
         for (int64_t tile = count_ * chunk / chunks; tile < count_ * (chunk + 1) / chunks; ++tile)
-          visit(tile, *reader, judges[chunk]);
+          visit(tile, *readers_[thread], judges[chunk]);
       }
-    };
-    std::deque<std::future<void>> others;
-    for (size_t i = 1; i < readers_.size(); ++i)
-      others.push_back(std::async(std::launch::async, work, readers_[i].get()));
-    work(readers_.front().get());
-    for (std::future<void>& other : others) other.get();
+    });
     return judges;
   }
 
   const std::vector<OutputJudge*>& judges_;
   std::string_view name_;
   int64_t count_;
+  StoredInputs inputs_;
   std::vector<OutputJudge> blank_;
-  std::deque<StoredInputs> inputs_;
   std::vector<std::unique_ptr<TileReader>> readers_;
   std::vector<Uncleared> doubts_;  // for each tile and judge, the worst
 };

@@ -25,8 +25,8 @@ class Tiles {
   virtual ~Tiles() = default;
   // 0 for an output that it does not have.
   virtual int64_t count(std::string_view output) = 0;
-  // The inputs must outlive it.
-  virtual std::unique_ptr<TileReader> reader(Inputs& inputs) = 0;
+  // The inputs must outlive it. So many threads may read their elements at once, where a tile needs a whole tensor.
+  virtual std::unique_ptr<TileReader> reader(Inputs& inputs, int threads) = 0;
 };
 
 }  // namespace normcheck

@@ -53,7 +53,7 @@ const Plan& Executor::plan(Stage stage) {
 
 Worker& Cursor::worker(Stage stage) {
   std::optional<Worker>& found = workers_[static_cast<size_t>(stage)];
-  return found ? *found : found.emplace(executor_.plan(stage), inputs_);
+  return found ? *found : found.emplace(executor_.plan(stage), inputs_, threads_);
 }
 
 void Cursor::narrow(size_t target, int64_t first, int64_t count) {

@@ -29,8 +29,9 @@ class Executor {
 // One thread's part of that. An element is named by its number in the order of the rows.
 class Cursor {
  public:
-  // Both must outlive it.
-  Cursor(Executor& executor, Inputs& inputs) : executor_(executor), inputs_(inputs) {}
+  // Both must outlive it. The threads are for a fold.
+  Cursor(Executor& executor, Inputs& inputs, int threads = 1)
+      : executor_(executor), inputs_(inputs), threads_(threads) {}
 
   void screen(size_t target, int64_t tile, const std::function<void(int64_t first, const Expected&)>& use);
   // From here on the screen makes just these elements of the target, in the place of whole tiles.
@@ -51,6 +52,7 @@ class Cursor {
 
   Executor& executor_;
   Inputs& inputs_;
+  int threads_;
   std::array<std::optional<Worker>, 3> workers_;
   std::map<std::tuple<Stage, size_t, int64_t>, Block> tiles_;
   std::map<size_t, Tiling> narrowed_;

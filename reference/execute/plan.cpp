@@ -85,6 +85,13 @@ bool is_worth_keeping(Term node, double repeats, bool has_room, bool wastes_plan
   return repeats > (has_room ? (is_cheap && node->size() > kSmall ? 4 : 1) : (is_cheap ? 256 : 20));
 }
 
+bool is_worth_folding(Term node) {
+  constexpr double kShort = 1e6;  // a third of a millisecond
+  if (node->size() > 1 || (node->primitive != Primitive::sum && node->primitive != Primitive::maximum)) return false;
+  const Term x = node->operands[0];
+  return x->size() > 1 && cost_of_whole(x) > kShort;
+}
+
 }  // namespace
 
 Plan::Plan(const Terms& targets, Stage stage, const Contract& contract) : stage(stage), contract(contract) {
@@ -111,11 +118,16 @@ void Plan::choose_what_to_keep(const Terms& targets, const Terms& nodes) {
     const Facts& known = facts[node->index];
     const bool is_plain = known.is_exact && (known.is_constant || stage == Stage::screen);
     const double bytes = static_cast<double>(node->size() * sizeof(double)) * (is_plain ? 1 : most_planes);
-    if (is_worth_keeping(node, demands.repeats_of(node), bytes <= room, known.is_exact && !is_plain)) {
+    const bool folds = stage == Stage::screen && is_worth_folding(node);
+    if (folds || is_worth_keeping(node, demands.repeats_of(node), bytes <= room, known.is_exact && !is_plain)) {
       room -= bytes <= room ? bytes : 0;
       demands.of(node).clear();
       kept_[node->index] =
           std::make_unique<Kept>(add_tiles(node), allocate_block(Box::whole(node->shape), is_plain ? 1 : planes));
+    }
+    if (folds) {
+      folded_[node] = add_tiles(node->operands[0]);
+      continue;
     }
     for (const Demand& demand : std::exchange(demands.of(node), {})) {
       for (size_t i = 0; i < operands_in(way, node); ++i) demands.hand_on(node, i, demand);

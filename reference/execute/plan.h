@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <mutex>
 
 #include "reference/execute/block.h"
@@ -31,6 +32,9 @@ class Plan {
 
   // Null if it is made anew wherever it is needed.
   [[nodiscard]] Kept* kept(Term node) const { return kept_[node->index].get(); }
+  // In the screen, a sum or a maximum of a whole tensor is a fold: it reduces each tile of its operand, and then their
+  // results, so that a loss has all threads too. These are those tiles; null for any other node.
+  [[nodiscard]] const Tiling* folded(Term node) const { return folded_.contains(node) ? &folded_.at(node) : nullptr; }
   // The nodes that are made along with this one, each after its operands: all up to those that are kept.
   [[nodiscard]] Terms made_with(Term root) const;
 
@@ -44,6 +48,7 @@ class Plan {
   void choose_what_to_keep(const Terms& targets, const Terms& nodes);
 
   std::vector<std::unique_ptr<Kept>> kept_;
+  std::map<Term, Tiling> folded_;
 };
 
 }  // namespace normcheck::formula

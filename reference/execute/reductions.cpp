@@ -48,6 +48,24 @@ class Sums {
   }
 
   void take() {
+    task_.plan.folded(&task_.node) != nullptr ? take_tiles() : take_pieces();
+    finish();
+  }
+
+ private:
+  void take_tiles() {
+    const Block parts = task_.fold(kPlainPlanes + 2, [](Run x, int64_t size, Run part) {
+      for (int plane = 0; plane < x.planes; ++plane) add_lines(x[plane], {1, size, 1}, part[plane], std::identity());
+      add_moments(x.data, {1, size, 1}, part[kPlainPlanes], part[kPlainPlanes + 1]);
+    });
+    const Lines all{1, parts.box.volume(), 1};
+    for (int plane = 0; plane < result_.run.planes; ++plane)
+      add_lines(parts.run[plane], all, result_.run[plane], std::identity());
+    for (int plane = 0; plane < moments_.run.planes; ++plane)
+      add_lines(parts.run[kPlainPlanes + plane], all, moments_.run[plane], std::identity());
+  }
+
+  void take_pieces() {
     const Tiling pieces(need_,
                         task_.is_streamed(0) ? in_row_order(need_.size, most_at_once(task_.stage) / 8) : need_.size);
     for (int64_t index = 0, done = 0; index < pieces.count(); done += pieces[index++].volume()) {
@@ -61,10 +79,8 @@ class Sums {
       centred_.insert(centred_.end(), centred.run.data, centred.run.data + x.box.volume());
     }
     simulate();
-    finish();
   }
 
- private:
   void add(const Block& x, int64_t done) {
     const int64_t volume = x.box.volume();
     const int64_t line = lines_.length * lines_.inner;
@@ -73,7 +89,7 @@ class Sums {
                                               : Lines{volume / line, lines_.length, lines_.inner};
     const int64_t first = done / line * lines_.inner + done % lines_.inner;
     for (int plane = 0; plane < std::min(x.run.planes, result_.run.planes); ++plane)
-      add_lines(x.run[plane], lines, result_.run[plane] + first, [](double term) { return term; });
+      add_lines(x.run[plane], lines, result_.run[plane] + first, std::identity());
     if (moments_.run.planes > 0) add_moments(x.run.data, lines, moments_.run[0] + first, moments_.run[1] + first);
   }
 
@@ -167,6 +183,12 @@ Block go_along_lines(const Task& task) {
   const int64_t length = lines_in(task.node.operands[0]->shape, axes).length;
   const int64_t results = lines_in(task.node.shape, axes).length;
   Block result = task.fresh(may_be_off(task));
+  if (task.plan.folded(&task.node) != nullptr) {
+    const auto reduce = [&](Run x, int64_t size, Run maximum) { take({site, task.stage, x, size, 0}, maximum); };
+    const Block maxima = task.fold(result.run.planes, reduce);
+    reduce(maxima.run, maxima.box.volume(), result.run);
+    return result;
+  }
   const Tiling parts(task.box, results_at_once(task.stage, &task.node, task.box));
   for (int64_t index = 0; index < parts.count(); ++index) {
     const Box part = parts[index];

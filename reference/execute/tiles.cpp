@@ -5,6 +5,8 @@
 namespace normcheck::formula {
 namespace {
 
+constexpr size_t kNear = 256;  // nodes that count
+
 struct Cost {
   double time = 0;
   int64_t peak = 0;  // elements of the largest block that is computed
@@ -96,6 +98,11 @@ Terms cone_of(Stage stage, Term root, size_t most, const std::function<bool(Term
   return cone;
 }
 
+double cost_of_whole(Term root) {
+  const Terms cone = cone_of(Stage::screen, root, kNear, [](Term node) { return node->size() == 1; });
+  return cost_of_tile(Stage::screen, cone, Box::whole(root->shape).size).time;
+}
+
 Box last_tile(const Shape& shape, const Extents& tile) {
   Box box{tile, tile};
   for (size_t axis = 0; axis < shape.size(); ++axis) box.start[axis] = (shape[axis] / tile[axis] - 1) * tile[axis];
@@ -104,7 +111,6 @@ Box last_tile(const Shape& shape, const Extents& tile) {
 
 // Halves the axis along which that adds least work, for as long as it pays.
 Extents tile_for(Stage stage, Term root) {
-  constexpr size_t kNear = 256;       // nodes that count
   constexpr double kLongTile = 3e6;   // a millisecond
   constexpr double kLongPiece = 1e5;  // a fifth of that, in the simulation
   const bool is_screen = stage == Stage::screen;

@@ -11,6 +11,9 @@ double cost_of(Stage stage, Term node, const Box& box);
 // for which `ends` holds.
 Terms cone_of(Stage stage, Term root, size_t most, const std::function<bool(Term)>& ends);
 
+// The time of all of a node in the screen, with what it is made from, up to scalars.
+double cost_of_whole(Term root);
+
 // The tile that stays in the cache, and for which little is made that other tiles make again.
 Extents tile_for(Stage stage, Term root);
 

@@ -2,6 +2,7 @@
 
 #include "reference/execute/exact.h"
 #include "support/interrupt.h"
+#include "support/threads.h"
 
 namespace normcheck::formula {
 namespace {
@@ -49,7 +50,8 @@ void Worker::spread_needs(Program& program, const Box& box) const {
   program.back().box = box;
   for (size_t place = program.size(); place-- > 0;) {
     const Instruction& instruction = program[place];
-    for (size_t i = 0; i < instruction.operands.size() && instruction.box; ++i) {
+    if (!instruction.box || plan.folded(instruction.node) != nullptr) continue;
+    for (size_t i = 0; i < instruction.operands.size(); ++i) {
       const Box need = need_of(instruction.node, i, *instruction.box);
       if (need.volume() == 0 || streaming_of(plan.stage, instruction.node, i, *instruction.box, need)) continue;
       Instruction& operand = program[instruction.operands[i]];
@@ -120,6 +122,29 @@ Block Task::operand(size_t index, const Box& part) const {
   const Worker::Instruction& made = program_[program_[place_].operands[index]];
   const bool has_it = made.box && made.last_use >= place_ && made.box->holds(part);
   return has_it ? made.block.part(part) : worker_.evaluate(made.node, part);
+}
+
+Block Task::fold(int planes, const std::function<void(Run tile, int64_t size, Run element)>& reduce) const {
+  // Folds before this one come first, each with all threads.
+  for (const Term before : plan.made_with(node.operands[0])) {
+    if (before->size() == 1 && plan.kept(before) != nullptr) worker_.evaluate(before, Box::whole(before->shape));
+  }
+  const Tiling& tiles = *plan.folded(&node);
+  const int64_t count = tiles.count();
+  Block reduced = buffers.fresh(Box::whole({count}), planes);
+  clear(reduced);
+  const int64_t together = count / 64 + 1;  // a worker reads ahead, so it takes neighbours
+  std::atomic<int64_t> next = 0;
+  on_threads(std::min<int64_t>(worker_.threads_, count), [&](int64_t /*thread*/) {
+    Worker own(plan, inputs);
+    for (int64_t first = 0; (first = next.fetch_add(together)) < count;) {
+      for (int64_t index = first; index < std::min(first + together, count); ++index) {
+        const Block x = own.buffers.dense(own.evaluate(node.operands[0], tiles[index]));
+        reduce(x.run, x.box.volume(), reduced.run.from(index));
+      }
+    }
+  });
+  return reduced;
 }
 
 bool Task::is_streamed(size_t index) const {

@@ -34,8 +34,8 @@ class ReadAhead {
 
 class Worker {
  public:
-  // Both must outlive it.
-  Worker(const Plan& plan, Inputs& inputs) : plan(plan), inputs(inputs) {}
+  // Both must outlive it. The threads are for a fold.
+  Worker(const Plan& plan, Inputs& inputs, int threads = 1) : plan(plan), inputs(inputs), threads_(threads) {}
 
   Block evaluate(Term node, const Box& box);
 
@@ -63,6 +63,7 @@ class Worker {
   Block run(Term root, const Box& box);
   Block from_kept(Term node, const Box& box);
 
+  int threads_;
   std::unordered_map<Term, Program> programs_;
 };
 
@@ -75,6 +76,8 @@ class Task {
   [[nodiscard]] Block operand(size_t index, const Box& part) const;
   [[nodiscard]] Block operand(size_t index) const { return operand(index, need_of(&node, index, box)); }
   [[nodiscard]] bool is_streamed(size_t index) const;
+  // For a node that the plan folds: one element for each tile of its operand. They start as 0, and all threads reduce.
+  [[nodiscard]] Block fold(int planes, const std::function<void(Run tile, int64_t size, Run element)>& reduce) const;
 
   [[nodiscard]] Block fresh(bool has_errors) const { return buffers.fresh(box, has_errors ? plan.planes : 1); }
   [[nodiscard]] Site site() const { return {node, plan.facts, plan.contract}; }

@@ -14,8 +14,8 @@ size_t place_among(const Ports& ports, std::string_view name) {
 
 class FormulaReader : public TileReader {
  public:
-  FormulaReader(const Ports& outputs, Executor& executor, Inputs& inputs)
-      : outputs_(outputs), cursor_(executor, inputs) {}
+  FormulaReader(const Ports& outputs, Executor& executor, Inputs& inputs, int threads)
+      : outputs_(outputs), cursor_(executor, inputs, threads) {}
 
   void screen(std::string_view output, int64_t tile, const Use& use) override {
     cursor_.screen(place_among(outputs_, output), tile, use);
@@ -57,8 +57,8 @@ class FormulaReference : public Reference, public Tiles {
     return target == instance_.outputs.size() ? 0 : executor_.plan(Stage::screen).tilings[target].count();
   }
 
-  std::unique_ptr<TileReader> reader(Inputs& inputs) override {
-    return std::make_unique<FormulaReader>(instance_.outputs, executor_, inputs);
+  std::unique_ptr<TileReader> reader(Inputs& inputs, int threads) override {
+    return std::make_unique<FormulaReader>(instance_.outputs, executor_, inputs, threads);
   }
 
  private:
