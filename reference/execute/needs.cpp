@@ -2,6 +2,7 @@
 
 #include <map>
 #include <ranges>
+#include <set>
 
 #include "reference/bounds/orders.h"
 #include "reference/execute/multiply.h"
@@ -67,6 +68,11 @@ Box of_part(Term concat, size_t operand, const Box& box) {
 
 double ratio(const Box& whole, const Extents& piece) {
   return static_cast<double>(whole.volume()) / static_cast<double>(elements_of(span_of(piece)));
+}
+
+bool goes_along_lines(Term node) {
+  using enum Primitive;
+  return contains(std::array{sum, maximum, argmax, winner, cumsum, cumprod}, node->primitive);
 }
 
 Streaming of_product(Stage stage, Term node, size_t operand, const Box& box, const Box& need) {
@@ -136,7 +142,32 @@ Box need_of(Term node, size_t operand, const Box& box) {
   }
 }
 
+Terms cone_of(Stage stage, Term root, size_t most, const std::function<bool(Term)>& ends) {
+  const auto is_later = [](Term a, Term b) { return a->index > b->index; };
+  std::set<Term, decltype(is_later)> open = {root};
+  Terms cone;
+  while (!open.empty() && cone.size() < most) {
+    const Term node = cone.emplace_back(open.extract(open.begin()).value());
+    for (size_t i = 0; i < operands_in(stage, node) && (node == root || !ends(node)); ++i)
+      open.insert(node->operands[i]);
+  }
+  return cone;
+}
+
 int64_t most_at_once(Stage stage) { return stage == Stage::screen ? 1 << 16 : 1 << 14; }
+
+bool reduces_product(Stage stage, Term node) {
+  if (stage != Stage::screen || !(goes_along_lines(node) || node->primitive == Primitive::gather)) return false;
+  const Term x = node->operands[0];
+  if (x->size() <= most_at_once(stage)) return false;
+  const auto is_smaller = [&](Term one) { return one->size() < x->size(); };
+  const auto is_product = [&](Term one) { return one->primitive == Primitive::product && !is_smaller(one); };
+  return std::ranges::any_of(cone_of(stage, x, kNear, is_smaller), is_product);
+}
+
+int64_t terms_at_once(Stage stage, Term sum) {
+  return reduces_product(stage, sum) ? kMostOfProduct : most_at_once(stage) / 8;
+}
 
 Extents results_at_once(Stage stage, Term node, const Box& box) {
   // The simulation holds all the terms of the sums that it is at.
@@ -159,7 +190,7 @@ Extents results_at_once(Stage stage, Term node, const Box& box) {
     return results;
   }
   std::fill_n(results.begin() + static_cast<ptrdiff_t>(axes.first), axes.count, 1);
-  results = in_row_order(results, most_at_once(stage) / length);
+  results = in_row_order(results, (reduces_product(stage, node) ? kMostOfProduct : most_at_once(stage)) / length);
   for (size_t axis = axes.first; axis < axes.first + axes.count; ++axis) results[axis] = box.size[axis];
   return results;
 }
@@ -173,13 +204,12 @@ std::optional<Streaming> streaming_of(Stage stage, Term node, size_t operand, co
   if (node->primitive == product) return of_product(stage, node, operand, box, need);
   if (node->primitive == same && need.volume() > 2 * box.volume())
     return Streaming{in_row_order(need.size, box.volume()), 1};
-  if (!contains(std::array{sum, maximum, argmax, winner, cumsum, cumprod, gather}, node->primitive) ||
-      (node->primitive == gather && operand == 1))
-    return std::nullopt;
+  if (!goes_along_lines(node) && (node->primitive != gather || operand == 1)) return std::nullopt;
+  if (need.volume() <= kMostOfProduct && reduces_product(stage, node)) return std::nullopt;
   const Box first{box.start, results_at_once(stage, node, box)};
   Extents piece = need_of(node, operand, first).size;
   if (node->primitive == sum) {
-    piece = in_row_order(piece, most / 8);
+    piece = in_row_order(piece, terms_at_once(stage, node));
     return Streaming{piece, ratio(need, piece)};
   }
   const size_t axis = node->as<Axes>().first;

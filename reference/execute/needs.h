@@ -9,6 +9,12 @@ namespace normcheck::formula {
 // Some operands serve the simulation alone.
 size_t operands_in(Stage stage, Term node);
 
+// The node and those that it is made from, from the node on backwards, up to `most` of them. It does not go past one
+// for which `ends` holds.
+Terms cone_of(Stage stage, Term root, size_t most, const std::function<bool(Term)>& ends);
+
+inline constexpr size_t kNear = 256;  // nodes that count for a choice of sizes
+
 // It has no volume if nothing is needed.
 Box need_of(Term node, size_t operand, const Box& box);
 
@@ -27,6 +33,12 @@ boost::container::static_vector<AxisGroup, kMostDimensions> groups_of(const Shap
 
 // The most elements that an operand may have to be made at once, with the rest of a tile.
 int64_t most_at_once(Stage stage);
+// A product reads all of its second operand for however few rows, so the screen takes more at once along the lines of
+// one: for a norm after a linear layer, or a softmax of logits.
+bool reduces_product(Stage stage, Term node);
+inline constexpr int64_t kMostOfProduct = 1 << 20;
+// The elements in a piece of a sum's terms.
+int64_t terms_at_once(Stage stage, Term sum);
 
 // How a node takes an operand that is too large for that: in so many pieces of this size, each made by itself.
 struct Streaming {

@@ -66,8 +66,8 @@ class Sums {
   }
 
   void take_pieces() {
-    const Tiling pieces(need_,
-                        task_.is_streamed(0) ? in_row_order(need_.size, most_at_once(task_.stage) / 8) : need_.size);
+    const Tiling pieces(
+        need_, task_.is_streamed(0) ? in_row_order(need_.size, terms_at_once(task_.stage, &task_.node)) : need_.size);
     for (int64_t index = 0, done = 0; index < pieces.count(); done += pieces[index++].volume()) {
       const Block x = task_.buffers.dense(task_.operand(0, pieces[index]));
       add(x, done);

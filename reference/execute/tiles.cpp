@@ -1,15 +1,12 @@
 #include "reference/execute/tiles.h"
 
-#include <set>
-
 namespace normcheck::formula {
 namespace {
 
-constexpr size_t kNear = 256;  // nodes that count
-
 struct Cost {
   double time = 0;
-  int64_t peak = 0;  // elements of the largest block that is computed
+  int64_t peak = 0;         // elements of the largest block that is computed
+  bool recomputes = false;  // a product, since it is too large to hold for all the sums and maxima that follow
 };
 
 Cost cost_of_tile(Stage stage, const Terms& cone, const Extents& tile) {
@@ -30,6 +27,7 @@ Cost cost_of_tile(Stage stage, const Terms& cone, const Extents& tile) {
       const auto found = std::ranges::lower_bound(cone, node->operands[i]->index, std::greater(), &Node::index);
       const Box need = need_of(node, i, box);
       if (found == cone.end() || need.volume() == 0) continue;
+      cost.recomputes = cost.recomputes || (need.volume() > kMostOfProduct && reduces_product(stage, node));
       std::optional<Box>& all = needs[found - cone.begin()];
       all = all ? all->joined(need) : need;
     }
@@ -86,18 +84,6 @@ double cost_of(Stage stage, Term node, const Box& box) {
   }
 }
 
-Terms cone_of(Stage stage, Term root, size_t most, const std::function<bool(Term)>& ends) {
-  const auto is_later = [](Term a, Term b) { return a->index > b->index; };
-  std::set<Term, decltype(is_later)> open = {root};
-  Terms cone;
-  while (!open.empty() && cone.size() < most) {
-    const Term node = cone.emplace_back(open.extract(open.begin()).value());
-    for (size_t i = 0; i < operands_in(stage, node) && (node == root || !ends(node)); ++i)
-      open.insert(node->operands[i]);
-  }
-  return cone;
-}
-
 double cost_of_whole(Term root) {
   const Terms cone = cone_of(Stage::screen, root, kNear, [](Term node) { return node->size() == 1; });
   return cost_of_tile(Stage::screen, cone, Box::whole(root->shape).size).time;
@@ -123,8 +109,9 @@ Extents tile_for(Stage stage, Term root) {
     if (volume == 1 || (std::max(cost.peak, volume) <= cached && cost.time <= (is_screen ? kLongTile : kLongPiece)))
       return tile;
     const auto [best, least, growth] = best_half(stage, cone, tile, cost);
-    const bool must = volume > (is_screen ? 1 << 17 : cached) && !(is_scan && growth > 0.5);
     const bool shrinks = 4 * least.peak < 3 * cost.peak;
+    const bool is_large = volume > (!is_screen ? cached : growth < 0.15 ? 1 << 17 : kMostOfProduct / 2);
+    const bool must = (is_large && !(is_scan && growth > 0.5)) || (cost.recomputes && shrinks);
     const bool gains_much = !is_screen || (shrinks && cost.peak > most_at_once(stage)) ||
                             (volume == root->size() && cost.time > kLongTile);  // a second thread
     const bool gains = gains_much || shrinks || volume > cached || cost.time > kLongTile;

@@ -7,10 +7,6 @@ namespace normcheck::formula {
 // The time that this part of a node takes beside its operands, in units of about one element of a cheap function.
 double cost_of(Stage stage, Term node, const Box& box);
 
-// The node and those that it is made from, from the node on backwards, up to `most` of them. It does not go past one
-// for which `ends` holds.
-Terms cone_of(Stage stage, Term root, size_t most, const std::function<bool(Term)>& ends);
-
 // The time of all of a node in the screen, with what it is made from, up to scalars.
 double cost_of_whole(Term root);
 
