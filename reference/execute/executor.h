@@ -29,7 +29,7 @@ class Executor {
 // One thread's part of that. An element is named by its number in the order of the rows.
 class Cursor {
  public:
-  // Both must outlive it. The threads are for a fold.
+  // Both must outlive it. The threads are its workers'.
   Cursor(Executor& executor, Inputs& inputs, int threads = 1)
       : executor_(executor), inputs_(inputs), threads_(threads) {}
 

@@ -41,8 +41,9 @@ class Plan {
   const Stage stage;
   const Contract contract;
   std::vector<Facts> facts;
-  int planes = kPlainPlanes;    // of a block that has errors
-  std::vector<Tiling> tilings;  // of the targets
+  int planes = kPlainPlanes;                 // of a block that has errors
+  std::vector<Tiling> tilings;               // of the targets
+  mutable std::atomic<int64_t> helpers = 0;  // threads that workers have started for kept tiles
 
  private:
   void choose_what_to_keep(const Terms& targets, const Terms& nodes);

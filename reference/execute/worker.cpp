@@ -86,23 +86,36 @@ Block Worker::run(Term root, const Box& box) {
   return std::move(program.back().block);
 }
 
+void Worker::make_kept(Term node, std::span<const int64_t> tiles, bool waits) {
+  Plan::Kept& kept = *plan.kept(node);
+  for (const int64_t index : tiles) {
+    Plan::Kept::Tile& tile = kept.tiles[index];
+    if (tile.is_made) continue;
+    std::unique_lock lock(tile.mutex, std::defer_lock);
+    waits ? lock.lock() : void(lock.try_lock());
+    if (!lock.owns_lock() || tile.is_made) continue;
+    copy(run(node, kept.tiling[index]), kept.block.part(kept.tiling[index]));
+    tile.is_made = true;
+    ++kept.made;
+  }
+}
+
 Block Worker::from_kept(Term node, const Box& box) {
   Plan::Kept& kept = *plan.kept(node);
   if (kept.made == kept.tiling.count()) return kept.block.part(box);
-  const std::vector<int64_t> indices = kept.tiling.indices_in(box);
-  // First those that no other thread is at, so that all help.
-  for (const bool waits : {false, true}) {
-    for (const int64_t index : indices) {
-      Plan::Kept::Tile& tile = kept.tiles[index];
-      if (tile.is_made) continue;
-      std::unique_lock lock(tile.mutex, std::defer_lock);
-      waits ? lock.lock() : void(lock.try_lock());
-      if (!lock.owns_lock() || tile.is_made) continue;
-      copy(run(node, kept.tiling[index]), kept.block.part(kept.tiling[index]));
-      tile.is_made = true;
-      ++kept.made;
-    }
-  }
+  std::vector<int64_t> tiles = kept.tiling.indices_in(box);
+  std::erase_if(tiles, [&](int64_t index) { return kept.tiles[index].is_made.load(); });
+  // The screen has a thread for each tile. In the simulation one element may need most of a layer, and gets helpers.
+  const int64_t wanted = plan.stage == Stage::simulation ? std::ssize(tiles) / 4 : 0;
+  const int64_t helpers = std::max<int64_t>(std::min(wanted, threads_ - 1 - plan.helpers), 0);
+  plan.helpers += helpers;
+  on_threads(1 + helpers, [&](int64_t thread) {
+    // First the tiles that no other thread is at, so that all help.
+    if (thread == 0) return make_kept(node, tiles, false);
+    Worker(plan, inputs, threads_).make_kept(node, tiles, false);
+    --plan.helpers;
+  });
+  make_kept(node, tiles, true);
   return kept.block.part(box);
 }
 

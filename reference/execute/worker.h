@@ -34,7 +34,7 @@ class ReadAhead {
 
 class Worker {
  public:
-  // Both must outlive it. The threads are for a fold.
+  // Both must outlive it. With more than one thread, it gets help where a box needs much of a tensor.
   Worker(const Plan& plan, Inputs& inputs, int threads = 1) : plan(plan), inputs(inputs), threads_(threads) {}
 
   Block evaluate(Term node, const Box& box);
@@ -61,6 +61,7 @@ class Worker {
   Program& program_for(Term root);
   void spread_needs(Program& program, const Box& box) const;
   Block run(Term root, const Box& box);
+  void make_kept(Term node, std::span<const int64_t> tiles, bool waits);
   Block from_kept(Term node, const Box& box);
 
   int threads_;
