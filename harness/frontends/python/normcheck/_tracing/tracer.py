@@ -2,11 +2,13 @@
 
 import contextlib
 import functools
+import inspect
 import math
 import string
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import torch
@@ -31,9 +33,12 @@ UNAVAILABLE = "unavailable()"  # a further result of an operator, which is no ha
 _INSTEAD_OF_CHANCE = "give what it draws as an input, or call eval() on the module"
 
 
-def _place_in(frames: Sequence[traceback.FrameSummary]) -> str:
-    theirs = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
-    return f"{Path(theirs[-1].filename).name}:{theirs[-1].lineno}" if theirs else ""
+def _place_in(frames: Iterable[tuple[FrameType, int]]) -> str:
+    """The first line of the user's own code, of frames that go from the innermost outwards."""
+    for frame, line in frames:
+        if not frame.f_code.co_filename.startswith(_LIBRARIES):
+            return f"{Path(frame.f_code.co_filename).name}:{line}"
+    return ""
 
 
 @functools.cache
@@ -139,11 +144,10 @@ class Tracer(TorchDispatchMode):
             with torch.inference_mode(False), torch.enable_grad(), self._fakes, self, _SpeltOut():
                 return torch.func.functionalize(function)(*inputs)
         except Exception as error:
-            frames = traceback.extract_tb(error.__traceback__)
             cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
             if "custom_function_call" in cause or "setup_context" in cause:
                 cause = "it calls an autograd.Function; a formula is plain PyTorch, and its gradient is derived"
-            place = _place_in(frames)
+            place = _place_in(list(traceback.walk_tb(error.__traceback__))[::-1])
             raise InputError(
                 f"{place}{': ' * bool(place)}the formula cannot be traced: {cause.splitlines()[0]}"
             ) from error
@@ -188,7 +192,7 @@ class Tracer(TorchDispatchMode):
             raise InputError(f"{func} is random; {_INSTEAD_OF_CHANCE}")
         if func.namespace == "prim" or name.startswith(("sym_", "is_")) or name in ("size", "stride", "dim", "numel"):
             return func(*args, **(kwargs or {}))
-        self._place = _place_in(traceback.StackSummary.extract(traceback.walk_stack(None), lookup_lines=False)[::-1])
+        self._place = _place_in(traceback.walk_stack(inspect.currentframe()))
         args, kwargs = tree_map(self.fake, (args, kwargs or {}))
         if kwargs.get("device") is not None:
             kwargs["device"] = torch.device("cpu")
