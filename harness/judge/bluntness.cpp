@@ -15,6 +15,7 @@ constexpr double kNegligible = 1.0 / 64;  // of the usual size. The tail of a GE
 std::array<double, 3> sizes_of(const Expected& run) {
   const double* value = run.value.data();
   const double* error = run.error.data();
+  // One loop for both cases makes judging a norm 30% slower.
   const auto with = [&](auto allowance) {
     return three_sums(run.value.size(), [=](size_t i) {
       const double size = std::abs(value[i]);

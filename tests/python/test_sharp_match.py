@@ -122,6 +122,12 @@ LARGE = {
     "halves": (lambda x: torch.cat([-x[:, 150:], x[:, :150]], -1).flip(0) * 3, [(900, 300)]),
     "a table": (lambda x, i: x.exp()[(i.abs() * 500).long().clamp(max=2999)], [(3000, 130), (50,)]),
     "a maximum of all": (lambda x: x / x.abs().max(), [(600, 500)]),
+    "a maximum of many tiles": (lambda x: x / x.abs().max(), [(1100, 1001)]),
+    "a loss": (lambda x, y: F.mse_loss(x, y), [(1100, 1001)] * 2),
+    "a loss of few rows": (lambda x: x.logsumexp(-1).mean(), [(70, 9001)]),
+    "a sum that needs a sum": (lambda x: (x - x.exp().mean()).abs().sum(), [(1100, 1001)]),
+    "a norm of a product": (lambda x, w: F.layer_norm(x @ w.T, (5000,)), [(150, 40), (5000, 40)]),
+    "a softmax of a wide product": (lambda x, w: (x @ w.T / 3).softmax(-1), [(20, 9), (70_001, 9)]),
     "a scan down columns": (lambda x: x.cumsum(0), [(3000, 70)]),
     "pooling": (lambda x: F.max_pool2d(x, 3, 2, 1), [(2, 8, 130, 131)]),
 }
@@ -133,7 +139,7 @@ def test_tiles_cover_large_tensors_on_any_number_of_cores(name):
     inputs = [torch.randn(shape) for shape in shapes]
     right = formula(*inputs)
     wrong = right.contiguous().clone()
-    wrong.view(-1)[-2] += 0.01 * right.abs().max()
+    wrong.view(-1)[-2:][0] += 0.01 * right.abs().max()
     cores = os.sched_getaffinity(0)
     rows = [normcheck.match(got, formula, *inputs).rows for got in (right, wrong)]
     assert [row["verdict"] for (row,) in rows] == ["pass", "fail"]
@@ -142,6 +148,19 @@ def test_tiles_cover_large_tensors_on_any_number_of_cores(name):
         assert [normcheck.match(got, formula, *inputs).rows for got in (right, wrong)] == rows
     finally:
         os.sched_setaffinity(0, cores)
+
+
+@pytest.mark.parametrize("reduce", [torch.sum, torch.max])
+@pytest.mark.parametrize("place", [0, 555_555, -1])
+def test_a_whole_tensor_is_reduced_with_none_of_its_tiles_left_out(reduce, place):
+    def formula(x):
+        return reduce(x.exp())
+
+    x = torch.randn(1100, 1001)
+    without = exact(formula, x).float()
+    x.view(-1)[place] = 15
+    assert verdict(without, formula, x) == "fail"
+    assert normcheck.match(exact(formula, x).float(), formula, x).rows[0]["score"] < 0.5  # so the screen has cleared it
 
 
 @pytest.fixture
