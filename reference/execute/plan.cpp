@@ -1,6 +1,7 @@
 #include "reference/execute/plan.h"
 
 #include <ranges>
+#include <set>
 
 #include "reference/execute/tiles.h"
 
@@ -108,6 +109,7 @@ void Plan::choose_what_to_keep(const Terms& targets, const Terms& nodes) {
   const int most_planes = way == Stage::screen ? kPlainPlanes : kSampledPlanes;
   double room = 96 << 20;  // bytes
   Demands demands(way, facts.size());
+  std::set<Term> costly_terms;
   const auto add_tiles = [&](Term node) {
     const Extents tile = tile_for(way, node);
     demands.add_loop(node, tile, times_in(node, tile));
@@ -118,8 +120,12 @@ void Plan::choose_what_to_keep(const Terms& targets, const Terms& nodes) {
     const Facts& known = facts[node->index];
     const bool is_plain = known.is_exact && (known.is_constant || stage == Stage::screen);
     const double bytes = static_cast<double>(node->size() * sizeof(double)) * (is_plain ? 1 : most_planes);
-    const bool folds = stage == Stage::screen && is_worth_folding(node);
-    if (folds || is_worth_keeping(node, demands.repeats_of(node), bytes <= room, known.is_exact && !is_plain)) {
+    const bool is_long = is_worth_folding(node);
+    const bool folds = is_long && stage == Stage::screen;
+    // The simulation takes the terms in their order. Where they are few and costly, all threads make them first.
+    if (is_long && !folds && node->operands[0]->size() <= most_at_once(way)) costly_terms.insert(node->operands[0]);
+    if (folds || costly_terms.contains(node) ||
+        is_worth_keeping(node, demands.repeats_of(node), bytes <= room, known.is_exact && !is_plain)) {
       room -= bytes <= room ? bytes : 0;
       demands.of(node).clear();
       kept_[node->index] =

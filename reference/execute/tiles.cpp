@@ -5,8 +5,8 @@ namespace {
 
 struct Cost {
   double time = 0;
-  int64_t peak = 0;         // elements of the largest block that is computed
-  bool recomputes = false;  // a product, since it is too large to hold for all the sums and maxima that follow
+  int64_t peak = 0;        // elements of the largest block that is computed
+  int64_t of_product = 0;  // elements of the largest part of a product that sums or maxima go along
 };
 
 Cost cost_of_tile(Stage stage, const Terms& cone, const Extents& tile) {
@@ -27,7 +27,8 @@ Cost cost_of_tile(Stage stage, const Terms& cone, const Extents& tile) {
       const auto found = std::ranges::lower_bound(cone, node->operands[i]->index, std::greater(), &Node::index);
       const Box need = need_of(node, i, box);
       if (found == cone.end() || need.volume() == 0) continue;
-      cost.recomputes = cost.recomputes || (need.volume() > kMostOfProduct && reduces_product(stage, node));
+      if (need.volume() > std::max(cost.of_product, most_at_once(stage)) && reduces_product(stage, node))
+        cost.of_product = need.volume();
       std::optional<Box>& all = needs[found - cone.begin()];
       all = all ? all->joined(need) : need;
     }
@@ -110,8 +111,9 @@ Extents tile_for(Stage stage, Term root) {
       return tile;
     const auto [best, least, growth] = best_half(stage, cone, tile, cost);
     const bool shrinks = 4 * least.peak < 3 * cost.peak;
-    const bool is_large = volume > (!is_screen ? cached : growth < 0.15 ? 1 << 17 : kMostOfProduct / 2);
-    const bool must = (is_large && !(is_scan && growth > 0.5)) || (cost.recomputes && shrinks);
+    const int64_t most = !is_screen ? cached : cost.of_product > 0 && growth > 0.15 ? kMostOfProduct / 2 : 1 << 17;
+    // Each of those sums would make again what is too large to hold.
+    const bool must = (volume > most && !(is_scan && growth > 0.5)) || (cost.of_product > kMostOfProduct && shrinks);
     const bool gains_much = !is_screen || (shrinks && cost.peak > most_at_once(stage)) ||
                             (volume == root->size() && cost.time > kLongTile);  // a second thread
     const bool gains = gains_much || shrinks || volume > cached || cost.time > kLongTile;
