@@ -39,6 +39,13 @@ class Demands {
     of(node).push_back({loops_++, last_tile(node->shape, size), count});
   }
 
+  void hand_on(Term node) {
+    for (const Demand& demand : std::exchange(of(node), {})) {
+      for (size_t i = 0; i < operands_in(stage_, node); ++i) hand_on(node, i, demand);
+    }
+  }
+
+ private:
   void hand_on(Term node, size_t operand, const Demand& demand) {
     const Term x = node->operands[operand];
     const Box need = need_of(node, operand, demand.box);
@@ -59,7 +66,6 @@ class Demands {
     same->box = same->box.joined(need);
   }
 
- private:
   Stage stage_;
   std::vector<std::vector<Demand>> of_nodes_;
   size_t loops_ = 0;
@@ -93,6 +99,16 @@ bool is_worth_folding(Term node) {
   return x->size() > 1 && cost_of_whole(x) > kShort;
 }
 
+// The simulation cannot fold, since it takes the terms in their order. Where they are few, all threads make them first.
+std::set<Term> costly_terms_in(Stage stage, const Terms& nodes) {
+  std::set<Term> terms;
+  for (const Term node : nodes) {
+    if (stage != Stage::screen && is_worth_folding(node) && node->operands[0]->size() <= most_at_once(stage))
+      terms.insert(node->operands[0]);
+  }
+  return terms;
+}
+
 }  // namespace
 
 Plan::Plan(const Terms& targets, Stage stage, const Contract& contract) : stage(stage), contract(contract) {
@@ -109,7 +125,7 @@ void Plan::choose_what_to_keep(const Terms& targets, const Terms& nodes) {
   const int most_planes = way == Stage::screen ? kPlainPlanes : kSampledPlanes;
   double room = 96 << 20;  // bytes
   Demands demands(way, facts.size());
-  std::set<Term> costly_terms;
+  const std::set<Term> costly_terms = costly_terms_in(way, nodes);
   const auto add_tiles = [&](Term node) {
     const Extents tile = tile_for(way, node);
     demands.add_loop(node, tile, times_in(node, tile));
@@ -120,10 +136,7 @@ void Plan::choose_what_to_keep(const Terms& targets, const Terms& nodes) {
     const Facts& known = facts[node->index];
     const bool is_plain = known.is_exact && (known.is_constant || stage == Stage::screen);
     const double bytes = static_cast<double>(node->size() * sizeof(double)) * (is_plain ? 1 : most_planes);
-    const bool is_long = is_worth_folding(node);
-    const bool folds = is_long && stage == Stage::screen;
-    // The simulation takes the terms in their order. Where they are few and costly, all threads make them first.
-    if (is_long && !folds && node->operands[0]->size() <= most_at_once(way)) costly_terms.insert(node->operands[0]);
+    const bool folds = stage == Stage::screen && is_worth_folding(node);
     if (folds || costly_terms.contains(node) ||
         is_worth_keeping(node, demands.repeats_of(node), bytes <= room, known.is_exact && !is_plain)) {
       room -= bytes <= room ? bytes : 0;
@@ -133,10 +146,8 @@ void Plan::choose_what_to_keep(const Terms& targets, const Terms& nodes) {
     }
     if (folds) {
       folded_[node] = add_tiles(node->operands[0]);
-      continue;
-    }
-    for (const Demand& demand : std::exchange(demands.of(node), {})) {
-      for (size_t i = 0; i < operands_in(way, node); ++i) demands.hand_on(node, i, demand);
+    } else {
+      demands.hand_on(node);
     }
   }
 }

@@ -3,6 +3,12 @@
 namespace normcheck::formula {
 namespace {
 
+constexpr double kLongTile = 3e6;   // a millisecond
+constexpr double kLongPiece = 1e5;  // a fifth of that, in the simulation
+
+// Elements of a block.
+int64_t cached_in(Stage stage) { return stage == Stage::screen ? 8192 : 4096; }
+
 struct Cost {
   double time = 0;
   int64_t peak = 0;        // elements of the largest block that is computed
@@ -63,6 +69,27 @@ Half best_half(Stage stage, const Terms& cone, const Extents& tile, const Cost& 
   return best;
 }
 
+bool shrinks(const Cost& cost, const Half& half) { return 4 * half.cost.peak < 3 * cost.peak; }
+
+// It is halved whatever that costs.
+bool is_too_large(Stage stage, Term root, int64_t volume, const Cost& cost, const Half& half) {
+  // Each sum along the product would make it again.
+  if (cost.of_product > kMostOfProduct && shrinks(cost, half)) return true;
+  const bool is_scan = contains(std::array{Primitive::cumsum, Primitive::cumprod, Primitive::winner}, root->primitive);
+  if (is_scan && half.growth > 0.5) return false;
+  if (stage != Stage::screen) return volume > cached_in(stage);
+  return volume > (cost.of_product > 0 && half.growth > 0.15 ? kMostOfProduct / 2 : 1 << 17);
+}
+
+// The growth of the time that halving is worth.
+double worth_of(Stage stage, Term root, int64_t volume, const Cost& cost, const Half& half) {
+  const bool is_long = cost.time > kLongTile;
+  const bool gives_a_second_thread = is_long && volume == root->size();
+  if (stage != Stage::screen || gives_a_second_thread || (shrinks(cost, half) && cost.peak > most_at_once(stage)))
+    return 0.3;
+  return is_long || shrinks(cost, half) || volume > cached_in(stage) ? 0.08 : -1;
+}
+
 }  // namespace
 
 double cost_of(Stage stage, Term node, const Box& box) {
@@ -98,27 +125,16 @@ Box last_tile(const Shape& shape, const Extents& tile) {
 
 // Halves the axis along which that adds least work, for as long as it pays.
 Extents tile_for(Stage stage, Term root) {
-  constexpr double kLongTile = 3e6;   // a millisecond
-  constexpr double kLongPiece = 1e5;  // a fifth of that, in the simulation
-  const bool is_screen = stage == Stage::screen;
-  const int64_t cached = is_screen ? 8192 : 4096;  // elements of a block
+  const double longest = stage == Stage::screen ? kLongTile : kLongPiece;
   const Terms cone = cone_of(stage, root, kNear, [](Term) { return false; });
-  const bool is_scan = contains(std::array{Primitive::cumsum, Primitive::cumprod, Primitive::winner}, root->primitive);
   Extents tile = Box::whole(root->shape).size;
   for (Cost cost = cost_of_tile(stage, cone, tile);;) {
     const int64_t volume = elements_of(span_of(tile));
-    if (volume == 1 || (std::max(cost.peak, volume) <= cached && cost.time <= (is_screen ? kLongTile : kLongPiece)))
+    if (volume == 1 || (std::max(cost.peak, volume) <= cached_in(stage) && cost.time <= longest)) return tile;
+    const Half half = best_half(stage, cone, tile, cost);
+    if (!is_too_large(stage, root, volume, cost, half) && half.growth >= worth_of(stage, root, volume, cost, half))
       return tile;
-    const auto [best, least, growth] = best_half(stage, cone, tile, cost);
-    const bool shrinks = 4 * least.peak < 3 * cost.peak;
-    const int64_t most = !is_screen ? cached : cost.of_product > 0 && growth > 0.15 ? kMostOfProduct / 2 : 1 << 17;
-    // Each of those sums would make again what is too large to hold.
-    const bool must = (volume > most && !(is_scan && growth > 0.5)) || (cost.of_product > kMostOfProduct && shrinks);
-    const bool gains_much = !is_screen || (shrinks && cost.peak > most_at_once(stage)) ||
-                            (volume == root->size() && cost.time > kLongTile);  // a second thread
-    const bool gains = gains_much || shrinks || volume > cached || cost.time > kLongTile;
-    if (!must && growth >= (gains_much ? 0.3 : gains ? 0.08 : -1)) return tile;
-    std::tie(tile, cost) = std::tie(best, least);
+    std::tie(tile, cost) = std::tie(half.tile, half.cost);
   }
 }
 
