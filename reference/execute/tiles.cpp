@@ -32,7 +32,7 @@ Cost cost_of_tile(Stage stage, const Terms& cone, const Extents& tile) {
     for (size_t i = 0; i < operands_in(stage, node); ++i) {
       const auto found = std::ranges::lower_bound(cone, node->operands[i]->index, std::greater(), &Node::index);
       const Box need = need_of(node, i, box);
-      if (found == cone.end() || need.volume() == 0) continue;
+      if (found == cone.end() || *found != node->operands[i] || need.volume() == 0) continue;
       if (need.volume() > std::max(cost.of_product, most_at_once(stage)) && reduces_product(stage, node))
         cost.of_product = need.volume();
       std::optional<Box>& all = needs[found - cone.begin()];
