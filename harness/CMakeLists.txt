@@ -4,7 +4,7 @@ find_library(MINIZIP_LIBRARY minizip REQUIRED)
 add_compile_definitions(NORMCHECK_VERSION="${PROJECT_VERSION}")
 
 # Each folder sees only those before it. The harness knows back ends through the C header alone.
-normcheck_layer(cases cases PUBLIC normcheck_operators PRIVATE ${MINIZIP_LIBRARY} ${XXHASH_LIBRARY})
+normcheck_layer(cases cases PUBLIC normcheck_operators PRIVATE ${MINIZIP_LIBRARY} ${XXHASH_LIBRARY} Boost::headers)
 normcheck_layer(judge judge PUBLIC normcheck_cases PRIVATE ${XXHASH_LIBRARY})
 normcheck_layer(run run PUBLIC normcheck_judge normcheck_header PRIVATE benchmark::benchmark Boost::headers)
 normcheck_layer(diagnosis diagnosis PUBLIC normcheck_run)

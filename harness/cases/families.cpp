@@ -47,6 +47,12 @@ void masked(Row row) {
   kept = value;
 }
 
+void masked_rows(Row row) {
+  for (size_t i = 0; i < row.x.size(); ++i) {
+    if (row.index % 4 == 1 || (row.x.size() > 1 && (row.index + i) % 3 == 1)) row.x[i] = -kInfinity;
+  }
+}
+
 void offset(Row row) {
   for (double& x : row.x) x += row.level;
 }
@@ -119,6 +125,7 @@ constexpr std::array kFamilies = std::to_array<Family>({
     {"inf", {}, "normal, with one infinity in the middle row", inf},
     {"masked", 0.5, "this share is minus infinity, but never a whole row", masked, false, 1},
     {"masked_start", {}, "the first three quarters are minus infinity", masked_start},
+    {"masked_rows", {}, "every fourth row, and a third of the others, is minus infinity", masked_rows},
     {"ties", {}, "values at and beside each tie of y's type; 2048 cover an 8-bit one", ties},
     {"codes", 0, "the bit patterns in order, from this many whole tensors on", codes, true},
 });

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "harness/cases/recording.h"
 #include "support/input_error.h"
 #include "support/interrupt.h"
 
@@ -14,6 +15,10 @@ class Generator::RowDraw : public Draw {
 
   void normal(std::span<double> values) override { random_.normal(values); }
   void uniform(std::span<double> values) override { random_.uniform(values); }
+  void common(std::span<double> values, int64_t salt) override {
+    RandomRow(generator_.case_.seed(), input_.name, ~salt).uniform(values);
+  }
+  [[nodiscard]] int64_t row() const override { return input_.row; }
   std::span<const double> input(std::string_view tensor) override { return generator_.read(tensor, input_.row); }
 
   void family(std::span<double> values) override {
@@ -60,7 +65,7 @@ class Generator::RowDraw : public Draw {
   RandomRow random_;
 };
 
-Generator::Generator(const Case& subject) : case_(subject) {
+Generator::Generator(const Case& subject) : case_(subject), made_(made_inputs(subject)) {
   for (const Tensor& tensor : subject.tensors()) {
     if (tensor.is_output) continue;
     inputs_.push_back({tensor.name, tensor, -1, std::vector<std::byte>(tensor.cols * tensor.format->bytes),
@@ -77,7 +82,9 @@ Generator::Input& Generator::make(std::string_view tensor, int64_t row) {
   input.row = row;
   input.values_are_stored = false;
   RowDraw draw(*this, input);
-  if (const SavedTensor* saved = case_.saved() ? find_named(case_.saved()->tensors, tensor) : nullptr) {
+  const SavedTensor* saved = case_.saved() ? find_named(case_.saved()->tensors, tensor) : nullptr;
+  if (saved == nullptr) saved = find_named(made_, tensor);
+  if (saved != nullptr) {
     draw.store_saved(*saved);
   } else if (input.tensor.fill) {
     input.tensor.is_saved&& case_.problem().op().saver ? take_from_forward_pass(input)

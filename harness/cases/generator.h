@@ -30,6 +30,7 @@ class Generator : public Inputs {
   void take_from_forward_pass(Input& input);
 
   const Case& case_;
+  std::vector<SavedTensor> made_;  // by a formula's Python code
   std::vector<Input> inputs_;
   // The forward pass reads rows of its own, so that those held here stay.
   std::unique_ptr<Generator> forward_inputs_;

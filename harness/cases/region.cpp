@@ -67,7 +67,7 @@ bool admits(const Region& region, std::string_view field, int64_t size) {
 
 Region Region::of_sizes(const Operator& op) {
   Region region;
-  for (const auto& [name, least, step, most, divisor, folds] : op.dimensions) {
+  for (const auto& [name, least, step, most, divisor, folds, blocks, is_indexed] : op.dimensions) {
     if (least > 0) region.conditions.push_back({name, 0, ">=", {std::to_string(least)}});
     if (most < Contract::kUnlimited) region.conditions.push_back({name, 0, "<=", {std::to_string(most)}});
     if (step > 1) region.conditions.push_back({name, step, "==", {"0"}});

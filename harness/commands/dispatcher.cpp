@@ -8,6 +8,7 @@
 #include <csignal>
 #include <cstdio>
 
+#include "harness/cases/recording.h"
 #include "harness/diagnosis/advice.h"
 #include "harness/diagnosis/explanations/fit.h"
 #include "harness/diagnosis/explanations/observe.h"
@@ -85,7 +86,14 @@ std::vector<Result> check_if_room(const Case& subject, const Request& request, c
 }
 
 Reply judge_case(const Request& request, const Watch& watch) {
+  trim_recordings(find_operator(request.kernels.front().op));
   const Case subject = request.cases.front().parse();
+  if (const std::string& reason = request.cases.front().unrecorded; !reason.empty()) {
+    Reply reply;
+    for (const KernelInfo& kernel : request.kernels)
+      reply.results = reply.results + results_without_outputs(subject, kernel, Verdict::unsupported, reason);
+    return reply;
+  }
   const Watch weighing = [&](size_t kernel, const std::function<void()>& code) {
     const double before = memory_in_use();
     watch(kernel, code);
@@ -114,10 +122,20 @@ Reply explain_cases(const Request& request, const Watch& watch) {
   return {.explained = fitting_explanations(first, further, kernel, request.output, calling)};
 }
 
+Reply record_case(const Request& request) try {
+  describe_library(request.path, request.ops);  // whose code makes the formula
+  const Case subject = request.cases.front().parse();
+  trim_recordings(subject.problem().op());
+  return {.recorded = {.recordings = recordings_for(subject, !request.output.empty())}};
+} catch (const Unrecorded& error) {
+  return {.recorded = {.unrecorded = std::string(error.what()).substr(Unrecorded::kStart.size())}};
+}
+
 Reply answer(const Request& request, const Watch& watch) {
   static std::unique_ptr<TimedCase> timed;
   switch (request.kind) {
     case Request::Kind::describe: return {.backend = describe_library(request.path, request.ops)};
+    case Request::Kind::record: return record_case(request);
     case Request::Kind::judge: return judge_case(request, watch);
     case Request::Kind::explain:
     case Request::Kind::advise: return explain_cases(request, watch);

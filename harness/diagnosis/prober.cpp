@@ -12,8 +12,15 @@ Outcome Prober::ask(Request request, const KernelInfo& kernel, const Cases& case
   request.kernels = {kernel};
   request.threads = limits_.threads;
   request.host = kernel.host;
-  for (const Case* subject : cases) request.cases.push_back(CaseText::of(*subject));
+  const size_t first_control = cases.size() - request.controls;
   try {
+    for (size_t i = 0; i < cases.size(); ++i) {
+      const bool is_control = i >= first_control;
+      if (request.cases.emplace_back(CaseText::of(*cases[i])).unrecorded.empty() || request.kind == Request::Kind::judge) continue;
+      request.cases.pop_back();
+      request.controls -= is_control ? 1 : 0;
+    }
+    if (request.cases.empty()) return {Reply()};
     return worker_.ask(request, limits_.timeout, limits_.dispatcher);
   } catch (const InputError&) {
     return {Reply()};

@@ -12,7 +12,7 @@ normcheck_frontend(normcheck_cli cli/commands.cpp cli/flags.cpp cli/history_comm
 target_link_libraries(normcheck_cli PRIVATE CLI11::CLI11)
 target_compile_options(normcheck_cli PRIVATE -O0)  # nothing here is hot, and CLI11 compiles twice as fast
 
-normcheck_frontend(normcheck_embedded c/check.cpp python/core.cpp)
+normcheck_frontend(normcheck_embedded c/check.cpp python/core.cpp python/recorder.cpp)
 target_include_directories(normcheck_embedded PRIVATE c/include)
 target_compile_options(normcheck_embedded PRIVATE -O1)
 

@@ -81,6 +81,9 @@ std::optional<double> confirm(const Result& result) try {
   const int64_t end = shared ? subject.problem().rows() : element.row + 1;
   if (static_cast<double>(subject.problem().op().work ? 1 : end - begin) * row_cost(subject) > 4e6) return std::nullopt;
 
+  // The element may have been held to another side of a tie.
+  if (subject.problem().op().follows_answers) return std::nullopt;
+
   double exact = kNaN;
   run_rows(subject.problem().op().reference.exact, subject, Contract::parse(result.reading), begin, end,
            [&](std::string_view output, const Expected& expected) {

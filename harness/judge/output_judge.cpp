@@ -211,6 +211,7 @@ double OutputJudge::excess_of(int64_t row, int64_t col, const Run& run, const Su
   if (survey.score > 1.001 && survey.score < kNotFinite) return survey.score;
   double excess = 0;
   for (size_t i = 0; i < run.size; ++i) {
+    if (is_unset(run.value[i])) continue;
     if (std::isnan(run.got[i]) && output_.is_poison(row, col + static_cast<int64_t>(i))) return kInfinity;
     const ElementVerdict judged =
         judge_element(*output_.tensor->format, grid_, run.got[i], run.value[i], run.error[i], 0, BoundStatus::decided);
@@ -259,6 +260,7 @@ Records OutputJudge::records(double scale) const {
 
 void OutputJudge::examine(int64_t row, int64_t col, const Run& run, const Expected& expected, double scale) {
   for (size_t i = 0; i < run.size; ++i, ++col) {
+    if (is_unset(expected.value[i])) continue;
     ElementVerdict judged = judged_at(run, expected, i);
     const bool is_unwritten = std::isnan(run.got[i]) && output_.is_poison(row, col);
     if (is_unwritten) judged = {Verdict::fail, cause::kUnwritten, kInfinity, judged.low, judged.high};
@@ -287,6 +289,7 @@ void OutputJudge::try_blanks(const Run& run, const Expected& expected) {
   const Format& format = *output_.tensor->format;
   const bool nan_is_exact = expected.status == BoundStatus::limit;
   for (size_t i = 0; i < run.size && !blanks_fail(); ++i) {
+    if (is_unset(expected.value[i])) continue;
     const double answer = grid_.round(run.value[i]);
     for (Blank& blank : blanks_) {
       blank.is_answer =

@@ -95,11 +95,16 @@ Recoded::Recoded(std::vector<Stored> memory, const Problem& problem) : tensors(s
 
 StoredInputs::StoredInputs(const std::vector<Stored>& tensors) {
   for (const Stored& stored : tensors) {
-    if (!stored.tensor->is_output) inputs_.push_back({stored});
+    if (!stored.tensor->is_output || !has(stored.name)) inputs_.push_back({stored});
   }
 }
 
-bool StoredInputs::has(std::string_view tensor) const { return find_named(inputs_, tensor) != nullptr; }
+bool StoredInputs::has(std::string_view tensor) const { return find_named(inputs_, tensor) != nullptr && !has_answer(tensor); }
+
+bool StoredInputs::has_answer(std::string_view output) const {
+  const Input* found = find_named(inputs_, output);
+  return found != nullptr && found->tensor->is_output;
+}
 
 std::span<const double> StoredInputs::read(std::string_view tensor, int64_t row) {
   Input& input = require_named(inputs_, "input", tensor);

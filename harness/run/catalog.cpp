@@ -5,6 +5,7 @@
 #include <functional>
 #include <set>
 
+#include "harness/cases/recording.h"
 #include "harness/run/call/library.h"
 #include "harness/run/workers/worker_process.h"
 #include "support/files/text_file.h"
@@ -30,14 +31,32 @@ Backend hosted(Backend backend, const std::string& host) {
   return backend;
 }
 
+// A worker of its own has the code of such formulas, if it is that of the kernels' module.
+void record_in_worker(const Backend& backend, const std::string& host, const Selection& selection) {
+  for (const KernelInfo& kernel : backend.kernels) {
+    const Operator& op = find_operator(kernel.op);
+    if (op.recordings == nullptr || host.empty() || has_recorder(op)) continue;
+    record_by(op, [worker = std::make_shared<WorkerProcess>(), path = backend.path, host, selection](const Case& subject, bool wants_lines) {
+      const CaseText text{subject.id(), subject.saved() ? subject.saved()->tensors : std::vector<SavedTensor>()};
+      const Outcome outcome = worker->ask({.kind = Request::Kind::record, .cases = {text}, .path = path, .ops = selection.ops, .host = host, .output = wants_lines ? "lines" : ""}, selection.timeout);
+      if (!outcome.reply) reject("while {} was recorded: {}", subject.id(), outcome.cause);
+      if (!outcome.reply->recorded.unrecorded.empty()) throw Unrecorded(outcome.reply->recorded.unrecorded);
+      return outcome.reply->recorded.recordings;
+    });
+  }
+}
+
 Backend load(const std::string& path, const std::string& host, const Selection& selection) {
   constexpr double kLeastTimeout = 30;  // a large library may take long to come from the disk
   Backend failed{.name = fs::path(path).stem(), .path = path};
   try {
     const Outcome outcome = WorkerProcess().ask({.path = path, .ops = selection.ops, .host = host},
                                                 std::max(selection.timeout, kLeastTimeout));
-    if (outcome.reply) add_formulas(outcome.reply->backend.formulas);
-    if (outcome.reply) return hosted(outcome.reply->backend, host);
+    if (outcome.reply) {
+      add_formulas(outcome.reply->backend.formulas);
+      record_in_worker(outcome.reply->backend, host, selection);
+      return hosted(outcome.reply->backend, host);
+    }
     failed.unavailable = "while it was loading: " + outcome.cause;
     failed.broken = true;
   } catch (const InputError& error) {

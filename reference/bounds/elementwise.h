@@ -46,6 +46,7 @@ class Elementwise {
   // elementwise_samples.cpp
   void move_to_corners(const Operands& operands, const double* results, int64_t size, Movement& moved) const;
   void add_unseen_by_corners(size_t operand, const double* errors, int64_t size, double* worst) const;
+  void move_by_bits(const Operands& operands, int64_t size, double* worst) const;
   void carry_by_slopes(const Operands& operands, const Terms& terms, Movement& moved, Run result, int64_t size) const;
   void add_second_order(const Operands& operands, const double* bends, Run result, int64_t size) const;
   void add_own_noise(const double* first, const double* rest, double* own, Run result, int64_t size,

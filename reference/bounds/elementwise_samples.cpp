@@ -92,6 +92,30 @@ NORMCHECK_VECTORIZED void Elementwise::move_to_corners(const Operands& operands,
   }
   for (size_t k = 0; k < count; ++k)
     add_unseen_by_corners(moving[k], operands[moving[k]][kWorst], size, moved.worst.data());
+  if (function_.name.starts_with("bit_") && count > 0) move_by_bits(operands, size, moved.worst.data());
+}
+
+// Any bit may change from the highest on in which the ends of an operand's interval differ.
+void Elementwise::move_by_bits(const Operands& operands, int64_t size, double* worst) const {
+  for (int64_t i = 0; i < size; ++i) {
+    const double reach = std::abs(operands[0][kValue][i]) + operands[0].error_at(i) + std::abs(operands[1][kValue][i]) +
+                         operands[1].error_at(i);
+    worst[i] = 4 * reach;
+    if (!(reach < 0x1p53)) continue;
+    std::array<int64_t, 2> may_change{};
+    std::array<int64_t, 2> may_be_set{};
+    for (size_t k = 0; k < 2; ++k) {
+      const double value = operands[k][kValue][i];
+      const double least = site_.facts_of(site_.node.operands[k]).is_nonnegative ? 0 : -kInfinity;
+      const auto low = static_cast<int64_t>(std::ceil(std::max(value - operands[k].error_at(i), least)));
+      const auto differing = static_cast<uint64_t>(low ^ static_cast<int64_t>(std::floor(value + operands[k].error_at(i))));
+      may_change[k] = differing == 0 ? 0 : static_cast<int64_t>(~uint64_t{0} >> std::countl_zero(differing));
+      may_be_set[k] = low | may_change[k];
+    }
+    const int64_t bits = function_.name == "bit_and" ? (may_change[0] & may_be_set[1]) | (may_change[1] & may_be_set[0])
+                                                     : may_change[0] | may_change[1];
+    if (bits >= 0) worst[i] = static_cast<double>(bits);
+  }
 }
 
 void Elementwise::add_unseen_by_corners(size_t operand, const double* errors, int64_t size, double* worst) const {

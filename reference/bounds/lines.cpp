@@ -9,20 +9,6 @@
 namespace normcheck::formula {
 namespace {
 
-// The first place of the largest number, or of a NaN.
-NORMCHECK_VECTORIZED int64_t place_of_maximum(const double* x, int64_t length) {
-  // Doubles order as these integers do, with NaN last, and a maximum of integers vectorizes.
-  const auto rank = [](double number) {
-    const auto bits = std::bit_cast<int64_t>(std::abs(number));
-    return std::min(number < 0 ? -bits : bits, std::bit_cast<int64_t>(kNaN));
-  };
-  int64_t top = rank(x[0]);
-  for (int64_t i = 0; i < length; ++i) top = std::max(top, rank(x[i]));
-  int64_t first = length;
-  for (int64_t i = 0; i < length; ++i) first = std::min(first, rank(x[i]) == top ? i : length);
-  return first;
-}
-
 // The elements that a kernel may find to be the maximum.
 struct Candidates {
   Candidates(Run x, int64_t length) : x(x), best(place_of_maximum(x[kValue], length)) {
@@ -109,7 +95,18 @@ void simulate_cumsum(const Line& line, Run result) {
 
 }  // namespace
 
-bool may_be_maximum(Run x, int64_t length, int64_t place) { return Candidates(x, length).has(place); }
+NORMCHECK_VECTORIZED int64_t place_of_maximum(const double* x, int64_t length) {
+  // Doubles order as these integers do, with NaN last, and a maximum of integers vectorizes.
+  const auto rank = [](double number) {
+    const auto bits = std::bit_cast<int64_t>(std::abs(number));
+    return std::min(number < 0 ? -bits : bits, std::bit_cast<int64_t>(kNaN));
+  };
+  int64_t top = rank(x[0]);
+  for (int64_t i = 0; i < length; ++i) top = std::max(top, rank(x[i]));
+  int64_t first = length;
+  for (int64_t i = 0; i < length; ++i) first = std::min(first, rank(x[i]) == top ? i : length);
+  return first;
+}
 
 void take_maximum(const Line& line, Run result) {
   const int64_t best = place_of_maximum(line.x[kValue], line.length);
@@ -120,19 +117,6 @@ void take_maximum(const Line& line, Run result) {
   if (candidates.is_reached) *result[kState] = kReached;
   // The samples are the winner's, so they lack what another candidate may bring.
   if (candidates.count > 1) add_noise(result, 1, {&candidates.doubt, result[kValue]}, line.site.node.index, line.place);
-}
-
-void take_argmax(const Line& line, Run result) {
-  *result[kValue] = static_cast<double>(place_of_maximum(line.x[kValue], line.length));
-  clear_errors(result, 1);
-  if (line.stage != Stage::simulation) return;
-  const Candidates candidates(line.x, line.length);
-  double& worst = *result[kWorst];
-  for (int64_t i = 0; i < line.length; ++i)
-    worst = std::max(worst, candidates.has(i) ? static_cast<double>(std::abs(i - candidates.best)) : 0);
-  if (candidates.is_open) worst = kNaN;
-  if (candidates.is_reached) *result[kState] = kReached;
-  add_noise(result, 1, {&worst, result[kValue]}, line.site.node.index, line.place);
 }
 
 void mark_winner(const Line& line, Run result) {

@@ -11,15 +11,19 @@ struct Line {
   Run x;
   int64_t length;
   uint64_t place;  // tells it from the node's other lines
+  Run second;      // as many elements as the result has, of a second operand
+  int64_t results = 1;
 };
 
+// The first place of the largest number, or of a NaN.
+int64_t place_of_maximum(const double* x, int64_t length);
+
 void take_maximum(const Line& line, Run result);
-void take_argmax(const Line& line, Run result);
 void mark_winner(const Line& line, Run result);
 void take_cumsum(const Line& line, Run result);
 void take_cumprod(const Line& line, Run result);
-
-// Whether a sound kernel may find the maximum at this place.
-bool may_be_maximum(Run x, int64_t length, int64_t place);
+// sorting.cpp
+void take_order(const Line& line, Run result);
+void take_ranked(const Line& line, Run result);
 
 }  // namespace normcheck::formula

@@ -9,6 +9,7 @@
 #include "reference/description/contract.h"
 #include "reference/description/option.h"
 #include "reference/description/problem.h"
+#include "reference/description/recordings.h"
 #include "reference/description/reference.h"
 #include "reference/description/tensor.h"
 #include "reference/exact/exact.h"
@@ -42,6 +43,8 @@ struct Dimension {
   int64_t most = Contract::kUnlimited;
   std::string divisor;  // an option of which the size is a multiple too
   bool folds = false;   // in tensors that a user has, it stands for any number of dimensions
+  Shape blocks;  // the numbers by which a formula divides it, where it sizes an input
+  bool is_indexed = false;  // an input has indices into it
 
   // The same with the value of that option in its step. Throws InputError.
   [[nodiscard]] Dimension under(const Options& options, const Settings& settings) const;
@@ -106,6 +109,8 @@ struct Operator {
   std::function<Forks(const Problem&)> forks;
   // Throws InputError for options that do not go together.
   std::function<void(const Problem&)> check;
+  // Raises sizes that do not go together. It may be empty.
+  std::function<Shape(Shape)> fitted;
   // Whether the outputs of one row depend on the other rows.
   std::function<bool(const Problem&)> couples_rows;
   // The fields of a contract that bear on this problem's bound, beside those of its forks.
@@ -125,6 +130,11 @@ struct Operator {
   // These are for an operator that is made from a formula.
   std::string formula;  // the text of a user's file, which a run keeps. It is empty for a stock operator
   std::string formula_file;
+  std::shared_ptr<Recordings> recordings;  // null unless it leaves something to Python code. Both passes share it
+  std::vector<std::string> overwrites;  // the inputs that its own code writes to
+  Shape blocks;  // the whole numbers in its lines that may be the size of a block
+  bool follows_answers = false;  // its reference may go on with a kernel's own order of near ties
+  bool guards_masks = false;  // it looks for minus infinity, or takes a maximum off exponents
   References::Make saver;                      // of a backward pass: its outputs are the saved inputs
   std::function<double(const Problem&)> work;  // about how many operations its reference takes
   std::function<std::vector<Variant>()> variants;

@@ -39,7 +39,7 @@ Problem::Problem(const Operator& op, std::string_view dtype, Shape shape, const 
 Problem Problem::example(const Operator& op, std::string_view dtype, const Settings& settings) {
   Shape sizes;
   for (const Dimension& dimension : op.dimensions) sizes.push_back(dimension.under(op.options, settings).next_from(1));
-  return {op, dtype, sizes, settings};
+  return {op, dtype, op.fitted ? op.fitted(sizes) : sizes, settings};
 }
 
 Problem Problem::with(Settings changes) const {
@@ -52,7 +52,7 @@ Problem Problem::resized(Shape sizes, Settings changes) const {
   if (op_->takes_any_rank) changes.erase(std::string(kRowDims));
   for (size_t i = 0; i < sizes.size(); ++i)
     sizes[i] = op_->dimensions[i].under(op_->options, changes).next_from(sizes[i]);
-  return {*op_, dtype_->name, sizes, changes};
+  return {*op_, dtype_->name, op_->fitted ? op_->fitted(sizes) : sizes, changes};
 }
 
 Problem Problem::with_batch(int64_t size) const {

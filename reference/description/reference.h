@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <functional>
 #include <limits>
@@ -29,6 +30,13 @@ inline BoundStatus joint(BoundStatus a, BoundStatus b) {
 
 // The error of an element for which sound arithmetic may give anything.
 inline constexpr double kAnything = -std::numeric_limits<double>::infinity();
+
+// The value of an element that a formula never sets, as in torch.empty. Nothing is due there. Moves and arithmetic hand
+// a NaN's payload on.
+inline constexpr double kUnset = std::bit_cast<double>(uint64_t{0x7FF8'0000'0000'0EE1});
+inline bool is_unset(double value) {
+  return std::bit_cast<uint64_t>(value) << 1 == std::bit_cast<uint64_t>(kUnset) << 1;
+}
 
 // An element is right if it lies in [round(value - allowance - error), round(value + allowance + error)].
 struct Expected {

@@ -23,6 +23,8 @@ class Inputs {
  public:
   virtual ~Inputs() = default;
   [[nodiscard]] virtual bool has(std::string_view tensor) const = 0;
+  // Whether a kernel's output of this name can be read as an input can.
+  [[nodiscard]] virtual bool has_answer(std::string_view /*output*/) const { return false; }
   // One row of a tensor. It stays valid until the next read of the same tensor.
   virtual std::span<const double> read(std::string_view tensor, int64_t row) = 0;
   virtual void read_into(std::string_view tensor, int64_t row, std::span<double> values) {
@@ -46,6 +48,9 @@ class Draw {
   virtual ~Draw() = default;
   virtual void normal(std::span<double> values) = 0;
   virtual void uniform(std::span<double> values) = 0;  // in (0, 1), and independent of normal()
+  // The same, but alike for all rows, and otherwise for each salt.
+  virtual void common(std::span<double> values, int64_t salt) = 0;
+  [[nodiscard]] virtual int64_t row() const = 0;
   // A row of the case's input family, rounded to the tensor's type.
   virtual void family(std::span<double> values) = 0;
   // The matching row of an input that stands earlier in the operator's list.

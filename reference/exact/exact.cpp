@@ -84,6 +84,12 @@ Exact cos(const Exact& a) {
   return cosine;
 }
 
+Exact atan(const Exact& a) {
+  Exact angle;
+  angle.number().value = atan(a.number().value);
+  return angle;
+}
+
 Exact erf(const Exact& a) {
   Exact result;
   result.number().value = boost::math::erf(a.number().value);

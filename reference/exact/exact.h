@@ -32,6 +32,7 @@ class Exact {
   friend Exact log(const Exact& a);
   friend Exact sin(const Exact& a);
   friend Exact cos(const Exact& a);
+  friend Exact atan(const Exact& a);
   friend Exact erf(const Exact& a);
 
  private:

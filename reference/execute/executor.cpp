@@ -1,6 +1,5 @@
 #include "reference/execute/executor.h"
 
-#include "reference/bounds/lines.h"
 #include "reference/exact/loops.h"
 #include "reference/execute/exact.h"
 
@@ -32,12 +31,6 @@ NORMCHECK_VECTORIZED void bound_by_screen(Run found, int64_t size, double most_c
     // Where even zeros would pass, it is for the simulation to say whether anything can be told.
     bounds[i] = bound < scale ? std::min(bound, most_cleared * scale) : 0;
   }
-}
-
-// The place of a maximum that the target is, but for its shape; else null.
-Term argmax_behind(Term target) {
-  while (target->primitive == Primitive::same) target = target->operands[0];
-  return target->primitive == Primitive::argmax ? target : nullptr;
 }
 
 }  // namespace
@@ -145,21 +138,6 @@ Expected Cursor::read(Stage stage, size_t target, int64_t first, int64_t count) 
     errors_[i] = errors_[i] == kAnything ? kAnything : std::max(errors_[i], cleared_[i]);
   if (!contains(reached_, 1)) return {.value = values_, .error = errors_, .cleared = cleared_};
   return {values_, errors_, {}, BoundStatus::tainted, cleared_, reached_};
-}
-
-Expected Cursor::read_beside(size_t target, int64_t first, std::span<const double> got) {
-  const Expected expected = read(Stage::simulation, target, first, std::ssize(got));
-  const Term argmax = argmax_behind(executor_.targets[target]);
-  for (size_t i = 0; i < got.size() && argmax != nullptr; ++i) {
-    if (!(errors_[i] > 0)) continue;
-    Worker& own = worker(Stage::simulation);
-    const Box element{coordinates_of(first + static_cast<int64_t>(i), argmax->shape), Extents(argmax->rank(), 1)};
-    const Block line = own.buffers.dense(own.evaluate(argmax->operands[0], need_of(argmax, 0, element)));
-    const bool is_a_place = got[i] >= 0 && got[i] < static_cast<double>(line.box.volume());
-    if (is_a_place && may_be_maximum(line.run, line.box.volume(), static_cast<int64_t>(got[i]))) values_[i] = got[i];
-    errors_[i] = 0;
-  }
-  return expected;
 }
 
 }  // namespace normcheck::formula

@@ -38,9 +38,6 @@ class Cursor {
   void narrow(size_t target, int64_t first, int64_t count);
   // It holds until the next call. The exact stage has the bounds of the simulation.
   Expected read(Stage stage, size_t target, int64_t first, int64_t count);
-  // The same in the simulation. Where the target is the place of a maximum, a kernel's answer counts as exact if it
-  // can be that.
-  Expected read_beside(size_t target, int64_t first, std::span<const double> got);
 
  private:
   Worker& worker(Stage stage);

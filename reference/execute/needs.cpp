@@ -13,11 +13,6 @@ namespace {
 
 int64_t floor_of(int64_t a, int64_t b) { return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0); }
 
-Box with_whole_lines(Box box, const Axes& axes, const Shape& shape) {
-  for (size_t axis = axes.first; axis < axes.first + axes.count; ++axis) box = box.with(axis, 0, shape[axis]);
-  return box;
-}
-
 // The least and the largest place that a part of a window has along one axis of the other tensor.
 std::pair<int64_t, int64_t> reach_of(const Window& window, const Box& part, size_t axis) {
   std::pair<int64_t, int64_t> ends(window.origin[axis], window.origin[axis]);
@@ -72,7 +67,7 @@ double ratio(const Box& whole, const Extents& piece) {
 
 bool goes_along_lines(Term node) {
   using enum Primitive;
-  return contains(std::array{sum, maximum, argmax, winner, cumsum, cumprod}, node->primitive);
+  return contains(std::array{sum, maximum, order, ranked, winner, cumsum, cumprod}, node->primitive);
 }
 
 Streaming of_product(Stage stage, Term node, size_t operand, const Box& box, const Box& need) {
@@ -106,6 +101,11 @@ boost::container::static_vector<AxisGroup, kMostDimensions> groups_of(const Shap
   }
 }
 
+Box with_whole_lines(Box box, const Axes& axes, const Shape& shape) {
+  for (size_t axis = axes.first; axis < axes.first + axes.count; ++axis) box = box.with(axis, 0, shape[axis]);
+  return box;
+}
+
 Box box_around(const Shape& shape, int64_t first, int64_t count) {
   return reshaped({elements_of(shape)}, shape, {{first}, {count}});
 }
@@ -135,6 +135,8 @@ Box need_of(Term node, size_t operand, const Box& box) {
     case same: return reshaped(node->shape, shape, box);
     case view: return viewed(node->as<Window>(), box);
     case place: return placed_within(node->as<Window>(), Box::whole(shape), box);
+    case patch:
+      return operand == 0 ? box : placed_within((*node->as<Patches>().windows)[operand - 1], Box::whole(shape), box);
     case concat: return of_part(node, operand, box);
     case gather: return operand == 1 ? box : with_whole_lines(box, node->as<Axes>(), shape);
     case product: return operand == 2 ? box : box.with(2 - operand, 0, node->operands[0]->shape[2]);

@@ -18,6 +18,8 @@ inline constexpr size_t kNear = 256;  // nodes that count for a choice of sizes
 // It has no volume if nothing is needed.
 Box need_of(Term node, size_t operand, const Box& box);
 
+Box with_whole_lines(Box box, const Axes& axes, const Shape& shape);
+
 // The least box that holds these elements, which are counted in the order of the rows.
 Box box_around(const Shape& shape, int64_t first, int64_t count);
 

@@ -49,13 +49,16 @@ class Demands {
   void hand_on(Term node, size_t operand, const Demand& demand) {
     const Term x = node->operands[operand];
     const Box need = need_of(node, operand, demand.box);
-    const bool is_cut_apart = node->primitive == Primitive::concat &&
-                              demand.box.size[node->as<Axes>().first] < node->shape[node->as<Axes>().first];
+    const bool is_cut_apart = node->primitive == Primitive::concat
+                                  ? demand.box.size[node->as<Axes>().first] < node->shape[node->as<Axes>().first]
+                                  : node->primitive == Primitive::patch && operand > 0 && need.volume() < x->size();
     // Other boxes of the same loop need what this one does not.
     if (need.volume() == 0 || is_cut_apart) {
       Extents size = Box::whole(x->shape).size;
       if (x->rank() != node->rank()) size = in_row_order(size, demand.box.volume());
       if (x->rank() == node->rank()) size = Box::whole(x->shape).within({Extents(size.size()), demand.box.size}).size;
+      // A part of a loop's result lies in one tile, or a few.
+      if (node->primitive == Primitive::patch) size = in_row_order(Box::whole(x->shape).size, demand.box.volume());
       return add_loop(x, size, demand.count * times_in(x, size) / times_in(node, demand.box.size));
     }
     if (const std::optional<Streaming> streaming = streaming_of(stage_, node, operand, demand.box, need))
@@ -88,7 +91,7 @@ bool is_worth_keeping(Term node, double repeats, bool has_room, bool wastes_plan
     return false;
   if (node->primitive == Primitive::input) return has_room && repeats > 4 && node->size() <= kSmall / 4;
   const bool is_cheap =
-      only_selects(node) ? node->primitive != Primitive::maximum : node->primitive == Primitive::function;
+      only_selects(node) ? !contains(std::array{Primitive::maximum, Primitive::put, Primitive::ranked}, node->primitive) : node->primitive == Primitive::function;
   return repeats > (has_room ? (is_cheap && node->size() > kSmall ? 4 : 1) : (is_cheap ? 256 : 20));
 }
 
@@ -125,6 +128,7 @@ void Plan::choose_what_to_keep(const Terms& targets, const Terms& nodes) {
   const int most_planes = way == Stage::screen ? kPlainPlanes : kSampledPlanes;
   double room = 96 << 20;  // bytes
   Demands demands(way, facts.size());
+  std::vector<int> chains(facts.size());  // the longest way from each node to one that is kept
   const std::set<Term> costly_terms = costly_terms_in(way, nodes);
   const auto add_tiles = [&](Term node) {
     const Extents tile = tile_for(way, node);
@@ -137,19 +141,31 @@ void Plan::choose_what_to_keep(const Terms& targets, const Terms& nodes) {
     const bool is_plain = known.is_exact && (known.is_constant || stage == Stage::screen);
     const double bytes = static_cast<double>(node->size() * sizeof(double)) * (is_plain ? 1 : most_planes);
     const bool folds = stage == Stage::screen && is_worth_folding(node);
-    if (folds || costly_terms.contains(node) ||
+    // A worker goes one call deeper for each node that it makes for another.
+    constexpr int kLongestChain = 512;
+    const bool ends_chain = chains[node->index] > kLongestChain && !node->operands.empty() && !is_move(node);
+    if (folds || ends_chain || costly_terms.contains(node) ||
         is_worth_keeping(node, demands.repeats_of(node), bytes <= room, known.is_exact && !is_plain)) {
       room -= bytes <= room ? bytes : 0;
       demands.of(node).clear();
       kept_[node->index] =
           std::make_unique<Kept>(add_tiles(node), allocate_block(Box::whole(node->shape), is_plain ? 1 : planes));
     }
+    for (const Term operand : node->operands)
+      chains[operand->index] = std::max(chains[operand->index], kept(node) != nullptr ? 1 : chains[node->index] + 1);
     if (folds) {
       folded_[node] = add_tiles(node->operands[0]);
     } else {
       demands.hand_on(node);
     }
   }
+}
+
+Terms Plan::unmade_before(Term root) const {
+  const auto is_made = [&](Term node) { return kept(node) != nullptr && kept(node)->is_whole(); };
+  Terms cone = cone_of(stage, root, facts.size(), is_made);
+  std::erase_if(cone, [&](Term node) { return node == root || kept(node) == nullptr || is_made(node); });
+  return {cone.rbegin(), cone.rend()};
 }
 
 Terms Plan::made_with(Term root) const {

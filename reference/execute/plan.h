@@ -22,6 +22,8 @@ class Plan {
     Kept(Tiling its_tiling, Block whole)
         : tiling(std::move(its_tiling)), tiles(tiling.count()), block(std::move(whole)) {}
 
+    [[nodiscard]] bool is_whole() const { return made == tiling.count(); }
+
     Tiling tiling;
     std::vector<Tile> tiles;
     Block block;
@@ -37,6 +39,8 @@ class Plan {
   [[nodiscard]] const Tiling* folded(Term node) const { return folded_.contains(node) ? &folded_.at(node) : nullptr; }
   // The nodes that are made along with this one, each after its operands: all up to those that are kept.
   [[nodiscard]] Terms made_with(Term root) const;
+  // The kept nodes that this one is made from and that are not whole yet, each after its operands.
+  [[nodiscard]] Terms unmade_before(Term root) const;
 
   const Stage stage;
   const Contract contract;

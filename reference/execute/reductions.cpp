@@ -155,7 +155,8 @@ Block with_lines_last(Block block, const Axes& axes) {
 auto taker_of(Primitive primitive) {
   switch (primitive) {
     case Primitive::maximum: return take_maximum;
-    case Primitive::argmax: return take_argmax;
+    case Primitive::order: return take_order;
+    case Primitive::ranked: return take_ranked;
     case Primitive::winner: return mark_winner;
     case Primitive::cumsum: return take_cumsum;
     default: return take_cumprod;
@@ -195,9 +196,13 @@ Block go_along_lines(const Task& task) {
     const Box need = need_of(&task.node, 0, part);
     const Block x = task.buffers.dense(with_lines_last(task.operand(0, need), axes));
     const Block target = with_lines_last(result.part(part), axes);
-    const Block lines = task.buffers.fresh(results == 1 ? target.box : x.box, result.run.planes);
+    const Box whole = with_whole_lines(part, axes, task.node.shape);
+    const Block lines = task.buffers.fresh(with_lines_last({.box = whole, .strides = whole.size}, axes).box, result.run.planes);
+    const Block second =
+        task.node.operands.size() > 1 ? task.buffers.dense(with_lines_last(task.operand(1, whole), axes)) : Block();
     for (int64_t line = 0; line < need.volume() / length; ++line) {
-      take({site, task.stage, x.run.from(line * length), length, task.place_of(part) + line * results},
+      take({site, task.stage, x.run.from(line * length), length, task.place_of(part) + line * results,
+            second.run.planes > 0 ? second.run.from(line * results) : Run(), results},
            lines.run.from(line * results));
     }
     copy(lines.part(target.box), target);

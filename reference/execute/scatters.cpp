@@ -1,4 +1,4 @@
-// Zeros, to which elements are added where a window or an index says.
+// Elements that are added or written where a window or an index says.
 #include "reference/bounds/noise.h"
 #include "reference/bounds/sums.h"
 #include "reference/execute/exact.h"
@@ -6,14 +6,15 @@
 namespace normcheck::formula {
 namespace {
 
-// The sums of a box, whose terms come in any order.
+// The sums of a box, whose terms come in any order; or of a put, any one of those terms.
 class Bins {
  public:
   explicit Bins(const Task& task)
       : result(task.fresh(true)),
         task_(task),
         tallies_(task.box.volume()),
-        exact_(task.stage == Stage::exact ? tallies_.size() : 0) {
+        rounds_(is_arithmetic(&task.node) && is_float(*task.node.type)),
+        exact_(task.stage == Stage::exact && rounds_ ? tallies_.size() : 0) {
     clear(result);
   }
 
@@ -24,22 +25,34 @@ class Bins {
     if (!exact_.empty() && is_finite(*term[kValue])) exact_[bin] += exact_at(term, 0);
   }
 
+  void put(Run term, int64_t bin) {
+    const Run old = result.run.from(bin);
+    if (tallies_[bin].count++ > 0)
+      widen(bin, (*old[kValue] == *term[kValue] ? 0 : std::abs(*old[kValue] - *term[kValue])) + old.error_at(0));
+    for (int plane = 0; plane < old.planes; ++plane) *old[plane] = plane < term.planes ? *term[plane] : 0;
+  }
+
+  // For a term that a kernel may have there too, or in the place of another.
+  void widen(int64_t bin, double doubt) { tallies_[bin].doubt += doubt; }
+
   void finish() {
     const Run run = result.run;
-    if (task_.stage == Stage::exact) clear(result, 1);
+    if (!exact_.empty()) clear(result, 1);
     std::vector<double> own(tallies_.size());
     for (int64_t i = 0; i < std::ssize(tallies_); ++i) {
-      const auto [sizes, count] = tallies_[i];
+      const auto [sizes, count, doubt] = tallies_[i];
       const double sum = run[kValue][i];
-      if (task_.stage == Stage::exact) {
+      if (!exact_.empty()) {
         set_exact(run, i, exact_[i]);
-      } else if (task_.stage == Stage::screen && count > 1 && is_finite(sum)) {
+      } else if (task_.stage == Stage::screen && rounds_ && count > 1 && is_finite(sum)) {
         const Summing plain = summing(count, 1);
         const double variance = plain.of_total * sum * sum + plain.of_squares * sizes * sizes / count;
         run[kWorst][i] += std::min(kScreenReach * std::sqrt(variance), unordered_error(sum, sizes, count));
         run[kVariance][i] += variance;
-      } else if (task_.stage == Stage::simulation && settle_sum(run.from(i), std::isnan(sizes), false)) {
-        run[kWorst][i] += own[i] = sizes < kNearOverflow ? unordered_error(sum, sizes, count) : kNaN;
+      } else if (task_.stage == Stage::simulation) {
+        const bool has_rounding = rounds_ && settle_sum(run.from(i), std::isnan(sizes), false);
+        if (has_rounding) own[i] = sizes < kNearOverflow ? unordered_error(sum, sizes, count) : kNaN;
+        run[kWorst][i] += own[i] += doubt;
       }
     }
     add_noise(run, std::ssize(own), {own.data(), run[kValue]}, task_.node.index, task_.place_of(task_.box));
@@ -52,10 +65,12 @@ class Bins {
   struct Tally {
     double sizes = 0;
     double count = 0;
+    double doubt = 0;
   };
 
   const Task& task_;
   std::vector<Tally> tallies_;
+  bool rounds_;
   std::vector<Exact> exact_;
 };
 
@@ -86,21 +101,12 @@ void for_plain_parts(const Window& window, const Box& need, const Box& box, Use 
   }
 }
 
-}  // namespace
+void write(const Window& window, const Block& x, const Block& result) {
+  for_plain_parts(window, x.box, result.box, [&](const Box& part) { copy(x.part(part), target_of(window, part, result)); });
+}
 
-Block place_block(const Task& task) {
-  const auto& window = task.node.as<Window>();
-  const Box need = need_of(&task.node, 0, task.box);
-  const Block x = need.volume() == 0 ? Block() : task.operand(0, need);
-  if (need.volume() == 0 || !may_overlap(window)) {
-    Block result = task.fresh(x.run.has_errors());
-    clear(result);
-    const auto put = [&](const Box& part) { copy(x.part(part), target_of(window, part, result)); };
-    if (need.volume() > 0) for_plain_parts(window, need, task.box, put);
-    return result;
-  }
-  Bins bins(task);
-  for_plain_parts(window, need, task.box, [&](const Box& part) {
+void add(const Window& window, const Block& x, Bins& bins) {
+  for_plain_parts(window, x.box, bins.result.box, [&](const Box& part) {
     const Run source = x.part(part).run;
     const Block target = target_of(window, part, bins.result);
     const int64_t first = target.run.data - bins.result.run.data;
@@ -110,10 +116,47 @@ Block place_block(const Task& task) {
         bins.add(source.from(at[0] + i * runs.steps()[0]), first + at[1] + i * runs.steps()[1]);
     });
   });
+}
+
+}  // namespace
+
+Block place_block(const Task& task) {
+  const auto& window = task.node.as<Window>();
+  const Box need = need_of(&task.node, 0, task.box);
+  const Block x = need.volume() == 0 ? Block() : task.operand(0, need);
+  if (need.volume() == 0 || !may_overlap(window)) {
+    Block result = task.fresh(x.run.has_errors());
+    clear(result);
+    if (need.volume() > 0) write(window, x, result);
+    return result;
+  }
+  Bins bins(task);
+  add(window, x, bins);
   bins.finish();
   return bins.result;
 }
 
+// What adds has only zeros to start from.
+Block patch_block(const Task& task) {
+  const auto& [windows, adds] = task.node.as<Patches>();
+  const auto for_parts = [&, &windows = windows](auto use) {
+    for (size_t i = 1; i < task.node.operands.size(); ++i) {
+      if (const Box need = need_of(&task.node, i, task.box); need.volume() > 0) use((*windows)[i - 1], task.operand(i, need));
+    }
+  };
+  if (adds) {
+    Bins bins(task);
+    for_parts([&](const Window& window, const Block& part) { add(window, part, bins); });
+    bins.finish();
+    return bins.result;
+  }
+  Block result = task.fresh(task.stage == Stage::simulation || !task.plan.facts[task.node.index].is_exact);
+  copy(task.operand(0), result);
+  for_parts([&](const Window& window, const Block& part) { write(window, part, result); });
+  return result;
+}
+
+// A term whose index is in doubt may go anywhere in its line.
 Block scatter_block(const Task& task) {
   const size_t axis = task.node.as<Axes>().first;
   const auto length = static_cast<double>(task.node.shape[axis]);
@@ -123,20 +166,25 @@ Block scatter_block(const Task& task) {
   Extents strides = bins.result.strides;
   const int64_t stride = std::exchange(strides[axis], 0);
   const Runs<3> runs(x.box.size, {&x.strides, &index.strides, &strides});
-  bool is_sure = true;
+  std::map<int64_t, double> doubts;  // by the start of a line
   runs.each([&](Runs<3>::Offsets at) {
     for (int64_t i = 0; i < runs.length(); ++i) {
+      const Run term = x.run.from(at[0] + i * runs.steps()[0]);
       const Run named = index.run.from(at[1] + i * runs.steps()[1]);
+      const int64_t line = at[2] + i * runs.steps()[2];
       const double given = *named[kValue] + (*named[kValue] < 0 ? length : 0);
       const bool is_in_range = given >= 0 && given < length;
-      is_sure = is_sure && is_in_range && (!named.has_errors() || *named[kWorst] == 0);
+      if (task.stage == Stage::simulation && (!is_in_range || named.error_at(0) != 0))
+        doubts[line] += is_in_range ? std::abs(*term[kValue]) + term.error_at(0) + 0 * named.error_at(0) : kNaN;
       const int64_t place = is_in_range ? static_cast<int64_t>(given) - task.box.start[axis] : -1;
-      if (place >= 0 && place < task.box.size[axis])
-        bins.add(x.run.from(at[0] + i * runs.steps()[0]), at[2] + i * runs.steps()[2] + place * stride);
+      if (place < 0 || place >= task.box.size[axis]) continue;
+      task.node.primitive == Primitive::put ? bins.put(term, line + place * stride) : bins.add(term, line + place * stride);
     }
   });
+  for (const auto& [line, doubt] : doubts) {
+    for (int64_t place = 0; place < task.box.size[axis]; ++place) bins.widen(line + place * stride, doubt);
+  }
   bins.finish();
-  if (!is_sure && task.stage == Stage::simulation) std::fill_n(bins.result.run[kWorst], task.box.volume(), kNaN);
   return bins.result;
 }
 

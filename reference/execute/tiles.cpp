@@ -75,7 +75,8 @@ bool shrinks(const Cost& cost, const Half& half) { return 4 * half.cost.peak < 3
 bool is_too_large(Stage stage, Term root, int64_t volume, const Cost& cost, const Half& half) {
   // Each sum along the product would make it again.
   if (cost.of_product > kMostOfProduct && shrinks(cost, half)) return true;
-  const bool is_scan = contains(std::array{Primitive::cumsum, Primitive::cumprod, Primitive::winner}, root->primitive);
+  using enum Primitive;
+  const bool is_scan = contains(std::array{cumsum, cumprod, winner, order, ranked}, root->primitive);
   if (is_scan && half.growth > 0.5) return false;
   if (stage != Stage::screen) return volume > cached_in(stage);
   return volume > (cost.of_product > 0 && half.growth > 0.15 ? kMostOfProduct / 2 : 1 << 17);
@@ -104,6 +105,8 @@ double cost_of(Stage stage, Term node, const Box& box) {
     case function:
     case concat:
     case gather: return 2 * volume;
+    case patch: return volume + 20 * static_cast<double>(node->operands.size());
+    case order: return needed(0) * (lines_in(node->shape, node->as<Axes>()).length > 1 ? 20 : 1);
     case product: {
       const double per_term = stage == Stage::screen ? 0.1 : 4;
       return volume * (2 + per_term * static_cast<double>(node->operands[0]->shape[2])) + 3 * (needed(0) + needed(1));

@@ -1,5 +1,7 @@
 #include "reference/execute/worker.h"
 
+#include <numeric>
+
 #include "reference/execute/exact.h"
 #include "support/interrupt.h"
 #include "support/threads.h"
@@ -15,9 +17,11 @@ Block perform(const Task& task) {
     case same: return reshape_block(task);
     case view: return view_block(task);
     case place: return place_block(task);
+    case patch: return patch_block(task);
     case concat: return join_blocks(task);
     case gather: return gather_block(task);
-    case scatter: return scatter_block(task);
+    case scatter:
+    case put: return scatter_block(task);
     case function: return apply_function(task);
     case sum: return add_up(task);
     case product: return multiply_blocks(task);
@@ -94,7 +98,10 @@ void Worker::make_kept(Term node, std::span<const int64_t> tiles, bool waits) {
     std::unique_lock lock(tile.mutex, std::defer_lock);
     waits ? lock.lock() : void(lock.try_lock());
     if (!lock.owns_lock() || tile.is_made) continue;
+    ++depth_;
     copy(run(node, kept.tiling[index]), kept.block.part(kept.tiling[index]));
+    --depth_;
+    if (kept.tiling.count() == 1) programs_.erase(node);
     tile.is_made = true;
     ++kept.made;
   }
@@ -102,7 +109,14 @@ void Worker::make_kept(Term node, std::span<const int64_t> tiles, bool waits) {
 
 Block Worker::from_kept(Term node, const Box& box) {
   Plan::Kept& kept = *plan.kept(node);
-  if (kept.made == kept.tiling.count()) return kept.block.part(box);
+  if (kept.is_whole()) return kept.block.part(box);
+  // The steps of a long scan are made from the first on, since the stack would not hold them from the last on.
+  constexpr int kDeepest = 32;
+  for (const Term before : depth_ == kDeepest ? plan.unmade_before(node) : Terms()) {
+    std::vector<int64_t> all(plan.kept(before)->tiling.count());
+    std::iota(all.begin(), all.end(), 0);
+    make_kept(before, all, true);
+  }
   std::vector<int64_t> tiles = kept.tiling.indices_in(box);
   std::erase_if(tiles, [&](int64_t index) { return kept.tiles[index].is_made.load(); });
   // The screen has a thread for each tile. In the simulation one element may need most of a layer, and gets helpers.

@@ -65,6 +65,7 @@ class Worker {
   Block from_kept(Term node, const Box& box);
 
   int threads_;
+  int depth_ = 0;  // of kept nodes that wait for others
   std::unordered_map<Term, Program> programs_;
 };
 
@@ -108,6 +109,7 @@ Block join_blocks(const Task& task);
 Block gather_block(const Task& task);
 // scatters.cpp
 Block place_block(const Task& task);
+Block patch_block(const Task& task);
 Block scatter_block(const Task& task);
 // function.cpp
 Block apply_function(const Task& task);

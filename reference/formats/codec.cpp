@@ -137,7 +137,7 @@ void Format::store(std::span<const double> values, std::byte* codes) const {
       const uint64_t high = i + 1 < values.size() ? fields.encode(values[i + 1]) : 0;
       codes[i / 2] = static_cast<std::byte>(fields.encode(values[i]) | high << 4);
     }
-  } else if (bytes <= 2 && encoding != Encoding::exponent) {
+  } else if (has_fields(*this) ? bytes <= 2 : is_integer() && bytes == 1) {
     store_narrow(*this, values, codes);
   } else {
     for (size_t i = 0; i < values.size(); ++i) {
@@ -155,6 +155,8 @@ void Format::load(const std::byte* codes, std::span<double> values) const {
   } else if (bytes <= 2) {
     const auto look_up = [table = table_of(*this)](size_t code) { return table[code]; };
     bytes == 1 ? load_each<uint8_t>(codes, values, look_up) : load_each<uint16_t>(codes, values, look_up);
+  } else if (bytes == 4 && is_integer()) {
+    load_each<uint32_t>(codes, values, [this](uint64_t code) { return decode(code); });
   } else if (bytes == 4) {
     load_f32(codes, values);
   } else {

@@ -24,6 +24,10 @@ constexpr std::array kFormats = std::to_array<Format>({
     // An integer is a float whose values are all subnormal, and one apart.
     {"i8", Encoding::integer, 1, 0, 9, 8, -128, 127},
     {"u8", Encoding::integer, 1, 0, 9, 8, 0, 255},
+    {"i16", Encoding::integer, 2, 0, 17, 16, -0x1p15, 0x1p15 - 1},
+    {"u16", Encoding::integer, 2, 0, 17, 16, 0, 0x1p16 - 1},
+    {"i32", Encoding::integer, 4, 0, 33, 32, -0x1p31, 0x1p31 - 1},
+    {"u32", Encoding::integer, 4, 0, 33, 32, 0, 0x1p32 - 1},
     {"i64", Encoding::integer, 8, 0, 52, 51, -0x1p49, 0x1p49},  // holds class indices, far below this range
 });
 

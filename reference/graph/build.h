@@ -10,12 +10,14 @@ namespace normcheck::formula {
 const Format& promoted(const Terms& terms);
 // A function of the table, on operands that are broadcast and promoted. Plain numbers give a plain number.
 Term applied(std::string_view function, Terms operands);
-// A function of the table that leaves x its type.
-Term marked(std::string_view function, Term x, const Format* grid = nullptr);
+// A function of the table that leaves x its type, unless it is given another.
+Term marked(std::string_view function, Term x, const Format* grid = nullptr, const Format* type = nullptr);
 Term cast(Term x, const Format& type);
 Term detach(Term x);
-// As an i64, with the value that 32 bits keep of it.
-Term wrapped_to_32_bits(Term x);
+
+// bits.cpp
+// The same bits as another type. If that is wider or narrower, the last axis shrinks or grows, with the low bits first.
+Term bitcast(Term x, const Format& type);
 
 // moves.cpp
 Term input(Graph& graph, Source source, const Format& type, Shape shape);
@@ -42,12 +44,27 @@ Term concat(const Terms& parts, int64_t axis);
 // As PyTorch's: before and after the last axis, then the one before it, and so on.
 Term pad(Term x, const Shape& amounts, double value);
 Term gather(Term x, Term index, int64_t axis);
+// Zeros of this shape, into which x goes where the index says: by a scatter or a put.
+Term scattered(Primitive how, Term x, Term index, int64_t axis, Shape shape);
+Term patched(Term x, const Terms& parts, std::vector<Window> windows, bool adds = false);
+
+// strides.cpp. A layout counts in the elements of a tensor, in the order of its rows.
+struct Layout {
+  Shape shape;
+  Shape strides;
+  int64_t offset;
+};
+// The layouts, which have the same strides, as windows into one shape of a tensor with so many elements.
+std::pair<Shape, std::vector<Window>> windows_for(const std::vector<Layout>& layouts, int64_t elements);
 
 // reductions.cpp. The axes stay, with a size of 1.
 Term sum(Term x, const Shape& axes);
 Term mean(Term x, const Shape& axes, double correction = 0);
 Term maximum(Term x, const Shape& axes);
-Term argmax(Term x, const Shape& axes);
+// The places of the first so many. With several axes, that is one.
+Term order(Term x, const Shape& axes, int64_t count, Ranking ranking);
+// The elements at those places.
+Term ranked(Term x, int64_t axis, int64_t count, Ranking ranking);
 // 1 at the maximum and 0 elsewhere. Where several may be the maximum, each may be anything between.
 Term winner(Term x, const Shape& axes);
 Term cumsum(Term x, int64_t axis);
@@ -63,6 +80,8 @@ Lines lines_in(std::span<const int64_t> shape, const Axes& axes);
 
 // product.cpp
 Term matmul(Term a, Term b);
+// The x for which a @ x is b. Only the triangle of a is read, and with `is_unit` not its diagonal.
+Term solve_triangular(Term a, Term b, bool is_upper, bool is_unit);
 
 // windows.cpp. These work on as many of the last axes as `size` has numbers.
 struct Sliding {
@@ -74,6 +93,8 @@ struct Sliding {
 Term convolution(Term x, Term weight, Sliding sliding, int64_t groups);
 Term transposed_convolution(Term x, Term weight, Sliding sliding, const Shape& output_padding, int64_t groups);
 Term max_pool(Term x, Sliding sliding, bool rounds_up);
+// Of each maximum, counted through the axes that are pooled.
+Term max_pool_places(Term x, Sliding sliding, bool rounds_up);
 Term average_pool(Term x, Sliding sliding, bool rounds_up, bool counts_padding);
 
 }  // namespace normcheck::formula

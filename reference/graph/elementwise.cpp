@@ -14,6 +14,7 @@ int category_of(const Format& type) { return &type == &boolean() ? 0 : is_float(
 const Format& wider(const Format& a, const Format& b) {
   if (&a == &b) return a;
   if (category_of(a) != category_of(b)) return category_of(a) > category_of(b) ? a : b;
+  if (!is_float(a) && a.bytes != b.bytes) return a.bytes > b.bytes ? a : b;
   return format(is_float(a) ? "f32" : "i64");
 }
 
@@ -25,7 +26,7 @@ Shape joint_shape(const Terms& terms) {
       if (size != 1 && *mine != 1 && *mine != size)
         reject("the shapes {} and {} do not broadcast", fmt::join(terms.front()->shape, "x"),
                fmt::join(term->shape, "x"));
-      *mine = std::max(*mine, size);
+      if (size != 1) *mine = size;
       ++mine;
     }
   }
@@ -47,7 +48,7 @@ Term call_of(std::string_view function, Term x, const Format& type, const Format
       {Primitive::function, {x}, x->shape, &type, Call{&require_named(table, "function", function), grid}});
 }
 
-bool is_byte(const Format& type) { return !is_float(type) && type.bytes == 1 && &type != &boolean(); }
+bool wraps(const Format& type) { return !is_float(type) && type.bytes < 8 && &type != &boolean(); }
 
 }  // namespace
 
@@ -74,6 +75,7 @@ Term applied(std::string_view name, Terms operands) {
   const Format* common = &promoted({operands.begin() + static_cast<ptrdiff_t>(first), operands.end()});
   if (function.kind == Kind::real && !is_float(*common)) common = &format("f32");
   if (function.kind == Kind::arithmetic && common == &boolean()) common = &format("i64");
+  if (function.is_on_bits && is_float(*common)) reject("{} takes integers; bitcast gives the bits of a float", name);
   const Format& type = function.kind == Kind::test ? boolean() : *common;
   if (std::ranges::all_of(operands, is_literal)) return folded(function, operands, type);
 
@@ -85,12 +87,12 @@ Term applied(std::string_view name, Terms operands) {
     node.operands.push_back(broadcast(cast(operands[i], as), node.shape));
   }
   const Term result = operands[0]->graph->add(std::move(node));
-  const bool may_wrap = function.kind == Kind::arithmetic || name == "neg" || name == "abs";
-  return may_wrap && is_byte(type) ? marked("wrap", result, &type) : result;
+  const bool may_wrap = function.kind == Kind::arithmetic || name == "neg" || name == "abs" || name == "shift_left";
+  return may_wrap && wraps(type) ? marked("wrap", result, &type) : result;
 }
 
-Term marked(std::string_view function, Term x, const Format* grid) {
-  return is_literal(x) ? x : call_of(function, x, *x->type, grid);
+Term marked(std::string_view function, Term x, const Format* grid, const Format* type) {
+  return is_literal(x) ? x : call_of(function, x, type == nullptr ? *x->type : *type, grid);
 }
 
 Term cast(Term x, const Format& type) {
@@ -108,15 +110,10 @@ Term cast(Term x, const Format& type) {
     return applied("not", {applied("both", {applied("at_most", {x, zero}), applied("at_most", {zero, x})})});
   }
   if (!is_float(type) ? is_float(*x->type) : type.bytes == 1) return call_of("encode", x, type, &type);
-  if (is_byte(type) && x->type != &boolean()) return call_of("wrap", x, type, &type);
+  if (wraps(type) && x->type != &boolean()) return call_of("wrap", x, type, &type);
   return graph.add({Primitive::same, {x}, x->shape, &type});
 }
 
 Term detach(Term x) { return marked("detach", x); }
-
-Term wrapped_to_32_bits(Term x) {
-  static const Format type = {"i32", Encoding::integer, 4, 0, 33, 32, -0x1p31, 0x1p31 - 1};
-  return marked("wrap", cast(x, format("i64")), &type);
-}
 
 }  // namespace normcheck::formula

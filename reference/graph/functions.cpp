@@ -2,6 +2,7 @@
 
 #include <cfloat>
 
+#include "reference/description/reference.h"
 #include "reference/description/rounding.h"
 #include "reference/exact/exponential.h"
 #include "support/input_error.h"
@@ -11,7 +12,7 @@ namespace normcheck::formula {
 namespace {
 
 using Kind = Function::Kind;
-using std::abs, std::cos, std::erf, std::exp, std::log, std::sin, std::sqrt;
+using std::abs, std::atan, std::cos, std::erf, std::exp, std::log, std::sin, std::sqrt;
 
 // An element of the operands and of the result.
 struct At {
@@ -157,10 +158,10 @@ Exact power(const Exact& a, const Exact& b) {
   return a < 0 ? std::pow(-1.0, static_cast<double>(b)) * exp(b * log(-a)) : exp(b * log(a));
 }
 
-// As in PyTorch: to the nearest fp8, and towards zero to an integer.
+// As in PyTorch: to the nearest fp8, and towards zero to an integer. Only e2m1 and e8m0 saturate.
 void encode(const Arguments& arguments, double* codes) {
   Grid grid = arguments.grid->grid();
-  grid.saturates = false;
+  grid.saturates = grid.saturates && is_float(*arguments.grid);
   const double* x = arguments.values[0];
   for (int64_t i = 0; i < arguments.size; ++i)
     codes[i] = grid.round(is_float(*arguments.grid) ? x[i] : std::trunc(x[i]));
@@ -171,6 +172,32 @@ void wrap(const Arguments& arguments, double* results) {
   const double* x = arguments.values[0];
   for (int64_t i = 0; i < arguments.size; ++i)
     results[i] = x[i] - period * std::floor((x[i] - arguments.grid->lowest) / period);
+}
+
+void code_of_value(const Arguments& arguments, double* codes) {
+  for (int64_t i = 0; i < arguments.size; ++i) {
+    const double x = arguments.values[0][i];
+    codes[i] = is_unset(x) ? x : static_cast<double>(arguments.grid->encode(x));
+  }
+}
+
+void value_of_code(const Arguments& arguments, double* values) {
+  const double count = std::exp2(bits_of(*arguments.grid));
+  for (int64_t i = 0; i < arguments.size; ++i) {
+    const double code = arguments.values[0][i];
+    values[i] = std::isnan(code) ? code : arguments.grid->decode(static_cast<uint64_t>(std::clamp(code, 0.0, count - 1)));
+  }
+}
+
+// A double holds whole numbers only up to 2^53.
+template <class Formula>
+Function on_bits(std::string_view name, Formula /*formula*/) {
+  const auto value = [](double a, double b, double) {
+    const bool are_held = abs(a) < 0x1p63 && abs(b) < 0x1p63;
+    return are_held ? static_cast<double>(Formula()(static_cast<int64_t>(a), static_cast<int64_t>(b))) : a + b;
+  };
+  const auto own = [](At at) { return std::max({abs(at.a), abs(at.b), abs(at.y)}) < 0x1p53 ? 0 : kNaN; };
+  return changed(step(name, 2, Kind::step, value, own), &Function::is_on_bits, true);
 }
 
 // To so many bits, in the range of f32 or of f16. Autograd rounds a gradient where it has rounded the value.
@@ -249,6 +276,9 @@ std::vector<Function> rounding_functions() {
           "erf", 1, Kind::real, [](auto a, auto, auto) { return erf(a); },
           [](At at) { return Slopes{2 * std::numbers::inv_sqrtpi * exponential(-at.a * at.a)}; }, absolute,
           {"2 / sqrt(pi) * exp(-(a * a)) * g"}),
+      row(
+          "atan", 1, Kind::real, [](auto a, auto, auto) { return atan(a); },
+          [](At at) { return Slopes{1 / (1 + at.a * at.a)}; }, absolute, {"g / (1 + a * a)"}),
       wavy(row(
           "sin", 1, Kind::real, [](auto a, auto, auto) { return sin(a); }, [](At at) { return Slopes{cos(at.a)}; },
           of_wave, {"g * cos(a)"})),
@@ -322,6 +352,15 @@ std::vector<Function> steps() {
       keeping_error(row("slack", 1, Kind::step, zero, kSteady, [](At at) { return abs(at.a); })),
       changed(codes, &Function::value, &encode),
       changed(hidden(step("wrap", 1, Kind::step, zero)), &Function::value, &wrap),
+      // A NaN has many codes.
+      changed(hidden(step("code_of", 1, Kind::step, zero, [](At at) { return std::isnan(at.a) ? kNaN : 0; })),
+              &Function::value, &code_of_value),
+      changed(hidden(step("value_of", 1, Kind::step, zero)), &Function::value, &value_of_code),
+      on_bits("bit_and", std::bit_and<int64_t>()),
+      on_bits("bit_or", std::bit_or<int64_t>()),
+      on_bits("bit_xor", std::bit_xor<int64_t>()),
+      on_bits("shift_left", [](int64_t a, uint64_t b) { return b < 64 ? a << b : 0; }),
+      on_bits("shift_right", [](int64_t a, uint64_t b) { return a >> std::min<uint64_t>(b, 63); }),
 
       step("less", 2, Kind::test, [](double a, double b, double) { return a < b ? 1.0 : 0.0; }),
       step("at_most", 2, Kind::test, [](double a, double b, double) { return a <= b ? 1.0 : 0.0; }),

@@ -55,6 +55,7 @@ struct Function {
   bool has_condition = false;
   int pole = -1;                      // the operand at whose zero it has one
   bool is_wavy = false;               // the ends of an interval do not show how far it moves within
+  bool is_on_bits = false;            // of integers
   bool keeps_error = false;           // of its operand, though not its value
   int64_t Contract::*ulps = nullptr;  // the field that says how accurate a kernel's own form of it is
   bool is_imitation = false;          // it really rounds, and is for mutations alone

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "reference/graph/build.h"
 #include "reference/graph/functions.h"
 #include "support/input_error.h"
 
@@ -16,6 +17,16 @@ bool Table::operator==(const Table& other) const {
 Term Graph::add(Node node) {
   if (nodes_.size() >= most_nodes) reject("the formula has more than {} steps", most_nodes);
   require_fair_size(node.shape);
+  const auto is_empty = [](Term one) { return one->size() == 0; };
+  if (node.size() == 0) {
+    node = {Primitive::constant, {}, node.shape, node.type, Table{std::make_shared<std::vector<double>>(1)}};
+  } else if (node.primitive == Primitive::concat) {
+    std::erase_if(node.operands, is_empty);
+  } else if (std::ranges::any_of(node.operands, is_empty)) {
+    using enum Primitive;
+    if (!contains(std::array{place, scatter, put, sum, product}, node.primitive)) reject("it takes no empty tensor");
+    return broadcast(formula::constant(*this, {0}, *node.type, {}), node.shape);
+  }
   node.graph = this;
   node.index = nodes_.size();
   node.line = line;
@@ -49,14 +60,20 @@ bool is_move(Term term) {
 bool only_selects(Term term) {
   using enum Primitive;
   if (term->primitive == function) return term->as<Call>().function->kind == Function::Kind::choice;
-  return is_move(term) || contains(std::array{concat, gather, maximum}, term->primitive);
+  if (term->primitive == patch) return !is_arithmetic(term);
+  return is_move(term) || contains(std::array{concat, gather, put, maximum, ranked}, term->primitive);
 }
 
 bool is_arithmetic(Term term) {
   using enum Primitive;
   if (term->primitive == function) return term->as<Call>().function->kind <= Function::Kind::real;
   if (term->primitive == place) return may_overlap(term->as<Window>());
+  if (term->primitive == patch) return term->as<Patches>().adds;
   return contains(std::array{scatter, sum, cumsum, cumprod, product}, term->primitive);
+}
+
+bool repeats(const Window& window) {
+  return !std::ranges::equal(window.shape, window.steps, [](int64_t size, int64_t step) { return size == 1 || step != 0; });
 }
 
 bool may_overlap(const Window& window) {

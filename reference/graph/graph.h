@@ -22,13 +22,16 @@ enum class Primitive {
   same,          // the operand in another shape or type
   view,          // Window: some elements of the operand
   place,         // Window: zeros, to which the operand is added
+  patch,         // Patches: the first operand, into which the others are written
   concat,        // Axes
   gather,        // Axes: the elements of the first operand that the second names
   scatter,       // Axes: zeros, to which the first operand is added where the second says
+  put,           // Axes: the same, but the last that goes to a place stays
   function,      // Call
   sum,           // Axes. A variance has a second operand, which is the x of its terms (x - mean)^2
   maximum,       // Axes
-  argmax,        // Axes
+  order,         // Axes: the places of the largest elements. A second operand has a kernel's own, or -1
+  ranked,        // Axes: the elements of the first operand in the order that the second is
   winner,        // Axes: 1 at the maximum and 0 elsewhere
   cumsum,        // Axes
   cumprod,       // Axes
@@ -61,10 +64,28 @@ struct Window {
   Shape origin;  // the place of its first element, along each axis of the other
 };
 
+// Where each further operand goes. Those that overwrite do not overlap.
+struct Patches {
+  bool operator==(const Patches&) const = default;
+
+  std::shared_ptr<const std::vector<Window>> windows;
+  bool adds = false;
+};
+
+struct Ranking {
+  bool operator==(const Ranking&) const = default;
+
+  bool is_ascending = false;
+  bool is_stable = false;  // equal elements keep their order
+  bool is_sorted = true;   // if not, only which elements are chosen counts
+  int turn = -1;           // from 0 on: one way to settle all near ties, which are then in no doubt
+};
+inline constexpr int kTurns = 4;
+
 // Sums that kernels take in ways of their own.
 enum class SumRole { plain, centre, variance, exponentials };
 
-// Neighbouring axes. A reduction leaves them with a size of 1.
+// Neighbouring axes. A reduction leaves them with a size of 1, and an order with as many as it takes.
 struct Axes {
   bool operator==(const Axes&) const = default;
 
@@ -72,6 +93,7 @@ struct Axes {
   size_t count = 1;
   double divisor = 0;  // of a mean
   SumRole role = SumRole::plain;
+  Ranking ranking;
 };
 
 struct Call {
@@ -109,7 +131,7 @@ struct Node {
   Terms operands;
   Shape shape;
   const Format* type;
-  std::variant<std::monostate, Source, Table, Window, Axes, Call, Unit, Rule> attribute;
+  std::variant<std::monostate, Source, Table, Window, Patches, Axes, Call, Unit, Rule> attribute;
 
   Graph* graph = nullptr;
   size_t index = 0;
@@ -123,12 +145,13 @@ class Graph {
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 
-  // Throws InputError for an unfair size, and for too many nodes.
+  // An empty tensor is a constant, and nothing is made from one, so no pass meets any. Throws InputError for an unfair
+  // size, and for too many nodes.
   Term add(Node node);
   [[nodiscard]] const std::deque<Node>& nodes() const { return nodes_; }
 
   int line = 0;  // that new nodes belong to
-  size_t most_nodes = 20'000;
+  size_t most_nodes = 2'000'000;
 
  private:
   std::deque<Node> nodes_;
@@ -147,5 +170,7 @@ bool only_selects(Term term);
 bool is_arithmetic(Term term);
 // Some of its places are the same.
 bool may_overlap(const Window& window);
+// It stands still along an axis.
+bool repeats(const Window& window);
 
 }  // namespace normcheck::formula

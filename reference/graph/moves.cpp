@@ -126,7 +126,7 @@ Window slice_of(const Shape& shape, size_t axis, int64_t start, int64_t stop, in
   const auto held = [size = shape[axis]](int64_t at) { return std::clamp<int64_t>(at < 0 ? at + size : at, 0, size); };
   Window window = whole_window(shape);
   window.origin[axis] = held(start);
-  window.shape[axis] = (held(stop) - held(start) + step - 1) / step;
+  window.shape[axis] = (std::max<int64_t>(held(stop) - held(start), 0) + step - 1) / step;
   window.steps[axis] = std::min(step, shape[axis]);
   return window;
 }
@@ -178,6 +178,20 @@ Term gather(Term x, Term index, int64_t axis) {
   Shape shape = x->shape;
   shape[along] = index->shape[along];
   return x->graph->add({Primitive::gather, {x, broadcast(index, shape)}, shape, x->type, Axes{along}});
+}
+
+Term scattered(Primitive how, Term x, Term index, int64_t axis, Shape shape) {
+  const size_t along = axis_of(index, axis);
+  if (is_float(*index->type) || index->shape.size() != shape.size())
+    reject("an index needs integers, in as many dimensions as its tensor");
+  Shape sources = shape;
+  sources[along] = index->shape[along];
+  return x->graph->add({how, {broadcast(x, sources), broadcast(index, sources)}, std::move(shape), x->type, Axes{along}});
+}
+
+Term patched(Term x, const Terms& parts, std::vector<Window> windows, bool adds) {
+  const Patches patches{std::make_shared<std::vector<Window>>(std::move(windows)), adds};
+  return x->graph->add({Primitive::patch, Terms{x} + parts, x->shape, x->type, patches});
 }
 
 }  // namespace normcheck::formula

@@ -139,6 +139,21 @@ Term max_pool(Term x, Sliding sliding, bool rounds_up) {
   return pooled(padded(x, sliding.padding, overhang(x, sliding, rounds_up), -kInfinity), sliding, maximum);
 }
 
+Term max_pool_places(Term x, Sliding sliding, bool rounds_up) {
+  sliding = completed(x, sliding);
+  const Shape more = overhang(x, sliding, rounds_up);
+  const Shape plane(x->shape.end() - std::ssize(more), x->shape.end());
+  const Shape places = counting(0, elements_of(plane));
+  const Term numbered = constant(*x->graph, {places.begin(), places.end()}, format("i64"), plane);
+  const auto lines_of = [&](Term all, double padding) {
+    all = windows(padded(all, sliding.padding, more, padding), sliding);
+    return reshape(all, Shape(all->shape.begin(), all->shape.end() - std::ssize(more)) + Shape{-1});
+  };
+  const Term values = lines_of(x, -kInfinity);
+  const Term found = gather(broadcast(lines_of(numbered, 0), values->shape), order(values, {-1}, 1, {}), -1);
+  return reshape(found, {found->shape.begin(), found->shape.end() - 1});
+}
+
 Term average_pool(Term x, Sliding sliding, bool rounds_up, bool counts_padding) {
   sliding = completed(x, sliding);
   const Shape more = overhang(x, sliding, rounds_up);

@@ -2,8 +2,7 @@
 
 #include <xxhash.h>
 
-#include <numeric>
-
+#include "reference/language/inputs.h"
 #include "reference/language/options.h"
 #include "support/input_error.h"
 
@@ -12,23 +11,6 @@ namespace {
 
 constexpr size_t kMostTensors = 256;
 
-// Splits at the separator, but not within brackets.
-std::vector<std::string> split_outside_brackets(std::string_view text, std::string_view separators) {
-  std::vector<std::string> parts(1);
-  int depth = 0;
-  for (const char letter : text) {
-    depth += letter == '(' ? 1 : letter == ')' ? -1 : 0;
-    if (depth == 0 && contains(separators, letter)) {
-      parts.emplace_back();
-    } else {
-      parts.back() += letter;
-    }
-  }
-  for (std::string& part : parts) part = trim(part);
-  std::erase(parts, "");
-  return parts;
-}
-
 // These are the keys of case ids, of suites and of conditions.
 void require_unreserved(const std::string& name) {
   if (contains(split("seed,saved,dtype,inputs,shape,op,on,dy,dims,pad,out_pad,misalign,in_place,layout,view,frozen,"
@@ -36,56 +18,6 @@ void require_unreserved(const std::string& name) {
                      ','),
                name))
     reject("the name {} is reserved", name);
-}
-
-void read_trait(Input& input, const std::string& trait, Options& options) {
-  const std::vector<std::string> kinds = {"any", "normal", "positive", "uniform", "mask", "index"};
-  constexpr std::array<size_t, 6> kArities = {0, 2, 0, 2, 0, 1};
-  const std::string word = lowercase(trim(trait.substr(0, trait.find('('))));
-  if (word == "dtype") return;
-  if (Option* option = find_named(options, trait); option != nullptr && option->kind == Option::Kind::type) {
-    add_once(option->typed, input.name);
-    input.type_option = trait;
-  } else if (word == "constant") {
-    input.has_gradient = false;
-  } else if (contains(type_names(), word)) {
-    input.type = &type_named(word);
-  } else if (const auto kind = std::ranges::find(kinds, word); kind != kinds.end()) {
-    input.domain = {static_cast<Domain::Kind>(kind - kinds.begin())};
-    const size_t open = trait.find('(');
-    if (open != std::string::npos && !trait.ends_with(')')) reject("'{}' lacks its )", trait);
-    const std::string inside = open == std::string::npos ? "" : trait.substr(open + 1, trait.size() - open - 2);
-    for (const std::string& argument : split_outside_brackets(inside, ","))
-      input.domain.arguments.push_back(parse_expression(argument));
-    const size_t due = kArities[kind - kinds.begin()];
-    if (input.domain.arguments.size() != due)
-      reject("{} takes {}", word, counted(static_cast<int64_t>(due), "argument"));
-  } else {
-    reject_name("type or domain", word, type_names() + kinds + std::vector<std::string>{"constant"});
-  }
-}
-
-Input read_input(const TomlNode& field, Options& options) {
-  Input input{.name = field.name, .place = field.place + ": " + field.name};
-  const std::string& text = field.text();
-  at(input.place, [&] {
-    const size_t colon = std::min(text.find(':'), text.size());
-    input.axes = split_outside_brackets(text.substr(0, colon), " \t,");
-    for (const std::string& axis : input.axes)
-      input.sizes.push_back(at("'" + axis + "'", [&] { return parse_expression(axis); }));
-    const auto traits = split_outside_brackets(text.substr(std::min(colon + 1, text.size())), ", \t");
-    const auto word_if = std::ranges::find(traits, "if");
-    std::for_each(traits.begin(), word_if, [&](const std::string& trait) { read_trait(input, trait, options); });
-    if (word_if != traits.end()) input.condition = parse_expression(join({word_if + 1, traits.end()}, " "));
-    if (input.type == nullptr && input.domain.kind == Domain::Kind::index) input.type = &format("i64");
-    if (input.type == nullptr && input.domain.kind == Domain::Kind::mask) input.type = &boolean();
-    if (input.type == &boolean()) input.domain = {Domain::Kind::mask};
-    if (input.type == &format("i64") && input.domain.kind == Domain::Kind::any)
-      reject("say which numbers it holds, as in index(cols)");
-    const bool is_real = input.type == nullptr || (is_float(*input.type) && input.type->bytes > 1);
-    input.has_gradient = input.has_gradient && is_real && input.domain.kind < Domain::Kind::mask;
-  });
-  return input;
 }
 
 // A size that the first input has as a number is a dimension too, so that its rows can be taken one by one.
@@ -118,34 +50,6 @@ void find_dimensions(Formula& formula) {
     }
   }
   if (dimensions.empty()) dimensions.push_back({"axis0", 1, 1, 1});
-}
-
-void read_condition(Formula& formula, std::string text) {
-  constexpr int64_t kLargest = int64_t{1} << 40;
-  std::erase(text, ' ');
-  const size_t start = std::min(text.find_first_of("%=<>"), text.size());
-  const size_t end = std::min(text.find_first_not_of("%=<>", start), text.size());
-  const std::string relation = text.substr(start, end - start);
-  if (!contains(std::array{"==", ">=", "<=", ">", "<"}, relation) && !(relation == "%" && text.ends_with("==0")))
-    reject("a condition looks like cols%128==0, cols<=4096, cols>=2 or cols==768");
-  Dimension& dimension = require_named(formula.dimensions, "dimension", text.substr(0, start));
-  const std::string limit = text.substr(end, text.size() - end - (relation == "%" ? 3 : 0));
-  if (const Option* option = find_named(formula.options, limit); option != nullptr && relation == "%") {
-    if (option->kind != Option::Kind::integer || option->least < 1 || !dimension.divisor.empty())
-      reject("a size may be a multiple of one option, which has kind = \"whole\" and least = 1");
-    dimension.divisor = limit;
-    if (dimension.under(formula.options, {}).next_from(1) < dimension.least)
-      reject("no size of {} is left", dimension.name);
-    return;
-  }
-  const int64_t number = parse_integer(limit, relation == ">" ? 0 : 1, relation == "%" ? 1 << 20 : kLargest);
-  if (relation == "%") dimension.step = std::lcm(dimension.step, number);
-  if (relation == "==" || relation[0] == '>')
-    dimension.least = std::max(dimension.least, number + (relation == ">" ? 1 : 0));
-  if (relation == "==" || relation[0] == '<')
-    dimension.most = std::min(dimension.most, number - (relation == "<" ? 1 : 0));
-  if (dimension.step > kLargest || dimension.next_from(1) < dimension.least)
-    reject("no size of {} is left", dimension.name);
 }
 
 // A key of lists takes an array, or one text with commas.
@@ -225,6 +129,28 @@ void read_programs(Formula& formula, const TomlNode& statements) {
   }
 }
 
+Sides read_sides(const TomlNode& root, const std::string& file) {
+  const std::vector<std::string> covers = {"all", "between", "some"};
+  Sides sides;
+  for (const TomlNode& side : root.items_of("sides")) sides.programs.push_back(read_program(side, file));
+  if (const TomlNode* cover = root.find("sides_cover")) {
+    if (!contains(covers, cover->text())) at(cover->place, [&] { reject_name("cover", cover->text(), covers); });
+    sides.cover = static_cast<Sides::Cover>(std::ranges::find(covers, cover->text()) - covers.begin());
+  }
+  return sides;
+}
+
+Recorded read_recorded(const TomlNode& table) {
+  table.allow_only({"hash", "lines", "options", "inputs", "work", "words", "cases"});
+  Recorded recorded{table.require("hash").text(), contains(table.texts_of("lines"), "true"), table.texts_of("options"),
+                    table.texts_of("inputs")};
+  if (const TomlNode* work = table.find("work")) recorded.work = at(work->place, [&] { return parse_expression(work->text()); });
+  recorded.words = table.texts_of("words");
+  for (const TomlNode& entry : table.items_of("cases"))
+    recorded.entries.emplace_back(entry.require("key").text(), entry.require("text").text());
+  return recorded;
+}
+
 std::string spelling_of(const Program& program) {
   std::string all;
   for (const Instruction& one : program) {
@@ -238,7 +164,7 @@ std::string spelling_of(const Program& program) {
 std::string hash_of(const Formula& formula) {
   std::string all = fmt::format("{} {} {} {} {}", formula.name, join(formula.dtypes, ","), join(formula.outputs, ","),
                                 join(formula.saved, ","), formula.row_dimensions);
-  for (const auto& [name, least, step, most, divisor, folds] : formula.dimensions)
+  for (const auto& [name, least, step, most, divisor, folds, blocks, is_indexed] : formula.dimensions)
     all += fmt::format(" {}:{}:{}:{}:{}:{}", name, least, step, most, divisor, folds);
   for (const Option& one : formula.options)
     all += fmt::format(" {}={}:{}:{}:{}:{}:{}", one.name, one.fallback, static_cast<int>(one.kind),
@@ -251,6 +177,10 @@ std::string hash_of(const Formula& formula) {
       all += spelling_of(part);
   }
   for (const auto& [dtype, program] : formula.programs) all += dtype + spelling_of(program);
+  for (const Program& side : formula.sides.programs) all += spelling_of(side);
+  for (const Relation& one : formula.relations)
+    all += fmt::format("{}{}{}", spelling_of(one.has), one.is_multiple, spelling_of(one.needs));
+  all += formula.recorded.hash;
   return fmt::format("{:016x}", XXH3_64bits(all.data(), all.size())).substr(0, 10);
 }
 
@@ -263,14 +193,14 @@ void require_free_name(const std::string& name, std::vector<std::string>& taken)
 }
 
 Formula Formula::parse(const std::string& text, const std::string& file) {
-  constexpr size_t kLargest = 4 << 20;
+  constexpr size_t kLargest = 256 << 20;
   if (text.size() > kLargest) reject("{}: a formula has at most {} MiB", file, kLargest >> 20);
   TomlNode root = TomlNode::parse(text, file);
   root.name = "file";
   if (const TomlNode* inputs = root.find("inputs"); inputs != nullptr && root.find("formula") == nullptr)
     reject("{}: it needs 'formula', which must stand above [inputs] and [options]", file);
   root.allow_only({"version", "name", "description", "dtypes", "where", "rows", "folds", "outputs", "saved", "formula",
-                   "inputs", "options"});
+                   "inputs", "options", "overwrites", "sides", "sides_cover", "recorded"});
   Formula formula{
       .name = root.find("name") != nullptr ? root.find("name")->text() : std::filesystem::path(file).stem().string(),
       .file = file,
@@ -287,6 +217,10 @@ Formula Formula::parse(const std::string& text, const std::string& file) {
   if (const TomlNode* folds = root.find("folds"))
     at(folds->place, [&, &name = folds->text()] { require_named(formula.dimensions, "dimension", name).folds = true; });
   for_each_item(root, "where", [&](const std::string& part) { read_condition(formula, part); });
+  add_relations_of_domains(formula);
+  for_each_item(root, "overwrites", [&](const std::string& part) {
+    formula.overwrites.push_back(require_named(formula.inputs, "input", part).name);
+  });
   for_each_item(root, "dtypes", [&](const std::string& part) {
     if (!contains(kFloatTypes, lowercase(part))) reject_name("dtype", part, kFloatTypes);
     add_once(formula.dtypes, lowercase(part));
@@ -295,8 +229,28 @@ Formula Formula::parse(const std::string& text, const std::string& file) {
 
   read_programs(formula, root.require("formula"));
   read_results(formula, root, taken);
+  formula.sides = read_sides(root, file);
+  if (const TomlNode* recorded = root.find("recorded")) formula.recorded = read_recorded(*recorded);
   formula.hash = hash_of(formula);
   return formula;
+}
+
+Recording Recording::parse(const std::string& text) {
+  const std::string file = "the recorded lines";
+  const TomlNode root = TomlNode::parse(text, file);
+  return {read_program(root.require("formula"), file), read_sides(root, file)};
+}
+
+bool Formula::is_recorded_under(const Settings& settings) const {
+  return recorded.has_lines ||
+         std::ranges::any_of(recorded.options, [&](const std::string& name) { return settings.contains(name); });
+}
+
+bool Formula::mentions(std::string_view words) const {
+  const std::vector<std::string> wanted = split(words, ' ');
+  const auto is_wanted = [&](const std::string& word) { return contains(wanted, word); };
+  return std::ranges::any_of(recorded.words, is_wanted) ||
+         std::ranges::any_of(programs.begin()->second, is_wanted, &Instruction::text);
 }
 
 std::string Formula::place_of(int line) const {

@@ -8,7 +8,7 @@ namespace normcheck::formula {
 
 // What an input may hold.
 struct Domain {
-  enum class Kind { any, normal, positive, uniform, mask, index };
+  enum class Kind { any, normal, positive, uniform, mask, index, offsets, lengths, distinct };
 
   Kind kind = Kind::any;
   std::vector<Program> arguments;
@@ -27,11 +27,50 @@ struct Input {
   std::string place;
 };
 
+// A condition between sizes, which raising one dimension meets.
+struct Relation {
+  size_t dimension;
+  Program has;
+  Program needs;
+  bool is_multiple = false;  // `has` is a multiple of `needs`, and else at least that
+};
+
+// The lines that a branch on computed floats gives on its other sides, where those floats are near a tie.
+struct Sides {
+  enum class Cover {
+    all,
+    between,  // they are the ends of a range of numbers
+    some,
+  };
+
+  std::vector<Program> programs;
+  Cover cover = Cover::all;
+};
+
+// What a formula leaves to Python code, for each case.
+struct Recorded {
+  std::string hash;                  // of what that code gives on a few cases
+  bool has_lines = false;            // the file's own then only show the results
+  std::vector<std::string> options;  // the file's lines hold only at their defaults
+  std::vector<std::string> inputs;
+  Program work;                    // about how much, for given sizes
+  std::vector<std::string> words;  // the names and the whole numbers that it uses
+  std::vector<Recordings::Entry> entries;
+};
+
 struct Formula {
   // `file` is for messages. Throws InputError.
   static Formula parse(const std::string& text, const std::string& file);
 
   [[nodiscard]] const Program& program_for(std::string_view dtype) const;
+  [[nodiscard]] bool is_recorded_under(const Settings& settings) const;
+  [[nodiscard]] bool mentions(std::string_view words) const;
+  // relations.cpp
+  // The nearest sizes from these on that meet the relations, as far as any do.
+  [[nodiscard]] Shape fitted(Shape sizes) const;
+  // Throws InputError.
+  void require_relations(const Shape& sizes) const;
+  [[nodiscard]] double value_at(const Program& expression, const Shape& sizes) const;
   // "line 6 of the formula (y = log(x))"
   [[nodiscard]] std::string place_of(int line) const;
 
@@ -48,6 +87,19 @@ struct Formula {
   std::vector<std::string> outputs;
   std::vector<std::string> saved;  // the results that the forward pass leaves for the backward pass
   std::map<std::string, Program, std::less<>> programs;  // by dtype; under "" the one for all others
+  Sides sides;
+  std::vector<Relation> relations;
+  std::vector<std::string> overwrites;  // the inputs that a kernel may write to
+  Recorded recorded;
+};
+
+// The lines of one case.
+struct Recording {
+  // Throws InputError.
+  static Recording parse(const std::string& text);
+
+  Program program;
+  Sides sides;
 };
 
 // Adds it to those that are taken. Throws InputError.

@@ -109,6 +109,8 @@ class Machine {
     if (name == "true" || name == "false") return {literal(scope_.graph, name == "true" ? 1 : 0, boolean())};
     if (name == "inf" || name == "pi")
       return {literal(scope_.graph, name == "inf" ? kInfinity : std::numbers::pi, format("f32"))};
+    if (name == "dtype" || contains(type_names(), name))
+      return {constant(scope_.graph, {0}, name == "dtype" ? scope_.dtype : type_named(name), {})};
     std::vector<std::string> known;
     for (const auto& entry : names_) known.push_back(entry.first);
     reject_name("name", name, known);
@@ -121,6 +123,11 @@ class Machine {
   Argument last_;
   size_t scanned_ = 0;
 };
+
+int64_t whole(double number) {
+  if (number != std::floor(number) || !(std::abs(number) <= 0x1p44)) reject("a whole number is due, not {}", number);
+  return static_cast<int64_t>(number);
+}
 
 const Program& parsed_once(std::string_view text) {
   static std::mutex mutex;
@@ -143,15 +150,12 @@ double Argument::number() const {
   return number_in(term);
 }
 
-int64_t Argument::integer() const {
-  if (number() != std::floor(number()) || !(std::abs(number()) <= 0x1p44))
-    reject("a whole number is due, not {}", number());
-  return static_cast<int64_t>(number());
-}
+int64_t Argument::integer() const { return whole(number()); }
 
 Shape Argument::integers() const {
-  if (!numbers.empty()) reject("the list is too long");
   Shape all;
+  for (const double number : numbers) all.push_back(whole(number));
+  if (!numbers.empty()) return all;
   for (const Argument& item : list()) all.push_back(item.integer());
   return all;
 }

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <utility>
 
+#include "reference/description/reference.h"
 #include "reference/graph/build.h"
 #include "reference/graph/functions.h"
 #include "support/input_error.h"
@@ -17,6 +18,12 @@ struct Bound {
   [[nodiscard]] Term tensor(std::string_view name) const { return as_tensor((*this)[name].tensor()); }
   [[nodiscard]] int64_t integer(std::string_view name) const { return (*this)[name].integer(); }
   [[nodiscard]] Shape integers(std::string_view name) const { return (*this)[name].integers(); }
+  [[nodiscard]] bool flag(std::string_view name) const { return integer(name) != 0; }
+  [[nodiscard]] Terms tensors(std::string_view name) const {
+    Terms all;
+    for (const Argument& item : (*this)[name].list()) all.push_back(item.tensor());
+    return all;
+  }
   [[nodiscard]] Shape axes() const { return integers("axis"); }
   [[nodiscard]] Sliding sliding() const {
     return {names.contains("size") ? integers("size") : Shape(), integers("stride"), integers("padding"),
@@ -69,17 +76,19 @@ Term power(const Bound& call) {
   return is_whole ? literal(call.scope.graph, number_in(result), format("i64")) : result;
 }
 
-Term table_of_numbers(const Bound& call) {
+Term table_of_numbers(const Bound& call, const Format& type) {
   std::vector<double> numbers = call["values"].numbers;
   for (const Argument& item : numbers.empty() ? call["values"].list() : std::vector<Argument>())
     numbers.push_back(item.number());
-  return constant(call.scope.graph, numbers, format("f32"), {std::ssize(numbers)});
+  if (!is_float(type) && !std::ranges::all_of(numbers, [](double one) { return one == std::trunc(one); }))
+    reject("whole numbers are due");
+  return constant(call.scope.graph, numbers, type, {std::ssize(numbers)});
 }
 
 Term counting_up(const Bound& call) {
   constexpr int64_t kLongest = 1 << 26;
-  if (call.integer("count") < 1 || call.integer("count") > kLongest)
-    reject("it counts up to between 1 and {}", kLongest);
+  if (call.integer("count") < 0 || call.integer("count") > kLongest)
+    reject("it counts up to between 0 and {}", kLongest);
   std::vector<double> numbers(call.integer("count"));
   std::iota(numbers.begin(), numbers.end(), 0);
   return constant(call.scope.graph, numbers, format("i64"), {call.integer("count")});
@@ -88,16 +97,10 @@ Term counting_up(const Bound& call) {
 Term squeezed(const Bound& call) {
   Shape shape = call.x()->shape;
   for (const int64_t axis : call.axes()) {
-    if (std::exchange(shape[axis_of(call.x(), axis)], 0) != 1) reject("the axis {} does not have the size 1", axis);
+    if (std::exchange(shape[axis_of(call.x(), axis)], -1) != 1) reject("the axis {} does not have the size 1", axis);
   }
-  std::erase(shape, 0);
+  std::erase(shape, -1);
   return reshape(call.x(), shape);
-}
-
-Term joined(const Bound& call) {
-  Terms parts;
-  for (const Argument& part : call["parts"].list()) parts.push_back(part.tensor());
-  return concat(parts, call.integer("axis"));
 }
 
 Term with_slice_replaced(const Bound& call) {
@@ -116,6 +119,82 @@ Term taken_slices(const Bound& call) {
   return reshape(gather(lines, reshape(call.tensor("index"), {1, -1, 1}), 1),
                  before + call.tensor("index")->shape + Shape(shape.begin() + axis + 1, shape.end()));
 }
+
+Term scattered_into(const Bound& call, Primitive how) {
+  const Term x = call.x();
+  const auto spread = [&](Term source) { return scattered(how, source, call.tensor("index"), call.integer("axis"), x->shape); };
+  const Term values = spread(cast(call["source"].tensor(), *x->type));
+  if (how == Primitive::scatter) return cast(applied("add", {x, values}), *x->type);
+  return cast(applied("where", {spread(constant(call.scope.graph, {1}, boolean(), {})), values, x}), *x->type);
+}
+
+// Each index names a whole slice.
+Term with_slices(const Bound& call, Primitive how) {
+  const Shape& shape = call.x()->shape;
+  const auto axis = static_cast<ptrdiff_t>(axis_of(call.x(), call.integer("axis")));
+  const Shape before(shape.begin(), shape.begin() + axis);
+  const Shape after(shape.begin() + axis + 1, shape.end());
+  const Term index = call.tensor("index");
+  const auto in_lines = [&](Term x, int64_t length) { return Argument{reshape(x, {elements_of(before), length, elements_of(after)})}; };
+  const Term source = broadcast(cast(call["source"].tensor(), *call.x()->type), before + index->shape + after);
+  const Names lines = {{"x", in_lines(call.x(), shape[axis])},
+                       {"index", {reshape(index, {1, index->size(), 1})}},
+                       {"source", in_lines(source, index->size())},
+                       {"axis", {literal(call.scope.graph, 1, format("i64"))}}};
+  return reshape(scattered_into({call.scope, lines}, how), shape);
+}
+
+Term strided_view(const Bound& call) {
+  const auto [shape, windows] =
+      windows_for({{call.integers("shape"), call.integers("strides"), call.integer("offset")}}, call.x()->size());
+  Term& whole = call.scope.reshaped[{call.x(), shape}];
+  if (whole == nullptr) whole = reshape(call.x(), shape);
+  return view(whole, windows.front());
+}
+
+Term overwritten(const Bound& call) {
+  Terms parts = call.tensors("parts");
+  const Shape offsets = call.integers("offsets");
+  if (parts.empty() || parts.size() != offsets.size()) reject("it takes some parts, and an offset for each");
+  std::vector<Layout> layouts;
+  for (Term& part : parts) {
+    part = cast(part, *call.x()->type);
+    if (part->size() == 0) reject("a part is empty");
+    layouts.push_back({part->shape, call.integers("strides"), offsets[layouts.size()]});
+  }
+  auto [shape, windows] = windows_for(layouts, call.x()->size());
+  for (const Window& window : windows) {
+    if (may_overlap(window) || repeats(window)) reject("the elements of a part must each have their own place");
+  }
+  return reshape(patched(reshape(call.x(), shape), parts, std::move(windows)), call.x()->shape);
+}
+
+Term assumed_choice(const Bound& call) {
+  const Term result = reshape(cast(call.tensor("result"), *call.x()->type), call.x()->shape);
+  return call.scope.assumed.emplace_back(call.x(), result).second;
+}
+
+// Of a sort or of the first k.
+Term in_order(const Bound& call, bool gives_places) {
+  const int64_t axis = call.integer("axis");
+  const bool is_whole = !call.names.contains("k");
+  const int64_t count = is_whole ? call.x()->shape[axis_of(call.x(), axis)] : call.integer("k");
+  const Ranking ranking{!call.flag(is_whole ? "descending" : "largest"), is_whole && call.flag("stable"),
+                        is_whole || call.flag("sorted")};
+  return gives_places ? order(call.x(), {axis}, count, ranking) : ranked(call.x(), axis, count, ranking);
+}
+
+// It only shows the shape and the type of a result, and which inputs its gradient reaches.
+Term stand_in(const Bound& call) {
+  Term all = constant(call.scope.graph, {kUnset}, format("f32"), {});
+  for (const Term input : call.tensors("inputs"))
+    all = applied("add", {all, reshape(sum(reshape(cast(input, format("f32")), {-1}), {0}), {})});
+  return broadcast(cast(all, *call["type"].tensor()->type), call.integers("shape"));
+}
+
+constexpr std::string_view kSort = "x, axis=-1, descending=false, stable=false";
+constexpr std::string_view kTop = "x, k, axis=-1, largest=true, sorted=true";
+constexpr std::string_view kMaxPool = "x, size, stride, padding=0, dilation=1, ceil=false";
 
 const std::vector<Definition>& definitions() {
   static const std::vector<Definition> table = {
@@ -138,7 +217,11 @@ const std::vector<Definition>& definitions() {
       coded("**", "a, b", power),
 
       coded("like", "x, other", [](const Bound& c) { return cast(c.x(), *c["other"].tensor()->type); }),
-      coded("i32", "x", [](const Bound& c) { return wrapped_to_32_bits(c.x()); }),
+      coded("bitcast", "x, type", [](const Bound& c) { return bitcast(c.tensor("x"), *c["type"].tensor()->type); }),
+      {"bit_not", "x", "-1 - x"},
+      {"in_place_of", "x, value, axis=0", "value", "g"},
+      coded("assume", "x, result", assumed_choice),
+      coded("recorded", "shape, type, inputs", stand_in),
       coded("detach", "x", [](const Bound& c) { return detach(c.x()); }),
       coded("anew", "x", [](const Bound& c) { return marked("anew", c.x()); }),
       coded("recomputed", "x", [](const Bound& c) { return c.scope.is_for_gradient ? marked("anew", c.x()) : c.x(); }),
@@ -155,7 +238,11 @@ const std::vector<Definition>& definitions() {
       coded("mean", "x, axis=-1, correction=0",
             [](const Bound& c) { return mean(c.x(), c.axes(), c["correction"].number()); }),
       coded("max", "x, axis=-1", [](const Bound& c) { return maximum(c.x(), c.axes()); }),
-      coded("argmax", "x, axis=-1", [](const Bound& c) { return argmax(c.x(), c.axes()); }),
+      coded("argmax", "x, axis=-1", [](const Bound& c) { return order(c.x(), c.axes(), 1, {}); }),
+      coded("sort", kSort, [](const Bound& c) { return in_order(c, false); }),
+      coded("argsort", kSort, [](const Bound& c) { return in_order(c, true); }),
+      coded("topk", kTop, [](const Bound& c) { return in_order(c, false); }),
+      coded("argtopk", kTop, [](const Bound& c) { return in_order(c, true); }),
       coded("winner", "x, axis=-1", [](const Bound& c) { return winner(c.x(), c.axes()); }),
       coded("cumsum", "x, axis=-1", [](const Bound& c) { return cumsum(c.x(), c.integer("axis")); }),
       coded("cumprod", "x, axis=-1", [](const Bound& c) { return cumprod(c.x(), c.integer("axis")); }),
@@ -180,7 +267,11 @@ const std::vector<Definition>& definitions() {
               return literal(c.scope.graph, static_cast<double>(c.x()->shape[axis_of(c.x(), c.integer("axis"))]),
                              format("i64"));
             }),
-      coded("tensor", "values", table_of_numbers),
+      coded("tensor", "values", [](const Bound& c) { return table_of_numbers(c, format("f32")); }),
+      coded("integers", "values", [](const Bound& c) { return table_of_numbers(c, format("i64")); }),
+      coded("unset", "shape, type=f32", [](const Bound& c) {
+        return broadcast(constant(c.scope.graph, {kUnset}, *c["type"].tensor()->type, {}), c.integers("shape"));
+      }),
       coded("arange", "count", counting_up),
       coded("reshape", "x, shape", [](const Bound& c) { return reshape(c.x(), c.integers("shape")); }),
       coded("squeeze", "x, axis=-1", squeezed),
@@ -191,14 +282,22 @@ const std::vector<Definition>& definitions() {
       coded("flip", "x, axis=-1", [](const Bound& c) { return flip(c.x(), c.integer("axis")); }),
       coded("slice", "x, axis, start=0, stop=inf, step=1", [](const Bound& c) { return view(c.x(), c.slice()); }),
       coded("replace", "x, part, axis, start=0, stop=inf, step=1", with_slice_replaced),
-      coded("concat", "parts, axis=-1", joined),
+      coded("concat", "parts, axis=-1", [](const Bound& c) { return concat(c.tensors("parts"), c.integer("axis")); }),
       coded("pad", "x, amounts, value=0",
             [](const Bound& c) { return pad(c.x(), c.integers("amounts"), c["value"].number()); }),
       coded("gather", "x, index, axis=-1",
             [](const Bound& c) { return gather(c.x(), c.tensor("index"), c.integer("axis")); }),
       coded("take", "x, index, axis=0", taken_slices),
+      coded("scatter", "x, index, source, axis=-1", [](const Bound& c) { return scattered_into(c, Primitive::put); }),
+      coded("scatter_add", "x, index, source, axis=-1", [](const Bound& c) { return scattered_into(c, Primitive::scatter); }),
+      coded("index_put", "x, index, source, axis=0", [](const Bound& c) { return with_slices(c, Primitive::put); }),
+      coded("index_add", "x, index, source, axis=0", [](const Bound& c) { return with_slices(c, Primitive::scatter); }),
+      coded("strided", "x, shape, strides, offset=0", strided_view),
+      coded("overwrite", "x, parts, strides, offsets", overwritten),
 
       coded("matmul", "a, b", [](const Bound& c) { return matmul(c.tensor("a"), c.tensor("b")); }),
+      coded("solve_triangular", "a, b, upper=false, unit=false",
+            [](const Bound& c) { return solve_triangular(c.tensor("a"), c.tensor("b"), c.flag("upper"), c.flag("unit")); }),
       coded("conv", "x, weight, stride=1, padding=0, dilation=1, groups=1",
             [](const Bound& c) { return convolution(c.x(), c.tensor("weight"), c.sliding(), c.integer("groups")); }),
       coded("conv_transpose", "x, weight, stride=1, padding=0, dilation=1, groups=1, output_padding=0",
@@ -206,11 +305,11 @@ const std::vector<Definition>& definitions() {
               return transposed_convolution(c.x(), c.tensor("weight"), c.sliding(), c.integers("output_padding"),
                                             c.integer("groups"));
             }),
-      coded("max_pool", "x, size, stride, padding=0, dilation=1, ceil=false",
-            [](const Bound& c) { return max_pool(c.x(), c.sliding(), c.integer("ceil") != 0); }),
+      coded("max_pool", kMaxPool, [](const Bound& c) { return max_pool(c.x(), c.sliding(), c.flag("ceil")); }),
+      coded("argmax_pool", kMaxPool, [](const Bound& c) { return max_pool_places(c.x(), c.sliding(), c.flag("ceil")); }),
       coded("avg_pool", "x, size, stride, padding=0, ceil=false, count_padding=true",
             [](const Bound& c) {
-              return average_pool(c.x(), c.sliding(), c.integer("ceil") != 0, c.integer("count_padding") != 0);
+              return average_pool(c.x(), c.sliding(), c.flag("ceil"), c.flag("count_padding"));
             }),
   };
   return table;

@@ -34,7 +34,7 @@ class Spelt : public Reference {
       const Tensor* tensor = find_named(tensors, name);
       return tensor != nullptr && tensor->extent != Tensor::Extent::shared;
     };
-    derived_ = formula::make_reference(parsed(spelling), setup, inputs, is_exact);
+    derived_ = formula::make_reference(parsed(spelling), setup, nullptr, inputs, is_exact);
   }
 
   void row(int64_t index, const Sink& sink) override {

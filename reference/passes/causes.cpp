@@ -27,7 +27,7 @@ constexpr std::string_view kProducts = "matmul @ conv conv_transpose";
 constexpr std::array<std::pair<const char*, const char*>, 4> kStepsWithin = {
     {{"silu", "sigmoid"}, {"gelu", "erf"}, {"gelu_tanh", "tanh"}, {"softmax log_softmax logsumexp", "exp"}}};
 constexpr std::string_view kLosingNothing =
-    "reshape squeeze broadcast permute transpose flip slice replace concat pad gather take size tensor arange neg abs "
+    "reshape squeeze broadcast permute transpose flip slice replace concat pad gather take scatter index_put strided overwrite assume integers unset bitcast size tensor arange neg abs "
     "like dtype detach where max min maximum minimum relu < <= > >= == != & | ~";
 
 Cause imitation(std::string text, Remedy remedy = {}) { return {std::move(text), {}, true, std::move(remedy)}; }
@@ -49,7 +49,7 @@ std::vector<Cause> roundings_of_all(const Formula& formula, const std::vector<in
     const std::string place = products.size() == 1 ? "a product in " + formula.place_of(products[0]) : "its products";
     Cause& cause =
         causes.emplace_back(imitation(fmt::format("the operands of {} are {}", place, how), {std::move(contract)}));
-    const bool are_few = products.size() > 1 && products.size() <= kMostApart;
+    const bool are_few = products.size() > 1 && products[0] > 0 && products.size() <= kMostApart;
     for (const std::string& rounding : roundings) {
       for (const int line : std::vector{0} + (are_few ? products : std::vector<int>()))
         add_both_ways(cause, {Change::operands, line, 0, 0, rounding});
@@ -185,12 +185,14 @@ std::vector<Cause> possible_causes(const Formula& formula, bool is_backward) {
   constexpr size_t kLongestLine = 400;  // a longer one is a table of numbers
   Collector collector(formula, is_backward);
   for (const auto& entry : formula.programs) {
+    if (formula.recorded.has_lines) break;  // its cases have lines of their own
     std::map<int, Program> lines;
     for (const Instruction& one : entry.second) lines[one.line].push_back(one);
     for (const auto& [number, line] : lines) {
       if (line.size() <= kLongestLine && collector.exact.size() < kMostOfAKind) collector.add_line(line);
     }
   }
+  if (formula.recorded.has_lines && formula.mentions(kProducts)) collector.products = {0, 0};
   collector.exact.resize(std::min(collector.exact.size(), kMostOfAKind));
   size_t mutations = 0;
   std::erase_if(collector.roundings,

@@ -16,14 +16,15 @@ Facts facts_of_table(Term node) {
 
 bool gives_nonnegative(Term node, const std::vector<Facts>& facts, bool all_are) {
   if (node->primitive == Primitive::sum && node->as<Axes>().role == SumRole::variance) return true;
+  if (node->primitive == Primitive::order || node->type == &boolean()) return true;
   if (node->primitive != Primitive::function) return all_are;
   const std::string_view name = node->as<Call>().function->name;
   const auto is = [&](size_t operand) { return facts[node->operands[operand]->index].is_nonnegative; };
   if (name == "mul") return all_are || node->operands[0] == node->operands[1];
-  if (name == "maximum") return is(0) || is(1);
+  if (name == "maximum" || name == "bit_and") return is(0) || is(1);
   if (node->as<Call>().function->has_condition) return is(1) && is(2);
   return contains(std::array{"abs", "exp", "sqrt", "rsqrt", "sigmoid", "above"}, name) ||
-         (all_are && contains(std::array{"add", "div", "pow", "minimum", "overlay", "stored", "tf32", "anew"}, name));
+         (all_are && contains(std::array{"add", "div", "pow", "minimum", "overlay", "stored", "tf32", "anew", "bit_or"}, name));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "reference/passes/gradient.h"
 
+#include <map>
 #include <ranges>
 
 #include "reference/graph/build.h"
@@ -46,6 +47,10 @@ struct Backward {
       case view: return of_view();
       case place: return formula::view(g, node->as<Window>());
       case concat: return of_concat(operand);
+      case patch: return of_patch(operand);
+      case scatter:
+      case put: return formula::gather(g, node->operands[1], static_cast<int64_t>(node->as<Axes>().first));
+      case ranked:
       case gather: return scope.graph.add({scatter, {g, node->operands[1]}, x->shape, g->type, node->attribute});
       case function: return of_function(operand);
       case sum: return of_sum();
@@ -59,6 +64,11 @@ struct Backward {
   }
 
   [[nodiscard]] Term of_view() const {
+    const auto [part, window] = part_of_view();
+    return place(part, window, node->operands[0]->shape);
+  }
+
+  [[nodiscard]] std::pair<Term, Window> part_of_view() const {
     Window window = node->as<Window>();
     Shape repeated;
     for (size_t i = 0; i < window.shape.size(); ++i) {
@@ -66,7 +76,15 @@ struct Backward {
       repeated.push_back(static_cast<int64_t>(i));
       window.shape[i] = 1;
     }
-    return place(repeated.empty() ? g : sum(g, repeated), window, node->operands[0]->shape);
+    return {repeated.empty() ? g : sum(g, repeated), window};
+  }
+
+  [[nodiscard]] Term of_patch(size_t operand) const {
+    const std::vector<Window>& windows = *node->as<Patches>().windows;
+    if (operand > 0) return view(g, windows[operand - 1]);
+    Terms zeros;
+    for (const Term part : std::span(node->operands).subspan(1)) zeros.push_back(filled_like(part, 0));
+    return patched(g, zeros, windows);
   }
 
   [[nodiscard]] Term of_concat(size_t operand) const {
@@ -139,10 +157,25 @@ Terms gradients(Scope& scope, const std::vector<std::pair<Term, Term>>& seeds, c
     total = total == nullptr ? part : applied("add", {total, marked("anew", part)});
   };
   for (const auto& [output, gradient] : seeds) add(output, gradient);
+  // A loop takes a view for each step, and a whole tensor for the gradient of each would be too much.
+  constexpr int kFewViews = 16;
+  std::vector<int> views(totals.size());
+  std::map<Term, std::pair<Terms, std::vector<Window>>> of_views;
+  for (const Term node : forward) {
+    if (node->primitive == Primitive::view) ++views[node->operands[0]->index];
+  }
   for (const Term node : forward | std::views::reverse) {
+    if (const auto parts = of_views.extract(node))
+      add(node, patched(broadcast(constant(scope.graph, {0}, *parts.mapped().first[0]->type, {}), node->shape), parts.mapped().first, parts.mapped().second, true));
     Backward backward{scope, node, totals[node->index]};
     scope.graph.line = node->line;
-    for (size_t i = 0; i < node->operands.size() && backward.g != nullptr && depends[node->index]; ++i) {
+    if (backward.g == nullptr || !depends[node->index]) continue;
+    if (node->primitive == Primitive::view && views[node->operands[0]->index] > kFewViews) {
+      auto& [parts, windows] = of_views[node->operands[0]];
+      std::tie(parts.emplace_back(), windows.emplace_back()) = backward.part_of_view();
+      continue;
+    }
+    for (size_t i = 0; i < node->operands.size(); ++i) {
       if (passes_gradient(node, i) && depends[node->operands[i]->index]) add(node->operands[i], backward.to(i));
     }
   }

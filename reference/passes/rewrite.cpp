@@ -24,12 +24,13 @@ Terms rewritten(const Terms& targets, const Rewrite& rewrite) {
 }
 
 Terms merged(const Terms& targets) {
-  // Nodes with no operands are told apart by a first number, so that few are compared.
-  std::map<std::pair<Terms, uint64_t>, Terms> seen;
+  // Constants are told apart by a first number, and views by their places, so that few are compared.
+  std::map<std::tuple<Terms, uint64_t, Shape>, Terms> seen;
   return rewritten(targets, [&](Term old, Node copy) {
     if (steers_gradients(old)) return copy.operands[0];
     const double number = copy.primitive == Primitive::constant ? number_in(old) : 0;
-    Terms& alike = seen[{copy.operands, std::bit_cast<uint64_t>(number)}];
+    const Shape place = copy.primitive == Primitive::view ? copy.shape + copy.as<Window>().origin : copy.shape;
+    Terms& alike = seen[{copy.operands, std::bit_cast<uint64_t>(number), place}];
     const auto twin = std::ranges::find_if(alike, [&](Term one) {
       return std::tie(one->primitive, one->shape, one->type, one->attribute) ==
              std::tie(copy.primitive, copy.shape, copy.type, copy.attribute);

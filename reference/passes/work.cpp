@@ -32,6 +32,8 @@ double operations_of(Term node) {
   constexpr double kPerTerm = 0.125;
   if (node->primitive == Primitive::product) return 1 + kPerTerm * static_cast<double>(node->operands[0]->shape[2]);
   if (node->primitive == Primitive::concat) return static_cast<double>(2 * node->operands.size() - 1);
+  if (node->primitive == Primitive::order)
+    return 10 * static_cast<double>(node->operands[0]->size()) / static_cast<double>(node->size());
   if (is_call_of(node, "stored")) return node->operands[0]->primitive == Primitive::same ? 1 : 0;
   return node->primitive == Primitive::same ? 0 : 1;
 }

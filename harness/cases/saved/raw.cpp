@@ -11,8 +11,7 @@ namespace {
 std::optional<SavedTensor> read_listed(const std::string& name, const nlohmann::json& entry,
                                        const std::filesystem::path& folder) {
   SavedTensor tensor{name, json_text(entry, "dtype"), read_sizes(json_field(entry, "shape"), "shape")};
-  const int width = tensor.type == "i32" ? 4 : format(tensor.type).bytes;
-  const uint64_t size = bytes_of(tensor.shape, width);
+  const uint64_t size = bytes_of(tensor.shape, format(tensor.type).bytes);
   const std::filesystem::path path = folder / json_text(entry, "file");
   std::error_code error;
   if (!std::filesystem::exists(path, error)) return std::nullopt;  // an output that is still to come

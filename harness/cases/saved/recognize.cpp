@@ -147,7 +147,8 @@ Problem best_fit(const Operator& op, const std::string& dtype, const Shape& shap
   for (bool changed = true; changed;) {
     changed = false;
     for (const Option& option : op.options) {
-      if (settled.contains(option.name) || option.is_layout) continue;
+      const bool only_fills = !op.formula.empty() && !option.told_to_kernels && option.kind == Option::Kind::choice;
+      if (settled.contains(option.name) || option.is_layout || only_fills) continue;
       for (const std::string& value : values_to_try(option, outlines))
         changed = improves(option.name, value) || changed;
     }
@@ -161,8 +162,11 @@ Problem recognize(const Operator& op, TensorFile& file, const Settings& given) {
   Settings settled = given;
   settled.merge(settings_in(file, op));
   std::vector<SavedTensor> outlines;
-  for (const SavedTensor& tensor : file.tensors) {
-    if (find_named(possible_tensors(op), tensor.name) == nullptr) continue;
+  for (SavedTensor& tensor : file.tensors) {
+    const Tensor* due = find_named(possible_tensors(op), tensor.name);
+    if (due == nullptr) continue;
+    widen_indices(tensor, *due->format);
+    if (tensor.type == kUntypedPair && due->format->is_integer()) tensor.reinterpret(*due->format);
     outlines.push_back({tensor.name, std::string(tensor.known_format().name), tensor.shape});
   }
   const SavedTensor& main = main_input(op, file.tensors);
@@ -234,6 +238,7 @@ bool has_default(const Problem& problem, const Tensor& input) {
 }
 
 void require_fit(SavedTensor& saved, const Tensor& due) {
+  widen_indices(saved, *due.format);
   // NumPy lacks the narrow types. Unsigned bytes are a type of their own, unless they are declared to be another.
   if ((saved.type != "u8" || due.format->is_4_bit()) && due.format->bytes < 4) saved.reinterpret(*due.format);
   if (saved.type == due.format->name && (has_size_of(saved, due) || saved.shape == Shape{due.rows * due.cols})) return;

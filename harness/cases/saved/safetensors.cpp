@@ -30,7 +30,10 @@ constexpr std::array kSafeTypes = std::to_array<SafeType>({
     {"e2m1x2", "U8"},
     {kUntypedPair, "U16"},
     {kUntypedPair, "I16"},
+    {"u16", "U16"},
+    {"i16", "I16"},
     {"i32", "I32"},
+    {"u32", "U32"},
     {"i64", "I64"},
 });
 

@@ -95,7 +95,6 @@ TensorFile read_tensors(const std::filesystem::path& path) {
       TensorFile file = std::filesystem::is_directory(path) ? read_npy_folder(path) : file_format(path).read(path);
       for (SavedTensor& tensor : file.tensors) {
         if (find_named(file.tensors, tensor.name) != &tensor) reject("it has two tensors named {}", tensor.name);
-        widen_indices(tensor);
       }
       return file;
     } catch (const std::bad_alloc&) {
@@ -125,8 +124,8 @@ void rename_tensors(TensorFile& file, std::string_view names, bool needs_all) {
   std::move(renamed.begin(), renamed.end(), std::back_inserter(file.tensors));
 }
 
-void widen_indices(SavedTensor& tensor) {
-  if (tensor.type != "i32") return;
+void widen_indices(SavedTensor& tensor, const Format& due) {
+  if (tensor.type != "i32" || due.name != "i64") return;
   std::string wide(2 * tensor.bytes.size(), '\0');
   for (size_t i = 0; i < tensor.bytes.size(); i += sizeof(int32_t)) {
     int32_t narrow = 0;
@@ -171,7 +170,7 @@ uint64_t bytes_of(const Shape& shape, int element_bytes) {
 int element_bytes(std::string_view type) {
   const std::span<const Format> all = formats();
   const Format* found = find_named(all, type);
-  return found != nullptr ? found->bytes : type == "i32" ? 4 : type == kUntypedPair ? 2 : 0;
+  return found != nullptr ? found->bytes : type == kUntypedPair ? 2 : 0;
 }
 
 std::vector<int64_t> read_sizes(const nlohmann::json& list, std::string_view what) {

@@ -44,8 +44,8 @@ void write_tensors(const std::filesystem::path& path, const TensorFile& file);
 
 // `names` is "x=input,y=output": ours on the left. With `needs_all` the file must have each. Throws InputError.
 void rename_tensors(TensorFile& file, std::string_view names, bool needs_all);
-// Indices come in any width, and the operators take 64 bits.
-void widen_indices(SavedTensor& tensor);
+// Indices come in any width, and most operators take 64 bits.
+void widen_indices(SavedTensor& tensor, const Format& due);
 
 std::string shape_text(const Shape& shape);
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "harness/cases/generator.h"
-#include "support/input_error.h"
+#include "harness/cases/recording.h"
 
 namespace normcheck {
 namespace {
@@ -17,7 +17,7 @@ Problem probe_for(const Operator& op) {
   for (int64_t size = 2; size <= 4096 && probe.rows() * probe.cols() < 2048; size *= 2) {
     try {
       const Problem larger = probe.resized(Shape(op.dimensions.size(), size));
-      if (op.work(larger) > kCheap) break;
+      if (op.work(larger) > std::max(kCheap, 8 * op.work(Problem::example(op, op.dtypes.front())))) break;
       probe = larger;
     } catch (const InputError&) {
       continue;  // the formula cannot have these sizes together
@@ -88,11 +88,14 @@ class DomainSearch {
 
 }  // namespace
 
-std::optional<UndefinedStep> undefined_in(const Case& subject) {
+std::optional<UndefinedStep> undefined_in(const Case& subject) try {
   const Problem& problem = subject.problem();
   if (!problem.op().undefined || problem.rows() == 0 || problem.op().work(problem) > kMostProbed) return std::nullopt;
+  recordings_for(subject);
   Generator inputs(subject);
   return problem.op().undefined(problem, inputs);
+} catch (const Unrecorded&) {
+  return std::nullopt;
 }
 
 Narrowing narrowing_for(const Operator& op) {

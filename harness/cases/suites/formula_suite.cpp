@@ -1,11 +1,14 @@
 #include "harness/cases/suites/formula_suite.h"
 
+#include <numeric>
 #include <set>
 
 #include "support/input_error.h"
 
 namespace normcheck {
 namespace {
+
+constexpr double kWorkOfACase = 2e5;  // however small it is
 
 std::vector<std::string> other_values(const Option& option) {
   if (!option.told_to_kernels) return {};
@@ -49,6 +52,62 @@ class FormulaSweep {
     }
   }
 
+  // The limit on work goes to one dimension at a time, so that a costly formula too has usual counts of heads or
+  // experts, long sequences, and more rows or pages than 16 bits count.
+  void add_one_large_size(bool is_few) {
+    // The work of recorded lines is mostly that of Python, and has no allowance for the simulation.
+    const double most = op_.recordings != nullptr && op_.recordings->has_lines_of(least_) ? 4e8 : 6e9;
+    for (size_t i = 0; i < op_.dimensions.size(); ++i) {
+      const bool is_counted = i == 0 || i < op_.row_dimensions;
+      for (const int64_t size : is_few ? Shape{128} : Shape{64, 128, 256}) {
+        if (!reached_[i].contains(size)) add_slimmest(i, size, 2e7);
+      }
+      for (const int64_t size : is_few ? Shape{200} : Shape{200, 1100}) {
+        if (!has_reached(i, size)) add_slimmest(i, size, 1e8);
+      }
+      if (is_few) continue;
+      if (!has_reached(i, 4200) || op_.guards_masks || op_.recordings != nullptr) add_within(thin_shape(i, 4200), most);
+      if (op_.dimensions[i].is_indexed) {
+        add_slimmest(i, 100'003, 1e8);
+      } else if (is_counted) {
+        add_within(thin_shape(i, 66'000), 1e8);
+      }
+    }
+  }
+
+  // The round remainders come first, and those beside them.
+  void add_remainders(bool is_few) {
+    for (const bool are_of_sizes : {true, false}) {
+      std::vector<std::tuple<int, int64_t, size_t>> all;
+      for (size_t i = 0; i < op_.dimensions.size(); ++i) {
+        for (const int64_t block : are_of_sizes ? op_.dimensions[i].blocks : op_.blocks) {
+          for (int64_t rest = 0; rest < block; ++rest) {
+            const int rank = std::min(rest, block - rest) == 1 ? 1 : static_cast<int>(block / std::gcd(block, rest));
+            if (rank <= (is_few ? 2 : 256)) all.emplace_back(rank, block + rest, i);
+          }
+        }
+      }
+      std::ranges::sort(all);
+      begin_share(is_few ? 1e7 : op_.recordings != nullptr && !are_of_sizes ? 3e7 : 8e7);
+      for (const auto& [rank, size, i] : all) {
+        if (!reached_[i].contains(size) && add(changed_at(small_shape(2), i, size), "offset=3", {})) left_ -= kWorkOfACase;
+      }
+    }
+  }
+
+  // Special values in the same places of two inputs, and masks in any input.
+  void add_meetings() {
+    begin_share(2e7);
+    for (const std::string& on : find_named(op_.options, "on")->choices) {
+      if (op_.guards_masks) add(shape_of_width(7, 3), "masked_rows", {{"on", on}});
+    }
+    for (const char* inputs : {"zero", "inf", "large", "subnormal", "constant"}) {
+      for (const std::string& on : find_named(op_.options, "on")->choices) {
+        if (contains(on, '+')) add(shape_of_width(7), inputs, {{"on", on}});
+      }
+    }
+  }
+
   void add_families(const Shape& widths) {
     std::string families =
         "normal offset=100 near_eps spread=10 spread=0.05 spike_first outliers offset=-1000 constant flat zero large "
@@ -59,7 +118,7 @@ class FormulaSweep {
       begin_share(3e7);
       for (const std::string& on : find_named(op_.options, "on")->choices) {
         const bool is_first = on == find_named(op_.options, "on")->fallback;
-        if (!is_first && width != widths.front()) continue;
+        if (!is_first && (width != widths.front() || contains(on, '+'))) continue;
         for (const std::string& inputs : split(families, ' ')) {
           if (is_first || !(inputs.starts_with("masked") || inputs == "offset=-1e7"))
             add(shape_of_width(width), inputs, with_dy({{"on", on}}, turn++));
@@ -76,6 +135,12 @@ class FormulaSweep {
       shape[std::min(op_.row_dimensions, shape.size() - 1)] = width;
       for (const char* inputs : {"sparse=0.002", "near_eps", "integers=100", "spike_last=1000"}) add(shape, inputs, {});
     }
+  }
+
+  void add_widest_rows() {
+    begin_share(3e7);
+    for (const char* inputs : {"offset=100", "outliers", "large"})
+      add(thin_shape(std::min(op_.row_dimensions, op_.dimensions.size() - 1), 65'521), inputs, {});
   }
 
   void add_gradients() {
@@ -131,10 +196,38 @@ class FormulaSweep {
   }
 
   // The width goes to the dimension that ends the first input.
-  [[nodiscard]] Shape shape_of_width(int64_t width) const {
-    Shape shape = small_shape(0);
+  [[nodiscard]] Shape shape_of_width(int64_t width, size_t turn = 0) const {
+    Shape shape = small_shape(turn);
     shape[std::min(op_.row_dimensions, shape.size() - 1)] = width;
     return shape;
+  }
+
+  static Shape changed_at(Shape shape, size_t dimension, int64_t size) {
+    shape[dimension] = size;
+    return shape;
+  }
+
+  // Only a row has more than one element beside it.
+  [[nodiscard]] Shape thin_shape(size_t dimension, int64_t size) const {
+    const Shape ones(op_.dimensions.size(), 1);
+    return changed_at(changed_at(ones, std::min(op_.row_dimensions, ones.size() - 1), 3), dimension, size);
+  }
+
+  [[nodiscard]] bool has_reached(size_t dimension, int64_t size) const {
+    return reached_[dimension].lower_bound(std::min(size, op_.dimensions[dimension].next_from(size))) != reached_[dimension].end();
+  }
+
+  bool add_within(const Shape& sizes, double work) {
+    left_ = 3 * work * effort_;
+    return add(sizes, "normal", {});
+  }
+
+  // The other sizes are as far from 1 as the work allows.
+  void add_slimmest(size_t dimension, int64_t size, double work) {
+    const Shape twos(op_.dimensions.size(), 2);
+    for (const Shape& others : {small_shape(0), twos, thin_shape(dimension, size)}) {
+      if (add_within(changed_at(others, dimension, size), work)) return;
+    }
   }
 
   [[nodiscard]] Settings with_dy(Settings settings, size_t turn) const {
@@ -148,6 +241,7 @@ class FormulaSweep {
     if (work > left_ / 3 && (work > left_ || work > 2 * op_.work(least_))) return false;
     if (!ids_.insert(subject.id()).second) return true;
     left_ -= work;
+    for (size_t i = 0; i < sizes.size() && settings.size() == settings.count("dy"); ++i) reached_[i].insert(subject.problem().shape()[i]);
     cases_.push_back(std::move(subject));
     return true;
   } catch (const InputError&) {
@@ -160,6 +254,7 @@ class FormulaSweep {
   uint64_t seed_;
   std::vector<Case>& cases_;
   std::set<std::string> ids_;
+  std::vector<std::set<int64_t>> reached_ = std::vector<std::set<int64_t>>(op_.dimensions.size());
   double left_ = 0;
 };
 
@@ -174,6 +269,10 @@ void add_judged(FormulaSweep& sweep, bool is_few) {
   sweep.add_wide_rows(is_few ? Shape{4097} : Shape{4097, 40009});
   sweep.add_options();
   sweep.add_gradients();
+  sweep.add_one_large_size(is_few);
+  sweep.add_remainders(is_few);
+  sweep.add_meetings();
+  if (!is_few) sweep.add_widest_rows();
 }
 
 }  // namespace

@@ -98,7 +98,9 @@ Suite load_suite(const std::string& name_or_path) { return load(locate(name_or_p
 
 void add_formula_cases(Suite& suite, const std::string& name_or_path, const std::vector<std::string>& ops) {
   if (!contains(stock_suites(), name_or_path)) return;
-  for (const Operator& op : operators()) {
+  // By number, since recording a case adds operators for a while.
+  for (size_t i = 0; i < operators().size(); ++i) {  // NOLINT(modernize-loop-convert)
+    const Operator& op = operators()[i];
     if (op.formula.empty() || !contains(ops, op.name)) continue;
     const Narrowing narrowing = narrowing_for(op);
     if (!narrowing.text.empty()) suite.domains[op.name] = narrowing.text;

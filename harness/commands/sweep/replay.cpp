@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include "harness/cases/generator.h"
+#include "harness/cases/recording.h"
 #include "harness/commands/sweep/sweep.h"
 #include "harness/judge/certify.h"
 #include "support/input_error.h"
@@ -62,7 +63,8 @@ std::string explain_case(const Sweep& sweep, const SavedRun& run, const Case& su
   if (subject.inputs_text() == subject.inputs().text())
     text += fmt::format("  inputs: {}: {}\n", subject.inputs().text(), subject.inputs().family->meaning);
   if (!options.empty()) text += "  options: " + join(options, " ") + "\n";
-  text += describe_tensors(subject, worst == results.end() ? 0 : std::max<int64_t>(worst->worst.row, 0));
+  if (results.empty() || !results.front().cause.starts_with(Unrecorded::kStart))
+    text += describe_tensors(subject, worst == results.end() ? 0 : std::max<int64_t>(worst->worst.row, 0));
 
   const std::string* impl = nullptr;
   for (const Result& result : results) {

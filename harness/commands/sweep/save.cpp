@@ -1,6 +1,7 @@
 // From a sweep to the saved run.
 #include <fmt/chrono.h>
 
+#include "harness/cases/recording.h"
 #include "harness/cases/suites/domains.h"
 #include "harness/commands/sweep/sweep.h"
 #include "harness/run/timing/copy.h"
@@ -194,6 +195,37 @@ void add_warnings_of_calls(const Sweep& sweep, Manifest& manifest) {
   manifest.notices.insert(manifest.notices.end(), warnings.begin(), warnings.end());
 }
 
+// With what a replay of each failure needs.
+std::string formula_to_keep(const Sweep& sweep, const Operator& op) {
+  if (op.recordings == nullptr || was_interrupted()) return op.formula;
+  const auto is_its = [&](const Case* subject) { return subject->problem().op().recordings == op.recordings; };
+  Cases cases;
+  for (const Failure& failure : sweep.failures) cases.push_back(failure.smallest.subject);
+  Cases others;
+  for (const Result& result : sweep.judged.results) {
+    if (is_failure(result.verdict) || result.verdict == Verdict::known) others.push_back(result.subject);
+  }
+  std::ranges::sort(others, {}, [](const Case* one) { return std::pair(one->problem().op().work(one->problem()), one->id()); });
+  std::deque<Case> worst;
+  for (const Failure& failure : sweep.failures) {
+    const std::string& id = failure.severity.worst.id;
+    if (!id.empty()) cases.push_back(&worst.emplace_back(Case::parse(id, {failure.smallest.subject->saved()})));
+  }
+  for (Cases* some : {&cases, &others}) std::erase_if(*some, std::not_fn(is_its));
+  return formula_with_recordings(op, cases + others, cases.size());
+}
+
+void warn_of_unrecorded(const Sweep& sweep, Manifest& manifest) {
+  std::map<std::string, int64_t> reasons;
+  std::set<const Case*> cases;
+  for (const Result& result : sweep.judged.results) {
+    if (result.cause.starts_with(Unrecorded::kStart) && cases.insert(result.subject).second)
+      ++reasons[result.cause.substr(Unrecorded::kStart.size())];
+  }
+  if (!cases.empty())
+    manifest.notices.push_back(fmt::format("the formula was not recorded for {} of {}: {}", cases.size(), counted(manifest.cases, "case"), most_frequent(reasons)));
+}
+
 std::string title_of(const Sweep& sweep) {
   const RunOptions& options = sweep.options;
   if (options.search == 0) return options.only_searches ? "what earlier searches found" : sweep.suite;
@@ -234,7 +266,7 @@ Manifest manifest_of(const Sweep& sweep) {
   for (const Case& subject : sweep.cases) add_once(manifest.ops, subject.problem().op().name);
   for (const std::string& name : manifest.ops) {
     const Operator& op = forward_pass(find_operator(name));
-    if (!op.formula.empty()) manifest.formulas[op.name] = op.formula;
+    if (!op.formula.empty()) manifest.formulas[op.name] = formula_to_keep(sweep, op);
   }
   for (const Backend& one : sweep.backends) {
     manifest.backends[one.name] = {one.version, valid_utf8(one.unavailable), one.given_as, one.device,
@@ -254,6 +286,7 @@ Manifest manifest_of(const Sweep& sweep) {
                                " leaks or hoards memory: its calls kept so much that workers had to be replaced");
   }
   add_warnings_of_calls(sweep, manifest);
+  warn_of_unrecorded(sweep, manifest);
   if (!options.only_searches && !was_interrupted()) count_undeclared(sweep, manifest);
   count_refusals(sweep, manifest);
   return manifest;

@@ -8,6 +8,7 @@
 #include "harness/commands/saved/judge_saved.h"
 #include "harness/diagnosis/explanations/hypothesis.h"
 #include "harness/frontends/c/embedding.h"
+#include "harness/frontends/python/recorder.h"
 #include "harness/results/run_folder.h"
 #include "harness/run/call/library.h"
 #include "reference/operators/formula/formulas.h"
@@ -18,13 +19,6 @@
 
 namespace normcheck {
 namespace {
-
-using Message = nlohmann::json;
-
-template <class T>
-const T* address_in(const Message& value) {
-  return std::bit_cast<const T*>(value.get<uintptr_t>());
-}
 
 RunOptions options_in(const Message& call) {
   RunOptions options{.needs_both_passes = true};
@@ -43,21 +37,6 @@ RunOptions options_in(const Message& call) {
   take("seed", options.seed);
   for (const DeclarationField& field : kDeclarationFields) take(std::string(field.name), options.declared.*field.text);
   return options;
-}
-
-SavedTensor tensor_in(const Message& given) {
-  SavedTensor tensor{given.at("name"),
-                     given.at("type"),
-                     given.at("shape"),
-                     {address_in<char>(given.at("data")), given.at("size").get<size_t>()}};
-  widen_indices(tensor);
-  return tensor;
-}
-
-TensorFile tensors_in(const Message& call) {
-  TensorFile file{.metadata = call.value("metadata", Settings())};
-  for (const Message& given : call.at("tensors")) file.tensors.push_back(tensor_in(given));
-  return file;
 }
 
 Message reply_with(const SavedRun& run) {
@@ -120,14 +99,9 @@ Message judge_given(const Message& call) {
   RunOptions options = options_in(call);
   if (call.contains("formula")) options.ops = {add_formula(call.at("formula"), "the traced formula").name};
   std::vector<BorrowedTensor> borrowed;
-  std::deque<SavedTensor> widened;
   for (const Message& given : call.at("tensors")) {
     borrowed.push_back({given.at("name"), given.at("type"), given.at("shape"),
                         std::bit_cast<std::byte*>(given.at("data").get<uintptr_t>())});
-    if (borrowed.back().type != "i32") continue;
-    SavedTensor& indices = widened.emplace_back(tensor_in(given));
-    std::tie(borrowed.back().type, borrowed.back().data) =
-        std::pair(indices.type, reinterpret_cast<std::byte*>(indices.bytes.data()));
   }
   // To ask git takes longer than most verdicts do.
   const bool wants_verdicts = call.value("only_verdicts", false);
@@ -143,8 +117,7 @@ Message judge_given(const Message& call) {
 Message name_commit(const Message& /*call*/) { return {{"commit", current_commit()}}; }
 
 // All that Python knows of an operator. See _operator.py.
-Message describe_operator(const Message& call) {
-  const Operator& op = operator_or_formula(call.at("op").get<std::string>());
+Message described(const Operator& op) {
   const Operator* backward = backward_pass(op);
   Message reply = {{"name", op.name},
                    {"forward", op.forward},
@@ -153,7 +126,8 @@ Message describe_operator(const Message& call) {
                    {"recomputing", op.recomputing},
                    {"autograd_contract", op.autograd_contract},
                    {"is_layer", op.is_layer},
-                   {"formula", op.formula}};
+                   {"formula", op.formula},
+                   {"overwrites", op.overwrites}};
   const Tensors usual = op.tensors(Problem::example(op, op.dtypes.front()));
   for (const Tensor& tensor : possible_tensors(op)) {
     reply["tensors"].push_back({{"name", tensor.name},
@@ -179,6 +153,20 @@ Message describe_operator(const Message& call) {
                                 {"aliases", option.aliases}});
   }
   return reply;
+}
+
+Message describe_operator(const Message& call) { return described(operator_or_formula(call.at("op").get<std::string>())); }
+
+// Null if it has no backward pass.
+Message describe_gradient(const Message& call) {
+  const PassingFormulas passing;
+  const Operator* backward = backward_pass(add_formula(call.at("formula"), "the traced formula"));
+  return {{"backward", backward == nullptr ? Message() : described(*backward)}};
+}
+
+Message draw_passing(const Message& call) {
+  const PassingFormulas passing;
+  return draw_inputs(call);
 }
 
 Message add_formula_text(const Message& call) { return {{"name", add_formula(call.at("text"), call.at("file")).name}}; }
@@ -238,7 +226,7 @@ Message answer_python(const Message& call) {
       {"save_files", save_files},       {"operators", list_operators},
       {"find_choice", find_choice},     {"add_formula", add_formula_text},
       {"save_text", save_text},         {"survey", survey_kernels},
-      {"commit", name_commit}};
+      {"commit", name_commit}, {"record_by", take_recorder}, {"draw", draw_passing}, {"gradient", describe_gradient}, {"other_sides", find_other_sides}};
   const Embedding embedding;
   Message reply = functions.at(call.at("function"))(call);
   throw_if_interrupted();

@@ -6,6 +6,8 @@
 #include <cstring>
 #include <tuple>
 
+#include "harness/cases/recording.h"
+
 namespace normcheck {
 namespace {
 
@@ -19,7 +21,7 @@ auto fields(Declaration& it) {
                   it.accumulates);
 }
 auto fields(SavedTensor& it) { return std::tie(it.name, it.type, it.shape, it.bytes); }
-auto fields(CaseText& it) { return std::tie(it.id, it.saved); }
+auto fields(CaseText& it) { return std::tie(it.id, it.saved, it.recordings, it.unrecorded); }
 auto fields(KernelInfo& it) {
   return std::tie(it.name, it.op, it.declared, it.weights, it.on_request, it.device, it.path, it.index, it.host,
                   it.alias, it.runs_once, it.may_be_on_gpu);
@@ -44,7 +46,7 @@ auto fields(Request& it) {
                   it.unjudged, it.compares, it.judges, it.to_time, it.digests, it.ops, it.formulas, it.explanation);
 }
 auto fields(Reply& it) {
-  return std::tie(it.kind, it.kernel, it.error, it.backend, it.results, it.laps, it.notes, it.explained, it.advice,
+  return std::tie(it.kind, it.kernel, it.error, it.backend, it.results, it.laps, it.notes, it.recorded, it.explained, it.advice,
                   it.observations, it.hoarder, it.hoarded, it.reference_share);
 }
 
@@ -147,10 +149,21 @@ void KernelInfo::declare(const DeclarationText& more, const std::vector<const Op
 }
 
 CaseText CaseText::of(const Case& subject) {
-  return {subject.id(), subject.saved() ? subject.saved()->tensors : std::vector<SavedTensor>()};
+  CaseText text{subject.id(), subject.saved() ? subject.saved()->tensors : std::vector<SavedTensor>()};
+  try {
+    trim_recordings(subject.problem().op());
+    text.recordings = recordings_for(subject);
+  } catch (const Unrecorded& error) {
+    text.unrecorded = error.what();
+  }
+  return text;
 }
 
-Case CaseText::parse() const { return Case::parse(id, {share_inputs(saved)}); }
+Case CaseText::parse() const {
+  Case subject = Case::parse(id, {share_inputs(saved)});
+  for (const Recordings::Entry& entry : recordings) subject.problem().op().recordings->add(entry);
+  return subject;
+}
 
 std::string encode(const Reply& reply) { return packed(reply, 0); }
 bool decode(std::string_view bytes, Reply& reply) { return unpack(bytes, reply); }

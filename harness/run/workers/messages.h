@@ -67,11 +67,14 @@ struct Backend {
 
 // A case as it travels.
 struct CaseText {
+  // With its recordings. Throws InputError for code that a formula cannot state.
   static CaseText of(const Case& subject);
   [[nodiscard]] Case parse() const;
 
   std::string id;
   std::vector<SavedTensor> saved;
+  std::vector<Recordings::Entry> recordings;
+  std::string unrecorded;  // why it lacks them
 };
 
 // The names of the explanations that fit a failure.
@@ -95,6 +98,7 @@ struct Request {
   enum class Kind {
     learn,          // `formulas`; this has no reply
     describe,       // the library at `path`, whose kernels may name formulas among `ops` without their hashes
+    record,         // the one case, by the Python code at `path`; or only its inputs, if `output` is empty
     judge,          // `kernels` on the one case, with the harm of `output` if that is given
     explain,        // why `output` of the one kernel fails on some of the cases, or on which `explanation` fits
     advise,         // what it should declare
@@ -142,6 +146,7 @@ struct Reply {
   std::vector<Result> results;
   std::vector<Lap> laps;           // for each kernel that is set up, and last for the copy
   std::vector<std::string> notes;  // on each of those
+  CaseText recorded;
   Explained explained;
   Advice advice;
   Observations observations;

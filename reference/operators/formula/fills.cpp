@@ -16,21 +16,26 @@ double positive(double x) { return std::max(std::abs(x), 0x1p-10); }
 
 }  // namespace
 
-bool takes_families(const Input& input) { return input.domain.kind <= Domain::Kind::positive; }
+bool takes_families(const Input& input) {
+  const bool holds_bits = input.type != nullptr && !is_float(*input.type) && input.type->bytes > 1;
+  return input.domain.kind <= Domain::Kind::positive && !holds_bits;
+}
 
-Fill input_fill(const Input& input, const std::vector<double>& arguments, bool has_family) {
+Fill input_fill(const Input& input, const Shape& shape, const std::vector<double>& arguments, bool has_family) {
   const bool is_integer = input.type != nullptr && !is_float(*input.type);
-  const double middle = input.type == &format("u8") ? 128 : 0;
+  const double middle = is_integer ? (input.type->lowest + input.type->highest + 1) / 2 : 0;
   const Fill usual = has_family ? fill_family : fill_normal(middle, is_integer ? 32 : 1);
+  // Wider ones hold codes or flags, so all their bits count.
+  if (is_integer && input.type->bytes > 1 && input.domain.kind == Domain::Kind::any)
+    return structured_fill(Domain::Kind::any, shape, {input.type->highest + 1 - input.type->lowest, input.type->lowest});
   switch (input.domain.kind) {
     case Domain::Kind::any: return has_family ? Fill() : usual;
     case Domain::Kind::normal: return then(usual, [=](double x) { return arguments[0] + arguments[1] * x; });
     case Domain::Kind::positive: return then(usual, positive);
     case Domain::Kind::uniform: return fill_uniform(arguments[0], arguments[1]);
     case Domain::Kind::mask: return then(fill_uniform(0, 1), [](double x) { return x < 0.7 ? 1.0 : 0.0; });
-    case Domain::Kind::index: return then(fill_uniform(0, arguments[0]), [](double x) { return std::floor(x); });
+    default: return structured_fill(input.domain.kind, shape, arguments);
   }
-  return {};
 }
 
 Fill narrowed(const Fill& fill, std::string_view domain) {

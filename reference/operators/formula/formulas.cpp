@@ -18,7 +18,7 @@ void find_least_sizes(Formula& formula, Shape sizes) {
     sizes[i] = dimension.next_from(1);
     for (int tries = 0; sizes[i] != known; sizes[i] = ++tries < kTries ? dimension.next_from(sizes[i] + 1) : known) {
       try {
-        const Instance instance(formula, {&format(formula.dtypes.front()), sizes});
+        const Instance instance(formula, {&format(formula.dtypes.front()), formula.fitted(sizes)});
         break;
       } catch (const InputError&) {
         continue;
@@ -36,18 +36,32 @@ void try_each_branch(const Formula& formula, const Shape& sizes) {
   }
 }
 
-Options options_of(const std::shared_ptr<const Formula>& formula, bool is_backward) {
+// Inputs of one shape may have their special values in the same places.
+std::vector<std::string> takers_of_families(const Formula& formula, bool with_pairs) {
+  constexpr size_t kMostPairs = 8;
+  std::vector<const Input*> open;
+  std::vector<std::string> names;
+  for (const Input& input : formula.inputs) {
+    if (!takes_families(input) || contains(names, input.name) || contains(formula.recorded.inputs, input.name)) continue;
+    open.push_back(&input);
+    names.push_back(input.name);
+  }
+  for (size_t second = 0; second < open.size() && with_pairs; ++second) {
+    for (size_t first = 0; first < second && names.size() < open.size() + kMostPairs; ++first) {
+      if (open[first]->axes == open[second]->axes) names.push_back(names[first] + "+" + names[second]);
+    }
+  }
+  return names.empty() ? std::vector<std::string>{"none"} : names;
+}
+
+Options options_of(const std::shared_ptr<const Formula>& formula, bool is_backward, bool is_users) {
   Options options = formula->options;
   for (const auto& [name, condition] : formula->option_conditions) {
     find_named(options, name)->applies = [formula, &condition = condition](const Problem& problem) {
       return Conditions(formula->options, problem.settings()).hold(condition);
     };
   }
-  std::vector<std::string> open;
-  for (const Input& input : formula->inputs) {
-    if (takes_families(input)) add_once(open, input.name);
-  }
-  options.push_back(Option::choice("on", open.empty() ? std::vector<std::string>{"none"} : open).for_tensors());
+  options.push_back(Option::choice("on", takers_of_families(*formula, is_users)).for_tensors());
   if (is_backward) options.push_back(dy_option());
   if (is_backward && !formula->saved.empty()) options.push_back(Option::flag("recompute", false).needs("recompute"));
   const auto is_statistic = [&](const std::string& name) { return !contains(formula->outputs, name); };
@@ -73,7 +87,7 @@ Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, 
       .dtypes = formula->dtypes,
       .dimensions = formula->dimensions,
       .row_dimensions = formula->row_dimensions,
-      .options = options_of(formula, is_backward),
+      .options = options_of(formula, is_backward, is_users),
       .tensors = [pass](const Problem& problem) { return pass->outline_of(problem).tensors; },
       .reference = {pass->maker(false), pass->maker(true)},
       .couples_rows = [pass](const Problem& problem) { return pass->structure_for(problem.settings()).couples_rows; },
@@ -90,9 +104,10 @@ Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, 
       return saving->maker(false)(problem, contract, inputs);
     };
   }
-  op.takes_masks = std::ranges::any_of(formula->programs.begin()->second, [](const Instruction& one) {
-    return contains(std::array{"softmax", "log_softmax", "logsumexp"}, one.text);
-  });
+  op.takes_masks = formula->mentions("softmax log_softmax logsumexp");
+  op.guards_masks = op.takes_masks || formula->mentions("inf") || (formula->mentions("exp") && formula->mentions("max maximum"));
+  op.follows_answers = formula->mentions("argmax argmin argsort argtopk argmax_pool sort topk assume") || formula->recorded.has_lines || !formula->recorded.options.empty();
+  if (!formula->relations.empty()) op.fitted = [formula](Shape sizes) { return formula->fitted(std::move(sizes)); };
   op.variants = [formula, pass, is_backward] {
     std::vector<Variant> variants;
     for (const Cause& cause : possible_causes(*formula, is_backward)) {
@@ -110,13 +125,46 @@ void add_domain_options(Options& options, const Formula& formula) {
   for (const Input& input : formula.inputs) {
     const std::string name = domain_option(input.name);
     const bool is_real = input.type == nullptr || is_float(*input.type);
-    if (takes_families(input) && is_real && find_named(options, name) == nullptr)
+    if (takes_families(input) && is_real && !contains(formula.recorded.inputs, input.name) && find_named(options, name) == nullptr)
       options.push_back(Option::choice(name, kDomains).for_tensors());
   }
 }
 
-const Operator& add_pass(const std::shared_ptr<const Formula>& formula, Goal goal) {
+void add_block(Shape& blocks, double number) {
+  if (number >= 8 && number <= 4096 && number == std::floor(number)) add_once(blocks, static_cast<int64_t>(number));
+}
+
+void find_blocks(Operator& op, const Formula& formula) {
+  for (const Instruction& one : formula.programs.begin()->second) {
+    if (one.kind == Instruction::Kind::integer) add_block(op.blocks, one.number);
+  }
+  for (const std::string& word : formula.recorded.words) add_block(op.blocks, std::strtod(word.c_str(), nullptr));
+  for (const Input& input : formula.inputs) {
+    for (const Program& size : input.sizes) {
+      if (size.size() == 1) std::erase(op.blocks, size[0].number);  // that is a fixed size
+    }
+  }
+}
+
+void describe_use(Dimension& dimension, const Input& input) {
+  const auto has_it = [&](const Program& part) { return std::ranges::count(part, dimension.name, &Instruction::text) > 0; };
+  const bool has_indices = input.domain.kind == Domain::Kind::index || input.domain.kind == Domain::Kind::distinct;
+  dimension.is_indexed = dimension.is_indexed || (has_indices && has_it(input.domain.arguments.front()));
+  for (const Program& size : input.sizes) {
+    for (size_t i = 1; i < size.size() && has_it(size); ++i) {
+      if (size[i].text == "//") add_block(dimension.blocks, size[i - 1].number);
+    }
+  }
+}
+
+const Operator& add_pass(const std::shared_ptr<const Formula>& formula, Goal goal, const std::shared_ptr<Recordings>& recordings) {
   Operator op = operator_for(formula, goal, true);
+  find_blocks(op, *formula);
+  for (Dimension& dimension : op.dimensions) {
+    for (const Input& input : formula->inputs) describe_use(dimension, input);
+  }
+  op.recordings = recordings;
+  op.overwrites = formula->overwrites;
   add_domain_options(op.options, *formula);
   op.formula = formula->text;
   op.formula_file = formula->file;
@@ -126,12 +174,22 @@ const Operator& add_pass(const std::shared_ptr<const Formula>& formula, Goal goa
 
 const Operator& add(const std::string& text, const std::string& file) {
   const auto formula = std::make_shared<Formula>(Formula::parse(text, file));
-  if (const Operator* known = find_named(operators(), formula->name + "-" + formula->hash)) return *known;
+  const Operator* known = find_named(operators(), formula->name + "-" + formula->hash);
+  const bool is_recorded = !formula->recorded.hash.empty();
+  const auto recordings = known != nullptr ? known->recordings : is_recorded ? std::make_shared<Recordings>() : nullptr;
+  for (const Recordings::Entry& entry : is_recorded ? std::exchange(formula->recorded.entries, {}) : std::vector<Recordings::Entry>()) recordings->add(entry);
+  if (known != nullptr) return *known;
+  if (is_recorded) {
+    formula->text.resize(std::min(text.find(Recordings::kHeading), text.size()));
+    recordings->made_inputs = formula->recorded.inputs;
+    recordings->has_lines_of = [formula](const Problem& problem) { return formula->is_recorded_under(problem.settings()); };
+  }
   const Shape sizes = unlike_sizes(*formula, {});
   find_least_sizes(*formula, sizes);
   try_each_branch(*formula, sizes);
-  if (Pass(formula, Goal::backward).structure_for({}).has_outputs) add_pass(formula, Goal::backward);
-  return add_pass(formula, Goal::forward);
+  if (std::ranges::any_of(formula->inputs, &Input::has_gradient) && Pass(formula, Goal::backward).structure_for({}).has_outputs)
+    add_pass(formula, Goal::backward, recordings);
+  return add_pass(formula, Goal::forward, recordings);
 }
 
 }  // namespace

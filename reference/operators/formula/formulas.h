@@ -9,6 +9,16 @@ namespace normcheck {
 // a hash of the content. `file` is for messages. Throws InputError.
 const Operator& add_formula(const std::string& text, const std::string& file);
 
+// The choices that a formula of fixed sizes assumes, where they are within their error of a tie.
+struct OtherSides {
+  using Side = std::map<size_t, std::vector<double>>;  // the other results of some of them, by their numbers
+
+  std::vector<Side> sides;
+  std::string cover;  // as the key sides_cover has it
+};
+// `inputs` are asked for each tensor as one row. Throws InputError.
+OtherSides other_sides(const std::string& text, const Contract& contract, Inputs& inputs);
+
 // Both passes, under their plain names. Nothing is evaluated, since every process reads these as it starts.
 std::vector<Operator> passes_of_stock_formula(const std::string& text, const std::string& file);
 

@@ -2,6 +2,7 @@
 
 #include "reference/graph/build.h"
 #include "reference/language/options.h"
+#include "reference/operators/formula/fills.h"
 #include "reference/passes/gradient.h"
 #include "reference/passes/methods.h"
 #include "reference/passes/mutated.h"
@@ -31,6 +32,7 @@ std::vector<Instance::Port> ports_among(const std::vector<std::string>& wanted, 
     };
     if (names.contains(name)) {
       ports.push_back({name, as_tensor(names.at(name).tensor())});
+      if (ports.back().term->size() == 0) reject("its output {} has no elements", name);
     } else if (std::ranges::none_of(program, sets_it)) {
       reject("no line gives its output {}", name);
     }
@@ -61,15 +63,30 @@ Instance::Instance(const Formula& formula, const Setup& setup)
   }
   if (!names.contains(formula.inputs.front().name))
     reject("{}: the first input must always be there", formula.inputs.front().place);
-  run(scope, formula.program_for(setup.dtype->name), names, conditions, formula.file);
-  at(formula.file, [&] { find_results(formula, setup, names); });
+  Names of_lines = names;
+  const Program& program = formula.program_for(setup.dtype->name);
+  run(scope, program, names, conditions, formula.file);
+  if (setup.lines != nullptr) run(scope, *setup.lines, of_lines, conditions, "the recorded lines");
+  at(formula.file, [&] {
+    outputs = ports_among(formula.outputs, names, program);
+    saved = ports_among(formula.saved, names, program);
+    if (!names.contains(formula.outputs.front()))
+      reject("no line gives its output {} under these options", formula.outputs.front());
+    if (setup.lines != nullptr) take_results(of_lines);
+    find_results(formula, setup);
+  });
 }
 
-void Instance::find_results(const Formula& formula, const Setup& setup, const Names& names) {
-  outputs = ports_among(formula.outputs, names, formula.program_for(setup.dtype->name));
-  saved = ports_among(formula.saved, names, formula.program_for(setup.dtype->name));
-  if (!names.contains(formula.outputs.front()))
-    reject("no line gives its output {} under these options", formula.outputs.front());
+void Instance::take_results(const Names& names) {
+  for (Port& output : outputs) {
+    if (!names.contains(output.name)) reject("the recorded lines give no {}", output.name);
+    output.term = as_tensor(names.at(output.name).tensor());
+    if (output.term->shape != output.outline->shape || output.term->type != output.type)
+      reject("the recorded lines give {} another shape or type", output.name);
+  }
+}
+
+void Instance::find_results(const Formula& formula, const Setup& setup) {
   for (Port& output : outputs) {
     if (setup.mutation.kind == Mutation::Kind::inputs && setup.mutation.number == 1)
       output.term = setup.mutation.narrowed(output.term);
@@ -101,9 +118,14 @@ void Instance::apply(const std::function<Terms(const Terms&)>& pass) {
 Term Instance::add_port(const std::string& name, const Format& type, const Shape& shape, const Setup& setup,
                         bool is_gradient) {
   require_fair_size(shape);
+  if (elements_of(shape) == 0) reject("{} has no elements", name);
   const Source source{name, elements_of(shape) / (setup.has_rows(name) ? rows : 1),
                       is_gradient || !scope.is_for_gradient};
   return input(scope.graph, source, type, shape);
+}
+
+Term Instance::answer_for(const Port& output, const Setup& setup) {
+  return add_port(output.name, *output.type, output.term->shape, setup, false);
 }
 
 Term Instance::add_input(const Input& one, const Formula& formula, const Setup& setup, Names& sizes) {
@@ -111,6 +133,7 @@ Term Instance::add_input(const Input& one, const Formula& formula, const Setup& 
   for (const Program& size : one.sizes) shape.push_back(value_of(scope, size, sizes).integer());
   std::vector<double>& domain = domains[one.name];
   for (const Program& argument : one.domain.arguments) domain.push_back(value_of(scope, argument, sizes).number());
+  if (one.domain.kind > Domain::Kind::index) structured_fill(one.domain.kind, shape, domain);
   const Format* type = one.type == nullptr ? setup.dtype : one.type;
   if (const Option* option = find_named(formula.options, one.type_option);
       option != nullptr && option->value_in(setup.settings) != kSameType)
@@ -127,11 +150,20 @@ void Instance::differentiate(const Formula& formula, const Setup& setup) {
   std::vector<std::pair<Term, Term>> seeds;
   std::vector<Port> wanted;
   Terms leaves;
+  // One case's lines may leave out what others have.
+  const auto is_due = [&](const Port& port) {
+    const auto reaches = [&](const Port& output) { return is_reached_from(output.outline, {port.outline}); };
+    return port.input->has_gradient && (setup.lines == nullptr || std::ranges::any_of(outputs, reaches));
+  };
+  Terms outlines;
   for (const Port& port : inputs) {
-    if (port.input->has_gradient) leaves.push_back(wanted.emplace_back(port).term);
+    if (!is_due(port)) continue;
+    leaves.push_back(wanted.emplace_back(port).term);
+    outlines.push_back(port.outline);
   }
   for (const Port& output : outputs) {
-    if (output.term->type->bytes == 1 || !is_reached_from(output.term, leaves)) continue;
+    const bool is_reached = setup.lines != nullptr ? is_reached_from(output.outline, outlines) : is_reached_from(output.term, leaves);
+    if (output.term->type->bytes == 1 || !is_reached) continue;
     const std::string name = gradient_name(formula, output.name);
     seeds.emplace_back(output.term, add_port(name, *output.term->type, output.term->shape, setup, true));
     inputs.push_back({name, seeds.back().second, output.name});
@@ -140,7 +172,7 @@ void Instance::differentiate(const Formula& formula, const Setup& setup) {
   Terms found = seeds.empty() ? Terms(leaves.size()) : gradients(scope, seeds, leaves);
   for (size_t i = 0; i < found.size(); ++i) {
     // A mutation may cut the only path to an input.
-    if (found[i] == nullptr && setup.mutation.kind != Mutation::Kind::none) found[i] = filled_like(leaves[i], 0);
+    if (found[i] == nullptr && (setup.mutation.kind != Mutation::Kind::none || setup.lines != nullptr)) found[i] = filled_like(leaves[i], 0);
     if (found[i] != nullptr) outputs.push_back({gradient_name(formula, wanted[i].name), found[i], wanted[i].name});
   }
 }

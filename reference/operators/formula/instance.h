@@ -15,6 +15,7 @@ struct Setup {
   Goal goal = Goal::forward;
   Contract contract;
   Mutation mutation;
+  const Program* lines = nullptr;  // in the place of the formula's own, which then only show what the results are like
   // For each of these, whether it is stored with a row for each of the problem's. None is before that is known.
   std::function<bool(const std::string& tensor)> has_rows = [](const std::string&) { return false; };
 };
@@ -28,6 +29,7 @@ class Instance {
     std::string gradient_of;
     const Input* input = nullptr;     // as the formula declares it
     const Format* type = term->type;  // in which it is stored
+    Term outline = term;  // as the formula's own lines have it
   };
 
   // Throws InputError.
@@ -36,6 +38,8 @@ class Instance {
   [[nodiscard]] Terms targets() const;
   // The same after the passes that bounds need.
   Terms targets_under(const Contract& contract);
+  // An input that has what a kernel gave for this output.
+  Term answer_for(const Port& output, const Setup& setup);
 
   Scope scope;
   int64_t rows;
@@ -48,7 +52,8 @@ class Instance {
   Term add_port(const std::string& name, const Format& type, const Shape& shape, const Setup& setup, bool is_gradient);
   void apply(const std::function<Terms(const Terms&)>& pass);
   Term add_input(const Input& one, const Formula& formula, const Setup& setup, Names& sizes);
-  void find_results(const Formula& formula, const Setup& setup, const Names& names);
+  void take_results(const Names& names);
+  void find_results(const Formula& formula, const Setup& setup);
   void differentiate(const Formula& formula, const Setup& setup);
 };
 

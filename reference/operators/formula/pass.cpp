@@ -39,7 +39,7 @@ std::string input_behind(Term term) {
 }
 
 Tensor tensor_for(const Instance::Port& port, const Problem& problem, const Pass::Structure& structure) {
-  const Format& type = port.type == &boolean() ? format("u8") : *port.type;
+  const Format& type = stored_as(*port.type);
   const bool has_rows = structure.with_rows.contains(port.name);
   Tensor tensor =
       Tensor::of_shape(port.name, type, problem, port.term->shape, has_rows && !problem.op().takes_any_rank);
@@ -69,8 +69,11 @@ std::set<std::string> tensors_with_rows(const Formula& formula, Setup setup) {
     return names;
   };
   std::set<std::string> names = starting_so();
+  const Shape first_sizes = setup.sizes;
   for (size_t i = 0; i < formula.row_dimensions; ++i)
     setup.sizes[i] = formula.dimensions[i].under(formula.options, setup.settings).next_from(2 * setup.sizes[i]);
+  setup.sizes = formula.fitted(setup.sizes);
+  if (setup.sizes == first_sizes) return names;
   try {
     std::erase_if(names, [again = starting_so()](const std::string& name) { return !again.contains(name); });
     return names;
@@ -87,10 +90,10 @@ Fill fill_for(const Instance::Port& port, const Instance& instance, const Proble
                                structure.with_rows.contains(port.name) == structure.with_rows.contains(first.name);
     return fill_gradient(problem, *port.type, correlated_fill(is_like_first ? first.name : ""));
   }
-  const std::string_view on =
-      find_named(instance.inputs, problem.text("on")) != nullptr ? problem.text("on") : first.name;
+  std::vector<std::string> on = split(problem.text("on"), '+');
+  if (find_named(instance.inputs, on.front()) == nullptr) on = {first.name};
   const std::string option = domain_option(port.name);
-  const Fill fill = input_fill(*port.input, instance.domains.at(port.name), on == port.name);
+  const Fill fill = input_fill(*port.input, port.term->shape, instance.domains.at(port.name), contains(on, port.name));
   const bool is_narrowed = problem.sets(option) && !find_named(problem.op().options, option)->told_to_kernels;
   return is_narrowed ? narrowed(fill, problem.text(option)) : fill;
 }
@@ -113,6 +116,10 @@ Shape unlike_sizes(const Formula& formula, const Settings& settings) {
       while (contains(sizes, size) && dimension.next_from(size + 1) > size) size = dimension.next_from(size + 1);
       sizes.push_back(size);
     }
+    sizes = formula.fitted(sizes);
+    if (std::ranges::equal(sizes, formula.dimensions, {}, {}, &Dimension::least) &&
+        std::ranges::equal(sizes, formula.dimensions, {}, {}, &Dimension::most) && settings.empty())
+      return sizes;  // it has no others
     try {
       const Instance instance(formula, {&format(formula.dtypes.front()), sizes, settings});
       return sizes;
@@ -139,7 +146,8 @@ const Pass::Structure& Pass::structure_for(Settings settings) {
     const Shape& shape = port.term->shape;
     if (!shape.empty() && shape.back() == setup.sizes.back()) structure.as_wide.insert(port.name);
   }
-  if (structure.has_outputs) structure.couples_rows = depends_on_batch(setup, structure.with_rows);
+  const bool is_plain = formula_->relations.empty() && formula_->recorded.options.empty() && !formula_->recorded.has_lines;
+  if (structure.has_outputs && is_plain) structure.couples_rows = depends_on_batch(setup, structure.with_rows);
   return structures_[settings] = std::move(structure);
 }
 
@@ -150,10 +158,14 @@ Pass::Outline Pass::outline_of(const Problem& problem) {
   const std::scoped_lock lock(mutex_);
   if (const auto found = outlines_.find(key); found != outlines_.end()) return found->second;
   if (outlines_.size() == kMostKept) outlines_.clear();
+  formula_->require_relations(setup_for(problem).sizes);
   const Instance instance(*formula_, setup_for(problem));
   if (instance.outputs.empty()) reject("it has no gradient under these options");
+  const double of_lines = formula_->is_recorded_under(problem.settings()) && !formula_->recorded.work.empty()
+                              ? formula_->value_at(formula_->recorded.work, problem.sizes()) * (goal_ == Goal::backward ? 3 : 1)
+                              : 0;
   return outlines_[key] = {tensors_of(instance, problem, structure_for(problem.settings())),
-                           work_for(instance.targets(), problem.dtype())};
+                           work_for(instance.targets(), problem.dtype()) + of_lines};
 }
 
 References::Make Pass::maker(bool is_exact, const Mutation& mutation) {
@@ -162,13 +174,28 @@ References::Make Pass::maker(bool is_exact, const Mutation& mutation) {
     Setup setup = setup_for(problem);
     setup.contract = contract;
     setup.mutation = mutation;
+    const std::shared_ptr<const Recording> recording = recording_for(problem, inputs);
+    if (recording != nullptr && mutation.line != 0) reject("this case has other lines");
     if (mutation.kind == Mutation::Kind::constant) require_same_shapes(setup);
-    return make_reference(*formula_, with_rows(setup), inputs, is_exact);
+    return make_reference(*formula_, with_rows(setup), recording, inputs, is_exact);
   };
 }
 
 std::optional<UndefinedStep> Pass::undefined_in(const Problem& problem, Inputs& inputs) {
-  return undefined_step(*formula_, with_rows(setup_for(problem)), inputs);
+  const std::shared_ptr<const Recording> recording = recording_for(problem, inputs);
+  Setup setup = with_rows(setup_for(problem));
+  if (recording != nullptr) setup.lines = &recording->program;
+  return undefined_step(*formula_, setup, inputs);
+}
+
+std::shared_ptr<const Recording> Pass::recording_for(const Problem& problem, Inputs& inputs) {
+  if (!formula_->is_recorded_under(problem.settings())) return nullptr;
+  const Recordings& recordings = *problem.op().recordings;
+  const Recordings::Text text = recordings.find(recordings.key_for(problem, inputs).value_or(""));
+  if (text == nullptr) reject("{} has not been recorded for these inputs", formula_->name);
+  const std::scoped_lock lock(mutex_);
+  if (text != last_recording_.first) last_recording_ = {text, std::make_shared<Recording>(Recording::parse(*text))};
+  return last_recording_.second;
 }
 
 Setup Pass::with_rows(Setup setup) {
@@ -243,7 +270,8 @@ bool Pass::depends_on_batch(Setup setup, const std::set<std::string>& with_rows)
     const bool has_numbers = a->primitive == Primitive::constant || a->primitive == Primitive::sum;
     return a->primitive == b->primitive && (!has_numbers || a->attribute == b->attribute);
   };
-  return formula_->row_dimensions == 0 || row_targets(one).empty() ||
+  const bool has_structure = std::ranges::any_of(formula_->inputs, [](const Input& input) { return input.domain.kind > Domain::Kind::index; });
+  return formula_->row_dimensions == 0 || row_targets(one).empty() || (has_structure && one.domains != other.domains) ||
          !std::ranges::equal(one.inputs, other.inputs, keeps_size) ||
          !std::ranges::equal(one.outputs, other.outputs, keeps_size) ||
          !keeps_rows_apart(row_targets(one), one.inputs.front().term->shape.front()) ||

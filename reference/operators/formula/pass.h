@@ -36,6 +36,8 @@ class Pass {
 
  private:
   Setup with_rows(Setup setup);
+  // Null if the formula's own lines hold.
+  std::shared_ptr<const Recording> recording_for(const Problem& problem, Inputs& inputs);
   [[nodiscard]] Setup setup_for(const Problem& problem) const;
   [[nodiscard]] Tensors tensors_of(const Instance& instance, const Problem& problem, const Structure& structure) const;
   [[nodiscard]] bool depends_on_batch(Setup setup, const std::set<std::string>& with_rows) const;
@@ -46,6 +48,7 @@ class Pass {
   std::recursive_mutex mutex_;
   std::map<Settings, Structure> structures_;
   std::map<std::tuple<const Format*, Shape, Settings>, Outline> outlines_;
+  std::pair<Recordings::Text, std::shared_ptr<const Recording>> last_recording_;
 };
 
 }  // namespace normcheck::formula

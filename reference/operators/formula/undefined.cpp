@@ -1,6 +1,5 @@
 #include "reference/operators/formula/undefined.h"
 
-#include "reference/exact/row.h"
 #include "reference/execute/worker.h"
 #include "reference/graph/functions.h"
 #include "support/input_error.h"
@@ -19,7 +18,7 @@ std::optional<UndefinedStep> undefined_step(const Formula& formula, const Setup&
   Worker worker(plan, inputs);
   const auto has_nan = [&](Term node) {
     const Block values = worker.buffers.dense(worker.evaluate(node, Box::whole(node->shape)).values());
-    return Eigen::Map<const Array>(values.run.data, node->size()).hasNaN();
+    return std::any_of(values.run.data, values.run.data + node->size(), [](double one) { return std::isnan(one) && !is_unset(one); });
   };
   const auto with_nan = [&](const Terms& nodes) -> Term {
     const auto found = std::ranges::find_if(nodes, has_nan);
@@ -35,7 +34,7 @@ std::optional<UndefinedStep> undefined_step(const Formula& formula, const Setup&
                                                 function == "div"   ? "a quotient"
                                                 : function == "pow" ? "a power"
                                                                     : function,
-                                                formula.place_of(origin->line))};
+                                                setup.lines != nullptr ? "the code" : formula.place_of(origin->line))};
   for (const Term node : needed_for({origin})) {
     if (node->primitive == Primitive::input) add_once(step.inputs, node->as<Source>().name);
   }

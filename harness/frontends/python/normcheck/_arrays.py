@@ -24,13 +24,14 @@ _TYPES = [
     ("e2m1x2", "float4_e2m1fn_x2", 1),
     ("i8", "int8", 1),
     ("u8", "uint8", 1),
+    ("i16", "int16", 2),
+    ("u16", "uint16", 2),
     ("i32", "int32", 4),
+    ("u32", "uint32", 4),
     ("i64", "int64", 8),
 ]
 THEIRS = {ours: (theirs, width) for ours, theirs, width in _TYPES}
-_OURS = {theirs: ours for ours, theirs, _ in _TYPES} | dict.fromkeys(("uint16", "int16"), "16-bit integers")
-# A formula computes in f32, and has one type for indices.
-_STAND_INS = {"f64": "f32", "i32": "i64", "16-bit integers": "i64"}
+_OURS = {theirs: ours for ours, theirs, _ in _TYPES}
 FP4_TYPES = ("e2m1", "e2m1x2")  # which kernels commonly take and give as plain bytes
 _ALIGNMENT = 256
 _WIDEST_COPIED_GAP = 1 << 20  # wider ones may have no memory behind them
@@ -43,7 +44,8 @@ def type_name(dtype: Any) -> str:
 
 
 def formula_type(dtype: Any) -> str:
-    return _STAND_INS.get(type_name(dtype), type_name(dtype))
+    """A formula computes in f32."""
+    return type_name(dtype).replace("f64", "f32")
 
 
 def is_torch(value: Any) -> bool:
@@ -97,10 +99,10 @@ def on_host(value: Any) -> Any:
     return numpy.asarray(value, "float32" if type(value) in (int, float) else None)
 
 
-def describe(name: str, value: Any, has_flags: bool = False) -> tuple[dict[str, Any], Any]:
+def describe(name: str, value: Any, for_formula: bool = False) -> tuple[dict[str, Any], Any]:
     """A dense copy on the host, as the core takes it, and what must be kept alive meanwhile.
 
-    With `has_flags`, booleans go as bytes.
+    A formula takes booleans and packed codes as bytes. To other operators, 16-bit integers are the bits of a float.
     """
     if is_torch(value):
         require_values(name, value)
@@ -112,9 +114,10 @@ def describe(name: str, value: Any, has_flags: bool = False) -> tuple[dict[str, 
         dense = on_host(value)
         dense = dense.astype(dense.dtype if dense.dtype.isnative else dense.dtype.newbyteorder(), order="C", copy=False)
         address, size = dense.ctypes.data, dense.nbytes
+    stand_ins = dict.fromkeys(("bool", "e2m1x2"), "u8") if for_formula else dict.fromkeys(("i16", "u16"), "16-bit integers")
     return {
         "name": name,
-        "type": "u8" if has_flags and type_name(dense.dtype) == "bool" else type_name(dense.dtype),
+        "type": stand_ins.get(type_name(dense.dtype), type_name(dense.dtype)),
         "shape": list(dense.shape),
         "data": address,
         "size": size,

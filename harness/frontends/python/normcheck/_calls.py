@@ -24,6 +24,7 @@ class PlainCall:
         self.kernel = kernel
         self.signature = signature
         self.operator = operator(kernel.op)
+        self.overwrites = texts_of(kernel._declared.get("overwrites", "")) + self.operator.overwrites
         self.case_id = call.id.decode()
         self.stream = call.stream
         with self.surroundings():
@@ -94,17 +95,8 @@ class PlainCall:
 
     def results(self) -> Mapping[str, Any]:
         results = self.named(self.result, [operand.name for operand in self.operands if operand.is_output])
-        accumulates, overwrites = (
-            texts_of(self.kernel._declared.get(field, "")) for field in ("accumulates", "overwrites")
-        )
-        updates = {
-            new: old
-            for old, new in self.operator.updates.items()
-            if old in self.signature.names and new not in self.signature.names
-        }
-        results = {new: self.given[old] for new, old in updates.items() if old in overwrites and old in self.given} | {
-            **results
-        }
+        accumulates = texts_of(self.kernel._declared.get("accumulates", ""))
+        updates = self._updates()
         for operand in self.operands:
             if not operand.is_output or operand.name in self.signature.names:
                 continue
@@ -118,28 +110,34 @@ class PlainCall:
                 raise WrongAnswer(f"it is to accumulate {operand.name}, so it must take that as a parameter")
         return results
 
+    def _updates(self) -> dict[str, str]:
+        """The inputs that it takes, by the outputs that are their new values, unless it takes those too."""
+        names = self.signature.names
+        return {new: old for old, new in self.operator.updates.items() if old in names and new not in names}
+
     def named(self, result: Any, present: Collection[str]) -> Mapping[str, Any]:
         """`present` are the outputs that the case has."""
         outputs = self.operator.outputs
         results = {
             key if key in outputs else output_name(key, outputs): one for key, one in (keyed(result) or {}).items()
         }
+        updated = {new: self.given[old] for new, old in self._updates().items() if old in self.overwrites and old in self.given}
         if not isinstance(result, Mapping | tuple | list):
             results = {self.operator.main_output: result}
         elif not isinstance(result, Mapping) and not (results and results.keys() <= outputs.keys()):
-            results = dict(zip(self._names_in_tuple(len(result), present), result, strict=True))
+            results = dict(zip(self._names_in_tuple(len(result), present, updated), result, strict=True))
         ours = self.operator.aliases_among(results.keys() - outputs.keys())
         for name in results.keys() - ours.keys() - outputs.keys():
             raise WrongAnswer(f"it returns {name!r}, which is none of {', '.join(outputs)}")
-        return {ours.get(name, name): value for name, value in results.items() if value is not None}
+        return updated | {ours.get(name, name): value for name, value in results.items() if value is not None}
 
-    def _names_in_tuple(self, length: int, present: Collection[str]) -> list[str]:
+    def _names_in_tuple(self, length: int, present: Collection[str], updated: Collection[str]) -> list[str]:
         """The outputs that are due; or the optional ones too; or also the usual ones that this case does without."""
         outputs = self.operator.outputs.values()
         due = [one.name for one in outputs if one.name in present and not one.feature]
         offered = [one.name for one in outputs if one.name in present]
         usual = [one.name for one in outputs if one.name in present or one.is_usual]
-        for names in (due, offered, usual):
+        for names in (due, offered, usual, [name for name in due if name not in updated]):
             if len(names) == length:
                 return names
         forms = " or ".join(f"({', '.join(names)})" for names in dict.fromkeys(map(tuple, (due, usual))))
@@ -160,8 +158,8 @@ class PlainCall:
         actual = type_name(value.dtype)
         if actual == operand.type or (actual, operand.type) == ("i32", "i64"):
             return value
-        if actual == "u8" and operand.type in FP4_TYPES:
-            return value
+        if (actual == "u8" and operand.type in FP4_TYPES) or (actual, operand.type) == ("e2m1x2", "u8"):
+            return value.view(operand.array.dtype)
         message = f"its {name} has the type {actual}, but {operand.type} is due"
         if actual != "f64":
             message += f'; if that is meant, declare: types="{name}={actual}"'
@@ -188,10 +186,9 @@ class TrainingCall(PlainCall):
 
     def run(self) -> None:
         self.result = None
-        overwrites = texts_of(self.kernel._declared.get("overwrites", ""))
         with self.surroundings(gradients=True):
             # Autograd lets nothing be written into a leaf.
-            inputs = {name: leaf.clone() if name in overwrites else leaf for name, leaf in self.leaves.items()}
+            inputs = {name: leaf.clone() if name in self.overwrites else leaf for name, leaf in self.leaves.items()}
             self.given = self.values | inputs
             positional, keywords = self.signature.arguments(self.given)
             self.result = self.kernel.function(*positional, **keywords)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from normcheck import _core
+from normcheck import _core, _recorders
 from normcheck._arrays import describe, is_off_cpu
 from normcheck._core import InputError
 from normcheck._dispatch import outside_callers_modes
@@ -100,6 +100,8 @@ def _ask(
         return _core.call(**order, **declaration_in(fields), impls=[os.fspath(function)], ops=ops)
     subject = kernel(function, op, **fields)
     order["ops"] = _ops(subject.op, subject.backward, order["suite"])
+    if subject.op in _recorders.serving:
+        _recorders.serving[subject.op].contract = subject._declared.get("contract", "")
     order["off_cpu"] = subject.device.partition(":")[0] != "cpu"
     if operator(subject.op).backward in order["ops"]:
         subject = kernel(subject, backward=True)
@@ -146,7 +148,7 @@ def judge(
             raise InputError(f"{op} has nothing named {name}; it has {', '.join(names)}")
         if value is not None and is_tensor:
             with outside_callers_modes():
-                tensors.append(describe(name, value, has_flags=bool(described.formula)))
+                tensors.append(describe(name, value, for_formula=bool(described.formula) and dtype is None))
         elif value is not None and described.options[name].kind == "flag" and getattr(value, "ndim", 0) > 0:
             options[name] = "true"  # such as beta in a backward pass, where only its presence counts
         elif value is not None and math.prod(getattr(value, "shape", ())) != 1:

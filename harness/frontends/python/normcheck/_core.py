@@ -11,6 +11,10 @@ _PACKAGE = Path(__file__).absolute().parent
 HOME = _PACKAGE / "home" if (_PACKAGE / "home").is_dir() else _PACKAGE.parents[1]
 
 
+# What a function that the core has called back was stopped by. It cannot pass through the core.
+stopped_by: list[BaseException] = []
+
+
 class InputError(ValueError):
     """Something that was given cannot be used. The message names the place and the cause."""
 
@@ -26,6 +30,8 @@ def call(function: str, **arguments: Any) -> dict[str, Any]:
     reply: dict[str, Any] = json.loads(
         library().normcheck_python_call(json.dumps({"function": function, **arguments}).encode())
     )
+    if stopped_by:
+        raise stopped_by.pop()
     if "rejected" in reply:
         raise InputError(reply["rejected"])
     if "interrupted" in reply:  # and the signal's handler has raised nothing, or does so in another thread

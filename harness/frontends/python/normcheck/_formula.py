@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from normcheck._arrays import is_torch
 from normcheck._core import InputError
 from normcheck._dispatch import outside_callers_modes
 from normcheck._kernel import Listed, texts_of
-from normcheck._operator import Formula, added, operator
+from normcheck._operator import Formula, operator
 
 
 def formula(
@@ -22,32 +22,39 @@ def formula(
     dtypes: str | Iterable[Any] = ("f32", "bf16", "f16"),
     where: Listed = (),
     name: str | None = None,
-    **inputs: str,
+    inputs: Callable[..., Mapping[str, Any]] | str | None = None,
+    **described: str,
 ) -> Formula:
     """An operator for `check`, from PyTorch code, a formula's file or an ONNX model.
 
     Each input is described as in x="rows cols" or target="rows: index(cols)"; or else `example` holds arguments for a
-    call. A module's parameters are inputs too.
+    call. A module's parameters are inputs too. `inputs(rng, sizes...)` may make some of them, and gives those by name.
     """
     if isinstance(function, str | os.PathLike) and os.fspath(function).lower().endswith(".onnx"):
         from normcheck._onnx_formula import formula_in
 
         return formula_in(Path(function), name)
     if isinstance(function, str | os.PathLike):
-        described = operator(os.fspath(function))
-        if not described.formula:
+        found = operator(os.fspath(function))
+        if not found.formula:
             raise InputError(f"{function} is a stock operator; a formula's file ends in .toml")
-        return Formula(described.name, described.formula)
-    if (example is None) == (not inputs) or not all(isinstance(one, str) for one in inputs.values()):
+        return Formula(found.name, found.formula)
+    if isinstance(inputs, str):  # an input of that name
+        described, inputs = described | {"inputs": inputs}, None
+    if inputs is not None and (not callable(inputs) or example is not None):
+        raise InputError("inputs is a function of a generator and of named dimensions, as in lambda rng, m, k: {...}")
+    if (example is None) == (not described) or not all(isinstance(one, str) for one in described.values()):
         raise InputError('give either the dimensions of each input, as in x="rows cols", or example=(x,)')
     types, conditions = texts_of(dtypes), texts_of(where)
     if not types or {*types} - {"f32", "bf16", "f16"}:
         raise InputError(f"dtypes are some of f32, bf16 and f16, not {types}")
-    from normcheck._tracing import writing
+    from normcheck._tracing import examples, signatures, writing
 
     if example is not None and conditions:
         raise InputError("where goes with named dimensions; with an example, declare it for the kernel")
     with outside_callers_modes():
         if example is None:
-            return added(writing.from_dimensions(function, inputs, types, conditions, name))
-        return added(writing.from_example(function, [example] if is_torch(example) else list(example), types, name))
+            declared = signatures.from_dimensions(function, described, conditions, inputs)
+        else:
+            declared = examples.from_example(function, [example] if is_torch(example) else list(example))
+        return writing.formula_for(declared, types, name)

@@ -9,18 +9,18 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from normcheck import _core
-from normcheck._arrays import copied, describe, is_off_cpu, type_name
+from normcheck._arrays import copied, describe, formula_type, is_off_cpu, type_name
 from normcheck._core import InputError
 from normcheck._dispatch import outside_callers_modes
-from normcheck._kernel import Listed, declaration_in
+from normcheck._kernel import Listed, declaration_in, texts_of
 from normcheck._memory import require_apart
 from normcheck._names import formula_name
-from normcheck._operator import Formula, operator
-from normcheck._pairing import outputs_in
+from normcheck._operator import Formula, name_of, operator
+from normcheck._pairing import flat, outputs_in
 from normcheck._report import Report
 
-# The formula's text, and its inputs, options and outputs by name.
-_Parts = tuple[str, dict[str, Any], dict[str, Any], dict[str, Any]]
+# The formula's text; its inputs, options and outputs by name; and warnings.
+_Parts = tuple[str, dict[str, Any], dict[str, Any], dict[str, Any], list[str]]
 _MOST_COPIED = 128 << 20  # bytes
 
 
@@ -28,7 +28,7 @@ class _Match(Report):
     """It has the verdicts. The causes are looked for when they are first asked for."""
 
     def __init__(
-        self, order: dict[str, Any], tensors: dict[str, tuple[dict[str, Any], Any]], outputs: Mapping[str, Any]
+        self, order: dict[str, Any], tensors: dict[str, tuple[dict[str, Any], Any]], outputs: Mapping[str, Any], warnings: list[str]
     ):
         self._order = order
         self._tensors = tensors
@@ -39,7 +39,7 @@ class _Match(Report):
         reply = self._judged(*outputs, only_verdicts=True)
         self._verdicts = Report(reply)
         self._has_causes = reply["has_causes"]
-        self.ok, self.warnings = self._verdicts.ok, self._verdicts.warnings
+        self.ok, self.warnings = self._verdicts.ok, self._verdicts.warnings + warnings
         if self.ok:
             self._tensors = {}
         elif sum(entry["size"] for entry, _ in tensors.values()) <= _MOST_COPIED:  # the caller may write to them
@@ -128,15 +128,15 @@ def match(
     The report is ok only if every output passes; one that is undecided does not.
     """
     with outside_callers_modes():
-        text, inputs, options, outputs = (
+        text, inputs, options, outputs, warnings = (
             _parts_by_formula(got, function, arguments, keywords)
             if isinstance(function, Formula)
-            else _parts_by_code(got, function, arguments, keywords)
+            else _parts_by_code(got, function, arguments, keywords, contract)
         )
-        tensors = {name: describe(name, value, has_flags=True) for name, value in (inputs | outputs).items()}
+        tensors = {name: describe(name, value, for_formula=True) for name, value in (inputs | outputs).items()}
     order: dict[str, Any] = declaration_in({"contract": contract, "options": options})
     order["off_cpu"] = any(map(is_off_cpu, (inputs | outputs).values()))
-    return _Match(order | {"formula": text}, tensors, outputs)
+    return _Match(order | {"formula": text}, tensors, outputs, warnings)
 
 
 def assert_matches(got: Any, function: Callable[..., Any] | Formula, /, *arguments: Any, **keywords: Any) -> Report:
@@ -149,7 +149,7 @@ def assert_matches(got: Any, function: Callable[..., Any] | Formula, /, *argumen
 
 
 def _parts_by_formula(got: Any, op: Formula, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> _Parts:
-    described = operator(op.name)
+    described = operator(name_of(op))
     if len(arguments) > len(described.by_position):
         raise InputError(f"{op.name} takes ({', '.join(described.by_position)})")
     given = dict(zip(described.by_position, arguments, strict=False))
@@ -157,23 +157,34 @@ def _parts_by_formula(got: Any, op: Formula, arguments: Sequence[Any], keywords:
     inputs = {name: value for name, value in given.items() if name in described.inputs}
     outputs = outputs_in(got, list(described.outputs))
     require_apart(outputs, inputs, described.views)
-    return op.text, inputs, {name: value for name, value in given.items() if name not in inputs}, outputs
+    return op.text, inputs, {name: value for name, value in given.items() if name not in inputs}, outputs, []
 
 
-def _parts_by_code(got: Any, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> _Parts:
-    from normcheck._tracing import writing
+def _parts_by_code(
+    got: Any, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any], contract: Listed | None
+) -> _Parts:
+    from normcheck._tracing.in_hand import CallInHand, in_place_of_empty
 
-    text, inputs, trace = writing.from_tensors(function, arguments, keywords)
-    outputs = outputs_in(got, list(trace.outputs), trace.result)
-    for name, like in trace.outputs.items():
+    call = CallInHand(function, arguments, keywords)
+    trace = call.traced(",".join(texts_of(contract or "")))
+    # An argument that the formula updates beside its result is judged if it is given too.
+    unjudged = list(trace.updates) if len(flat(got)) == len(trace.outputs) - len(trace.updates) > 0 else []
+    names = [name for name in trace.outputs if name not in unjudged]
+    outputs = outputs_in(got, names, trace.result if unjudged or not trace.updates else None)
+    for name in names:
+        like = trace.outputs[name]
         shape, dtype = tuple(outputs[name].shape), type_name(outputs[name].dtype)
         if shape != tuple(like.shape):
             raise InputError(f"{name} has the shape {shape}, and the formula gives {tuple(like.shape)}")
-        if dtype != type_name(like.dtype).replace("f64", "f32"):
+        if dtype != formula_type(like.dtype):
             raise InputError(f"{name} is in {dtype}, and the formula gives {type_name(like.dtype)}")
     # An argument that is only written to, such as `out`, has lost nothing.
-    require_apart(outputs, {name: value for name, value in inputs.items() if trace.reads(name)}, trace.views)
-    return text, inputs, {}, outputs
+    require_apart(outputs, {name: value for name, value in call.given.items() if trace.reads(name)}, trace.views)
+    warnings = [
+        f"the formula also updates {trace.updates[name]}, which is judged only if it is given after the result"
+        for name in unjudged
+    ]
+    return call.text_of(trace, names), call.inputs_of(trace), {}, in_place_of_empty(outputs), warnings
 
 
 def _decided(row: Mapping[str, Any]) -> str:

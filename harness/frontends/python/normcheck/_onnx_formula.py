@@ -52,9 +52,10 @@ class Value:
 
 
 def _type_of(dtype: Any) -> str:
-    if formula_type(dtype) not in _TYPES or dtype.name.endswith("int16"):
+    kind = formula_type(dtype).replace("i32", "i64")  # the back ends narrow indices themselves
+    if kind not in _TYPES:
         raise InputError(f"a formula does not have the type {dtype}")
-    return formula_type(dtype)
+    return kind
 
 
 def _with_defaults(node: Any, opset: int) -> Any:
@@ -255,7 +256,7 @@ class _Writer:
         texts = rule.format(*(n[i] for i in range(n.count))) if isinstance(rule, str) else rule(n)
         results = []
         for result, text in zip(n.results, [texts] if isinstance(texts, str) else texts, strict=False):
-            sources = [one.indices for one in operands if one and formula_type(result.dtype) == "i64"]
+            sources = [one.indices for one in operands if one and formula_type(result.dtype) in ("i32", "i64")]
             results.append(dataclasses.replace(result, text=self.step(text), indices=frozenset().union(*sources)))
         return results
 

@@ -5,7 +5,8 @@ import os
 from collections.abc import Collection
 from typing import Any, TypeAlias
 
-from normcheck import _core
+from normcheck import _core, _recorders
+from normcheck._core import InputError
 
 ROW_DIMS = "dims"  # the option that tells a row from the rest of a shape
 
@@ -49,21 +50,29 @@ class Formula:
     name: str
     """With a hash of the content, as case ids have it."""
     text: str
+    _recorder: _recorders.Recorder | None = dataclasses.field(default=None, compare=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the file that the command's --op takes."""
+        if self._recorder is not None and self._recorder.is_needed_because:
+            raise InputError(
+                f"no file holds all cases of {self.name}, since {self._recorder.is_needed_because}. Check from Python, "
+                "where a kernel may also be a library; a saved run replays its failures with no Python"
+            )
         _core.call("save_text", path=os.fspath(path), text=self.text)
 
     def __repr__(self) -> str:
         return self.text
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return added, (self.text,)
+        return added, (self.text, "the traced formula", self._recorder)
 
 
-def added(text: str, file: str = "the traced formula") -> Formula:
+def added(text: str, file: str = "the traced formula", recorder: _recorders.Recorder | None = None) -> Formula:
     """Tells the core of a formula."""
-    return Formula(_core.call("add_formula", text=text, file=file)["name"], text)
+    formula = Formula(_core.call("add_formula", text=text, file=file)["name"], text, recorder)
+    name_of(formula)
+    return formula
 
 
 Op: TypeAlias = str | os.PathLike[str] | Formula
@@ -71,6 +80,8 @@ Op: TypeAlias = str | os.PathLike[str] | Formula
 
 def name_of(op: Op) -> str:
     """A formula may also be given by its file."""
+    if isinstance(op, Formula) and op._recorder is not None:
+        _recorders.serve(op.name, op._recorder)
     return op.name if isinstance(op, Formula) else operator(os.fspath(op)).name
 
 
@@ -84,6 +95,7 @@ class Operator:
         self.autograd_contract: str = described["autograd_contract"]
         self.is_layer: bool = described["is_layer"]
         self.formula: str = described["formula"]
+        self.overwrites: list[str] = described["overwrites"]
         tensors = [Tensor(**one) for one in described["tensors"]]
         self.inputs = {one.name: one for one in tensors if not one.is_output}
         # In the order of a tuple: the main one, those that are due, and the optional ones.

@@ -19,9 +19,9 @@ def _parts_of(result: Any) -> list[Any] | None:
     return None if parts is None else [part for part in parts if part is not None]
 
 
-def _flat(result: Any) -> list[Any]:
+def flat(result: Any) -> list[Any]:
     parts = _parts_of(result)
-    return [result] if parts is None else [leaf for part in parts for leaf in _flat(part)]
+    return [result] if parts is None else [leaf for part in parts for leaf in flat(part)]
 
 
 def _in_order_of(like: Any, got: Any) -> list[Any]:
@@ -34,7 +34,7 @@ def _in_order_of(like: Any, got: Any) -> list[Any]:
             raise InputError(f"the formula's result has the keys {list(ours)}, and the kernel's has {list(theirs)}")
     parts, due = _parts_of(got), _parts_of(like)
     if parts is None or due is None or len(parts) != len(due):
-        return _flat(got)
+        return flat(got)
     return [leaf for one, part in zip(due, parts, strict=True) for leaf in _in_order_of(one, part)]
 
 

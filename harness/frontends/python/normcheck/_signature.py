@@ -137,4 +137,5 @@ class Signature:
                 else []
             )
         supports.append("optional_outputs")
-        return {"options": ",".join(filter(None, options)), "supports": ",".join(filter(None, dict.fromkeys(supports)))}
+        declared = {"options": options, "supports": list(dict.fromkeys(supports)), "overwrites": op.overwrites}
+        return {field: ",".join(filter(None, names)) for field, names in declared.items()}

@@ -3,9 +3,10 @@
 import dataclasses
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 _STEP = re.compile(r"#\d+")
+_NAMED = re.compile(r"#\d+|\w+")
 _LONGEST_INLINED = 100
 
 
@@ -28,6 +29,10 @@ def table(numbers: Iterable[float | str], shape: str) -> str:
     return f"reshape(tensor([{values}]), {shape})"
 
 
+def integers(numbers: Iterable[int], shape: str) -> str:
+    return f"reshape(integers([{', '.join(str(int(one)) for one in numbers)}]), {shape})"
+
+
 def _is_closed(text: str) -> bool:
     """Whether it needs no brackets as an operand: it is a name, or one call."""
     flat = text
@@ -39,10 +44,32 @@ def _is_closed(text: str) -> bool:
 class Lines:
     def __init__(self) -> None:
         self._steps: dict[str, Step] = {}
+        self._visited: set[str] = set()
+        self._kept: list[str] = []
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def newly_behind(self, text: str) -> Iterator[str]:
+        """The steps that it is made from, but for those that were given before."""
+        waiting = _STEP.findall(text)
+        while waiting:
+            if (mark := waiting.pop()) not in self._visited:
+                self._visited.add(mark)
+                waiting += _STEP.findall(self._steps[mark].text)
+                yield mark
+
+    def change(self, mark: str, template: str) -> None:
+        """@ stands for what the step has so far."""
+        self._steps[mark].text = template.replace("@", self._steps[mark].text)
+
+    def keep(self, mark: str) -> None:
+        """It gets a line, whether or not an output needs it. Such lines come in the order of their steps."""
+        self._kept.append(mark)
 
     def add(self, text: str, place: str) -> str:
         """Gives what stands for the result."""
-        if re.fullmatch(r"#\d+|\w+", text) and not text[0].isdigit():
+        if _NAMED.fullmatch(text) and not text[0].isdigit():
             return text
         mark = f"#{len(self._steps)}"
         self._steps[mark] = Step(text, place)
@@ -50,7 +77,7 @@ class Lines:
 
     def written(self, outputs: dict[str, str], taken: set[str]) -> list[str]:
         """A step that is used once, on its own line of the user's code, is written where it is used."""
-        uses = Counter(outputs.values())
+        uses = Counter([*outputs.values(), *self._kept, *self._kept])
         user = {}
         for mark, step in reversed(self._steps.items()):
             for operand in _STEP.findall(step.text) if mark in uses else []:

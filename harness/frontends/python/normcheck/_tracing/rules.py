@@ -1,40 +1,19 @@
 """PyTorch's operators in the formula language. Those that are not here go through PyTorch's own decompositions."""
 
-import math
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 
+from normcheck._arrays import formula_type
 from normcheck._core import InputError
+from normcheck._tracing.call import Call, Rule, as_result, shaped
+from normcheck._tracing.indexing import INDEXING
 from normcheck._tracing.sizes import spelt
 
 
-class Call(Protocol):
-    """Its attributes are the operator's arguments by name, and `out`, which is the result or the first of them."""
-
-    def __getattr__(self, name: str) -> Any: ...
-    def text(self, value: Any) -> str: ...
-    def step(self, text: str) -> str: ...
-    def cast(self, text: str, dtype: Any) -> str: ...
-    def fill(self, template: str) -> str: ...
-
-
-Rule = str | Callable[[Call], str | tuple[str, ...]]
-
-
-def _shaped(text: str, like: Any, how: str = "reshape") -> str:
-    return f"{how}({text}, [{', '.join(map(spelt, like.shape))}])"
-
-
-def _as_result(call: Call, value: Any) -> str:
-    """A tensor or a number, in the type of the result."""
-    text = call.text(value)
-    return text if getattr(value, "dtype", None) == call.out.dtype else call.cast(text, call.out.dtype)
-
-
 def _filled(number: Callable[[Call], Any]) -> Rule:
-    return lambda c: _shaped(_as_result(c, number(c)), c.out, "broadcast")
+    return lambda c: shaped(as_result(c, number(c)), c.out, "broadcast")
 
 
 def _scaled(sign: str, first: str = "self", second: str = "other") -> Rule:
@@ -58,7 +37,7 @@ def _reduced(c: Call, function: str, operand: str, more: str = "") -> str:
 
 
 def _summed(function: str) -> Rule:
-    return lambda c: _reduced(c, function, _as_result(c, c.self))
+    return lambda c: _reduced(c, function, as_result(c, c.self))
 
 
 def _variance(c: Call) -> str:
@@ -90,13 +69,35 @@ def _divide(c: Call) -> str:
     return c.cast(c.fill(f"{c.rounding_mode}({{self}} / {{other}})"), c.out.dtype)
 
 
-def _logical(template: str) -> Rule:
+def _on_bits(function: str, of_flags: str = "") -> Rule:
     def rule(c: Call) -> str:
-        if c.out.dtype != torch.bool:
-            raise InputError("a formula has no operations on the bits of integers")
-        return c.fill(template)
+        if c.out.dtype == torch.bool:
+            return c.fill(of_flags)
+        return f"{function}({', '.join(as_result(c, one) for one in (c.self, c.other) if one is not None)})"
 
     return rule
+
+
+def _ordered(values: str, places: str, more: Callable[[Call], str]) -> Rule:
+    def rule(c: Call) -> tuple[str, ...]:
+        if c.self.ndim == 0:
+            return c.text(c.self), "i64(0)"
+        return tuple(c.fill(f"{function}({{self}}, {more(c)})") for function in (values, places))
+
+    return rule
+
+
+def _unset(c: Call) -> str:
+    if c.is_all_set:
+        return shaped(c.cast("0", c.out.dtype), c.out, "broadcast")
+    return f"unset({c.text(list(c.out.shape))}, {c.cast('0', c.out.dtype)})"
+
+
+def _solved(c: Call) -> str:
+    how = c.fill("upper={upper}, unit={unitriangular}")
+    if c.left:
+        return c.fill(f"solve_triangular({{self}}, {{B}}, {how})")
+    return c.fill(f"transpose(solve_triangular(transpose({{self}}), transpose({{B}}), {how.replace('=', '=~', 1)}))")
 
 
 def _arange(c: Call) -> str:
@@ -104,59 +105,6 @@ def _arange(c: Call) -> str:
     text += "" if c.step_ in (None, 1) else f" * {spelt(c.step_)}"
     text += "" if c.start is None or spelt(c.start) == "0" else f" + {spelt(c.start)}"
     return text if c.out.dtype == torch.int64 else c.cast(text, c.out.dtype)
-
-
-def _range_of(c: Call) -> str:
-    stop = "inf" if c.end is None or (isinstance(c.end, int) and c.end >= 1 << 62) else spelt(c.end)
-    return f"{c.dim}, {spelt(0 if c.start is None else c.start)}, {stop}" + (
-        f", {spelt(c.step_)}" if c.step_ != 1 else ""
-    )
-
-
-def _one_index(c: Call) -> str:
-    return f"{c.dim}, {spelt(c.index)}, {'inf' if spelt(c.index) == '(-1)' else spelt(c.index + 1)}"
-
-
-def _split(c: Call) -> tuple[str, ...]:
-    ends = [sum(part.shape[c.dim] for part in c.results[:count]) for count in range(len(c.results) + 1)]
-    return tuple(
-        c.fill(f"slice({{self}}, {{dim}}, {spelt(a)}, {spelt(b)})") for a, b in zip(ends, ends[1:], strict=False)
-    )
-
-
-def _flip(c: Call) -> str:
-    text = c.text(c.self)
-    for axis in c.dims:
-        text = f"flip({text}, {axis})"
-    return text
-
-
-def _concat(c: Call) -> str:
-    parts = [part for part in c.tensors if all(not isinstance(size, int) or size > 0 for size in part.shape)]
-    return f"concat({c.text(parts)}, {c.dim})"
-
-
-def _gather(c: Call) -> str:
-    text = c.text(c.self)
-    for axis, size in enumerate(c.index.shape):
-        if axis != c.dim % c.self.ndim and spelt(size) != spelt(c.self.shape[axis]):
-            text = f"slice({text}, {axis}, 0, {spelt(size)})"
-    return c.fill(f"gather({text}, {{index}}, {{dim}})")
-
-
-def _index(c: Call) -> str:
-    """Indices on neighbouring axes are one index into those axes together."""
-    axes = [axis for axis, index in enumerate(c.indices) if index is not None]
-    if axes != list(range(axes[0], axes[-1] + 1)):
-        raise InputError("a formula takes indices only on axes that are neighbours")
-    shape = list(c.self.shape)
-    if len(axes) == 1:
-        return f"take({c.text(c.self)}, {c.text(c.indices[axes[0]])}, {axes[0]})"
-    place = "0"
-    for axis in axes:
-        place = c.step(f"{place} * {spelt(shape[axis])} + {c.text(c.indices[axis])} % {spelt(shape[axis])}")
-    shape[axes[0] : axes[-1] + 1] = [math.prod(shape[axes[0] : axes[-1] + 1])]
-    return f"take(reshape({c.text(c.self)}, {c.text(shape)}), {place}, {axes[0]})"
 
 
 def _addmm(c: Call) -> str:
@@ -176,11 +124,12 @@ def _convolution(c: Call) -> str:
 
 
 def _pool(function: str, axes: int, more: str) -> Rule:
-    def rule(c: Call) -> str:
+    def rule(c: Call) -> tuple[str, ...]:
         if c.divisor_override is not None:
             raise InputError("a formula's pooling has no divisor_override")
         size = list(c.kernel_size) * (axes // len(c.kernel_size))
-        return c.fill(f"{function}({{self}}, {c.text(size)}, {c.text(c.stride or size)}, {{padding}}, {more})")
+        text = c.fill(f"{function}({{self}}, {c.text(size)}, {c.text(c.stride or size)}, {{padding}}, {more})")
+        return text, f"arg{text}"
 
     return rule
 
@@ -206,28 +155,29 @@ def _group_norm(c: Call) -> str:
     text = c.fill(f"reshape(({groups} - mean({groups})) * rsqrt(var({groups}) + {{eps}}), [{{N}}, {{C}}, -1])")
     for sign, part in (("*", c.weight), ("+", c.bias)):
         text += "" if part is None else f" {sign} reshape(f32({c.text(part)}), [-1, 1])"
-    return _shaped(c.cast(text, c.out.dtype), c.out)
+    return shaped(c.cast(text, c.out.dtype), c.out)
 
 
 _UNCHANGED = "alias clone contiguous lift_fresh _unsafe_alias positive"
 _RESHAPES = "view _unsafe_view reshape _reshape_alias squeeze unsqueeze"
-_SAME_NAME = "abs exp log log1p expm1 sqrt rsqrt sigmoid tanh erf sin cos floor ceil trunc sign relu silu detach"
+_SAME_NAME = "abs exp log log1p expm1 sqrt rsqrt sigmoid tanh erf sin cos atan floor ceil trunc sign relu silu detach"
+_UNSET = "empty empty_like new_empty empty_strided new_empty_strided empty_permuted"
 _SIGNS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "remainder": "%", "floor_divide": "//"}
 
 RULES: dict[str, Rule] = {
     **dict.fromkeys(_UNCHANGED.split(), "{self}"),
-    **dict.fromkeys(_RESHAPES.split(), lambda c: _shaped(c.text(c.self), c.out)),
+    **dict.fromkeys(_RESHAPES.split(), lambda c: shaped(c.text(c.self), c.out)),
     **{name: f"{name}({{self}})" for name in _SAME_NAME.split()},
     **{name: f"{{self}} {sign} {{other}}" for name, sign in _SIGNS.items()},
     **{name: _filled(lambda _: 0) for name in ("zeros", "zeros_like", "new_zeros", "zero")},
-    **{name: _filled(lambda _: 0) for name in ("empty", "empty_like", "new_empty", "empty_strided", "empty_permuted")},
+    **{name: _unset for name in _UNSET.split()},
     **{name: _filled(lambda _: 1) for name in ("ones", "ones_like", "new_ones")},
     **{name: _filled(lambda c: c.fill_value) for name in ("full", "full_like", "new_full")},
     **{name: _summed(name) for name in ("sum", "mean", "prod")},
-    **{name: lambda c: _as_result(c, c.self) for name in ("_to_copy", "convert_element_type")},
+    **{name: lambda c: as_result(c, c.self) for name in ("_to_copy", "convert_element_type")},
     "fill": _filled(lambda c: c.value),
     "copy": _filled(lambda c: c.src),
-    "scalar_tensor": lambda c: _as_result(c, c.s),
+    "scalar_tensor": lambda c: as_result(c, c.s),
     "arange": _arange,
     "add": _scaled("+"),
     "sub": _scaled("-"),
@@ -257,14 +207,21 @@ RULES: dict[str, Rule] = {
     "minimum": "minimum({self}, {other})",
     **dict.fromkeys(("clamp", "clamp_min", "clamp_max"), _clamp),
     "where": "where({condition}, {self}, {other})",
-    "masked_fill": lambda c: c.fill(f"where({{mask}}, {_as_result(c, c.value)}, {{self}})"),
+    "masked_fill": lambda c: c.fill(f"where({{mask}}, {as_result(c, c.value)}, {{self}})"),
     "logical_not": "~bool({self})",
     "logical_and": "bool({self}) & bool({other})",
     "logical_or": "bool({self}) | bool({other})",
-    "bitwise_not": _logical("~{self}"),
-    "bitwise_and": _logical("{self} & {other}"),
-    "bitwise_or": _logical("{self} | {other}"),
-    "bitwise_xor": _logical("{self} != {other}"),
+    "logical_xor": "bool({self}) != bool({other})",
+    "bitwise_not": _on_bits("bit_not", "~{self}"),
+    "bitwise_and": _on_bits("bit_and", "{self} & {other}"),
+    "bitwise_or": _on_bits("bit_or", "{self} | {other}"),
+    "bitwise_xor": _on_bits("bit_xor", "{self} != {other}"),
+    **dict.fromkeys(("bitwise_left_shift", "__lshift__"), _on_bits("shift_left")),
+    **dict.fromkeys(("bitwise_right_shift", "__rshift__"), _on_bits("shift_right")),
+    "view.dtype": lambda c: f"bitcast({c.text(c.self)}, {formula_type(c.out.dtype)})",
+    "sort": _ordered("sort", "argsort", lambda c: f"{c.dim}, {spelt(c.descending)}, {spelt(bool(c.stable))}"),
+    "topk": _ordered("topk", "argtopk", lambda _: "{k}, {dim}, {largest}, {sorted}"),
+    "linalg_solve_triangular": _solved,
     "any": lambda c: _reduced(c, "max", c.fill("bool({self})")),
     "all": lambda c: "~" + _reduced(c, "max", c.fill("~bool({self})")),
     "amax": lambda c: _reduced(c, "max", c.text(c.self)),
@@ -276,44 +233,14 @@ RULES: dict[str, Rule] = {
     "logsumexp": lambda c: _reduced(c, "logsumexp", c.text(c.self)),
     "var": _variance,
     "var_mean": lambda c: (_variance(c), _reduced(c, "mean", c.text(c.self))),
-    "cumsum": lambda c: f"cumsum({_as_result(c, c.self)}, {c.dim})",
-    "cumprod": lambda c: f"cumprod({_as_result(c, c.self)}, {c.dim})",
-    "_softmax": lambda c: f"softmax({_as_result(c, c.self)}, {c.dim})",
-    "_log_softmax": lambda c: f"log_softmax({_as_result(c, c.self)}, {c.dim})",
+    "cumsum": lambda c: f"cumsum({as_result(c, c.self)}, {c.dim})",
+    "cumprod": lambda c: f"cumprod({as_result(c, c.self)}, {c.dim})",
+    "_softmax": lambda c: f"softmax({as_result(c, c.self)}, {c.dim})",
+    "_log_softmax": lambda c: f"log_softmax({as_result(c, c.self)}, {c.dim})",
     "native_group_norm": _group_norm,
     "nll_loss_forward": _loss_terms,
     "nll_loss2d_forward": _loss_terms,
-    "expand": lambda c: _shaped(c.text(c.self), c.out, "broadcast"),
-    "broadcast_in_dim": lambda c: _shaped(
-        f"reshape({c.text(c.self)}, "
-        + c.text([dict(zip(c.broadcast_dimensions, c.self.shape, strict=True)).get(i, 1) for i in range(c.out.ndim)])
-        + ")",
-        c.out,
-        "broadcast",
-    ),
-    "permute": "permute({self}, {dims})",
-    "transpose": "transpose({self}, {dim0}, {dim1})",
-    "t": lambda c: c.fill("transpose({self})" if c.self.ndim == 2 else "{self}"),
-    "flip": _flip,
-    "slice": lambda c: c.fill("{self}" if _range_of(c) == f"{c.dim}, 0, inf" else f"slice({{self}}, {_range_of(c)})"),
-    "select": lambda c: f"squeeze(slice({c.text(c.self)}, {_one_index(c)}), {c.dim})",
-    "slice_scatter": lambda c: c.fill(f"replace({{self}}, {{src}}, {_range_of(c)})"),
-    "select_scatter": lambda c: c.fill(
-        f"replace({{self}}, reshape({{src}}, "
-        f"{c.text([1 if i == c.dim % c.self.ndim else size for i, size in enumerate(c.self.shape)])}), {_one_index(c)})"
-    ),
-    **dict.fromkeys(("split", "split_with_sizes", "unsafe_split"), _split),
-    "cat": _concat,
-    "constant_pad_nd": "pad({self}, {pad}, {value})",
-    "gather": _gather,
-    "index_select": "take({self}, reshape({index}, [-1]), {dim})",
-    "embedding": lambda c: c.fill("take({weight}, {indices})")
-    if c.padding_idx < 0
-    else c.fill(
-        f"where(reshape({{indices}}, {c.text([*c.indices.shape, 1])}) == {{padding_idx}}, "
-        "detach(take({weight}, {indices})), take({weight}, {indices}))"
-    ),
-    **dict.fromkeys(("index", "_unsafe_index"), _index),
+    **INDEXING,
     **dict.fromkeys(("mm", "bmm"), "{self} @ {mat2}"),
     "mv": "{self} @ {vec}",
     "dot": "{self} @ {tensor}",

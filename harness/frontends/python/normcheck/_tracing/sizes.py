@@ -3,6 +3,7 @@
 import bisect
 import math
 import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -38,6 +39,13 @@ def spelt(number: Any) -> str:
     return literal(number)
 
 
+def _holds(guards: Iterable[Any], sizes: Mapping[Any, int]) -> bool:
+    try:
+        return all(guard.subs(sizes) for guard in guards)
+    except (ZeroDivisionError, AssertionError, TypeError):
+        return False
+
+
 class Sizes:
     def __init__(self) -> None:
         self.environment = ShapeEnv(duck_shape=False)
@@ -59,6 +67,22 @@ class Sizes:
         text = re.sub(r"\$(\w+)", lambda found: tied[found[1]], text)
         return re.sub(r"\$(\w+)", lambda found: self._names[found[1]], text)
 
+    def is_free(self, name: str) -> bool:
+        """The code has tied it neither to a number nor to another size."""
+        return self.resolved(spelt(self.named[name])) == name
+
+    def unlike_examples(self, sizes: Mapping[str, int]) -> list[dict[str, int]]:
+        """Sizes near these, at each of which a test of sizes that the code has made goes the other way."""
+        values = {symbol: sizes[self._names[str(symbol)]] for symbol in self._examples}
+        found = []
+        for guard in dict.fromkeys(guard.expr for guard in self.environment.guards):
+            numbers = {abs(int(one)) for one in guard.atoms() if one.is_Integer} | {*values.values()}
+            near = sorted({max(number + step, 2) for number in numbers for step in (-1, 0, 1)})
+            for symbol in sorted(guard.free_symbols & values.keys(), key=str):
+                size = next((size for size in near if not _holds([guard], values | {symbol: size})), None)
+                found += [] if size is None else [{**sizes, self._names[str(symbol)]: size}]
+        return found
+
     def conditions(self) -> list[str]:
         """The sizes for which the code takes the same path as it has for the examples."""
         free = [symbol for symbol in self._examples if self.environment.replace(symbol) == symbol]
@@ -70,10 +94,7 @@ class Sizes:
         guards = [guard for guard in guards if symbol in guard.free_symbols]
 
         def holds(size: int) -> bool:
-            try:
-                return all(guard.subs(self._examples | {symbol: size}) for guard in guards)
-            except (ZeroDivisionError, AssertionError):
-                return False
+            return _holds(guards, self._examples | {symbol: size})
 
         divisors = (step for step in range(1, example + 1) if example % step == 0)
         steps = (s for s in divisors if any(all(holds(example + k * way * s) for k in (1, 2, 3)) for way in (1, -1)))

@@ -1,273 +1,246 @@
-"""The file of a formula, from a function with named dimensions, from an example, or for tensors in hand."""
+"""The formula of a function for a sweep: one trace where that holds for all sizes, and else a recording of each case."""
 
-import copy
+import contextlib
 import dataclasses
-import inspect
+import hashlib
 import json
-import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import torch
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
-
-from normcheck._arrays import THEIRS, formula_type, on_host, require_state, require_values
+from normcheck import _core
+from normcheck._arrays import describe, formula_type
 from normcheck._core import InputError
-from normcheck._names import formula_name, free_name
+from normcheck._operator import Formula, added
+from normcheck._tracing.cases import CaseRecorder
+from normcheck._tracing.code import disagreement, torch_type
+from normcheck._tracing.drawing import draw
 from normcheck._tracing.file import Trace, file_of
+from normcheck._tracing.fitting import shapes_of, work_of
+from normcheck._tracing.signatures import NAME, Declared, name_of
 from normcheck._tracing.sizes import Sizes, spelt
-from normcheck._tracing.tracer import UNAVAILABLE, Tracer
-
-_FLOATS = (torch.float32, torch.bfloat16, torch.float16)
-_MOST_DIMENSIONS = 8
-_WORD = re.compile(r"(?:\([^()]*\)|[^\s,(])+")  # with what it has in brackets
-_NAME = re.compile(r"\b[^\W\d]\w*")
+from normcheck._tracing.state import numbers_in
+from normcheck._tracing.survey import Point, Survey
+from normcheck._tracing.symbolic import SymbolicTracer
+from normcheck._tracing.values import UNSET_CODE
 
 
 @dataclasses.dataclass
-class Input:
-    name: str
-    shape: Sequence[Any]
-    dtype: Any  # None for the case's
-    traits: str = ""
+class _Symbolic:
+    """One trace for each dtype."""
+
+    traces: dict[str, Trace]
+    sizes: Sizes | None
+    options: list[str]  # that its lines name
+    has_empty: bool
 
 
-def torch_type(name: str) -> Any:
-    return torch.bool if name == "bool" else getattr(torch, THEIRS[name][0])
+def _trace(declared: Declared, dtype: str, examples: Mapping[str, int] | None, stand_ins: Mapping[str, float], is_all_set: bool) -> tuple[Trace, Sizes | None, bool]:
+    """Without `examples`, the sizes are those of the user's example. Some operators take only numbers."""
+    sizes = None if examples is None else Sizes()
+    named = {name: sizes.add(name, size) for name, size in examples.items()} if sizes and examples else declared.examples
+    tracer = SymbolicTracer(torch_type(dtype), sizes, options={value: name for name, value in stand_ins.items()})
+    tracer.is_all_set = is_all_set
+    trace = declared.code(dtype, stand_ins).traced(tracer, declared.shaped(named), sizes)
+    # A dimension that has one size is written as that number, in the domains too.
+    spelling = {name: sizes.resolved(spelt(size)) if sizes else str(size) for name, size in named.items()}
+    trace.inputs = [re.sub(r"(?<=\().*(?=\))", lambda found: NAME.sub(lambda one: spelling.get(one[0], one[0]), found[0]), line) for line in trace.inputs]
+    return trace, sizes, any("empty" in one.__name__ for one in tracer.operators)
 
 
-def _trace(
-    function: Callable[..., Any],
-    inputs: list[Input],
-    dtype: Any,
-    sizes: Sizes | None,
-    capture: Callable[[Any], str] | None = None,
-) -> Trace:
-    tracer = Tracer(dtype, sizes, capture)
-    taken = {one.name for one in inputs} | set(sizes.named if sizes else ())
-    fakes = {one.name: tracer.input(one.name, one.shape, one.dtype or dtype) for one in inputs}
-    if len(fakes) < len(inputs):
-        raise InputError(f"two of its inputs have one name in a formula: {', '.join(one.name for one in inputs)}")
-    result = tracer.run(function, list(fakes.values()))
-    tensors = [tracer.fake(one) for one in tree_leaves(result) if one is not None]
-    if not tensors or not all(isinstance(one, torch.Tensor) for one in tensors):
-        raise InputError("a formula returns a tensor, or a tuple or a dict of tensors")
-    taken |= {one.name for one in inputs}  # with those that it has from elsewhere
-    is_named = isinstance(result, Mapping) and len(result) == len(tensors)
-    outputs: dict[str, Any] = {}
-    for key, tensor in zip(result if is_named else range(len(tensors)) if tensors[1:] else "y", tensors, strict=True):
-        name = formula_name(key)
-        outputs[free_name(name + "_out" * (name in taken), taken | {*outputs})] = tensor
-    resolved = sizes.resolved if sizes else str
-    lines = tracer.lines.written({name: tracer.text(one) for name, one in outputs.items()}, taken | {*outputs})
-    for line in (line for line in lines if UNAVAILABLE in line):
-        raise InputError(
-            f"{line.rpartition('# ')[2]}: a formula has neither the places of a pooling nor a norm's saved statistics"
-        )
-    declared = []
-    for one in inputs:
-        axes = " ".join(resolved(spelt(size)).replace(" ", "") for size in one.shape)
-        traits = ", ".join(filter(None, [one.dtype and formula_type(one.dtype), one.traits]))
-        declared.append(f"{one.name} = {json.dumps(axes + ': ' * bool(traits) + traits)}")
-    views = {name: base for name, tensor in outputs.items() if (base := tracer.input_behind(tensor))}
-    return Trace(declared, sizes.conditions() if sizes else [], outputs, list(map(resolved, lines)), result, views)
+def _symbolic(declared: Declared, dtypes: Sequence[str], examples: Mapping[str, int] | None, is_all_set: bool = True) -> _Symbolic:
+    """A number is an option of the lines if they are the same for two odd values of it."""
+    numbers = [name for name, default in declared.options.items() if type(default) is float and default]
+
+    def stand_ins(names: Sequence[str], factor: float) -> dict[str, float]:
+        return {name: declared.options[name] * (factor + numbers.index(name) / 1009) for name in names}
+
+    def is_option(name: str) -> bool:
+        with contextlib.suppress(InputError):
+            one, other = (_trace(declared, dtypes[0], examples, stand_ins([name], k), is_all_set)[0] for k in (0.137, 0.931))
+            return one.lines == other.lines and one.reads(name)
+        return False
+
+    options = list(filter(is_option, numbers))
+    found = {dtype: _trace(declared, dtype, examples, stand_ins(options, 0.931), is_all_set) for dtype in dtypes}
+    _, sizes, has_empty = found[dtypes[0]]
+    return _Symbolic({dtype: trace for dtype, (trace, *_) in found.items()}, sizes, options, has_empty)
 
 
-def _name_of(function: Any) -> str:
-    return str(getattr(getattr(function, "func", function), "__name__", type(function).__name__).strip("<>"))
+def _hints(declared: Declared, symbolic: _Symbolic | None) -> dict[str, int]:
+    """The least sizes from 4 on that meet what the trace asks for."""
+    if symbolic is None or symbolic.sizes is None or declared.is_from_example:
+        return declared.examples
+    conditions = [*declared.where, *next(iter(symbolic.traces.values())).where]
+    with contextlib.suppress(InputError):
+        least = draw(declared, conditions, dict.fromkeys(declared.examples, 4), "f32", 1)["sizes"]
+        return {name: least[name] if symbolic.sizes.is_free(name) else size for name, size in declared.examples.items()}
+    return declared.examples
 
 
-def _parameter_names(function: Any, count: int) -> list[str]:
-    try:
-        parameters = list(inspect.signature(getattr(function, "forward", function)).parameters.values())
-    except (TypeError, ValueError):
-        parameters = []
-    names = [one.name for one in parameters if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)][:count]
-    return names + [f"x{i}" for i in range(len(names), count)]
+def _option_line(name: str, default: Any) -> str:
+    """Only a kernel that has a parameter of its name is given other values. A share stays one."""
+    more = ', kind = "whole", least = 1' if type(default) is int else ", most = 1" if 0.01 <= default < 1 else ""
+    return f'{name} = {{ default = {json.dumps(default)}{more}, needs = "{name}" }}'
 
 
-def _example_size(name: str, index: int, count: int, where: Sequence[str]) -> int:
-    """One that many numbers divide, and that differs from the others."""
-    step, least, most = (384 if count <= 3 else 48), 1, 1 << 40
-    asked = 1
-    for condition in where:
-        found = re.fullmatch(rf"{name}(%|==|>=|<=|>|<)(\d+)(==0)?", condition.replace(" ", ""))
-        relation, number = (found[1], int(found[2])) if found else ("", 0)
-        asked = math.lcm(asked, max(number, 1)) if relation == "%" else asked
-        least = max(least, number + (relation == ">")) if relation in ("==", ">=", ">") else least
-        most = min(most, number - (relation == "<")) if relation in ("==", "<=", "<") else most
-    step = math.lcm(step, asked)
-    size = step * max((5, 7, 11, 13, 17, 19, 23, 29)[index % _MOST_DIMENSIONS], math.ceil(least / step))
-    return size if size <= most else most // asked * asked
+class _Writer:
+    def __init__(self, declared: Declared, dtypes: Sequence[str], name: str) -> None:
+        self._declared, self._dtypes, self._name = declared, dtypes, name
+        self._reason = ""  # why no trace holds
+        self._first = self._attempt(declared.examples)
+        self._survey = Survey(declared, dtypes[0], self._first is not None, _hints(declared, self._first))
 
+    def _attempt(self, examples: Mapping[str, int] | None, is_all_set: bool = True) -> _Symbolic | None:
+        try:
+            return _symbolic(self._declared, self._dtypes, examples, is_all_set)
+        except InputError as error:
+            self._reason = self._reason or str(error).replace("the formula cannot be traced: ", "")
+            return None
 
-def _weights_of(module: Any, base: Any) -> list[Input]:
-    """They are drawn about as the module's own are; in round numbers, so that another seed gives the same formula."""
-    inputs = []
-    for name, tensor in module.named_parameters():
-        values = tensor.detach().double()
-        deviation = float(values.std()) if values.numel() > 8 else 0
-        spread = 2.0 ** round(math.log2(deviation)) if deviation > 0 else 0.25
-        mean = round(float(values.mean()) / spread / 2) * spread * 2 + 0
-        traits = f"normal({mean!r}, {spread!r})" + ", constant" * (not tensor.requires_grad)
-        inputs.append(Input(formula_name(name), tensor.shape, None if tensor.dtype == base else tensor.dtype, traits))
-    return inputs
+    def _candidates(self) -> Iterator[_Symbolic]:
+        declared, survey = self._declared, self._survey
+        ways: list[Mapping[str, int] | None] = [declared.examples]
+        if any(len(NAME.findall(one)) > 1 for one in [*declared.where, *survey.conditions]):
+            ways.append(_related(declared.examples, [*declared.where, *survey.conditions]))
+        for examples in ways + [None] * declared.is_from_example:
+            symbolic = self._first if examples is declared.examples else self._attempt(examples)
+            if symbolic and symbolic.has_empty and any(map(_may_be_unset, survey.points)):
+                symbolic = self._attempt(examples, is_all_set=False)
+            yield from filter(None, [symbolic])
 
+    def _text(self, traces: Mapping[str, Trace], conditions: Sequence[str], options: Sequence[str], recorded: Mapping[str, Any]) -> str:
+        present = set(NAME.findall(" ".join(line.partition("=")[2] for line in traces[self._dtypes[0]].inputs)))
+        kept = [one for one in [*self._declared.where, *conditions] if {*NAME.findall(one)} & self._declared.examples.keys() <= present]
+        tables = ["", "[options]"] * bool(options) + [_option_line(name, self._declared.options[name]) for name in options]
+        tables += ["", "[recorded]"] * bool(recorded) + [f"{key} = {json.dumps(value)}" for key, value in recorded.items() if value]
+        return file_of(self._name, {dtype: dataclasses.replace(one, where=[]) for dtype, one in traces.items()}, kept, tables)
 
-def _with_weights(function: Any, inputs: list[Input], dtype: Any, base: Any) -> tuple[Callable[..., Any], list[Input]]:
-    """A module becomes a function of its inputs and then its parameters."""
-    if not isinstance(function, torch.nn.Module):
-        return function, inputs
-    require_state(function)
-    names = [name for name, _ in function.named_parameters()]
-    module = copy.deepcopy(function).to(dtype)
-
-    def run(*tensors: Any) -> Any:
-        return torch.func.functional_call(
-            module, dict(zip(names, tensors[len(inputs) :], strict=True)), tensors[: len(inputs)]
-        )
-
-    return run, inputs + _weights_of(function, base)
-
-
-def from_dimensions(
-    function: Any, described: Mapping[str, str], dtypes: Sequence[str], where: Sequence[str], name: str | None
-) -> str:
-    sized = {word for text in described.values() for word in _NAME.findall(text.partition(":")[0])}
-
-    def renamed(text: str) -> str:
-        return _NAME.sub(lambda found: formula_name(found[0]) if found[0] in sized else found[0], text)
-
-    described, where = {one: renamed(text) for one, text in described.items()}, list(map(renamed, where))
-    order = [one for one in _parameter_names(function, len(described) + 64) if one in described]
-    by_keyword = order != _parameter_names(function, len(described)) and len(order) == len(described)
-    order = order if len(order) == len(described) else list(described)
-    axes = {one: _WORD.findall(described[one].partition(":")[0]) for one in order}
-    for axis in (axis for one in order for axis in axes[one] if not re.fullmatch(r"[\w()+*/ -]+", axis)):
-        raise InputError(f'\'{axis}\' is no size; write sizes as in "rows cols" or "rows cols//2: f32"')
-    dimensions = list(dict.fromkeys(re.findall(r"[A-Za-z_]\w*", " ".join(" ".join(one) for one in axes.values()))))
-    traces = {}
-    for dtype in dtypes:
-        sizes = Sizes()
-        for index, one in enumerate(dimensions):
-            sizes.add(one, _example_size(one, index, len(dimensions), where))
-        inputs = []
-        for one in order:
-            traits = _WORD.findall(described[one].partition(":")[2])
-            types = [part for part in traits if part in THEIRS or part == "bool"]
-            implied = ["i64"] * any(part.startswith("index") for part in traits) + ["bool"] * (
-                "mask" in traits and "dtype" not in traits
-            )
-            shape = [eval(re.sub("/+", "//", axis), {"__builtins__": {}}, dict(sizes.named)) for axis in axes[one]]
-            own_type = torch_type((types or implied)[0]) if types or implied else None
-            others = ", ".join(part for part in traits if part not in types)
-            inputs.append(Input(formula_name(one), shape, own_type, others))
-        called = (lambda *tensors: function(**dict(zip(order, tensors, strict=True)))) if by_keyword else function
-        base = next((one.dtype for one in getattr(function, "parameters", list)()), None)
-        traces[dtype] = _trace(*_with_weights(called, inputs, torch_type(dtype), base), torch_type(dtype), sizes)
-    # A dimension that has one size is written as that number.
-    gone = {*dimensions} - {
-        word for line in traces[dtypes[0]].inputs for word in re.findall(r"\w+", line.partition("=")[2])
-    }
-    kept = [one for one in where if re.split(r"\W", one)[0] not in gone]
-    return file_of(name or _name_of(function), traces, kept)
-
-
-def _traits_of(name: str, tensor: Any) -> str:
-    require_values(name, tensor)
-    if tensor.dtype in (torch.int64, torch.int32):
-        return f"index({max(int(tensor.max()), 0) + 1 if tensor.numel() else 1})"
-    if tensor.dtype not in _FLOATS or tensor.numel() < 64:
+    def _differs_because(self, text: str, points: Sequence[Point], trace: Trace) -> str:
+        for point in points:
+            exact = point.outputs if self._first else self._declared.code(point.dtype).run(point.inputs)
+            # A squeeze may drop one more axis at a size of 1.
+            outputs = {name: one if name not in trace.outputs or one.ndim == trace.outputs[name].ndim else one.flatten() for name, one in exact.items()}
+            has_numbers = any(one.double().isfinite().any() for one in outputs.values() if one.itemsize > 1) or not any(one.itemsize > 1 for one in outputs.values())
+            if has_numbers and disagreement(text, point.inputs | outputs):
+                return f"no one trace holds at {', '.join(f'{name}={size}' for name, size in point.sizes.items())} too"
         return ""
-    return "mask, dtype" if bool(((tensor == 0) | (tensor == 1)).all()) and 0 < tensor.sum() < tensor.numel() else ""
+
+    def _conditions_of(self, symbolic: _Symbolic) -> list[str] | None:
+        """Those that the trace has found, if the function takes no other sizes; or else the function's own."""
+        survey = self._survey
+        found = list(dict.fromkeys(one for trace in symbolic.traces.values() for one in trace.where))
+        survey.add_limits(found)
+        for sizes in symbolic.sizes.unlike_examples(survey.base.sizes)[:24] if symbolic.sizes else []:
+            survey.at(sizes)
+        others = list(filter(None, (survey.at(survey.base.sizes, dtype) for dtype in self._dtypes[1:])))
+        for conditions in [found] * (not survey.made) + [survey.conditions]:
+            text = self._text(symbolic.traces, conditions, symbolic.options, {})
+            if not (reason := self._differs_because(text, survey.points + others, symbolic.traces[self._dtypes[0]])):
+                return conditions
+        self._reason = self._reason or reason
+        return None
+
+    def _recordable(self, recorder: CaseRecorder, options: Sequence[str]) -> list[str]:
+        """Those whose other values leave the outputs their shapes."""
+
+        def can_vary(name: str) -> bool:
+            default, base = self._declared.options[name], self._survey.base
+            other = not default if type(default) is bool else default + 1 if type(default) is int else default / 8 or 0.125
+            with contextlib.suppress(InputError):
+                return _outline(recorder.record(base.inputs, base.dtype, {name: other})[0].outputs) == _outline(base.outputs)
+            return False
+
+        return list(filter(can_vary, options))
+
+    def _alike_points(self) -> list[Point]:
+        ranks = {name: one.ndim for name, one in self._survey.base.outputs.items()}
+        return [point for point in self._survey.points if {name: one.ndim for name, one in point.outputs.items()} == ranks]
+
+    def _shapes(self) -> dict[str, list[str]]:
+        return shapes_of(self._alike_points(), list(dict.fromkeys(str(axis) for one in self._declared.inputs for axis in one.shape)))
+
+    def _hash(self, traces: Sequence[Trace], numbers: Sequence[Any] = ()) -> str:
+        made = [describe(name, self._survey.base.inputs[name])[1].flatten().view(torch_type("u8")).numpy().tobytes() for name in self._survey.made]
+        texts = [re.sub(r" *#.*", "", "\n".join(trace.lines)) for trace in traces]
+        return hashlib.sha256(b"".join([*made, repr([texts, numbers]).encode()])).hexdigest()[:16]
+
+    def _traced(self, symbolic: _Symbolic, conditions: Sequence[str]) -> Formula:
+        declared, made = self._declared, self._survey.made
+        others, shapes = [name for name in declared.options if name not in symbolic.options], {}
+        try:
+            shapes = self._shapes() if others else {}
+        except InputError:
+            others = []
+        recorder = CaseRecorder(declared, "a function makes some of its inputs" * bool(made), shapes)
+        is_same = symbolic.sizes and all(map(symbolic.sizes.is_free, declared.examples))  # in its dimensions
+        others = self._recordable(recorder, others) if is_same else []
+        recorded = {"hash": self._hash([], others), "options": others, "inputs": made, "work": others and work_of(self._survey.points)}
+        options = [name for name in declared.options if name in symbolic.options + others]
+        text = self._text(symbolic.traces, conditions, options, recorded if others or made else {})
+        return added(text, recorder=recorder if others or made else None)
+
+    def _recorded(self) -> Formula:
+        declared, survey = self._declared, self._survey
+        CaseRecorder(declared).record(survey.base.inputs, survey.base.dtype, {})  # what cannot be traced is said first
+        shapes = self._shapes()
+        recorder = CaseRecorder(declared, f"it is recorded for each case: {self._reason}", shapes)
+        small = sorted(self._alike_points(), key=lambda point: sum(steps for steps, _ in point.costs.values()))
+        samples = [recorder.record(point.inputs, point.dtype, {}) for point in (survey.base, small[len(small) * 2 // 3])]
+        reached = [] if any(recording.has_own_gradient for _, recording in samples) else self._gradients(samples)
+        lines = [one.line([str(axis) for axis in one.shape]) for one in declared.inputs]
+        overwrites = list(dict.fromkeys(name for trace, _ in samples for name in trace.overwrites))
+        traces = {}
+        for dtype in self._dtypes:
+            if (point := survey.at(survey.base.sizes, dtype)) is None:
+                raise InputError(f"the formula raises in {dtype}; leave that out of dtypes")
+            stand_ins = [
+                f"{name} = recorded([{', '.join(shapes[name])}], {formula_type(one.dtype).replace(dtype, 'dtype') if dtype != 'f32' else formula_type(one.dtype)}, "
+                f"[{', '.join(one.name for one in declared.inputs if one.name in reached and name in reached)}])"
+                for name, one in point.outputs.items()
+            ]
+            traces[dtype] = Trace(lines, [], point.outputs, [f"# {recorder.is_needed_because}", *stand_ins], overwrites=overwrites)
+        numbers = numbers_in(declared.function)
+        words = {word.strip("(") for trace, _ in samples for word in trace.words if word.endswith(("(", "@", "inf"))}
+        recorded = {
+            "hash": self._hash([trace for trace, _ in samples], numbers),
+            "lines": True,
+            "inputs": survey.made,
+            "work": work_of(survey.points),
+            "words": sorted(words) + [str(one) for one in numbers if type(one) is int and 8 <= one <= 4096],
+        }
+        options = self._recordable(recorder, list(declared.options))
+        return added(self._text(traces, survey.conditions, options, recorded), recorder=recorder)
+
+    def _gradients(self, samples: Sequence[tuple[Trace, Any]]) -> list[str]:
+        """The inputs and the outputs that have one."""
+        found = (_core.call("gradient", formula=file_of("sample", {self._dtypes[0]: trace}))["backward"] for trace, _ in samples)
+        return [one["gradient_of"] for backward in found if backward for one in backward["tensors"]]
+
+    def formula(self) -> Formula:
+        for symbolic in self._candidates():
+            if (conditions := self._conditions_of(symbolic)) is not None:
+                return self._traced(symbolic, conditions)
+        return self._recorded()
 
 
-def _base_type(tensors: Sequence[Any]) -> Any:
-    for tensor in tensors:
-        if tensor.dtype == torch.float64:
-            raise InputError("a tensor is in float64, and kernels that compute in that are out of scope")
-    return next((one.dtype for one in tensors if one.dtype in _FLOATS), torch.float32)
+def _related(examples: Mapping[str, int], conditions: Sequence[str]) -> dict[str, int]:
+    """Raised to meet the conditions between dimensions."""
+    sizes = dict(examples)
+    for found in filter(None, (re.fullmatch(r"(\w+)(%|==|>=?|<=?)([^\W\d]\w*)(==0)?", one.replace(" ", "")) for one in conditions)):
+        large, small = (found[3], found[1]) if found[2][0] == "<" else (found[1], found[3])
+        if {large, small} <= sizes.keys():
+            sizes[large] = sizes[small] * (1 if found[2] == "==" else 3)
+    return sizes
 
 
-def from_example(function: Any, example: Sequence[Any], dtypes: Sequence[str], name: str | None) -> str:
-    """The sizes that the code leaves open become dimensions."""
-    names = dict(enumerate(map(formula_name, _parameter_names(function, len(example)))))
-    tensors = {i: one for i, one in enumerate(example) if isinstance(one, torch.Tensor)}
-    base = _base_type([*tensors.values(), *getattr(function, "parameters", list)()])
-    # What an index may be is known only for these sizes.
-    has_indices = any(not one.is_floating_point() and one.dtype != torch.bool for one in tensors.values())
-    room = _MOST_DIMENSIONS - max((one.ndim for one in tensors.values()), default=0) // 2  # fixed sizes count too
-
-    def traced(dtype: Any, open_axes: int) -> Trace:
-        sizes = Sizes()
-        inputs = []
-        for i, tensor in tensors.items():
-            shape = list(tensor.shape)
-            for axis in range(min(open_axes, tensor.ndim)):
-                # Sizes that are equal in the example are taken to be one.
-                key = free_name(f"n{shape[axis]}", names.values())
-                if shape[axis] > 1 and key not in sizes.named and len(sizes.named) < room:
-                    sizes.add(key, shape[axis])
-                shape[axis] = sizes.named.get(key, shape[axis])
-            own_type = None if tensor.dtype == base else tensor.dtype
-            inputs.append(Input(names[i], shape, own_type, _traits_of(names[i], tensor)))
-        module, all_inputs = _with_weights(function, [Input(name, (), None) for name in names.values()], dtype, base)
-
-        def run(*given: Any) -> Any:
-            fakes = iter(given)
-            return module(*[next(fakes) if i in tensors else one for i, one in enumerate(example)], *fakes)
-
-        return _trace(run, inputs + all_inputs[len(example) :], dtype, sizes if open_axes else None)
-
-    try:
-        traces = {dtype: traced(torch_type(dtype), 1 if has_indices else _MOST_DIMENSIONS) for dtype in dtypes}
-    except InputError:  # some of PyTorch's operators take only sizes that are numbers
-        traces = {dtype: traced(torch_type(dtype), 0) for dtype in dtypes}
-    return file_of(name or _name_of(function), traces)
+def _outline(outputs: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: (tuple(one.shape), formula_type(one.dtype)) for name, one in outputs.items()}
 
 
-def _as_tensor(argument: Any) -> Any:
-    """Another library's array as PyTorch's, and anything else as it is."""
-    if isinstance(argument, torch.Tensor) or not hasattr(argument, "dtype") or not getattr(argument, "ndim", 0):
-        return argument
-    array = on_host(argument)
-    array = array.astype(array.dtype.name, order="C")
-    return torch.from_numpy(array.view("uint8")).view(getattr(torch, array.dtype.name))
+def _may_be_unset(point: Point) -> bool:
+    return any((one.double().isnan() | (one.double() == UNSET_CODE)).any() for one in point.outputs.values())
 
 
-def from_tensors(
-    function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]
-) -> tuple[str, dict[str, Any], Trace]:
-    """Also gives the inputs, with those that the function has from elsewhere, and the trace."""
-    named = dict(zip(_parameter_names(function, len(arguments)), arguments, strict=True)) | dict(keywords)
-    leaves, structure = tree_flatten(named)
-    originals, leaves = leaves, list(map(_as_tensor, leaves))
-    owners = [name for name, value in named.items() for _ in tree_leaves([value])]
-    tensors = {i: one for i, one in enumerate(leaves) if isinstance(one, torch.Tensor)}
-    base = _base_type([*tensors.values(), *getattr(function, "parameters", list)()])
-    given: dict[str, Any] = {}
-    inputs: list[Input] = []
-
-    def add(name: str, tensor: Any, original: Any) -> str:
-        require_values(name, tensor)
-        name = formula_name(name)
-        name = free_name(name + f"_{len(given)}" * (name in given), given)
-        given[name] = tensor.float() if tensor.dtype == torch.float64 else original
-        is_index = formula_type(tensor.dtype) == "i64"
-        inputs.append(
-            Input(
-                name, tensor.shape, None if tensor.dtype == base else tensor.dtype, "index(1), " * is_index + "constant"
-            )
-        )
-        return name
-
-    def run(*fakes: Any) -> Any:
-        filled = iter(fakes)
-        values = tree_unflatten([next(filled) if i in tensors else one for i, one in enumerate(leaves)], structure)
-        return function(*list(values.values())[: len(arguments)], **{name: values[name] for name in keywords})
-
-    for i, tensor in tensors.items():
-        add(owners[i], tensor, originals[i])
-    trace = _trace(run, inputs, base, None, lambda tensor: add("captured", tensor, tensor))
-    return file_of(_name_of(function), {formula_type(base): trace}), given, trace
+def formula_for(declared: Declared, dtypes: Sequence[str], name: str | None) -> Formula:
+    return _Writer(declared, dtypes, name or name_of(declared.function)).formula()
