@@ -2,6 +2,7 @@
 #include "reference/bounds/noise.h"
 #include "reference/bounds/sums.h"
 #include "reference/execute/exact.h"
+#include "reference/graph/build.h"
 
 namespace normcheck::formula {
 namespace {
@@ -118,6 +119,37 @@ void add(const Window& window, const Block& x, Bins& bins) {
   });
 }
 
+// The terms of one line whose indices are in doubt.
+struct Doubtful {
+  void add(Run term, double doubt) {
+    const double size = term.error_at(0) + 0 * doubt;
+    sizes += std::abs(*term[kValue]) + size;
+    least = std::min(least, *term[kValue] - size);
+    most = std::max(most, *term[kValue] + size);
+  }
+
+  void widen(Bins& all, int64_t start, int64_t stride, int64_t count) const {
+    const bool is_anywhere = may_leave || !is_finite(sizes);
+    for (int64_t place = 0; place < count && is_anywhere; ++place) all.widen(start + place * stride, sizes);
+    for (size_t i = 0; i < bins.size() && !is_anywhere; ++i) all.widen(bins[i], most - least);
+  }
+
+  double sizes = 0;
+  double least = kInfinity;
+  double most = -kInfinity;
+  std::vector<int64_t> bins;
+  bool may_leave = false;  // for a bin that none of them has
+};
+
+// Near ties of an order only change places with each other, unless the last that it takes is among them.
+Term order_along(Term index, size_t axis) {
+  const Lines lines = lines_in(index->shape, {axis});
+  while (index->primitive == Primitive::same) index = index->operands[0];
+  if (index->primitive != Primitive::order) return nullptr;
+  const Lines own = lines_in(index->shape, index->as<Axes>());
+  return own.length == lines.length && own.inner == lines.inner ? index : nullptr;
+}
+
 }  // namespace
 
 Block place_block(const Task& task) {
@@ -156,34 +188,36 @@ Block patch_block(const Task& task) {
   return result;
 }
 
-// A term whose index is in doubt may go anywhere in its line.
 Block scatter_block(const Task& task) {
   const size_t axis = task.node.as<Axes>().first;
   const auto length = static_cast<double>(task.node.shape[axis]);
   const Block x = task.operand(0);
   const Block index = task.operand(1);
+  const Term order = order_along(task.node.operands[1], axis);
+  const bool takes_all = order != nullptr && order->size() == order->operands[0]->size();
   Bins bins(task);
   Extents strides = bins.result.strides;
   const int64_t stride = std::exchange(strides[axis], 0);
   const Runs<3> runs(x.box.size, {&x.strides, &index.strides, &strides});
-  std::map<int64_t, double> doubts;  // by the start of a line
+  std::map<int64_t, Doubtful> doubts;  // by the start of a line
   runs.each([&](Runs<3>::Offsets at) {
     for (int64_t i = 0; i < runs.length(); ++i) {
       const Run term = x.run.from(at[0] + i * runs.steps()[0]);
       const Run named = index.run.from(at[1] + i * runs.steps()[1]);
       const int64_t line = at[2] + i * runs.steps()[2];
       const double given = *named[kValue] + (*named[kValue] < 0 ? length : 0);
-      const bool is_in_range = given >= 0 && given < length;
-      if (task.stage == Stage::simulation && (!is_in_range || named.error_at(0) != 0))
-        doubts[line] += is_in_range ? std::abs(*term[kValue]) + term.error_at(0) + 0 * named.error_at(0) : kNaN;
-      const int64_t place = is_in_range ? static_cast<int64_t>(given) - task.box.start[axis] : -1;
-      if (place < 0 || place >= task.box.size[axis]) continue;
-      task.node.primitive == Primitive::put ? bins.put(term, line + place * stride) : bins.add(term, line + place * stride);
+      const double doubt = given >= 0 && given < length ? named.error_at(0) : kNaN;
+      const int64_t place = given >= 0 && given < length ? static_cast<int64_t>(given) - task.box.start[axis] : -1;
+      const bool is_here = place >= 0 && place < task.box.size[axis];
+      if (is_here) task.node.primitive == Primitive::put ? bins.put(term, line + place * stride) : bins.add(term, line + place * stride);
+      if (task.stage != Stage::simulation || (doubt == 0 && !doubts.contains(line))) continue;
+      Doubtful& doubtful = doubts[line];
+      doubtful.may_leave = order == nullptr || (!takes_all && doubt != 0);
+      if (doubt != 0) doubtful.add(term, doubt);
+      if (doubt != 0 && is_here) doubtful.bins.push_back(line + place * stride);
     }
   });
-  for (const auto& [line, doubt] : doubts) {
-    for (int64_t place = 0; place < task.box.size[axis]; ++place) bins.widen(line + place * stride, doubt);
-  }
+  for (const auto& [line, doubtful] : doubts) doubtful.widen(bins, line, stride, task.box.size[axis]);
   bins.finish();
   return bins.result;
 }

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from normcheck import _core
-from normcheck._arrays import copied, describe, formula_type, is_off_cpu, type_name
+from normcheck._arrays import copied, describe, formula_type, is_off_cpu, is_torch, type_name
 from normcheck._core import InputError
 from normcheck._dispatch import outside_callers_modes
 from normcheck._kernel import Listed, declaration_in, texts_of
@@ -176,7 +176,9 @@ def _parts_by_code(
         shape, dtype = tuple(outputs[name].shape), type_name(outputs[name].dtype)
         if shape != tuple(like.shape):
             raise InputError(f"{name} has the shape {shape}, and the formula gives {tuple(like.shape)}")
-        if dtype != formula_type(like.dtype):
+        if dtype == type_name(like.dtype) == "f64":  # a formula computes in f32
+            outputs[name] = outputs[name].float() if is_torch(outputs[name]) else outputs[name].astype("float32")
+        elif dtype != formula_type(like.dtype):
             raise InputError(f"{name} is in {dtype}, and the formula gives {type_name(like.dtype)}")
     # An argument that is only written to, such as `out`, has lost nothing.
     require_apart(outputs, {name: value for name, value in call.given.items() if trace.reads(name)}, trace.views)

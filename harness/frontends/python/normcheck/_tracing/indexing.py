@@ -117,7 +117,7 @@ INDEXING: dict[str, Rule] = {
         "broadcast",
     ),
     "permute": "permute({self}, {dims})",
-    "transpose": "transpose({self}, {dim0}, {dim1})",
+    "transpose": lambda c: c.fill("transpose({self}, {dim0}, {dim1})" if c.self.ndim else "{self}"),
     "t": lambda c: c.fill("transpose({self})" if c.self.ndim == 2 else "{self}"),
     "flip": _flip,
     "slice": lambda c: c.fill("{self}" if _range_of(c) == f"{c.dim}, 0, inf" else f"slice({{self}}, {_range_of(c)})"),

@@ -14,7 +14,7 @@ from normcheck._tracing.call import arguments_of, shaped
 from normcheck._tracing.lines import integers, table
 from normcheck._tracing.memory import Origin, Storage
 from normcheck._tracing.tracer import UNAVAILABLE, Lacking, SpeltOut, Tracer, has_mask, plain_name, rule_for, tensors_in
-from normcheck._tracing.values import ExactValues, Reading, Values, key_of, mapped, on_host, reads_floats, written_by
+from normcheck._tracing.values import ExactValues, Reading, Values, is_view, key_of, mapped, may_copy, on_host, reads_floats, written_by
 
 MOST_STEPS = 300_000
 _LARGEST_CHOICE = 1 << 18  # elements. Of a larger one, only what the code reads is assumed
@@ -177,7 +177,7 @@ class Recording(Tracer):
             if target.numel():
                 self._write(target, text if source.shape == target.shape else shaped(text, target, "broadcast"), self._origin_of([source]))
             return target
-        if (functional := _functional(func)) is None:
+        if (functional := _functional(func)) is None or "batch_norm" in func.__name__:
             return self.rewritten(func, args, kwargs)
         targets = written_by(func, args, kwargs)
         outs = {one.name for one in func._schema.arguments if one.is_out}
@@ -256,7 +256,10 @@ class Recording(Tracer):
             self._note(own, self.step(self.table(own, own.dtype)), Origin())
             return own
         args, kwargs = mapped(self._own, (args, kwargs))
-        if func.is_view or torch.Tag.inplace_view in func.tags or name == "_unsafe_view":
+        if may_copy(func):
+            with self:
+                return func.decompose(*args, **kwargs)
+        if is_view(func):
             return self._viewed(func, args, kwargs)
         self.begin(func, args, kwargs)
         self.has_own_gradient |= not torch._C._is_fwd_grad_enabled()

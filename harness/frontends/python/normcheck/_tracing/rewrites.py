@@ -1,6 +1,7 @@
 """Operators in terms of others, where PyTorch has no decomposition, or one that does not serve a formula."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -231,6 +232,64 @@ def _triangular_solve(self: Any, A: Any, upper: bool, transpose: bool, unitriang
     return x, A.expand(*x.shape[:-2], *A.shape[-2:]).clone()
 
 
+def _written_into(view: Callable[..., Any]) -> Callable[..., Any]:
+    def rewrite(self: Any, src: Any, **how: Any) -> Any:
+        view(result := self.clone(), *how.values()).copy_(src)
+        return result
+
+    return rewrite
+
+
+def _masked_scatter(self: Any, mask: Any, source: Any) -> Any:
+    self, mask = torch.broadcast_tensors(self, mask)
+    places = (mask.flatten().cumsum(0) - 1).clamp(min=0).reshape(mask.shape)
+    return torch.where(mask, source.flatten()[places], self) if source.numel() else self.clone()
+
+
+def _adaptive_pool(is_maximum: bool) -> Callable[..., Any]:
+    """Each window is padded to the largest with its own last element, or for a mean with weights of 0."""
+
+    def rewrite(self: Any, output_size: Any) -> Any:
+        plane, count = self.shape[-len(output_size) :], len(output_size)
+        places, is_inside = torch.zeros((), dtype=torch.int64), torch.ones((), dtype=torch.bool)
+        for axis, (size, results) in enumerate(zip(plane, output_size, strict=True)):
+            starts, ends = torch.arange(results) * size // results, ((torch.arange(results) + 1) * size + results - 1) // results
+            within = starts[:, None] + torch.arange((size + results - 1) // results + 1)
+            shape = [n if i == axis else 1 for n in within.shape for i in range(count)]
+            places = places * size + torch.minimum(within, ends[:, None] - 1).reshape(shape)
+            is_inside = is_inside & (within < ends[:, None]).reshape(shape)
+        places, is_inside = places.flatten(count), is_inside.flatten(count)
+        windows = self.flatten(-count)[..., places]
+        if not is_maximum:
+            return (torch.where(is_inside, windows.float(), 0).sum(-1) / is_inside.sum(-1)).to(self.dtype)
+        largest, first = torch.where(is_inside, windows, -math.inf).max(-1, keepdim=True)
+        return largest.squeeze(-1), places.expand(windows.shape).gather(-1, first).squeeze(-1)
+
+    return rewrite
+
+
+def _embedding_bag(weight: Any, indices: Any, offsets: Any, mode: int, per_sample_weights: Any, include_last_offset: bool, padding_idx: int, **_: Any) -> Any:
+    bags = len(offsets) - include_last_offset
+    owners = (offsets <= torch.arange(len(indices))[:, None]).sum(-1) - 1
+    owners = torch.where(indices == padding_idx, bags, owners)  # one more bag takes what does not count
+    rows = weight[indices].float() if per_sample_weights is None else weight[indices].float() * per_sample_weights.float()[:, None]
+    total = _index_reduce(torch.zeros(bags + 1, weight.shape[1]), 0, owners, rows, ("sum", "mean", "amax")[mode], False)
+    return total[:bags].to(weight.dtype), *(torch.empty(0, dtype=indices.dtype) for _ in range(3))
+
+
+def _grouped_mm(self: Any, mat2: Any, offs: Any, bias: Any, out_dtype: Any) -> Any:
+    if offs is None:
+        return self @ mat2
+    parts = [slice(start, end) for start, end in itertools.pairwise([0, *offs.tolist()])]
+    if self.ndim == mat2.ndim:
+        return torch.stack([self[:, part] @ mat2[part] for part in parts])
+    axis = 0 if self.ndim == 2 else 1
+    products = [self[part] @ mat2[i] if axis == 0 else self[i] @ mat2[:, part] for i, part in enumerate(parts)]
+    rest = [self.shape[-2], mat2.shape[-1]]
+    rest[axis] -= parts[-1].stop
+    return torch.cat([*products, self.new_empty(rest)], axis)
+
+
 def _fmod(self: Any, other: Any) -> Any:
     return self - torch.div(self, other, rounding_mode="trunc") * other
 
@@ -264,6 +323,16 @@ _OWN: dict[str, Callable[..., Any]] = {
     "atanh": _in_f32(lambda x: ((1 + x) / (1 - x)).log() / 2),
     "hypot": _in_f32(lambda a, b: torch.sqrt(a * a + b * b)),
     "signbit": lambda self: _is_negative(self),
+    "copysign": lambda self, other: torch.where(_is_negative(torch.full((), other) if isinstance(other, int | float) else other), -self.abs(), self.abs()),
+    "addbmm": lambda self, batch1, batch2, **how: torch.addmm(self, batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1), **how),
+    "_cdist_forward": lambda x1, x2, p, **_: torch.linalg.vector_norm(x1.unsqueeze(-2) - x2.unsqueeze(-3), p, -1),
+    "diagonal_scatter": _written_into(torch.diagonal),
+    "as_strided_scatter": _written_into(torch.as_strided),
+    "masked_scatter": _masked_scatter,
+    "_adaptive_avg_pool3d": _adaptive_pool(False),
+    **dict.fromkeys(("adaptive_max_pool2d", "adaptive_max_pool3d"), _adaptive_pool(True)),
+    **dict.fromkeys(("_embedding_bag", "_embedding_bag_forward_only"), _embedding_bag),
+    "_grouped_mm": _grouped_mm,
     "fmod": _fmod,
     "frexp": _frexp,
     "fmax": lambda self, other: torch.maximum(torch.where(self.isnan(), other, self), torch.where(other.isnan(), self, other)),

@@ -40,6 +40,20 @@ def _summed(function: str) -> Rule:
     return lambda c: _reduced(c, function, as_result(c, c.self))
 
 
+def _along(function: str) -> Rule:
+    def rule(c: Call) -> str:
+        text = as_result(c, c.self)
+        return f"{function}({text}, {c.dim})" if c.self.ndim else f"squeeze({function}(reshape({text}, [1])))"
+
+    return rule
+
+
+def _product_of(c: Call) -> str:
+    if c.dim is None and c.self.ndim > 1:
+        return f"squeeze(prod(reshape({as_result(c, c.self)}, [-1])))"
+    return _reduced(c, "prod", as_result(c, c.self))
+
+
 def _variance(c: Call) -> str:
     correction = c.correction if c.correction is not None else 0 if c.unbiased is False else 1
     return _reduced(c, "var", c.text(c.self), f", correction={spelt(correction)}" if correction else "")
@@ -173,7 +187,7 @@ RULES: dict[str, Rule] = {
     **{name: _unset for name in _UNSET.split()},
     **{name: _filled(lambda _: 1) for name in ("ones", "ones_like", "new_ones")},
     **{name: _filled(lambda c: c.fill_value) for name in ("full", "full_like", "new_full")},
-    **{name: _summed(name) for name in ("sum", "mean", "prod")},
+    **{name: _summed(name) for name in ("sum", "mean")},
     **{name: lambda c: as_result(c, c.self) for name in ("_to_copy", "convert_element_type")},
     "fill": _filled(lambda c: c.value),
     "copy": _filled(lambda c: c.src),
@@ -233,10 +247,8 @@ RULES: dict[str, Rule] = {
     "logsumexp": lambda c: _reduced(c, "logsumexp", c.text(c.self)),
     "var": _variance,
     "var_mean": lambda c: (_variance(c), _reduced(c, "mean", c.text(c.self))),
-    "cumsum": lambda c: f"cumsum({as_result(c, c.self)}, {c.dim})",
-    "cumprod": lambda c: f"cumprod({as_result(c, c.self)}, {c.dim})",
-    "_softmax": lambda c: f"softmax({as_result(c, c.self)}, {c.dim})",
-    "_log_softmax": lambda c: f"log_softmax({as_result(c, c.self)}, {c.dim})",
+    **{name: _along(name.lstrip("_")) for name in ("cumsum", "cumprod", "_softmax", "_log_softmax")},
+    "prod": _product_of,
     "native_group_norm": _group_norm,
     "nll_loss_forward": _loss_terms,
     "nll_loss2d_forward": _loss_terms,

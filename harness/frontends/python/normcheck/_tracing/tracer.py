@@ -145,6 +145,8 @@ class Tracer(TorchDispatchMode):
         self.operators.add(func)
 
     def texts_of(self, func: Any, rule: Rule, args: Any, kwargs: dict[str, Any], results: list[Any]) -> list[str]:
+        if results[0].is_complex():
+            raise InputError("a formula has no complex numbers")
         call = Call(self, func, args, kwargs, results)
         texts = call.fill(rule) if isinstance(rule, str) else rule(call)
         pairs = zip(results, [texts] if isinstance(texts, str) else texts, strict=False)

@@ -1,6 +1,7 @@
 """Runs operators on the host, on copies of the user's tensors: as they are, or in float64 whatever their types say."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -35,7 +36,20 @@ def key_of(tensor: Any) -> int:
     return int(torch._C._storage_id(tensor))
 
 
+@functools.cache
+def is_view(func: Any) -> bool:
+    return bool(func.is_view or torch.Tag.inplace_view in func.tags or plain_name(func) == "_unsafe_view")
+
+
+@functools.cache
+def may_copy(func: Any) -> bool:
+    """As reshape and to, which give a view only where they can. They come whole from within a decomposition."""
+    return bool(func.is_view and func.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd))
+
+
 def written_by(func: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
+    if func is torch.ops.aten.native_batch_norm.default:  # its schema does not say so
+        return tensors_in(args[3:5]) if args[5] else []
     parameters = enumerate(func._schema.arguments)
     written = [(i, one.name) for i, one in parameters if one.alias_info is not None and one.alias_info.is_write]
     return tensors_in(args[i] if i < len(args) else kwargs.get(name) for i, name in written)
@@ -118,7 +132,7 @@ class ExactValues(Values):
 
     def run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name = plain_name(func)
-        if func.is_view or torch.Tag.inplace_view in func.tags or name == "_unsafe_view":
+        if is_view(func):
             return super().run(func, args, kwargs)
         self._forget_the_freed()
         dtype = kwargs.get("dtype")
@@ -126,7 +140,7 @@ class ExactValues(Values):
         if not has_floats and not func._schema.is_mutable and name not in ("div", "full", "arange", "linspace"):
             return super().run(func, args, kwargs)
         wide_args, wide_kwargs = mapped(self.exact, (args, kwargs))
-        if func._schema.is_mutable:
+        if func._schema.is_mutable and "batch_norm" not in name:
             targets = written_by(func, args, kwargs)
             func(*wide_args, **wide_kwargs)
             for target, wide in zip(targets, written_by(func, wide_args, wide_kwargs), strict=True):
@@ -198,10 +212,13 @@ class Running(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         args, kwargs = mapped(self._values.own, (args, on_host(kwargs)))
-        if func._schema.is_mutable and torch.Tag.inplace_view not in func.tags:
+        if may_copy(func):
+            with self:
+                return func.decompose(*args, **kwargs)
+        if (func._schema.is_mutable or "batch_norm" in func.__name__) and torch.Tag.inplace_view not in func.tags:
             self.written |= {key_of(one) for one in written_by(func, args, kwargs)}
         # The host lacks these, or has them only in narrow types.
-        is_of_a_gpu = func._overloadname == "dtype" or plain_name(func).startswith(("_scaled_mm", "_scaled_dot"))
+        is_of_a_gpu = func._overloadname == "dtype" or plain_name(func).startswith(("_scaled_mm", "_scaled_dot", "_grouped_mm"))
         if is_of_a_gpu and "for_cpu" not in plain_name(func) and (rewrite := own_rewrite(func)):
             with self:
                 return rewrite(*args, **kwargs)
