@@ -71,6 +71,8 @@ std::vector<RegionFinder::Condition> RegionFinder::common_to(const Cases& failed
                             [least = least, measure](const Case& one) { return measure(one) >= least; }});
     conditions.push_back({fmt::format("{} at most {}", name, spell(most)),
                           [most = most, measure](const Case& one) { return measure(one) <= most; }});
+    conditions.push_back({fmt::format("{} exactly {}", name, spell(most)),
+                          [most = most, measure](const Case& one) { return measure(one) == most; }});
   }
   const Measure largest = [this](const Case& one) { return values_of(one).largest; };
   const Measure offset = [this](const Case& one) { return values_of(one).offset; };

@@ -5,6 +5,9 @@
 namespace normcheck::formula {
 namespace {
 
+// Its error is only what underflow may add, as to exp(-inf). Where a formula tests for it, it means the zero.
+bool is_surely_zero(Run x, int64_t at) { return x[kValue][at] == 0 && x.error_at(at) < 0x1p-100; }
+
 // What the operands of one element bring.
 struct Brought {
   void take(Run x, int64_t at) {
@@ -13,6 +16,8 @@ struct Brought {
     has_infinity = has_infinity || std::isinf(x[kValue][at]);
     has_zero = has_zero || x[kValue][at] == 0;
     is_open = is_open || std::isnan(x.error_at(at));
+    has_sure_nan = has_sure_nan || x.state_at(at) >= kSurelyNan;
+    are_sure = are_sure && (is_surely_zero(x, at) || (std::isinf(x[kValue][at]) && !is_open));
   }
 
   // Of a branch that a kernel may drop by multiplying by its mask, or by adding that.
@@ -27,7 +32,13 @@ struct Brought {
   bool has_infinity = false;
   bool has_zero = false;
   bool is_open = false;
+  bool has_sure_nan = false;
+  bool are_sure = true;  // each is an infinity or a zero
 };
+
+void leave_no_doubt(Run result, int64_t at) {
+  for (int plane = kWorst; plane < result.planes; ++plane) result[plane][at] = 0;
+}
 
 }  // namespace
 
@@ -107,10 +118,19 @@ void Elementwise::settle_state(const Operands& operands, Run result, int64_t at)
   const bool is_reached =
       brought.is_reached || makes_nan || may_cancel || (std::isnan(worst) && (brought.has_nan || brought.has_infinity));
   settle_minus_infinity(operands, result, at);
-  if (is_reached && function_.kind != Function::Kind::test) result[kState][at] = kReached;
+  if (function_.kind == Function::Kind::test) {
+    if (brought.has_sure_nan && (brought.has_infinity || site_.node.operands.front() == site_.node.operands.back()))
+      leave_no_doubt(result, at);
+  } else if (is_reached) {
+    const bool is_sure = std::isnan(value) && !is_in_doubt && (brought.has_sure_nan || brought.are_sure);
+    result[kState][at] = is_sure ? kSurelyNan : kReached;
+  }
 }
 
 NORMCHECK_VECTORIZED void Elementwise::settle_states(const Operands& operands, Run result, int64_t size) const {
+  for (int64_t i = 0; i < size && function_.kind == Function::Kind::test; ++i) {
+    if (is_surely_zero(operands[0], i) && is_surely_zero(operands[1], i)) leave_no_doubt(result, i);
+  }
   Scratch irregular;
   for (int64_t i = 0; i < size; ++i) irregular[i] = 0 * result[kValue][i];
   for (size_t k = 0; k < function_.arity; ++k) {

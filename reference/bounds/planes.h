@@ -30,6 +30,8 @@ inline constexpr int kSampledPlanes = kPlainPlanes + kSamples;
 
 // From this state on, a NaN or an infinity has reached the element, and any that comes out is right.
 inline constexpr double kReached = 1;
+// It is a NaN that the formula's own steps make in any precision, as inf - inf is. So a test for NaN is in no doubt.
+inline constexpr double kSurelyNan = 0x1p60;
 // A mask has left the range of its type, so minus infinity may stand for it.
 inline constexpr double kMayBeMinusInfinity = 0x1p-45;
 

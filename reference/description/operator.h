@@ -140,6 +140,7 @@ struct Operator {
   std::function<std::vector<Variant>()> variants;
   // The step from which a NaN reaches an output, if there is one. Only a user's formula has this.
   std::function<std::optional<UndefinedStep>(const Problem&, Inputs&)> undefined;
+  std::function<std::vector<std::string>(const Problem&, Inputs&)> logits;  // the inputs that become exponents
   mutable std::map<std::string, Tensors, std::less<>> known_tensors;  // what possible_tensors has found, by dtype
 
   [[nodiscard]] std::string plain_name() const { return without_hash(name); }

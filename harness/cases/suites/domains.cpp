@@ -98,6 +98,16 @@ std::optional<UndefinedStep> undefined_in(const Case& subject) try {
   return std::nullopt;
 }
 
+std::vector<std::string> masked_inputs(const Operator& op, const Settings& settings) try {
+  if (!op.guards_masks) return {};
+  const Case subject(probe_for(op).with(settings), InputKind(), 1);
+  recordings_for(subject);
+  Generator inputs(subject);
+  return op.logits(subject.problem(), inputs);
+} catch (const InputError&) {
+  return {};  // the sweep tells of such a case
+}
+
 Narrowing narrowing_for(const Operator& op) {
   const DomainSearch search(op);
   const std::optional<UndefinedStep> step = search.undefined_under({});

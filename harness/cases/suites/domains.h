@@ -8,6 +8,9 @@ namespace normcheck {
 // The step that leaves an output of this case undefined, if there is one and the case is not too large to look for it.
 std::optional<UndefinedStep> undefined_in(const Case& subject);
 
+// The inputs among which minus infinity is ordinary.
+std::vector<std::string> masked_inputs(const Operator& op, const Settings& settings);
+
 struct Narrowing {
   Settings settings;  // under which the formula is defined; empty if it needs none, or if none would do
   std::string text;   // empty if it needs none

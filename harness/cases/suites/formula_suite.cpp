@@ -3,6 +3,7 @@
 #include <numeric>
 #include <set>
 
+#include "harness/cases/suites/domains.h"
 #include "support/input_error.h"
 
 namespace normcheck {
@@ -95,11 +96,13 @@ class FormulaSweep {
     }
   }
 
-  // Special values in the same places of two inputs, and masks in any input.
+  // Special values in the same places of two inputs, and masks in any logits.
   void add_meetings() {
     begin_share(2e7);
+    const std::vector<std::string> masked = masked_inputs(op_, least_.settings());
+    const auto is_masked = [&](const std::string& name) { return contains(masked, name); };
     for (const std::string& on : find_named(op_.options, "on")->choices) {
-      if (op_.guards_masks) add(shape_of_width(7, 3), "masked_rows", {{"on", on}});
+      if (std::ranges::all_of(split(on, '+'), is_masked)) add(shape_of_width(7, 3), "masked_rows", {{"on", on}});
     }
     for (const char* inputs : {"zero", "inf", "large", "subnormal", "constant"}) {
       for (const std::string& on : find_named(op_.options, "on")->choices) {

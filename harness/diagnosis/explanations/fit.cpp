@@ -131,12 +131,12 @@ bool is_borne_out(const Candidate& candidate, const std::deque<Probe>& probes) {
   return bear_out(patterns, candidate.explanation->proof);
 }
 
-// Within a wide bound a change may fit, though another one accounts for far more of the errors.
+// Within a wide bound a change may fit, though it accounts for none of the errors, or another one for far more.
 void keep_most_alike(std::vector<Candidate>& candidates) {
   double least = 1;
   for (const Candidate& one : candidates) least = std::min(least, one.likeness.unexplained());
   std::erase_if(candidates, [&](const Candidate& one) {
-    return one.likeness.weight > 0 && one.likeness.unexplained() > 2 * least + kNextToNothing;
+    return one.likeness.weight > 0 && one.likeness.unexplained() >= std::min(2 * least + kNextToNothing, 1.0);
   });
 }
 

@@ -118,6 +118,7 @@ Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, 
     return variants;
   };
   if (is_users) op.undefined = std::bind_front(&Pass::undefined_in, pass);
+  if (is_users) op.logits = std::bind_front(&Pass::logits_in, pass);
   return op;
 }
 

@@ -188,6 +188,13 @@ std::optional<UndefinedStep> Pass::undefined_in(const Problem& problem, Inputs& 
   return undefined_step(*formula_, setup, inputs);
 }
 
+std::vector<std::string> Pass::logits_in(const Problem& problem, Inputs& inputs) {
+  const std::shared_ptr<const Recording> recording = recording_for(problem, inputs);
+  Setup setup = with_rows(setup_for(problem));
+  if (recording != nullptr) setup.lines = &recording->program;
+  return logits_of(*formula_, setup);
+}
+
 std::shared_ptr<const Recording> Pass::recording_for(const Problem& problem, Inputs& inputs) {
   if (!formula_->is_recorded_under(problem.settings())) return nullptr;
   const Recordings& recordings = *problem.op().recordings;

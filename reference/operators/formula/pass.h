@@ -33,6 +33,7 @@ class Pass {
   Outline outline_of(const Problem& problem);
   [[nodiscard]] References::Make maker(bool is_exact, const Mutation& mutation = {});
   std::optional<UndefinedStep> undefined_in(const Problem& problem, Inputs& inputs);
+  std::vector<std::string> logits_in(const Problem& problem, Inputs& inputs);
 
  private:
   Setup with_rows(Setup setup);

@@ -1,5 +1,7 @@
 #include "reference/operators/formula/undefined.h"
 
+#include <ranges>
+
 #include "reference/execute/worker.h"
 #include "reference/graph/functions.h"
 #include "support/input_error.h"
@@ -39,6 +41,25 @@ std::optional<UndefinedStep> undefined_step(const Formula& formula, const Setup&
     if (node->primitive == Primitive::input) add_once(step.inputs, node->as<Source>().name);
   }
   return step;
+}
+
+std::vector<std::string> logits_of(const Formula& formula, const Setup& setup) {
+  const Instance instance(formula, setup);
+  const Terms nodes = needed_for(instance.targets());
+  std::vector<bool> is_exponent(nodes.empty() ? 0 : nodes.back()->index + 1);
+  std::vector<std::string> names;
+  for (const Term node : nodes | std::views::reverse) {
+    const auto calls = [&](const char* name) { return is_call_of(node, name); };
+    if (calls("exp") || calls("sigmoid")) is_exponent[node->operands[0]->index] = true;
+    if (!is_exponent[node->index]) continue;
+    if (node->primitive == Primitive::input) add_once(names, node->as<Source>().name);
+    const bool is_scaled = calls("mul") && std::ranges::any_of(node->operands, [](Term one) { return one->operands.empty() && one->primitive != Primitive::input; });
+    const bool hands_on = only_selects(node) || is_scaled || std::ranges::any_of(std::array{"add", "sub", "abs", "encode", "stored"}, calls);
+    for (const Term operand : node->operands) {
+      if (hands_on || (calls("div") && operand == node->operands[0])) is_exponent[operand->index] = true;
+    }
+  }
+  return names;
 }
 
 }  // namespace normcheck::formula

@@ -195,7 +195,7 @@ class _Writer:
             if (point := survey.at(survey.base.sizes, dtype)) is None:
                 raise InputError(f"the formula raises in {dtype}; leave that out of dtypes")
             stand_ins = [
-                f"{name} = recorded([{', '.join(shapes[name])}], {formula_type(one.dtype).replace(dtype, 'dtype') if dtype != 'f32' else formula_type(one.dtype)}, "
+                f"{name} = recorded([{', '.join(shapes[name])}], {'dtype' if formula_type(one.dtype) == dtype != 'f32' else formula_type(one.dtype)}, "
                 f"[{', '.join(one.name for one in declared.inputs if one.name in reached and name in reached)}])"
                 for name, one in point.outputs.items()
             ]
