@@ -67,10 +67,10 @@ bool admits(const Region& region, std::string_view field, int64_t size) {
 
 Region Region::of_sizes(const Operator& op) {
   Region region;
-  for (const auto& [name, least, step, most, divisor, folds, blocks, is_indexed] : op.dimensions) {
-    if (least > 0) region.conditions.push_back({name, 0, ">=", {std::to_string(least)}});
-    if (most < Contract::kUnlimited) region.conditions.push_back({name, 0, "<=", {std::to_string(most)}});
-    if (step > 1) region.conditions.push_back({name, step, "==", {"0"}});
+  for (const Dimension& one : op.dimensions) {
+    if (one.least > 0) region.conditions.push_back({one.name, 0, ">=", {std::to_string(one.least)}});
+    if (one.most < Contract::kUnlimited) region.conditions.push_back({one.name, 0, "<=", {std::to_string(one.most)}});
+    if (one.step > 1) region.conditions.push_back({one.name, one.step, "==", {"0"}});
   }
   return region;
 }

@@ -83,6 +83,10 @@ std::vector<std::string> lax_passes(const std::vector<Result>& results, const st
     const Result*& suspect = suspects[{result.impl, &subject.problem().op()}];
     if (suspect == nullptr || result.max_ulp > suspect->max_ulp) suspect = &result;
   }
+  // A kernel that fails elsewhere may be off for the same cause.
+  for (const Result& result : results) {
+    if (result.verdict == Verdict::fail) suspects.erase({result.impl, &result.subject->problem().op()});
+  }
   std::map<std::string, std::string> warnings;  // by library
   for (const auto& [key, suspect] : suspects) {
     KernelInfo kernel = kernel_of(*suspect, backends);

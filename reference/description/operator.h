@@ -45,6 +45,8 @@ struct Dimension {
   bool folds = false;   // in tensors that a user has, it stands for any number of dimensions
   Shape blocks;  // the numbers by which a formula divides it, where it sizes an input
   bool is_indexed = false;  // an input has indices into it
+  bool is_split = false;  // an input has offsets that cut it into parts
+  bool counts_parts = false;  // it sizes such an input
 
   // The same with the value of that option in its step. Throws InputError.
   [[nodiscard]] Dimension under(const Options& options, const Settings& settings) const;

@@ -164,8 +164,8 @@ std::string spelling_of(const Program& program) {
 std::string hash_of(const Formula& formula) {
   std::string all = fmt::format("{} {} {} {} {}", formula.name, join(formula.dtypes, ","), join(formula.outputs, ","),
                                 join(formula.saved, ","), formula.row_dimensions);
-  for (const auto& [name, least, step, most, divisor, folds, blocks, is_indexed] : formula.dimensions)
-    all += fmt::format(" {}:{}:{}:{}:{}:{}", name, least, step, most, divisor, folds);
+  for (const Dimension& one : formula.dimensions)
+    all += fmt::format(" {}:{}:{}:{}:{}:{}", one.name, one.least, one.step, one.most, one.divisor, one.folds);
   for (const Option& one : formula.options)
     all += fmt::format(" {}={}:{}:{}:{}:{}:{}", one.name, one.fallback, static_cast<int>(one.kind),
                        join(one.choices, ","), spell(one.least), spell(one.most), one.feature);

@@ -134,7 +134,7 @@ class FormulaSweep {
   void add_wide_rows(const Shape& widths) {
     begin_share(4e7);
     for (const int64_t width : widths) {
-      Shape shape(op_.dimensions.size(), 1);
+      Shape shape = least_shape();
       shape[std::min(op_.row_dimensions, shape.size() - 1)] = width;
       for (const char* inputs : {"sparse=0.002", "near_eps", "integers=100", "spike_last=1000"}) add(shape, inputs, {});
     }
@@ -193,8 +193,11 @@ class FormulaSweep {
   [[nodiscard]] Shape small_shape(size_t turn) const {
     constexpr std::array<int64_t, 5> kSmall = {3, 5, 2, 7, 12};
     Shape shape;
-    for (const Dimension& one : op_.dimensions)
-      shape.push_back(one.least + one.step * (kSmall[(turn + shape.size()) % kSmall.size()] - 1));
+    for (const Dimension& one : op_.dimensions) {
+      const int64_t small = kSmall[(turn + shape.size()) % kSmall.size()];
+      // With more parts than elements, most would be empty.
+      shape.push_back(one.least + one.step * (one.is_split ? small + 6 : one.counts_parts ? 1 + small % 3 : small - 1));
+    }
     return shape;
   }
 
@@ -210,9 +213,16 @@ class FormulaSweep {
     return shape;
   }
 
+  // Sequences of one element would leave nothing to get wrong.
+  [[nodiscard]] Shape least_shape() const {
+    Shape shape;
+    for (int64_t next = 2; const Dimension& one : op_.dimensions) shape.push_back(one.is_split ? next++ : 1);
+    return shape;
+  }
+
   // Only a row has more than one element beside it.
   [[nodiscard]] Shape thin_shape(size_t dimension, int64_t size) const {
-    const Shape ones(op_.dimensions.size(), 1);
+    const Shape ones = least_shape();
     return changed_at(changed_at(ones, std::min(op_.row_dimensions, ones.size() - 1), 3), dimension, size);
   }
 

@@ -151,6 +151,10 @@ void describe_use(Dimension& dimension, const Input& input) {
   const auto has_it = [&](const Program& part) { return std::ranges::count(part, dimension.name, &Instruction::text) > 0; };
   const bool has_indices = input.domain.kind == Domain::Kind::index || input.domain.kind == Domain::Kind::distinct;
   dimension.is_indexed = dimension.is_indexed || (has_indices && has_it(input.domain.arguments.front()));
+  if (input.domain.kind == Domain::Kind::offsets && !input.sizes.empty()) {
+    dimension.is_split = dimension.is_split || has_it(input.domain.arguments.front());
+    dimension.counts_parts = dimension.counts_parts || has_it(input.sizes.back());
+  }
   for (const Program& size : input.sizes) {
     for (size_t i = 1; i < size.size() && has_it(size); ++i) {
       if (size[i].text == "//") add_block(dimension.blocks, size[i - 1].number);

@@ -36,9 +36,9 @@ class Input:
     dtype: Any  # None for the case's
     traits: str = ""
 
-    def line(self, axes: Sequence[str]) -> str:
+    def line(self, axes: Sequence[Any]) -> str:
         traits = ", ".join(filter(None, [self.dtype and formula_type(self.dtype), self.traits]))
-        return f"{self.name} = {json.dumps(' '.join(axes) + ': ' * bool(traits) + traits)}"
+        return f"{self.name} = {json.dumps(' '.join(map(str, axes)) + ': ' * bool(traits) + traits)}"
 
 
 def torch_type(name: str) -> Any:

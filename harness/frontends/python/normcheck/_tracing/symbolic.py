@@ -25,7 +25,7 @@ class _Functions(SpeltOut):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
         if name in ("tolist", "numpy", "__array__"):
-            raise InputError("it reads a tensor's values")
+            raise InputError("it reads the values of a tensor")
         is_in_place = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
         if is_in_place and self._has_gradients and not torch.is_grad_enabled():
             raise InputError("it changes a tensor unseen by autograd")
@@ -109,7 +109,7 @@ class SymbolicTracer(Tracer):
         if has_mask(func, args) and (filled := self.filled_by_mask(func, args, kwargs)) is not None:
             return filled
         if name in _NEEDS_VALUES or has_mask(func, args):
-            raise InputError("it reads a tensor's values")
+            raise InputError("it reads the values of a tensor")
         if func.namespace == "prim" or name.startswith(("sym_", "is_")) or name in ("size", "stride", "dim", "numel"):
             return func(*args, **kwargs)
         self.begin(func, args, kwargs)

@@ -100,10 +100,13 @@ class _Writer:
 
     def _candidates(self) -> Iterator[_Symbolic]:
         declared, survey = self._declared, self._survey
-        ways: list[Mapping[str, int] | None] = [declared.examples]
+        ways: list[Mapping[str, int]] = [declared.examples]
         if any(len(NAME.findall(one)) > 1 for one in [*declared.where, *survey.conditions]):
             ways.append(_related(declared.examples, [*declared.where, *survey.conditions]))
-        for examples in ways + [None] * declared.is_from_example:
+        # PyTorch drops a slice that happens to take all, as of whole blocks.
+        bound = NAME.findall(" ".join([*declared.where, *survey.conditions]))
+        ways.append({name: size + (name not in bound) for name, size in ways[-1].items()})
+        for examples in [*ways, *[None] * declared.is_from_example]:
             symbolic = self._first if examples is declared.examples else self._attempt(examples)
             if symbolic and symbolic.has_empty and any(map(_may_be_unset, survey.points)):
                 symbolic = self._attempt(examples, is_all_set=False)
@@ -188,7 +191,7 @@ class _Writer:
         small = sorted(self._alike_points(), key=lambda point: sum(steps for steps, _ in point.costs.values()))
         samples = [recorder.record(point.inputs, point.dtype, {}) for point in (survey.base, small[len(small) * 2 // 3])]
         reached = [] if any(recording.has_own_gradient for _, recording in samples) else self._gradients(samples)
-        lines = [one.line([str(axis) for axis in one.shape]) for one in declared.inputs]
+        lines = [one.line(one.shape) for one in declared.inputs]
         overwrites = list(dict.fromkeys(name for trace, _ in samples for name in trace.overwrites))
         traces = {}
         for dtype in self._dtypes:
