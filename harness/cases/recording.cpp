@@ -3,20 +3,27 @@
 #include <boost/algorithm/hex.hpp>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <utility>
 
 #include "harness/cases/generator.h"
 
 namespace normcheck {
 namespace {
 
-std::map<const Recordings*, Recorder> recorders;
+struct Served {
+  Recorder record;
+  bool was_asked = false;
+};
+
+std::map<const Recordings*, Served> recorders;
 
 Recordings::Entry entry_for(const Case& subject, bool wants_lines, const std::function<std::optional<std::string>()>& key) {
   Recordings& recordings = *subject.problem().op().recordings;
   if (const std::optional<std::string> known = key()) return {*known, *recordings.find(*known)};
   const auto recorder = recorders.find(&recordings);
   if (recorder == recorders.end()) throw Unrecorded("that takes the formula's Python code");
-  for (const Recordings::Entry& entry : recorder->second(subject, wants_lines)) recordings.add(entry);
+  recorder->second.was_asked = true;
+  for (const Recordings::Entry& entry : recorder->second.record(subject, wants_lines)) recordings.add(entry);
   const std::string added = key().value();
   return {added, *recordings.find(added)};
 }
@@ -24,8 +31,8 @@ Recordings::Entry entry_for(const Case& subject, bool wants_lines, const std::fu
 }  // namespace
 
 void record_by(const Operator& op, Recorder recorder) {
-  op.recordings->clear();
-  recorders[op.recordings.get()] = std::move(recorder);
+  // A worker may load the code after it has been sent a case's recordings.
+  if (std::exchange(recorders[op.recordings.get()], {std::move(recorder)}).was_asked) op.recordings->clear();
 }
 
 bool has_recorder(const Operator& op) { return recorders.contains(op.recordings.get()); }
@@ -79,14 +86,14 @@ Recordings::Entry entry_of_inputs(const Case& subject, const std::vector<SavedTe
 }
 
 std::string formula_with_recordings(const Operator& op, const Cases& cases, size_t needed) {
-  constexpr size_t kLarge = 4 << 20;
+  constexpr size_t kLarge = 32 << 20;
   std::string text = op.formula;
   std::set<std::string> keys;
   for (size_t i = 0; i < cases.size() && (i < needed || text.size() < kLarge); ++i) {
     try {
       for (const auto& [key, recorded] : recordings_for(*cases[i])) {
         // A string of JSON is one of TOML too.
-        if (keys.insert(key).second)
+        if (text.size() + recorded.size() < 4 * kLarge && keys.insert(key).second)
           text += fmt::format("{}key = {}\ntext = {}\n", Recordings::kHeading, nlohmann::json(key).dump(),
                               nlohmann::json(recorded).dump());
       }

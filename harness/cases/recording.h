@@ -30,7 +30,7 @@ void trim_recordings(const Operator& op);
 std::vector<SavedTensor> made_inputs(const Case& subject);
 Recordings::Entry entry_of_inputs(const Case& subject, const std::vector<SavedTensor>& tensors);
 
-// A formula's file with what these cases need: all of the first so many, and of the others as much as is not large.
+// A formula's file with what these cases need: the first so many up to 128 MiB, and the others up to 32.
 std::string formula_with_recordings(const Operator& op, const Cases& cases, size_t needed);
 
 }  // namespace normcheck

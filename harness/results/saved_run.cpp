@@ -79,7 +79,8 @@ std::string SavedRun::bench_command(std::string_view impl, std::string_view id) 
 }
 
 Manifest read_manifest(const fs::path& file) {
-  return at(file.string(), [&] { return Manifest::parse(read_text(file)); });
+  constexpr uintmax_t kLargest = 512 << 20;  // it may hold the recordings of failing cases
+  return at(file.string(), [&] { return Manifest::parse(read_text(file, kLargest)); });
 }
 
 SavedRun read_run(const fs::path& path) {

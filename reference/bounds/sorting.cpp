@@ -157,10 +157,13 @@ void take_order(const Line& line, Run result) {
   const Places starts = line.stage == Stage::simulation || ranking.turn > 0 ? find_ties(line, keys, places) : Places();
   Places chosen = places;
   const auto try_out = [&](Places other) {
-    if (!other.empty() && keys.admit(other)) chosen = std::move(other);
+    if (other.empty() || !keys.admit(other)) return false;
+    chosen = std::move(other);
+    return true;
   };
   if (ranking.turn > 0) try_out(turned(places, starts, ranking.turn));
-  if (line.second.planes > 0) try_out(with_given(line, chosen));
+  // Under turns, each place of a wrong order might fit one of them.
+  if (line.second.planes > 0 && !try_out(with_given(line, chosen))) chosen = places;
   std::copy_n(chosen.begin(), line.results, result[kValue]);
   if (line.stage != Stage::simulation) return;
   if (ranking.turn < 0) note_doubts(line, places, starts, result);

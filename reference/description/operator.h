@@ -113,6 +113,8 @@ struct Operator {
   std::function<void(const Problem&)> check;
   // Raises sizes that do not go together. It may be empty.
   std::function<Shape(Shape)> fitted;
+  // The size of an axis that is an expression of the dimensions. Only a formula has this.
+  std::function<int64_t(const std::string&, const Shape&)> size_of;
   // Whether the outputs of one row depend on the other rows.
   std::function<bool(const Problem&)> couples_rows;
   // The fields of a contract that bear on this problem's bound, beside those of its forks.

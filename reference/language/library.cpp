@@ -264,8 +264,9 @@ const std::vector<Definition>& definitions() {
 
       coded("size", "x, axis",
             [](const Bound& c) {
-              return literal(c.scope.graph, static_cast<double>(c.x()->shape[axis_of(c.x(), c.integer("axis"))]),
-                             format("i64"));
+              const int64_t size = c.x()->shape[axis_of(c.x(), c.integer("axis"))];
+              if (size == 0) reject("the axis has no elements");
+              return literal(c.scope.graph, static_cast<double>(size), format("i64"));
             }),
       coded("tensor", "values", [](const Bound& c) { return table_of_numbers(c, format("f32")); }),
       coded("integers", "values", [](const Bound& c) { return table_of_numbers(c, format("i64")); }),

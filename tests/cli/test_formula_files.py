@@ -1,6 +1,7 @@
 """Formulas written by hand, for kernels in C. Nothing here needs PyTorch."""
 
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -263,11 +264,15 @@ def test_nesting_is_limited(normcheck):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (("[inputs]", "# padding\n" * 500_000 + "[inputs]"), "at most 4 MiB"),
-        (("* gamma", "* gamma" + " + x" * 200_000), "steps"),
+        (("* gamma", "* gamma" + " + x" * 2_000_000), "steps"),
         (('gamma = "cols"', 'gamma = "cols"\nz = "a b c d e f g"'), "at most 8 dimensions"),
     ],
-    ids=["bytes", "steps", "dimensions"],
+    ids=["steps", "dimensions"],
 )
 def test_size_is_limited(normcheck, edit, message):
     assert message in refusal(normcheck, edit)
+
+
+def test_a_huge_file_is_refused_unread(normcheck):
+    os.truncate(normcheck.folder / normcheck.write("gain.toml", FORMULA), (16 << 20) + 1)
+    assert "16 MiB" in normcheck("dump", "jit", "--op", "gain.toml", status=2)

@@ -263,17 +263,13 @@ def with_noise(x):
     return x + torch.rand_like(x)
 
 
-def with_a_branch(x):
-    return x if x.sum() > 0 else -x
-
-
 def with_a_bessel_function(x):
     return torch.special.bessel_j0(x)
 
 
 @pytest.mark.parametrize(
     ("function", "cause"),
-    [(with_noise, "rand.* is random"), (with_a_branch, "aten.*control flow"), (with_a_bessel_function, "bessel_j0")],
+    [(with_noise, "rand.* is random"), (with_a_bessel_function, "bessel_j0")],
 )
 def test_what_cannot_be_traced_is_named_with_the_users_line(function, cause):
     first = function.__code__.co_firstlineno

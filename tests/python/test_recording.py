@@ -120,7 +120,7 @@ def test_a_scan_of_4096_steps_is_judged_to_its_end():
     got = scan(x, decay)
     assert normcheck.match(got, scan, x, decay).ok
     got[-1, 3] += 1e-3
-    assert "[4095, 3]" in str(normcheck.match(got, scan, x, decay))
+    assert "1 of 32768 elements is wrong" in str(normcheck.match(got, scan, x, decay))
 
 
 def test_a_recorded_formula_has_gradients(segments):

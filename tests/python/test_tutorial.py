@@ -49,6 +49,13 @@ def test_the_page_on_formulas_prints_what_it_shows(capsys, tmp_path, monkeypatch
     follow("docs/check-any-kernel.md", capsys)
 
 
+def test_the_page_on_serving_kernels_prints_what_it_shows_and_its_mended_kernel_passes(capsys):
+    names = follow("docs/check-serving-kernels.md", capsys)
+    source = re.search(r"def my_kernel.*?\n\n", (ROOT / "docs/check-serving-kernels.md").read_text(), re.DOTALL)[0]
+    exec(source.replace(") > lengths", ") >= lengths"), names)
+    names["normcheck"].assert_correct(names["my_kernel"], op=names["paged"], dtypes=["bf16"], suite="jit")
+
+
 def test_the_page_on_quantized_outputs_prints_what_it_shows(capsys):
     follow("docs/quantization.md", capsys)
 

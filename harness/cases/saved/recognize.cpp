@@ -82,12 +82,28 @@ Shape folded(const Operator& op, Shape sizes, const std::vector<std::string>& ax
   return sizes;
 }
 
+// A dimension that is no axis by itself, as in seqs+1, gets the least size that gives such an axis its own.
+void solve_for(const Operator& op, size_t dimension, const std::map<std::string, int64_t>& axes, Shape& shape) {
+  constexpr int64_t kMost = int64_t{1} << 30;
+  for (const auto& [axis, due] : axes) {
+    const auto size_at = [&, &axis = axis](int64_t size) {
+      Shape sizes = shape;
+      sizes[dimension] = size;
+      return op.size_of(axis, sizes);
+    };
+    if (size_at(kMost) <= size_at(1)) continue;
+    shape[dimension] = *std::ranges::lower_bound(std::views::iota(1, int{kMost}), due, {}, size_at);
+    return;
+  }
+}
+
 // The main input's, or where the operator names its dimensions, what the inputs show of each.
 Shape shape_in(const Operator& op, const Settings& settings, const std::vector<SavedTensor>& saved) {
   if (op.takes_any_rank) return unpacked_shape(main_input(op, saved), saved);
   const Problem example = Problem::example(op, op.dtypes.front(), settings);
   const Tensors present = op.tensors(example);  // whose axes may hang on the options
   Shape shape = example.shape();
+  std::map<std::string, int64_t> axes;
   for (const Tensor& possible : possible_tensors(op) | std::views::reverse) {
     const Tensor& tensor =
         find_named(present, possible.name) == nullptr ? possible : *find_named(present, possible.name);
@@ -100,10 +116,13 @@ Shape shape_in(const Operator& op, const Settings& settings, const std::vector<S
     }
     if (sizes.size() != tensor.axes.size())
       reject("{} is {}, but {} is due", tensor.name, found->text(), join(tensor.axes, " x "));
-    for (size_t i = 0; i < tensor.axes.size(); ++i) {
-      if (const Dimension* named = find_named(op.dimensions, tensor.axes[i]))
-        shape[named - op.dimensions.data()] = sizes[i];
-    }
+    for (size_t i = 0; i < tensor.axes.size(); ++i) axes[tensor.axes[i]] = sizes[i];
+  }
+  for (size_t i = 0; i < shape.size(); ++i) {
+    if (axes.contains(op.dimensions[i].name)) shape[i] = axes[op.dimensions[i].name];
+  }
+  for (size_t i = 0; i < shape.size() && op.size_of; ++i) {
+    if (!axes.contains(op.dimensions[i].name)) solve_for(op, i, axes, shape);
   }
   return shape;
 }

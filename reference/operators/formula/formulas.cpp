@@ -108,6 +108,11 @@ Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, 
   op.guards_masks = op.takes_masks || formula->mentions("inf") || (formula->mentions("exp") && formula->mentions("max maximum"));
   op.follows_answers = formula->mentions("argmax argmin argsort argtopk argmax_pool sort topk assume") || formula->recorded.has_lines || !formula->recorded.options.empty();
   if (!formula->relations.empty()) op.fitted = [formula](Shape sizes) { return formula->fitted(std::move(sizes)); };
+  if (is_users) {
+    op.size_of = [formula](const std::string& axis, const Shape& sizes) {
+      return static_cast<int64_t>(std::clamp(formula->value_at(parse_expression(axis), sizes), -0x1p62, 0x1p62));
+    };
+  }
   op.variants = [formula, pass, is_backward] {
     std::vector<Variant> variants;
     for (const Cause& cause : possible_causes(*formula, is_backward)) {

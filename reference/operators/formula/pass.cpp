@@ -127,6 +127,7 @@ Shape unlike_sizes(const Formula& formula, const Settings& settings) {
       if (errors.empty()) first_sizes = sizes;
       add_once(errors, error.what());
     }
+    if (formula.programs.begin()->second.size() > 1'000'000) break;  // each try takes seconds
   }
   reject("{}{}", errors.front(),
          errors.size() == 1 ? "" : fmt::format(" (with the sizes {})", fmt::join(first_sizes, "x")));

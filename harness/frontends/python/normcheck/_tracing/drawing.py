@@ -52,7 +52,8 @@ def made(declared: Declared, case: Mapping[str, Any]) -> dict[str, Any]:
         raise Raised(f"{place}{': ' * bool(place)}the function for inputs raises {cause}") from error
     inputs = {one.name: one for one in declared.inputs}
     if not isinstance(given, Mapping) or not given or not {*map(formula_name, given)} <= inputs.keys():
-        raise InputError(f"inputs: the function gives a dict of some of {', '.join(inputs)}")
+        found = f"the keys {list(given)}" if isinstance(given, Mapping) else f"a {type(given).__name__}"
+        raise InputError(f"inputs: the function gives {found}, but must give some of {', '.join(inputs)} by name")
     tensors = {}
     for name, value in given.items():
         due = inputs[formula_name(name)]

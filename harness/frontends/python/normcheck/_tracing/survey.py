@@ -74,6 +74,12 @@ class Survey:
         found = {id(point): point for point in self._tried.values() if point and point.dtype == self._dtype}
         return [point for point in found.values() if all(size_of(one, point.sizes) for one in self.conditions)]
 
+    @property
+    def refused(self) -> list[dict[str, int]]:
+        """For each of the conditions, some sizes that break it, and on which the function raises."""
+        failed = [dict(zip(self._declared.examples, key, strict=False)) for key, point in self._tried.items() if not point and key[-1] == 1]
+        return [sizes for one in self.conditions for sizes in [sizes for sizes in failed if not size_of(one, sizes)][-3:]]
+
     def at(self, sizes: Mapping[str, int], dtype: str = "", seeds: Sequence[int] = (1, 2, 3)) -> Point | None:
         """At the nearest sizes that meet the conditions so far. Whether it works may hang on the values."""
         self._is_too_costly = sum(math.prod(one.shape) for one in self._declared.shaped(sizes)) > min(self._most_elements, 1 << 28)

@@ -74,7 +74,8 @@ class Values:
 
     def copy_of(self, tensor: Any) -> Any:
         require_values("a tensor that it uses", tensor)
-        host = tensor.detach().cpu()
+        # Within a mode, `cpu` would reach a subclass as an operator that it need not have.
+        host = tensor.detach() if tensor.is_cpu else torch.ops.aten._to_copy(tensor.detach(), device=torch.device('cpu'))
         if host.dtype.itemsize == 1:  # PyTorch cannot copy all of those
             return self.adopt(host.view(torch.uint8).clone(memory_format=torch.contiguous_format).view(host.dtype))
         return self.adopt(host.clone(memory_format=torch.contiguous_format))

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 import json
+import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -139,6 +140,8 @@ class _Writer:
         others = list(filter(None, (survey.at(survey.base.sizes, dtype) for dtype in self._dtypes[1:])))
         for conditions in [found] * (not survey.made) + [survey.conditions]:
             text = self._text(symbolic.traces, conditions, symbolic.options, {})
+            if conditions is found and any(_takes(text, sizes, self._dtypes[0]) for sizes in survey.refused):
+                continue
             if not (reason := self._differs_because(text, survey.points + others, symbolic.traces[self._dtypes[0]])):
                 return conditions
         self._reason = self._reason or reason
@@ -237,6 +240,13 @@ def _related(examples: Mapping[str, int], conditions: Sequence[str]) -> dict[str
     return sizes
 
 
+def _takes(text: str, sizes: Mapping[str, int], dtype: str) -> bool:
+    with contextlib.suppress(InputError):
+        drawn = _core.call("draw", formula=text, sizes=sizes, dtype=dtype, seed=1)["sizes"]
+        return all(drawn.get(name, size) == size for name, size in sizes.items())
+    return False
+
+
 def _outline(outputs: Mapping[str, Any]) -> dict[str, Any]:
     return {name: (tuple(one.shape), formula_type(one.dtype)) for name, one in outputs.items()}
 
@@ -246,4 +256,9 @@ def _may_be_unset(point: Point) -> bool:
 
 
 def formula_for(declared: Declared, dtypes: Sequence[str], name: str | None) -> Formula:
-    return _Writer(declared, dtypes, name or name_of(declared.function)).formula()
+    log = logging.getLogger("torch.__trace")  # pytest would show its line for each guard
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        return _Writer(declared, dtypes, name or name_of(declared.function)).formula()
+    finally:
+        log.disabled = was_disabled
