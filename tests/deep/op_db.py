@@ -28,7 +28,12 @@ def verdict_on(got, op, arguments, keywords):
 
 def loses_bits_by_itself(got, op, arguments, keywords):
     """PyTorch's result in f64, rounded once, differs from its result in bf16; and only the latter fails."""
-    wide = result_of(op, arguments, {name: torch.float64 if one is torch.bfloat16 else one for name, one in keywords.items()}, lambda one: one.double() if one.is_floating_point() else one.clone())
+    wide = result_of(
+        op,
+        arguments,
+        {name: torch.float64 if one is torch.bfloat16 else one for name, one in keywords.items()},
+        lambda one: one.double() if one.is_floating_point() else one.clone(),
+    )
     rounded = [exact.to(own.dtype) for exact, own in zip(tree_leaves(wide), tree_leaves(got), strict=True)]
     differs = not all(map(torch.equal, rounded, tree_leaves(got)))
     return differs and verdict_on(rounded, op, arguments, keywords) == "pass"
@@ -44,7 +49,11 @@ def verdicts_of(op, dtype):
         except Exception:  # this build of PyTorch lacks it
             continue
         verdict = verdict_on(got, *call)
-        yield "loses bits" if verdict == "fail" and dtype == torch.bfloat16 and loses_bits_by_itself(got, *call) else verdict
+        yield (
+            "loses bits"
+            if verdict == "fail" and dtype == torch.bfloat16 and loses_bits_by_itself(got, *call)
+            else verdict
+        )
 
 
 @pytest.mark.parametrize(("dtype", "least"), [(torch.float32, 400), (torch.bfloat16, 350)])

@@ -20,7 +20,11 @@ def _flash(q, k, v, sees):
         higher = torch.maximum(most, scores.amax(-1, keepdim=True))
         shift = torch.where(higher == -math.inf, 0, higher)
         weights, kept = (scores - shift).exp(), (most - shift).exp()
-        total, out, most = total * kept + weights.sum(-1, keepdim=True), out * kept + weights @ v[..., keys, :].float(), higher
+        total, out, most = (
+            total * kept + weights.sum(-1, keepdim=True),
+            out * kept + weights @ v[..., keys, :].float(),
+            higher,
+        )
     return (out / torch.where(total == 0, 1, total)).to(q.dtype)
 
 
@@ -40,7 +44,9 @@ def packed_attention(q, k, v, cu_q, cu_k):
 def packed_attention_kernel(faulty, q, k, v, cu_q, cu_k):
     assert cu_q.dtype == torch.int32
     parts = []
-    for queries, keys, values in zip(q.split(cu_q.diff().tolist()), *(one.split(cu_k.diff().tolist()) for one in (k, v)), strict=True):
+    for queries, keys, values in zip(
+        q.split(cu_q.diff().tolist()), *(one.split(cu_k.diff().tolist()) for one in (k, v)), strict=True
+    ):
         last = torch.arange(len(queries))[:, None] + (0 if faulty else len(keys) - len(queries))
         heads = (one.transpose(0, 1) for one in (queries, keys, values))
         parts.append(_flash(*heads, lambda at, last=last: at <= last).transpose(0, 1))
@@ -163,21 +169,44 @@ KINDS = {
     "packed_attention": (
         packed_attention,
         packed_attention_kernel,
-        {"q": "queries heads dim", "k": _KEYS, "v": _KEYS, "cu_q": "seqs+1: i32, offsets(queries)", "cu_k": "seqs+1: i32, offsets(keys)"},
+        {
+            "q": "queries heads dim",
+            "k": _KEYS,
+            "v": _KEYS,
+            "cu_q": "seqs+1: i32, offsets(queries)",
+            "cu_k": "seqs+1: i32, offsets(keys)",
+        },
     ),
-    "windowed_attention": (windowed_attention, windowed_attention_kernel, dict.fromkeys("qkv", "batch heads tokens dim")),
+    "windowed_attention": (
+        windowed_attention,
+        windowed_attention_kernel,
+        dict.fromkeys("qkv", "batch heads tokens dim"),
+    ),
     "merged_attention": (
         merged_attention,
         merged_attention_kernel,
         {"a": "tokens heads dim", "lse_a": "tokens heads: f32", "b": "tokens heads dim", "lse_b": "tokens heads: f32"},
     ),
     "router": (router, router_kernel, {"logits": "tokens experts", "bias": "experts: f32"}),
-    "fp8_product": (fp8_product, fp8_product_kernel, {"a": "m k: e4m3", "b": "n k: e4m3", "a_scale": f"m {_BLOCKS}", "b_scale": f"n {_BLOCKS}"}),
+    "fp8_product": (
+        fp8_product,
+        fp8_product_kernel,
+        {"a": "m k: e4m3", "b": "n k: e4m3", "a_scale": f"m {_BLOCKS}", "b_scale": f"n {_BLOCKS}"},
+    ),
     "int4_product": (int4_product, int4_product_kernel, {"x": "m k", "packed": "n k//2: u8", "scale": "n k//64"}),
-    "chunked_loss": (chunked_loss, chunked_loss_kernel, {"logits": "rows classes", "labels": "rows: index(classes, pad=-100)"}),
+    "chunked_loss": (
+        chunked_loss,
+        chunked_loss_kernel,
+        {"logits": "rows classes", "labels": "rows: index(classes, pad=-100)"},
+    ),
     "packed_scan": (
         packed_scan,
         packed_scan_kernel,
-        {"x": "tokens dim", "log_decay": "tokens dim: f32, uniform(-0.5, 0)", "state": "seqs dim: f32", "cu": "seqs+1: i32, offsets(tokens)"},
+        {
+            "x": "tokens dim",
+            "log_decay": "tokens dim: f32, uniform(-0.5, 0)",
+            "state": "seqs dim: f32",
+            "cu": "seqs+1: i32, offsets(tokens)",
+        },
     ),
 }

@@ -125,7 +125,9 @@ def test_a_scan_of_4096_steps_is_judged_to_its_end():
 
 def test_a_recorded_formula_has_gradients(segments):
     assert normcheck.check(segments_by_index, segments, suite="jit", backward=True).ok
-    report = normcheck.check(lambda x, cu: segments_by_index(x.detach() / 2 + x / 2, cu), segments, suite="jit", backward=True)
+    report = normcheck.check(
+        lambda x, cu: segments_by_index(x.detach() / 2 + x / 2, cu), segments, suite="jit", backward=True
+    )
     assert {row["output"] for row in report.rows if row["verdict"] == "fail"} == {"dx"}
 
 
@@ -185,7 +187,9 @@ def test_a_saved_run_replays_each_failure_with_no_python(segments, command, monk
 
 
 def test_the_command_line_has_the_cases_recorded_by_a_kernel_in_python(command):
-    source = "\n".join(["import normcheck, torch", *map(inspect.getsource, [segment_sums, segments_by_index, segments_up_to_40])])
+    source = "\n".join(
+        ["import normcheck, torch", *map(inspect.getsource, [segment_sums, segments_by_index, segments_up_to_40])]
+    )
     source += """
 op = normcheck.formula(segment_sums, x="tokens dim", cu="seqs+1: offsets(tokens)", dtypes="f32")
 sound, faulty = (normcheck.kernel(one, op=op) for one in (segments_by_index, segments_up_to_40))

@@ -29,7 +29,8 @@ def test_the_fault_is_caught_and_its_mended_twin_passes(name):
     twin, faulty = (normcheck.check(functools.partial(kernel, is_faulty), op) for is_faulty in (False, True))
     assert twin.ok and not twin.warnings, twin
     cause, smallest = DUE[name]
-    assert faulty.failures and not faulty.warnings
+    assert faulty.failures
+    assert not faulty.warnings
     for failure in faulty.failures:
         assert failure["likely_cause"].partition(" in line")[0] in ("", cause)
         assert smallest in failure["smallest"]

@@ -49,14 +49,18 @@ def test_a_pad_fills_some_entries_and_some_rows():
     seen = drawn("batch most: index(n, pad=-1)")
     assert all(-1 <= ids.min() and ids.max() < n for ids, n in seen)
     wide = [ids == -1 for ids, _ in seen if ids.shape[1] > 30]
-    assert any(pads.all(1).any() for pads in wide) and not any(pads.all() for pads in wide)
+    assert any(pads.all(1).any() for pads in wide)
+    assert not any(pads.all() for pads in wide)
 
 
 def test_the_sweep_reaches_usual_counts_long_sequences_and_every_remainder():
-    op = normcheck.formula(lambda x, s: x * s.repeat_interleave(32, 1)[:, : x.shape[1]], x="rows cols", s="rows (cols+31)//32")
+    op = normcheck.formula(
+        lambda x, s: x * s.repeat_interleave(32, 1)[:, : x.shape[1]], x="rows cols", s="rows (cols+31)//32"
+    )
     report = normcheck.check(lambda x, s: x * s[:, torch.arange(x.shape[1]) // 32], op, dtypes=["f32"])
     rows, cols = zip(*(map(int, row["case"].split("/")[2].split("x")) for row in report.rows), strict=True)
-    assert report.ok and {64, 128, 256} <= {*rows} & {*cols}
+    assert report.ok
+    assert {64, 128, 256} <= {*rows} & {*cols}
     assert {size % 32 for size in cols if size > 32} == set(range(32))
     assert max(rows) > 1 << 16
 
@@ -79,12 +83,14 @@ def test_a_function_makes_inputs_that_depend_on_each_other():
 
     def kernel(x, packed, scale):
         codes = torch.stack([packed & 15, packed >> 4], -1).reshape(len(packed), -1, 64).int() - 8
-        assert (codes.abs().amax(-1) == 7).all() and (scale > 0).all()
+        assert (codes.abs().amax(-1) == 7).all()
+        assert (scale > 0).all()
         return int4_product_kernel(False, x, packed, scale)
 
     op = int4_op(lambda rng, m, n, k: quantized(rng, n, k))
     first, second = (normcheck.check(kernel, op, suite="jit", dtypes=["bf16"]) for _ in range(2))
-    assert first.ok and [row["digest"] for row in first.rows] == [row["digest"] for row in second.rows]
+    assert first.ok
+    assert [row["digest"] for row in first.rows] == [row["digest"] for row in second.rows]
     assert not normcheck.check(lambda x, packed, scale: int4_product_kernel(True, x, packed, scale), op, **FEW).ok
 
 
@@ -106,7 +112,9 @@ def merged(a, b):
     return torch.nan_to_num(torch.stack([a, b]).softmax(0))
 
 
-@pytest.mark.parametrize("reference", [merged, lambda a, b: (torch.stack([a, b]) - torch.logaddexp(a, b)).exp().nan_to_num()])
+@pytest.mark.parametrize(
+    "reference", [merged, lambda a, b: (torch.stack([a, b]) - torch.logaddexp(a, b)).exp().nan_to_num()]
+)
 def test_a_guard_for_rows_that_are_all_masked_must_be_kept(reference):
     op = normcheck.formula(reference, a="rows cols", b="rows cols")
     assert normcheck.check(merged, op, **FEW).ok

@@ -77,7 +77,8 @@ def test_a_default_argument_is_an_option(kernel, option):
     op = normcheck.formula(norm, x="rows cols")
     assert normcheck.check(norm, op, **FEW).ok
     failed = [row["case"] for row in normcheck.check(kernel, op, **FEW).rows if row["verdict"] == "fail"]
-    assert failed and all(f"{option}=" in case for case in failed)
+    assert failed
+    assert all(f"{option}=" in case for case in failed)
 
 
 def test_a_kernel_without_the_argument_gets_only_its_default():
@@ -204,7 +205,8 @@ def test_a_live_cache_is_left_as_it_was():
     cache, x = Cache(), torch.randn(1, 4)
     keys = cache.keys
     assert normcheck.match(x @ torch.cat([keys, x]).T / 4, step, x, cache).ok
-    assert cache.keys is keys and cache.seen == 3
+    assert cache.keys is keys
+    assert cache.seen == 3
     assert [one.tolist() for one in cache.layers] == [[0] * 4]
 
 

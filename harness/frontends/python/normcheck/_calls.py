@@ -121,7 +121,9 @@ class PlainCall:
         results = {
             key if key in outputs else output_name(key, outputs): one for key, one in (keyed(result) or {}).items()
         }
-        updated = {new: self.given[old] for new, old in self._updates().items() if old in self.overwrites and old in self.given}
+        updated = {
+            new: self.given[old] for new, old in self._updates().items() if old in self.overwrites and old in self.given
+        }
         if not isinstance(result, Mapping | tuple | list):
             results = {self.operator.main_output: result}
         elif not isinstance(result, Mapping) and not (results and results.keys() <= outputs.keys()):

@@ -28,7 +28,11 @@ class _Match(Report):
     """It has the verdicts. The causes are looked for when they are first asked for."""
 
     def __init__(
-        self, order: dict[str, Any], tensors: dict[str, tuple[dict[str, Any], Any]], outputs: Mapping[str, Any], warnings: list[str]
+        self,
+        order: dict[str, Any],
+        tensors: dict[str, tuple[dict[str, Any], Any]],
+        outputs: Mapping[str, Any],
+        warnings: list[str],
     ):
         self._order = order
         self._tensors = tensors

@@ -18,7 +18,9 @@ from normcheck._tracing.signatures import Declared, size_of
 class CaseRecorder:
     """See normcheck._recorders.Recorder. `shapes` are those of the outputs, as expressions."""
 
-    def __init__(self, declared: Declared, is_needed_because: str = "", shapes: Mapping[str, list[str]] | None = None) -> None:
+    def __init__(
+        self, declared: Declared, is_needed_because: str = "", shapes: Mapping[str, list[str]] | None = None
+    ) -> None:
         self.is_needed_because = is_needed_because
         self.contract = ""
         self._declared = declared
@@ -35,20 +37,34 @@ class CaseRecorder:
     def record(self, tensors: Mapping[str, Any], dtype: str, options: Mapping[str, Any]) -> tuple[Trace, Recording]:
         code = self._declared.code(dtype, options)
         inputs = [
-            fixed_input(one.name, tensors[one.name], code.dtype, "constant" not in one.traits and "mask" not in one.traits)
+            fixed_input(
+                one.name, tensors[one.name], code.dtype, "constant" not in one.traits and "mask" not in one.traits
+            )
             for one in self._declared.inputs
         ]
 
         def completed(trace: Trace) -> Trace:
             """A case may leave an input as it is, which others update."""
-            missing = [name for name in self._shapes if name not in trace.outputs and name.removesuffix("_out") in tensors]
+            missing = [
+                name for name in self._shapes if name not in trace.outputs and name.removesuffix("_out") in tensors
+            ]
             lines = trace.lines + [f"{name} = {name.removesuffix('_out')}" for name in missing]
-            return dataclasses.replace(trace, lines=lines, outputs=trace.outputs | {name: tensors[name.removesuffix("_out")] for name in missing})
+            return dataclasses.replace(
+                trace,
+                lines=lines,
+                outputs=trace.outputs | {name: tensors[name.removesuffix("_out")] for name in missing},
+            )
 
         trace, recording = code.recorded(inputs, tensors, is_exact=self._reads_floats)
         trace = completed(trace)
         self._reads_floats |= bool(recording.assumed)
-        code.add_sides(trace, recording, lambda forced: completed(code.recorded(inputs, tensors, None, True, forced)[0]), tensors, self.contract)
+        code.add_sides(
+            trace,
+            recording,
+            lambda forced: completed(code.recorded(inputs, tensors, None, True, forced)[0]),
+            tensors,
+            self.contract,
+        )
         # A trace is checked once, and again whenever a case brings another operator.
         if not recording.operators <= self._checked and all(one.numel() for one in trace.outputs.values()):
             exact = code.run(tensors)
@@ -71,7 +87,9 @@ class CaseRecorder:
         trace, recording = self.record(tensors_in_case(self._declared, case), case["dtype"], options)
         due = {name: [size_of(axis, case["sizes"]) for axis in shape] for name, shape in self._shapes.items()}
         if {name: list(one.shape) for name, one in trace.outputs.items()} != due:
-            shapes = ", ".join(f"{name} = {formula_type(one.dtype)} {list(one.shape)}" for name, one in trace.outputs.items())
+            shapes = ", ".join(
+                f"{name} = {formula_type(one.dtype)} {list(one.shape)}" for name, one in trace.outputs.items()
+            )
             raise Unrecorded(f"its outputs do not have the shapes that it gave at other sizes: {shapes}")
         return {"text": file_of("recorded", {case["dtype"]: trace}), "reads_floats": recording.reads_floats}
 

@@ -57,7 +57,9 @@ def named_outputs(result: Any, updated: Mapping[str, Any], taken: set[str]) -> t
         raise InputError("a formula returns a tensor, or a tuple or a dict of tensors; or it writes to its arguments")
     is_named = isinstance(result, Mapping) and len(result) == len(tensors)
     outputs: dict[str, Any] = {}
-    for key, tensor in zip(result if is_named else "y" if len(tensors) == 1 else range(len(tensors)), tensors, strict=True):
+    for key, tensor in zip(
+        result if is_named else "y" if len(tensors) == 1 else range(len(tensors)), tensors, strict=True
+    ):
         name = formula_name(key)
         outputs[free_name(name + "_out" * (name in taken), taken | {*outputs})] = tensor
     updates = {f"{name}_out": name for name in updated if f"{name}_out" not in taken | {*outputs}}
@@ -74,13 +76,19 @@ def _explaining() -> Iterator[None]:
         place, cause = explained(error)
         if isinstance(error, InputError) and not isinstance(error, Unrecorded):
             raise InputError(f"{place}{': ' * bool(place)}the formula cannot be traced: {cause}") from error
-        raise Raised(f"{place}{': ' * bool(place)}{'' if isinstance(error, Unrecorded) else 'the formula raises '}{cause}") from error
+        raise Raised(
+            f"{place}{': ' * bool(place)}{'' if isinstance(error, Unrecorded) else 'the formula raises '}{cause}"
+        ) from error
 
 
-def _finished(tracer: Any, ran: tuple[Any, dict[str, Any], list[str]], inputs: list[Input], sizes: Sizes | None, more: set[str]) -> Trace:
+def _finished(
+    tracer: Any, ran: tuple[Any, dict[str, Any], list[str]], inputs: list[Input], sizes: Sizes | None, more: set[str]
+) -> Trace:
     result, changed, returned = ran
     taken = {one.name for one in inputs} | set(sizes.named if sizes else ()) | more
-    outputs, updates = named_outputs(result, {name: one for name, one in changed.items() if name not in returned}, taken)
+    outputs, updates = named_outputs(
+        result, {name: one for name, one in changed.items() if name not in returned}, taken
+    )
     resolved = sizes.resolved if sizes else str
     # Of an empty tensor there is only its shape to know.
     texts = {name: tracer.text(one) if sizes or one.numel() else tracer.step("i64(0)") for name, one in outputs.items()}
@@ -98,10 +106,14 @@ def disagreement(text: str, tensors: Mapping[str, Any], options: Mapping[str, An
     described = [describe(name, one, for_formula=True) for name, one in tensors.items()]
     settings = ",".join(f"{name}={json.dumps(value)}" for name, value in (options or {}).items())
     try:
-        reply = _core.call("judge", formula=text, tensors=[entry for entry, _ in described], options=settings, only_verdicts=True)
+        reply = _core.call(
+            "judge", formula=text, tensors=[entry for entry, _ in described], options=settings, only_verdicts=True
+        )
     except InputError as error:
         return str(error)
-    wrong = [row["output"] for row in csv.DictReader(io.StringIO(reply["files"]["accuracy.csv"])) if row["verdict"] == "fail"]
+    wrong = [
+        row["output"] for row in csv.DictReader(io.StringIO(reply["files"]["accuracy.csv"])) if row["verdict"] == "fail"
+    ]
     return f"its trace gives another {wrong[0]} than the code does in float64" if wrong else ""
 
 
@@ -131,7 +143,10 @@ class Code:
     ) -> tuple[Trace, Recording]:
         recording = Recording(self.dtype, is_exact, capture, forced)
         learning = {one.name for one in inputs if "constant" not in one.traits}
-        own = {name: recording.input(name, one, name in learning and one.is_floating_point()) for name, one in tensors.items()}
+        own = {
+            name: recording.input(name, one, name in learning and one.is_floating_point())
+            for name, one in tensors.items()
+        }
         try:
             with _explaining(), untouched(self._roots):
                 ran = recording.run(self.function, own)
@@ -139,7 +154,14 @@ class Code:
             return self.recorded(inputs, tensors, capture, True)
         return _finished(recording, ran, inputs, None, self._names | {*tensors}), recording
 
-    def add_sides(self, trace: Trace, recording: Recording, again: Callable[[Any], Trace], inputs: Mapping[str, Any], contract: str) -> None:
+    def add_sides(
+        self,
+        trace: Trace,
+        recording: Recording,
+        again: Callable[[Any], Trace],
+        inputs: Mapping[str, Any],
+        contract: str,
+    ) -> None:
         """Records the code `again` for each other way in which its near ties may go."""
         if not recording.assumed:
             return
@@ -153,13 +175,21 @@ class Code:
                 other = again({keys[number]: values for number, values in side})
             except Raised:
                 continue  # no kernel can take that side
-            if [one.shape for one in other.outputs.values()] != [one.shape for one in trace.outputs.values()] or other.inputs != trace.inputs:
+            if [one.shape for one in other.outputs.values()] != [
+                one.shape for one in trace.outputs.values()
+            ] or other.inputs != trace.inputs:
                 trace.sides_cover = "some"
             elif other.lines not in trace.sides:
                 trace.sides.append(other.lines)
         vars(trace).pop("words", None)
 
-    def run(self, tensors: Mapping[str, Any], is_exact: bool = True, note: Any = None, foreign: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    def run(
+        self,
+        tensors: Mapping[str, Any],
+        is_exact: bool = True,
+        note: Any = None,
+        foreign: Mapping[str, Any] | None = None,
+    ) -> dict[str, Any]:
         """Its outputs. `foreign` are the tensors that it has from elsewhere, by their names as inputs."""
         values = ExactValues() if is_exact else Values()
         own = {name: values.copy_of(one) for name, one in tensors.items()}

@@ -71,7 +71,9 @@ def _as_torch(value: Any) -> Any:
     return torch.from_numpy(array if array.dtype.isbuiltin == 1 else array.astype("float64"))
 
 
-def draw(declared: Declared, conditions: Sequence[str], sizes: Mapping[str, int], dtype: str, seed: int) -> dict[str, Any]:
+def draw(
+    declared: Declared, conditions: Sequence[str], sizes: Mapping[str, int], dtype: str, seed: int
+) -> dict[str, Any]:
     """A case at the nearest sizes that meet the conditions. Its memory holds until the next."""
     lines = [dataclasses.replace(one, traits=f"{one.traits}, constant").line(one.shape) for one in declared.inputs]
     text = file_of("drawn", {dtype: Trace(lines, [], {"nothing_": None}, ["nothing_ = f32(0)"])}, conditions)

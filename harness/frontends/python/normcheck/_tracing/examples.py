@@ -37,7 +37,9 @@ class _Integers:
     def _is_same_at(self, one: int, other: int) -> bool:
         ours, theirs = self._outputs_at(one), self._outputs_at(other)
         pairs = zip(ours or [], theirs or [], strict=False)
-        return bool(ours and theirs) and all(torch.equal(a.double().nan_to_num(), b.double().nan_to_num()) for a, b in pairs)
+        return bool(ours and theirs) and all(
+            torch.equal(a.double().nan_to_num(), b.double().nan_to_num()) for a, b in pairs
+        )
 
     def domain(self) -> str:
         values = self._values
@@ -98,6 +100,16 @@ def from_example(function: Any, example: Sequence[Any]) -> Declared:
     for name, one in tensors.items():
         has_integers = one.dtype in (torch.int64, torch.int32) and one.numel() > 0
         traits = _Integers(code, tensors, name, limits).domain() if has_integers else _traits_of(one)
-        inputs.append(Input(name, [spelt[size] for size in one.shape], None if one.dtype == base else one.dtype, traits))
+        inputs.append(
+            Input(name, [spelt[size] for size in one.shape], None if one.dtype == base else one.dtype, traits)
+        )
     options = defaults_of(function, parameter_names(function, len(example)))
-    return Declared(function, call, inputs, {name: size for size, name in dimensions.items()}, base, options=options, is_from_example=True)
+    return Declared(
+        function,
+        call,
+        inputs,
+        {name: size for size, name in dimensions.items()},
+        base,
+        options=options,
+        is_from_example=True,
+    )

@@ -70,7 +70,9 @@ def work_of(points: Sequence[Point]) -> str:
     """Each place in the code is taken to cost a product of powers of the sizes."""
     names = list(points[0].sizes)
     totals: dict[tuple[float, ...], float] = collections.defaultdict(float)
-    for place, (kind, weight) in itertools.product(dict.fromkeys(key for one in points for key in one.costs), enumerate((_WORK_OF_A_STEP, _WORK_OF_AN_ELEMENT))):
+    for place, (kind, weight) in itertools.product(
+        dict.fromkeys(key for one in points for key in one.costs), enumerate((_WORK_OF_A_STEP, _WORK_OF_AN_ELEMENT))
+    ):
         seen = [point for point in points if place in point.costs and point.costs[place][kind] > 0]
         if not seen:
             continue
@@ -80,7 +82,10 @@ def work_of(points: Sequence[Point]) -> str:
         powers = numpy.clip(numpy.round(2 * slopes) / 2, 0, 4)
         totals[tuple(powers.tolist())] += weight * math.exp((costs - sizes @ powers).mean()) * len(seen) / len(points)
     terms = (
-        f"{factor:.1e}" + "".join(f" * {name}" + f"**{power:g}" * (power != 1) for name, power in zip(names, powers, strict=True) if power)
+        f"{factor:.1e}"
+        + "".join(
+            f" * {name}" + f"**{power:g}" * (power != 1) for name, power in zip(names, powers, strict=True) if power
+        )
         for powers, factor in sorted(totals.items())
     )
     return " + ".join(terms) or "0"

@@ -60,7 +60,9 @@ class CallInHand:
 
         def run(*tensors: Any) -> Any:
             filled = dict(zip(places, tensors, strict=True))
-            return function(*(parts := self._arguments([filled.get(i, one) for i, one in enumerate(self._leaves)]))[0], **parts[1])
+            return function(
+                *(parts := self._arguments([filled.get(i, one) for i, one in enumerate(self._leaves)]))[0], **parts[1]
+            )
 
         self._code = Code(run, (function, named), self._base)
 

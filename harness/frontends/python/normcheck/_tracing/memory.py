@@ -15,7 +15,11 @@ Layout = tuple[tuple[int, ...], tuple[int, ...], int]
 
 def layout_of(tensor: Any) -> Layout:
     shape = tuple(tensor.shape)
-    return shape, tuple([0 if size == 1 else step for size, step in zip(shape, tensor.stride(), strict=True)]), tensor.storage_offset()
+    return (
+        shape,
+        tuple([0 if size == 1 else step for size, step in zip(shape, tensor.stride(), strict=True)]),
+        tensor.storage_offset(),
+    )
 
 
 def _is_dense(shape: Any, strides: Any) -> bool:
@@ -74,7 +78,9 @@ class Storage:
             by_strides.setdefault(layout[1], {})[layout] = text
         for strides, parts in by_strides.items():
             offsets = [layout[2] for layout in parts]
-            self._base = self._writer.step(f"overwrite({self._base}, [{', '.join(parts.values())}], {list(strides)}, {offsets})")
+            self._base = self._writer.step(
+                f"overwrite({self._base}, [{', '.join(parts.values())}], {list(strides)}, {offsets})"
+            )
         self._parts, self._is_covered = {}, None
 
     def _base_as(self, dtype: Any) -> str:

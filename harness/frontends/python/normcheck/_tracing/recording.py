@@ -14,7 +14,18 @@ from normcheck._tracing.call import arguments_of, shaped
 from normcheck._tracing.lines import integers, table
 from normcheck._tracing.memory import Origin, Storage
 from normcheck._tracing.tracer import UNAVAILABLE, Lacking, SpeltOut, Tracer, has_mask, plain_name, rule_for, tensors_in
-from normcheck._tracing.values import ExactValues, Reading, Values, is_view, key_of, mapped, may_copy, on_host, reads_floats, written_by
+from normcheck._tracing.values import (
+    ExactValues,
+    Reading,
+    Values,
+    is_view,
+    key_of,
+    mapped,
+    may_copy,
+    on_host,
+    reads_floats,
+    written_by,
+)
 
 MOST_STEPS = 300_000
 _LARGEST_CHOICE = 1 << 18  # elements. Of a larger one, only what the code reads is assumed
@@ -80,7 +91,11 @@ class Recording(Tracer):
         # A module's own state counts only where there is no other result.
         watched = self._inputs if result is None else inputs
         changed = {name: one for name, one in watched.items() if one.numel() and self._storages[key_of(one)].is_written}
-        return result, changed, [name for name, one in changed.items() if any(one is leaf for leaf in tree_leaves(result))]
+        return (
+            result,
+            changed,
+            [name for name, one in changed.items() if any(one is leaf for leaf in tree_leaves(result))],
+        )
 
     def text_of_tensor(self, tensor: Any) -> str:
         if tensor.numel() == 0:
@@ -115,7 +130,11 @@ class Recording(Tracer):
 
     def _as_forced(self, key: ChoiceKey, values: Any) -> Any:
         forced = self._forced.get(key, ())
-        return torch.tensor(forced, dtype=torch.float64).reshape(values.shape).to(values.dtype) if len(forced) == values.numel() else values
+        return (
+            torch.tensor(forced, dtype=torch.float64).reshape(values.shape).to(values.dtype)
+            if len(forced) == values.numel()
+            else values
+        )
 
     def _assume(self, mark: str, key: ChoiceKey, values: Any) -> None:
         self._need_exact_values()
@@ -151,7 +170,11 @@ class Recording(Tracer):
         def noted(values: Any) -> Any:
             is_widened = values.dtype == torch.float64 and operands and operands[0].is_floating_point()
             own = self._values.copy_of(values.to(operands[0].dtype) if is_widened else values)
-            text = self.table(values, own.dtype) if own.is_floating_point() else self.cast(integers(values.flatten().tolist(), str(list(own.shape))), own.dtype)
+            text = (
+                self.table(values, own.dtype)
+                if own.is_floating_point()
+                else self.cast(integers(values.flatten().tolist(), str(list(own.shape))), own.dtype)
+            )
             self._note(own, self.step(text), Origin())
             return own
 
@@ -175,7 +198,11 @@ class Recording(Tracer):
             text = self.text(source) if source.dtype == target.dtype else self.cast(self.text(source), target.dtype)
             self._values.run(func, args, kwargs)
             if target.numel():
-                self._write(target, text if source.shape == target.shape else shaped(text, target, "broadcast"), self._origin_of([source]))
+                self._write(
+                    target,
+                    text if source.shape == target.shape else shaped(text, target, "broadcast"),
+                    self._origin_of([source]),
+                )
             return target
         if (functional := _functional(func)) is None or "batch_norm" in func.__name__:
             return self.rewritten(func, args, kwargs)
@@ -280,7 +307,9 @@ class Recording(Tracer):
         except Lacking as error:
             # What hangs on integers alone is known.
             if self._origin_of(operands).has_floats:
-                raise InputError(str(error) if func.namespace != "prims" else f"a formula does not have {name}") from None
+                raise InputError(
+                    str(error) if func.namespace != "prims" else f"a formula does not have {name}"
+                ) from None
             return self._as_constants(func, args, kwargs)
 
 

@@ -39,17 +39,23 @@ class Declared:
     base: Any = None  # the type of those parameters that follow the case's dtype
     where: Sequence[str] = ()
     make: Callable[..., Mapping[str, Any]] | None = None
-    options: dict[str, Any] = dataclasses.field(default_factory=dict)  # the defaults of the function's further parameters
+    options: dict[str, Any] = dataclasses.field(
+        default_factory=dict
+    )  # the defaults of the function's further parameters
     is_from_example: bool = False
 
     def __post_init__(self) -> None:
         self._modules: dict[Any, Any] = {}
-        self.inputs = self.given + (_weights_of(self.function, self.base) if isinstance(self.function, torch.nn.Module) else [])
+        self.inputs = self.given + (
+            _weights_of(self.function, self.base) if isinstance(self.function, torch.nn.Module) else []
+        )
         names = [one.name for one in self.inputs]
         if len({*names}) < len(names):
             raise InputError(f"two of its inputs have one name in a formula: {', '.join(names)}")
         taken = {*names, *self.examples, *_NO_OPTIONS.split(), "y"}
-        self.options = {name: one for name, one in self.options.items() if name not in taken and formula_name(name) == name}
+        self.options = {
+            name: one for name, one in self.options.items() if name not in taken and formula_name(name) == name
+        }
 
     def shaped(self, sizes: Mapping[str, Any]) -> list[Input]:
         return [dataclasses.replace(one, shape=[size_of(axis, sizes) for axis in one.shape]) for one in self.inputs]
@@ -64,9 +70,13 @@ class Declared:
             if dtype not in self._modules:
                 return self.call(function, tensors, options or {})
             weights = dict(zip((name for name, _ in function.named_parameters()), tensors[count:], strict=True))
-            return self.call(lambda *a, **k: torch.func.functional_call(self._modules[dtype], weights, a, k), tensors[:count], {})
+            return self.call(
+                lambda *a, **k: torch.func.functional_call(self._modules[dtype], weights, a, k), tensors[:count], {}
+            )
 
-        return Code(run, (self._modules.get(dtype, function), self.call), torch_type(dtype), {*self.examples, *self.options})
+        return Code(
+            run, (self._modules.get(dtype, function), self.call), torch_type(dtype), {*self.examples, *self.options}
+        )
 
 
 def name_of(function: Any) -> str:
@@ -107,7 +117,9 @@ def _weights_of(module: Any, base: Any) -> list[Input]:
         spread = 2.0 ** round(math.log2(deviation)) if deviation > 0 else 0.25
         mean = round(float(values.mean()) / spread / 2) * spread * 2 + 0
         traits = f"normal({mean!r}, {spread!r})" + ", constant" * (not tensor.requires_grad)
-        inputs.append(Input(formula_name(name), list(tensor.shape), None if tensor.dtype == base else tensor.dtype, traits))
+        inputs.append(
+            Input(formula_name(name), list(tensor.shape), None if tensor.dtype == base else tensor.dtype, traits)
+        )
     return inputs
 
 
@@ -121,7 +133,9 @@ def base_type(tensors: Sequence[Any]) -> Any:
 def defaults_of(function: Any, given: Sequence[str]) -> dict[str, Any]:
     """Those of its other parameters that can be options. A partial's own keywords are settled."""
     try:
-        parameters = [] if isinstance(function, torch.nn.Module) else list(inspect.signature(function).parameters.values())
+        parameters = (
+            [] if isinstance(function, torch.nn.Module) else list(inspect.signature(function).parameters.values())
+        )
     except (TypeError, ValueError):
         parameters = []
     settled = {*given, *getattr(function, "keywords", ())}
@@ -133,7 +147,11 @@ def defaults_of(function: Any, given: Sequence[str]) -> dict[str, Any]:
 
 
 def _can_vary(default: Any) -> bool:
-    return type(default) is bool or (type(default) is int and default > 0) or (type(default) is float and abs(default) < 1e37)
+    return (
+        type(default) is bool
+        or (type(default) is int and default > 0)
+        or (type(default) is float and abs(default) < 1e37)
+    )
 
 
 def _input_of(name: str, text: str) -> Input:
@@ -158,10 +176,14 @@ def from_dimensions(function: Any, described: Mapping[str, str], where: Sequence
     order = order if len(order) == len(described) else list(described)
     inputs, where = [_input_of(one, renamed(described[one])) for one in order], list(map(renamed, where))
     dimensions = list(dict.fromkeys(NAME.findall(" ".join(axis for one in inputs for axis in one.shape))))
+    for name in (one.name for one in inputs if one.name in dimensions):
+        raise InputError(f"{name} names both an input and a dimension; give the dimension another name")
     examples = {one: _example_size(one, index, len(dimensions), where) for index, one in enumerate(dimensions)}
 
     def call(called: Any, tensors: Sequence[Any], options: Mapping[str, Any]) -> Any:
-        return called(**dict(zip(order, tensors, strict=True)), **options) if by_keyword else called(*tensors, **options)
+        return (
+            called(**dict(zip(order, tensors, strict=True)), **options) if by_keyword else called(*tensors, **options)
+        )
 
     base = next((one.dtype for one in getattr(function, "parameters", list)()), None)
     given = order if by_keyword else parameter_names(function, len(order))

@@ -95,7 +95,9 @@ def _restorer_of(thing: Any) -> Callable[[], None] | None:
         is_same = len(now) == len(before) and all(a is b for a, b in zip(now, before, strict=True))
         if not is_same and (container is not thing or _has_tensors(before + now)):
             container.clear()
-            container.update(zip(keys, before, strict=True)) if isinstance(container, dict) else container.extend(before)
+            container.update(zip(keys, before, strict=True)) if isinstance(container, dict) else container.extend(
+                before
+            )
 
     return restore
 

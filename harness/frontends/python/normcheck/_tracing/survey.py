@@ -77,12 +77,20 @@ class Survey:
     @property
     def refused(self) -> list[dict[str, int]]:
         """For each of the conditions, some sizes that break it, and on which the function raises."""
-        failed = [dict(zip(self._declared.examples, key, strict=False)) for key, point in self._tried.items() if not point and key[-1] == 1]
-        return [sizes for one in self.conditions for sizes in [sizes for sizes in failed if not size_of(one, sizes)][-3:]]
+        failed = [
+            dict(zip(self._declared.examples, key, strict=False))
+            for key, point in self._tried.items()
+            if not point and key[-1] == 1
+        ]
+        return [
+            sizes for one in self.conditions for sizes in [sizes for sizes in failed if not size_of(one, sizes)][-3:]
+        ]
 
     def at(self, sizes: Mapping[str, int], dtype: str = "", seeds: Sequence[int] = (1, 2, 3)) -> Point | None:
         """At the nearest sizes that meet the conditions so far. Whether it works may hang on the values."""
-        self._is_too_costly = sum(math.prod(one.shape) for one in self._declared.shaped(sizes)) > min(self._most_elements, 1 << 28)
+        self._is_too_costly = sum(math.prod(one.shape) for one in self._declared.shaped(sizes)) > min(
+            self._most_elements, 1 << 28
+        )
         for seed in seeds:
             if not self._is_too_costly and (point := self._attempt(sizes, dtype or self._dtype, seed)):
                 return point
@@ -134,8 +142,12 @@ class Survey:
     def _find_relations(self) -> None:
         """Where a dimension cannot grow alone, another may have to be a multiple of it, or as large, or the same."""
         sizes = self.base.sizes
-        stuck = {name: size for name in sizes for size in (4 * sizes[name], sizes[name] + 1) if self._refuses(**{name: size})}
-        pairs = [(small, large) for small in stuck for large in sizes if large != small and sizes[large] >= sizes[small]]
+        stuck = {
+            name: size for name in sizes for size in (4 * sizes[name], sizes[name] + 1) if self._refuses(**{name: size})
+        }
+        pairs = [
+            (small, large) for small in stuck for large in sizes if large != small and sizes[large] >= sizes[small]
+        ]
         related = set()
         for factor, (small, large) in itertools.product((2, 1), pairs):
             size = stuck[small]

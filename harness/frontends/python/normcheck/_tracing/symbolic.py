@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.utils._pytree import tree_leaves, tree_map
 
@@ -14,12 +15,14 @@ from normcheck._tracing.sizes import Sizes
 from normcheck._tracing.tracer import UNAVAILABLE, SpeltOut, Tracer, has_mask, rule_for
 
 _NEEDS_VALUES = {"_local_scalar_dense", "is_nonzero", "equal", "nonzero", "masked_select", "allclose", "item"}
+_PRODUCTS = {"matmul", "__matmul__", "linear", "scaled_dot_product_attention"}
 _OF_A_WRITE = 30  # steps that one into a slice counts as, since it goes over all of the tensor
 
 
 class _Functions(SpeltOut):
-    def __init__(self) -> None:
+    def __init__(self, has_symbols: bool) -> None:
         super().__init__()
+        self._has_symbols = has_symbols
         self._has_gradients = False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -29,7 +32,9 @@ class _Functions(SpeltOut):
         is_in_place = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
         if is_in_place and self._has_gradients and not torch.is_grad_enabled():
             raise InputError("it changes a tensor unseen by autograd")
-        result = super().__torch_function__(func, types, args, kwargs)
+        # In older versions of PyTorch, only the product that is written in Python leaves the sizes of batches open.
+        with enable_python_dispatcher() if self._has_symbols and name in _PRODUCTS else contextlib.nullcontext():
+            result = super().__torch_function__(func, types, args, kwargs)
         self._has_gradients |= torch.is_grad_enabled() and isinstance(result, torch.Tensor)
         return result
 
@@ -83,7 +88,7 @@ class SymbolicTracer(Tracer):
             returned.extend(name for name, one in zip(inputs, tensors, strict=True) if id(one) in ids)
             return result, tensors
 
-        with torch.inference_mode(False), torch.enable_grad(), self._fakes, self, _Functions():
+        with torch.inference_mode(False), torch.enable_grad(), self._fakes, self, _Functions(self._sizes is not None):
             with _symbolic_roots() if self._sizes else contextlib.nullcontext():
                 result, after = torch.func.functionalize(with_inputs)(*inputs.values())
         changed = {name: one for name, one in zip(inputs, after, strict=True) if self.text(one) != name}

@@ -16,9 +16,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from normcheck._arrays import THEIRS, formula_type, require_values
 from normcheck._core import InputError
 from normcheck._tracing.call import Call, Rule, arguments_of, shaped
+from normcheck._tracing.chance import INSTEAD_OF_CHANCE, is_random
 from normcheck._tracing.file import LARGEST_TABLE
 from normcheck._tracing.lines import Lines, integers, table
-from normcheck._tracing.rewrites import INSTEAD_OF_CHANCE, SPELT_OUT, is_random, own_rewrite, rewrite_of
+from normcheck._tracing.rewrites import SPELT_OUT, own_rewrite, rewrite_of
 from normcheck._tracing.rules import RULES
 from normcheck._tracing.sizes import spelt
 

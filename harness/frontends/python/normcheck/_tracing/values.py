@@ -75,7 +75,9 @@ class Values:
     def copy_of(self, tensor: Any) -> Any:
         require_values("a tensor that it uses", tensor)
         # Within a mode, `cpu` would reach a subclass as an operator that it need not have.
-        host = tensor.detach() if tensor.is_cpu else torch.ops.aten._to_copy(tensor.detach(), device=torch.device('cpu'))
+        host = (
+            tensor.detach() if tensor.is_cpu else torch.ops.aten._to_copy(tensor.detach(), device=torch.device("cpu"))
+        )
         if host.dtype.itemsize == 1:  # PyTorch cannot copy all of those
             return self.adopt(host.view(torch.uint8).clone(memory_format=torch.contiguous_format).view(host.dtype))
         return self.adopt(host.clone(memory_format=torch.contiguous_format))
@@ -219,7 +221,9 @@ class Running(TorchDispatchMode):
         if (func._schema.is_mutable or "batch_norm" in func.__name__) and torch.Tag.inplace_view not in func.tags:
             self.written |= {key_of(one) for one in written_by(func, args, kwargs)}
         # The host lacks these, or has them only in narrow types.
-        is_of_a_gpu = func._overloadname == "dtype" or plain_name(func).startswith(("_scaled_mm", "_scaled_dot", "_grouped_mm"))
+        is_of_a_gpu = func._overloadname == "dtype" or plain_name(func).startswith(
+            ("_scaled_mm", "_scaled_dot", "_grouped_mm")
+        )
         if is_of_a_gpu and "for_cpu" not in plain_name(func) and (rewrite := own_rewrite(func)):
             with self:
                 return rewrite(*args, **kwargs)

@@ -36,20 +36,29 @@ class _Symbolic:
     has_empty: bool
 
 
-def _trace(declared: Declared, dtype: str, examples: Mapping[str, int] | None, stand_ins: Mapping[str, float], is_all_set: bool) -> tuple[Trace, Sizes | None, bool]:
+def _trace(
+    declared: Declared, dtype: str, examples: Mapping[str, int] | None, stand_ins: Mapping[str, float], is_all_set: bool
+) -> tuple[Trace, Sizes | None, bool]:
     """Without `examples`, the sizes are those of the user's example. Some operators take only numbers."""
     sizes = None if examples is None else Sizes()
-    named = {name: sizes.add(name, size) for name, size in examples.items()} if sizes and examples else declared.examples
+    named = (
+        {name: sizes.add(name, size) for name, size in examples.items()} if sizes and examples else declared.examples
+    )
     tracer = SymbolicTracer(torch_type(dtype), sizes, options={value: name for name, value in stand_ins.items()})
     tracer.is_all_set = is_all_set
     trace = declared.code(dtype, stand_ins).traced(tracer, declared.shaped(named), sizes)
     # A dimension that has one size is written as that number, in the domains too.
     spelling = {name: sizes.resolved(spelt(size)) if sizes else str(size) for name, size in named.items()}
-    trace.inputs = [re.sub(r"(?<=\().*(?=\))", lambda found: NAME.sub(lambda one: spelling.get(one[0], one[0]), found[0]), line) for line in trace.inputs]
+    trace.inputs = [
+        re.sub(r"(?<=\().*(?=\))", lambda found: NAME.sub(lambda one: spelling.get(one[0], one[0]), found[0]), line)
+        for line in trace.inputs
+    ]
     return trace, sizes, any("empty" in one.__name__ for one in tracer.operators)
 
 
-def _symbolic(declared: Declared, dtypes: Sequence[str], examples: Mapping[str, int] | None, is_all_set: bool = True) -> _Symbolic:
+def _symbolic(
+    declared: Declared, dtypes: Sequence[str], examples: Mapping[str, int] | None, is_all_set: bool = True
+) -> _Symbolic:
     """A number is an option of the lines if they are the same for two odd values of it."""
     numbers = [name for name, default in declared.options.items() if type(default) is float and default]
 
@@ -58,7 +67,9 @@ def _symbolic(declared: Declared, dtypes: Sequence[str], examples: Mapping[str, 
 
     def is_option(name: str) -> bool:
         with contextlib.suppress(InputError):
-            one, other = (_trace(declared, dtypes[0], examples, stand_ins([name], k), is_all_set)[0] for k in (0.137, 0.931))
+            one, other = (
+                _trace(declared, dtypes[0], examples, stand_ins([name], k), is_all_set)[0] for k in (0.137, 0.931)
+            )
             return one.lines == other.lines and one.reads(name)
         return False
 
@@ -113,19 +124,40 @@ class _Writer:
                 symbolic = self._attempt(examples, is_all_set=False)
             yield from filter(None, [symbolic])
 
-    def _text(self, traces: Mapping[str, Trace], conditions: Sequence[str], options: Sequence[str], recorded: Mapping[str, Any]) -> str:
+    def _text(
+        self,
+        traces: Mapping[str, Trace],
+        conditions: Sequence[str],
+        options: Sequence[str],
+        recorded: Mapping[str, Any],
+    ) -> str:
         present = set(NAME.findall(" ".join(line.partition("=")[2] for line in traces[self._dtypes[0]].inputs)))
-        kept = [one for one in [*self._declared.where, *conditions] if {*NAME.findall(one)} & self._declared.examples.keys() <= present]
-        tables = ["", "[options]"] * bool(options) + [_option_line(name, self._declared.options[name]) for name in options]
-        tables += ["", "[recorded]"] * bool(recorded) + [f"{key} = {json.dumps(value)}" for key, value in recorded.items() if value]
-        return file_of(self._name, {dtype: dataclasses.replace(one, where=[]) for dtype, one in traces.items()}, kept, tables)
+        kept = [
+            one
+            for one in [*self._declared.where, *conditions]
+            if {*NAME.findall(one)} & self._declared.examples.keys() <= present
+        ]
+        tables = ["", "[options]"] * bool(options) + [
+            _option_line(name, self._declared.options[name]) for name in options
+        ]
+        tables += ["", "[recorded]"] * bool(recorded) + [
+            f"{key} = {json.dumps(value)}" for key, value in recorded.items() if value
+        ]
+        return file_of(
+            self._name, {dtype: dataclasses.replace(one, where=[]) for dtype, one in traces.items()}, kept, tables
+        )
 
     def _differs_because(self, text: str, points: Sequence[Point], trace: Trace) -> str:
         for point in points:
             exact = point.outputs if self._first else self._declared.code(point.dtype).run(point.inputs)
             # A squeeze may drop one more axis at a size of 1.
-            outputs = {name: one if name not in trace.outputs or one.ndim == trace.outputs[name].ndim else one.flatten() for name, one in exact.items()}
-            has_numbers = any(one.double().isfinite().any() for one in outputs.values() if one.itemsize > 1) or not any(one.itemsize > 1 for one in outputs.values())
+            outputs = {
+                name: one if name not in trace.outputs or one.ndim == trace.outputs[name].ndim else one.flatten()
+                for name, one in exact.items()
+            }
+            has_numbers = any(one.double().isfinite().any() for one in outputs.values() if one.itemsize > 1) or not any(
+                one.itemsize > 1 for one in outputs.values()
+            )
             if has_numbers and disagreement(text, point.inputs | outputs):
                 return f"no one trace holds at {', '.join(f'{name}={size}' for name, size in point.sizes.items())} too"
         return ""
@@ -152,22 +184,33 @@ class _Writer:
 
         def can_vary(name: str) -> bool:
             default, base = self._declared.options[name], self._survey.base
-            other = not default if type(default) is bool else default + 1 if type(default) is int else default / 8 or 0.125
+            other = (
+                not default if type(default) is bool else default + 1 if type(default) is int else default / 8 or 0.125
+            )
             with contextlib.suppress(InputError):
-                return _outline(recorder.record(base.inputs, base.dtype, {name: other})[0].outputs) == _outline(base.outputs)
+                return _outline(recorder.record(base.inputs, base.dtype, {name: other})[0].outputs) == _outline(
+                    base.outputs
+                )
             return False
 
         return list(filter(can_vary, options))
 
     def _alike_points(self) -> list[Point]:
         ranks = {name: one.ndim for name, one in self._survey.base.outputs.items()}
-        return [point for point in self._survey.points if {name: one.ndim for name, one in point.outputs.items()} == ranks]
+        return [
+            point for point in self._survey.points if {name: one.ndim for name, one in point.outputs.items()} == ranks
+        ]
 
     def _shapes(self) -> dict[str, list[str]]:
-        return shapes_of(self._alike_points(), list(dict.fromkeys(str(axis) for one in self._declared.inputs for axis in one.shape)))
+        return shapes_of(
+            self._alike_points(), list(dict.fromkeys(str(axis) for one in self._declared.inputs for axis in one.shape))
+        )
 
     def _hash(self, traces: Sequence[Trace], numbers: Sequence[Any] = ()) -> str:
-        made = [describe(name, self._survey.base.inputs[name])[1].flatten().view(torch_type("u8")).numpy().tobytes() for name in self._survey.made]
+        made = [
+            describe(name, self._survey.base.inputs[name])[1].flatten().view(torch_type("u8")).numpy().tobytes()
+            for name in self._survey.made
+        ]
         texts = [re.sub(r" *#.*", "", "\n".join(trace.lines)) for trace in traces]
         return hashlib.sha256(b"".join([*made, repr([texts, numbers]).encode()])).hexdigest()[:16]
 
@@ -181,7 +224,12 @@ class _Writer:
         recorder = CaseRecorder(declared, "a function makes some of its inputs" * bool(made), shapes)
         is_same = symbolic.sizes and all(map(symbolic.sizes.is_free, declared.examples))  # in its dimensions
         others = self._recordable(recorder, others) if is_same else []
-        recorded = {"hash": self._hash([], others), "options": others, "inputs": made, "work": others and work_of(self._survey.points)}
+        recorded = {
+            "hash": self._hash([], others),
+            "options": others,
+            "inputs": made,
+            "work": others and work_of(self._survey.points),
+        }
         options = [name for name in declared.options if name in symbolic.options + others]
         text = self._text(symbolic.traces, conditions, options, recorded if others or made else {})
         return added(text, recorder=recorder if others or made else None)
@@ -192,7 +240,9 @@ class _Writer:
         shapes = self._shapes()
         recorder = CaseRecorder(declared, f"it is recorded for each case: {self._reason}", shapes)
         small = sorted(self._alike_points(), key=lambda point: sum(steps for steps, _ in point.costs.values()))
-        samples = [recorder.record(point.inputs, point.dtype, {}) for point in (survey.base, small[len(small) * 2 // 3])]
+        samples = [
+            recorder.record(point.inputs, point.dtype, {}) for point in (survey.base, small[len(small) * 2 // 3])
+        ]
         reached = [] if any(recording.has_own_gradient for _, recording in samples) else self._gradients(samples)
         lines = [one.line(one.shape) for one in declared.inputs]
         overwrites = list(dict.fromkeys(name for trace, _ in samples for name in trace.overwrites))
@@ -205,7 +255,9 @@ class _Writer:
                 f"[{', '.join(one.name for one in declared.inputs if one.name in reached and name in reached)}])"
                 for name, one in point.outputs.items()
             ]
-            traces[dtype] = Trace(lines, [], point.outputs, [f"# {recorder.is_needed_because}", *stand_ins], overwrites=overwrites)
+            traces[dtype] = Trace(
+                lines, [], point.outputs, [f"# {recorder.is_needed_because}", *stand_ins], overwrites=overwrites
+            )
         numbers = numbers_in(declared.function)
         words = {word.strip("(") for trace, _ in samples for word in trace.words if word.endswith(("(", "@", "inf"))}
         recorded = {
@@ -220,7 +272,10 @@ class _Writer:
 
     def _gradients(self, samples: Sequence[tuple[Trace, Any]]) -> list[str]:
         """The inputs and the outputs that have one."""
-        found = (_core.call("gradient", formula=file_of("sample", {self._dtypes[0]: trace}))["backward"] for trace, _ in samples)
+        found = (
+            _core.call("gradient", formula=file_of("sample", {self._dtypes[0]: trace}))["backward"]
+            for trace, _ in samples
+        )
         return [one["gradient_of"] for backward in found if backward for one in backward["tensors"]]
 
     def formula(self) -> Formula:
@@ -233,7 +288,9 @@ class _Writer:
 def _related(examples: Mapping[str, int], conditions: Sequence[str]) -> dict[str, int]:
     """Raised to meet the conditions between dimensions."""
     sizes = dict(examples)
-    for found in filter(None, (re.fullmatch(r"(\w+)(%|==|>=?|<=?)([^\W\d]\w*)(==0)?", one.replace(" ", "")) for one in conditions)):
+    for found in filter(
+        None, (re.fullmatch(r"(\w+)(%|==|>=?|<=?)([^\W\d]\w*)(==0)?", one.replace(" ", "")) for one in conditions)
+    ):
         large, small = (found[3], found[1]) if found[2][0] == "<" else (found[1], found[3])
         if {large, small} <= sizes.keys():
             sizes[large] = sizes[small] * (1 if found[2] == "==" else 3)
