@@ -12,9 +12,10 @@ grep -qsx 'ID=ubuntu' /etc/os-release || test_packages+=(chromium)
 # Only CI installs these unasked, since they bring system services with them.
 # shellcheck disable=SC2034
 slurm_packages=(slurmctld slurmd slurm-client munge)
-test_modules=(pytest numpy ml_dtypes cloudpickle safetensors markdown-it-py transformers onnxscript triton)
+test_modules=(pytest numpy ml_dtypes cloudpickle safetensors markdown-it-py transformers onnxscript triton expecttest
+  hypothesis)
 # With --peers these come from conda-forge. Later releases of ONNX lack the node cases that the tests read.
-framework_modules=('torch==2.16.*' 'onnx==1.21.*' 'onnxruntime==1.24.*')
+framework_modules=(torch 'onnx==1.21.*' 'onnxruntime==1.24.*')
 peer_packages=('onednn=3.13=*omp*' 'onnxruntime-cpp=*=*cpu*' 'llama.cpp=*=cpu*' python=3.12 pytorch-cpu
   'onnxruntime=*=*cpu*' onnx ml_dtypes)
 peers=

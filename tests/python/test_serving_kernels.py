@@ -27,7 +27,8 @@ def test_the_fault_is_caught_and_its_mended_twin_passes(name):
     reference, kernel, inputs = KINDS[name]
     op = normcheck.formula(reference, **inputs)
     twin, faulty = (normcheck.check(functools.partial(kernel, is_faulty), op) for is_faulty in (False, True))
-    assert twin.ok and not twin.warnings, twin
+    assert twin.ok, twin
+    assert not twin.warnings
     cause, smallest = DUE[name]
     assert faulty.failures
     assert not faulty.warnings

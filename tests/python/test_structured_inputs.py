@@ -41,13 +41,13 @@ def test_lengths_are_often_at_an_end_or_beside_a_block(domain, least):
 
 def test_distinct_indices_never_repeat_and_pass_16_bits():
     seen = drawn("batch most: distinct(n)")
-    assert all(len(ids.unique()) == ids.numel() and 0 <= ids.min() and ids.max() < n for ids, n in seen)
+    assert all(len(ids.unique()) == ids.numel() and ids.min() >= 0 and ids.max() < n for ids, n in seen)
     assert max(ids.max() for ids, _ in seen) > 1 << 16
 
 
 def test_a_pad_fills_some_entries_and_some_rows():
     seen = drawn("batch most: index(n, pad=-1)")
-    assert all(-1 <= ids.min() and ids.max() < n for ids, n in seen)
+    assert all(ids.min() >= -1 and ids.max() < n for ids, n in seen)
     wide = [ids == -1 for ids, _ in seen if ids.shape[1] > 30]
     assert any(pads.all(1).any() for pads in wide)
     assert not any(pads.all() for pads in wide)

@@ -50,7 +50,6 @@ def test_what_the_code_leaves_unwritten_may_be_anything():
     assert not normcheck.match(torch.zeros_like(x), torch.empty_like, x).ok
 
 
-@pytest.mark.skipif("dtype" not in torch.ops.aten.mm.overloads(), reason="this PyTorch has no out_dtype")
 def test_a_product_has_the_type_that_it_asks_for():
     a, b = torch.randn(5, 64).bfloat16(), torch.randn(64, 7).bfloat16()
 

@@ -80,7 +80,8 @@ def _index(c: Call) -> str:
 def _index_put(c: Call) -> str:
     indexed = _Indexed(c)
     function = "index_add" if c.accumulate else "index_put"
-    text = f"reshape({function}({indexed.tensor}, {indexed.place}, {c.text(c.values)}, {indexed.axis}), {c.text(indexed.shape)})"
+    text = f"{function}({indexed.tensor}, {indexed.place}, {c.text(c.values)}, {indexed.axis})"
+    text = f"reshape({text}, {c.text(indexed.shape)})"
     return f"permute({text}, {[indexed.order.index(axis) for axis in range(c.self.ndim)]})"
 
 

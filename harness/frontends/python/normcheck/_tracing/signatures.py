@@ -21,7 +21,10 @@ NAME = re.compile(r"\b[^\W\d]\w*")
 _WORD = re.compile(r"(?:\((?:[^()]|\([^()]*\))*\)|[^\s,(])+")  # with what it has in brackets
 _OF_INTEGERS = ("index", "offsets", "lengths", "distinct")
 # Case ids have the first for themselves, and the last say which axis is meant.
-_NO_OPTIONS = "seed saved dtype inputs shape op on dy dims pad out_pad misalign in_place layout view frozen stats recompute dim axis"
+_NO_OPTIONS = (
+    "seed saved dtype inputs shape op on dy dims pad out_pad misalign in_place layout view frozen stats recompute "
+    "dim axis"
+)
 
 
 def size_of(axis: Any, sizes: Mapping[str, Any]) -> Any:

@@ -1,4 +1,4 @@
-"""What a function can reach beside its arguments' values. It is run several times, on tensors that are not the user's."""
+"""What a function can reach beside its arguments' values. It runs several times, and must change none of it."""
 
 import collections
 import contextlib

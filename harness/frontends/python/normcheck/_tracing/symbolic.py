@@ -88,9 +88,10 @@ class SymbolicTracer(Tracer):
             returned.extend(name for name, one in zip(inputs, tensors, strict=True) if id(one) in ids)
             return result, tensors
 
-        with torch.inference_mode(False), torch.enable_grad(), self._fakes, self, _Functions(self._sizes is not None):
-            with _symbolic_roots() if self._sizes else contextlib.nullcontext():
-                result, after = torch.func.functionalize(with_inputs)(*inputs.values())
+        functions = _Functions(self._sizes is not None)
+        roots = _symbolic_roots() if self._sizes else contextlib.nullcontext()
+        with torch.inference_mode(False), torch.enable_grad(), self._fakes, self, functions, roots:
+            result, after = torch.func.functionalize(with_inputs)(*inputs.values())
         changed = {name: one for name, one in zip(inputs, after, strict=True) if self.text(one) != name}
         if any(self.text(twin) != name for name, twin in self._inputs.items() if self._capture and name not in inputs):
             raise InputError("it changes a tensor that is none of its arguments")

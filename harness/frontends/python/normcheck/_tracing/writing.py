@@ -1,4 +1,4 @@
-"""The formula of a function for a sweep: one trace where that holds for all sizes, and else a recording of each case."""
+"""The formula of a function for a sweep: one trace where that holds for all sizes, or else a recording of each case."""
 
 import contextlib
 import dataclasses
@@ -251,7 +251,7 @@ class _Writer:
             if (point := survey.at(survey.base.sizes, dtype)) is None:
                 raise InputError(f"the formula raises in {dtype}; leave that out of dtypes")
             stand_ins = [
-                f"{name} = recorded([{', '.join(shapes[name])}], {'dtype' if formula_type(one.dtype) == dtype != 'f32' else formula_type(one.dtype)}, "
+                f"{name} = recorded([{', '.join(shapes[name])}], {_spelt_type(one.dtype, dtype)}, "
                 f"[{', '.join(one.name for one in declared.inputs if one.name in reached and name in reached)}])"
                 for name, one in point.outputs.items()
             ]
@@ -295,6 +295,10 @@ def _related(examples: Mapping[str, int], conditions: Sequence[str]) -> dict[str
         if {large, small} <= sizes.keys():
             sizes[large] = sizes[small] * (1 if found[2] == "==" else 3)
     return sizes
+
+
+def _spelt_type(own: Any, dtype: str) -> str:
+    return "dtype" if formula_type(own) == dtype != "f32" else formula_type(own)
 
 
 def _takes(text: str, sizes: Mapping[str, int], dtype: str) -> bool:

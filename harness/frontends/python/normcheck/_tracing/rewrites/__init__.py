@@ -1,8 +1,6 @@
 """Operators in terms of others, where PyTorch has no decomposition, or one that does not serve a formula."""
 
 import functools
-import itertools
-import math
 from collections.abc import Callable
 from typing import Any
 
