@@ -6,40 +6,11 @@
 #include "reference/description/reference.h"
 #include "reference/graph/build.h"
 #include "reference/graph/functions.h"
+#include "reference/language/indexing.h"
 #include "support/input_error.h"
 
 namespace normcheck::formula {
 namespace {
-
-// The arguments of one call, by their parameters' names.
-struct Bound {
-  const Argument& operator[](std::string_view name) const { return names.find(name)->second; }
-  [[nodiscard]] Term x() const { return (*this)["x"].tensor(); }
-  [[nodiscard]] Term tensor(std::string_view name) const { return as_tensor((*this)[name].tensor()); }
-  [[nodiscard]] int64_t integer(std::string_view name) const { return (*this)[name].integer(); }
-  [[nodiscard]] Shape integers(std::string_view name) const { return (*this)[name].integers(); }
-  [[nodiscard]] bool flag(std::string_view name) const { return integer(name) != 0; }
-  [[nodiscard]] Terms tensors(std::string_view name) const {
-    Terms all;
-    for (const Argument& item : (*this)[name].list()) all.push_back(item.tensor());
-    return all;
-  }
-  [[nodiscard]] Shape axes() const { return integers("axis"); }
-  [[nodiscard]] Sliding sliding() const {
-    return {names.contains("size") ? integers("size") : Shape(), integers("stride"), integers("padding"),
-            names.contains("dilation") ? integers("dilation") : Shape{1}};
-  }
-  [[nodiscard]] Window slice() const {
-    const auto end = [&](const char* name) {
-      return static_cast<int64_t>(std::clamp((*this)[name].number(), -0x1p44, 0x1p44));
-    };
-    if (std::isunordered((*this)["start"].number(), (*this)["stop"].number())) reject("a slice needs numbers");
-    return slice_of(x()->shape, axis_of(x(), integer("axis")), end("start"), end("stop"), integer("step"));
-  }
-
-  Scope& scope;
-  Names names;
-};
 
 // A function is written in the language if it can be. A gradient of its own, in g and y, is for what kernels compute
 // from the stored result.
@@ -101,72 +72,6 @@ Term squeezed(const Bound& call) {
   }
   std::erase(shape, -1);
   return reshape(call.x(), shape);
-}
-
-Term with_slice_replaced(const Bound& call) {
-  const Window window = call.slice();
-  const Term part = broadcast(cast(call["part"].tensor(), *call.x()->type), window.shape);
-  return applied(
-      "where", {place(filled_like(part, 1), window, call.x()->shape), place(part, window, call.x()->shape), call.x()});
-}
-
-// Each index picks a whole slice.
-Term taken_slices(const Bound& call) {
-  const Shape& shape = call.x()->shape;
-  const auto axis = static_cast<ptrdiff_t>(axis_of(call.x(), call.integer("axis")));
-  const Shape before(shape.begin(), shape.begin() + axis);
-  const Term lines = reshape(call.x(), {elements_of(before), shape[axis], -1});
-  return reshape(gather(lines, reshape(call.tensor("index"), {1, -1, 1}), 1),
-                 before + call.tensor("index")->shape + Shape(shape.begin() + axis + 1, shape.end()));
-}
-
-Term scattered_into(const Bound& call, Primitive how) {
-  const Term x = call.x();
-  const auto spread = [&](Term source) { return scattered(how, source, call.tensor("index"), call.integer("axis"), x->shape); };
-  const Term values = spread(cast(call["source"].tensor(), *x->type));
-  if (how == Primitive::scatter) return cast(applied("add", {x, values}), *x->type);
-  return cast(applied("where", {spread(constant(call.scope.graph, {1}, boolean(), {})), values, x}), *x->type);
-}
-
-// Each index names a whole slice.
-Term with_slices(const Bound& call, Primitive how) {
-  const Shape& shape = call.x()->shape;
-  const auto axis = static_cast<ptrdiff_t>(axis_of(call.x(), call.integer("axis")));
-  const Shape before(shape.begin(), shape.begin() + axis);
-  const Shape after(shape.begin() + axis + 1, shape.end());
-  const Term index = call.tensor("index");
-  const auto in_lines = [&](Term x, int64_t length) { return Argument{reshape(x, {elements_of(before), length, elements_of(after)})}; };
-  const Term source = broadcast(cast(call["source"].tensor(), *call.x()->type), before + index->shape + after);
-  const Names lines = {{"x", in_lines(call.x(), shape[axis])},
-                       {"index", {reshape(index, {1, index->size(), 1})}},
-                       {"source", in_lines(source, index->size())},
-                       {"axis", {literal(call.scope.graph, 1, format("i64"))}}};
-  return reshape(scattered_into({call.scope, lines}, how), shape);
-}
-
-Term strided_view(const Bound& call) {
-  const auto [shape, windows] =
-      windows_for({{call.integers("shape"), call.integers("strides"), call.integer("offset")}}, call.x()->size());
-  Term& whole = call.scope.reshaped[{call.x(), shape}];
-  if (whole == nullptr) whole = reshape(call.x(), shape);
-  return view(whole, windows.front());
-}
-
-Term overwritten(const Bound& call) {
-  Terms parts = call.tensors("parts");
-  const Shape offsets = call.integers("offsets");
-  if (parts.empty() || parts.size() != offsets.size()) reject("it takes some parts, and an offset for each");
-  std::vector<Layout> layouts;
-  for (Term& part : parts) {
-    part = cast(part, *call.x()->type);
-    if (part->size() == 0) reject("a part is empty");
-    layouts.push_back({part->shape, call.integers("strides"), offsets[layouts.size()]});
-  }
-  auto [shape, windows] = windows_for(layouts, call.x()->size());
-  for (const Window& window : windows) {
-    if (may_overlap(window) || repeats(window)) reject("the elements of a part must each have their own place");
-  }
-  return reshape(patched(reshape(call.x(), shape), parts, std::move(windows)), call.x()->shape);
 }
 
 Term assumed_choice(const Bound& call) {
@@ -270,9 +175,10 @@ const std::vector<Definition>& definitions() {
             }),
       coded("tensor", "values", [](const Bound& c) { return table_of_numbers(c, format("f32")); }),
       coded("integers", "values", [](const Bound& c) { return table_of_numbers(c, format("i64")); }),
-      coded("unset", "shape, type=f32", [](const Bound& c) {
-        return broadcast(constant(c.scope.graph, {kUnset}, *c["type"].tensor()->type, {}), c.integers("shape"));
-      }),
+      coded("unset", "shape, type=f32",
+            [](const Bound& c) {
+              return broadcast(constant(c.scope.graph, {kUnset}, *c["type"].tensor()->type, {}), c.integers("shape"));
+            }),
       coded("arange", "count", counting_up),
       coded("reshape", "x, shape", [](const Bound& c) { return reshape(c.x(), c.integers("shape")); }),
       coded("squeeze", "x, axis=-1", squeezed),
@@ -290,7 +196,8 @@ const std::vector<Definition>& definitions() {
             [](const Bound& c) { return gather(c.x(), c.tensor("index"), c.integer("axis")); }),
       coded("take", "x, index, axis=0", taken_slices),
       coded("scatter", "x, index, source, axis=-1", [](const Bound& c) { return scattered_into(c, Primitive::put); }),
-      coded("scatter_add", "x, index, source, axis=-1", [](const Bound& c) { return scattered_into(c, Primitive::scatter); }),
+      coded("scatter_add", "x, index, source, axis=-1",
+            [](const Bound& c) { return scattered_into(c, Primitive::scatter); }),
       coded("index_put", "x, index, source, axis=0", [](const Bound& c) { return with_slices(c, Primitive::put); }),
       coded("index_add", "x, index, source, axis=0", [](const Bound& c) { return with_slices(c, Primitive::scatter); }),
       coded("strided", "x, shape, strides, offset=0", strided_view),
@@ -298,7 +205,9 @@ const std::vector<Definition>& definitions() {
 
       coded("matmul", "a, b", [](const Bound& c) { return matmul(c.tensor("a"), c.tensor("b")); }),
       coded("solve_triangular", "a, b, upper=false, unit=false",
-            [](const Bound& c) { return solve_triangular(c.tensor("a"), c.tensor("b"), c.flag("upper"), c.flag("unit")); }),
+            [](const Bound& c) {
+              return solve_triangular(c.tensor("a"), c.tensor("b"), c.flag("upper"), c.flag("unit"));
+            }),
       coded("conv", "x, weight, stride=1, padding=0, dilation=1, groups=1",
             [](const Bound& c) { return convolution(c.x(), c.tensor("weight"), c.sliding(), c.integer("groups")); }),
       coded("conv_transpose", "x, weight, stride=1, padding=0, dilation=1, groups=1, output_padding=0",
@@ -307,11 +216,10 @@ const std::vector<Definition>& definitions() {
                                             c.integer("groups"));
             }),
       coded("max_pool", kMaxPool, [](const Bound& c) { return max_pool(c.x(), c.sliding(), c.flag("ceil")); }),
-      coded("argmax_pool", kMaxPool, [](const Bound& c) { return max_pool_places(c.x(), c.sliding(), c.flag("ceil")); }),
+      coded("argmax_pool", kMaxPool,
+            [](const Bound& c) { return max_pool_places(c.x(), c.sliding(), c.flag("ceil")); }),
       coded("avg_pool", "x, size, stride, padding=0, ceil=false, count_padding=true",
-            [](const Bound& c) {
-              return average_pool(c.x(), c.sliding(), c.flag("ceil"), c.flag("count_padding"));
-            }),
+            [](const Bound& c) { return average_pool(c.x(), c.sliding(), c.flag("ceil"), c.flag("count_padding")); }),
   };
   return table;
 }

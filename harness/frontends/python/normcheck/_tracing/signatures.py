@@ -22,8 +22,8 @@ _WORD = re.compile(r"(?:\((?:[^()]|\([^()]*\))*\)|[^\s,(])+")  # with what it ha
 _OF_INTEGERS = ("index", "offsets", "lengths", "distinct")
 # Case ids have the first for themselves, and the last say which axis is meant.
 _NO_OPTIONS = (
-    "seed saved dtype inputs shape op on dy dims pad out_pad misalign in_place layout view frozen stats recompute "
-    "dim axis"
+    "seed saved dtype inputs shape op on dy dims pad out_pad misalign in_place layout view frozen "
+    "stats recompute dim axis"
 )
 
 

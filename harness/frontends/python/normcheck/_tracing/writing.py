@@ -15,79 +15,13 @@ from normcheck._core import InputError
 from normcheck._operator import Formula, added
 from normcheck._tracing.cases import CaseRecorder
 from normcheck._tracing.code import disagreement, torch_type
-from normcheck._tracing.drawing import draw
 from normcheck._tracing.file import Trace, file_of
 from normcheck._tracing.fitting import shapes_of, work_of
 from normcheck._tracing.signatures import NAME, Declared, name_of
-from normcheck._tracing.sizes import Sizes, spelt
 from normcheck._tracing.state import numbers_in
 from normcheck._tracing.survey import Point, Survey
-from normcheck._tracing.symbolic import SymbolicTracer
+from normcheck._tracing.traces import Symbolic, likely_sizes, related, traced_for_each
 from normcheck._tracing.values import UNSET_CODE
-
-
-@dataclasses.dataclass
-class _Symbolic:
-    """One trace for each dtype."""
-
-    traces: dict[str, Trace]
-    sizes: Sizes | None
-    options: list[str]  # that its lines name
-    has_empty: bool
-
-
-def _trace(
-    declared: Declared, dtype: str, examples: Mapping[str, int] | None, stand_ins: Mapping[str, float], is_all_set: bool
-) -> tuple[Trace, Sizes | None, bool]:
-    """Without `examples`, the sizes are those of the user's example. Some operators take only numbers."""
-    sizes = None if examples is None else Sizes()
-    named = (
-        {name: sizes.add(name, size) for name, size in examples.items()} if sizes and examples else declared.examples
-    )
-    tracer = SymbolicTracer(torch_type(dtype), sizes, options={value: name for name, value in stand_ins.items()})
-    tracer.is_all_set = is_all_set
-    trace = declared.code(dtype, stand_ins).traced(tracer, declared.shaped(named), sizes)
-    # A dimension that has one size is written as that number, in the domains too.
-    spelling = {name: sizes.resolved(spelt(size)) if sizes else str(size) for name, size in named.items()}
-    trace.inputs = [
-        re.sub(r"(?<=\().*(?=\))", lambda found: NAME.sub(lambda one: spelling.get(one[0], one[0]), found[0]), line)
-        for line in trace.inputs
-    ]
-    return trace, sizes, any("empty" in one.__name__ for one in tracer.operators)
-
-
-def _symbolic(
-    declared: Declared, dtypes: Sequence[str], examples: Mapping[str, int] | None, is_all_set: bool = True
-) -> _Symbolic:
-    """A number is an option of the lines if they are the same for two odd values of it."""
-    numbers = [name for name, default in declared.options.items() if type(default) is float and default]
-
-    def stand_ins(names: Sequence[str], factor: float) -> dict[str, float]:
-        return {name: declared.options[name] * (factor + numbers.index(name) / 1009) for name in names}
-
-    def is_option(name: str) -> bool:
-        with contextlib.suppress(InputError):
-            one, other = (
-                _trace(declared, dtypes[0], examples, stand_ins([name], k), is_all_set)[0] for k in (0.137, 0.931)
-            )
-            return one.lines == other.lines and one.reads(name)
-        return False
-
-    options = list(filter(is_option, numbers))
-    found = {dtype: _trace(declared, dtype, examples, stand_ins(options, 0.931), is_all_set) for dtype in dtypes}
-    _, sizes, has_empty = found[dtypes[0]]
-    return _Symbolic({dtype: trace for dtype, (trace, *_) in found.items()}, sizes, options, has_empty)
-
-
-def _hints(declared: Declared, symbolic: _Symbolic | None) -> dict[str, int]:
-    """The least sizes from 4 on that meet what the trace asks for."""
-    if symbolic is None or symbolic.sizes is None or declared.is_from_example:
-        return declared.examples
-    conditions = [*declared.where, *next(iter(symbolic.traces.values())).where]
-    with contextlib.suppress(InputError):
-        least = draw(declared, conditions, dict.fromkeys(declared.examples, 4), "f32", 1)["sizes"]
-        return {name: least[name] if symbolic.sizes.is_free(name) else size for name, size in declared.examples.items()}
-    return declared.examples
 
 
 def _option_line(name: str, default: Any) -> str:
@@ -101,20 +35,20 @@ class _Writer:
         self._declared, self._dtypes, self._name = declared, dtypes, name
         self._reason = ""  # why no trace holds
         self._first = self._attempt(declared.examples)
-        self._survey = Survey(declared, dtypes[0], self._first is not None, _hints(declared, self._first))
+        self._survey = Survey(declared, dtypes[0], self._first is not None, likely_sizes(declared, self._first))
 
-    def _attempt(self, examples: Mapping[str, int] | None, is_all_set: bool = True) -> _Symbolic | None:
+    def _attempt(self, examples: Mapping[str, int] | None, is_all_set: bool = True) -> Symbolic | None:
         try:
-            return _symbolic(self._declared, self._dtypes, examples, is_all_set)
+            return traced_for_each(self._declared, self._dtypes, examples, is_all_set)
         except InputError as error:
             self._reason = self._reason or str(error).replace("the formula cannot be traced: ", "")
             return None
 
-    def _candidates(self) -> Iterator[_Symbolic]:
+    def _candidates(self) -> Iterator[Symbolic]:
         declared, survey = self._declared, self._survey
         ways: list[Mapping[str, int]] = [declared.examples]
         if any(len(NAME.findall(one)) > 1 for one in [*declared.where, *survey.conditions]):
-            ways.append(_related(declared.examples, [*declared.where, *survey.conditions]))
+            ways.append(related(declared.examples, [*declared.where, *survey.conditions]))
         # PyTorch drops a slice that happens to take all, as of whole blocks.
         bound = NAME.findall(" ".join([*declared.where, *survey.conditions]))
         ways.append({name: size + (name not in bound) for name, size in ways[-1].items()})
@@ -162,7 +96,7 @@ class _Writer:
                 return f"no one trace holds at {', '.join(f'{name}={size}' for name, size in point.sizes.items())} too"
         return ""
 
-    def _conditions_of(self, symbolic: _Symbolic) -> list[str] | None:
+    def _conditions_of(self, symbolic: Symbolic) -> list[str] | None:
         """Those that the trace has found, if the function takes no other sizes; or else the function's own."""
         survey = self._survey
         found = list(dict.fromkeys(one for trace in symbolic.traces.values() for one in trace.where))
@@ -214,7 +148,7 @@ class _Writer:
         texts = [re.sub(r" *#.*", "", "\n".join(trace.lines)) for trace in traces]
         return hashlib.sha256(b"".join([*made, repr([texts, numbers]).encode()])).hexdigest()[:16]
 
-    def _traced(self, symbolic: _Symbolic, conditions: Sequence[str]) -> Formula:
+    def _traced(self, symbolic: Symbolic, conditions: Sequence[str]) -> Formula:
         declared, made = self._declared, self._survey.made
         others, shapes = [name for name in declared.options if name not in symbolic.options], {}
         try:
@@ -283,18 +217,6 @@ class _Writer:
             if (conditions := self._conditions_of(symbolic)) is not None:
                 return self._traced(symbolic, conditions)
         return self._recorded()
-
-
-def _related(examples: Mapping[str, int], conditions: Sequence[str]) -> dict[str, int]:
-    """Raised to meet the conditions between dimensions."""
-    sizes = dict(examples)
-    for found in filter(
-        None, (re.fullmatch(r"(\w+)(%|==|>=?|<=?)([^\W\d]\w*)(==0)?", one.replace(" ", "")) for one in conditions)
-    ):
-        large, small = (found[3], found[1]) if found[2][0] == "<" else (found[1], found[3])
-        if {large, small} <= sizes.keys():
-            sizes[large] = sizes[small] * (1 if found[2] == "==" else 3)
-    return sizes
 
 
 def _spelt_type(own: Any, dtype: str) -> str:
