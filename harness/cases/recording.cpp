@@ -17,7 +17,8 @@ struct Served {
 
 std::map<const Recordings*, Served> recorders;
 
-Recordings::Entry entry_for(const Case& subject, bool wants_lines, const std::function<std::optional<std::string>()>& key) {
+Recordings::Entry entry_for(const Case& subject, bool wants_lines,
+                            const std::function<std::optional<std::string>()>& key) {
   Recordings& recordings = *subject.problem().op().recordings;
   if (const std::optional<std::string> known = key()) return {*known, *recordings.find(*known)};
   const auto recorder = recorders.find(&recordings);

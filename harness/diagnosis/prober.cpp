@@ -16,7 +16,9 @@ Outcome Prober::ask(Request request, const KernelInfo& kernel, const Cases& case
   try {
     for (size_t i = 0; i < cases.size(); ++i) {
       const bool is_control = i >= first_control;
-      if (request.cases.emplace_back(CaseText::of(*cases[i])).unrecorded.empty() || request.kind == Request::Kind::judge) continue;
+      if (request.cases.emplace_back(CaseText::of(*cases[i])).unrecorded.empty() ||
+          request.kind == Request::Kind::judge)
+        continue;
       request.cases.pop_back();
       request.controls -= is_control ? 1 : 0;
     }

@@ -84,7 +84,8 @@ class Weigher {
     for (int64_t col = 0; col < std::ssize(got_); ++col) {
       const double value = expected.value[col];
       const Scale scale = tensor_.coding ? scale_at(answer_.tensors, tensor_, row, col) : Scale();
-      const bool is_open = expected.error[col] == kAnything || is_unset(value) || (std::isnan(value) && !tensor_.format->has_nan());
+      const bool is_open =
+          expected.error[col] == kAnything || is_unset(value) || (std::isnan(value) && !tensor_.format->has_nan());
       if (is_open || !(scale.value > 0 && std::isfinite(scale.value))) continue;
       tally_.add(grid_, got_[col] - zero_, value / scale.value, scale.value, expected.status_of(col));
       const bool is_worst = row == result_.worst.row && col == result_.worst.col;

@@ -199,7 +199,8 @@ void add_expected(OutputJudge& judge, int64_t row, const Expected& expected, con
 std::vector<std::vector<Result>> judge(const Problem& problem, const std::vector<Answer>& answers, int threads) {
   std::vector<std::vector<Result>> results(answers.size());
   if (answers.size() > 1 && problem.op().follows_answers) {
-    std::ranges::transform(answers, results.begin(), [&](const Answer& one) { return judge(problem, {one}, threads).front(); });
+    std::ranges::transform(answers, results.begin(),
+                           [&](const Answer& one) { return judge(problem, {one}, threads).front(); });
     return results;
   }
   std::vector<std::vector<Contract>> admitted;

@@ -99,7 +99,9 @@ StoredInputs::StoredInputs(const std::vector<Stored>& tensors) {
   }
 }
 
-bool StoredInputs::has(std::string_view tensor) const { return find_named(inputs_, tensor) != nullptr && !has_answer(tensor); }
+bool StoredInputs::has(std::string_view tensor) const {
+  return find_named(inputs_, tensor) != nullptr && !has_answer(tensor);
+}
 
 bool StoredInputs::has_answer(std::string_view output) const {
   const Input* found = find_named(inputs_, output);

@@ -36,9 +36,16 @@ void record_in_worker(const Backend& backend, const std::string& host, const Sel
   for (const KernelInfo& kernel : backend.kernels) {
     const Operator& op = find_operator(kernel.op);
     if (op.recordings == nullptr || host.empty() || has_recorder(op)) continue;
-    record_by(op, [worker = std::make_shared<WorkerProcess>(), path = backend.path, host, selection](const Case& subject, bool wants_lines) {
+    record_by(op, [worker = std::make_shared<WorkerProcess>(), path = backend.path, host, selection](
+                      const Case& subject, bool wants_lines) {
       const CaseText text{subject.id(), subject.saved() ? subject.saved()->tensors : std::vector<SavedTensor>()};
-      const Outcome outcome = worker->ask({.kind = Request::Kind::record, .cases = {text}, .path = path, .ops = selection.ops, .host = host, .output = wants_lines ? "lines" : ""}, selection.timeout);
+      const Outcome outcome = worker->ask({.kind = Request::Kind::record,
+                                           .cases = {text},
+                                           .path = path,
+                                           .ops = selection.ops,
+                                           .host = host,
+                                           .output = wants_lines ? "lines" : ""},
+                                          selection.timeout);
       if (!outcome.reply) reject("while {} was recorded: {}", subject.id(), outcome.cause);
       if (!outcome.reply->recorded.unrecorded.empty()) throw Unrecorded(outcome.reply->recorded.unrecorded);
       return outcome.reply->recorded.recordings;

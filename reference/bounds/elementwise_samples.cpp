@@ -108,7 +108,8 @@ void Elementwise::move_by_bits(const Operands& operands, int64_t size, double* w
       const double value = operands[k][kValue][i];
       const double least = site_.facts_of(site_.node.operands[k]).is_nonnegative ? 0 : -kInfinity;
       const auto low = static_cast<int64_t>(std::ceil(std::max(value - operands[k].error_at(i), least)));
-      const auto differing = static_cast<uint64_t>(low ^ static_cast<int64_t>(std::floor(value + operands[k].error_at(i))));
+      const auto differing =
+          static_cast<uint64_t>(low ^ static_cast<int64_t>(std::floor(value + operands[k].error_at(i))));
       may_change[k] = differing == 0 ? 0 : static_cast<int64_t>(~uint64_t{0} >> std::countl_zero(differing));
       may_be_set[k] = low | may_change[k];
     }

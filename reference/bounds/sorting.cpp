@@ -55,8 +55,8 @@ class Keys {
     double least = kInfinity;
     for (size_t i = 1; i <= places.size(); ++i) {
       least = std::min(least, low(places[i - 1]));
-      const bool is_apart = i == places.size() || least > later[i] ||
-                            (least == later[i] && stay_in_order(places[i - 1], places[i]));
+      const bool is_apart =
+          i == places.size() || least > later[i] || (least == later[i] && stay_in_order(places[i - 1], places[i]));
       if (is_apart) starts.push_back(static_cast<int64_t>(i));
     }
     return starts;
@@ -67,7 +67,8 @@ class Keys {
 
   [[nodiscard]] double error(int64_t i) const {
     const double worst = line_.stage == Stage::exact ? 0 : line_.x.error_at(i);
-    if (line_.stage == Stage::screen && worst > 0) return std::min(worst, kScreenReach * std::sqrt(line_.x[kVariance][i]));
+    if (line_.stage == Stage::screen && worst > 0)
+      return std::min(worst, kScreenReach * std::sqrt(line_.x[kVariance][i]));
     return is_finite(worst) ? worst : 0;
   }
 
@@ -86,7 +87,8 @@ class Keys {
 
 bool is_given(const Line& line, int64_t rank) { return line.second.planes > 0 && line.second[kValue][rank] >= 0; }
 
-// The kernel's places where it gives them, and the others as they were. Empty if it names one twice, or one that is none.
+// The kernel's places where it gives them, and the others as they were. Empty if it names one twice, or one that is
+// none.
 Places with_given(const Line& line, const Places& places) {
   std::vector<bool> is_taken(line.length);
   Places all(line.length, -1);
@@ -126,7 +128,8 @@ void note_doubts(const Line& line, const Places& places, const Places& starts, R
     const auto [least, most] = std::minmax_element(places.begin() + starts[i], places.begin() + starts[i + 1]);
     for (int64_t rank = starts[i]; rank < std::min(starts[i + 1], line.results); ++rank) {
       const double place = result[kValue][rank];
-      if (!is_given(line, rank)) result[kWorst][rank] = std::max(place - static_cast<double>(*least), static_cast<double>(*most) - place);
+      if (!is_given(line, rank))
+        result[kWorst][rank] = std::max(place - static_cast<double>(*least), static_cast<double>(*most) - place);
     }
   }
 }

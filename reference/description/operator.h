@@ -41,11 +41,11 @@ struct Dimension {
   int64_t least = 1;
   int64_t step = 1;  // the size is a multiple of this
   int64_t most = Contract::kUnlimited;
-  std::string divisor;  // an option of which the size is a multiple too
-  bool folds = false;   // in tensors that a user has, it stands for any number of dimensions
-  Shape blocks;  // the numbers by which a formula divides it, where it sizes an input
-  bool is_indexed = false;  // an input has indices into it
-  bool is_split = false;  // an input has offsets that cut it into parts
+  std::string divisor;        // an option of which the size is a multiple too
+  bool folds = false;         // in tensors that a user has, it stands for any number of dimensions
+  Shape blocks;               // the numbers by which a formula divides it, where it sizes an input
+  bool is_indexed = false;    // an input has indices into it
+  bool is_split = false;      // an input has offsets that cut it into parts
   bool counts_parts = false;  // it sizes such an input
 
   // The same with the value of that option in its step. Throws InputError.
@@ -134,18 +134,18 @@ struct Operator {
   // These are for an operator that is made from a formula.
   std::string formula;  // the text of a user's file, which a run keeps. It is empty for a stock operator
   std::string formula_file;
-  std::shared_ptr<Recordings> recordings;  // null unless it leaves something to Python code. Both passes share it
-  std::vector<std::string> overwrites;  // the inputs that its own code writes to
-  Shape blocks;  // the whole numbers in its lines that may be the size of a block
-  bool follows_answers = false;  // its reference may go on with a kernel's own order of near ties
-  bool guards_masks = false;  // it looks for minus infinity, or takes a maximum off exponents
+  std::shared_ptr<Recordings> recordings;      // null unless it leaves something to Python code. Both passes share it
+  std::vector<std::string> overwrites;         // the inputs that its own code writes to
+  Shape blocks;                                // the whole numbers in its lines that may be the size of a block
+  bool follows_answers = false;                // its reference may go on with a kernel's own order of near ties
+  bool guards_masks = false;                   // it looks for minus infinity, or takes a maximum off exponents
   References::Make saver;                      // of a backward pass: its outputs are the saved inputs
   std::function<double(const Problem&)> work;  // about how many operations its reference takes
   std::function<std::vector<Variant>()> variants;
   // The step from which a NaN reaches an output, if there is one. Only a user's formula has this.
   std::function<std::optional<UndefinedStep>(const Problem&, Inputs&)> undefined;
   std::function<std::vector<std::string>(const Problem&, Inputs&)> logits;  // the inputs that become exponents
-  mutable std::map<std::string, Tensors, std::less<>> known_tensors;  // what possible_tensors has found, by dtype
+  mutable std::map<std::string, Tensors, std::less<>> known_tensors;        // what possible_tensors has found, by dtype
 
   [[nodiscard]] std::string plain_name() const { return without_hash(name); }
 };

@@ -91,7 +91,8 @@ bool is_worth_keeping(Term node, double repeats, bool has_room, bool wastes_plan
     return false;
   if (node->primitive == Primitive::input) return has_room && repeats > 4 && node->size() <= kSmall / 4;
   const bool is_cheap =
-      only_selects(node) ? !contains(std::array{Primitive::maximum, Primitive::put, Primitive::ranked}, node->primitive) : node->primitive == Primitive::function;
+      only_selects(node) ? !contains(std::array{Primitive::maximum, Primitive::put, Primitive::ranked}, node->primitive)
+                         : node->primitive == Primitive::function;
   return repeats > (has_room ? (is_cheap && node->size() > kSmall ? 4 : 1) : (is_cheap ? 256 : 20));
 }
 

@@ -197,7 +197,8 @@ Block go_along_lines(const Task& task) {
     const Block x = task.buffers.dense(with_lines_last(task.operand(0, need), axes));
     const Block target = with_lines_last(result.part(part), axes);
     const Box whole = with_whole_lines(part, axes, task.node.shape);
-    const Block lines = task.buffers.fresh(with_lines_last({.box = whole, .strides = whole.size}, axes).box, result.run.planes);
+    const Block lines =
+        task.buffers.fresh(with_lines_last({.box = whole, .strides = whole.size}, axes).box, result.run.planes);
     const Block second =
         task.node.operands.size() > 1 ? task.buffers.dense(with_lines_last(task.operand(1, whole), axes)) : Block();
     for (int64_t line = 0; line < need.volume() / length; ++line) {

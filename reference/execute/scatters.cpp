@@ -103,7 +103,8 @@ void for_plain_parts(const Window& window, const Box& need, const Box& box, Use 
 }
 
 void write(const Window& window, const Block& x, const Block& result) {
-  for_plain_parts(window, x.box, result.box, [&](const Box& part) { copy(x.part(part), target_of(window, part, result)); });
+  for_plain_parts(window, x.box, result.box,
+                  [&](const Box& part) { copy(x.part(part), target_of(window, part, result)); });
 }
 
 void add(const Window& window, const Block& x, Bins& bins) {
@@ -173,7 +174,8 @@ Block patch_block(const Task& task) {
   const auto& [windows, adds] = task.node.as<Patches>();
   const auto for_parts = [&, &windows = windows](auto use) {
     for (size_t i = 1; i < task.node.operands.size(); ++i) {
-      if (const Box need = need_of(&task.node, i, task.box); need.volume() > 0) use((*windows)[i - 1], task.operand(i, need));
+      if (const Box need = need_of(&task.node, i, task.box); need.volume() > 0)
+        use((*windows)[i - 1], task.operand(i, need));
     }
   };
   if (adds) {
@@ -209,7 +211,9 @@ Block scatter_block(const Task& task) {
       const double doubt = given >= 0 && given < length ? named.error_at(0) : kNaN;
       const int64_t place = given >= 0 && given < length ? static_cast<int64_t>(given) - task.box.start[axis] : -1;
       const bool is_here = place >= 0 && place < task.box.size[axis];
-      if (is_here) task.node.primitive == Primitive::put ? bins.put(term, line + place * stride) : bins.add(term, line + place * stride);
+      if (is_here)
+        task.node.primitive == Primitive::put ? bins.put(term, line + place * stride)
+                                              : bins.add(term, line + place * stride);
       if (task.stage != Stage::simulation || (doubt == 0 && !doubts.contains(line))) continue;
       Doubtful& doubtful = doubts[line];
       doubtful.may_leave = order == nullptr || (!takes_all && doubt != 0);

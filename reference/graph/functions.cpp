@@ -185,7 +185,8 @@ void value_of_code(const Arguments& arguments, double* values) {
   const double count = std::exp2(bits_of(*arguments.grid));
   for (int64_t i = 0; i < arguments.size; ++i) {
     const double code = arguments.values[0][i];
-    values[i] = std::isnan(code) ? code : arguments.grid->decode(static_cast<uint64_t>(std::clamp(code, 0.0, count - 1)));
+    values[i] =
+        std::isnan(code) ? code : arguments.grid->decode(static_cast<uint64_t>(std::clamp(code, 0.0, count - 1)));
   }
 }
 

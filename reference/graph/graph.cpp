@@ -73,7 +73,8 @@ bool is_arithmetic(Term term) {
 }
 
 bool repeats(const Window& window) {
-  return !std::ranges::equal(window.shape, window.steps, [](int64_t size, int64_t step) { return size == 1 || step != 0; });
+  return !std::ranges::equal(window.shape, window.steps,
+                             [](int64_t size, int64_t step) { return size == 1 || step != 0; });
 }
 
 bool may_overlap(const Window& window) {

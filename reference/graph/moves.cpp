@@ -186,7 +186,8 @@ Term scattered(Primitive how, Term x, Term index, int64_t axis, Shape shape) {
     reject("an index needs integers, in as many dimensions as its tensor");
   Shape sources = shape;
   sources[along] = index->shape[along];
-  return x->graph->add({how, {broadcast(x, sources), broadcast(index, sources)}, std::move(shape), x->type, Axes{along}});
+  return x->graph->add(
+      {how, {broadcast(x, sources), broadcast(index, sources)}, std::move(shape), x->type, Axes{along}});
 }
 
 Term patched(Term x, const Terms& parts, std::vector<Window> windows, bool adds) {

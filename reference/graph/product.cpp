@@ -8,7 +8,9 @@ namespace normcheck::formula {
 namespace {
 
 Term rows_of(Term x, int64_t first, int64_t end) { return view(x, slice_of(x->shape, x->rank() - 2, first, end, 1)); }
-Term columns_of(Term x, int64_t first, int64_t end) { return view(x, slice_of(x->shape, x->rank() - 1, first, end, 1)); }
+Term columns_of(Term x, int64_t first, int64_t end) {
+  return view(x, slice_of(x->shape, x->rank() - 1, first, end, 1));
+}
 
 // By halves, so that the sums of a substitution may be taken in any order.
 Term solve_lower(Term a, Term b, bool is_unit) {

@@ -45,11 +45,13 @@ std::pair<Shape, std::vector<Window>> windows_for(const std::vector<Layout>& lay
   Shape units;
   for (const int64_t stride : strides) {
     const int64_t outer = units.empty() ? elements : units.back();
-    if (stride > 1 && stride < outer && outer % stride == 0 && units.size() + 1 < kMostDimensions) units.push_back(stride);
+    if (stride > 1 && stride < outer && outer % stride == 0 && units.size() + 1 < kMostDimensions)
+      units.push_back(stride);
   }
   for (units.push_back(1);; units.erase(units.end() - 2)) {
     Shape shape;
-    for (size_t axis = 0; axis < units.size(); ++axis) shape.push_back((axis == 0 ? elements : units[axis - 1]) / units[axis]);
+    for (size_t axis = 0; axis < units.size(); ++axis)
+      shape.push_back((axis == 0 ? elements : units[axis - 1]) / units[axis]);
     std::vector<Window> windows;
     for (const Layout& layout : layouts) {
       if (std::optional<Window> window = window_within(layout, shape, units)) windows.push_back(*std::move(window));

@@ -38,7 +38,9 @@ const Format& stored_as(const Format& type) {
   return find_named(kOwnTypes, type.name) == nullptr ? type : format(type.lowest < 0 ? "i8" : "u8");
 }
 
-int bits_of(const Format& type) { return type.is_4_bit() || type.name == "i4" || type.name == "u4" ? 4 : 8 * type.bytes; }
+int bits_of(const Format& type) {
+  return type.is_4_bit() || type.name == "i4" || type.name == "u4" ? 4 : 8 * type.bytes;
+}
 
 int64_t elements_of(std::span<const int64_t> shape) {
   return std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies());

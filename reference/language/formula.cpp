@@ -144,7 +144,8 @@ Recorded read_recorded(const TomlNode& table) {
   table.allow_only({"hash", "lines", "options", "inputs", "work", "words", "cases"});
   Recorded recorded{table.require("hash").text(), contains(table.texts_of("lines"), "true"), table.texts_of("options"),
                     table.texts_of("inputs")};
-  if (const TomlNode* work = table.find("work")) recorded.work = at(work->place, [&] { return parse_expression(work->text()); });
+  if (const TomlNode* work = table.find("work"))
+    recorded.work = at(work->place, [&] { return parse_expression(work->text()); });
   recorded.words = table.texts_of("words");
   for (const TomlNode& entry : table.items_of("cases"))
     recorded.entries.emplace_back(entry.require("key").text(), entry.require("text").text());

@@ -27,7 +27,8 @@ constexpr std::string_view kProducts = "matmul @ conv conv_transpose";
 constexpr std::array<std::pair<const char*, const char*>, 4> kStepsWithin = {
     {{"silu", "sigmoid"}, {"gelu", "erf"}, {"gelu_tanh", "tanh"}, {"softmax log_softmax logsumexp", "exp"}}};
 constexpr std::string_view kLosingNothing =
-    "reshape squeeze broadcast permute transpose flip slice replace concat pad gather take scatter index_put strided overwrite assume integers unset bitcast size tensor arange neg abs "
+    "reshape squeeze broadcast permute transpose flip slice replace concat pad gather take scatter index_put strided "
+    "overwrite assume integers unset bitcast size tensor arange neg abs "
     "like dtype detach where max min maximum minimum relu < <= > >= == != & | ~";
 
 Cause imitation(std::string text, Remedy remedy = {}) { return {std::move(text), {}, true, std::move(remedy)}; }

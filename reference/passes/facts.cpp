@@ -24,7 +24,8 @@ bool gives_nonnegative(Term node, const std::vector<Facts>& facts, bool all_are)
   if (name == "maximum" || name == "bit_and") return is(0) || is(1);
   if (node->as<Call>().function->has_condition) return is(1) && is(2);
   return contains(std::array{"abs", "exp", "sqrt", "rsqrt", "sigmoid", "above"}, name) ||
-         (all_are && contains(std::array{"add", "div", "pow", "minimum", "overlay", "stored", "tf32", "anew", "bit_or"}, name));
+         (all_are &&
+          contains(std::array{"add", "div", "pow", "minimum", "overlay", "stored", "tf32", "anew", "bit_or"}, name));
 }
 
 }  // namespace

@@ -166,7 +166,8 @@ Terms gradients(Scope& scope, const std::vector<std::pair<Term, Term>>& seeds, c
   }
   for (const Term node : forward | std::views::reverse) {
     if (const auto parts = of_views.extract(node))
-      add(node, patched(broadcast(constant(scope.graph, {0}, *parts.mapped().first[0]->type, {}), node->shape), parts.mapped().first, parts.mapped().second, true));
+      add(node, patched(broadcast(constant(scope.graph, {0}, *parts.mapped().first[0]->type, {}), node->shape),
+                        parts.mapped().first, parts.mapped().second, true));
     Backward backward{scope, node, totals[node->index]};
     scope.graph.line = node->line;
     if (backward.g == nullptr || !depends[node->index]) continue;

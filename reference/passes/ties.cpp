@@ -22,10 +22,12 @@ Term order_behind(Term target, Terms& moves) {
 Term given_places(Term answer, const Terms& moves) {
   const auto number = [&](double value) { return literal(*answer->graph, value, format("i64")); };
   answer = cast(answer, format("i64"));
-  Term counted = applied("where", {applied("less", {answer, number(0)}), number(0x1p50), applied("add", {answer, number(1)})});
+  Term counted =
+      applied("where", {applied("less", {answer, number(0)}), number(0x1p50), applied("add", {answer, number(1)})});
   for (const Term move : moves) {
     const Shape& before = move->operands[0]->shape;
-    counted = move->primitive == Primitive::view ? place(counted, move->as<Window>(), before) : reshape(counted, before);
+    counted =
+        move->primitive == Primitive::view ? place(counted, move->as<Window>(), before) : reshape(counted, before);
   }
   return applied("sub", {counted, number(1)});
 }

@@ -91,7 +91,8 @@ class FormulaSweep {
       std::ranges::sort(all);
       begin_share(is_few ? 1e7 : op_.recordings != nullptr && !are_of_sizes ? 3e7 : 8e7);
       for (const auto& [rank, size, i] : all) {
-        if (!reached_[i].contains(size) && add(changed_at(small_shape(2), i, size), "offset=3", {})) left_ -= kWorkOfACase;
+        if (!reached_[i].contains(size) && add(changed_at(small_shape(2), i, size), "offset=3", {}))
+          left_ -= kWorkOfACase;
       }
     }
   }
@@ -227,7 +228,8 @@ class FormulaSweep {
   }
 
   [[nodiscard]] bool has_reached(size_t dimension, int64_t size) const {
-    return reached_[dimension].lower_bound(std::min(size, op_.dimensions[dimension].next_from(size))) != reached_[dimension].end();
+    return reached_[dimension].lower_bound(std::min(size, op_.dimensions[dimension].next_from(size))) !=
+           reached_[dimension].end();
   }
 
   bool add_within(const Shape& sizes, double work) {
@@ -254,7 +256,8 @@ class FormulaSweep {
     if (work > left_ / 3 && (work > left_ || work > 2 * op_.work(least_))) return false;
     if (!ids_.insert(subject.id()).second) return true;
     left_ -= work;
-    for (size_t i = 0; i < sizes.size() && settings.size() == settings.count("dy"); ++i) reached_[i].insert(subject.problem().shape()[i]);
+    for (size_t i = 0; i < sizes.size() && settings.size() == settings.count("dy"); ++i)
+      reached_[i].insert(subject.problem().shape()[i]);
     cases_.push_back(std::move(subject));
     return true;
   } catch (const InputError&) {

@@ -40,7 +40,8 @@ std::optional<SavedRun> judged_in_place(const std::vector<BorrowedTensor>& given
                                         bool must_pass) {
   constexpr double kLarge = 1e6;  // below this much work, a sweep's copies cost little, and so do threads gain
   const Operator& op = find_operator(options.ops.front());
-  if (!options.known.empty() || !options.declared.types.empty() || !options.dtypes.empty() || op.recordings != nullptr) return std::nullopt;
+  if (!options.known.empty() || !options.declared.types.empty() || !options.dtypes.empty() || op.recordings != nullptr)
+    return std::nullopt;
   TensorFile outlines;
   for (const BorrowedTensor& one : given) {
     if (!contains(names_of(formats()), one.type)) return std::nullopt;

@@ -205,7 +205,8 @@ std::string formula_to_keep(const Sweep& sweep, const Operator& op) {
   for (const Result& result : sweep.judged.results) {
     if (is_failure(result.verdict) || result.verdict == Verdict::known) others.push_back(result.subject);
   }
-  std::ranges::sort(others, {}, [](const Case* one) { return std::pair(one->problem().op().work(one->problem()), one->id()); });
+  std::ranges::sort(others, {},
+                    [](const Case* one) { return std::pair(one->problem().op().work(one->problem()), one->id()); });
   std::deque<Case> worst;
   for (const Failure& failure : sweep.failures) {
     const std::string& id = failure.severity.worst.id;
@@ -223,7 +224,8 @@ void warn_of_unrecorded(const Sweep& sweep, Manifest& manifest) {
       ++reasons[result.cause.substr(Unrecorded::kStart.size())];
   }
   if (!cases.empty())
-    manifest.notices.push_back(fmt::format("the formula was not recorded for {} of {}: {}", cases.size(), counted(manifest.cases, "case"), most_frequent(reasons)));
+    manifest.notices.push_back(fmt::format("the formula was not recorded for {} of {}: {}", cases.size(),
+                                           counted(manifest.cases, "case"), most_frequent(reasons)));
 }
 
 std::string title_of(const Sweep& sweep) {

@@ -26,9 +26,9 @@ std::vector<SavedTensor> inputs_of(const Case& subject) {
 // It points into `inputs`.
 Message described(const Case& subject, const std::vector<SavedTensor>& inputs) {
   const Problem& problem = subject.problem();
-  Message message = {{"op", forward_pass(problem.op()).name}, {"dtype", problem.dtype().name},
-                     {"seed", subject.seed()},                {"options", problem.settings()},
-                     {"sizes", Message::object()},            {"tensors", Message::array()}};
+  Message message = {
+      {"op", forward_pass(problem.op()).name}, {"dtype", problem.dtype().name}, {"seed", subject.seed()},
+      {"options", problem.settings()},         {"sizes", Message::object()},    {"tensors", Message::array()}};
   for (const Dimension& dimension : problem.op().dimensions)
     message["sizes"][dimension.name] = problem.size(dimension.name).value_or(0);
   for (const SavedTensor& input : inputs) {
@@ -96,14 +96,16 @@ Message draw_inputs(const Message& call) {
   const Operator& op = add_formula(call.at("formula"), "the traced formula");
   Shape sizes;
   for (const Dimension& dimension : op.dimensions) sizes.push_back(call.at("sizes").value(dimension.name, int64_t{1}));
-  const Case subject(Problem::example(op, call.at("dtype").get<std::string>()).resized(sizes), InputKind(), call.at("seed"));
+  const Case subject(Problem::example(op, call.at("dtype").get<std::string>()).resized(sizes), InputKind(),
+                     call.at("seed"));
   inputs = inputs_of(subject);
   return described(subject, inputs);
 }
 
 Message find_other_sides(const Message& call) {
   WholeInputs inputs(tensors_in(call).tensors);
-  const auto [sides, cover] = other_sides(call.at("formula"), Contract::parse(call.at("contract").get<std::string>()), inputs);
+  const auto [sides, cover] =
+      other_sides(call.at("formula"), Contract::parse(call.at("contract").get<std::string>()), inputs);
   return {{"sides", sides}, {"cover", cover}};
 }
 

@@ -46,8 +46,8 @@ auto fields(Request& it) {
                   it.unjudged, it.compares, it.judges, it.to_time, it.digests, it.ops, it.formulas, it.explanation);
 }
 auto fields(Reply& it) {
-  return std::tie(it.kind, it.kernel, it.error, it.backend, it.results, it.laps, it.notes, it.recorded, it.explained, it.advice,
-                  it.observations, it.hoarder, it.hoarded, it.reference_share);
+  return std::tie(it.kind, it.kernel, it.error, it.backend, it.results, it.laps, it.notes, it.recorded, it.explained,
+                  it.advice, it.observations, it.hoarder, it.hoarded, it.reference_share);
 }
 
 struct Packer {

@@ -27,7 +27,8 @@ Fill input_fill(const Input& input, const Shape& shape, const std::vector<double
   const Fill usual = has_family ? fill_family : fill_normal(middle, is_integer ? 32 : 1);
   // Wider ones hold codes or flags, so all their bits count.
   if (is_integer && input.type->bytes > 1 && input.domain.kind == Domain::Kind::any)
-    return structured_fill(Domain::Kind::any, shape, {input.type->highest + 1 - input.type->lowest, input.type->lowest});
+    return structured_fill(Domain::Kind::any, shape,
+                           {input.type->highest + 1 - input.type->lowest, input.type->lowest});
   switch (input.domain.kind) {
     case Domain::Kind::any: return has_family ? Fill() : usual;
     case Domain::Kind::normal: return then(usual, [=](double x) { return arguments[0] + arguments[1] * x; });

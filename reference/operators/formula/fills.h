@@ -14,7 +14,8 @@ Fill narrowed(const Fill& fill, std::string_view domain);
 Fill correlated_fill(const std::string& like);
 
 // structured.cpp
-// Indices, offsets and lengths; or with `any`, one of so many numbers from a least on. Throws InputError if the shape cannot hold them.
+// Indices, offsets and lengths; or with `any`, one of so many numbers from a least on. Throws InputError if the shape
+// cannot hold them.
 Fill structured_fill(Domain::Kind kind, const Shape& shape, const std::vector<double>& arguments);
 
 }  // namespace normcheck::formula

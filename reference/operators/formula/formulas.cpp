@@ -42,7 +42,8 @@ std::vector<std::string> takers_of_families(const Formula& formula, bool with_pa
   std::vector<const Input*> open;
   std::vector<std::string> names;
   for (const Input& input : formula.inputs) {
-    if (!takes_families(input) || contains(names, input.name) || contains(formula.recorded.inputs, input.name)) continue;
+    if (!takes_families(input) || contains(names, input.name) || contains(formula.recorded.inputs, input.name))
+      continue;
     open.push_back(&input);
     names.push_back(input.name);
   }
@@ -105,8 +106,10 @@ Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, 
     };
   }
   op.takes_masks = formula->mentions("softmax log_softmax logsumexp");
-  op.guards_masks = op.takes_masks || formula->mentions("inf") || (formula->mentions("exp") && formula->mentions("max maximum"));
-  op.follows_answers = formula->mentions("argmax argmin argsort argtopk argmax_pool sort topk assume") || formula->recorded.has_lines || !formula->recorded.options.empty();
+  op.guards_masks =
+      op.takes_masks || formula->mentions("inf") || (formula->mentions("exp") && formula->mentions("max maximum"));
+  op.follows_answers = formula->mentions("argmax argmin argsort argtopk argmax_pool sort topk assume") ||
+                       formula->recorded.has_lines || !formula->recorded.options.empty();
   if (!formula->relations.empty()) op.fitted = [formula](Shape sizes) { return formula->fitted(std::move(sizes)); };
   if (is_users) {
     op.size_of = [formula](const std::string& axis, const Shape& sizes) {
@@ -131,7 +134,8 @@ void add_domain_options(Options& options, const Formula& formula) {
   for (const Input& input : formula.inputs) {
     const std::string name = domain_option(input.name);
     const bool is_real = input.type == nullptr || is_float(*input.type);
-    if (takes_families(input) && is_real && !contains(formula.recorded.inputs, input.name) && find_named(options, name) == nullptr)
+    if (takes_families(input) && is_real && !contains(formula.recorded.inputs, input.name) &&
+        find_named(options, name) == nullptr)
       options.push_back(Option::choice(name, kDomains).for_tensors());
   }
 }
@@ -153,7 +157,9 @@ void find_blocks(Operator& op, const Formula& formula) {
 }
 
 void describe_use(Dimension& dimension, const Input& input) {
-  const auto has_it = [&](const Program& part) { return std::ranges::count(part, dimension.name, &Instruction::text) > 0; };
+  const auto has_it = [&](const Program& part) {
+    return std::ranges::count(part, dimension.name, &Instruction::text) > 0;
+  };
   const bool has_indices = input.domain.kind == Domain::Kind::index || input.domain.kind == Domain::Kind::distinct;
   dimension.is_indexed = dimension.is_indexed || (has_indices && has_it(input.domain.arguments.front()));
   if (input.domain.kind == Domain::Kind::offsets && !input.sizes.empty()) {
@@ -167,7 +173,8 @@ void describe_use(Dimension& dimension, const Input& input) {
   }
 }
 
-const Operator& add_pass(const std::shared_ptr<const Formula>& formula, Goal goal, const std::shared_ptr<Recordings>& recordings) {
+const Operator& add_pass(const std::shared_ptr<const Formula>& formula, Goal goal,
+                         const std::shared_ptr<Recordings>& recordings) {
   Operator op = operator_for(formula, goal, true);
   find_blocks(op, *formula);
   for (Dimension& dimension : op.dimensions) {
@@ -187,17 +194,22 @@ const Operator& add(const std::string& text, const std::string& file) {
   const Operator* known = find_named(operators(), formula->name + "-" + formula->hash);
   const bool is_recorded = !formula->recorded.hash.empty();
   const auto recordings = known != nullptr ? known->recordings : is_recorded ? std::make_shared<Recordings>() : nullptr;
-  for (const Recordings::Entry& entry : is_recorded ? std::exchange(formula->recorded.entries, {}) : std::vector<Recordings::Entry>()) recordings->add(entry);
+  for (const Recordings::Entry& entry :
+       is_recorded ? std::exchange(formula->recorded.entries, {}) : std::vector<Recordings::Entry>())
+    recordings->add(entry);
   if (known != nullptr) return *known;
   if (is_recorded) {
     formula->text.resize(std::min(text.find(Recordings::kHeading), text.size()));
     recordings->made_inputs = formula->recorded.inputs;
-    recordings->has_lines_of = [formula](const Problem& problem) { return formula->is_recorded_under(problem.settings()); };
+    recordings->has_lines_of = [formula](const Problem& problem) {
+      return formula->is_recorded_under(problem.settings());
+    };
   }
   const Shape sizes = unlike_sizes(*formula, {});
   find_least_sizes(*formula, sizes);
   try_each_branch(*formula, sizes);
-  if (std::ranges::any_of(formula->inputs, &Input::has_gradient) && Pass(formula, Goal::backward).structure_for({}).has_outputs)
+  if (std::ranges::any_of(formula->inputs, &Input::has_gradient) &&
+      Pass(formula, Goal::backward).structure_for({}).has_outputs)
     add_pass(formula, Goal::backward, recordings);
   return add_pass(formula, Goal::forward, recordings);
 }

@@ -162,7 +162,8 @@ void Instance::differentiate(const Formula& formula, const Setup& setup) {
     outlines.push_back(port.outline);
   }
   for (const Port& output : outputs) {
-    const bool is_reached = setup.lines != nullptr ? is_reached_from(output.outline, outlines) : is_reached_from(output.term, leaves);
+    const bool is_reached =
+        setup.lines != nullptr ? is_reached_from(output.outline, outlines) : is_reached_from(output.term, leaves);
     if (output.term->type->bytes == 1 || !is_reached) continue;
     const std::string name = gradient_name(formula, output.name);
     seeds.emplace_back(output.term, add_port(name, *output.term->type, output.term->shape, setup, true));
@@ -172,7 +173,8 @@ void Instance::differentiate(const Formula& formula, const Setup& setup) {
   Terms found = seeds.empty() ? Terms(leaves.size()) : gradients(scope, seeds, leaves);
   for (size_t i = 0; i < found.size(); ++i) {
     // A mutation may cut the only path to an input.
-    if (found[i] == nullptr && (setup.mutation.kind != Mutation::Kind::none || setup.lines != nullptr)) found[i] = filled_like(leaves[i], 0);
+    if (found[i] == nullptr && (setup.mutation.kind != Mutation::Kind::none || setup.lines != nullptr))
+      found[i] = filled_like(leaves[i], 0);
     if (found[i] != nullptr) outputs.push_back({gradient_name(formula, wanted[i].name), found[i], wanted[i].name});
   }
 }

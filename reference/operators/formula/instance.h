@@ -29,7 +29,7 @@ class Instance {
     std::string gradient_of;
     const Input* input = nullptr;     // as the formula declares it
     const Format* type = term->type;  // in which it is stored
-    Term outline = term;  // as the formula's own lines have it
+    Term outline = term;              // as the formula's own lines have it
   };
 
   // Throws InputError.

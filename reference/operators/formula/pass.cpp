@@ -147,7 +147,8 @@ const Pass::Structure& Pass::structure_for(Settings settings) {
     const Shape& shape = port.term->shape;
     if (!shape.empty() && shape.back() == setup.sizes.back()) structure.as_wide.insert(port.name);
   }
-  const bool is_plain = formula_->relations.empty() && formula_->recorded.options.empty() && !formula_->recorded.has_lines;
+  const bool is_plain =
+      formula_->relations.empty() && formula_->recorded.options.empty() && !formula_->recorded.has_lines;
   if (structure.has_outputs && is_plain) structure.couples_rows = depends_on_batch(setup, structure.with_rows);
   return structures_[settings] = std::move(structure);
 }
@@ -162,9 +163,10 @@ Pass::Outline Pass::outline_of(const Problem& problem) {
   formula_->require_relations(setup_for(problem).sizes);
   const Instance instance(*formula_, setup_for(problem));
   if (instance.outputs.empty()) reject("it has no gradient under these options");
-  const double of_lines = formula_->is_recorded_under(problem.settings()) && !formula_->recorded.work.empty()
-                              ? formula_->value_at(formula_->recorded.work, problem.sizes()) * (goal_ == Goal::backward ? 3 : 1)
-                              : 0;
+  const double of_lines =
+      formula_->is_recorded_under(problem.settings()) && !formula_->recorded.work.empty()
+          ? formula_->value_at(formula_->recorded.work, problem.sizes()) * (goal_ == Goal::backward ? 3 : 1)
+          : 0;
   return outlines_[key] = {tensors_of(instance, problem, structure_for(problem.settings())),
                            work_for(instance.targets(), problem.dtype()) + of_lines};
 }
@@ -278,7 +280,8 @@ bool Pass::depends_on_batch(Setup setup, const std::set<std::string>& with_rows)
     const bool has_numbers = a->primitive == Primitive::constant || a->primitive == Primitive::sum;
     return a->primitive == b->primitive && (!has_numbers || a->attribute == b->attribute);
   };
-  const bool has_structure = std::ranges::any_of(formula_->inputs, [](const Input& input) { return input.domain.kind > Domain::Kind::index; });
+  const bool has_structure =
+      std::ranges::any_of(formula_->inputs, [](const Input& input) { return input.domain.kind > Domain::Kind::index; });
   return formula_->row_dimensions == 0 || row_targets(one).empty() || (has_structure && one.domains != other.domains) ||
          !std::ranges::equal(one.inputs, other.inputs, keeps_size) ||
          !std::ranges::equal(one.outputs, other.outputs, keeps_size) ||

@@ -93,7 +93,8 @@ class FormulaReader : public TileReader {
         const bool fits_exact = fits(exact, i, got[i], grid);
         if (is_settled[i] || (fits_exact && sides_.is_branch(side))) continue;
         is_settled[i] = fits(other, i, got[i], grid);
-        if (is_settled[i]) std::tie(values_[i], errors_[i], cleared_[i]) = std::tie(other.value[i], other.error[i], other.cleared[i]);
+        if (is_settled[i])
+          std::tie(values_[i], errors_[i], cleared_[i]) = std::tie(other.value[i], other.error[i], other.cleared[i]);
         if (!is_settled[i] && sides_.is_branch(side)) widen(i, exact, other);
       }
     }

@@ -102,7 +102,8 @@ Fill padded(const Fill& fill, const Shape& shape, int64_t limit, double pad) {
   const int64_t width = shape.empty() ? 1 : shape.back();
   const Fill marks = by_place(shape, limit, [width, count = elements_of(shape)](const Chances& chances, int64_t place) {
     const int64_t kept = chances.below(count, 0, 4);
-    return place != kept && (chances.below(5, place, 5) == 0 || (place / width != kept / width && chances.below(8, place / width, 6) == 0));
+    return place != kept && (chances.below(5, place, 5) == 0 ||
+                             (place / width != kept / width && chances.below(8, place / width, 6) == 0));
   });
   return [=](Draw& draw, std::span<double> row) {
     std::vector<double> is_pad(row.size());
@@ -120,13 +121,17 @@ Fill structured_fill(Domain::Kind kind, const Shape& shape, const std::vector<do
   const int64_t limit = whole(arguments[0]);
   const int64_t count = elements_of(shape);
   if (kind == any) {
-    return by_place(shape, limit, [=, least = whole(arguments[1])](const Chances& chances, int64_t place) { return least + chances.below(limit, place, 0); });
+    return by_place(shape, limit, [=, least = whole(arguments[1])](const Chances& chances, int64_t place) {
+      return least + chances.below(limit, place, 0);
+    });
   }
   if (kind == offsets) return offsets_fill(shape, std::max<int64_t>(limit, 0));
   if (kind == lengths) {
     const int64_t least = arguments.size() > 1 ? whole(arguments[1]) : 1;
     if (least > limit) reject("there are no lengths from {} to {}", least, limit);
-    return by_place(shape, limit, [=](const Chances& chances, int64_t place) { return length_at(chances, place, count, least, limit); });
+    return by_place(shape, limit, [=](const Chances& chances, int64_t place) {
+      return length_at(chances, place, count, least, limit);
+    });
   }
   if (kind == distinct && count > limit) reject("there are no {} distinct indices below {}", count, limit);
   const Fill each = [uniform = fill_uniform(0, arguments[0])](Draw& draw, std::span<double> row) {

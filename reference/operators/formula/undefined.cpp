@@ -20,7 +20,8 @@ std::optional<UndefinedStep> undefined_step(const Formula& formula, const Setup&
   Worker worker(plan, inputs);
   const auto has_nan = [&](Term node) {
     const Block values = worker.buffers.dense(worker.evaluate(node, Box::whole(node->shape)).values());
-    return std::any_of(values.run.data, values.run.data + node->size(), [](double one) { return std::isnan(one) && !is_unset(one); });
+    return std::any_of(values.run.data, values.run.data + node->size(),
+                       [](double one) { return std::isnan(one) && !is_unset(one); });
   };
   const auto with_nan = [&](const Terms& nodes) -> Term {
     const auto found = std::ranges::find_if(nodes, has_nan);
@@ -53,8 +54,11 @@ std::vector<std::string> logits_of(const Formula& formula, const Setup& setup) {
     if (calls("exp") || calls("sigmoid")) is_exponent[node->operands[0]->index] = true;
     if (!is_exponent[node->index]) continue;
     if (node->primitive == Primitive::input) add_once(names, node->as<Source>().name);
-    const bool is_scaled = calls("mul") && std::ranges::any_of(node->operands, [](Term one) { return one->operands.empty() && one->primitive != Primitive::input; });
-    const bool hands_on = only_selects(node) || is_scaled || std::ranges::any_of(std::array{"add", "sub", "abs", "encode", "stored"}, calls);
+    const bool is_scaled = calls("mul") && std::ranges::any_of(node->operands, [](Term one) {
+                             return one->operands.empty() && one->primitive != Primitive::input;
+                           });
+    const bool hands_on = only_selects(node) || is_scaled ||
+                          std::ranges::any_of(std::array{"add", "sub", "abs", "encode", "stored"}, calls);
     for (const Term operand : node->operands) {
       if (hands_on || (calls("div") && operand == node->operands[0])) is_exponent[operand->index] = true;
     }
