@@ -36,14 +36,14 @@ TEST(FormulaLanguage, GivesWhatItsFunctionsMean) {
       {"scatter(x, argmin(x), -max(x))", {1, -3, 3, 4, 0.5, -4}},
       {"scatter_add(x, broadcast(integers([2]), [rows, cols]), x)", {1, -2, 5, 4, 0.5, -7.5}},
       {"index_put(x, integers([2, 0]), slice(x, 1, 0, 2), 1)", {-2, -2, 1, 0.5, 0.5, 4}},
-      {"index_add(x, integers([0, 0]), slice(x, 1, 1), 1)", {2, -2, 3, -1.5, 0.5, -6}},
+      {"index_add(x, integers([0, 0]), slice(x, 1, 1, 3), 1)", {2, -2, 3, -1.5, 0.5, -6}},
       {"shift_right(bitcast(x, i32), 23)", {127, -128, 128, 129, 126, -127}},
       {"bit_xor(bit_and(i8(x), 7), shift_left(bit_not(i8(x)), 3))", {-15, 14, -29, -36, -8, 42}},
       {"f32(bitcast(u8(slice(abs(x), 1, 2) * 31), e2m1))", {-3, 3, -1, -1.5}},
       {"solve_triangular(reshape(tensor([2, 9, 1, 4]), [2, 2]), reshape(slice(x, 1, 0, 2), [rows, 2, 1]))",
        {0.5, -0.625, 2, -0.375}},
       {"argmax_pool(x, [2], 1)", {0, 2, 0, 1}},
-      {"concat([slice(x, 1, 3), x + sum(slice(x, 1, 3))])", {1, -2, 3, 4, 0.5, -6}},
+      {"concat([slice(x, 1, cols), x + sum(slice(x, 1, cols))])", {1, -2, 3, 4, 0.5, -6}},
   };
   for (const auto& [expression, values] : due)
     EXPECT_THAT(values_of(expression), Pointwise(DoubleNear(1e-12), values)) << expression;
@@ -62,7 +62,7 @@ const std::vector<std::string>& smooth_expressions() {
       "conv_transpose(reshape(x, [rows, 1, cols]), reshape(w, [1, 1, cols]), 2, 1)",
       "avg_pool(x * w, [2, 2], 1, 1)",
       "sort(x * w) * atan(w) + scatter(x, argtopk(x, 2), topk(x * w, 2)) * x",
-      "index_add(x, integers([1, 1, 3, 0]), x * w, 1) * index_put(x, integers([2]), max(x * w), 1)",
+      "index_add(x, arange(cols) // 2, x * w, 1) * index_put(x, integers([2]), max(x * w), 1)",
       "solve_triangular(reshape(w, [cols, 1]) * w, reshape(x, [rows, cols, 1]), upper=true, unit=true)",
       "overwrite(x, [strided(x * w, [rows, 2], [cols, 2], 1)], [cols, 1], [0]) * x",
   };

@@ -86,7 +86,7 @@ class CallInHand:
 
     def inputs_of(self, trace: Trace) -> dict[str, Any]:
         """A formula has at least one, and none that is empty or of a type that it lacks."""
-        inputs = {}
+        inputs: dict[str, Any] = {}
         for one in self._inputs:
             is_known = one.dtype in (None, torch.bool) or formula_type(one.dtype) in THEIRS
             if not is_known and trace.reads(one.name):
@@ -112,7 +112,8 @@ class CallInHand:
     def _smaller(self) -> tuple["CallInHand", Trace] | None:
         """The same call with its large sizes cut, as far as the code takes that."""
         large = sorted({size for one in self._tensors.values() for size in one.shape if size > 128}, reverse=True)
-        found, cut = None, {}
+        found = None
+        cut: dict[int, int] = {}
         for more in [large, *([size] for size in large)] if large else []:
             sizes = cut | {size: 64 + size % 64 for size in more}
             with contextlib.suppress(InputError):

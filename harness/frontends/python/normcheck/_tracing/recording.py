@@ -227,7 +227,7 @@ class Recording(Tracer):
         """A mask among indices stands for the places at which it holds."""
         if (filled := self.filled_by_mask(func, args, kwargs)) is not None:
             return filled
-        indices = []
+        indices: list[Any] = []
         with self:
             for one in args[1]:
                 indices += one.nonzero().unbind(1) if getattr(one, "dtype", 0) in (torch.bool, torch.uint8) else [one]

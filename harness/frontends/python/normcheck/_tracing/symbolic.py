@@ -80,7 +80,7 @@ class SymbolicTracer(Tracer):
 
     def run(self, function: Callable[..., Any], inputs: Mapping[str, Any]) -> tuple[Any, dict[str, Any], list[str]]:
         """Also gives the inputs that it has changed, and the names of those that it returns."""
-        returned = []
+        returned: list[str] = []
 
         def with_inputs(*tensors: Any) -> Any:
             result = function(*tensors)

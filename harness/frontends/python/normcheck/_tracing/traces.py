@@ -37,10 +37,11 @@ def _trace(
     trace = declared.code(dtype, stand_ins).traced(tracer, declared.shaped(named), sizes)
     # A dimension that has one size is written as that number, in the domains too.
     spelling = {name: sizes.resolved(spelt(size)) if sizes else str(size) for name, size in named.items()}
-    trace.inputs = [
-        re.sub(r"(?<=\().*(?=\))", lambda found: NAME.sub(lambda one: spelling.get(one[0], one[0]), found[0]), line)
-        for line in trace.inputs
-    ]
+
+    def resolved(arguments: re.Match[str]) -> str:
+        return NAME.sub(lambda one: spelling.get(one[0], one[0]), arguments[0])
+
+    trace.inputs = [re.sub(r"(?<=\().*(?=\))", resolved, line) for line in trace.inputs]
     return trace, sizes, any("empty" in one.__name__ for one in tracer.operators)
 
 

@@ -14,7 +14,8 @@ def _wider_product(self: Any, mat2: Any, out_dtype: Any = torch.int32) -> Any:
 
 
 def _wider_addmm(self: Any, out_dtype: Any, beta: float, alpha: float, **factors: Any) -> Any:
-    product = _wider_product(*factors.values(), out_dtype) * alpha
+    left, right = factors.values()
+    product = _wider_product(left, right, out_dtype) * alpha
     return product + self.to(out_dtype) * beta if beta else product
 
 
