@@ -62,9 +62,9 @@ std::vector<RegionFinder::Condition> RegionFinder::common_to(const Cases& failed
         conditions.push_back({fmt::format("{} not a multiple of {}", name, step),
                               [=](const Case& one) { return measure(one) % step != 0; }});
       for (int64_t step = 16; step <= 4096; step *= 2) {
-        if (const int64_t rest = measure(*failed.front()) % step; rest != 0)
-          conditions.push_back({fmt::format("{} {} more than a multiple of {}", name, rest, step),
-                                [=](const Case& one) { return measure(one) % step == rest; }});
+        const int64_t rest = measure(*failed.front()) % step;
+        conditions.push_back({fmt::format("{} {} more than a multiple of {}", name, rest, step),
+                              [=](const Case& one) { return rest != 0 && measure(one) % step == rest; }});
       }
       conditions.push_back({name + " not a power of two", [=](const Case& one) {
                               return !std::has_single_bit(static_cast<uint64_t>(measure(one)));

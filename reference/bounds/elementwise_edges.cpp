@@ -27,6 +27,11 @@ struct Brought {
         is_reached || x.state_at(at) >= kReached || (!is_finite(value) && (value != -kInfinity || is_finite(result)));
   }
 
+  // Of a result that is reached.
+  [[nodiscard]] double state_of(double result, bool is_in_doubt) const {
+    return std::isnan(result) && !is_in_doubt && (has_sure_nan || are_sure) ? kSurelyNan : kReached;
+  }
+
   bool is_reached = false;
   bool has_nan = false;
   bool has_infinity = false;
@@ -122,8 +127,7 @@ void Elementwise::settle_state(const Operands& operands, Run result, int64_t at)
     if (brought.has_sure_nan && (brought.has_infinity || site_.node.operands.front() == site_.node.operands.back()))
       leave_no_doubt(result, at);
   } else if (is_reached) {
-    const bool is_sure = std::isnan(value) && !is_in_doubt && (brought.has_sure_nan || brought.are_sure);
-    result[kState][at] = is_sure ? kSurelyNan : kReached;
+    result[kState][at] = brought.state_of(value, is_in_doubt);
   }
 }
 

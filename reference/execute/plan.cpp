@@ -148,12 +148,13 @@ void Plan::choose_what_to_keep(const Terms& targets, const Terms& nodes) {
     if (folds || ends_chain || costly_terms.contains(node) ||
         is_worth_keeping(node, demands.repeats_of(node), bytes <= room, known.is_exact && !is_plain)) {
       room -= bytes <= room ? bytes : 0;
+      chains[node->index] = 0;
       demands.of(node).clear();
       kept_[node->index] =
           std::make_unique<Kept>(add_tiles(node), allocate_block(Box::whole(node->shape), is_plain ? 1 : planes));
     }
     for (const Term operand : node->operands)
-      chains[operand->index] = std::max(chains[operand->index], kept(node) != nullptr ? 1 : chains[node->index] + 1);
+      chains[operand->index] = std::max(chains[operand->index], chains[node->index] + 1);
     if (folds) {
       folded_[node] = add_tiles(node->operands[0]);
     } else {

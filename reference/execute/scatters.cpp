@@ -120,6 +120,12 @@ void add(const Window& window, const Block& x, Bins& bins) {
   });
 }
 
+// -1 for an index that is out of range.
+double from_start(double index, double length) {
+  index += index < 0 ? length : 0;
+  return index >= 0 && index < length ? index : -1;
+}
+
 // The terms of one line whose indices are in doubt.
 struct Doubtful {
   void add(Run term, double doubt) {
@@ -202,23 +208,26 @@ Block scatter_block(const Task& task) {
   const int64_t stride = std::exchange(strides[axis], 0);
   const Runs<3> runs(x.box.size, {&x.strides, &index.strides, &strides});
   std::map<int64_t, Doubtful> doubts;  // by the start of a line
+  const auto take = [&](Run term, Run named, int64_t line) {
+    const double given = from_start(*named[kValue], length);
+    const double doubt = given >= 0 ? named.error_at(0) : kNaN;
+    const int64_t place = static_cast<int64_t>(given) - task.box.start[axis];
+    const bool is_here = place >= 0 && place < task.box.size[axis];
+    if (is_here)
+      task.node.primitive == Primitive::put ? bins.put(term, line + place * stride)
+                                            : bins.add(term, line + place * stride);
+    if (task.stage != Stage::simulation || (doubt == 0 && !doubts.contains(line))) return;
+    Doubtful& doubtful = doubts[line];
+    doubtful.may_leave = order == nullptr || (!takes_all && doubt != 0);
+    if (doubt != 0) doubtful.add(term, doubt);
+    if (doubt != 0 && is_here) doubtful.bins.push_back(line + place * stride);
+  };
   runs.each([&](Runs<3>::Offsets at) {
     for (int64_t i = 0; i < runs.length(); ++i) {
       const Run term = x.run.from(at[0] + i * runs.steps()[0]);
       const Run named = index.run.from(at[1] + i * runs.steps()[1]);
       const int64_t line = at[2] + i * runs.steps()[2];
-      const double given = *named[kValue] + (*named[kValue] < 0 ? length : 0);
-      const double doubt = given >= 0 && given < length ? named.error_at(0) : kNaN;
-      const int64_t place = given >= 0 && given < length ? static_cast<int64_t>(given) - task.box.start[axis] : -1;
-      const bool is_here = place >= 0 && place < task.box.size[axis];
-      if (is_here)
-        task.node.primitive == Primitive::put ? bins.put(term, line + place * stride)
-                                              : bins.add(term, line + place * stride);
-      if (task.stage != Stage::simulation || (doubt == 0 && !doubts.contains(line))) continue;
-      Doubtful& doubtful = doubts[line];
-      doubtful.may_leave = order == nullptr || (!takes_all && doubt != 0);
-      if (doubt != 0) doubtful.add(term, doubt);
-      if (doubt != 0 && is_here) doubtful.bins.push_back(line + place * stride);
+      take(term, named, line);
     }
   });
   for (const auto& [line, doubtful] : doubts) doubtful.widen(bins, line, stride, task.box.size[axis]);

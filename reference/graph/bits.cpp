@@ -14,8 +14,8 @@ Term bitcast(Term x, const Format& type) {
   if (parts > 1 && (x->rank() == 0 || (to > from && x->shape.back() % parts != 0)))
     reject("the last axis does not hold whole elements of {}", type.name);
 
-  std::vector<double> shifts;
-  for (int64_t part = 0; part < parts; ++part) shifts.push_back(static_cast<double>(part * narrow));
+  std::vector<double> shifts(parts);
+  for (int64_t part = 0; part < parts; ++part) shifts[part] = static_cast<double>(part * narrow);
   const Term by = constant(*x->graph, shifts, whole, {parts});
   const auto low_bits = [&](Term codes) {
     return applied("bit_and", {codes, literal(*x->graph, std::exp2(narrow) - 1, whole)});

@@ -357,9 +357,9 @@ std::vector<Function> steps() {
       changed(hidden(step("code_of", 1, Kind::step, zero, [](At at) { return std::isnan(at.a) ? kNaN : 0; })),
               &Function::value, &code_of_value),
       changed(hidden(step("value_of", 1, Kind::step, zero)), &Function::value, &value_of_code),
-      on_bits("bit_and", std::bit_and<int64_t>()),
-      on_bits("bit_or", std::bit_or<int64_t>()),
-      on_bits("bit_xor", std::bit_xor<int64_t>()),
+      on_bits("bit_and", std::bit_and<>()),
+      on_bits("bit_or", std::bit_or<>()),
+      on_bits("bit_xor", std::bit_xor<>()),
       on_bits("shift_left", [](int64_t a, uint64_t b) { return b < 64 ? a << b : 0; }),
       on_bits("shift_right", [](int64_t a, uint64_t b) { return a >> std::min<uint64_t>(b, 63); }),
 

@@ -138,6 +138,14 @@ struct Backward {
   Term g;
 };
 
+std::vector<int> count_views(const Terms& nodes, size_t count) {
+  std::vector<int> views(count);
+  for (const Term node : nodes) {
+    if (node->primitive == Primitive::view) ++views[node->operands[0]->index];
+  }
+  return views;
+}
+
 }  // namespace
 
 bool is_reached_from(Term output, const Terms& inputs) { return reaching(needed_for({output}), inputs)[output->index]; }
@@ -159,11 +167,8 @@ Terms gradients(Scope& scope, const std::vector<std::pair<Term, Term>>& seeds, c
   for (const auto& [output, gradient] : seeds) add(output, gradient);
   // A loop takes a view for each step, and a whole tensor for the gradient of each would be too much.
   constexpr int kFewViews = 16;
-  std::vector<int> views(totals.size());
+  const std::vector<int> views = count_views(forward, totals.size());
   std::map<Term, std::pair<Terms, std::vector<Window>>> of_views;
-  for (const Term node : forward) {
-    if (node->primitive == Primitive::view) ++views[node->operands[0]->index];
-  }
   for (const Term node : forward | std::views::reverse) {
     if (const auto parts = of_views.extract(node))
       add(node, patched(broadcast(constant(scope.graph, {0}, *parts.mapped().first[0]->type, {}), node->shape),

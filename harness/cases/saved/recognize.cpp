@@ -97,12 +97,21 @@ void solve_for(const Operator& op, size_t dimension, const std::map<std::string,
   }
 }
 
+Shape shape_with(const Operator& op, const std::map<std::string, int64_t>& axes, Shape shape) {
+  for (size_t i = 0; i < shape.size(); ++i) {
+    if (axes.contains(op.dimensions[i].name)) shape[i] = axes.at(op.dimensions[i].name);
+  }
+  for (size_t i = 0; i < shape.size() && op.size_of; ++i) {
+    if (!axes.contains(op.dimensions[i].name)) solve_for(op, i, axes, shape);
+  }
+  return shape;
+}
+
 // The main input's, or where the operator names its dimensions, what the inputs show of each.
 Shape shape_in(const Operator& op, const Settings& settings, const std::vector<SavedTensor>& saved) {
   if (op.takes_any_rank) return unpacked_shape(main_input(op, saved), saved);
   const Problem example = Problem::example(op, op.dtypes.front(), settings);
   const Tensors present = op.tensors(example);  // whose axes may hang on the options
-  Shape shape = example.shape();
   std::map<std::string, int64_t> axes;
   for (const Tensor& possible : possible_tensors(op) | std::views::reverse) {
     const Tensor& tensor =
@@ -118,13 +127,7 @@ Shape shape_in(const Operator& op, const Settings& settings, const std::vector<S
       reject("{} is {}, but {} is due", tensor.name, found->text(), join(tensor.axes, " x "));
     for (size_t i = 0; i < tensor.axes.size(); ++i) axes[tensor.axes[i]] = sizes[i];
   }
-  for (size_t i = 0; i < shape.size(); ++i) {
-    if (axes.contains(op.dimensions[i].name)) shape[i] = axes[op.dimensions[i].name];
-  }
-  for (size_t i = 0; i < shape.size() && op.size_of; ++i) {
-    if (!axes.contains(op.dimensions[i].name)) solve_for(op, i, axes, shape);
-  }
-  return shape;
+  return shape_with(op, axes, example.shape());
 }
 
 Settings settings_in(TensorFile& file, const Operator& op) {

@@ -56,41 +56,22 @@ class FormulaSweep {
   // The limit on work goes to one dimension at a time, so that a costly formula too has usual counts of heads or
   // experts, long sequences, and more rows or pages than 16 bits count.
   void add_one_large_size(bool is_few) {
-    // The work of recorded lines is mostly that of Python, and has no allowance for the simulation.
-    const double most = op_.recordings != nullptr && op_.recordings->has_lines_of(least_) ? 4e8 : 6e9;
     for (size_t i = 0; i < op_.dimensions.size(); ++i) {
-      const bool is_counted = i == 0 || i < op_.row_dimensions;
       for (const int64_t size : is_few ? Shape{128} : Shape{64, 128, 256}) {
         if (!reached_[i].contains(size)) add_slimmest(i, size, 2e7);
       }
       for (const int64_t size : is_few ? Shape{200} : Shape{200, 1100}) {
         if (!has_reached(i, size)) add_slimmest(i, size, 1e8);
       }
-      if (is_few) continue;
-      if (!has_reached(i, 4200) || op_.guards_masks || op_.recordings != nullptr) add_within(thin_shape(i, 4200), most);
-      if (op_.dimensions[i].is_indexed) {
-        add_slimmest(i, 100'003, 1e8);
-      } else if (is_counted) {
-        add_within(thin_shape(i, 66'000), 1e8);
-      }
+      if (!is_few) add_largest_sizes(i);
     }
   }
 
-  // The round remainders come first, and those beside them.
   void add_remainders(bool is_few) {
     for (const bool are_of_sizes : {true, false}) {
-      std::vector<std::tuple<int, int64_t, size_t>> all;
-      for (size_t i = 0; i < op_.dimensions.size(); ++i) {
-        for (const int64_t block : are_of_sizes ? op_.dimensions[i].blocks : op_.blocks) {
-          for (int64_t rest = 0; rest < block; ++rest) {
-            const int rank = std::min(rest, block - rest) == 1 ? 1 : static_cast<int>(block / std::gcd(block, rest));
-            if (rank <= (is_few ? 2 : 256)) all.emplace_back(rank, block + rest, i);
-          }
-        }
-      }
-      std::ranges::sort(all);
-      begin_share(is_few ? 1e7 : op_.recordings != nullptr && !are_of_sizes ? 3e7 : 8e7);
-      for (const auto& [rank, size, i] : all) {
+      const double work = op_.recordings != nullptr && !are_of_sizes ? 3e7 : 8e7;
+      begin_share(is_few ? 1e7 : work);
+      for (const auto& [rank, size, i] : remainders(are_of_sizes, is_few ? 2 : 256)) {
         if (!reached_[i].contains(size) && add(changed_at(small_shape(2), i, size), "offset=3", {}))
           left_ -= kWorkOfACase;
       }
@@ -230,6 +211,31 @@ class FormulaSweep {
   [[nodiscard]] bool has_reached(size_t dimension, int64_t size) const {
     return reached_[dimension].lower_bound(std::min(size, op_.dimensions[dimension].next_from(size))) !=
            reached_[dimension].end();
+  }
+
+  void add_largest_sizes(size_t i) {
+    // The work of recorded lines is mostly that of Python, and has no allowance for the simulation.
+    const double most = op_.recordings != nullptr && op_.recordings->has_lines_of(least_) ? 4e8 : 6e9;
+    if (!has_reached(i, 4200) || op_.guards_masks || op_.recordings != nullptr) add_within(thin_shape(i, 4200), most);
+    if (op_.dimensions[i].is_indexed) {
+      add_slimmest(i, 100'003, 1e8);
+    } else if (i == 0 || i < op_.row_dimensions) {
+      add_within(thin_shape(i, 66'000), 1e8);
+    }
+  }
+
+  // Each is a rank, a size and its dimension. The round ones come first, and those beside them.
+  [[nodiscard]] std::set<std::tuple<int64_t, int64_t, size_t>> remainders(bool are_of_sizes, int64_t last_rank) const {
+    std::set<std::tuple<int64_t, int64_t, size_t>> all;
+    for (size_t i = 0; i < op_.dimensions.size(); ++i) {
+      for (const int64_t block : are_of_sizes ? op_.dimensions[i].blocks : op_.blocks) {
+        for (int64_t rest = 0; rest < block; ++rest) {
+          const int64_t rank = std::min(rest, block - rest) == 1 ? 1 : block / std::gcd(block, rest);
+          if (rank <= last_rank) all.emplace(rank, block + rest, i);
+        }
+      }
+    }
+    return all;
   }
 
   bool add_within(const Shape& sizes, double work) {

@@ -48,17 +48,22 @@ std::string describe_result(const Result& result) {
              : text + "    judged as " + result.reading + "\n";
 }
 
-std::string explain_case(const Sweep& sweep, const SavedRun& run, const Case& subject) {
-  std::vector<Result> results = sweep.judged.results;
-  std::erase_if(results, [&](const Result& result) { return result.subject != &subject; });
-  const auto worst = std::max_element(results.begin(), results.end(),
-                                      [](const Result& a, const Result& b) { return a.score < b.score; });
+std::vector<std::string> options_of(const Case& subject) {
   std::vector<std::string> options;
   for (const Option& option : subject.problem().op().options) {
     const bool applies = option.applies == nullptr || option.applies(subject.problem());
     if (option.told_to_kernels && applies)
       options.push_back(fmt::format("{}={}", option.name, subject.problem().text(option.name)));
   }
+  return options;
+}
+
+std::string explain_case(const Sweep& sweep, const SavedRun& run, const Case& subject) {
+  std::vector<Result> results = sweep.judged.results;
+  std::erase_if(results, [&](const Result& result) { return result.subject != &subject; });
+  const auto worst = std::max_element(results.begin(), results.end(),
+                                      [](const Result& a, const Result& b) { return a.score < b.score; });
+  const std::vector<std::string> options = options_of(subject);
   std::string text = subject.id() + "\n";
   if (subject.inputs_text() == subject.inputs().text())
     text += fmt::format("  inputs: {}: {}\n", subject.inputs().text(), subject.inputs().family->meaning);

@@ -37,7 +37,7 @@ TEST(FormulaLanguage, GivesWhatItsFunctionsMean) {
       {"scatter_add(x, broadcast(integers([2]), [rows, cols]), x)", {1, -2, 5, 4, 0.5, -7.5}},
       {"index_put(x, integers([2, 0]), slice(x, 1, 0, 2), 1)", {-2, -2, 1, 0.5, 0.5, 4}},
       {"index_add(x, integers([0, 0]), slice(x, 1, 1, 3), 1)", {2, -2, 3, -1.5, 0.5, -6}},
-      {"shift_right(bitcast(x, i32), 23)", {127, -128, 128, 129, 126, -127}},
+      {"shift_right(bitcast(f32(x), i32), 23)", {127, -128, 128, 129, 126, -127}},
       {"bit_xor(bit_and(i8(x), 7), shift_left(bit_not(i8(x)), 3))", {-15, 14, -29, -36, -8, 42}},
       {"f32(bitcast(u8(slice(abs(x), 1, 2) * 31), e2m1))", {-3, 3, -1, -1.5}},
       {"solve_triangular(reshape(tensor([2, 9, 1, 4]), [2, 2]), reshape(slice(x, 1, 0, 2), [rows, 2, 1]))",

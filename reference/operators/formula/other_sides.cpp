@@ -58,21 +58,25 @@ class SideFinder {
   }
 
   // All go up, all go down, or they take turns.
+  void move_each_way(size_t choice, size_t i, const Format& type, double error) {
+    const double sign = count_++ % 2 == 0 ? 1 : -1;
+    const std::array signs = {1.0, -1.0, sign, -sign};
+    for (size_t side = 0; side < sides_.size(); ++side) {
+      double& other = sides_[side][choice][i];
+      if (&type == &boolean()) {
+        other = side < 2 || signs[side] > 0 ? 1 - other : other;
+      } else {
+        other += signs[side] * (is_float(type) ? error : std::floor(error));
+      }
+    }
+  }
+
   void add_neighbours(size_t choice, const std::vector<double>& result, std::span<const double> errors) {
     const Format& type = *targets_[2 * choice]->type;
     for (OtherSides::Side& side : sides_) side[choice] = result;
     for (size_t i = 0; i < result.size(); ++i) {
       if (!(errors[i] > 0)) continue;
-      const double sign = count_++ % 2 == 0 ? 1 : -1;
-      const std::array signs = {1.0, -1.0, sign, -sign};
-      for (size_t side = 0; side < sides_.size(); ++side) {
-        double& other = sides_[side][choice][i];
-        if (&type == &boolean()) {
-          other = side < 2 || signs[side] > 0 ? 1 - other : other;
-        } else {
-          other += signs[side] * (is_float(type) ? errors[i] : std::floor(errors[i]));
-        }
-      }
+      move_each_way(choice, i, type, errors[i]);
       has_numbers_ = has_numbers_ || is_float(type);
       ties_ += is_float(type) ? 0 : errors[i] < 2 ? 1 : 2;
     }

@@ -98,25 +98,29 @@ Fill fill_for(const Instance::Port& port, const Instance& instance, const Proble
   return is_narrowed ? narrowed(fill, problem.text(option)) : fill;
 }
 
+Shape multiples_of(int64_t unit, const Formula& formula, const Settings& settings) {
+  Shape sizes;
+  for (const Dimension& declared : formula.dimensions) {
+    const Dimension dimension = declared.under(formula.options, settings);
+    constexpr std::array<int64_t, 8> kPrimes = {7, 11, 13, 17, 19, 23, 29, 31};
+    // Only the last dimensions are split into heads and groups, and many large ones would be too much.
+    const int64_t scale = formula.dimensions.size() <= 2 || unit < 64
+                              ? unit
+                              : std::min<int64_t>(unit, formula.dimensions.size() <= 3 ? 192 : 48);
+    int64_t size = dimension.next_from(scale * kPrimes[sizes.size()]);
+    while (contains(sizes, size) && dimension.next_from(size + 1) > size) size = dimension.next_from(size + 1);
+    sizes.push_back(size);
+  }
+  return formula.fitted(sizes);
+}
+
 }  // namespace
 
 Shape unlike_sizes(const Formula& formula, const Settings& settings) {
   std::vector<std::string> errors;
   Shape first_sizes;
   for (const int64_t unit : {1, 2 * 3, 64 * 3, 1024 * 45}) {
-    Shape sizes;
-    for (const Dimension& declared : formula.dimensions) {
-      const Dimension dimension = declared.under(formula.options, settings);
-      constexpr std::array<int64_t, 8> kPrimes = {7, 11, 13, 17, 19, 23, 29, 31};
-      // Only the last dimensions are split into heads and groups, and many large ones would be too much.
-      const int64_t scale = formula.dimensions.size() <= 2 || unit < 64
-                                ? unit
-                                : std::min<int64_t>(unit, formula.dimensions.size() <= 3 ? 192 : 48);
-      int64_t size = dimension.next_from(scale * kPrimes[sizes.size()]);
-      while (contains(sizes, size) && dimension.next_from(size + 1) > size) size = dimension.next_from(size + 1);
-      sizes.push_back(size);
-    }
-    sizes = formula.fitted(sizes);
+    Shape sizes = multiples_of(unit, formula, settings);
     if (std::ranges::equal(sizes, formula.dimensions, {}, {}, &Dimension::least) &&
         std::ranges::equal(sizes, formula.dimensions, {}, {}, &Dimension::most) && settings.empty())
       return sizes;  // it has no others
