@@ -17,6 +17,7 @@ from normcheck._tracing.tracer import place_of_call, plain_name, tensors_in
 
 _MOST_STEPS = 20_000
 _MOST_ELEMENTS = 1 << 23  # of the inputs, unless the first case that works has more
+_MOST_WORK = 3e7  # elements of all its steps
 _LARGE = 200  # a size past the usual blocks
 _TOO_COSTLY = "it takes too long at these sizes"
 
@@ -57,13 +58,14 @@ class Survey:
         self._declared, self._dtype, self._is_exact = declared, dtype, is_exact
         self._tried: dict[Any, Point | None] = {}
         self._errors: list[str] = []
-        self._most_elements = math.inf
+        self._always_tried = 1 << 28  # elements of the inputs
+        self._most_elements: float = _MOST_ELEMENTS
         self._is_too_costly = False
         base = next(filter(None, map(self.at, self._starts(hints))), None)
         if base is None:
             raise InputError(f"the formula works at none of the sizes that were tried: {self._errors[0]}")
         self.base = self._lowered(base)
-        self._most_elements = max(_MOST_ELEMENTS, 4 * sum(one.numel() for one in self.base.inputs.values()))
+        self._always_tried = 8 * sum(one.numel() for one in self.base.inputs.values())
         self._find_relations()
         for name in declared.examples:
             self._find_conditions(name)
@@ -88,9 +90,8 @@ class Survey:
 
     def at(self, sizes: Mapping[str, int], dtype: str = "", seeds: Sequence[int] = (1, 2, 3)) -> Point | None:
         """At the nearest sizes that meet the conditions so far. Whether it works may hang on the values."""
-        self._is_too_costly = sum(math.prod(one.shape) for one in self._declared.shaped(sizes)) > min(
-            self._most_elements, 1 << 28
-        )
+        elements = sum(math.prod(one.shape) for one in self._declared.shaped(sizes))
+        self._is_too_costly = elements > max(self._most_elements, min(self._always_tried, 1 << 28))
         for seed in seeds:
             if not self._is_too_costly and (point := self._attempt(sizes, dtype or self._dtype, seed)):
                 return point
@@ -115,6 +116,8 @@ class Survey:
             self._is_too_costly = _TOO_COSTLY in str(error)
             return None
         self.made = list(own)
+        work = sum(elements for _, elements in costs.values()) / (1 + sum(one.numel() for one in inputs.values()))
+        self._most_elements = min(self._most_elements, _MOST_WORK / max(work, 1))
         if all(one.numel() for one in outputs.values()):
             self._tried[key] = Point(sizes, dtype, inputs, outputs, costs)
         self._errors.append("an output has no elements")
