@@ -196,6 +196,10 @@ void Elementwise::simulate(const Operands& operands, Run result, int64_t size, u
   linearize(operands, result[kValue], size, terms);
   move_to_corners(operands, result[kValue], size, moved);
   std::copy_n(moved.worst.begin(), size, result[kWorst]);
+  // No sample can stand for a jump to an infinity, as by a mask that is in doubt.
+  for (int64_t i = 0; i < size && function_.has_condition; ++i) {
+    if (operands[0].error_at(i) > 0 && moved.worst[i] == kInfinity) result[kWorst][i] = kNaN;
+  }
   add_own_of_edges(operands, result, size, terms.own.data());
   for (int64_t i = 0; i < size; ++i) result[kWorst][i] += terms.own[i];
   if (result.samples() > 0) {

@@ -99,6 +99,30 @@ def test_what_is_gathered_must_follow_the_kernels_own_order():
         assert normcheck.match((torch.tensor([[weight]]), torch.tensor([[place]])), routed, x, w).ok == is_right
 
 
+def top_p(x):
+    values, order = x.sort()
+    is_cut = values.softmax(-1).cumsum(-1) <= 1 - 0.8
+    return x.masked_fill(is_cut.scatter(1, order, is_cut), -torch.inf).softmax(-1)
+
+
+def test_a_mask_of_minus_infinity_that_is_in_doubt_raises_no_alarm():
+    at_the_cut, across_it = torch.zeros(1, 5), torch.zeros(1, 7)
+    assert "fail" not in verdicts(normcheck.match(top_p(at_the_cut), top_p, at_the_cut))
+    assert normcheck.match(top_p(across_it), top_p, across_it).ok
+    clear = torch.randn(4, 50)
+    assert normcheck.match(top_p(clear), top_p, clear).ok
+    assert verdicts(normcheck.match(clear.softmax(-1), top_p, clear)) == {"fail"}
+
+
+def test_only_the_sizes_that_the_code_ties_together_are():
+    def grouped(q, k, cu):
+        scores = [q[:, head] @ k[: cu[-1], head // (q.shape[1] // k.shape[1])].T for head in range(q.shape[1])]
+        return torch.stack(scores).sum(-1)
+
+    op = normcheck.formula(grouped, q="rows heads dim", k="keys groups dim", cu="seqs+1: offsets(keys)", dtypes="f32")
+    assert 'where = ["heads%groups==0"]' in op.text
+
+
 def test_a_branch_admits_its_other_side_only_near_a_tie():
     def clipped(x):
         return x * 2 if x.sum() > 0 else x * 3

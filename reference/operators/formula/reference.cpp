@@ -87,6 +87,7 @@ class FormulaReader : public TileReader {
     cleared_.assign(exact.cleared.begin(), exact.cleared.end());
     const Grid grid = stored_as(*exact_.instance.outputs[target].type).grid();
     std::vector<bool> is_settled(got.size());
+    auto status = exact.status;
     for (size_t side = 1; side < sides_.size() && contains(is_settled, false); ++side) {
       const Expected other = read(side);
       for (size_t i = 0; i < got.size(); ++i) {
@@ -97,8 +98,9 @@ class FormulaReader : public TileReader {
           std::tie(values_[i], errors_[i], cleared_[i]) = std::tie(other.value[i], other.error[i], other.cleared[i]);
         if (!is_settled[i] && sides_.is_branch(side)) widen(i, exact, other);
       }
+      if (!contains(is_settled, false)) status = other.status;
     }
-    return {values_, errors_, {}, exact.status, cleared_, exact.reached};
+    return {values_, errors_, {}, status, cleared_, exact.reached};
   }
 
  private:

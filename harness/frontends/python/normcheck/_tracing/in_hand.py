@@ -16,7 +16,7 @@ from normcheck._names import formula_name, free_name
 from normcheck._tracing.code import Code, Input, disagreement, fixed_input
 from normcheck._tracing.file import Trace, file_of
 from normcheck._tracing.signatures import base_type, name_of, parameter_names
-from normcheck._tracing.symbolic import SymbolicTracer
+from normcheck._tracing.symbolic import SymbolicTracer, unlogged
 
 _LARGE = 1 << 20  # elements of a tensor, from which on a trace is checked on a smaller call
 _checked: collections.OrderedDict[int, None] = collections.OrderedDict()  # the hashes of traces that were right
@@ -143,7 +143,7 @@ class CallInHand:
 
     def traced(self, contract: str) -> Trace:
         if all(one.numel() for one in self._tensors.values()):
-            with contextlib.suppress(InputError):
+            with contextlib.suppress(InputError), unlogged():
                 trace, largest = self._traced_symbolically()
                 self._check(trace, largest > _LARGE)
                 return trace

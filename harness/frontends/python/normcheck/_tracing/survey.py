@@ -154,7 +154,10 @@ class Survey:
         related = set()
         for factor, (small, large) in itertools.product((2, 1), pairs):
             size = stuck[small]
-            if frozenset((small, large)) in related or not self.at(sizes | {small: size, large: factor * size}):
+            # A relation that was found meanwhile may have freed it.
+            if frozenset((small, large)) in related or not self._refuses(**{small: size}):
+                continue
+            if not self.at(sizes | {small: size, large: factor * size}):
                 continue
             related.add(frozenset((small, large)))
             sign = "==" if factor == 1 else "%" if self._refuses(**{small: size, large: 2 * size + 1}) else ">="

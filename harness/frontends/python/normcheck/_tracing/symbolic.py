@@ -1,6 +1,7 @@
 """Traces on tensors that have no values, and whose sizes may be symbols. That is quick at any size."""
 
 import contextlib
+import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -48,6 +49,20 @@ def _symbolic_roots() -> Iterator[None]:
         yield
     finally:
         math.sqrt = plain
+
+
+@contextlib.contextmanager
+def unlogged() -> Iterator[None]:
+    """PyTorch logs each guard, and each operator that fails on fake tensors, though the code is then recorded."""
+    logs = [logging.getLogger(name) for name in ("torch.__trace", "torch._subclasses.fake_tensor")]
+    enabled = [log for log in logs if not log.disabled]
+    for log in enabled:
+        log.disabled = True
+    try:
+        yield
+    finally:
+        for log in enabled:
+            log.disabled = False
 
 
 class SymbolicTracer(Tracer):

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import hashlib
 import json
-import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -20,6 +19,7 @@ from normcheck._tracing.fitting import shapes_of, work_of
 from normcheck._tracing.signatures import NAME, Declared, name_of
 from normcheck._tracing.state import numbers_in
 from normcheck._tracing.survey import Point, Survey
+from normcheck._tracing.symbolic import unlogged
 from normcheck._tracing.traces import Symbolic, likely_sizes, related, traced_for_each
 from normcheck._tracing.values import UNSET_CODE
 
@@ -239,9 +239,5 @@ def _may_be_unset(point: Point) -> bool:
 
 
 def formula_for(declared: Declared, dtypes: Sequence[str], name: str | None) -> Formula:
-    log = logging.getLogger("torch.__trace")  # pytest would show its line for each guard
-    was_disabled, log.disabled = log.disabled, True
-    try:
+    with unlogged():
         return _Writer(declared, dtypes, name or name_of(declared.function)).formula()
-    finally:
-        log.disabled = was_disabled
