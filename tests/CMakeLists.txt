@@ -7,7 +7,8 @@ foreach(file IN LISTS files)
     "NORMCHECK_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${PROJECT_BINARY_DIR}/python;PYTHONDONTWRITEBYTECODE=1")
 endforeach()
 # The longest start first, so that no core is left idle at the end.
-set_tests_properties(python_pytorch cli_diagnosis cli_sweeps gpu_rehearsal PROPERTIES COST 200)
+set_tests_properties(python_pytorch python_serving_kernels python_recording cli_diagnosis cli_sweeps gpu_rehearsal
+                     PROPERTIES COST 200)
 
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 add_library(channel_scale OBJECT new_operator/channel_scale.cpp)
