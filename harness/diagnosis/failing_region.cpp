@@ -56,12 +56,13 @@ std::vector<RegionFinder::Condition> RegionFinder::common_to(const Cases& failed
   for (const Dimension& dimension : first.op().dimensions | std::views::reverse) {
     const std::string name = dimension.name == "cols" ? "width" : dimension.name;
     const auto measure = [&dimension](const Case& one) { return one.problem().size(dimension.name).value(); };
+    const auto [least, most] = range_of(measure);
     // Kernels take rows one at a time, and the other dimensions in vectors and tiles.
     if (&dimension != first.op().dimensions.data()) {
       for (int64_t step = 2; step <= 4096; step *= 2)
         conditions.push_back({fmt::format("{} not a multiple of {}", name, step),
                               [=](const Case& one) { return measure(one) % step != 0; }});
-      for (int64_t step = 16; step <= 4096; step *= 2) {
+      for (int64_t step = 16; step <= static_cast<int64_t>(most - least); step *= 2) {
         const int64_t rest = measure(*failed.front()) % step;
         conditions.push_back({fmt::format("{} {} more than a multiple of {}", name, rest, step),
                               [=](const Case& one) { return rest != 0 && measure(one) % step == rest; }});
@@ -70,7 +71,6 @@ std::vector<RegionFinder::Condition> RegionFinder::common_to(const Cases& failed
                               return !std::has_single_bit(static_cast<uint64_t>(measure(one)));
                             }});
     }
-    const auto [least, most] = range_of(measure);
     if (least > 1)
       conditions.push_back({fmt::format("{} at least {}", name, spell(least)),
                             [least = least, measure](const Case& one) { return measure(one) >= least; }});

@@ -20,6 +20,11 @@ DUE = {
     "chunked_loss": ("", "/2x"),
     "packed_scan": ("", ""),
 }
+REGIONS = {
+    "windowed_attention": "tokens at least 129",
+    "router": "experts exactly 128",
+    "fp8_product": "k 64 more than a multiple of 128",
+}
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -35,3 +40,4 @@ def test_the_fault_is_caught_and_its_mended_twin_passes(name):
     for failure in faulty.failures:
         assert failure["likely_cause"].partition(" in line")[0] in ("", cause)
         assert smallest in failure["smallest"]
+        assert failure["region"] == REGIONS.get(name, failure["region"])
