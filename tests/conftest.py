@@ -82,6 +82,11 @@ class Session:
 
 
 @pytest.fixture
+def seeded_torch():
+    pytest.importorskip("torch").manual_seed(0)
+
+
+@pytest.fixture
 def normcheck(tmp_path):
     return Session(tmp_path)
 

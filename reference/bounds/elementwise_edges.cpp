@@ -41,10 +41,6 @@ struct Brought {
   bool are_sure = true;  // each is an infinity or a zero
 };
 
-void leave_no_doubt(Run result, int64_t at) {
-  for (int plane = kWorst; plane < result.planes; ++plane) result[plane][at] = 0;
-}
-
 }  // namespace
 
 // At a pole, and beyond the range of a type, sound kernels differ.
@@ -85,8 +81,7 @@ void Elementwise::settle_minus_infinity(const Operands& operands, Run result, in
     bool may_be = true;
     for (size_t k = 0; k < there.size(); ++k) {
       const bool is_chosen = ((chosen >> k) & 1) != 0;
-      const double state = operands[k].state_at(at);
-      may_be = may_be && (!is_chosen || (state > 0 && state < kReached));
+      may_be = may_be && (!is_chosen || operands[k].may_be_minus_infinity_at(at));
       there[k] = is_chosen ? -kInfinity : operands[k][kValue][at];
     }
     double other = value;
@@ -125,7 +120,7 @@ void Elementwise::settle_state(const Operands& operands, Run result, int64_t at)
   settle_minus_infinity(operands, result, at);
   if (function_.kind == Function::Kind::test) {
     if (brought.has_sure_nan && (brought.has_infinity || site_.node.operands.front() == site_.node.operands.back()))
-      leave_no_doubt(result, at);
+      clear_errors(result.from(at), 1);
   } else if (is_reached) {
     result[kState][at] = brought.state_of(value, is_in_doubt);
   }
@@ -133,7 +128,7 @@ void Elementwise::settle_state(const Operands& operands, Run result, int64_t at)
 
 NORMCHECK_VECTORIZED void Elementwise::settle_states(const Operands& operands, Run result, int64_t size) const {
   for (int64_t i = 0; i < size && function_.kind == Function::Kind::test; ++i) {
-    if (is_surely_zero(operands[0], i) && is_surely_zero(operands[1], i)) leave_no_doubt(result, i);
+    if (is_surely_zero(operands[0], i) && is_surely_zero(operands[1], i)) clear_errors(result.from(i), 1);
   }
   Scratch irregular;
   for (int64_t i = 0; i < size; ++i) irregular[i] = 0 * result[kValue][i];

@@ -18,7 +18,7 @@ struct Candidates {
       const double state = x.state_at(i);
       is_open = is_open || std::isnan(value + x.error_at(i));
       is_reached = is_reached || state >= kReached || std::isnan(value);
-      floor = std::max(floor, state > 0 && state < kReached ? -kInfinity : value - x.error_at(i));
+      floor = std::max(floor, x.may_be_minus_infinity_at(i) ? -kInfinity : value - x.error_at(i));
       top = std::max(top, value + x.error_at(i));
     }
     for (int64_t i = 0; i < length; ++i) count += has(i) ? 1 : 0;
@@ -36,10 +36,6 @@ struct Candidates {
   bool is_open = false;  // kernels differ in whether a maximum keeps a NaN
   bool is_reached = false;
 };
-
-void clear_errors(Run result, int64_t size) {
-  for (int plane = kWorst; plane < result.planes; ++plane) std::fill_n(result[plane], size, 0.0);
-}
 
 template <class Join>
 void scan(const Line& line, Run result, int planes, Join join) {

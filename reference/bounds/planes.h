@@ -46,12 +46,19 @@ struct Run {
   [[nodiscard]] bool has_errors() const { return planes > 1; }
   [[nodiscard]] double error_at(int64_t element) const { return has_errors() ? (*this)[kWorst][element] : 0; }
   [[nodiscard]] double state_at(int64_t element) const { return has_errors() ? (*this)[kState][element] : 0; }
+  [[nodiscard]] bool may_be_minus_infinity_at(int64_t element) const {
+    return state_at(element) > 0 && state_at(element) < kReached;
+  }
   [[nodiscard]] int samples() const { return std::max(planes - kPlainPlanes, 0); }
 
   double* data = nullptr;
   int64_t pitch = 0;
   int planes = 0;
 };
+
+inline void clear_errors(Run run, int64_t size) {
+  for (int plane = kWorst; plane < run.planes; ++plane) std::fill_n(run[plane], size, 0.0);
+}
 
 // The most elements that a function takes at once, so that they stay in the first cache.
 inline constexpr int64_t kRunLength = 512;

@@ -73,7 +73,7 @@ class Keys {
   }
 
   [[nodiscard]] bool may_be_masked(int64_t i) const {
-    return line_.stage == Stage::simulation && line_.x.state_at(i) > 0 && line_.x.state_at(i) < kReached;
+    return line_.stage == Stage::simulation && line_.x.may_be_minus_infinity_at(i);
   }
 
   [[nodiscard]] bool stay_in_order(int64_t a, int64_t b) const {
@@ -150,7 +150,7 @@ void settle_states(const Line& line, Run result) {
 
 void take_order(const Line& line, Run result) {
   const Ranking& ranking = line.site.node.as<Axes>().ranking;
-  for (int plane = kWorst; plane < result.planes; ++plane) std::fill_n(result[plane], line.results, 0.0);
+  clear_errors(result, line.results);
   if (line.results == 1 && !ranking.is_ascending && line.stage == Stage::screen && ranking.turn <= 0) {
     *result[kValue] = static_cast<double>(place_of_maximum(line.x[kValue], line.length));
     if (!is_given(line, 0) || *line.second[kValue] == *result[kValue]) return;

@@ -77,9 +77,9 @@ Block reshaped_part(const Task& task, const Box& box) {
 // The places that an index may name. None if it is out of range, or may be anything.
 struct Choice {
   Choice(Run index, int64_t at, int64_t length, Stage stage) {
-    const double given = index[kValue][at] + (index[kValue][at] < 0 ? static_cast<double>(length) : 0);
+    const double given = from_start(index[kValue][at], static_cast<double>(length));
     const double doubt = stage == Stage::simulation && index.has_errors() ? index[kWorst][at] : 0;
-    if (!(given >= 0 && given < static_cast<double>(length) && doubt < kInfinity)) return;
+    if (!(given >= 0 && doubt < kInfinity)) return;
     exact = static_cast<int64_t>(given);
     first = static_cast<int64_t>(std::max(given - doubt, 0.0));
     end = static_cast<int64_t>(std::min(given + doubt + 1, static_cast<double>(length)));

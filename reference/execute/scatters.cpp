@@ -120,12 +120,6 @@ void add(const Window& window, const Block& x, Bins& bins) {
   });
 }
 
-// -1 for an index that is out of range.
-double from_start(double index, double length) {
-  index += index < 0 ? length : 0;
-  return index >= 0 && index < length ? index : -1;
-}
-
 // The terms of one line whose indices are in doubt.
 struct Doubtful {
   void add(Run term, double doubt) {

@@ -107,6 +107,11 @@ Block reshape_block(const Task& task);
 Block view_block(const Task& task);
 Block join_blocks(const Task& task);
 Block gather_block(const Task& task);
+// The place that an index names, which counts from the end if it is negative. -1 if it is out of range.
+inline double from_start(double index, double length) {
+  index += index < 0 ? length : 0;
+  return index >= 0 && index < length ? index : -1;
+}
 // scatters.cpp
 Block place_block(const Task& task);
 Block patch_block(const Task& task);

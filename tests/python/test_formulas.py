@@ -14,11 +14,7 @@ torch = pytest.importorskip("torch")
 F = torch.nn.functional
 sys.path.append(str(ROOT / "scripts/formula_audit"))
 audit = importlib.import_module("audit")
-
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
+pytestmark = pytest.mark.usefixtures("seeded_torch")
 
 
 def gated(x, z, weight, eps=1e-6):

@@ -4,21 +4,13 @@ import inspect
 import pickle
 
 import pytest
+from tracer_testing import verdicts
 
 import normcheck
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
-FEW = {"dtypes": ["f32"], "suite": "jit"}
-
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
-
-
-def verdicts(report):
-    return {row["verdict"] for row in report.rows}
+pytestmark = pytest.mark.usefixtures("seeded_torch")
 
 
 def segment_sums(x, cu):

@@ -4,11 +4,11 @@ import itertools
 
 import numpy
 import pytest
+from tracer_testing import FEW
 
 import normcheck
 
 torch = pytest.importorskip("torch")
-FEW = {"dtypes": ["f32"], "suite": "jit"}
 
 
 def drawn(described, suite="quick", **more):

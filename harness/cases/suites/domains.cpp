@@ -14,10 +14,11 @@ constexpr double kMostProbed = 2e7;  // operations
 Problem probe_for(const Operator& op) {
   constexpr double kCheap = 3e5;
   Problem probe = Problem::example(op, op.dtypes.front());
+  const double most_work = std::max(kCheap, 8 * op.work(probe));
   for (int64_t size = 2; size <= 4096 && probe.rows() * probe.cols() < 2048; size *= 2) {
     try {
       const Problem larger = probe.resized(Shape(op.dimensions.size(), size));
-      if (op.work(larger) > std::max(kCheap, 8 * op.work(Problem::example(op, op.dtypes.front())))) break;
+      if (op.work(larger) > most_work) break;
       probe = larger;
     } catch (const InputError&) {
       continue;  // the formula cannot have these sizes together

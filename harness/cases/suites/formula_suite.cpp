@@ -116,8 +116,7 @@ class FormulaSweep {
   void add_wide_rows(const Shape& widths) {
     begin_share(4e7);
     for (const int64_t width : widths) {
-      Shape shape = least_shape();
-      shape[std::min(op_.row_dimensions, shape.size() - 1)] = width;
+      const Shape shape = thin_shape(wide_dimension(), width);
       for (const char* inputs : {"sparse=0.002", "near_eps", "integers=100", "spike_last=1000"}) add(shape, inputs, {});
     }
   }
@@ -125,7 +124,7 @@ class FormulaSweep {
   void add_widest_rows() {
     begin_share(3e7);
     for (const char* inputs : {"offset=100", "outliers", "large"})
-      add(thin_shape(std::min(op_.row_dimensions, op_.dimensions.size() - 1), 65'521), inputs, {});
+      add(thin_shape(wide_dimension(), 65'521), inputs, {});
   }
 
   void add_gradients() {
@@ -183,11 +182,11 @@ class FormulaSweep {
     return shape;
   }
 
-  // The width goes to the dimension that ends the first input.
+  // The one that ends the first input.
+  [[nodiscard]] size_t wide_dimension() const { return std::min(op_.row_dimensions, op_.dimensions.size() - 1); }
+
   [[nodiscard]] Shape shape_of_width(int64_t width, size_t turn = 0) const {
-    Shape shape = small_shape(turn);
-    shape[std::min(op_.row_dimensions, shape.size() - 1)] = width;
-    return shape;
+    return changed_at(small_shape(turn), wide_dimension(), width);
   }
 
   static Shape changed_at(Shape shape, size_t dimension, int64_t size) {
@@ -204,8 +203,7 @@ class FormulaSweep {
 
   // Only a row has more than one element beside it.
   [[nodiscard]] Shape thin_shape(size_t dimension, int64_t size) const {
-    const Shape ones = least_shape();
-    return changed_at(changed_at(ones, std::min(op_.row_dimensions, ones.size() - 1), 3), dimension, size);
+    return changed_at(changed_at(least_shape(), wide_dimension(), 3), dimension, size);
   }
 
   [[nodiscard]] bool has_reached(size_t dimension, int64_t size) const {

@@ -63,7 +63,7 @@ Instance::Instance(const Formula& formula, const Setup& setup)
   }
   if (!names.contains(formula.inputs.front().name))
     reject("{}: the first input must always be there", formula.inputs.front().place);
-  Names of_lines = names;
+  Names of_lines = setup.lines != nullptr ? names : Names();
   const Program& program = formula.program_for(setup.dtype->name);
   run(scope, program, names, conditions, formula.file);
   if (setup.lines != nullptr) run(scope, *setup.lines, of_lines, conditions, "the recorded lines");

@@ -188,18 +188,18 @@ References::Make Pass::maker(bool is_exact, const Mutation& mutation) {
   };
 }
 
-std::optional<UndefinedStep> Pass::undefined_in(const Problem& problem, Inputs& inputs) {
-  const std::shared_ptr<const Recording> recording = recording_for(problem, inputs);
+Setup Pass::setup_with(const Problem& problem, const std::shared_ptr<const Recording>& recording) {
   Setup setup = with_rows(setup_for(problem));
   if (recording != nullptr) setup.lines = &recording->program;
-  return undefined_step(*formula_, setup, inputs);
+  return setup;
+}
+
+std::optional<UndefinedStep> Pass::undefined_in(const Problem& problem, Inputs& inputs) {
+  return undefined_step(*formula_, setup_with(problem, recording_for(problem, inputs)), inputs);
 }
 
 std::vector<std::string> Pass::logits_in(const Problem& problem, Inputs& inputs) {
-  const std::shared_ptr<const Recording> recording = recording_for(problem, inputs);
-  Setup setup = with_rows(setup_for(problem));
-  if (recording != nullptr) setup.lines = &recording->program;
-  return logits_of(*formula_, setup);
+  return logits_of(*formula_, setup_with(problem, recording_for(problem, inputs)));
 }
 
 std::shared_ptr<const Recording> Pass::recording_for(const Problem& problem, Inputs& inputs) {

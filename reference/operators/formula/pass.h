@@ -37,6 +37,8 @@ class Pass {
 
  private:
   Setup with_rows(Setup setup);
+  // It points into the recording.
+  Setup setup_with(const Problem& problem, const std::shared_ptr<const Recording>& recording);
   // Null if the formula's own lines hold.
   std::shared_ptr<const Recording> recording_for(const Problem& problem, Inputs& inputs);
   [[nodiscard]] Setup setup_for(const Problem& problem) const;

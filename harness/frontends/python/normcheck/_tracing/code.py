@@ -101,14 +101,11 @@ def _finished(
     return Trace(declared, conditions, outputs, list(map(resolved, lines)), result, views, updates, list(changed))
 
 
-def disagreement(text: str, tensors: Mapping[str, Any], options: Mapping[str, Any] | None = None) -> str:
+def disagreement(text: str, tensors: Mapping[str, Any]) -> str:
     """Why a formula does not give these outputs from these inputs. Empty if it does."""
     described = [describe(name, one, for_formula=True) for name, one in tensors.items()]
-    settings = ",".join(f"{name}={json.dumps(value)}" for name, value in (options or {}).items())
     try:
-        reply = _core.call(
-            "judge", formula=text, tensors=[entry for entry, _ in described], options=settings, only_verdicts=True
-        )
+        reply = _core.call("judge", formula=text, tensors=[entry for entry, _ in described], only_verdicts=True)
     except InputError as error:
         return str(error)
     wrong = [
