@@ -13,7 +13,7 @@ normcheck_layer(commands commands PUBLIC normcheck_results)
 add_subdirectory(frontends)
 
 # The files of the HTML report become one string in the program.
-foreach(file IN ITEMS page.html page.css dom.js chart.js sections.js history.js explorer.js)
+foreach(file IN ITEMS page.html page.css dom.js chart.js sections.js history.js explorer.js depth.js)
   string(MAKE_C_IDENTIFIER ${file} name)
   file(READ results/publish/page/${file} ${name})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS results/publish/page/${file})

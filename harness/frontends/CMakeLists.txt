@@ -12,7 +12,7 @@ normcheck_frontend(normcheck_cli cli/commands.cpp cli/flags.cpp cli/history_comm
 target_link_libraries(normcheck_cli PRIVATE CLI11::CLI11)
 target_compile_options(normcheck_cli PRIVATE -O0)  # nothing here is hot, and CLI11 compiles twice as fast
 
-normcheck_frontend(normcheck_embedded c/check.cpp python/core.cpp python/recorder.cpp)
+normcheck_frontend(normcheck_embedded c/check.cpp python/calls.cpp python/core.cpp python/recorder.cpp)
 target_include_directories(normcheck_embedded PRIVATE c/include)
 target_compile_options(normcheck_embedded PRIVATE -O1)
 
@@ -27,7 +27,11 @@ function(normcheck_home program library folder)
                                                          LIBRARY_OUTPUT_DIRECTORY ${folder})
   file(MAKE_DIRECTORY ${folder})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/suites ${folder}/suites SYMBOLIC)
-  file(CREATE_LINK ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/python ${folder}/python SYMBOLIC)
+  file(REMOVE_RECURSE ${folder}/python)
+  # pytest finds the plugin by this, where pip has not installed the package.
+  file(WRITE ${folder}/python/normcheck.dist-info/METADATA "Name: normcheck\nVersion: ${PROJECT_VERSION}\n")
+  file(WRITE ${folder}/python/normcheck.dist-info/entry_points.txt "[pytest11]\nnormcheck = normcheck._pytest\n")
+  file(CREATE_LINK ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/python/normcheck ${folder}/python/normcheck SYMBOLIC)
 endfunction()
 
 normcheck_home(normcheck normcheck_check ${PROJECT_BINARY_DIR})

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <deque>
 
-#include "harness/judge/two_stages.h"
 #include "reference/description/operator.h"
 #include "reference/operators/by_hand/accumulation.h"
 #include "support/input_error.h"
@@ -52,7 +51,7 @@ class Stretch {
   }
 
   // Judges all rows of the outputs that come from a formula, and gives their names.
-  std::vector<std::string> judge_tiles(const std::vector<Stored>& inputs, int threads) {
+  std::vector<std::string> judge_tiles(const Answer& first, int threads) {
     std::vector<std::string> done;
     for (const Tensor& tensor : reference_->tiles() == nullptr ? Tensors() : problem_.op().tensors(problem_)) {
       std::vector<OutputJudge*> its;
@@ -61,7 +60,7 @@ class Stretch {
       if (!tensor.is_output || its.empty() || std::ranges::any_of(its, is_accumulated) ||
           reference_->tiles()->count(tensor.name) == 0)
         continue;
-      judge_in_two_stages(*reference_->tiles(), its, inputs, threads);
+      judge_in_two_stages(*reference_->tiles(), its, first.tensors, threads, first.sample);
       done.push_back(tensor.name);
     }
     return done;
@@ -118,7 +117,7 @@ std::vector<std::vector<OutputJudge>> judge_reading(const Problem& problem, cons
                                                     const std::vector<const Answer*>& answers, int threads) {
   std::deque<Stretch> stretches;
   const std::vector<std::string> done =
-      stretches.emplace_back(problem, reading, answers).judge_tiles(answers.front()->tensors, threads);
+      stretches.emplace_back(problem, reading, answers).judge_tiles(*answers.front(), threads);
   if (!stretches[0].leave_out(done)) return std::move(stretches[0].judges);
   const int64_t unit = problem.rows() < Bluntness::kStretch ? 1 : Bluntness::kStretch;  // rows
   const int64_t count = std::min(stretches_for(problem, threads), std::max<int64_t>(problem.rows() / unit, 1));

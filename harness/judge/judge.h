@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/judge/output_judge.h"
+#include "harness/judge/two_stages.h"
 #include "reference/description/contract.h"
 
 namespace normcheck {
@@ -9,6 +9,7 @@ namespace normcheck {
 struct Answer {
   Contract contract;
   std::vector<Stored> tensors;  // the inputs, and the outputs to judge
+  Sample sample;                // for a formula. That of the first answer holds for all
 };
 
 // For each answer, a result for each of its outputs. All answers have the same inputs, and the reference runs once for

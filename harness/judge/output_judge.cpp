@@ -1,5 +1,7 @@
 #include "harness/judge/output_judge.h"
 
+#include <fmt/core.h>
+
 #include <stdexcept>
 
 #include "reference/description/rounding.h"
@@ -309,10 +311,10 @@ void OutputJudge::leave_undecided(size_t elements, std::string_view cause) {
 }
 
 Result OutputJudge::result() const {
-  if (seen_ != output_.tensor->rows * output_.tensor->width()) {
-    throw std::logic_error("the reference did not cover all of " + std::string(name));
-  }
+  const int64_t elements = output_.tensor->rows * output_.tensor->width();
+  if (sees_all && seen_ != elements) throw std::logic_error("the reference did not cover all of " + std::string(name));
   Result result = result_;
+  if (!sees_all) result.note = fmt::format("a sample of {} of its {} elements was judged", seen_, elements);
   const bool admits_blank =
       std::ranges::any_of(blanks_, [](const Blank& blank) { return !blank.fails && !blank.is_answer; });
   const bool may_be_blunt = !has_outlines_ && !blanks_[0].is_answer;

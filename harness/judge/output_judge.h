@@ -41,6 +41,7 @@ class OutputJudge {
   [[nodiscard]] const Stored& output() const { return output_; }
 
   std::string_view name;
+  bool sees_all = true;  // and not a sample
 
  private:
   struct Run;

@@ -1,6 +1,7 @@
 #include "harness/judge/two_stages.h"
 
 #include <atomic>
+#include <random>
 
 #include "support/threads.h"
 
@@ -10,21 +11,40 @@ namespace {
 // Neighbouring tiles go to the same judges, whichever thread takes them.
 constexpr int64_t kMostChunks = 64;
 
+// One is drawn from each of so many equal stretches.
+std::vector<int64_t> tiles_in(const Sample& sample, int64_t all) {
+  constexpr int64_t kFewest = 8;
+  const int64_t count = std::min(all, std::max(kFewest, static_cast<int64_t>(sample.share * static_cast<double>(all))));
+  std::mt19937_64 random(sample.seed);
+  std::vector<int64_t> tiles(count);
+  for (int64_t i = 1; i < count; ++i) {
+    const int64_t first = all * i / count;
+    tiles[i] = first + static_cast<int64_t>(random() % (all * (i + 1) / count - first));
+  }
+  tiles.back() = all - 1;
+  return tiles;
+}
+
 class TwoStages {
  public:
-  TwoStages(Tiles& tiles, const std::vector<OutputJudge*>& judges, const std::vector<Stored>& inputs, int threads)
+  TwoStages(Tiles& tiles, const std::vector<OutputJudge*>& judges, const std::vector<Stored>& inputs, int threads,
+            const Sample& sample)
       : judges_(judges),
         name_(judges.front()->name),
-        count_(tiles.count(name_)),
+        tiles_(tiles_in(sample, tiles.count(name_))),
+        count_(std::ssize(tiles_)),
         inputs_(inputs),
         doubts_(count_ * judges.size()) {
-    for (const OutputJudge* judge : judges) blank_.push_back(*judge);
+    for (OutputJudge* judge : judges) {
+      judge->sees_all = count_ == tiles.count(name_);
+      blank_.push_back(*judge);
+    }
     for (int64_t i = 0; i < std::min<int64_t>(threads, count_); ++i) readers_.push_back(tiles.reader(inputs_, threads));
   }
 
   void screen() {
     const auto note_doubts = [&](int64_t tile, TileReader& reader, std::vector<OutputJudge>& judges) {
-      reader.screen(name_, tile, [&](int64_t first, const Expected& expected) {
+      reader.screen(name_, tiles_[tile], [&](int64_t first, const Expected& expected) {
         for (size_t i = 0; i < judges.size(); ++i) {
           Uncleared& worst = doubt(tile, i);
           judges[i].screen(first, expected, [&](Uncleared one) { worst = one.excess > worst.excess ? one : worst; });
@@ -87,7 +107,7 @@ class TwoStages {
 
   void settle_tile(int64_t tile, TileReader& reader, OutputJudge& judge, OutputJudge screening) const {
     std::vector<Uncleared> all;
-    reader.screen(name_, tile, [&](int64_t first, const Expected& expected) {
+    reader.screen(name_, tiles_[tile], [&](int64_t first, const Expected& expected) {
       screening.screen(first, expected, [&](Uncleared one) { all.push_back(one); });
     });
     for (size_t i = 0; i < all.size() && judge.verdict() != Verdict::fail; ++i) settle(all[i], reader, judge);
@@ -109,6 +129,7 @@ class TwoStages {
 
   const std::vector<OutputJudge*>& judges_;
   std::string_view name_;
+  std::vector<int64_t> tiles_;
   int64_t count_;
   StoredInputs inputs_;
   std::vector<OutputJudge> blank_;
@@ -119,8 +140,8 @@ class TwoStages {
 }  // namespace
 
 void judge_in_two_stages(Tiles& tiles, const std::vector<OutputJudge*>& judges, const std::vector<Stored>& inputs,
-                         int threads) {
-  TwoStages stages(tiles, judges, inputs, threads);
+                         int threads, const Sample& sample) {
+  TwoStages stages(tiles, judges, inputs, threads, sample);
   stages.screen();
   for (size_t i = 0; i < judges.size(); ++i) stages.simulate_the_worst(i);
   stages.simulate_the_rest();

@@ -17,6 +17,11 @@ std::optional<Caveat> unjudged(const SavedRun& run, const std::vector<Group>& gr
   for (const auto& [what, is_judged] : run.manifest.judged) {
     if (!is_judged) return caveat("NOTHING WAS JUDGED of " + what, nothing);
   }
+  if (const Doubt doubt = run.manifest.has_calls() ? doubt_in(run.accuracy) : Doubt();
+      run.manifest.made_by == kWatch ? doubt.is_large() : doubt.open > 0) {
+    return caveat("TOO LITTLE WAS JUDGED", fmt::format("No call has failed, but {} of {} have no verdict.", doubt.open,
+                                                       counted(doubt.calls, "call")));
+  }
   for (const Group& group : groups) {
     if (group.gaps.empty() || run.only_finds_in(group.impl)) continue;
     const Gap& gap = group.gaps.front();

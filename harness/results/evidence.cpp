@@ -72,6 +72,12 @@ bool is_ordinary(std::string_view id, std::string_view inputs) {
   return std::ranges::none_of(kHardDy, [&](const char* dy) { return contains(parts, fmt::format("dy={}", dy)); });
 }
 
+Doubt doubt_in(std::span<const AccuracyRow> rows) {
+  std::map<std::string_view, bool> is_open;
+  for (const AccuracyRow& row : rows) is_open[row.id] |= !is_decided(row.verdict);
+  return {std::ssize(is_open), std::ranges::count_if(is_open, [](const auto& call) { return call.second; })};
+}
+
 std::vector<Gap> gaps_in(std::span<const AccuracyRow* const> rows) {
   std::map<std::string_view, RowsOfOutput> by_output;
   for (const AccuracyRow* row : rows) {

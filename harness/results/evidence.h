@@ -23,4 +23,13 @@ bool is_ordinary(std::string_view id, std::string_view inputs);
 // tried, it needs that at the small and at the large end of each dimension.
 std::vector<Gap> gaps_in(std::span<const AccuracyRow* const> rows);
 
+// A watched model makes each call once, on inputs that nobody chose. There a few calls may stay in doubt.
+struct Doubt {
+  [[nodiscard]] bool is_large() const { return 20 * open > calls; }
+
+  int64_t calls = 0;
+  int64_t open = 0;  // those with an output that is undecided, or was not judged
+};
+Doubt doubt_in(std::span<const AccuracyRow> rows);
+
 }  // namespace normcheck

@@ -53,6 +53,7 @@ std::vector<ListedFailure> failures_of(const SavedRun& run) {
     if (failure.replay.empty() && failure.hint.empty())
       failure.replay = run.replay_command(failure.impl, failure.smallest);
   }
+  if (run.manifest.has_calls()) return failures;  // in the order in which they came
   // Each kernel's gravest failure comes before any second one, so that a list cut short still names every kernel.
   std::map<std::string, int64_t> seen;
   std::vector<std::pair<int64_t, size_t>> order;

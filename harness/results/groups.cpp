@@ -43,7 +43,7 @@ std::vector<Group> groups_of(const SavedRun& run) {
   std::vector<Group> groups;
   groups.reserve(named.size());
   for (auto& entry : named) {
-    entry.second.gaps = gaps_in(entry.second.rows);
+    if (!run.manifest.has_calls()) entry.second.gaps = gaps_in(entry.second.rows);
     groups.push_back(std::move(entry.second));
   }
   return groups;

@@ -66,8 +66,14 @@ void for_each_field(KnownCount& it, auto field) {
   field("/has_older_ceiling", it.has_older_ceiling, it.has_older_ceiling);
 }
 
+void for_each_field(ListedCall& it, auto field) {
+  field("/case", it.id);
+  field("/title", it.title);
+}
+
 void for_each_field(Manifest& it, auto field) {
   field("/normcheck", it.normcheck);
+  field("/made_by", it.made_by, it.has_calls());
   field("/suite", it.suite);
   field("/suites", it.suites, !it.suites.empty());
   field("/cases", it.cases);
@@ -104,6 +110,7 @@ void for_each_field(Manifest& it, auto field) {
   field("/undeclared", it.undeclared);
   field("/promises/checked", it.promises_checked);
   field("/promises/refused", it.promises_refused);
+  field("/calls", it.calls, !it.calls.empty());
 }
 
 template <class Value>

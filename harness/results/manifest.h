@@ -10,6 +10,8 @@ namespace normcheck {
 
 inline constexpr int kRunFormatVersion = 1;
 inline constexpr const char* kFoundSuite = "found.toml";
+inline constexpr std::string_view kWatch = "watch";
+inline constexpr std::string_view kPytest = "pytest";
 
 struct ListedBackend {
   std::string version;
@@ -58,6 +60,11 @@ struct KnownCount {
   bool has_older_ceiling = false;
 };
 
+struct ListedCall {
+  std::string id;     // of its rows
+  std::string title;  // "call 12: layers.0.mlp, mm, at model.py:31"
+};
+
 // Numbers of cases, by kernel and then by some name.
 using CaseCounts = std::map<std::string, std::map<std::string, int64_t>>;
 
@@ -67,9 +74,13 @@ struct Manifest {
   // With the lines that follow from the rest.
   [[nodiscard]] std::string json(const std::string& conclusion, const std::vector<std::string>& warnings) const;
   [[nodiscard]] bool is_part() const { return !shard.empty() && !shard.ends_with("/1"); }
+  // Its rows are calls that a user's program made, which no case id can repeat.
+  [[nodiscard]] bool has_calls() const { return !made_by.empty(); }
 
   bool exists = false;
   std::string normcheck;
+  std::string made_by;            // kWatch or kPytest; empty for a sweep
+  std::vector<ListedCall> calls;  // of a watched model, in their order
   std::string suite;
   std::vector<std::string> suites;  // as they were given; in a benchmark the first is the one that was timed
   int64_t cases = 0;

@@ -76,7 +76,7 @@ void add_remarks(const SavedRun& run, const std::vector<Group>& all, Overview& o
   for (const auto& [name, groups] : backends) {
     std::vector<std::string_view> absent = ops;
     for (const Group* group : groups) std::erase(absent, group->op);
-    if (!absent.empty())
+    if (!absent.empty() && !run.manifest.has_calls())
       overview.not_checked.push_back({name, "no kernel", join({absent.begin(), absent.end()}, ", ")});
     for (const Verdict verdict : {Verdict::unsupported, Verdict::undecided, Verdict::known}) {
       const Remark remark = {name, std::string(name_of(verdict)), frequent_causes(groups, verdict)};

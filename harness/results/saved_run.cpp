@@ -62,6 +62,7 @@ bool SavedRun::only_finds_in(std::string_view impl) const {
 }
 
 std::string SavedRun::flags_for(std::string_view impl) const {
+  if (manifest.has_calls()) return manifest.made_by == kPytest ? "--pytest " + shell_quoted(std::string(impl)) : "";
   const std::string given = listing_of(impl).given_as;
   std::vector<std::string> flags;
   if (!given.empty()) flags.push_back("--impl " + shell_quoted(given));
@@ -71,6 +72,7 @@ std::string SavedRun::flags_for(std::string_view impl) const {
 }
 
 std::string SavedRun::replay_command(std::string_view impl, std::string_view id) const {
+  if (manifest.has_calls()) return manifest.made_by == kPytest ? "pytest " + shell_quoted(std::string(impl)) : "";
   return fmt::format("normcheck replay {} {}", shell_quoted(std::string(id)), flags_for(impl));
 }
 

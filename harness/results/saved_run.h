@@ -15,6 +15,7 @@ struct SavedRun {
   [[nodiscard]] bool only_finds_in(std::string_view impl) const;
   // "--impl ./libmine.so --impl mine/fast": what makes a command run this kernel as the run did.
   [[nodiscard]] std::string flags_for(std::string_view impl) const;
+  // Empty for a watched model, whose calls no command repeats.
   [[nodiscard]] std::string replay_command(std::string_view impl, std::string_view id) const;
   [[nodiscard]] std::string bench_command(std::string_view impl, std::string_view id) const;
 

@@ -20,12 +20,6 @@ namespace fs = std::filesystem;
 // A build with peers links their interpreter here.
 fs::path peers_python() { return program_folder() / "peers-python"; }
 
-std::string interpreter(const Selection& selection, bool prefers_peers) {
-  if (!selection.python.empty()) return selection.python;
-  if (const char* chosen = std::getenv("NORMCHECK_PYTHON"); chosen != nullptr && *chosen != '\0') return chosen;
-  return prefers_peers && fs::exists(peers_python()) ? fs::read_symlink(peers_python()).string() : "python3";
-}
-
 Backend hosted(Backend backend, const std::string& host) {
   for (KernelInfo& kernel : backend.kernels) kernel.host = host;
   return backend;
@@ -180,6 +174,12 @@ bool is_stand_in(const Backend& backend) {
 }
 
 }  // namespace
+
+std::string interpreter(const Selection& selection, bool prefers_peers) {
+  if (!selection.python.empty()) return selection.python;
+  if (const char* chosen = std::getenv("NORMCHECK_PYTHON"); chosen != nullptr && *chosen != '\0') return chosen;
+  return prefers_peers && fs::exists(peers_python()) ? fs::read_symlink(peers_python()).string() : "python3";
+}
 
 Setting split_alias(const std::string& request) {
   const size_t end = request.find('=');

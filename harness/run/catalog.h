@@ -22,6 +22,9 @@ struct Selection {
   bool for_listing = false;   // and the back ends that run only when they are named
 };
 
+// The Python that runs kernels.
+std::string interpreter(const Selection& selection, bool prefers_peers);
+
 // Each back end has only the kernels asked for. Throws InputError.
 std::vector<Backend> select_backends(const Selection& selection);
 

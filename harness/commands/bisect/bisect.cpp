@@ -42,7 +42,7 @@ class Bisection {
  public:
   Bisection(RunOptions options, const Search& search, const std::string& good, const std::string& bad)
       : worktree_(scratch_.path / "checkout", {good, bad}),
-        sampler_{std::move(options), search.build},
+        sampler_{std::move(options), search.build, search.tests},
         goods_{good},
         bad_(bad),
         last_(bad),
@@ -222,7 +222,7 @@ class Bisection {
                                                                        : run.replay_command(reproducer_->impl, id);
     for (const ListedFailure& failure : run.manifest.failures) {
       if (reproducer_->symptom != Symptom::fail || failure.impl != reproducer_->impl ||
-          !id.starts_with(failure.op + "/"))
+          !(id.starts_with(failure.op + "/") || id == lowercase(failure.smallest)))
         continue;
       say("{}: {}\n", failure.subject(), failure.extent());
       for (const std::string& line : std::vector{failure.worst} + failure.diagnosis()) {

@@ -13,6 +13,7 @@ struct Search {
   std::string good;
   std::string bad;
   std::string build;
+  std::vector<std::string> tests;  // pytest's arguments, in the place of kernels and a suite
   std::optional<Symptom> symptom;  // if none, the first that tells the ends apart, but not speed
   bool takes_slight = false;       // losses of accuracy, which a sum in another order can bring too
   bool is_step = false;

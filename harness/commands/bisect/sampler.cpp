@@ -1,6 +1,8 @@
 #include "harness/commands/bisect/sampler.h"
 
+#include "harness/commands/bisect/worktree.h"
 #include "harness/commands/sweep/sweep.h"
+#include "harness/run/catalog.h"
 #include "support/input_error.h"
 #include "support/interrupt.h"
 #include "support/process.h"
@@ -24,9 +26,31 @@ void narrow(std::vector<Job>& jobs, const Reproducer& reproducer) {
   std::erase_if(jobs, [](const Job& job) { return job.kernels.empty(); });
 }
 
+// All of them, at each commit: a test's random inputs may hang on the tests before it.
+SavedRun run_tests(const std::vector<std::string>& tests, const RunOptions& options) {
+  const ScratchFolder out;
+  const std::vector<std::string> start = {interpreter({}, false), "-m", "pytest", "-q", "--tb=line",
+                                          "--normcheck-out=" + out.path.string()};
+  const Ended ended = run_program(start + tests);
+  const std::string told = last_lines(ended.output + ended.errors);
+  if (!std::filesystem::exists(out.path / "run.json")) throw Untestable{"pytest has saved no run" + told};
+  SavedRun run = read_run(out.path);
+  const auto is_among = [](const std::vector<std::string>& names, std::string_view name) {
+    return names.empty() || std::ranges::any_of(names, [&](const std::string& one) { return lowercase(one) == name; });
+  };
+  std::erase_if(run.accuracy, [&](const AccuracyRow& row) {
+    return !is_among(options.ops, row.op) || !is_among(options.dtypes, row.dtype);
+  });
+  if (!run.manifest.complete || run.accuracy.empty()) throw Untestable{"its tests do not all run, or judge nothing" + told};
+  return run;
+}
+
 }  // namespace
 
 void Sampler::check_options() const {
+  if (tests.empty() && options.impls.empty()) reject("--impl is required, or else --pytest");
+  if (!tests.empty() && options.times) reject("--pytest has no timings");
+  if (!tests.empty()) return;
   // With several suites, a filter need not select from each.
   if (!is_case_id(options.subject)) options.also_judged.empty() ? suite_of(options) : load_suite(options.subject);
   for (const std::string& suite : options.also_judged) {
@@ -47,6 +71,7 @@ void Sampler::build(const std::filesystem::path& folder) const {
 }
 
 SavedRun Sampler::run(const Reproducer* reproducer, bool explains) const {
+  if (!tests.empty()) return run_tests(tests, options);
   Sweep sweep;
   try {
     sweep = prepare(options);

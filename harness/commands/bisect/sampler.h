@@ -21,6 +21,7 @@ struct Sampler {
 
   RunOptions options;
   std::string build_command;
+  std::vector<std::string> tests;
 };
 
 }  // namespace normcheck

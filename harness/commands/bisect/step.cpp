@@ -67,7 +67,7 @@ int bisect_step(RunOptions options, const Search& search) {
     reject("--for {} needs --against DIR, a run of a good commit", kSymptomNames[static_cast<size_t>(*search.symptom)]);
   const std::optional<SavedRun> good = search.against.empty() ? std::nullopt : std::optional(read_run(search.against));
   if (options.times && good->speed.empty()) reject("--against: {} has no timings; make it with bench", search.against);
-  const Sampler sampler{std::move(options), search.build};
+  const Sampler sampler{std::move(options), search.build, search.tests};
   sampler.check_options();
   try {
     sampler.build(".");

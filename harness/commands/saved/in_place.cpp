@@ -5,6 +5,7 @@
 
 #include "harness/cases/saved/recognize.h"
 #include "harness/judge/judge.h"
+#include "support/changed.h"
 #include "support/input_error.h"
 #include "support/machine.h"
 
@@ -36,36 +37,62 @@ SharedInputs hash_inputs(const Answer& answer) {
   });
 }
 
+constexpr double kLarge = 1e6;  // below this much work, a sweep's copies cost little, and so do threads gain
+
+// The problem that some tensors pose. None of it may move, since the answer points into the rest.
+struct Posed {
+  Posed(const Operator& op, const std::vector<BorrowedTensor>& given, const RunOptions& options)
+      : declared(declaration_for(
+            changed(options, &RunOptions::declared, DeclarationText{.contract = "default"}.with(options.declared)), op,
+            {})),
+        problem(problem_in(op, given, declared)),
+        tensors(op.tensors(problem)),
+        answer(answer_in(given, tensors, declared.contract)),
+        // An element of an operator by hand costs about ten operations.
+        work(op.work ? op.work(problem) : 10 * static_cast<double>(problem.rows() * problem.cols())) {}
+  Posed(const Posed&) = delete;
+  Posed& operator=(const Posed&) = delete;
+
+  static Problem problem_in(const Operator& op, const std::vector<BorrowedTensor>& given, const Declaration& declared) {
+    TensorFile outlines;
+    for (const BorrowedTensor& one : given) outlines.tensors.push_back({one.name, one.type, one.shape});
+    return recognize(op, outlines, declared.built_in);
+  }
+
+  [[nodiscard]] int cores() const { return work < kLarge ? 1 : available_cores(); }
+  [[nodiscard]] std::launch launch() const { return cores() > 1 ? std::launch::async : std::launch::deferred; }
+
+  [[nodiscard]] std::vector<Result> judged() const {
+    std::map<std::string_view, std::future<std::string>> digests;
+    for (const Stored& one : answer->tensors) {
+      if (one.tensor->is_output) digests[one.name] = std::async(launch(), &Stored::digest, one);
+    }
+    std::vector<Result> results = judge(problem, {*answer}, cores()).front();
+    for (Result& result : results) result.digest = digests.at(result.output).get();
+    return results;
+  }
+
+  Declaration declared;
+  Problem problem;
+  Tensors tensors;
+  std::optional<Answer> answer;
+  double work;
+};
+
 std::optional<SavedRun> judged_in_place(const std::vector<BorrowedTensor>& given, const RunOptions& options,
                                         bool must_pass) {
-  constexpr double kLarge = 1e6;  // below this much work, a sweep's copies cost little, and so do threads gain
   const Operator& op = find_operator(options.ops.front());
   if (!options.known.empty() || !options.declared.types.empty() || !options.dtypes.empty() || op.recordings != nullptr)
     return std::nullopt;
-  TensorFile outlines;
-  for (const BorrowedTensor& one : given) {
-    if (!contains(names_of(formats()), one.type)) return std::nullopt;
-    outlines.tensors.push_back({one.name, one.type, one.shape});
-  }
-  RunOptions declaring = options;
-  declaring.declared = DeclarationText{.contract = "default"}.with(options.declared);  // as for any kernel
-  const Declaration declared = declaration_for(declaring, op, {});
-  const Problem problem = recognize(op, outlines, declared.built_in);
-  const Tensors tensors = op.tensors(problem);
-  const std::optional<Answer> answer = answer_in(given, tensors, declared.contract);
-  // An element of an operator by hand costs about ten operations.
-  const double work = op.work ? op.work(problem) : 10 * static_cast<double>(problem.rows() * problem.cols());
+  if (!std::ranges::all_of(given, [](const BorrowedTensor& one) { return contains(names_of(formats()), one.type); }))
+    return std::nullopt;
+  const Posed posed(op, given, options);
+  const auto& [declared, problem, tensors, answer, work] = posed;
   if (!answer || (must_pass && work < kLarge)) return std::nullopt;
 
   const auto start = std::chrono::steady_clock::now();
-  const int cores = work < kLarge ? 1 : available_cores();
-  const std::launch launch = cores > 1 ? std::launch::async : std::launch::deferred;
-  std::future<SharedInputs> inputs = std::async(launch, hash_inputs, *answer);
-  std::map<std::string_view, std::future<std::string>> digests;
-  for (const Stored& one : answer->tensors) {
-    if (one.tensor->is_output) digests[one.name] = std::async(launch, &Stored::digest, one);
-  }
-  const std::vector<Result> judged = judge(problem, {*answer}, cores).front();
+  std::future<SharedInputs> inputs = std::async(posed.launch(), hash_inputs, *answer);
+  const std::vector<Result> judged = posed.judged();
   if (must_pass && std::ranges::any_of(judged, [](const Result& one) { return one.verdict != Verdict::pass; }))
     return std::nullopt;
 
@@ -79,10 +106,7 @@ std::optional<SavedRun> judged_in_place(const std::vector<BorrowedTensor>& given
                   .verdict = Verdict::unsupported,
                   .cause = fmt::format("{} {}", tensor.name, cause::kNotGiven),
                   .absence = Absence::not_given};
-    if (found != judged.end()) {
-      result = *found;
-      result.digest = digests.at(tensor.name).get();
-    }
+    if (found != judged.end()) result = *found;
     std::tie(result.subject, result.impl, result.contract) = std::tuple(&subject, "saved", declared.text.contract);
     sweep.judged.results.push_back(std::move(result));
   }
@@ -94,6 +118,20 @@ std::optional<SavedRun> judged_in_place(const std::vector<BorrowedTensor>& given
 
 std::optional<SavedRun> judge_in_place(const std::vector<BorrowedTensor>& given, const RunOptions& options) {
   return judged_in_place(given, options, false);
+}
+
+std::vector<AccuracyRow> judge_call(const Operator& op, const std::vector<BorrowedTensor>& given,
+                                    const RunOptions& options, double most_work, Texts& texts) {
+  Posed posed(op, given, options);
+  if (!posed.answer) reject("its tensors are not those of {}", op.plain_name());
+  posed.answer->sample = {std::min(most_work / posed.work, 1.0), options.seed};
+  const Case subject(posed.problem, InputKind(), 1);
+  std::vector<AccuracyRow> rows;
+  for (Result& result : posed.judged()) {
+    std::tie(result.subject, result.contract) = std::tuple(&subject, posed.declared.text.contract);
+    rows.push_back(row_of(result, texts));
+  }
+  return rows;
 }
 
 std::optional<SavedRun> pass_in_place(const std::vector<BorrowedTensor>& given, const RunOptions& options) {

@@ -19,4 +19,9 @@ std::optional<SavedRun> judge_in_place(const std::vector<BorrowedTensor>& given,
 // The same, if that problem is large and all the outputs pass. Anything else needs the sweep's diagnosis.
 std::optional<SavedRun> pass_in_place(const std::vector<BorrowedTensor>& given, const RunOptions& options);
 
+// A row for each output, for one of many calls that are to make a run together. Beyond `most_work`, a sample with the
+// options' seed is judged. Throws InputError.
+std::vector<AccuracyRow> judge_call(const Operator& op, const std::vector<BorrowedTensor>& given,
+                                    const RunOptions& options, double most_work, Texts& texts);
+
 }  // namespace normcheck

@@ -1,5 +1,6 @@
 #include "harness/commands/saved/judge_saved.h"
 
+#include "harness/cases/formula_file.h"
 #include "harness/cases/saved/recognize.h"
 #include "harness/commands/saved/dump.h"
 #include "harness/commands/saved/saved_kernel.h"
@@ -72,6 +73,13 @@ void add_file(SavedCases& found, TensorFile file, const std::string& place, cons
   found.add(subject,
             {ignored.empty() ? place : fmt::format("{} (without its {}; see --names)", place, join(ignored, ", ")),
              [kept = std::make_shared<TensorFile>(std::move(file))] { return kept->tensors; }});
+}
+
+// A call that `watch` has saved names its formula's file and its contract.
+void take_declared(const TensorFile& file, const fs::path& path, RunOptions& options) {
+  const Settings& said = file.metadata;
+  if (said.contains("formula") && options.ops.empty()) operator_or_formula(said.at("formula"), path.parent_path());
+  if (said.contains("contract") && options.declared.contract.empty()) options.declared.contract = said.at("contract");
 }
 
 // The whole dump, or with `only` one file of it. Returns whether there was any.
@@ -197,7 +205,10 @@ SavedRun judge_files(const fs::path& path, const std::string& names, RunOptions 
   for (const fs::path& file : files) {
     throw_if_interrupted();
     TensorFile tensors = read_with_outputs(file, names, true);
-    at(file.string(), [&] { add_file(found, std::move(tensors), file, options); });
+    at(file.string(), [&] {
+      take_declared(tensors, file, options);
+      add_file(found, std::move(tensors), file, options);
+    });
   }
   // A dump that is narrowed to some of its cases has files of others.
   if (is_folder && (!is_dump || (options.ops.empty() && options.dtypes.empty())))

@@ -19,27 +19,6 @@ RowKey row_key(const std::string& impl, const Case& subject, Texts& texts) {
           problem.dtype().name, problem.rows(),    problem.cols()};
 }
 
-AccuracyRow row_of(const Result& result, Texts& texts) {
-  const bool measured = !result.digest.empty() && (result.verdict != Verdict::undecided || result.worst.row >= 0);
-  const auto shown = [&](double value) { return measured ? value : kNoFigure; };
-  const bool shows_nothing =
-      result.verdict == Verdict::pass && !result.has_compared && result.subject->problem().rows() > 0;
-  return {row_key(result.impl, *result.subject, texts),
-          texts.share(result.output),
-          texts.share(result.subject->inputs_text()),
-          result.verdict,
-          shown(result.score),
-          shown(result.max_ulp),
-          shown(result.max_abs),
-          texts.share(result.cause),
-          texts.share(result.contract),
-          texts.keep(result.digest),
-          shows_nothing ? kNothingFinite : texts.share(result.note),
-          result.digest.empty() ? kNoFigure : result.decided,
-          false,
-          static_cast<double>(bounds_version(result))};
-}
-
 SpeedRow row_of(const Timing& timing, int threads, Texts& texts) {
   const Figures& figures = timing.figures;
   return {row_key(timing.impl, *timing.subject, texts),
@@ -295,6 +274,27 @@ Manifest manifest_of(const Sweep& sweep) {
 }
 
 }  // namespace
+
+AccuracyRow row_of(const Result& result, Texts& texts) {
+  const bool measured = !result.digest.empty() && (result.verdict != Verdict::undecided || result.worst.row >= 0);
+  const auto shown = [&](double value) { return measured ? value : kNoFigure; };
+  const bool shows_nothing =
+      result.verdict == Verdict::pass && !result.has_compared && result.subject->problem().rows() > 0;
+  return {row_key(result.impl, *result.subject, texts),
+          texts.share(result.output),
+          texts.share(result.subject->inputs_text()),
+          result.verdict,
+          shown(result.score),
+          shown(result.max_ulp),
+          shown(result.max_abs),
+          texts.share(result.cause),
+          texts.share(result.contract),
+          texts.keep(result.digest),
+          shows_nothing ? kNothingFinite : texts.share(result.note),
+          result.digest.empty() ? kNoFigure : result.decided,
+          false,
+          static_cast<double>(bounds_version(result))};
+}
 
 SavedRun save(const Sweep& sweep) {
   SavedRun run{.manifest = manifest_of(sweep), .texts = {std::make_shared<Texts>()}};

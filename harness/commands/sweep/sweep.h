@@ -54,6 +54,7 @@ void search(Sweep& sweep, const OnProgress& on_progress);
 // Applies the known failures, and explains at most so many of the others.
 void settle(Sweep& sweep, size_t most_examined = 100);
 SavedRun save(const Sweep& sweep);
+AccuracyRow row_of(const Result& result, Texts& texts);
 // All the steps, with no journal and no progress shown.
 SavedRun check(const RunOptions& options);
 

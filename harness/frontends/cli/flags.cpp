@@ -147,8 +147,11 @@ void add_bisect_flags(CLI::App& command, Arguments& arguments) {
       ->excludes(good, bad, slight);
   command.add_option("--against", search.against, "For a step: the run of a good commit")->type_name("DIR");
   add_kernel_flags(command, options);
-  command.get_option("--impl")->required();
   add_judge_flag(command, options);
+  command.add_option("--pytest", search.tests, "A file or a folder of tests that call match, in the place of --impl")
+      ->type_name("TESTS")
+      ->allow_extra_args(false)
+      ->excludes("--impl", "suite", "--judge", "--known");
   add_filters(command, options);
   add_jobs_flag(command, options);
 }

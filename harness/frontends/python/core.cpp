@@ -8,6 +8,7 @@
 #include "harness/commands/saved/judge_saved.h"
 #include "harness/diagnosis/explanations/hypothesis.h"
 #include "harness/frontends/c/embedding.h"
+#include "harness/frontends/python/calls.h"
 #include "harness/frontends/python/recorder.h"
 #include "harness/results/run_folder.h"
 #include "harness/run/call/library.h"
@@ -39,10 +40,13 @@ RunOptions options_in(const Message& call) {
   return options;
 }
 
-Message reply_with(const SavedRun& run) {
+Message reply_with(const SavedRun& run, const std::string& text = "") {
   const Conclusion end = conclude(run);
-  return {
-      {"ok", end.status == kPassed}, {"text", full_text(run)}, {"warnings", end.warnings}, {"files", files_of(run)}};
+  return {{"ok", end.status == kPassed},
+          {"is_undecided", end.status == kBadInput},
+          {"text", text.empty() ? full_text(run) : text},
+          {"warnings", end.warnings},
+          {"files", files_of(run)}};
 }
 
 // `library` is to hold the caller's table, if it gives one.
@@ -98,11 +102,8 @@ Message judge_given(const Message& call) {
   const PassingFormulas passing;
   RunOptions options = options_in(call);
   if (call.contains("formula")) options.ops = {add_formula(call.at("formula"), "the traced formula").name};
-  std::vector<BorrowedTensor> borrowed;
-  for (const Message& given : call.at("tensors")) {
-    borrowed.push_back({given.at("name"), given.at("type"), given.at("shape"),
-                        std::bit_cast<std::byte*>(given.at("data").get<uintptr_t>())});
-  }
+  if (call.value("backward", false)) options.ops = {backward_pass(find_operator(options.ops.front()))->name};
+  const std::vector<BorrowedTensor> borrowed = borrowed_in(call);
   // To ask git takes longer than most verdicts do.
   const bool wants_verdicts = call.value("only_verdicts", false);
   const std::optional<SavedRun> run = wants_verdicts
@@ -112,6 +113,17 @@ Message judge_given(const Message& call) {
   Message reply = reply_with(run ? *run : judge_tensors(tensors_in(call), options));
   reply["has_causes"] = !run;
   return reply;
+}
+
+Message judge_one_call(const Message& call) { return rows_of_call(call, options_in(call)); }
+
+Message conclude_calls(const Message& call) {
+  const SavedRun run = run_of_calls(call);
+  return reply_with(run, conclude(run).line());
+}
+
+Message name_pass(const Message& call) {
+  return {{"name", lone_pass(call.at("formula"), "the traced formula", call.at("backward")).plain_name()}};
 }
 
 Message name_commit(const Message& /*call*/) { return {{"commit", current_commit()}}; }
@@ -227,7 +239,7 @@ Message answer_python(const Message& call) {
       {"save_files", save_files},        {"operators", list_operators},    {"find_choice", find_choice},
       {"add_formula", add_formula_text}, {"save_text", save_text},         {"survey", survey_kernels},
       {"commit", name_commit},           {"record_by", take_recorder},     {"draw", draw_passing},
-      {"gradient", describe_gradient},   {"other_sides", find_other_sides}};
+      {"gradient", describe_gradient},   {"other_sides", find_other_sides}, {"judge_call", judge_one_call}, {"name_pass", name_pass}, {"conclude_calls", conclude_calls}};
   const Embedding embedding;
   Message reply = functions.at(call.at("function"))(call);
   throw_if_interrupted();

@@ -187,6 +187,8 @@ int64_t renew_ceilings(std::string& text, const std::vector<KnownFailure>& recor
 }  // namespace
 
 Recorded record_failures(const SavedRun& run, const std::filesystem::path& file) {
+  if (run.manifest.has_calls())
+    reject("{}: it comes from {}, and only a sweep has known failures", run.path.string(), run.manifest.made_by);
   const bool exists = std::filesystem::exists(file);
   const std::vector<KnownFailure> records = exists ? read_known_failures(file) : std::vector<KnownFailure>();
   using Key = std::tuple<std::string_view, std::string_view, std::string_view, Verdict, std::string_view, double, int>;

@@ -78,6 +78,7 @@ std::string History::bisect_command(const Shift& shift) const {
                         : failures_in(shift.to) > failures_in(shift.from) ? "fail"
                                                                           : "accuracy --slight";
   const std::string flags = night.flags.contains(of.impl) ? night.flags.at(of.impl) : "--impl " + shell_quoted(of.impl);
+  if (flags.empty()) return "";  // a watched model
   const std::string build =
       night.build.empty() && flags.find(".so") != std::string::npos ? "YOUR BUILD COMMAND" : night.build;
   return fmt::format("normcheck bisect {} --for {} --good {} --bad {}{} {}", join(cases, " "), symptom,

@@ -234,6 +234,25 @@ Json history_json(const Report& report) {
       {"series", array_of(shown, series_json)}};
 }
 
+// The worst row of each call of a watched model. Where there are too many, the worst of each stretch of calls.
+Json calls_json(const SavedRun& run) {
+  std::map<std::string, const AccuracyRow*> worst;
+  for (const AccuracyRow& row : run.accuracy) keep_worse(worst[lowercase(row.id)], &row);
+  const std::vector<ListedCall>& calls = run.manifest.calls;
+  const size_t stride = 1 + calls.size() / kMostPoints;
+  Json points = Json::array();
+  const AccuracyRow* shown = nullptr;
+  for (size_t i = 0; i < calls.size(); ++i) {
+    if (i % stride == 0) shown = nullptr;
+    const AccuracyRow* row = worst[lowercase(calls[i].id)];
+    if (row == nullptr) continue;
+    if (shown == nullptr) points.emplace_back();
+    keep_worse(shown, row);
+    if (shown == row) points.back() = {i + 1, figure_json(row->score), name_of(row->verdict), legible(calls[i].title)};
+  }
+  return points;
+}
+
 Json page_data(const Report& report) {
   const Overview& overview = report.overview;
   const auto fact_json = [](const auto& fact) { return Json::array({fact.first, legible(fact.second)}); };
@@ -248,6 +267,8 @@ Json page_data(const Report& report) {
           {"counts", tally_json(overview.tally)},
           {"leftOut", overview.left_out.text()},
           {"kernels", kernels_json(report)},
+          {"madeBy", legible(report.run.manifest.made_by)},
+          {"calls", calls_json(report.run)},
           {"groups", groups_json(report)},
           {"baseline", baseline_json(report.baseline_run)},
           {"history", history_json(report)},

@@ -60,7 +60,7 @@ std::string failure_paragraph(const ListedFailure& failure) {
                   as_markdown(failure.subject()), as_markdown(failure.extent()));
   if (!failure.worst.empty()) text += "<br>" + as_markdown(failure.worst);
   for (const std::string& line : failure.diagnosis()) text += "<br>" + as_markdown(line);
-  return fmt::format("{}\n\n    {}\n", text, legible(failure.replay));
+  return text + (failure.replay.empty() ? "\n" : fmt::format("\n\n    {}\n", legible(failure.replay)));
 }
 
 std::string remarks_section(const std::string& title, const std::vector<Remark>& remarks) {

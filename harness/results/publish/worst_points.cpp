@@ -9,11 +9,6 @@ namespace {
 
 using Curve = std::map<int, const AccuracyRow*>;  // by stretch
 
-void keep_worse(const AccuracyRow*& kept, const AccuracyRow* row) {
-  const auto badness = [](const AccuracyRow* one) { return std::pair(one->verdict, std::fmax(one->score, 0)); };
-  if (kept == nullptr || badness(row) > badness(kept)) kept = row;
-}
-
 int stretch_of(double x) {
   constexpr double kPerOctave = 8;
   constexpr double kOctaves = 64;  // on either side of 1
@@ -33,6 +28,11 @@ size_t points_in(const std::vector<Curve>& curves) {
 }
 
 }  // namespace
+
+void keep_worse(const AccuracyRow*& kept, const AccuracyRow* row) {
+  const auto badness = [](const AccuracyRow* one) { return std::pair(one->verdict, std::fmax(one->score, 0)); };
+  if (kept == nullptr || badness(row) > badness(kept)) kept = row;
+}
 
 double width_of(const AccuracyRow& row) { return row.cols > 0 ? static_cast<double>(row.cols) : kNoFigure; }
 

@@ -5,6 +5,9 @@
 
 namespace normcheck {
 
+// `kept` may be null.
+void keep_worse(const AccuracyRow*& kept, const AccuracyRow* row);
+
 // Where a row lies on a chart's x axis: at 0 or beyond, or kNoFigure if it has no place there.
 using Abscissa = double (*)(const AccuracyRow&);
 double width_of(const AccuracyRow& row);

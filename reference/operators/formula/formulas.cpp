@@ -1,5 +1,6 @@
 #include "reference/operators/formula/formulas.h"
 
+#include "reference/operators/call_options.h"
 #include "reference/operators/formula/fills.h"
 #include "reference/operators/formula/pass.h"
 #include "reference/passes/causes.h"
@@ -173,8 +174,8 @@ void describe_use(Dimension& dimension, const Input& input) {
   }
 }
 
-const Operator& add_pass(const std::shared_ptr<const Formula>& formula, Goal goal,
-                         const std::shared_ptr<Recordings>& recordings) {
+Operator users_pass(const std::shared_ptr<const Formula>& formula, Goal goal,
+                    const std::shared_ptr<Recordings>& recordings) {
   Operator op = operator_for(formula, goal, true);
   find_blocks(op, *formula);
   for (Dimension& dimension : op.dimensions) {
@@ -186,7 +187,7 @@ const Operator& add_pass(const std::shared_ptr<const Formula>& formula, Goal goa
   op.formula = formula->text;
   op.formula_file = formula->file;
   op.check = [tensors = op.tensors](const Problem& problem) { tensors(problem); };  // not all sizes go together
-  return add_operator(std::move(op));
+  return op;
 }
 
 const Operator& add(const std::string& text, const std::string& file) {
@@ -210,8 +211,8 @@ const Operator& add(const std::string& text, const std::string& file) {
   try_each_branch(*formula, sizes);
   if (std::ranges::any_of(formula->inputs, &Input::has_gradient) &&
       Pass(formula, Goal::backward).structure_for({}).has_outputs)
-    add_pass(formula, Goal::backward, recordings);
-  return add_pass(formula, Goal::forward, recordings);
+    add_operator(users_pass(formula, Goal::backward, recordings));
+  return add_operator(users_pass(formula, Goal::forward, recordings));
 }
 
 }  // namespace
@@ -221,6 +222,13 @@ const Operator& add_formula(const std::string& text, const std::string& file) {
   static std::mutex mutex;  // two runs may be read at once
   const std::scoped_lock lock(mutex);
   return formula::add(text, file);
+}
+
+Operator lone_pass(const std::string& text, const std::string& file, bool is_backward) {
+  const auto parsed = std::make_shared<formula::Formula>(formula::Formula::parse(text, file));
+  if (parsed->recorded.has_lines) reject("{} is recorded for each case; give its function", parsed->name);
+  formula::find_least_sizes(*parsed, unlike_sizes(*parsed, {}));
+  return with_call_options(formula::users_pass(parsed, is_backward ? formula::Goal::backward : formula::Goal::forward, nullptr));
 }
 
 std::vector<Operator> passes_of_stock_formula(const std::string& text, const std::string& file) {

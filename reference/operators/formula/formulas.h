@@ -8,6 +8,8 @@ namespace normcheck {
 // Adds a formula and its gradient to the operators, unless they are there, and gives the forward pass. Its name ends in
 // a hash of the content. `file` is for messages. Throws InputError.
 const Operator& add_formula(const std::string& text, const std::string& file);
+// One of those two, which the table of operators does not get.
+Operator lone_pass(const std::string& text, const std::string& file, bool is_backward);
 
 // The choices that a formula of fixed sizes assumes, where they are within their error of a tie.
 struct OtherSides {

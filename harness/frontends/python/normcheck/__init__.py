@@ -9,6 +9,7 @@ from normcheck._match import assert_matches, match
 from normcheck._module import module
 from normcheck._operator import Formula
 from normcheck._report import Inference, Report
+from normcheck._watch import watch
 
 __all__ = [
     "Formula",
@@ -26,4 +27,5 @@ __all__ = [
     "kernel",
     "match",
     "module",
+    "watch",
 ]

@@ -48,6 +48,10 @@ def formula_type(dtype: Any) -> str:
     return type_name(dtype).replace("f64", "f32")
 
 
+def title_of(name: str, tensor: Any) -> str:
+    return f"{name} ({type_name(tensor.dtype)}, {'x'.join(map(str, tensor.shape)) or 'a scalar'})"
+
+
 def is_torch(value: Any) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 

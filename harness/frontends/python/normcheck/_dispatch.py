@@ -1,8 +1,19 @@
 """A caller may be inside PyTorch's dispatcher, or under a mode of its own. Neither is to see or change what we do."""
 
 import contextlib
+import functools
+import operator
 import sys
 from collections.abc import Iterator
+from typing import Any
+
+
+@functools.cache
+def _keys_named(start: str) -> Any:
+    from torch._C import DispatchKey, DispatchKeySet
+
+    keys = (DispatchKeySet(key) for name, key in DispatchKey.__members__.items() if name.startswith(start))
+    return functools.reduce(operator.or_, keys)
 
 
 @contextlib.contextmanager
@@ -12,16 +23,13 @@ def outside_callers_modes() -> Iterator[None]:
         yield
         return
     import torch
-    from torch._C import DispatchKey, DispatchKeySet
     from torch.utils._python_dispatch import _disable_current_modes
 
-    with _disable_current_modes():
+    with _disable_current_modes() if torch._C._len_torch_dispatch_stack() else contextlib.nullcontext():
         # Within __torch_dispatch__, all that comes before Python's turn is switched off, and tracing needs much of it.
         excluded = torch._C._dispatch_tls_local_exclude_set()
-        kept = DispatchKeySet(DispatchKey.Undefined)
-        for name in (name for name in DispatchKey.__members__ if name.startswith("Autocast")):
-            kept = kept | (excluded & DispatchKeySet(getattr(DispatchKey, name)))
+        kept = excluded & _keys_named("Autocast")
         if torch.is_inference_mode_enabled():
-            kept = kept | (excluded & DispatchKeySet(DispatchKey.AutogradFunctionality))
+            kept = kept | (excluded & _keys_named("AutogradFunctionality"))
         with torch._C._ForceDispatchKeyGuard(torch._C._dispatch_tls_local_include_set(), kept):
             yield

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from normcheck import _core
-from normcheck._arrays import copied, describe, formula_type, is_off_cpu, is_torch, type_name
+from normcheck._arrays import copied, describe, formula_type, is_off_cpu, is_torch, title_of, type_name
 from normcheck._core import InputError
 from normcheck._dispatch import outside_callers_modes
 from normcheck._kernel import Listed, declaration_in, texts_of
@@ -36,10 +36,7 @@ class _Match(Report):
     ):
         self._order = order
         self._tensors = tensors
-        self._titles = {
-            name: f"{name} ({type_name(got.dtype)}, {'x'.join(map(str, got.shape)) or 'a scalar'})"
-            for name, got in outputs.items()
-        }
+        self._titles = {name: title_of(name, got) for name, got in outputs.items()}
         reply = self._judged(*outputs, only_verdicts=True)
         self._verdicts = Report(reply)
         self._has_causes = reply["has_causes"]
@@ -97,7 +94,7 @@ class _Match(Report):
             return ["  its tensors have been written to since; print the report before that to see the cause"]
         # A run tells of outputs that fail alike only once.
         alone = Report(self._judged(row["output"])) if len(self._titles) > 1 else self._examined
-        return _details(row, alone.failures[0])
+        return details_of(row, alone.failures[0])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Report, ({"ok": self.ok, "warnings": self.warnings, "text": self._text, "files": self._files},)
@@ -152,16 +149,25 @@ def assert_matches(got: Any, function: Callable[..., Any] | Formula, /, *argumen
     return report
 
 
-def _parts_by_formula(got: Any, op: Formula, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> _Parts:
+def given_by_name(
+    op: Formula, arguments: Sequence[Any], keywords: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The inputs, and the options."""
     described = operator(name_of(op))
     if len(arguments) > len(described.by_position):
         raise InputError(f"{op.name} takes ({', '.join(described.by_position)})")
     given = dict(zip(described.by_position, arguments, strict=False))
     given |= {name if name in described.by_position else formula_name(name): one for name, one in keywords.items()}
     inputs = {name: value for name, value in given.items() if name in described.inputs}
+    return inputs, {name: value for name, value in given.items() if name not in inputs}
+
+
+def _parts_by_formula(got: Any, op: Formula, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> _Parts:
+    described = operator(name_of(op))
+    inputs, options = given_by_name(op, arguments, keywords)
     outputs = outputs_in(got, list(described.outputs))
     require_apart(outputs, inputs, described.views)
-    return op.text, inputs, {name: value for name, value in given.items() if name not in inputs}, outputs, []
+    return op.text, inputs, options, outputs, []
 
 
 def _parts_by_code(
@@ -190,14 +196,14 @@ def _parts_by_code(
         f"the formula also updates {trace.updates[name]}, which is judged only if it is given after the result"
         for name in unjudged
     ]
-    return call.text_of(trace, names), call.inputs_of(trace), {}, in_place_of_empty(outputs), warnings
+    return call.file_for(trace)(names), call.inputs_of(trace), {}, in_place_of_empty(outputs), warnings
 
 
 def _decided(row: Mapping[str, Any]) -> str:
     return f"{100 * row['decided']:.4g}% of its elements were decided"
 
 
-def _details(row: Mapping[str, Any], failure: Mapping[str, Any]) -> list[str]:
+def details_of(row: Mapping[str, Any], failure: Mapping[str, Any]) -> list[str]:
     is_measured = bool(row["max_abs"]) and math.isfinite(row["max_abs"]) and math.isfinite(row["score"])
     harm = failure.get("severity", {}).get("worst", {})
     good_bits = harm.get("good_bits", 0)

@@ -1,5 +1,6 @@
 // The charts and timings of one operator in one dtype.
 const COLOURS = 10;
+const hasCharts = run.groups.length > 0 && !run.madeBy;
 const kernels = new Map(run.kernels.map(kernel => [kernel.name, kernel]));
 const view = { op: null, dtype: null, setting: null, line: null, kernels: [], shown: new Set() };
 
@@ -192,7 +193,7 @@ function draw() {
 }
 
 function explorer() {
-  return run.groups.length > 0 && section("explorer", "Charts",
+  return hasCharts && section("explorer", "Charts",
     soft("A score is the error over the allowed error, so above 1 fails. ✕ marks a failure, and ○ a known one. " +
       "Click a score for its replay command.", run.comparison && " Dashed lines are the baseline's."),
     html("div", { id: "view" }));
@@ -203,7 +204,7 @@ function showView() {
   const timed = new Set(run.speeds.map(line => `${line.op} ${line.dtype}`));
   const interest = group => 32 * Boolean(group.slip) + 16 * isFailure(verdictOf(group)) + 8 * (group.width.length > 0) +
     4 * timed.has(`${group.op} ${group.dtype}`) + 2 * group.op.endsWith("_norm") + (group.dtype === "f32");
-  if (!run.groups.length) return;
+  if (!hasCharts) return;
   const { op, dtype, impl } = run.groups.reduce((a, b) => interest(b) > interest(a) ? b : a);
   choose(op, dtype, impl);
 }

@@ -58,6 +58,7 @@ function chip(group) {
     onmousemove: event => showTip(event, tip),
     onmouseleave: event => showTip(event, ""),
     onclick: () => {
+      if (!hasCharts) return;
       choose(group.op, group.dtype, group.impl);
       document.getElementById("explorer").scrollIntoView();
     },
@@ -76,7 +77,7 @@ function matrix() {
   };
   const fails = kernel => byKernel.get(kernel.name).some(group => group.slip || isFailure(verdictOf(group)));
   return section("matrix", "Verdicts",
-    soft("The worst verdict in each dtype, over a bar with the shares of all. Choose one for its charts.",
+    soft("The worst verdict in each dtype, over a bar with the shares of all.", hasCharts && " Choose one for its charts.",
       run.groups.some(group => group.slip) && " ▼ passes, but has got worse."),
     table(["kernel", ...ops.map(breakable)], folded([...run.kernels].sort((a, b) => fails(b) - fails(a)), row, 12)),
     run.leftOut && soft(`There is no room here for all kernels. Left out, but counted above: ${run.leftOut}.`));
@@ -86,7 +87,7 @@ function failures(id, title, introduction, listed, count) {
   const failure = one => html("article", {},
     html("h3", {}, badge(one.verdict === "finding" ? "known" : "fail", one.verdict), ` ${one.impl} `, html("span", { class: "soft" }, one.subject)),
     html("p", {}, one.extent), one.worst && html("p", { class: "worst" }, one.worst),
-    one.diagnosis.map(line => html("p", {}, line)), command(one.replay));
+    one.diagnosis.map(line => html("p", {}, line)), one.replay && command(one.replay));
   return listed.length > 0 &&
     section(id, title, soft(introduction), folded(listed, failure, 3), more(listed.length, count, "accuracy.csv has all"));
 }

@@ -4,7 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -45,7 +45,12 @@ def _shrunk(tensor: Any, sizes: Mapping[int, int]) -> Any:
 
 
 class CallInHand:
-    def __init__(self, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    """With `has_gradients`, a tensor that requires a gradient has one in the formula."""
+
+    def __init__(
+        self, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any], has_gradients: bool = False
+    ) -> None:
+        self._has_gradients = has_gradients
         named = dict(zip(parameter_names(function, len(arguments)), arguments, strict=True)) | dict(keywords)
         self._function, self._count, self._keywords = function, len(arguments), list(keywords)
         originals, self._structure = tree_flatten(named)
@@ -57,6 +62,7 @@ class CallInHand:
         self._inputs: list[Input] = []
         self._tensors = {self._add(owners[i], self._leaves[i], originals[i]): self._leaves[i] for i in places}
         self._foreign: dict[str, Any] = {}
+        self.is_recorded = False  # and so its trace holds for these values alone
 
         def run(*tensors: Any) -> Any:
             filled = dict(zip(places, tensors, strict=True))
@@ -75,7 +81,7 @@ class CallInHand:
         name = formula_name(name)
         name = free_name(name + f"_{len(self.given)}" * (name in self.given), self.given)
         self.given[name] = tensor.float() if tensor.dtype == torch.float64 else original
-        self._inputs.append(fixed_input(name, tensor, self._base))
+        self._inputs.append(fixed_input(name, tensor, self._base, self._has_gradients and tensor.requires_grad))
         return name
 
     def _capture(self, tensor: Any) -> str:
@@ -94,20 +100,24 @@ class CallInHand:
             inputs |= {one.name: self.given[one.name]} if is_known and 0 not in one.shape else {}
         return inputs or {free_name("nothing", trace.outputs): torch.zeros((), dtype=self._base)}
 
-    def _declared(self, trace: Trace) -> Trace:
+    def declared(self, trace: Trace) -> Trace:
         inputs = self.inputs_of(trace)
         lines = [line for line in trace.inputs if line.partition(" ")[0] in inputs]
         return dataclasses.replace(trace, inputs=lines or [f'{name} = ": constant"' for name in inputs], overwrites=[])
 
-    def text_of(self, trace: Trace, outputs: Sequence[str]) -> str:
-        chosen = dataclasses.replace(self._declared(trace), outputs={name: trace.outputs[name] for name in outputs})
-        return file_of(name_of(self._function), {formula_type(self._base): chosen})
+    def file_for(self, trace: Trace) -> Callable[..., str]:
+        """It takes the outputs, and any other changes to the trace. It keeps no tensor."""
+        bare = dataclasses.replace(self.declared(trace), outputs={}, result=None)
+        name, dtype = name_of(self._function), formula_type(self._base)
+        return lambda outputs, **changes: file_of(
+            name, {dtype: dataclasses.replace(bare, outputs=dict.fromkeys(outputs), **changes)}
+        )
 
     def _is_wrong_because(self, trace: Trace) -> str:
         exact = self._code.run(self._tensors, foreign=self._foreign)
         if {name: one.shape for name, one in exact.items()} != {name: one.shape for name, one in trace.outputs.items()}:
             return "its trace gives other tensors than the code does"
-        return disagreement(self.text_of(trace, list(exact)), self.inputs_of(trace) | in_place_of_empty(exact))
+        return disagreement(self.file_for(trace)(exact), self.inputs_of(trace) | in_place_of_empty(exact))
 
     def _smaller(self) -> tuple["CallInHand", Trace] | None:
         """The same call with its large sizes cut, as far as the code takes that."""
@@ -141,21 +151,24 @@ class CallInHand:
         if len(_checked) > 4096:
             _checked.popitem(last=False)
 
-    def traced(self, contract: str) -> Trace:
-        if all(one.numel() for one in self._tensors.values()):
+    def traced(self, contract: str, is_checked: bool = True, needs_values: bool = False) -> Trace:
+        if not needs_values and all(one.numel() for one in self._tensors.values()):
             with contextlib.suppress(InputError), unlogged():
                 trace, largest = self._traced_symbolically()
-                self._check(trace, largest > _LARGE)
+                if is_checked:
+                    self._check(trace, largest > _LARGE)
                 return trace
+        self.is_recorded = True
         for name in self._foreign:
             del self.given[name], self._inputs[-1]
         self._foreign = {}
         trace, recording = self._code.recorded(self._inputs, self._tensors, self._capture)
 
         def again(forced: Any) -> Trace:
-            return self._declared(self._code.recorded(self._inputs, self._tensors, self._capture, True, forced)[0])
+            return self.declared(self._code.recorded(self._inputs, self._tensors, self._capture, True, forced)[0])
 
-        trace = self._declared(trace)
+        trace = self.declared(trace)
         self._code.add_sides(trace, recording, again, self.inputs_of(trace), contract)
-        self._check(trace)
+        if is_checked:
+            self._check(trace)
         return trace

@@ -30,7 +30,7 @@ def _globals_of(function: types.FunctionType) -> dict[str, Any]:
     return {name: function.__globals__[name] for name in names if name in function.__globals__}
 
 
-def _has_state(thing: Any) -> bool:
+def has_state(thing: Any) -> bool:
     is_kept = _is_users(type(thing)) or isinstance(thing, torch.nn.Module | types.SimpleNamespace)
     return is_kept and isinstance(getattr(thing, "__dict__", None), dict) and not isinstance(thing, torch.Tensor)
 
@@ -47,7 +47,7 @@ def _parts_of(thing: Any) -> list[Any]:
     if isinstance(thing, types.FunctionType) and _is_users(thing):
         constants = [code.co_consts for code in _codes_in(thing.__code__)]
         return [thing.__closure__, thing.__defaults__, thing.__kwdefaults__, *constants, *_globals_of(thing).values()]
-    if not _has_state(thing):
+    if not has_state(thing):
         return []
     return [*vars(thing).values(), *(vars(type(thing)).get(name) for name in ("forward", "__call__"))]
 
@@ -84,7 +84,7 @@ def _restorer_of(thing: Any) -> Callable[[], None] | None:
         )
     if isinstance(thing, types.CellType) and (held := _parts_of(thing)):
         return lambda: setattr(thing, "cell_contents", held[0]) if _has_tensors(held + _parts_of(thing)) else None
-    if not isinstance(thing, _CONTAINERS) and not _has_state(thing):
+    if not isinstance(thing, _CONTAINERS) and not has_state(thing):
         return None
     container = thing if isinstance(thing, _CONTAINERS) else vars(thing)
     before = _parts_of(container)

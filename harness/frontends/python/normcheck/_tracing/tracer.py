@@ -1,6 +1,7 @@
 """Writes down each operator that a function calls. Its two kinds differ in the tensors that the function gets."""
 
 import contextlib
+import contextvars
 import functools
 import sys
 import traceback
@@ -27,6 +28,8 @@ _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parents[1]), 
 _ADD_UP = {"sum", "prod", "cumsum", "cumprod", "mm", "bmm", "mv", "dot"}  # a formula does so in 64 bits
 _PROMOTE = {"cat", "masked_fill", "slice_scatter", "select_scatter", "constant_pad_nd"}  # a formula widens fp8 there
 UNAVAILABLE = "unavailable()"  # a further result of an operator, which is no harm unless it is used
+# Of a step that is replayed, far from the code that made it.
+given_place: contextvars.ContextVar[str | None] = contextvars.ContextVar("given_place", default=None)
 
 
 class Lacking(InputError):
@@ -47,7 +50,8 @@ def place_in(frames: Iterable[tuple[FrameType, int]]) -> str:
 
 
 def place_of_call() -> str:
-    return place_in(traceback.walk_stack(sys._getframe(1)))
+    given = given_place.get()
+    return place_in(traceback.walk_stack(sys._getframe(1))) if given is None else given
 
 
 def explained(error: Exception) -> tuple[str, str]:

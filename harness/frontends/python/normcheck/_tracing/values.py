@@ -184,8 +184,9 @@ def on_host(kwargs: dict[str, Any] | None) -> dict[str, Any]:
 class Reading(TorchFunctionMode):
     """`read` gives the values of a tensor, where the code takes them with no operator."""
 
-    def __init__(self, read: Callable[[Any], Any]) -> None:
+    def __init__(self, read: Callable[[Any], Any], is_on_host: bool = True) -> None:
         super().__init__()
+        self._is_on_host = is_on_host
         self._read = read
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -195,7 +196,7 @@ class Reading(TorchFunctionMode):
         if name in ("tolist", "numpy", "__array__", "__repr__"):
             with _plainly():
                 return func(args[0] if name == "__repr__" else self._read(args[0]), *args[1:], **(kwargs or {}))
-        return func(*args, **on_host(kwargs))
+        return func(*args, **(on_host(kwargs) if self._is_on_host else kwargs or {}))
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ import torch
 from torch._decomp import core_aten_decompositions, decomposition_table
 
 from normcheck._tracing.call import arguments_of
-from normcheck._tracing.rewrites import attention, elementwise, orders, products, scatters
+from normcheck._tracing.rewrites import attention, elementwise, gradients, orders, products, scatters
 
 
 def _cosine(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> Any:
@@ -41,7 +41,11 @@ SPELT_OUT = {
 
 
 # By an operator's name, or by that with its overload. Each takes the operator's arguments by name.
-_OWN = attention.REWRITES | elementwise.REWRITES | orders.REWRITES | products.REWRITES | scatters.REWRITES
+_OWN = {
+    name: rewrite
+    for group in (attention, elementwise, gradients, orders, products, scatters)
+    for name, rewrite in group.REWRITES.items()
+}
 
 
 @functools.cache

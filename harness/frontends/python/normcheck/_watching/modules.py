@@ -1,0 +1,250 @@
+"""Intercepts the calls of a model's modules, and judges each module's own code against its twin's."""
+
+import functools
+import math
+import threading
+import weakref
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from normcheck._core import InputError
+from normcheck._operator import Formula
+from normcheck._tracing.tracer import place_of_call
+from normcheck._watching.findings import forward_rows
+from normcheck._watching.formulas import formula_as_given, formula_of, formula_of_code, state_for
+from normcheck._watching.gradients import Gradients, Learner
+from normcheck._watching.judge import Judge, Site, reason_in, remark
+from normcheck._watching.pairs import Pair, pairs_in
+from normcheck._watching.records import Record, chance
+from normcheck._watching.snapshots import Copies, Held, Thaw, as_it_is, freeze, leaves
+from normcheck._watching.statement import Stated, have_same_bits
+from normcheck._watching.tape import Program, Tape
+from normcheck._watching.twin import Misfit, TwinRun
+
+
+class _Stack(threading.local):
+    def __init__(self) -> None:
+        self.records: list[Record] = []
+
+
+def _take_mask_as_it_fell(module: Any, tape: Tape, run: TwinRun) -> bool:
+    """Dropout may draw in its own way, as long as it drops about its share."""
+    if not isinstance(module, torch.nn.Dropout) or len(tape.draws) != 1 or len(run.outputs) != 1:
+        return False
+    draw, x, y = tape.draws[0], next(one for one in tape.inputs if one not in tape.draws), run.outputs["y"].got.value
+    is_told = x.value.permute(x.back) != 0
+    count, kept = int(is_told.sum()), int(((y != 0) & is_told).sum())
+    if abs(kept - count * (1 - module.p)) <= 7 * math.sqrt(count * module.p * (1 - module.p)) + 2:
+        draw.value = torch.where(is_told, y != 0, draw.original != 0).to(draw.value.dtype).permute(draw.order)
+    return True
+
+
+class Modules:
+    """With no reference, it intercepts the classes that have a formula. `name_of` then knows their modules."""
+
+    def __init__(
+        self,
+        judge: Judge,
+        model: Any,
+        reference: Any,
+        formulas: tuple[Mapping[Any, Any], Mapping[type, Any]],
+        name_of: Callable[[Any], str] | None = None,
+    ) -> None:
+        self._judge, self._model, self._reference, self._name_of = judge, model, reference, name_of
+        self._of_operators, self._of_classes = formulas
+        self._stack = _Stack()
+        self._copies = Copies()
+        self._restorers: list[Callable[[], Any]] = []
+
+    def start(self) -> None:
+        if self._reference is None:
+            return self._intercept_classes()
+        with self._judge.at_work():
+            pairs = pairs_in(self._model, self._reference, self._of_classes)
+        self._judge.follow([pair.name for pair in pairs])
+        for pair in (pair for pair in pairs if pair.is_seen):
+            # A hook would send some modules of PyTorch down another path.
+            name = "_call_impl" if pair.wrapper._compiled_call_impl is None else "_compiled_call_impl"
+            own = vars(pair.wrapper)
+            self._restorers.append(functools.partial(own.update, {name: own[name]}) if name in own else functools.partial(own.pop, name))
+            own[name] = functools.partial(self._call, pair, getattr(pair.wrapper, name))
+
+    def _intercept_classes(self) -> None:
+        pairs: weakref.WeakKeyDictionary[Any, Pair] = weakref.WeakKeyDictionary()
+
+        def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
+            original = functools.partial(torch.nn.Module._call_impl, module)
+            if torch.compiler.is_compiling() or self._judge.state.is_busy or self._judge.state.is_covered:
+                return original(*args, **kwargs)
+            if module not in pairs:
+                with self._judge.at_work():
+                    pairs[module] = pairs_in(module, module, self._of_classes)[0]
+            return self._call(pairs[module], original, *args, **kwargs)
+
+        self._restorers.append(pairs.clear)
+        for kind in self._of_classes:
+            kind._call_impl = call  # type: ignore[attr-defined]
+            self._restorers.append(functools.partial(delattr, kind, "_call_impl"))
+
+    def stop(self) -> None:
+        while self._restorers:
+            self._restorers.pop()()
+
+    def _call(self, pair: Pair, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_compiling():
+            return original(*args, **kwargs)
+        state, records = self._judge.state, self._stack.records
+        if state.is_busy or not self._judge.is_on:
+            return original(*args, **kwargs)
+        site = Site(pair.name if self._name_of is None else self._name_of(pair.module), pair.op, pair.place or place_of_call())
+        with self._judge.at_work():
+            before = freeze((args, kwargs, [one.state_of(one.module) for one in pair.inner]), self._copies.hold)
+        is_in_function = not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
+        record = Record(pair, site, before, chance(), torch.autograd._get_sequence_nr(), is_in_function, not records)
+        records.append(record)
+        was_covered, state.is_covered = state.is_covered, True
+        try:
+            result = original(*args, **kwargs)
+        finally:
+            records.pop()
+            state.is_covered = was_covered
+        with self._judge.at_work():
+            self._end(record, result, (args, kwargs), records[-1] if records else None)
+        return result
+
+    def _end(self, record: Record, result: Any, arguments: Any, caller: Record | None) -> None:
+        ended = as_it_is((result, arguments))
+        record.chance_after, record.end_node = chance(), torch.autograd._get_sequence_nr()
+        changes_arguments = True
+        like = next((one.value for one in leaves(ended.items[0]).values() if type(one) is Held), None)
+        try:
+            changes_arguments = self._judged(record, ended, like)
+        except Misfit as misfit:
+            if caller is not None:
+                caller.misfits += [*record.misfits, record.site]
+                caller.children += record.children
+                return
+            self._leave_open(record, [*record.misfits], remark("y", "unsupported", str(misfit), like))
+        except InputError as error:
+            self._leave_open(record, record.misfits, remark("y", "unsupported", reason_in(error), like))
+        if caller is not None:
+            record.after = freeze((result, arguments) if changes_arguments else (result,), self._copies.hold)
+            record.children = []
+            caller.children.append(record)
+
+    def _leave_open(self, record: Record, within: list[Site], row: dict[str, Any] | None = None) -> None:
+        """Its doubt is that of all that it stands for."""
+        for site in within:
+            self._judge.add(site, [remark("y", "unsupported", "it is a part of a call that has no verdict")])
+        if row is not None:
+            self._judge.add(record.site, [row])
+
+    def _run(self, record: Record, ended: Any) -> tuple[TwinRun, Tape, list[Pair]]:
+        """Children that do not go with their records become a part of it, one after the other."""
+        inlined: list[Pair] = []
+        while True:
+            tape = Tape(self._of_operators, torch.is_grad_enabled())
+            run = TwinRun(record, ended, inlined, tape.is_written)
+            try:
+                try:
+                    run(tape)
+                finally:
+                    tape.undo()
+                if (child := run.child_that_differs()) is None:
+                    return run, tape, inlined
+            except Misfit as misfit:
+                if (child := misfit.child) is None:
+                    raise
+            inlined.append(child)
+
+    def _judged(self, record: Record, ended: Any, like: Any) -> bool:
+        """Gives whether it changes its arguments."""
+        if isinstance(record.pair.formula, Formula):
+            self._judge_as_given(record, ended)
+            return False
+        run, tape, inlined = self._run(record, ended)
+        for output in run.outputs.values():
+            self._copies.forget(output.got.value) if tape.is_written(output.twins) else None
+        record.misfits = [Site(pair.name, pair.op, pair.place) for pair in run.covered]
+        rows = [remark(name, "fail", cause, like) for name, cause in run.faults.items()]
+        is_opaque = tape.has_own_gradient or any(child.is_in_function for child in run.taken)
+        rows += [
+            remark(f"gradient_of_{name}", "fail", "it has no gradient, and that of its twin has one", like)
+            for name, one in run.outputs.items()
+            if one.twins.requires_grad and one.got.edge is None and not is_opaque and torch.is_grad_enabled()
+        ]
+        if not run.outputs:
+            self._judge.add(record.site, rows or [remark("y", "pass", "", like)])
+            return run.changes_arguments
+        has_own_mask = _take_mask_as_it_fell(record.pair.twin, tape, run)
+        try:
+            stated, program = self._formula_of(record, ended, run, tape, inlined)
+            statement = stated.forward({name: one.got.value for name, one in run.outputs.items()})
+            judged = forward_rows(self._judge, statement, stated, program)
+            is_drawn_alike = has_own_mask or not tape.draws or all(map(have_same_bits, run.chance_after, record.chance_after))
+            if not is_drawn_alike and any(row["verdict"] == "fail" for row in judged):
+                raise InputError("it draws other random numbers than its twin")
+        except InputError as error:
+            self._leave_open(record, record.misfits)
+            self._judge.add(record.site, [*rows, remark("y", "unsupported", reason_in(error), like)])
+            return run.changes_arguments
+        verdicts = {row["verdict"] for row in judged}
+        self._leave_open(record, record.misfits if "undecided" in verdicts and "fail" not in verdicts else [])
+        if "fail" in verdicts:
+            self._tell_of_weights([record.pair, *run.covered])
+        self._judge.add(record.site, rows + judged, statement)
+        if torch.is_grad_enabled():
+            refusal = "it runs code within an autograd.Function of its twin's, or within a checkpoint" * is_opaque
+            self._follow_gradients(record, run, stated, program, refusal)
+        return run.changes_arguments
+
+    def _tell_of_weights(self, pairs: list[Pair]) -> None:
+        for name in (f"{pair.name}.{name}".lstrip(".") for pair in pairs for name in pair.differing):
+            self._judge.warnings[f"{name} has other values in the twin, and its module fails"] = None
+
+    def _formula_of(self, record: Record, ended: Any, run: TwinRun, tape: Tape, inlined: list[Pair]) -> tuple[Stated, Program | None]:
+        def type_of(one: Any) -> Any:
+            ours, theirs = one.twins.dtype, one.got.value.dtype
+            return ours if ours == theirs else torch.float32 if ours.is_floating_point else torch.int64
+
+        got = {name: one.got.value for name, one in run.outputs.items()}
+        if not tape.reads_floats:
+            program = tape.program(record.pair.op, {name: (one.twins, type_of(one)) for name, one in run.outputs.items()})
+            learning = [one.name for one in program.inputs if tape.has_gradients and one.original.requires_grad]
+            return formula_of(program, got, self._judge.contract, learning), program
+
+        def again() -> dict[str, Any]:
+            other = TwinRun(record, ended, inlined, tape.is_written)
+            other()
+            return {name: one.twins.to(type_of(one)) for name, one in other.outputs.items()}
+
+        again.__name__ = record.pair.op
+        return formula_of_code(again, got, self._judge.contract), None
+
+    def _follow_gradients(self, record: Record, run: TwinRun, stated: Stated, program: Program | None, refusal: str) -> None:
+        outputs = {name: one.got for name, one in run.outputs.items() if one.got.edge is not None and name in stated.outputs}
+        if not outputs:
+            return
+        originals = {name: (one, list(range(one.ndim))) for name, one in stated.inputs.items()}
+        originals |= {one.name: (one.original, one.order) for one in program.inputs if one.name in originals} if program else {}
+        learners = {}
+        for name, (tensor, order) in originals.items():
+            held = run.held.get(id(tensor)) or Held.of(run.weights.get(id(tensor), tensor))
+            learners |= {name: Learner(held.edge, held.base_edge, order)} if held.edge is not None else {}
+        others = {edge for one in run.held.values() for edge in (one.edge, one.base_edge)} - {one.base_edge for one in learners.values()}
+        others |= {id(one) for one in run.weights.values()}
+        Gradients(self._judge, record, stated, program and program.bare(), refusal).follow(record, run.taken, learners, others, outputs)
+
+    def _judge_as_given(self, record: Record, ended: Any) -> None:
+        helds: dict[int, Held] = {}
+        args, kwargs, _ = Thaw(lambda held: helds.setdefault(id(held.value), held).value)(record.before)
+        formula, module = record.pair.formula, record.pair.module
+        result = Thaw(lambda held: held.value)(ended.items[0])
+        stated, got = formula_as_given(formula, args, kwargs | (state_for(formula, module, args, kwargs) or {}), result)
+        self._judge.add(record.site, self._judge.rows_of(statement := stated.forward(got)), statement)
+        inputs = {name: helds.get(id(one)) or Held.of(one) for name, one in stated.inputs.items()}
+        learners = {name: Learner(one.edge, one.base_edge, list(range(one.value.ndim))) for name, one in inputs.items() if one.edge}
+        outputs = {name: Held.of(one) for name, one in got.items() if one.requires_grad}
+        Gradients(self._judge, record, stated, None, "").follow(record, [], learners, set(), outputs)

@@ -1,0 +1,243 @@
+"""The operators that some code has called, as a function of the tensors that it has read.
+
+The code runs once, on real tensors, whatever objects it goes through. Only the tape is traced, and a model has few
+tapes that differ, so most calls need no tracing at all.
+"""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import torch
+
+from normcheck._arrays import has_own_memory, require_values
+from normcheck._core import InputError
+from normcheck._names import formula_name, free_name
+from normcheck._tracing.call import arguments_of
+from normcheck._tracing.chance import is_random
+from normcheck._tracing.tracer import given_place, has_mask, plain_name, tensors_in
+from normcheck._tracing.values import key_of, mapped, on_host, reads_floats, written_by
+
+aten = torch.ops.aten
+# A replayed tensor may have other strides.
+_REPLAYED_AS = {aten.view.default: aten.reshape.default, aten._unsafe_view.default: aten.reshape.default}
+_SHAPED_BY_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+
+
+class Slot(NamedTuple):
+    number: int
+
+
+class Step(NamedTuple):
+    function: Any
+    args: Any  # with slots for tensors
+    kwargs: dict[str, Any]
+    reads: list[Slot]
+    results: list[Slot]
+    writes: bool = False
+    is_seen: bool = True  # by autograd
+    place: str = ""
+
+
+@dataclasses.dataclass(eq=False)
+class Input:
+    name: str
+    slot: Slot
+    original: Any
+    value: Any  # the same, with its axes in the order of its memory, and as it was before any write
+    order: list[int]
+
+    @property
+    def back(self) -> list[int]:
+        return [self.order.index(axis) for axis in range(len(self.order))]
+
+
+def is_draw(func: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    """It is random, and no float that it is given has a part in that."""
+    is_of_floats = reads_floats(func, tensors_in([*args[func._schema.is_mutable :], *kwargs.values()]))
+    return is_random(func, args, kwargs) and (not is_of_floats or plain_name(func).endswith("_like"))
+
+
+def dropped(x: Any, mask: Any, p: float) -> Any:
+    return x * mask * (1 / (1 - p) if p < 1 else 0.0)
+
+
+@functools.cache
+def _writes(func: Any) -> bool:
+    return bool(func._schema.is_mutable or func is aten.native_batch_norm.default)
+
+
+def _filled(value: Any, slots: Mapping[Slot, Any]) -> Any:
+    if type(value) is Slot:
+        return slots[value]
+    if type(value) in (list, tuple):
+        return type(value)([_filled(one, slots) for one in value])
+    return {key: _filled(one, slots) for key, one in value.items()} if type(value) is dict else value
+
+
+class Tape:
+    """`formulas` has functions that stand for some operators."""
+
+    def __init__(self, formulas: Mapping[Any, Any], has_gradients: bool = False) -> None:
+        self.has_gradients = has_gradients
+        self.names: dict[int, str] = {}  # for tensors that may become inputs
+        self.inputs: list[Input] = []
+        self.draws: list[Input] = []
+        self.steps: list[Step] = []
+        self.reads_floats = False  # so another rounding might have made another tape
+        self.has_own_gradient = False
+        self.refusal = ""
+        self._formulas = formulas
+        self._counts: collections.Counter[str] = collections.Counter()
+        self._slots: dict[int, Slot] = {}
+        self._tensors: list[Any] = []  # by slot. While they live, no other has their id
+        self._of_floats: set[Slot] = set()
+        self._written: set[int] = set()  # storages
+        self._overwritten: list[tuple[Any, Any]] = []
+
+    def _new_slot(self, tensor: Any, has_floats: bool) -> Slot:
+        slot = self._slots[id(tensor)] = Slot(len(self._tensors))
+        self._tensors.append(tensor)
+        if has_floats:
+            self._of_floats.add(slot)
+        return slot
+
+    def _free_name(self, wanted: str) -> str:
+        stem = formula_name(wanted)
+        self._counts[stem] += 1
+        return free_name(stem + f"_{self._counts[stem]}" * (self._counts[stem] > 1), {one.name for one in self.inputs})
+
+    def _add_input(self, tensor: Any, name: str) -> Input:
+        """To copy a transposed weight would take longer than to judge its product."""
+        require_values(name, tensor)
+        value = tensor.detach().clone() if self.is_written(tensor) else tensor.detach()
+        order = list(range(tensor.ndim))
+        if not value.is_contiguous() and 0 not in value.stride():
+            order.sort(key=lambda axis: -value.stride(axis))
+        one = Input(self._free_name(name), self._new_slot(tensor, tensor.is_floating_point()), tensor, value, order)
+        self.inputs.append(one)
+        if order != sorted(order):
+            one.value = value.permute(order)
+            result = self._new_slot(tensor, tensor.is_floating_point())
+            self.steps.append(Step(aten.permute.default, (one.slot, one.back), {}, [one.slot], [result]))
+        return one
+
+    def slot_of(self, tensor: Any) -> Slot:
+        if id(tensor) not in self._slots:
+            self._add_input(tensor, self.names.get(id(tensor), "captured"))
+        return self._slots[id(tensor)]
+
+    def is_written(self, tensor: Any) -> bool:
+        return bool(self._written) and has_own_memory(tensor) and key_of(tensor) in self._written
+
+    def note_reading(self, tensor: Any) -> None:
+        slot = self._slots.get(id(tensor))
+        self.reads_floats |= slot in self._of_floats and all(slot != one.slot for one in self.inputs)
+
+    def _keep_from(self, targets: list[Any]) -> None:
+        keys = {key_of(one) for one in targets if has_own_memory(one)} - self._written
+        self._written |= keys
+        for one in self.inputs if keys else ():
+            if has_own_memory(one.value) and key_of(one.value) in keys:
+                self._overwritten.append((one.value, before := one.value.clone()))
+                one.value = before
+
+    def undo(self) -> None:
+        """Its writes to its inputs."""
+        for tensor, before in reversed(self._overwritten):
+            tensor.data.copy_(before)
+
+    def before(self, func: Any, args: Any, kwargs: dict[str, Any], place: str = "") -> Step:
+        """The operator is about to run."""
+        reads = [self.slot_of(one) for one in tensors_in([*args, *kwargs.values()])]
+        given, named = mapped(self.slot_of, (args, on_host(kwargs)))
+        if _writes(func):
+            self._keep_from(written_by(func, args, kwargs))
+        is_seen = not self.has_gradients or torch.is_grad_enabled()
+        return Step(func, given, named, reads, [], _writes(func), is_seen, place)
+
+    def after(self, step: Step, args: Any, kwargs: dict[str, Any], result: Any) -> None:
+        func, given, reads, results = step.function, step.args, step.reads, tensors_in([result])
+        function = self._formulas.get(func) or _REPLAYED_AS.get(func, func)
+        if is_draw(func, args, kwargs):
+            for one in results:
+                self.draws.append(self._add_input(one.clone(), "drawn"))
+                drawn = self.slot_of(self.draws[-1].original)
+                self.steps.append(Step(aten.clone.default, (drawn,), {}, [drawn], [self._new_slot(one, False)]))
+            return
+        if func is aten.native_dropout.default and is_random(func, args, kwargs):
+            self.draws.append(self._add_input(results.pop(), "mask"))
+            reads.append(self.slot_of(result[1]))
+            function, given = dropped, (*reads, args[1])
+        elif plain_name(func) == "as_strided":
+            function, given = self._as_strided(arguments_of(func, args, kwargs), reads[0])
+        if not _SHAPED_BY_VALUES.isdisjoint(func.tags) and (plain_name(func) != "index" or has_mask(func, args)):
+            for one in tensors_in(args[1:2]) if plain_name(func) == "index" else tensors_in(args):
+                self.note_reading(one)
+        has_floats = not self._of_floats.isdisjoint(reads)
+        self._of_floats.update(reads[:1] if step.writes and has_floats else ())
+        self.has_own_gradient |= self.has_gradients and not torch._C._is_fwd_grad_enabled()
+        slots = [self._new_slot(one, has_floats) for one in results]
+        self.steps.append(step._replace(function=function, args=given, results=slots))
+
+    def _as_strided(self, given: Mapping[str, Any], slot: Slot) -> tuple[Any, Any]:
+        tensor = given["self"]
+        if list(tensor.shape) == list(given["size"]) and all(
+            size == 1 or ours == theirs for size, ours, theirs in zip(tensor.shape, tensor.stride(), given["stride"], strict=True)
+        ) and given["storage_offset"] in (None, tensor.storage_offset()):
+            return aten.alias.default, (slot,)
+        if not tensor.is_contiguous() or tensor.storage_offset() or tensor.untyped_storage().nbytes() > tensor.nbytes:
+            self.refusal = "it takes as_strided of a tensor that is not dense"
+        return _strided, (slot, given["size"], given["stride"], given["storage_offset"] or 0)
+
+    def program(self, name: str, outputs: Mapping[str, tuple[Any, Any]]) -> "Program":
+        """Of the steps that these tensors need. Each comes with the type that it is to have."""
+        if self.refusal:
+            raise InputError(self.refusal)
+        results = {key: (self.slot_of(tensor), dtype) for key, (tensor, dtype) in outputs.items()}
+        needed, steps = {slot for slot, _ in results.values()}, []
+        for step in reversed(self.steps):
+            if step.writes or not needed.isdisjoint(step.results):
+                needed.update(step.reads)
+                steps.append(step)
+        return Program(name, [one for one in self.inputs if one.slot in needed], steps[::-1], results)
+
+
+def _strided(tensor: Any, size: Any, stride: Any, offset: int) -> Any:
+    return tensor.contiguous().as_strided(size, stride, offset)
+
+
+class Program:
+    def __init__(
+        self, name: str, inputs: list[Input], steps: list[Step], outputs: dict[str, tuple[Slot, Any]]
+    ) -> None:
+        self.__name__ = name
+        self.inputs, self.steps, self.outputs = inputs, steps, outputs
+
+    def key(self) -> tuple[Any, ...]:
+        """Programs with the same key have the same trace."""
+        inputs = [(one.name, one.slot, one.value.shape, one.value.dtype) for one in self.inputs]
+        text = repr([inputs, [step[1:] for step in self.steps], self.outputs])
+        return (self.__name__, text, *(step.function for step in self.steps))
+
+    def bare(self) -> "Program":
+        """With no tensors but the values of its inputs."""
+        inputs = [dataclasses.replace(one, original=one.value.detach().requires_grad_(one.original.requires_grad)) for one in self.inputs]
+        return Program(self.__name__, inputs, self.steps, self.outputs)
+
+    def __call__(self, /, **tensors: Any) -> dict[str, Any]:
+        writes = any(step.writes for step in self.steps)
+        slots = {one.slot: tensors[one.name].clone() if writes else tensors[one.name] for one in self.inputs}
+        for step in self.steps:
+            before = given_place.set(step.place if isinstance(step.function, torch._ops.OpOverload) else None)
+            try:
+                with torch.set_grad_enabled(step.is_seen):
+                    result = step.function(*_filled(step.args, slots), **_filled(step.kwargs, slots))
+            finally:
+                given_place.reset(before)
+            if len(results := tensors_in([result])) < len(step.results):
+                raise InputError(f"its formula gives {len(results)} of its {len(step.results)} results")
+            slots.update(zip(step.results, results, strict=False))
+        return {name: slots[slot].to(dtype) for name, (slot, dtype) in self.outputs.items()}
