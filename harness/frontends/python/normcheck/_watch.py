@@ -120,7 +120,8 @@ class Watched:
         self._run(is_whole=True).save(folder)
 
     def _notices(self) -> list[str]:
-        notices = list(self._judge.warnings)
+        known = collections.Counter(call.cause for call in self.calls if call.verdict == "known")
+        notices = [*self._judge.warnings, *(f"{cause} ({count} calls)" for cause, count in known.items())]
         sampled = sum(any(row["note"].startswith("a sample") for row in call.rows) for call in self.calls)
         notices += [f"{sampled} large calls were judged on a sample of their elements"] * bool(sampled)
         if unjudged := sum(self.unjudged.values()):

@@ -26,7 +26,7 @@ _MOST_KEPT = 1024
 class _Traced:
     """It has none of a call's own tensors."""
 
-    text_for: Callable[[Collection[str], Collection[str]], str]
+    text_for: Callable[..., str]
     inputs: dict[str, Any]  # None for those that each call has its own of
     outputs: dict[str, tuple[str, Any]]
     shapes: dict[str, Any]
@@ -43,18 +43,21 @@ def _traced(call: CallInHand, contract: str, own: Collection[str], needs_values:
     inputs = {name: one for name, one in inputs.items() if trace.reads(name)} or dict([*inputs.items()][:1])
     lines = {name: line for line in call.declared(trace).inputs if (name := line.partition(" ")[0]) in inputs}
 
+    steps, sides = trace.lines, trace.sides
+
     @functools.cache
-    def text_for(outputs: tuple[str, ...], learning: tuple[str, ...]) -> str:
+    def text_for(outputs: tuple[str, ...], learning: tuple[str, ...], wide: tuple[str, ...]) -> str:
         declared = [
             line if name in learning or "constant" in line else line[:-1] + (", " if ":" in line else ": ") + 'constant"'
             for name, line in lines.items()
         ]
-        return file(outputs, inputs=declared)
+        casts = [f"{name} = f32({name})" for name in wide]
+        return file(outputs, inputs=declared, lines=steps + casts, sides=[side + casts for side in sides])
 
     # A result that is empty is one that the formula leaves out, such as a kernel's seed.
     given = [(key, *one) for key, one in zip(trace.result, trace.outputs.items(), strict=False) if one[1].numel()]
     return _Traced(
-        lambda outputs, learning: text_for(tuple(outputs), tuple(learning)),
+        text_for,
         {name: None if name in own else one for name, one in inputs.items()},
         {key: (name, torch_type("bool" if one.dtype == torch.bool else formula_type(one.dtype))) for key, name, one in given},
         {key: tuple(one.shape) for key, _, one in given},

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import torch
 
 from normcheck._core import InputError
-from normcheck._watching.findings import backward_rows
+from normcheck._watching.stock import amend_backward
 from normcheck._watching.judge import Judge, remark
 from normcheck._watching.records import Record
 from normcheck._watching.snapshots import Held, edge_to
@@ -93,7 +93,7 @@ class Gradients:
             node.register_hook(functools.partial(self._after, number))
 
     def _before(self, number: int, totals: Any) -> None:
-        """What its own nodes have not given has come from outside."""
+        """What its own nodes have not given has come from outside. That difference is not rounded to 16 bits."""
         if not self._judge.is_on or self._judge.state.is_busy:
             return
         with self._judge.at_work(), torch.no_grad():
@@ -105,7 +105,7 @@ class Gradients:
                     self._doubt = "a value on its way is also used outside it, or has a hook"
                     continue
                 name, shape = self._outputs[number, slot]
-                seed = (total - _total(parts) if parts else total.clone()).reshape(shape)
+                seed = (total.float() - _total(parts).float() if parts else total.clone()).reshape(shape)
                 self._seeds[name] = self._seeds[name] + seed if name in self._seeds else seed
 
     def _after(self, number: int, gradients: Any, _: Any) -> None:
@@ -149,7 +149,7 @@ class Gradients:
             got[name] = _total([part.float() for part in parts]).to(like) if len(parts) > 1 else as_summed[name]
         statement, undue = self._stated.backward(self._seeds, got)
         like = next(iter(self._seeds.values()))
-        rows = [] if statement is None else backward_rows(self._judge, statement, self._program, self._seeds, as_summed)
+        rows = [] if statement is None else amend_backward(self._judge.rows_of(statement), statement, self._program, self._seeds, as_summed)
         rows += [remark(f"d{name}", "fail", "its twin has no such gradient", like) for name in undue]
         if self._lacks_weights:
             rows.append(remark("dweights", "unsupported", "it has a gradient for a parameter that its twin lacks", like))

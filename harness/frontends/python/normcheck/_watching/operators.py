@@ -16,7 +16,7 @@ from normcheck._operator import Formula
 from normcheck._tracing.call import arguments_of
 from normcheck._tracing.tracer import place_of_call, plain_name, tensors_in
 from normcheck._tracing.values import is_view, written_by
-from normcheck._watching.findings import forward_rows
+from normcheck._watching.stock import amend_forward
 from normcheck._watching.formulas import formula_as_given, formula_of
 from normcheck._watching.judge import Judge, Site, remark
 from normcheck._watching.statement import Statement
@@ -168,7 +168,7 @@ class Operators(TorchDispatchMode):
             program = tape.program(plain_name(func).strip("_"), {name: (one, one.dtype) for name, one in got.items()})
             stated = formula_of(program, got, self._judge.contract)
             statement = stated.forward(got)
-            return forward_rows(self._judge, statement, stated, program), statement
+            return amend_forward(self._judge.rows_of(statement), statement, stated, program), statement
 
         with self._judge.at_work(), torch.no_grad():
             self._judge.judge(self._site_of(func), next(iter(got.values())), work)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -49,21 +49,26 @@ def _gradients_in(text: str) -> dict[str, str]:
 
 @dataclasses.dataclass
 class Stated:
-    """What some code computes from its inputs. `text_for` takes the outputs, and the inputs that have a gradient."""
+    """What some code computes from its inputs. `text_for` takes the outputs, the inputs that have a gradient, and the
+    outputs that are to be cast to f32."""
 
-    text_for: Callable[[Collection[str], Collection[str]], str]
+    text_for: Callable[[tuple[str, ...], tuple[str, ...], tuple[str, ...]], str]
     inputs: dict[str, Any]
     outputs: dict[str, tuple[str, Any]]  # by the caller's names: that in the formula, and the type
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     def forward(self, got: Mapping[str, Any]) -> Statement:
         outputs = {name: got[theirs].detach().to(dtype) for theirs, (name, dtype) in self.outputs.items()}
-        return Statement(self.text_for(outputs, ()), self.inputs, outputs, self.options)
+        return Statement(self.text_for((*outputs,), (), ()), self.inputs, outputs, self.options)
 
     def backward(self, seeds: Mapping[str, Any], got: Mapping[str, Any]) -> tuple[Statement | None, list[str]]:
         """Also gives the inputs that have a gradient, and should have none."""
-        incoming = {name: seeds[theirs].to(dtype) for theirs, (name, dtype) in self.outputs.items() if theirs in seeds}
-        text = self.text_for(incoming, got)
+        incoming, wide = {}, []
+        for theirs, (name, dtype) in self.outputs.items():
+            if theirs in seeds:
+                incoming[name] = seeds[theirs].to(torch.promote_types(dtype, seeds[theirs].dtype))
+                wide += [name] * (incoming[name].dtype != dtype)
+        text = self.text_for((*incoming,), (*got,), (*wide,))
         names = _gradients_in(text)
         outputs = {names[name]: one for name, one in got.items() if name in names}
         inputs = self.inputs | {names[name]: one for name, one in incoming.items() if name in names}

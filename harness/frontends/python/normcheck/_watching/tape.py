@@ -209,23 +209,27 @@ def _strided(tensor: Any, size: Any, stride: Any, offset: int) -> Any:
     return tensor.contiguous().as_strided(size, stride, offset)
 
 
+@dataclasses.dataclass
 class Program:
-    def __init__(
-        self, name: str, inputs: list[Input], steps: list[Step], outputs: dict[str, tuple[Slot, Any]]
-    ) -> None:
-        self.__name__ = name
-        self.inputs, self.steps, self.outputs = inputs, steps, outputs
+    name: str
+    inputs: list[Input]
+    steps: list[Step]
+    outputs: dict[str, tuple[Slot, Any]]
+    is_of_twin: bool = False
+
+    def __post_init__(self) -> None:
+        self.__name__ = self.name  # which the formula takes
 
     def key(self) -> tuple[Any, ...]:
         """Programs with the same key have the same trace."""
         inputs = [(one.name, one.slot, one.value.shape, one.value.dtype) for one in self.inputs]
         text = repr([inputs, [step[1:] for step in self.steps], self.outputs])
-        return (self.__name__, text, *(step.function for step in self.steps))
+        return (self.name, text, *(step.function for step in self.steps))
 
     def bare(self) -> "Program":
         """With no tensors but the values of its inputs."""
         inputs = [dataclasses.replace(one, original=one.value.detach().requires_grad_(one.original.requires_grad)) for one in self.inputs]
-        return Program(self.__name__, inputs, self.steps, self.outputs)
+        return dataclasses.replace(self, inputs=inputs)
 
     def __call__(self, /, **tensors: Any) -> dict[str, Any]:
         writes = any(step.writes for step in self.steps)
