@@ -46,7 +46,7 @@ struct OutputJudge::Run {
   }
 
   // Doubles that are not negative order as their bits do, and the maximum of integers vectorizes.
-  [[nodiscard]] NORMCHECK_VECTORIZED Survey survey(Grid grid) const {
+  [[nodiscard]] NORMCHECK_VECTORIZED Survey survey(Grid grid, bool is_plain) const {
     const auto bits = [](double number) { return std::bit_cast<int64_t>(number); };
     const auto number = [](int64_t pattern) { return std::bit_cast<double>(pattern); };
     int64_t score = 0;
@@ -54,7 +54,11 @@ struct OutputJudge::Run {
     int64_t distance = 0;
     for (size_t i = 0; i < size; ++i) {
       const double excess = distance_from_cell(grid, got[i], value[i], 0x1p-30) - allowance[i];
-      score = std::max(score, bits(excess < kInfinity ? excess / error[i] : kInfinity));
+      // One addition or product of short numbers often ends on a tie, and the even neighbour is then exactly right.
+      const double pairs = got[i] / (2 * grid.ulp(got[i]));
+      const bool is_even_tie =
+          is_plain & (distance_from_cell(grid, got[i], value[i]) == 0) & (pairs + 0x1.8p52 - 0x1.8p52 == pairs);
+      score = std::max(score, bits(is_even_tie ? 0 : excess < kInfinity ? excess / error[i] : kInfinity));
       const double held = grid.saturates ? std::min(std::max(value[i], grid.lowest), grid.highest) : value[i];
       const double apart = std::abs(got[i] - held);
       const bool counts = apart < kInfinity;
@@ -193,7 +197,7 @@ double OutputJudge::add_run(int64_t row, int64_t col, const Expected& expected, 
 
   bool is_dull = sifts(run, expected, product, only_passes);
   if (!is_dull && expected.status <= BoundStatus::tainted) {
-    const Survey survey = run.survey(grid_);
+    const Survey survey = run.survey(grid_, !output_.tensor->coding && !grid_.saturates);
     result_.max_ulp = std::max(result_.max_ulp, survey.ulps);
     result_.max_abs = std::max(result_.max_abs, survey.distance * scale);
     const double excess = only_passes && !survey.all_pass ? excess_of(row, col, run, survey) : 0;

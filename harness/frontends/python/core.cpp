@@ -227,6 +227,12 @@ Message save_tensors(const Message& call) {
   return Message::object();
 }
 
+// From here on, the files of an earlier run do not pass for the latest.
+Message begin_run(const Message& call) {
+  const RunFolder folder(call.at("folder").get<std::string>());
+  return Message::object();
+}
+
 Message save_files(const Message& call) {
   RunFolder(call.at("folder").get<std::string>()).save(call.at("files"));
   return Message::object();
@@ -239,7 +245,7 @@ Message answer_python(const Message& call) {
       {"save_files", save_files},        {"operators", list_operators},    {"find_choice", find_choice},
       {"add_formula", add_formula_text}, {"save_text", save_text},         {"survey", survey_kernels},
       {"commit", name_commit},           {"record_by", take_recorder},     {"draw", draw_passing},
-      {"gradient", describe_gradient},   {"other_sides", find_other_sides}, {"judge_call", judge_one_call}, {"name_pass", name_pass}, {"conclude_calls", conclude_calls}};
+      {"gradient", describe_gradient},   {"other_sides", find_other_sides}, {"judge_call", judge_one_call}, {"name_pass", name_pass}, {"begin_run", begin_run}, {"conclude_calls", conclude_calls}};
   const Embedding embedding;
   Message reply = functions.at(call.at("function"))(call);
   throw_if_interrupted();

@@ -8,7 +8,7 @@ from normcheck._kernel import Kernel, kernel
 from normcheck._match import assert_matches, match
 from normcheck._module import module
 from normcheck._operator import Formula
-from normcheck._report import Inference, Report
+from normcheck._report import Inference, Report, Undecided
 from normcheck._watch import watch
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "InputError",
     "Kernel",
     "Report",
+    "Undecided",
     "assert_correct",
     "assert_matches",
     "capture",

@@ -23,6 +23,8 @@ from normcheck._report import Report
 _Parts = tuple[str, dict[str, Any], dict[str, Any], dict[str, Any], list[str]]
 _MOST_COPIED = 128 << 20  # bytes
 
+listeners: list[Callable[[Any], None]] = []  # each is given every report of `match`
+
 
 class _Match(Report):
     """It has the verdicts. The causes are looked for when they are first asked for."""
@@ -36,11 +38,13 @@ class _Match(Report):
     ):
         self._order = order
         self._tensors = tensors
+        self._failures: dict[str, dict[str, Any]] = {}
         self._titles = {name: title_of(name, got) for name, got in outputs.items()}
         reply = self._judged(*outputs, only_verdicts=True)
         self._verdicts = Report(reply)
         self._has_causes = reply["has_causes"]
         self.ok, self.warnings = self._verdicts.ok, self._verdicts.warnings + warnings
+        self._is_undecided = self._verdicts._is_undecided
         if self.ok:
             self._tensors = {}
         elif sum(entry["size"] for entry, _ in tensors.values()) <= _MOST_COPIED:  # the caller may write to them
@@ -75,7 +79,7 @@ class _Match(Report):
         """A sweep's summary counts cases and kernels, and here there is one of each."""
         formula = self.rows[0]["op"].rpartition("-")[0]
         lines = []
-        for row in self.rows:
+        for row in sorted(self.rows, key=lambda row: {"fail": 0, "undecided": 1}.get(row["verdict"], 2)):
             title = self._titles[row["output"]]
             if row["verdict"] == "pass":
                 lines.append(f"{title} matches {formula}" + f"; {_decided(row)}" * (row["decided"] < 1))
@@ -83,37 +87,32 @@ class _Match(Report):
                 reason = next(iter(self._examined._domains), row["cause"])
                 lines.append(f"{title} is undecided against {formula}: {reason}; {_decided(row)}")
             else:
-                lines += [f"{title} does not match {formula}: {row['cause']}", *self._details_of(row)]
+                lines += self._lines_of(row, f"{title} does not match {formula}: {row['cause']}")
         if not self.ok and all(row["verdict"] == "pass" for row in self.rows):
-            lines.append(f"Nothing was judged: no element of {formula} is finite and has a bound for these arguments")
+            lines.insert(0, f"Nothing was judged: no element of {formula} is finite and has a bound for these arguments")
         lines += [f"WARN  {warning}" for warning in self.warnings if self.ok]
         return "\n".join([*lines, "PASSED" if self.ok else "FAILED"])
 
-    def _details_of(self, row: Mapping[str, Any]) -> list[str]:
-        if not self._examined.failures:
-            return ["  its tensors have been written to since; print the report before that to see the cause"]
-        # A run tells of outputs that fail alike only once.
-        alone = Report(self._judged(row["output"])) if len(self._titles) > 1 else self._examined
-        return details_of(row, alone.failures[0])
+    @property
+    def _told(self) -> str:
+        return self._text
+
+    def _failure_of(self, output: str) -> dict[str, Any]:
+        """Empty if the tensors are no longer those that were judged."""
+        if output not in self._failures and self._examined.failures:
+            # A run tells of outputs that fail alike only once.
+            alone = Report(self._judged(output)) if len(self._titles) > 1 else self._examined
+            self._failures[output] = alone.failures[0]
+        return self._failures.get(output, {})
+
+    def _lines_of(self, row: Mapping[str, Any], start: str) -> list[str]:
+        if not (failure := self._failure_of(row["output"])):
+            return [start, "  its tensors have been written to since; print the report before that to see the cause"]
+        first, *others = details_of(row, failure) or [""]
+        return [f"{start}; {first.removeprefix('  extent: ')}", *others] if "extent" in first else [start, first, *others]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Report, ({"ok": self.ok, "warnings": self.warnings, "text": self._text, "files": self._files},)
-
-
-class _Message:
-    """That of an assertion, which a test that expects the failure may never read."""
-
-    def __init__(self, report: Report) -> None:
-        self._report = report
-
-    def __str__(self) -> str:
-        return f"\n{self._report}"
-
-    def __repr__(self) -> str:
-        return repr(str(self))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return str, (str(self),)
 
 
 def match(
@@ -137,15 +136,25 @@ def match(
         tensors = {name: describe(name, value, for_formula=True) for name, value in (inputs | outputs).items()}
     order: dict[str, Any] = declaration_in({"contract": contract, "options": options})
     order["off_cpu"] = any(map(is_off_cpu, (inputs | outputs).values()))
-    return _Match(order | {"formula": text}, tensors, outputs, warnings)
+    report = _Match(order | {"formula": text}, tensors, outputs, warnings)
+    for listener in listeners:
+        listener(report)
+    return report
 
 
-def assert_matches(got: Any, function: Callable[..., Any] | Formula, /, *arguments: Any, **keywords: Any) -> Report:
-    """`match`, in the place of assert_close: raises AssertionError with the report unless that is ok."""
+def assert_matches(
+    got: Any, function: Callable[..., Any] | Formula, /, *arguments: Any, msg: Any = None, **keywords: Any
+) -> Report:
+    """`match`, in the place of assert_close: raises AssertionError with the report unless that is ok.
+
+    `msg` is a text to put before the report, or a function that is given the report's text and returns the message.
+    """
     __tracebackhide__ = True
+    if not (msg is None or isinstance(msg, str) or callable(msg)):  # it is the formula's, as in message passing
+        keywords, msg = keywords | {"msg": msg}, None
     report = match(got, function, *arguments, **keywords)
     if not report.ok:
-        raise AssertionError(_Message(report))
+        raise report._error(msg)
     return report
 
 

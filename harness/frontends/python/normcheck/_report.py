@@ -4,11 +4,16 @@ import html
 import io
 import json
 import os
+from collections.abc import Callable
 from typing import Any
 
 from normcheck import _core
 
 _NUMBERS = {"rows": int, "cols": int, "score": float, "max_ulp": float, "max_abs": float, "decided": float}
+
+
+class Undecided(AssertionError):
+    """Nothing has failed, but too little could be judged."""
 
 
 class _Printable:
@@ -45,6 +50,7 @@ class Report(_Printable):
         """Each dtype and output asked for has a pass, and nothing failed, crashed or hung."""
         self.warnings: list[str] = reply["warnings"]
         """What fails nothing unless the check is strict, but you would want to know."""
+        self._is_undecided: bool = reply.get("is_undecided", False)
         self._text = reply["text"]
         self._files: dict[str, str] = reply["files"]
 
@@ -71,3 +77,33 @@ class Report(_Printable):
 
     def __bool__(self) -> bool:
         return self.ok
+
+    @property
+    def _told(self) -> str:
+        """The same text, below a line that says what has failed."""
+        first = self._text.splitlines()[-1]
+        for failure in self.failures[:1]:
+            extent = failure.get("severity", {}).get("worst", {}).get("extent")
+            what = f"{failure['op']} in {', '.join(failure['dtypes'])}: {failure['cause']} in {failure['cases']} cases"
+            first = f"{failure['impl']} fails {what}" + f"; in the worst, {extent}" * bool(extent)
+        return f"{first}\n{self._text}"
+
+    def _error(self, msg: str | Callable[[str], str] | None) -> AssertionError:
+        return (Undecided if self._is_undecided else AssertionError)(_Message(self, msg))
+
+
+class _Message:
+    """That of an assertion, which a test that expects the failure may never read."""
+
+    def __init__(self, report: Report, msg: str | Callable[[str], str] | None) -> None:
+        self._report, self._msg = report, msg
+
+    def __str__(self) -> str:
+        text = self._report._told
+        return self._msg(text) if callable(self._msg) else f"{self._msg}: {text}" if self._msg else text
+
+    def __repr__(self) -> str:
+        return repr(str(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)

@@ -21,7 +21,7 @@ from normcheck._watching.records import Record, chance
 from normcheck._watching.snapshots import Copies, Held, Thaw, as_it_is, freeze, leaves
 from normcheck._watching.statement import Stated, have_same_bits
 from normcheck._watching.tape import Program, Tape
-from normcheck._watching.twin import Misfit, TwinRun
+from normcheck._watching.twin import Misfit, NeedsValues, TwinRun
 
 
 class _Stack(threading.local):
@@ -144,16 +144,20 @@ class Modules:
     def _run(self, record: Record, ended: Any) -> tuple[TwinRun, Tape, list[Pair]]:
         """Children that do not go with their records become a part of it, one after the other."""
         inlined: list[Pair] = []
+        has_values = False
         while True:
             tape = Tape(self._of_operators, torch.is_grad_enabled())
             run = TwinRun(record, ended, inlined, tape.is_written)
             try:
                 try:
-                    run(tape)
+                    run(tape, has_values)
                 finally:
                     tape.undo()
                 if (child := run.child_that_differs()) is None:
                     return run, tape, inlined
+            except NeedsValues:
+                has_values = True
+                continue
             except Misfit as misfit:
                 if (child := misfit.child) is None:
                     raise

@@ -125,7 +125,10 @@ class Tape:
         return one
 
     def slot_of(self, tensor: Any) -> Slot:
-        if id(tensor) not in self._slots:
+        if id(tensor) not in self._slots and not tensor.numel():  # as a cache is at first
+            empty = self._new_slot(tensor, False)
+            self.steps.append(Step(aten.zeros.default, ([*tensor.shape],), {"dtype": tensor.dtype}, [], [empty]))
+        elif id(tensor) not in self._slots:
             self._add_input(tensor, self.names.get(id(tensor), "captured"))
         return self._slots[id(tensor)]
 

@@ -25,6 +25,8 @@ from normcheck._watching.snapshots import Held, Path, Thaw, as_it_is, leaves
 from normcheck._watching.statement import have_same_bits
 from normcheck._watching.tape import Tape
 
+_PRODUCTS = {torch.ops.aten.mm.default, torch.ops.aten.addmm.default, torch.ops.aten.bmm.default}
+
 
 class Misfit(Exception):
     """The twin does not go with what was recorded. If that is of a child, it is to run as a part of its caller."""
@@ -53,18 +55,36 @@ def _frames_of_twin() -> Iterator[tuple[Any, int]]:
         frame = frame.f_back  # type: ignore[assignment]
 
 
+class NeedsValues(BaseException):
+    """The twin reads what hangs on a product. No handler of its own is to catch this."""
+
+
 class _Taping(TorchDispatchMode):
-    def __init__(self, tape: Tape) -> None:
+    """Most of a twin's time would go into products whose values nobody reads, so at first they give zeros."""
+
+    def __init__(self, tape: Tape, has_values: bool) -> None:
         super().__init__()
-        self._tape = tape
+        self._tape, self._has_values = tape, has_values
+        self._has_skipped = False
+
+    def read(self, tensor: Any = None) -> Any:
+        if tensor is not None:
+            self._tape.note_reading(tensor)
+        if self._has_skipped and self._tape.reads_floats:
+            raise NeedsValues
+        return tensor
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if func.namespace == "prim":
             return func(*args, **kwargs)
         step = self._tape.before(func, args, kwargs, place_in(_frames_of_twin()))
-        result = func(*args, **kwargs)
+        if func in _PRODUCTS and not self._has_values and args[-2].shape[-1] == args[-1].shape[-2]:
+            result, self._has_skipped = args[-1].new_zeros(*args[-2].shape[:-1], args[-1].shape[-1]), True
+        else:
+            result = func(*args, **kwargs)
         self._tape.after(step, args, kwargs, result)
+        self.read()
         return result
 
 
@@ -84,12 +104,8 @@ def _dressed(record: Record, states: Any, on_call: Callable[..., Any]) -> Iterat
 
 
 @contextlib.contextmanager
-def _taped(tape: Tape) -> Iterator[None]:
-    def read(tensor: Any) -> Any:
-        tape.note_reading(tensor)
-        return tensor
-
-    with _Taping(tape), Reading(read, is_on_host=False):
+def _taped(tape: Tape, has_values: bool) -> Iterator[None]:
+    with _Taping(tape, has_values) as taping, Reading(taping.read, is_on_host=False):
         yield
 
 
@@ -243,7 +259,7 @@ class TwinRun:
             elif path in model and type(got) is not Held and got != new:
                 self.faults[name] = f"it is {got!r}, and that of its twin is {new!r}"
 
-    def __call__(self, tape: Tape | None = None) -> None:
+    def __call__(self, tape: Tape | None = None, has_values: bool = True) -> None:
         record, pair = self._record, self._record.pair
         args, kwargs, states = Thaw(self._tensor_of)(record.before)
         before = _arguments_in(pair, record.before)
@@ -258,7 +274,7 @@ class TwinRun:
             if tape is not None:
                 tape.names = self.names
             try:
-                with _taped(tape) if tape is not None else contextlib.nullcontext():
+                with _taped(tape, has_values) if tape is not None else contextlib.nullcontext():
                     result = _call(pair, args, kwargs)
             except (Misfit, InputError, NeedsExactValues):
                 raise
