@@ -1,6 +1,7 @@
 """Each operator of PyTorch's own test database is its own formula. scripts/deep-check runs this."""
 
 import collections
+import traceback
 
 import pytest
 import torch
@@ -54,6 +55,29 @@ def verdicts_of(op, dtype):
             if verdict == "fail" and dtype == torch.bfloat16 and loses_bits_by_itself(got, *call)
             else verdict
         )
+
+
+def watched_calls_of(op):
+    torch.manual_seed(0)
+    samples = list(op.sample_inputs("cpu", torch.float32, requires_grad=op.supports_autograd))
+    for sample in samples[:: max(1, 2 * len(samples) // SAMPLES)]:
+        with normcheck.watch() as watched:
+            try:
+                results = tree_leaves(op.op(sample.input, *sample.args, **sample.kwargs))
+                for one in (one for one in results if getattr(one, "requires_grad", False)):
+                    one.backward(torch.randn_like(one), retain_graph=True)
+            except Exception as error:  # this build of PyTorch lacks it
+                if any("/normcheck/" in str(one.filename) and one.line and "func(*args" not in one.line and "self._judged" not in one.line for one in traceback.extract_tb(error.__traceback__)):
+                    raise
+        yield from watched.calls
+
+
+def test_no_call_of_any_operator_fails_under_watch_forward_or_backward():
+    calls = [call for op in op_db if torch.float32 in op.supported_dtypes("cpu") for call in watched_calls_of(op)]
+    verdicts = collections.Counter(call.verdict for call in calls)
+    print(verdicts)
+    assert {call.op for call in calls if call.verdict == "fail"} == set()
+    assert verdicts["pass"] > 0.8 * len(calls)
 
 
 @pytest.mark.parametrize(("dtype", "least"), [(torch.float32, 400), (torch.bfloat16, 350)])

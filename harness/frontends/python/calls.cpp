@@ -81,10 +81,10 @@ Message rows_of_call(const Message& call, const RunOptions& options) {
 
 SavedRun run_of_calls(const Message& call) {
   SavedRun run = save(Sweep());
+  run.manifest.judged.clear();
   Message manifest = Message::parse(run.manifest.json("", {}));
   manifest.update(call.at("manifest"));
   run.manifest = Manifest::parse(manifest.dump());
-  run.manifest.judged.clear();
   for (const Message& row : call.at("rows")) {
     run.accuracy.push_back(row_in(row, *run.texts[0]));
     ++run.manifest.verdicts[std::string(name_of(run.accuracy.back().verdict))];

@@ -126,6 +126,10 @@ Message name_pass(const Message& call) {
   return {{"name", lone_pass(call.at("formula"), "the traced formula", call.at("backward")).plain_name()}};
 }
 
+Message check_contract(const Message& call) {
+  return {{"contract", Contract::parse(call.at("contract").get<std::string>()).text()}};
+}
+
 Message name_commit(const Message& /*call*/) { return {{"commit", current_commit()}}; }
 
 // All that Python knows of an operator. See _operator.py.
@@ -245,7 +249,7 @@ Message answer_python(const Message& call) {
       {"save_files", save_files},        {"operators", list_operators},    {"find_choice", find_choice},
       {"add_formula", add_formula_text}, {"save_text", save_text},         {"survey", survey_kernels},
       {"commit", name_commit},           {"record_by", take_recorder},     {"draw", draw_passing},
-      {"gradient", describe_gradient},   {"other_sides", find_other_sides}, {"judge_call", judge_one_call}, {"name_pass", name_pass}, {"begin_run", begin_run}, {"conclude_calls", conclude_calls}};
+      {"gradient", describe_gradient},   {"other_sides", find_other_sides}, {"judge_call", judge_one_call}, {"name_pass", name_pass}, {"check_contract", check_contract}, {"begin_run", begin_run}, {"conclude_calls", conclude_calls}};
   const Embedding embedding;
   Message reply = functions.at(call.at("function"))(call);
   throw_if_interrupted();

@@ -86,10 +86,10 @@ def interleaved(x: Any) -> Any:
     return torch.stack([-x[..., 1::2], x[..., ::2]], -1).flatten(-2)
 
 
-def stale(forward: Any, *args: Any, past_key_values: Any, **kwargs: Any) -> Any:
+def stale(forward: Any, *args: Any, **kwargs: Any) -> Any:
     """It attends with the new key, and stores the one before it again."""
-    result = forward(*args, past_key_values=past_key_values, **kwargs)
-    layer = past_key_values.layers[forward.__self__.layer_idx]
+    result = forward(*args, **kwargs)
+    layer = next(one for one in kwargs.values() if hasattr(one, "layers")).layers[forward.__self__.layer_idx]
     if result[0].shape[1] == 1:
         layer.keys = torch.cat([layer.keys[:, :, :-1], layer.keys[:, :, -2:-1]], 2)
     return result

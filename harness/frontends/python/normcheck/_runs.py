@@ -26,7 +26,8 @@ def listed_failure(row: Mapping[str, Any], examined: Mapping[str, Any]) -> dict[
     worst = examined.get("severity", {}).get("worst")
     return {
         **{key: examined[key] for key in ("worst", "likely_cause", "advice", "examined") if key in examined},
-        **{key: row[key] for key in ("impl", "op", "verdict", "cause")},
+        **{key: row[key] for key in ("impl", "verdict", "cause")},
+        "op": row["op"].lower(),  # as its rows are read
         "dtypes": [row["dtype"]],
         "outputs": [row["output"]],
         "smallest": row["case"],

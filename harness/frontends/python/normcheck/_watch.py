@@ -120,8 +120,10 @@ class Watched:
         self._run(is_whole=True).save(folder)
 
     def _notices(self) -> list[str]:
-        known = collections.Counter(call.cause for call in self.calls if call.verdict == "known")
-        notices = [*self._judge.warnings, *(f"{cause} ({count} calls)" for cause, count in known.items())]
+        notices = list(self._judge.warnings) + [
+            f"{finding}, and is off by up to {100 * share:.2g}% of a result's largest value"
+            for finding, share in sorted(self._judge.findings.items(), key=lambda one: -one[1])
+        ]
         sampled = sum(any(row["note"].startswith("a sample") for row in call.rows) for call in self.calls)
         notices += [f"{sampled} large calls were judged on a sample of their elements"] * bool(sampled)
         if unjudged := sum(self.unjudged.values()):

@@ -90,7 +90,7 @@ class Call:
 
     @property
     def _title(self) -> str:
-        what = self.op + " backward" * self.is_backward
+        what = self.op + " backward" * (self.is_backward and "backward" not in self.op)
         named = what if self.name in ("", self.op) else f"{self.name} ({what})"
         return f"call {self.number}: {named}" + f" at {self.place}" * bool(self.place)
 

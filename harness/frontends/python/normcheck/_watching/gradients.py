@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import torch
 
 from normcheck._core import InputError
-from normcheck._watching.stock import amend_backward
+from normcheck._watching.stock import backward_rows
 from normcheck._watching.judge import Judge, remark
 from normcheck._watching.records import Record
 from normcheck._watching.snapshots import Held, edge_to
@@ -89,6 +89,8 @@ class Gradients:
                 elif edge is not None and edge not in self._inputs and edge not in others and edge not in counts:
                     self._lacks_weights |= type(edge) is int
                     self._refusal = self._refusal or "it has a gradient for a tensor that its twin does not read" * (type(edge) is tuple)
+            if "Checkpoint" in node.name():  # a backward pass of its own gives the weights their gradients
+                self._refusal = "it has a reentrant checkpoint"
             node.register_prehook(functools.partial(self._before, number))
             node.register_hook(functools.partial(self._after, number))
 
@@ -149,7 +151,7 @@ class Gradients:
             got[name] = _total([part.float() for part in parts]).to(like) if len(parts) > 1 else as_summed[name]
         statement, undue = self._stated.backward(self._seeds, got)
         like = next(iter(self._seeds.values()))
-        rows = [] if statement is None else amend_backward(self._judge.rows_of(statement), statement, self._program, self._seeds, as_summed)
+        rows = [] if statement is None else backward_rows(self._judge, statement, self._program, self._seeds, as_summed)
         rows += [remark(f"d{name}", "fail", "its twin has no such gradient", like) for name in undue]
         if self._lacks_weights:
             rows.append(remark("dweights", "unsupported", "it has a gradient for a parameter that its twin lacks", like))

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from normcheck import _core
 from normcheck._core import InputError
 from normcheck._dispatch import outside_callers_modes
 from normcheck._watching.calls import Call
@@ -47,9 +48,12 @@ class _State(threading.local):
 
 class Judge:
     def __init__(self, contract: str, samples: bool) -> None:
+        # A misspelt contract would else be the reason why no call has a verdict.
+        _core.call("check_contract", contract=contract or "default")
         self.contract = contract
         self.calls: list[Call] = []
         self.warnings: dict[str, None] = {}
+        self.findings: dict[str, float] = {}  # each with its largest error, as a share of the largest value
         self.blind_spots: dict[str, None] = {}  # code that ran, and of which nothing was seen
         self.is_on = False
         self.state = _State()

@@ -12,7 +12,7 @@ import torch
 from normcheck._core import InputError
 from normcheck._operator import Formula
 from normcheck._tracing.tracer import place_of_call
-from normcheck._watching.stock import amend_forward
+from normcheck._watching.stock import forward_rows
 from normcheck._watching.formulas import formula_as_given, formula_of, formula_of_code, state_for
 from normcheck._watching.gradients import Gradients, Learner
 from normcheck._watching.judge import Judge, Site, reason_in, remark
@@ -186,7 +186,7 @@ class Modules:
         try:
             stated, program = self._formula_of(record, ended, run, tape, inlined)
             statement = stated.forward({name: one.got.value for name, one in run.outputs.items()})
-            judged = amend_forward(self._judge.rows_of(statement), statement, stated, program)
+            judged = forward_rows(self._judge, statement, stated, program)
             is_drawn_alike = has_own_mask or not tape.draws or all(map(have_same_bits, run.chance_after, record.chance_after))
             if not is_drawn_alike and any(row["verdict"] == "fail" for row in judged):
                 raise InputError("it draws other random numbers than its twin")

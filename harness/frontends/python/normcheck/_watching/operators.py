@@ -3,30 +3,41 @@
 import functools
 import sys
 import threading
+import traceback
 import weakref
 from collections.abc import Mapping
 from typing import Any
 
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.nn.modules import module as modules
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from normcheck._arrays import has_own_memory
 from normcheck._core import InputError
 from normcheck._operator import Formula
 from normcheck._tracing.call import arguments_of
 from normcheck._tracing.tracer import place_of_call, plain_name, tensors_in
-from normcheck._tracing.values import is_view, written_by
-from normcheck._watching.stock import amend_forward
+from normcheck._tracing.values import is_view, key_of, reads_floats, written_by
+from normcheck._watching.stock import forward_rows
 from normcheck._watching.formulas import formula_as_given, formula_of
 from normcheck._watching.judge import Judge, Site, remark
+from normcheck._watching.pairs import is_compiled
 from normcheck._watching.statement import Statement
 from normcheck._watching.tape import Tape, is_draw
 
-# They give memory with no values, values with no formula, or no tensor.
+# They give memory with no values, or no tensor.
 _NOT_COMPUTING = (
-    "empty new_empty resize set record_stream lift_fresh multinomial bernoulli poisson _local_scalar_dense is_ sym_ "
+    "empty new_empty resize set record_stream lift_fresh _local_scalar_dense is_ sym_ "
     "_assert _pin_memory"
 )
+_COMPILED = "compiled code, which dispatches few of its operators; watch it with a twin"
+_UNSEEN = "it reads what code outside PyTorch's dispatcher has written, such as a Triton kernel; watch that with a twin"
+
+
+def _is_in_compiled_code() -> bool:
+    frames = traceback.walk_stack(sys._getframe(1))
+    return any(frame.f_code.co_name == "compile_wrapper" for frame, _ in frames)
 
 
 @functools.cache
@@ -67,6 +78,8 @@ class _Modules:
         if torch.compiler.is_compiling() or self._judge.state.is_busy:
             return
         names = self.stack.names
+        if is_compiled(module):
+            self._judge.blind_spots[_COMPILED] = None
         if not names and module not in self.names:
             self._learn(module)
         names.append(self.names.get(module, names[-1] if names else ""))
@@ -95,6 +108,7 @@ class Operators(TorchDispatchMode):
         self._modules = _Modules(judge, model)
         self._formulas = formulas
         self._sites: dict[int, tuple[str | None, str]] = {}  # by the numbers of autograd's nodes
+        self._unwritten: dict[int, Any] = {}  # storages that no operator has given a value
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
@@ -125,15 +139,33 @@ class Operators(TorchDispatchMode):
         number = torch.autograd._get_sequence_nr() - 1
         if number not in self._sites and torch._C._current_autograd_node() is None:
             self._sites[number] = names[-1] if names else None, sys.intern(place_of_call())
-        if not _computes(func) or self._judge.state.is_busy or self._judge.state.is_covered:
+        if self._judge.state.is_busy or self._judge.state.is_covered:
             return func(*args, **kwargs)
+        if _is_in_compiled_code():
+            self._judge.blind_spots[_COMPILED] = None
+        if not _computes(func):
+            result = func(*args, **kwargs)
+            if "empty" in func.__name__ and result.numel() and has_own_memory(result):
+                self._unwritten = {key: one for key, one in self._unwritten.items() if not one.expired()}
+                self._unwritten[key_of(result)] = StorageWeakRef(result.untyped_storage())
+            return result
         if not isinstance(func, torch._ops.OpOverload):
             result = func(*args, **kwargs)
             self._judge.add(self._site_of(func), [remark("y", "unsupported", f"{_name_of(func)} has no formula")])
             return result
-        if is_draw(func, args, kwargs):
+        if self._unwritten:
+            self._note_unseen_writes(func, args, kwargs)
+        if is_draw(func, args, kwargs) or plain_name(func) in ("multinomial", "bernoulli", "poisson", "normal"):
             return func(*args, **kwargs)
         return self._judged(func, args, kwargs)
+
+    def _note_unseen_writes(self, func: Any, args: Any, kwargs: dict[str, Any]) -> None:
+        """Such a kernel shows only in that its result is read, though no operator has written it."""
+        operands = [one for one in tensors_in([*args, *kwargs.values()]) if has_own_memory(one)]
+        written = {key_of(one) for one in written_by(func, args, kwargs) if has_own_memory(one)}
+        for key in {*map(key_of, operands)} if written or reads_floats(func, operands) else ():
+            if self._unwritten.pop(key, None) is not None and key not in written and not plain_name(func).endswith("_like"):
+                self._judge.add(self._site_of(func), [remark("y", "unsupported", _UNSEEN)])
 
     def _judged(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         tape, refusal = Tape(self._formulas), None
@@ -150,6 +182,7 @@ class Operators(TorchDispatchMode):
         got = {f"y{i}" if len(results) > 1 else "y": one for i, one in enumerate(results)}
         got |= {f"new_{tape.names[id(one)]}" + f"_{i}" * (len(written) > 1): one for i, one in enumerate(written)}
         got = {name: one for name, one in got.items() if one.numel()}
+        got = {"y": results[0]} if got and func is torch.ops.aten.native_group_norm.default else got
         if not got:
             return result
 
@@ -168,7 +201,7 @@ class Operators(TorchDispatchMode):
             program = tape.program(plain_name(func).strip("_"), {name: (one, one.dtype) for name, one in got.items()})
             stated = formula_of(program, got, self._judge.contract)
             statement = stated.forward(got)
-            return amend_forward(self._judge.rows_of(statement), statement, stated, program), statement
+            return forward_rows(self._judge, statement, stated, program), statement
 
         with self._judge.at_work(), torch.no_grad():
             self._judge.judge(self._site_of(func), next(iter(got.values())), work)

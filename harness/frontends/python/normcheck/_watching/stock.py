@@ -4,13 +4,14 @@ Some of those kernels round more in 16 bits than their formulas do. Nearly every
 would come before the fault that the user is looking for. The manual's page on library faults confirms each.
 """
 
-import functools
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 
 from normcheck._tracing.tracer import plain_name
+from normcheck._watching.judge import Judge
 from normcheck._watching.statement import Stated, Statement, have_same_bits
 from normcheck._watching.tape import Program
 
@@ -56,50 +57,53 @@ def _gradients(program: Program, seeds: Mapping[str, Any], wanted: list[str]) ->
     with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(lambda one: one, lambda one: one):
         results = program(**leaves)
         reached = [name for name in seeds if results[name].requires_grad]
-        outputs, incoming = [results[name] for name in reached], [seeds[name] for name in reached]
+        outputs, incoming = [results[name] for name in reached], [seeds[name].to(results[name]) for name in reached]
         return list(torch.autograd.grad(outputs, [leaves[name] for name in wanted], incoming, materialize_grads=True))
 
 
 def _amend(
-    rows: list[dict[str, Any]], statement: Statement, program: Program, has_its_bits: Callable[[str], bool]
+    judge: Judge, statement: Statement, program: Program, perform: Callable[[Program], Any], summed: Mapping[str, Any]
 ) -> list[dict[str, Any]]:
-    """A failure is only excused while it is no more than coarse."""
-    for row in rows:
-        if row["verdict"] == "pass" or not _is_stock(program):
-            continue
-        got = statement.outputs[row["output"]]
-        if row["verdict"] == "undecided" and program.is_of_twin and has_its_bits(row["output"]):
-            row |= {"verdict": "pass", "cause": "", "note": f"{row['cause']}, but it has the bits of its twin"}
-        elif row["cause"] == "wrong value" and (finding := _finding_in(program, statement.is_backward)):
-            is_coarse = 16 * float(row["max_abs"]) <= got.abs().nan_to_num(0, 0).max()
-            row |= {"verdict": "known", "cause": finding} if is_coarse and has_its_bits(row["output"]) else {}
+    """`perform` gives the statement's outputs as PyTorch has them. `summed` are those of the call."""
+    rows = judge.rows_of(statement)
+    finding = _finding_in(program, statement.is_backward) if any(row["verdict"] == "fail" for row in rows) else ""
+    is_blunt = program.is_of_twin and any(row["verdict"] == "undecided" for row in rows)
+    if not (finding or is_blunt) or not _is_stock(program):
+        return rows
+    with torch._C._DisableAutocast():
+        stock = perform(program)
+        alike = [row for row in rows if have_same_bits(stock[row["output"]], summed[row["output"]])]
+        failing = [row for row in alike if finding and row["verdict"] == "fail"]
+        wide = perform(program.widened()) if failing else {}
+    for row in (row for row in alike if is_blunt and row["verdict"] == "undecided"):
+        row |= {"verdict": "pass", "cause": "", "note": f"{row['cause']}, but it has the bits of its twin"}
+    if failing:
+        # The finding explains a failure only if the same kernel is right in f32.
+        outputs = {name: wide[name].to(one.dtype) for name, one in statement.outputs.items()}
+        verdicts = {row["output"]: row["verdict"] for row in judge.rows_of(dataclasses.replace(statement, outputs=outputs))}
+        for row in (row for row in failing if verdicts[row["output"]] != "fail"):
+            share = float(row["max_abs"]) / max(float(outputs[row["output"]].abs().nan_to_num(0, 0).max()), 1e-38)
+            judge.findings[finding] = max(judge.findings.get(finding, 0), share)
+            row |= {"verdict": "known", "cause": finding}
     return rows
 
 
-def amend_forward(rows: list[Any], statement: Statement, stated: Stated, program: Program | None) -> list[Any]:
-    if program is None:
-        return rows
-
-    @functools.cache
-    def stock() -> dict[str, Any]:
-        with torch._C._DisableAutocast():
-            results = program(**{one.name: one.value for one in program.inputs})
+def forward_rows(judge: Judge, statement: Statement, stated: Stated, program: Program | None) -> list[dict[str, Any]]:
+    def perform(program: Program) -> dict[str, Any]:
+        results = program(**{one.name: one.value for one in program.inputs})
         return {name: results[theirs] for theirs, (name, _) in stated.outputs.items()}
 
-    return _amend(rows, statement, program, lambda name: have_same_bits(stock()[name], statement.outputs[name]))
+    return _amend(judge, statement, program, perform, statement.outputs) if program else judge.rows_of(statement)
 
 
-def amend_backward(
-    rows: list[Any], statement: Statement, program: Program | None, seeds: Mapping[str, Any], got: Mapping[str, Any]
-) -> list[Any]:
+def backward_rows(
+    judge: Judge, statement: Statement, program: Program | None, seeds: Mapping[str, Any], got: Mapping[str, Any]
+) -> list[dict[str, Any]]:
     """`got` has the gradients by their inputs, summed as autograd sums them."""
-    if program is None:
-        return rows
+    inputs = {name: one for name, one in statement.inputs_by_gradient().items() if name in statement.outputs}
 
-    @functools.cache
-    def stock() -> dict[str, Any]:
-        with torch._C._DisableAutocast():
-            return dict(zip(got, _gradients(program, seeds, list(got)), strict=True))
+    def perform(program: Program) -> dict[str, Any]:
+        return dict(zip(inputs, _gradients(program, seeds, list(inputs.values())), strict=True))
 
-    inputs = statement.inputs_by_gradient()
-    return _amend(rows, statement, program, lambda name: have_same_bits(stock()[inputs[name]], got[inputs[name]]))
+    summed = {name: got[one] for name, one in inputs.items()}
+    return _amend(judge, statement, program, perform, summed) if program else judge.rows_of(statement)

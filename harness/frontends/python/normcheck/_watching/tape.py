@@ -234,6 +234,19 @@ class Program:
         inputs = [dataclasses.replace(one, original=one.value.detach().requires_grad_(one.original.requires_grad)) for one in self.inputs]
         return dataclasses.replace(self, inputs=inputs)
 
+    def widened(self) -> "Program":
+        """With f32 in the place of each 16-bit type."""
+
+        def wide(dtype: Any) -> Any:
+            return torch.float32 if dtype in (torch.bfloat16, torch.float16) else dtype
+
+        return dataclasses.replace(
+            self,
+            inputs=[dataclasses.replace(one, value=one.value.to(wide(one.value.dtype))) for one in self.inputs],
+            steps=[step._replace(kwargs={key: wide(one) if key == "dtype" else one for key, one in step.kwargs.items()}) for step in self.steps],
+            outputs={name: (slot, wide(dtype)) for name, (slot, dtype) in self.outputs.items()},
+        )
+
     def __call__(self, /, **tensors: Any) -> dict[str, Any]:
         writes = any(step.writes for step in self.steps)
         slots = {one.slot: tensors[one.name].clone() if writes else tensors[one.name] for one in self.inputs}

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 
 from normcheck._core import InputError
 from normcheck._tracing.chance import INSTEAD_OF_CHANCE
@@ -62,7 +63,39 @@ def _fused_attention(results: int) -> Callable[..., Any]:
     return rewrite
 
 
+def _multi_head(query: Any, key: Any, value: Any, num_head: int, mask: Any, mask_type: Any, **given: Any) -> Any:
+    """A mask of the type 1 is for the keys of each sequence. All hide where they are not 0."""
+    weights, biases = given["qkv_weight"].chunk(3), given["qkv_bias"].chunk(3)
+    q, k, v = (
+        (x @ weight.T + bias).unflatten(-1, (num_head, -1)).transpose(1, 2)
+        for x, weight, bias in zip((query, key, value), weights, biases, strict=True)
+    )
+    scores = (q * q.shape[-1] ** -0.5) @ k.mT
+    if mask is not None:
+        scores = scores.masked_fill((mask[:, None, None] if mask_type == 1 else mask) != 0, -math.inf)
+    shares = scores.softmax(-1)
+    result = (shares @ v).transpose(1, 2).flatten(2) @ given["proj_weight"].T + given["proj_bias"]
+    return result, (shares.mean(1) if given["average_attn_weights"] else shares) if given["need_weights"] else None
+
+
+def _encoder_layer(src: Any, num_heads: int, norm_first: bool, use_gelu: bool, eps: float, **given: Any) -> Any:
+    def attend(x: Any) -> Any:
+        return _multi_head(x, x, x, num_heads, **given, need_weights=False)[0]
+
+    def feed(x: Any) -> Any:
+        hidden = (F.gelu if use_gelu else F.relu)(x @ given["ffn_weight_1"].T + given["ffn_bias_1"])
+        return hidden @ given["ffn_weight_2"].T + given["ffn_bias_2"]
+
+    for number, step in enumerate((attend, feed), 1):
+        how = given[f"norm_weight_{number}"], given[f"norm_bias_{number}"], eps
+        normed = torch.native_layer_norm(src if norm_first else src + step(src), src.shape[-1:], *how)[0]
+        src = src + step(normed) if norm_first else normed
+    return src
+
+
 REWRITES: dict[str, Callable[..., Any]] = {
+    "_native_multi_head_attention": _multi_head,
+    "_transformer_encoder_layer_fwd": _encoder_layer,
     "_scaled_dot_product_flash_attention_for_cpu": _fused_attention(2),
     "_scaled_dot_product_efficient_attention": _fused_attention(4),
     "_scaled_dot_product_flash_attention": _fused_attention(9),
