@@ -67,7 +67,13 @@ def watched_calls_of(op):
                 for one in (one for one in results if getattr(one, "requires_grad", False)):
                     one.backward(torch.randn_like(one), retain_graph=True)
             except Exception as error:  # this build of PyTorch lacks it
-                if any("/normcheck/" in str(one.filename) and one.line and "func(*args" not in one.line and "self._judged" not in one.line for one in traceback.extract_tb(error.__traceback__)):
+                if any(
+                    "/normcheck/" in str(one.filename)
+                    and one.line
+                    and "func(*args" not in one.line
+                    and "self._judged" not in one.line
+                    for one in traceback.extract_tb(error.__traceback__)
+                ):
                     raise
         yield from watched.calls
 

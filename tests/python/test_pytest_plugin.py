@@ -34,7 +34,13 @@ def write_tests(command):
 
 def run_tests(command, *flags, status=0):
     environment = os.environ | {"PYTEST_ADDOPTS": "", "COLUMNS": "200"}
-    done = subprocess.run([sys.executable, "-m", "pytest", "-q", *flags], cwd=command.folder, capture_output=True, text=True, env=environment)
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", *flags],
+        cwd=command.folder,
+        capture_output=True,
+        text=True,
+        env=environment,
+    )
     assert done.returncode == status, done.stdout + done.stderr
     return done.stdout
 
@@ -42,14 +48,20 @@ def run_tests(command, *flags, status=0):
 def commit(command, gain, title):
     command.write("mine.py", f"def scaled(x):\n    return x * {gain}  # {title}\n")
     for words in (["init", "-q"], ["add", "mine.py", "test_mine.py", "triple.toml"], ["commit", "-qm", title]):
-        subprocess.run(["git", "-c", "user.name=t", "-c", "user.email=t@example.invalid", *words], cwd=command.folder, check=True)
+        subprocess.run(
+            ["git", "-c", "user.name=t", "-c", "user.email=t@example.invalid", *words], cwd=command.folder, check=True
+        )
 
 
 def test_each_match_is_a_row_also_under_xdist_and_the_runs_are_compared_and_bisected(command):
     write_tests(command)
     commit(command, 3, "good")
     assert "normcheck: PASSED. Saved 4 rows" in run_tests(command, "--normcheck-out", "before")
-    cases = {f"test_mine.py::test_scaled[{name}]/{count}{more}" for name, more in (("A", ""), ("a", ".2")) for count in (1, 2)}
+    cases = {
+        f"test_mine.py::test_scaled[{name}]/{count}{more}"
+        for name, more in (("A", ""), ("a", ".2"))
+        for count in (1, 2)
+    }
     assert {row["case"] for row in command.rows("before/accuracy.csv")} == cases
     commit(command, 3.001, "the fault")
     commit(command, 3.001, "later")
@@ -68,7 +80,9 @@ def test_each_match_is_a_row_also_under_xdist_and_the_runs_are_compared_and_bise
 def test_a_run_in_which_a_test_fails_before_its_match_does_not_pass(command):
     command.write("mine.py", "def scaled(x):\n    return x * 3 if len(x) == 8 else 1 / 0\n")
     write_tests(command)
-    assert "NOTHING WAS JUDGED of test_mine.py::test_scaled[A]" in run_tests(command, "--normcheck-out", "out", status=1)
+    assert "NOTHING WAS JUDGED of test_mine.py::test_scaled[A]" in run_tests(
+        command, "--normcheck-out", "out", status=1
+    )
 
 
 def test_idle_it_loads_nothing_heavy(command):

@@ -49,6 +49,12 @@ def test_the_page_on_formulas_prints_what_it_shows(capsys, tmp_path, monkeypatch
     follow("docs/check-any-kernel.md", capsys)
 
 
+def test_the_page_on_watching_prints_what_it_shows(capsys, command, monkeypatch):
+    monkeypatch.chdir(command.folder)
+    follow("docs/watch-a-model.md", capsys)
+    assert "the other form of GELU" in command("judge", "repro", status=1)
+
+
 def test_the_page_on_serving_kernels_prints_what_it_shows_and_its_mended_kernel_passes(capsys):
     names = follow("docs/check-serving-kernels.md", capsys)
     source = re.search(r"def my_kernel.*?\n\n", (ROOT / "docs/check-serving-kernels.md").read_text(), re.DOTALL)[0]

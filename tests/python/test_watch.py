@@ -250,7 +250,9 @@ def test_a_kernel_may_overwrite_its_input_unseen(pair):
 def test_checkpoints_keep_their_bits_and_raise_no_alarm(pair, has_twin, reentrant):
     model, twin = pair
     for layer in model.layers:
-        layer.down.forward = lambda x, own=layer.down.forward: torch.utils.checkpoint.checkpoint(own, x, use_reentrant=reentrant)
+        layer.down.forward = lambda x, own=layer.down.forward: torch.utils.checkpoint.checkpoint(
+            own, x, use_reentrant=reentrant
+        )
     plain = copy.deepcopy(twin)
     torch.manual_seed(1)
     watched = watched_step(model, twin if has_twin else None)
@@ -283,7 +285,10 @@ def test_a_twin_that_branches_on_its_values_is_judged():
 
 @pytest.mark.parametrize(
     ("op", "name", "is_backward"),
-    [(torch.ops.aten.rsqrt.default, "layers.1.norm", False), (torch.ops.aten.threshold_backward.default, "layers.0.act", True)],
+    [
+        (torch.ops.aten.rsqrt.default, "layers.1.norm", False),
+        (torch.ops.aten.threshold_backward.default, "layers.0.act", True),
+    ],
 )
 def test_with_no_twin_the_wrong_operator_of_a_back_end_is_found(pair, op, name, is_backward):
     with BackEnd(op, lambda y: y * 1.0001, 2), normcheck.watch() as watched:
@@ -368,9 +373,9 @@ def test_a_large_call_is_judged_on_a_sample_that_has_its_edges(monkeypatch):
     x = torch.randn(1000, 1000)
 
     def spoilt(place, **how):
-        with BackEnd(torch.ops.aten.exp.default, lambda y: y.index_put(place, torch.tensor(9e9))):
-            with normcheck.watch(**how) as watched:
-                x.exp()
+        back_end = BackEnd(torch.ops.aten.exp.default, lambda y: y.index_put(place, torch.tensor(9e9)))
+        with back_end, normcheck.watch(**how) as watched:
+            x.exp()
         return watched
 
     ends = [(torch.tensor(end), torch.tensor(end)) for end in (0, 999)]
@@ -387,6 +392,19 @@ def test_an_exception_leaves_the_model_as_it_was_and_the_run_incomplete(pair):
         pair[0](torch.tensor([[99]]))
     assert "INCOMPLETE" in str(watched)
     assert not any("_call_impl" in vars(one) for one in pair[0].modules())
+
+
+def test_a_gradient_of_zeros_that_has_no_memory_is_read():
+    with normcheck.watch() as watched:
+        torch.randn(3, requires_grad=True).sgn().backward(torch.ones(3))
+    assert watched.ok
+
+
+def test_results_that_a_kernel_leaves_as_they_are_raise_no_alarm():
+    with normcheck.watch() as watched:
+        F.cross_entropy(torch.randn(3, 4), torch.tensor([0, 1, 2]), reduction="none")
+        torch.frexp(torch.tensor([3.0, torch.inf]))
+    assert watched.first is None, watched
 
 
 def test_only_failures_keep_their_tensors(pair):

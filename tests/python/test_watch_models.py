@@ -23,10 +23,16 @@ def twin_of(kind):
     torch.manual_seed(0)
     wide = {"initializer_range": 0.1}
     model = {
-        "llama": lambda: transformers.LlamaForCausalLM(transformers.LlamaConfig(**SIZES, **wide, num_key_value_heads=2, rms_norm_eps=1e-5)),
-        "gpt2": lambda: transformers.GPT2LMHeadModel(transformers.GPT2Config(n_embd=48, n_layer=2, n_head=4, vocab_size=90, **wide)),
+        "llama": lambda: transformers.LlamaForCausalLM(
+            transformers.LlamaConfig(**SIZES, **wide, num_key_value_heads=2, rms_norm_eps=1e-5)
+        ),
+        "gpt2": lambda: transformers.GPT2LMHeadModel(
+            transformers.GPT2Config(n_embd=48, n_layer=2, n_head=4, vocab_size=90, **wide)
+        ),
         "bert": lambda: transformers.BertModel(transformers.BertConfig(**SIZES, **wide)),
-        "resnet": lambda: transformers.ResNetForImageClassification(transformers.ResNetConfig(embedding_size=8, hidden_sizes=[16, 32], depths=[1, 1])),
+        "resnet": lambda: transformers.ResNetForImageClassification(
+            transformers.ResNetConfig(embedding_size=8, hidden_sizes=[16, 32], depths=[1, 1])
+        ),
     }[kind]().eval()
     for bias in (one for name, one in model.named_parameters() if name.endswith("bias")):
         nn.init.normal_(bias, std=0.1)
@@ -37,7 +43,11 @@ def perform(model, kind, run):
     torch.manual_seed(1)
     ids, mask = torch.randint(3, 90, (2, 20)), torch.ones(2, 20, dtype=torch.int64)
     mask[0, 12:] = kind != "bert"
-    inputs = {"pixel_values": torch.randn(2, 3, 32, 32).to(model.dtype)} if kind == "resnet" else {"input_ids": ids, "attention_mask": mask}
+    inputs = (
+        {"pixel_values": torch.randn(2, 3, 32, 32).to(model.dtype)}
+        if kind == "resnet"
+        else {"input_ids": ids, "attention_mask": mask}
+    )
     if run == "generate":
         return model.generate(**inputs, max_new_tokens=3, min_new_tokens=3, do_sample=True, pad_token_id=0)
     with torch.set_grad_enabled(run == "backward"):
@@ -70,6 +80,38 @@ def test_a_planted_fault_comes_first_and_alone(fault):
     with normcheck.watch(model, twin_of(fault.model)) as watched:
         perform(model, fault.model, fault.run)
     assert {call.name for call in watched.failures} == {fault.module}, watched
+
+
+def test_a_twin_with_another_attention_raises_no_alarm():
+    model, twin = (copy.deepcopy(twin_of("llama")) for _ in range(2))
+    twin.set_attn_implementation("eager")
+    with normcheck.watch(model, twin) as watched:
+        perform(model, "llama", "backward")
+    assert watched.ok, watched
+    assert not watched.unjudged
+    model.model.layers[1].self_attn.scaling *= 1.01
+    with normcheck.watch(model, twin) as watched:
+        perform(model, "llama", "backward")
+    assert {call.name for call in watched.failures} == {"model.layers.1.self_attn"}
+
+
+@pytest.mark.parametrize("has_twin", [False, True])
+@pytest.mark.parametrize("kind", ["experts", "buckets"])
+def test_sorted_experts_and_integers_out_of_range_raise_no_alarm(kind, has_twin):
+    torch.manual_seed(0)
+    model = (
+        transformers.MixtralForCausalLM(
+            transformers.MixtralConfig(**SIZES, num_key_value_heads=2, num_local_experts=4)
+        ).bfloat16()
+        if kind == "experts"
+        else transformers.T5ForConditionalGeneration(
+            transformers.T5Config(90, 32, 8, 48, 1, num_heads=4, decoder_start_token_id=0)
+        )
+    )
+    ids = torch.randint(3, 90, (2, 12))
+    with normcheck.watch(model, copy.deepcopy(model) if has_twin else None) as watched:
+        model(ids, labels=ids).loss.backward()
+    assert watched.ok, watched
 
 
 LAYERS = {

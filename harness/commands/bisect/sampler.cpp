@@ -29,8 +29,8 @@ void narrow(std::vector<Job>& jobs, const Reproducer& reproducer) {
 // All of them, at each commit: a test's random inputs may hang on the tests before it.
 SavedRun run_tests(const std::vector<std::string>& tests, const RunOptions& options) {
   const ScratchFolder out;
-  const std::vector<std::string> start = {interpreter({}, false), "-m", "pytest", "-q", "--tb=line",
-                                          "--normcheck-out=" + out.path.string()};
+  const std::vector<std::string> start = {
+      interpreter({}, false), "-m", "pytest", "-q", "--tb=line", "--normcheck-out=" + out.path.string()};
   const Ended ended = run_program(start + tests);
   const std::string told = last_lines(ended.output + ended.errors);
   if (!std::filesystem::exists(out.path / "run.json")) throw Untestable{"pytest has saved no run" + told};
@@ -41,7 +41,8 @@ SavedRun run_tests(const std::vector<std::string>& tests, const RunOptions& opti
   std::erase_if(run.accuracy, [&](const AccuracyRow& row) {
     return !is_among(options.ops, row.op) || !is_among(options.dtypes, row.dtype);
   });
-  if (!run.manifest.complete || run.accuracy.empty()) throw Untestable{"its tests do not all run, or judge nothing" + told};
+  if (!run.manifest.complete || run.accuracy.empty())
+    throw Untestable{"its tests do not all run, or judge nothing" + told};
   return run;
 }
 

@@ -28,10 +28,10 @@ const Operator& pass_for(const std::string& text, bool is_backward) {
 }
 
 constexpr std::array<std::pair<const char*, double AccuracyRow::*>, 5> kFigures = {{{"score", &AccuracyRow::score},
-                                                                                  {"max_ulp", &AccuracyRow::max_ulp},
-                                                                                  {"max_abs", &AccuracyRow::max_abs},
-                                                                                  {"decided", &AccuracyRow::decided},
-                                                                                  {"bounds", &AccuracyRow::bounds}}};
+                                                                                    {"max_ulp", &AccuracyRow::max_ulp},
+                                                                                    {"max_abs", &AccuracyRow::max_abs},
+                                                                                    {"decided", &AccuracyRow::decided},
+                                                                                    {"bounds", &AccuracyRow::bounds}}};
 constexpr std::array<std::pair<const char*, std::string_view AccuracyRow::*>, 6> kWords = {
     {{"output", &AccuracyRow::output},
      {"dtype", &AccuracyRow::dtype},

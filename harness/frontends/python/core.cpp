@@ -244,12 +244,14 @@ Message save_files(const Message& call) {
 
 Message answer_python(const Message& call) {
   const std::map<std::string, Message (*)(const Message&)> functions = {
-      {"check", check_kernels},          {"infer", infer_kernels},         {"judge", judge_given},
-      {"operator", describe_operator},   {"example_layer", example_layer}, {"save_tensors", save_tensors},
-      {"save_files", save_files},        {"operators", list_operators},    {"find_choice", find_choice},
-      {"add_formula", add_formula_text}, {"save_text", save_text},         {"survey", survey_kernels},
-      {"commit", name_commit},           {"record_by", take_recorder},     {"draw", draw_passing},
-      {"gradient", describe_gradient},   {"other_sides", find_other_sides}, {"judge_call", judge_one_call}, {"name_pass", name_pass}, {"check_contract", check_contract}, {"begin_run", begin_run}, {"conclude_calls", conclude_calls}};
+      {"check", check_kernels},          {"infer", infer_kernels},           {"judge", judge_given},
+      {"operator", describe_operator},   {"example_layer", example_layer},   {"save_tensors", save_tensors},
+      {"save_files", save_files},        {"operators", list_operators},      {"find_choice", find_choice},
+      {"add_formula", add_formula_text}, {"save_text", save_text},           {"survey", survey_kernels},
+      {"commit", name_commit},           {"record_by", take_recorder},       {"draw", draw_passing},
+      {"gradient", describe_gradient},   {"other_sides", find_other_sides},  {"judge_call", judge_one_call},
+      {"name_pass", name_pass},          {"check_contract", check_contract}, {"begin_run", begin_run},
+      {"conclude_calls", conclude_calls}};
   const Embedding embedding;
   Message reply = functions.at(call.at("function"))(call);
   throw_if_interrupted();

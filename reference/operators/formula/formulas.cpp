@@ -228,7 +228,8 @@ Operator lone_pass(const std::string& text, const std::string& file, bool is_bac
   const auto parsed = std::make_shared<formula::Formula>(formula::Formula::parse(text, file));
   if (parsed->recorded.has_lines) reject("{} is recorded for each case; give its function", parsed->name);
   formula::find_least_sizes(*parsed, unlike_sizes(*parsed, {}));
-  return with_call_options(formula::users_pass(parsed, is_backward ? formula::Goal::backward : formula::Goal::forward, nullptr));
+  return with_call_options(
+      formula::users_pass(parsed, is_backward ? formula::Goal::backward : formula::Goal::forward, nullptr));
 }
 
 std::vector<Operator> passes_of_stock_formula(const std::string& text, const std::string& file) {

@@ -111,6 +111,7 @@ def describe(name: str, value: Any, for_formula: bool = False) -> tuple[dict[str
     if is_torch(value):
         require_values(name, value)
         dense = on_host(value).resolve_neg().contiguous()
+        dense = dense.new_zeros(dense.shape) if dense._is_zerotensor() else dense  # autograd's, with no memory
         if not has_own_memory(dense):
             raise InputError(f"{name} only stands for a tensor ({type(dense).__name__}); give one that has its values")
         address, size = dense.data_ptr(), dense.numel() * dense.element_size()

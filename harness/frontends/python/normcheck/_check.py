@@ -108,7 +108,13 @@ def _ask(
     return _isolated(subject, order) if isolate else _here(subject, order)
 
 
-def assert_correct(function: Callable[..., Any] | File, op: Op | None = None, *, msg: str | Callable[[str], str] | None = None, **arguments: Any) -> Report:
+def assert_correct(
+    function: Callable[..., Any] | File,
+    op: Op | None = None,
+    *,
+    msg: str | Callable[[str], str] | None = None,
+    **arguments: Any,
+) -> Report:
     """`check`, for a test: raises AssertionError with the report unless that is ok."""
     __tracebackhide__ = True
     report = check(function, op, **arguments)

@@ -89,7 +89,9 @@ class _Match(Report):
             else:
                 lines += self._lines_of(row, f"{title} does not match {formula}: {row['cause']}")
         if not self.ok and all(row["verdict"] == "pass" for row in self.rows):
-            lines.insert(0, f"Nothing was judged: no element of {formula} is finite and has a bound for these arguments")
+            lines.insert(
+                0, f"Nothing was judged: no element of {formula} is finite and has a bound for these arguments"
+            )
         lines += [f"WARN  {warning}" for warning in self.warnings if self.ok]
         return "\n".join([*lines, "PASSED" if self.ok else "FAILED"])
 
@@ -109,7 +111,9 @@ class _Match(Report):
         if not (failure := self._failure_of(row["output"])):
             return [start, "  its tensors have been written to since; print the report before that to see the cause"]
         first, *others = details_of(row, failure) or [""]
-        return [f"{start}; {first.removeprefix('  extent: ')}", *others] if "extent" in first else [start, first, *others]
+        return (
+            [f"{start}; {first.removeprefix('  extent: ')}", *others] if "extent" in first else [start, first, *others]
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Report, ({"ok": self.ok, "warnings": self.warnings, "text": self._text, "files": self._files},)

@@ -48,7 +48,9 @@ def _traced(call: CallInHand, contract: str, own: Collection[str], needs_values:
     @functools.cache
     def text_for(outputs: tuple[str, ...], learning: tuple[str, ...], wide: tuple[str, ...]) -> str:
         declared = [
-            line if name in learning or "constant" in line else line[:-1] + (", " if ":" in line else ": ") + 'constant"'
+            line
+            if name in learning or "constant" in line
+            else line[:-1] + (", " if ":" in line else ": ") + 'constant"'
             for name, line in lines.items()
         ]
         casts = [f"{name} = f32({name})" for name in wide]
@@ -59,7 +61,10 @@ def _traced(call: CallInHand, contract: str, own: Collection[str], needs_values:
     return _Traced(
         text_for,
         {name: None if name in own else one for name, one in inputs.items()},
-        {key: (name, torch_type("bool" if one.dtype == torch.bool else formula_type(one.dtype))) for key, name, one in given},
+        {
+            key: (name, torch_type("bool" if one.dtype == torch.bool else formula_type(one.dtype)))
+            for key, name, one in given
+        },
         {key: tuple(one.shape) for key, _, one in given},
     )
 
@@ -104,14 +109,16 @@ def _is_ours(function: Any) -> bool:
 
 
 def formula_of_code(function: Callable[[], Mapping[str, Any]], got: Mapping[str, Any], contract: str) -> Stated:
-    """Of code that branches on its floats, with the other sides of its near ties. Its inputs are those that it reads."""
+    """Of code that branches on its floats, with the other sides of its near ties."""
     traced = _traced(CallInHand(function, (), {}, has_gradients=True), contract, (), needs_values=True)
     if traced.outputs.keys() != got.keys():
         raise InputError("it takes other branches on exact values")
     return _stated(traced, {}, got)
 
 
-def formula_as_given(op: Formula, arguments: Sequence[Any], keywords: Mapping[str, Any], result: Any) -> tuple[Stated, dict[str, Any]]:
+def formula_as_given(
+    op: Formula, arguments: Sequence[Any], keywords: Mapping[str, Any], result: Any
+) -> tuple[Stated, dict[str, Any]]:
     """Also gives the outputs in `result` by their names."""
     described = operator(name_of(op))
     inputs, options = given_by_name(op, arguments, keywords)
@@ -139,7 +146,9 @@ def split(formulas: Mapping[Any, Any]) -> tuple[dict[Any, Any], dict[type, Any]]
             raise InputError(f"formulas: that of {key} is neither a function nor a Formula")
         op = getattr(key, "_opoverload", key)
         if isinstance(key, str) and "::" in key:
-            op = functools.reduce(lambda at, name: getattr(at, name, None), key.replace("::", ".").split("."), torch.ops)
+            op = functools.reduce(
+                lambda at, name: getattr(at, name, None), key.replace("::", ".").split("."), torch.ops
+            )
         if isinstance(key, type) and issubclass(key, torch.nn.Module):
             of_classes[key] = formula
         elif isinstance(op, torch._ops.OpOverloadPacket):
@@ -147,5 +156,7 @@ def split(formulas: Mapping[Any, Any]) -> tuple[dict[Any, Any], dict[type, Any]]
         elif isinstance(op, torch._ops.OpOverload):
             of_operators[op] = formula
         else:
-            raise InputError(f"formulas: {key!r} is neither an operator, as torch.ops.mine.rms_norm, nor a class of modules")
+            raise InputError(
+                f"formulas: {key!r} is neither an operator, as torch.ops.mine.rms_norm, nor a class of modules"
+            )
     return of_operators, of_classes

@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 import torch
 
 from normcheck._core import InputError
-from normcheck._watching.stock import backward_rows
 from normcheck._watching.judge import Judge, remark
 from normcheck._watching.records import Record
 from normcheck._watching.snapshots import Held, edge_to
 from normcheck._watching.statement import Stated, Statement, have_same_bits
+from normcheck._watching.stock import backward_rows
 from normcheck._watching.tape import Program
 
 
@@ -52,6 +52,7 @@ class Gradients:
         self._outputs: dict[Hashable, tuple[str, Any]] = {}  # each with its shape
         self._edges: dict[int, list[Hashable]] = {}  # of each of its own nodes
         self._lacks_weights = False
+        self.is_replaced = False
         self._start_anew()
 
     def _start_anew(self) -> None:
@@ -61,7 +62,12 @@ class Gradients:
         self._doubt = ""
 
     def follow(
-        self, record: Record, taken: list[Record], learners: Mapping[str, Learner], others: set[Hashable], outputs: Mapping[str, Held]
+        self,
+        record: Record,
+        taken: list[Record],
+        learners: Mapping[str, Learner],
+        others: set[Hashable],
+        outputs: Mapping[str, Held],
     ) -> None:
         """`others` are the edges of tensors that the call was given, and that the formula does not read."""
 
@@ -71,24 +77,36 @@ class Gradients:
 
         counts = collections.Counter(one.edge for one in learners.values())
         self._learners = {name: one for name, one in learners.items() if counts[one.edge] == 1}
-        self._inputs = {one.base_edge: name for name, one in self._learners.items() if not is_own(one.base_edge) and one.base_edge not in others}
+        self._inputs = {
+            one.base_edge: name
+            for name, one in self._learners.items()
+            if not is_own(one.base_edge) and one.base_edge not in others
+        }
         self._inputs |= {one.edge: name for name, one in self._learners.items()}
         self._inputs.pop(None, None)
         own = {name: one for name, one in outputs.items() if is_own(one.edge)}
         for edge in ("base_edge", "edge"):
-            self._outputs |= {getattr(one, edge): (name, one.value.shape) for name, one in reversed(own.items()) if is_own(getattr(one, edge))}
+            self._outputs |= {
+                getattr(one, edge): (name, one.value.shape)
+                for name, one in reversed(own.items())
+                if is_own(getattr(one, edge))
+            }
         waiting = [one.node for one in own.values()]
         while waiting:
             node = waiting.pop()
             if (number := node._sequence_nr()) in self._edges:
                 continue
-            edges = self._edges[number] = [None if after is None else edge_to(after, slot) for after, slot in node.next_functions]
+            edges = self._edges[number] = [
+                None if after is None else edge_to(after, slot) for after, slot in node.next_functions
+            ]
             for edge, (after, _) in zip(edges, node.next_functions, strict=True):
                 if is_own(edge):
                     waiting.append(after)
                 elif edge is not None and edge not in self._inputs and edge not in others and edge not in counts:
                     self._lacks_weights |= type(edge) is int
-                    self._refusal = self._refusal or "it has a gradient for a tensor that its twin does not read" * (type(edge) is tuple)
+                    self._refusal = self._refusal or "it has a gradient for a tensor that its twin does not read" * (
+                        type(edge) is tuple
+                    )
             if "Checkpoint" in node.name():  # a backward pass of its own gives the weights their gradients
                 self._refusal = "it has a reentrant checkpoint"
             node.register_prehook(functools.partial(self._before, number))
@@ -129,7 +147,7 @@ class Gradients:
             torch.autograd.Variable._execution_engine.queue_callback(self._end)
 
     def _end(self) -> None:
-        if self._seeds and self._judge.is_on:
+        if self._seeds and self._judge.is_on and not self.is_replaced:
             with self._judge.at_work(), torch.no_grad():
                 self._judge.judge(self._site, next(iter(self._seeds.values())), self._judged)
         self._start_anew()
@@ -140,12 +158,18 @@ class Gradients:
         linked = {self._inputs.get(edge) for edges in self._edges.values() for edge in edges}
         got, as_summed = {}, {}
         for name, learner in self._learners.items():
-            edges = [edge for edge in (learner.edge, learner.base_edge) if self._inputs.get(edge) == name and edge in self._parts]
+            edges = [
+                edge
+                for edge in (learner.edge, learner.base_edge)
+                if self._inputs.get(edge) == name and edge in self._parts
+            ]
             if not edges and name in linked:
                 continue  # nobody has asked for it
             like = self._stated.inputs[name]
             shape = [like.shape[learner.order.index(axis)] for axis in range(like.ndim)]
-            parts = [part.to_dense().reshape(shape).permute(learner.order) for edge in edges for part in self._parts[edge]]
+            parts = [
+                part.to_dense().reshape(shape).permute(learner.order) for edge in edges for part in self._parts[edge]
+            ]
             as_summed[name] = _total(parts).to(like) if parts else torch.zeros_like(like)
             # In which order autograd adds them up is not the module's doing.
             got[name] = _total([part.float() for part in parts]).to(like) if len(parts) > 1 else as_summed[name]
@@ -154,5 +178,7 @@ class Gradients:
         rows = [] if statement is None else backward_rows(self._judge, statement, self._program, self._seeds, as_summed)
         rows += [remark(f"d{name}", "fail", "its twin has no such gradient", like) for name in undue]
         if self._lacks_weights:
-            rows.append(remark("dweights", "unsupported", "it has a gradient for a parameter that its twin lacks", like))
+            rows.append(
+                remark("dweights", "unsupported", "it has a gradient for a parameter that its twin lacks", like)
+            )
         return rows, statement

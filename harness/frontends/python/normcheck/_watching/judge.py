@@ -80,11 +80,9 @@ class Judge:
     def add(self, site: Site, rows: Sequence[dict[str, Any]], statement: Statement | None = None) -> None:
         evidence = None
         fails = any(row["verdict"] == "fail" for row in rows)
-        if fails and statement is not None:
-            size = sum(one.nbytes for one in (statement.inputs | statement.outputs).values())
-            if not self._failures or self._kept + size <= _MOST_KEPT:
-                evidence = Evidence(statement, self.contract)
-                self._kept += size
+        if fails and statement is not None and (not self._failures or self._kept + statement.size <= _MOST_KEPT):
+            evidence = Evidence(statement, self.contract)
+            self._kept += evidence.size
         self._failures += fails
         number = len(self.calls) + 1
         self.calls.append(Call(number, site.name, site.op, site.place, site.is_backward, list(rows), evidence))
@@ -92,6 +90,17 @@ class Judge:
             self._bar.set_postfix_str(f"{number} calls, {self._failures} failing", refresh=False)
             self._bar.update(0)
             self._bar.n = self._depths.get(site.name, self._bar.n)
+
+    @contextlib.contextmanager
+    def in_place_of(self, call: Call) -> Iterator[None]:
+        """The call that is added last meanwhile takes the place of this failing one."""
+        count = len(self.calls)
+        self._failures -= 1
+        self._kept -= call._evidence.size if call._evidence else 0
+        yield
+        self.calls[-1].number = call.number
+        self.calls[call.number - 1] = self.calls[-1]
+        del self.calls[count:]
 
     def judge(self, site: Site, like: Any, work: Callable[[], tuple[list[dict[str, Any]], Statement | None]]) -> None:
         try:

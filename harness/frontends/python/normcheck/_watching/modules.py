@@ -1,5 +1,6 @@
 """Intercepts the calls of a model's modules, and judges each module's own code against its twin's."""
 
+import dataclasses
 import functools
 import math
 import threading
@@ -12,7 +13,6 @@ import torch
 from normcheck._core import InputError
 from normcheck._operator import Formula
 from normcheck._tracing.tracer import place_of_call
-from normcheck._watching.stock import forward_rows
 from normcheck._watching.formulas import formula_as_given, formula_of, formula_of_code, state_for
 from normcheck._watching.gradients import Gradients, Learner
 from normcheck._watching.judge import Judge, Site, reason_in, remark
@@ -20,8 +20,12 @@ from normcheck._watching.pairs import Pair, pairs_in
 from normcheck._watching.records import Record, chance
 from normcheck._watching.snapshots import Copies, Held, Thaw, as_it_is, freeze, leaves
 from normcheck._watching.statement import Stated, have_same_bits
+from normcheck._watching.stock import forward_rows
 from normcheck._watching.tape import Program, Tape
 from normcheck._watching.twin import Misfit, NeedsValues, TwinRun
+
+_MOST_INPUTS = 256  # of a formula
+_MOST_FAILING = 256  # whose records are kept until the outermost call ends
 
 
 class _Stack(threading.local):
@@ -68,7 +72,9 @@ class Modules:
             # A hook would send some modules of PyTorch down another path.
             name = "_call_impl" if pair.wrapper._compiled_call_impl is None else "_compiled_call_impl"
             own = vars(pair.wrapper)
-            self._restorers.append(functools.partial(own.update, {name: own[name]}) if name in own else functools.partial(own.pop, name))
+            self._restorers.append(
+                functools.partial(own.update, {name: own[name]}) if name in own else functools.partial(own.pop, name)
+            )
             own[name] = functools.partial(self._call, pair, getattr(pair.wrapper, name))
 
     def _intercept_classes(self) -> None:
@@ -98,11 +104,22 @@ class Modules:
         state, records = self._judge.state, self._stack.records
         if state.is_busy or not self._judge.is_on:
             return original(*args, **kwargs)
-        site = Site(pair.name if self._name_of is None else self._name_of(pair.module), pair.op, pair.place or place_of_call())
+        site = Site(
+            pair.name if self._name_of is None else self._name_of(pair.module), pair.op, pair.place or place_of_call()
+        )
         with self._judge.at_work():
             before = freeze((args, kwargs, [one.state_of(one.module) for one in pair.inner]), self._copies.hold)
         is_in_function = not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
-        record = Record(pair, site, before, chance(), torch.autograd._get_sequence_nr(), is_in_function, not records)
+        record = Record(
+            pair,
+            site,
+            before,
+            chance(),
+            torch.autograd._get_sequence_nr(),
+            is_in_function,
+            not records,
+            len(self._judge.calls),
+        )
         records.append(record)
         was_covered, state.is_covered = state.is_covered, True
         try:
@@ -129,10 +146,15 @@ class Modules:
             self._leave_open(record, [*record.misfits], remark("y", "unsupported", str(misfit), like))
         except InputError as error:
             self._leave_open(record, record.misfits, remark("y", "unsupported", reason_in(error), like))
-        if caller is not None:
-            record.after = freeze((result, arguments) if changes_arguments else (result,), self._copies.hold)
-            record.children = []
-            caller.children.append(record)
+        if caller is None:
+            return
+        if (call := self._judge.calls[-1]).verdict == "fail" and len(caller.failing) < _MOST_FAILING:
+            whole = dataclasses.replace(record, failing=[])
+            record.failing.append((call, whole, freeze((result, arguments), self._copies.hold)))
+        record.after = freeze((result, arguments) if changes_arguments else (result,), self._copies.hold)
+        record.children, record.gradients = [], None
+        caller.children.append(record)
+        caller.failing += record.failing
 
     def _leave_open(self, record: Record, within: list[Site], row: dict[str, Any] | None = None) -> None:
         """Its doubt is that of all that it stands for."""
@@ -146,22 +168,42 @@ class Modules:
         inlined: list[Pair] = []
         has_values = False
         while True:
-            tape = Tape(self._of_operators, torch.is_grad_enabled())
+            tape = Tape(self._of_operators, is_of_twin=True)
             run = TwinRun(record, ended, inlined, tape.is_written)
             try:
                 try:
                     run(tape, has_values)
                 finally:
                     tape.undo()
-                if (child := run.child_that_differs()) is None:
+                differing = [
+                    child.pair for child, given in run.children_that_differ() if not self._try_again(child, given)
+                ]
+                if not differing:
                     return run, tape, inlined
+                inlined += differing
             except NeedsValues:
                 has_values = True
                 continue
             except Misfit as misfit:
-                if (child := misfit.child) is None:
+                if misfit.child is None:
                     raise
-            inlined.append(child)
+                inlined.append(misfit.child)
+
+    def _try_again(self, child: Record, arguments: Mapping[str, Any]) -> bool:
+        """A twin may need other arguments, such as a causal mask where a fused attention takes none. Calls that have
+        failed for want of them are judged with them. Gives whether there were any."""
+        takers = [one for one in child.failing if not arguments.keys().isdisjoint(one[1].pair.parameters)]
+        for call, record, ended in takers:
+            args, kwargs = (record.before.items[i].items for i in (0, 1))
+            for place, name in enumerate(record.pair.parameters):
+                if name in arguments:
+                    (args if place in args else kwargs)[place if place in args else name] = arguments[name]
+            if record.gradients is not None:
+                record.gradients.is_replaced = True
+            with self._judge.in_place_of(call):
+                self._judged(record, ended, None)
+        child.failing = [one for one in child.failing if one not in takers]
+        return bool(takers)
 
     def _judged(self, record: Record, ended: Any, like: Any) -> bool:
         """Gives whether it changes its arguments."""
@@ -171,7 +213,8 @@ class Modules:
         run, tape, inlined = self._run(record, ended)
         for output in run.outputs.values():
             self._copies.forget(output.got.value) if tape.is_written(output.twins) else None
-        record.misfits = [Site(pair.name, pair.op, pair.place) for pair in run.covered]
+        seen = {call.name for call in self._judge.calls[record.first_call :]} if run.covered else ()
+        record.misfits = [Site(pair.name, pair.op, pair.place) for pair in run.covered if pair.name not in seen]
         rows = [remark(name, "fail", cause, like) for name, cause in run.faults.items()]
         is_opaque = tape.has_own_gradient or any(child.is_in_function for child in run.taken)
         rows += [
@@ -187,7 +230,9 @@ class Modules:
             stated, program = self._formula_of(record, ended, run, tape, inlined)
             statement = stated.forward({name: one.got.value for name, one in run.outputs.items()})
             judged = forward_rows(self._judge, statement, stated, program)
-            is_drawn_alike = has_own_mask or not tape.draws or all(map(have_same_bits, run.chance_after, record.chance_after))
+            is_drawn_alike = (
+                has_own_mask or not tape.draws or all(map(have_same_bits, run.chance_after, record.chance_after))
+            )
             if not is_drawn_alike and any(row["verdict"] == "fail" for row in judged):
                 raise InputError("it draws other random numbers than its twin")
         except InputError as error:
@@ -208,15 +253,20 @@ class Modules:
         for name in (f"{pair.name}.{name}".lstrip(".") for pair in pairs for name in pair.differing):
             self._judge.warnings[f"{name} has other values in the twin, and its module fails"] = None
 
-    def _formula_of(self, record: Record, ended: Any, run: TwinRun, tape: Tape, inlined: list[Pair]) -> tuple[Stated, Program | None]:
+    def _formula_of(
+        self, record: Record, ended: Any, run: TwinRun, tape: Tape, inlined: list[Pair]
+    ) -> tuple[Stated, Program | None]:
         def type_of(one: Any) -> Any:
             ours, theirs = one.twins.dtype, one.got.value.dtype
             return ours if ours == theirs else torch.float32 if ours.is_floating_point else torch.int64
 
         got = {name: one.got.value for name, one in run.outputs.items()}
         if not tape.reads_floats:
-            program = tape.program(record.pair.op, {name: (one.twins, type_of(one)) for name, one in run.outputs.items()})
-            program.is_of_twin = True
+            program = tape.program(
+                record.pair.op, {name: (one.twins, type_of(one)) for name, one in run.outputs.items()}
+            )
+            if len(program.inputs) > _MOST_INPUTS:
+                raise InputError("it is too large to be judged whole; compile or fuse its layers one by one")
             learning = [one.name for one in program.inputs if tape.has_gradients and one.original.requires_grad]
             return formula_of(program, got, self._judge.contract, learning), program
 
@@ -228,19 +278,28 @@ class Modules:
         again.__name__ = record.pair.op
         return formula_of_code(again, got, self._judge.contract), None
 
-    def _follow_gradients(self, record: Record, run: TwinRun, stated: Stated, program: Program | None, refusal: str) -> None:
-        outputs = {name: one.got for name, one in run.outputs.items() if one.got.edge is not None and name in stated.outputs}
+    def _follow_gradients(
+        self, record: Record, run: TwinRun, stated: Stated, program: Program | None, refusal: str
+    ) -> None:
+        outputs = {
+            name: one.got for name, one in run.outputs.items() if one.got.edge is not None and name in stated.outputs
+        }
         if not outputs:
             return
         originals = {name: (one, list(range(one.ndim))) for name, one in stated.inputs.items()}
-        originals |= {one.name: (one.original, one.order) for one in program.inputs if one.name in originals} if program else {}
+        originals |= (
+            {one.name: (one.original, one.order) for one in program.inputs if one.name in originals} if program else {}
+        )
         learners = {}
         for name, (tensor, order) in originals.items():
             held = run.held.get(id(tensor)) or Held.of(run.weights.get(id(tensor), tensor))
             learners |= {name: Learner(held.edge, held.base_edge, order)} if held.edge is not None else {}
-        others = {edge for one in run.held.values() for edge in (one.edge, one.base_edge)} - {one.base_edge for one in learners.values()}
+        others = {edge for one in run.held.values() for edge in (one.edge, one.base_edge)} - {
+            one.base_edge for one in learners.values()
+        }
         others |= {id(one) for one in run.weights.values()}
-        Gradients(self._judge, record, stated, program and program.bare(), refusal).follow(record, run.taken, learners, others, outputs)
+        record.gradients = Gradients(self._judge, record, stated, program and program.bare(), refusal)
+        record.gradients.follow(record, run.taken, learners, others, outputs)
 
     def _judge_as_given(self, record: Record, ended: Any) -> None:
         helds: dict[int, Held] = {}
@@ -250,6 +309,10 @@ class Modules:
         stated, got = formula_as_given(formula, args, kwargs | (state_for(formula, module, args, kwargs) or {}), result)
         self._judge.add(record.site, self._judge.rows_of(statement := stated.forward(got)), statement)
         inputs = {name: helds.get(id(one)) or Held.of(one) for name, one in stated.inputs.items()}
-        learners = {name: Learner(one.edge, one.base_edge, list(range(one.value.ndim))) for name, one in inputs.items() if one.edge}
+        learners = {
+            name: Learner(one.edge, one.base_edge, list(range(one.value.ndim)))
+            for name, one in inputs.items()
+            if one.edge
+        }
         outputs = {name: Held.of(one) for name, one in got.items() if one.requires_grad}
         Gradients(self._judge, record, stated, None, "").follow(record, [], learners, set(), outputs)

@@ -19,17 +19,16 @@ from normcheck._operator import Formula
 from normcheck._tracing.call import arguments_of
 from normcheck._tracing.tracer import place_of_call, plain_name, tensors_in
 from normcheck._tracing.values import is_view, key_of, reads_floats, written_by
-from normcheck._watching.stock import forward_rows
 from normcheck._watching.formulas import formula_as_given, formula_of
 from normcheck._watching.judge import Judge, Site, remark
 from normcheck._watching.pairs import is_compiled
 from normcheck._watching.statement import Statement
+from normcheck._watching.stock import forward_rows
 from normcheck._watching.tape import Tape, is_draw
 
 # They give memory with no values, or no tensor.
 _NOT_COMPUTING = (
-    "empty new_empty resize set record_stream lift_fresh _local_scalar_dense is_ sym_ "
-    "_assert _pin_memory"
+    "empty new_empty resize set record_stream lift_fresh _local_scalar_dense is_ sym_ " "_assert _pin_memory"
 )
 _COMPILED = "compiled code, which dispatches few of its operators; watch it with a twin"
 _UNSEEN = "it reads what code outside PyTorch's dispatcher has written, such as a Triton kernel; watch that with a twin"
@@ -46,6 +45,13 @@ def _computes(func: Any) -> bool:
         return True
     is_idle = func.namespace == "aten" and (is_view(func) or plain_name(func).startswith((*_NOT_COMPUTING.split(),)))
     return not is_idle and func.namespace not in ("prim", "profiler")
+
+
+def _has_one_result(func: Any, args: Any) -> bool:
+    """A formula lacks GroupNorm's statistics, and a loss for each row leaves its total weight unset."""
+    return plain_name(func) == "native_group_norm" or (
+        plain_name(func).startswith("nll_loss") and "forward" in func.__name__ and args[3] == 0
+    )
 
 
 @functools.cache
@@ -130,7 +136,11 @@ class Operators(TorchDispatchMode):
         """A step of the backward pass belongs where its forward step was made."""
         names, node = self._modules.stack.names, torch._C._current_autograd_node()
         is_backward = node is not None and not names
-        name, place = self._sites.get(node._sequence_nr(), (None, "")) if is_backward else (names[-1] if names else None, place_of_call())
+        name, place = (
+            self._sites.get(node._sequence_nr(), (None, ""))
+            if is_backward
+            else (names[-1] if names else None, place_of_call())
+        )
         return Site(_name_of(func) if name is None else name, _name_of(func), place, is_backward)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -164,7 +174,11 @@ class Operators(TorchDispatchMode):
         operands = [one for one in tensors_in([*args, *kwargs.values()]) if has_own_memory(one)]
         written = {key_of(one) for one in written_by(func, args, kwargs) if has_own_memory(one)}
         for key in {*map(key_of, operands)} if written or reads_floats(func, operands) else ():
-            if self._unwritten.pop(key, None) is not None and key not in written and not plain_name(func).endswith("_like"):
+            if (
+                self._unwritten.pop(key, None) is not None
+                and key not in written
+                and not plain_name(func).endswith("_like")
+            ):
                 self._judge.add(self._site_of(func), [remark("y", "unsupported", _UNSEEN)])
 
     def _judged(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -182,7 +196,7 @@ class Operators(TorchDispatchMode):
         got = {f"y{i}" if len(results) > 1 else "y": one for i, one in enumerate(results)}
         got |= {f"new_{tape.names[id(one)]}" + f"_{i}" * (len(written) > 1): one for i, one in enumerate(written)}
         got = {name: one for name, one in got.items() if one.numel()}
-        got = {"y": results[0]} if got and func is torch.ops.aten.native_group_norm.default else got
+        got = {"y": results[0]} if got and _has_one_result(func, args) else got
         if not got:
             return result
 

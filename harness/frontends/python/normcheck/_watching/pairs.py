@@ -24,7 +24,11 @@ def _bare(name: str) -> str:
 
 def is_compiled(module: Any) -> bool:
     """Nothing of ours may be among the code that the compiler reads."""
-    return module._compiled_call_impl is not None or hasattr(module.forward, "_torchdynamo_orig_callable") or "_orig_mod" in module._modules
+    return (
+        module._compiled_call_impl is not None
+        or hasattr(module.forward, "_torchdynamo_orig_callable")
+        or "_orig_mod" in module._modules
+    )
 
 
 def _agree(ours: Any, theirs: Any) -> bool:
@@ -39,9 +43,16 @@ def _hold_the_same(ours: Any, theirs: Any) -> bool:
     """An object with no tensors, such as a configuration, stays the twin's own."""
     if isinstance(theirs, (torch.Tensor, *PLAIN)):
         return _agree(ours, theirs)
-    mine, other = ({path: getattr(one, "value", one) for path, one in leaves(as_it_is(it)).items()} for it in (ours, theirs))
+    mine, other = (
+        {path: getattr(one, "value", one) for path, one in leaves(as_it_is(it)).items()} for it in (ours, theirs)
+    )
     is_state = isinstance(theirs, list | tuple | dict) or any(isinstance(one, torch.Tensor) for one in other.values())
-    return is_state and type(ours) is type(theirs) and mine.keys() == other.keys() and all(_agree(mine[path], other[path]) for path in mine)
+    return (
+        is_state
+        and type(ours) is type(theirs)
+        and mine.keys() == other.keys()
+        and all(_agree(mine[path], other[path]) for path in mine)
+    )
 
 
 @functools.cache
@@ -67,16 +78,28 @@ class Pair:
         while "_orig_mod" in self.module._modules:
             self.module = self.module._orig_mod
         module, twin = self.module, self.twin
-        self.weights = [name for name, one in twin._parameters.items() if _agree(module._parameters.get(name), one) and one is not None]
-        self.buffers = [name for name, one in twin._buffers.items() if name in module._buffers and _agree(module._buffers[name], one)]
+        self.weights = [
+            name
+            for name, one in twin._parameters.items()
+            if _agree(module._parameters.get(name), one) and one is not None
+        ]
+        self.buffers = [
+            name
+            for name, one in twin._buffers.items()
+            if name in module._buffers and _agree(module._buffers[name], one)
+        ]
         self.attributes = [
-            name for name in vars(twin).keys() & vars(module).keys() - _OF_EVERY_MODULE if _hold_the_same(vars(module)[name], vars(twin)[name])
+            name
+            for name in vars(twin).keys() & vars(module).keys() - _OF_EVERY_MODULE
+            if _hold_the_same(vars(module)[name], vars(twin)[name])
         ]
         self.own: dict[str, Any] = {}  # the twin's other tensors, fit for the model
         self.differing = [
             name
             for name, one in (twin._parameters | twin._buffers).items()
-            if name not in self.weights + self.buffers and one is not None and getattr(getattr(module, name, None), "shape", None) == one.shape
+            if name not in self.weights + self.buffers
+            and one is not None
+            and getattr(getattr(module, name, None), "shape", None) == one.shape
         ]
 
     @property
@@ -94,6 +117,10 @@ class Pair:
             return inspect.signature(self.twin.forward)
         return None
 
+    @property
+    def parameters(self) -> list[str]:
+        return list(self.signature.parameters) if self.signature else []
+
     def named(self, args: Any, kwargs: Mapping[str, Any]) -> dict[Any, Any]:
         """Arguments by the twin's names for them, with its defaults."""
         parameters = self.signature.parameters.values() if self.signature else ()
@@ -104,20 +131,32 @@ class Pair:
     def state_of(self, module: Any) -> dict[str, Any]:
         """Of the model's module or of the twin: what a call may change."""
         own = vars(module)
-        return {name: module._buffers.get(name) for name in self.buffers} | {name: own.get(name) for name in self.attributes}
+        return {name: module._buffers.get(name) for name in self.buffers} | {
+            name: own.get(name) for name in self.attributes
+        }
 
     def fit(self, types: Mapping[Any, Any], device: Any) -> None:
         for name, one in (self.twin._parameters | self.twin._buffers).items():
             if one is not None and name not in self.weights + self.buffers and not one.is_meta:
                 ours = getattr(self.module, name) if name in self.differing else None
                 is_alike = ours is not None and ours.is_floating_point() == one.is_floating_point()
-                dtype = ours.dtype if is_alike else types.get(one.dtype, one.dtype) if name in self.twin._parameters else one.dtype
-                self.own[name] = one.detach().to(device or one.device, dtype).requires_grad_(is_alike and ours.requires_grad)
+                dtype = (
+                    ours.dtype
+                    if is_alike
+                    else types.get(one.dtype, one.dtype)
+                    if name in self.twin._parameters
+                    else one.dtype
+                )
+                self.own[name] = (
+                    one.detach().to(device or one.device, dtype).requires_grad_(is_alike and ours.requires_grad)
+                )
 
     def tensors(self) -> Iterator[tuple[str, Any, Any]]:
         """The twin's that no snapshot has: each with its name, and with the model's that gets its gradient."""
         yield from ((name, one, one) for name in self.weights if (one := self.module._parameters.get(name)) is not None)
-        yield from ((name, one, getattr(self.module, name) if one.requires_grad else one) for name, one in self.own.items())
+        yield from (
+            (name, one, getattr(self.module, name) if one.requires_grad else one) for name, one in self.own.items()
+        )
 
     def dress(self, state: Mapping[str, Any], **more: Any) -> Callable[[], None]:
         """Gives the twin that state, and returns what takes it off, with all that the twin has stored meanwhile."""
@@ -127,7 +166,10 @@ class Pair:
             **before,
             **{name: state[name] for name in self.attributes},
             **{name: before[name].copy() for name in _HOOKS},
-            **{kind: {name: tensors.get(name, one) for name, one in before[kind].items()} for kind in ("_parameters", "_buffers")},
+            **{
+                kind: {name: tensors.get(name, one) for name, one in before[kind].items()}
+                for kind in ("_parameters", "_buffers")
+            },
             "_compiled_call_impl": None,
             **more,
         }

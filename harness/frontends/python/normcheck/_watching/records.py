@@ -28,9 +28,13 @@ class Record:
     first_node: int  # of autograd's
     is_in_function: bool  # one with a gradient of its own
     is_outermost: bool
+    first_call: int  # the index of the first that is judged within it
     misfits: list[Site] = dataclasses.field(default_factory=list)  # children that are judged as a part of it
     children: list["Record"] = dataclasses.field(default_factory=list)
     # These come with the end of the call.
     after: Any = None  # frozen: the result; and the arguments and the keywords, if it may have changed them
     chance_after: list[Any] = dataclasses.field(default_factory=list)
     end_node: int = 0
+    gradients: Any = None  # what watches its backward pass
+    # The calls within it that have failed, each with its record and with a copy of how it ended.
+    failing: list[tuple[Any, "Record", Any]] = dataclasses.field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Arguments and state as they were at one moment. A call may write to its tensors, and change objects such as a cache."""
+"""Arguments and state as they were at one moment, since a call may write to tensors and change a cache."""
 
 import collections
 import copy
@@ -99,7 +99,9 @@ def _is_opened(value: Any) -> bool:
     return has_state(value) and not isinstance(value, torch.nn.Module | enum.Enum)
 
 
-def freeze(value: Any, hold: Callable[[Any, bool], Held], seen: Any = None, depth: int = 0, is_remote: bool = False) -> Any:
+def freeze(
+    value: Any, hold: Callable[[Any, bool], Held], seen: Any = None, depth: int = 0, is_remote: bool = False
+) -> Any:
     if isinstance(value, PLAIN):
         return value
     if isinstance(value, torch.Tensor):

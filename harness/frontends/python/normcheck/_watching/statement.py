@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,11 @@ import torch
 
 from normcheck import _core
 from normcheck._arrays import copied, describe, is_off_cpu, title_of
+from normcheck._core import InputError
 from normcheck._kernel import declaration_in, text_of
 from normcheck._report import Report
+
+_LONG_INTEGER = re.compile(r"(?<![.\d])\d{15}")
 
 
 @dataclasses.dataclass
@@ -22,6 +26,10 @@ class Statement:
     outputs: dict[str, Any]
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
     is_backward: bool = False
+
+    @property
+    def size(self) -> int:
+        return sum(one.nbytes for one in (self.inputs | self.outputs).values())
 
     def order(self, contract: str) -> dict[str, Any]:
         declared = declaration_in({"contract": contract or None, "options": self.options or None})
@@ -34,6 +42,10 @@ class Statement:
         return [describe(name, one, for_formula=True) for name, one in (self.inputs | self.outputs).items()]
 
     def rows(self, contract: str, most_work: float, seed: int = 0) -> list[dict[str, Any]]:
+        has_long_numbers = _LONG_INTEGER.search(self.text) is not None
+        for one in (self.inputs | self.outputs if has_long_numbers else self.inputs).values():
+            if one.dtype == torch.int64 and one.numel() and max(-int(one.min()), int(one.max())) > 1 << 49:
+                raise InputError("it has integers beyond 2^49, which a formula does not hold")
         described = self.described()
         tensors = [entry for entry, _ in described]
         reply = _core.call("judge_call", tensors=tensors, most_work=most_work, seed=seed, **self.order(contract))
@@ -81,6 +93,7 @@ class Evidence:
 
     def __init__(self, statement: Statement, contract: str) -> None:
         self.titles = {name: title_of(name, one) for name, one in statement.outputs.items()}
+        self.size = statement.size
         self._order = statement.order(contract)
         self._order["off_cpu"] = any(map(is_off_cpu, statement.outputs.values()))
         self._options = statement.options
@@ -91,7 +104,9 @@ class Evidence:
         """As in run.json. Its cause is looked for now."""
         if output not in self._failures:
             tensors = [one for one, _ in self._tensors if one["name"] == output or one["name"] not in self.titles]
-            self._failures[output] = next(iter(Report(_core.call("judge", tensors=tensors, **self._order)).failures), {})
+            self._failures[output] = next(
+                iter(Report(_core.call("judge", tensors=tensors, **self._order)).failures), {}
+            )
         return self._failures[output]
 
     def save(self, folder: str | os.PathLike[str], title: str) -> None:

@@ -1,7 +1,7 @@
 """What follows where a call gives the very bits that PyTorch's own CPU kernels give.
 
-Some of those kernels round more in 16 bits than their formulas do. Nearly every model in bf16 calls one, and its failure
-would come before the fault that the user is looking for. The manual's page on library faults confirms each.
+Some of those kernels round more in 16 bits than their formulas do. Nearly every model in bf16 calls one, and its
+failure would come before the fault that the user is looking for. The manual's page on library faults confirms each.
 """
 
 import dataclasses
@@ -80,7 +80,9 @@ def _amend(
     if failing:
         # The finding explains a failure only if the same kernel is right in f32.
         outputs = {name: wide[name].to(one.dtype) for name, one in statement.outputs.items()}
-        verdicts = {row["output"]: row["verdict"] for row in judge.rows_of(dataclasses.replace(statement, outputs=outputs))}
+        verdicts = {
+            row["output"]: row["verdict"] for row in judge.rows_of(dataclasses.replace(statement, outputs=outputs))
+        }
         for row in (row for row in failing if verdicts[row["output"]] != "fail"):
             share = float(row["max_abs"]) / max(float(outputs[row["output"]].abs().nan_to_num(0, 0).max()), 1e-38)
             judge.findings[finding] = max(judge.findings.get(finding, 0), share)

@@ -80,8 +80,9 @@ def _filled(value: Any, slots: Mapping[Slot, Any]) -> Any:
 class Tape:
     """`formulas` has functions that stand for some operators."""
 
-    def __init__(self, formulas: Mapping[Any, Any], has_gradients: bool = False) -> None:
-        self.has_gradients = has_gradients
+    def __init__(self, formulas: Mapping[Any, Any], is_of_twin: bool = False) -> None:
+        self._is_of_twin = is_of_twin
+        self.has_gradients = is_of_twin and torch.is_grad_enabled()
         self.names: dict[int, str] = {}  # for tensors that may become inputs
         self.inputs: list[Input] = []
         self.draws: list[Input] = []
@@ -165,12 +166,15 @@ class Tape:
         func, given, reads, results = step.function, step.args, step.reads, tensors_in([result])
         function = self._formulas.get(func) or _REPLAYED_AS.get(func, func)
         if is_draw(func, args, kwargs):
-            for one in results:
-                self.draws.append(self._add_input(one.clone(), "drawn"))
-                drawn = self.slot_of(self.draws[-1].original)
-                self.steps.append(Step(aten.clone.default, (drawn,), {}, [drawn], [self._new_slot(one, False)]))
+            self.draws += [self._take_as_given(one, "drawn") for one in results]
             return
-        if func is aten.native_dropout.default and is_random(func, args, kwargs):
+        if self._is_of_twin and plain_name(func) in ("sort", "histc") and self._of_floats.isdisjoint(reads):
+            for one in results:  # equal integers may come in any order, and later steps go by the one that fell
+                self._take_as_given(one, plain_name(func))
+            return
+        if func is aten.detach.default and not args[0].requires_grad:
+            function = aten.alias.default  # PyTorch detaches a new tensor that a mode has seen
+        elif func is aten.native_dropout.default and is_random(func, args, kwargs):
             self.draws.append(self._add_input(results.pop(), "mask"))
             reads.append(self.slot_of(result[1]))
             function, given = dropped, (*reads, args[1])
@@ -185,11 +189,22 @@ class Tape:
         slots = [self._new_slot(one, has_floats) for one in results]
         self.steps.append(step._replace(function=function, args=given, results=slots))
 
+    def _take_as_given(self, result: Any, name: str) -> Input:
+        given = self._add_input(result.clone(), name)
+        slot = self.slot_of(given.original)
+        self.steps.append(Step(aten.clone.default, (slot,), {}, [slot], [self._new_slot(result, False)]))
+        return given
+
     def _as_strided(self, given: Mapping[str, Any], slot: Slot) -> tuple[Any, Any]:
         tensor = given["self"]
-        if list(tensor.shape) == list(given["size"]) and all(
-            size == 1 or ours == theirs for size, ours, theirs in zip(tensor.shape, tensor.stride(), given["stride"], strict=True)
-        ) and given["storage_offset"] in (None, tensor.storage_offset()):
+        if (
+            list(tensor.shape) == list(given["size"])
+            and all(
+                size == 1 or ours == theirs
+                for size, ours, theirs in zip(tensor.shape, tensor.stride(), given["stride"], strict=True)
+            )
+            and given["storage_offset"] in (None, tensor.storage_offset())
+        ):
             return aten.alias.default, (slot,)
         if not tensor.is_contiguous() or tensor.storage_offset() or tensor.untyped_storage().nbytes() > tensor.nbytes:
             self.refusal = "it takes as_strided of a tensor that is not dense"
@@ -205,7 +220,7 @@ class Tape:
             if step.writes or not needed.isdisjoint(step.results):
                 needed.update(step.reads)
                 steps.append(step)
-        return Program(name, [one for one in self.inputs if one.slot in needed], steps[::-1], results)
+        return Program(name, [one for one in self.inputs if one.slot in needed], steps[::-1], results, self._is_of_twin)
 
 
 def _strided(tensor: Any, size: Any, stride: Any, offset: int) -> Any:
@@ -218,7 +233,7 @@ class Program:
     inputs: list[Input]
     steps: list[Step]
     outputs: dict[str, tuple[Slot, Any]]
-    is_of_twin: bool = False
+    is_of_twin: bool
 
     def __post_init__(self) -> None:
         self.__name__ = self.name  # which the formula takes
@@ -231,7 +246,10 @@ class Program:
 
     def bare(self) -> "Program":
         """With no tensors but the values of its inputs."""
-        inputs = [dataclasses.replace(one, original=one.value.detach().requires_grad_(one.original.requires_grad)) for one in self.inputs]
+        inputs = [
+            dataclasses.replace(one, original=one.value.detach().requires_grad_(one.original.requires_grad))
+            for one in self.inputs
+        ]
         return dataclasses.replace(self, inputs=inputs)
 
     def widened(self) -> "Program":
@@ -243,7 +261,10 @@ class Program:
         return dataclasses.replace(
             self,
             inputs=[dataclasses.replace(one, value=one.value.to(wide(one.value.dtype))) for one in self.inputs],
-            steps=[step._replace(kwargs={key: wide(one) if key == "dtype" else one for key, one in step.kwargs.items()}) for step in self.steps],
+            steps=[
+                step._replace(kwargs={key: wide(one) if key == "dtype" else one for key, one in step.kwargs.items()})
+                for step in self.steps
+            ],
             outputs={name: (slot, wide(dtype)) for name, (slot, dtype) in self.outputs.items()},
         )
 

@@ -126,7 +126,15 @@ def _arguments_in(pair: Pair, frozen: Any) -> dict[Path, Any]:
 
 
 def _is_like(ours: Any, theirs: Any) -> bool:
-    return type(theirs) is Held and ours.value.shape == theirs.value.shape and ours.value.is_floating_point() == theirs.value.is_floating_point()
+    return (
+        type(theirs) is Held
+        and ours.value.shape == theirs.value.shape
+        and ours.value.is_floating_point() == theirs.value.is_floating_point()
+    )
+
+
+def _differ(ours: Any, theirs: Any) -> bool:
+    return (type(ours) is Held) != (type(theirs) is Held) or (type(ours) is not Held and ours != theirs)
 
 
 @dataclasses.dataclass
@@ -138,7 +146,9 @@ class Output:
 class TwinRun:
     """`ended` is the model's call as it has ended: its result, and its arguments with its keywords."""
 
-    def __init__(self, record: Record, ended: Any, inlined: Collection[Pair], is_written: Callable[[Any], bool]) -> None:
+    def __init__(
+        self, record: Record, ended: Any, inlined: Collection[Pair], is_written: Callable[[Any], bool]
+    ) -> None:
         self.outputs: dict[str, Output] = {}
         self.faults: dict[str, str] = {}  # of outputs that no formula is needed for
         self.held: dict[int, Held] = {}  # by the ids of the tensors that the twin was given
@@ -148,7 +158,9 @@ class TwinRun:
         self.covered: list[Pair] = []  # whose code ran as a part of this one's
         self.changes_arguments = False
         self.chance_after: list[Any] = []
-        self._suspects: list[tuple[Record, Any, dict[int, Held]]] = []  # children that the twin hands other plain values
+        self._suspects: list[
+            tuple[Record, set[str], Any, dict[int, Held]]
+        ] = []  # children that the twin hands other plain values
         self._record, self._ended, self._is_written = record, ended, is_written
         self._waiting: dict[int, collections.deque[Record]] = collections.defaultdict(collections.deque)
         for child in record.children:
@@ -198,8 +210,11 @@ class TwinRun:
                     raise Misfit("it is handed tensors of other shapes", child.pair)
                 self._emit("to_" + _name_for(self._within(child.pair)), leaf, got, may_change=True)
                 stand_ins[id(got)] = leaf.value
-        if any(type(one := ours.get(path)) is not type(other := theirs.get(path)) or (type(one) is not Held and one != other) for path in ours.keys() | theirs.keys()):
-            self._suspects.append((child, handed, {id(ours[path]): theirs[path] for path in ours if type(ours[path]) is Held and id(theirs.get(path)) in stand_ins}))
+        if unlike := {path[0] for path in ours.keys() | theirs.keys() if _differ(ours.get(path), theirs.get(path))}:
+            models = {
+                id(one): theirs[path] for path, one in ours.items() if type(one) is type(theirs.get(path)) is Held
+            }
+            self._suspects.append((child, unlike, handed, models))
         self.taken.append(child)
         set_chance(child.chance_after)
         result = self._as_recorded(child, (args, kwargs), theirs, stand_ins)
@@ -217,7 +232,13 @@ class TwinRun:
         self._name(after)
         for path, new in after.items():
             old = theirs.get(path)
-            if type(new) is Held and new is not old and id(old) in stand_ins and old.identity == new.identity and id(new) not in stand_ins:
+            if (
+                type(new) is Held
+                and new is not old
+                and id(old) in stand_ins
+                and old.identity == new.identity
+                and id(new) not in stand_ins
+            ):
                 stand_ins[id(new)] = stand_ins[id(old)].copy_(self._tensor_of(new))
         thaw = Thaw(lambda held: stand_ins[id(held)] if id(held) in stand_ins else self._tensor_of(held))
         if arguments:
@@ -290,20 +311,27 @@ class TwinRun:
         self.changes_arguments = bool(changed)
         # An argument that the twin returns has been judged as the result, which the model may give in other memory.
         returned = {id(one.value) for one in _tensors_in(as_it_is(result)).values()} if changed else ()
-        changed = {path: one for path, one in changed.items() if len(path) > 1 or id(getattr(one, "value", 0)) not in returned}
+        changed = {
+            path: one for path, one in changed.items() if len(path) > 1 or id(getattr(one, "value", 0)) not in returned
+        }
         self._compare_changes(changed, _arguments_in(pair, self._ended.items[1]) if changed else {})
         for inner, state in new_states.items():
             if changed := self._changed(old_states[inner], state):
                 self._compare_changes(changed, leaves(as_it_is(inner.state_of(inner.module))))
 
-    def child_that_differs(self) -> Pair | None:
-        """One whose twin gives other results for the plain values that the twin hands it than for the model's."""
-        for child, handed, models in self._suspects:
+    def children_that_differ(self) -> Iterator[tuple[Record, dict[str, Any]]]:
+        """The twin hands them other plain values than the model does, or more or fewer tensors, and their results
+        depend on that. Each comes with those arguments as the twin has them, frozen."""
+        for child, unlike, handed, models in self._suspects:
             ours = _plainly(child, Thaw(lambda held, models=models: models.get(id(held), held).value.clone())(handed))
             theirs = _plainly(child, Thaw(lambda held: held.value.clone())(child.before)[:2])
-            if not ours or not theirs or not all(have_same_bits(ours[path].value, theirs[path].value) for path in ours.keys() & theirs):
-                return child.pair
-        return None
+            if (
+                not ours
+                or not theirs
+                or not all(have_same_bits(ours[path].value, theirs[path].value) for path in ours.keys() & theirs)
+            ):
+                named = child.pair.named(list(handed.items[0].items.values()), handed.items[1].items)
+                yield child, {name: named.get(name) for name in unlike}
 
 
 def _plainly(record: Record, arguments: Any) -> dict[Path, Held]:

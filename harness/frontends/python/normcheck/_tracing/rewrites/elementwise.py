@@ -42,7 +42,7 @@ def _frexp(self: Any) -> Any:
     magnitude = self.float().abs()
     is_tiny = magnitude < 2.0**-100
     field = torch.where(is_tiny, magnitude * 2.0**64, magnitude).view(torch.int32) >> 23
-    exponent = torch.where(magnitude == 0, 0, field - torch.where(is_tiny, 190, 126).int())
+    exponent = torch.where((magnitude == 0) | (field == 255), 0, field - torch.where(is_tiny, 190, 126).int())
     return (self.float() * 2.0 ** -(exponent // 2) * 2.0 ** (exponent // 2 - exponent)).to(self.dtype), exponent
 
 

@@ -50,7 +50,10 @@ def _group_norm(grad_out: Any, input: Any, mean: Any, rstd: Any, weight: Any, gr
     count = x.shape[-2] * x.shape[-1]
     slope = (total * mean - weighted) * rstd * rstd * rstd / count
     dx = dy * gamma * rstd + slope * x - slope * mean - total * rstd / count
-    sums = [one.sum(0).flatten().to((input if weight is None else weight).dtype) for one in ((of_products - of_dy * mean) * rstd, of_dy)]
+    sums = [
+        one.sum(0).flatten().to((input if weight is None else weight).dtype)
+        for one in ((of_products - of_dy * mean) * rstd, of_dy)
+    ]
     results = [dx.reshape(input.shape).to(input.dtype), *sums]
     return tuple(one if is_due else None for one, is_due in zip(results, given["output_mask"], strict=True))
 
@@ -107,7 +110,9 @@ def _upsampling(operator: Any) -> Callable[..., Any]:
         corners = [given.pop("align_corners")] if "align_corners" in given else []
         scales = list(given.values())
         return _by_axes(
-            grad_output, input_size[2:], lambda column, axis: operator(column, [output_size[axis], 1], *corners, scales[axis])
+            grad_output,
+            input_size[2:],
+            lambda column, axis: operator(column, [output_size[axis], 1], *corners, scales[axis]),
         )
 
     return rewrite
@@ -115,7 +120,11 @@ def _upsampling(operator: Any) -> Callable[..., Any]:
 
 def _attention(query: Any, key: Any, value: Any, out: Any, logsumexp: Any, **given: Any) -> Any:
     """As flash attention has it: from the saved result and logsumexp, with the factors of each product in the dtype."""
-    dy, dtype, mask = given.get("grad_out", given.get("grad_out_")), query.dtype, given.get("attn_mask", given.get("attn_bias"))
+    dy, dtype, mask = (
+        given.get("grad_out", given.get("grad_out_")),
+        query.dtype,
+        given.get("attn_mask", given.get("attn_bias")),
+    )
     scale = query.shape[-1] ** -0.5 if given["scale"] is None else given["scale"]
     shared = query.shape[-3] // key.shape[-3]
     key, value = (one.repeat_interleave(shared, -3) if shared > 1 else one for one in (key, value))
@@ -131,7 +140,9 @@ def _attention(query: Any, key: Any, value: Any, out: Any, logsumexp: Any, **giv
         for one in (rounded.mT @ query.float() * scale, weights.to(dtype).float().mT @ dy.float())
     )
     results = (rounded @ key.float() * scale).to(dtype), dkey, dvalue
-    return (*results, slopes.to(dtype) if given["grad_input_mask"][3] else None) if "grad_input_mask" in given else results
+    return (
+        (*results, slopes.to(dtype) if given["grad_input_mask"][3] else None) if "grad_input_mask" in given else results
+    )
 
 
 _FUSED = ("flash_attention_for_cpu", "flash_attention", "efficient_attention", "cudnn_attention")
@@ -146,5 +157,8 @@ REWRITES: dict[str, Callable[..., Any]] = {
     **{f"avg_pool{n}d_backward": _average_pool(n) for n in (2, 3)},
     **{f"_adaptive_avg_pool{n}d_backward": _adaptive_pool(n) for n in (2, 3)},
     **{f"upsample_nearest{n}d_backward": _upsampling(aten.upsample_nearest2d) for n in (1, 2, 3)},
-    **{f"upsample_{name}_backward": _upsampling(aten.upsample_bilinear2d) for name in ("linear1d", "bilinear2d", "trilinear3d")},
+    **{
+        f"upsample_{name}_backward": _upsampling(aten.upsample_bilinear2d)
+        for name in ("linear1d", "bilinear2d", "trilinear3d")
+    },
 }

@@ -5,6 +5,7 @@ Given the names of some parts, it prints only those.
 
 import collections
 import copy
+import ctypes
 import functools
 import inspect
 import re
@@ -30,6 +31,26 @@ MODELS = {
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
 TEXT = " ".join(str(inspect.getdoc(statistics)).split())
 LEAST_COSINE = 0.999
+
+SOUND = """## Sound models
+
+Each runs forward and backward on 128 tokens, or on two images. With a twin, its linear layers are a sound port.
+"""
+PLANTED = f"""
+## Planted faults
+
+Each is in one module of a sound port, on 40 tokens or two images. The peers compare each module's result with the
+twin's, and then each gradient: by `assert_close` with its own tolerances, and by a cosine of at least {LEAST_COSINE}.
+"First" means that the first alarm is at the faulty module, and "elsewhere" that it is at another.
+"""
+COST = """
+## Cost
+
+SmolLM2-135M runs forward on 128 tokens. Memory is the peak beyond a plain pass's, without the twin itself. Targets
+stand in brackets.
+
+| Dtype | Twin | Plain, s | Watched, s | Ratio | MB |
+| --- | --- | ---: | ---: | ---: | ---: |"""
 
 
 @functools.lru_cache(2)
@@ -58,7 +79,7 @@ def perform(model: Any, inputs: dict[str, Any], run: str) -> None:
 
 
 def sound() -> None:
-    print("## Sound models\n\nEach runs forward and backward on 128 tokens, or on two images. With a twin, its linear layers are a sound port.\n")
+    print(SOUND)
     print("| Model | Dtype | Twin | Calls | Fail | Known | No verdict | Judged | Seconds |")
     print("| --- | --- | --- | ---: | ---: | ---: | ---: | ---: | ---: |")
     for kind, dtype, has_twin in ((k, d, t) for k in MODELS for d in DTYPES for t in (False, True)):
@@ -68,8 +89,18 @@ def sound() -> None:
             perform(model, inputs_for(kind, dtype, 128), "backward")
         counts, calls = collections.Counter(call.verdict for call in watched.calls), len(watched.calls)
         open_ = sum(watched.unjudged.values())
-        cells = [calls, counts["fail"], counts["known"], open_, f"{1 - open_ / calls:.1%}", f"{time.perf_counter() - start:.0f}"]
-        print(f"| {MODELS[kind][0]} | {dtype} | {'yes' if has_twin else 'no'} | {' | '.join(map(str, cells))} |", flush=True)
+        cells = [
+            calls,
+            counts["fail"],
+            counts["known"],
+            open_,
+            f"{1 - open_ / calls:.1%}",
+            f"{time.perf_counter() - start:.0f}",
+        ]
+        print(
+            f"| {MODELS[kind][0]} | {dtype} | {'yes' if has_twin else 'no'} | {' | '.join(map(str, cells))} |",
+            flush=True,
+        )
 
 
 def layers_of(model: Any, inputs: dict[str, Any], run: str) -> list[tuple[set[str], Any]]:
@@ -82,7 +113,9 @@ def layers_of(model: Any, inputs: dict[str, Any], run: str) -> list[tuple[set[st
         found.append(({name}, first.detach().clone()))
         for one in (one for one in (*args, *module.parameters(False)) if getattr(one, "requires_grad", False)):
             if one not in takers:
-                handles.append(one.register_hook(lambda gradient, one=one: found.append((takers[one], gradient.clone()))))
+                handles.append(
+                    one.register_hook(lambda gradient, one=one: found.append((takers[one], gradient.clone())))
+                )
             takers.setdefault(one, set()).add(name)
 
     handles = [one.register_forward_hook(functools.partial(note, name)) for name, one in model.named_modules()]
@@ -101,7 +134,10 @@ def is_close(got: Any, due: Any) -> bool:
 
 
 def is_parallel(got: Any, due: Any) -> bool:
-    return torch.equal(got, due) or torch.cosine_similarity(got.double().flatten(), due.double().flatten(), 0, 0) >= LEAST_COSINE
+    return (
+        torch.equal(got, due)
+        or torch.cosine_similarity(got.double().flatten(), due.double().flatten(), 0, 0) >= LEAST_COSINE
+    )
 
 
 def outcomes_of(fault: Fault, dtype: str) -> list[str]:
@@ -116,16 +152,14 @@ def outcomes_of(fault: Fault, dtype: str) -> list[str]:
     for names, due in theirs:
         dues[min(names), due.shape].append(due)
     pairs = [(names, got, dues[min(names), got.shape].popleft()) for names, got in ours if dues[min(names), got.shape]]
-    firsts += [next((names for names, got, due in pairs if not test(got, due)), None) for test in (is_close, is_parallel)]
+    firsts += [
+        next((names for names, got, due in pairs if not test(got, due)), None) for test in (is_close, is_parallel)
+    ]
     return ["missed" if names is None else "first" if fault.module in names else "elsewhere" for names in firsts]
 
 
 def planted() -> None:
-    print(
-        "\n## Planted faults\n\nEach is in one module of a sound port, on 40 tokens or two images. The peers compare each module's result with the twin's,\n"
-        f"and then each gradient: by `assert_close` with its own tolerances, and by a cosine of at least {LEAST_COSINE}. \"First\" means that the\n"
-        "first alarm is at the faulty module, and \"elsewhere\" that it is at another.\n"
-    )
+    print(PLANTED)
     heads = [f"{dtype}: {method}" for dtype in DTYPES for method in ("`watch`", "`assert_close`", "cosine")]
     print(f"| Fault | Model | {' | '.join(heads)} |\n|{' --- |' * 8}")
     table = []
@@ -149,24 +183,31 @@ def peak_of(work: Callable[[], Any]) -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
 
 
+def against(figure: float, digits: int, most: int) -> str:
+    return f"{figure:.{digits}f} ({most}{', **missed**' * (figure > most)})"
+
+
+def cost_of(dtype: str, has_twin: bool) -> list[str]:
+    model = pretrained("llama", dtype)
+    twin = copy.deepcopy(model) if has_twin else None
+    plain = functools.partial(perform, model, inputs_for("llama", dtype, 128), "forward")
+
+    def watched() -> None:
+        with normcheck.watch(model, twin):
+            plain()
+
+    plain()
+    ctypes.CDLL(None).malloc_trim(0)  # or what earlier work has freed would hide the growth
+    memory = -peak_of(plain) + peak_of(watched)
+    rounds = [(seconds_of(watched), seconds_of(plain)) for _ in range(5)]
+    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+    return [f"{theirs:.2f}", f"{ours:.2f}", against(ours / theirs, 1, 10), against(max(memory, 0), 0, 500)]
+
+
 def cost() -> None:
-    print(
-        "\n## Cost\n\nSmolLM2-135M runs forward on 128 tokens, on all cores. Each time is the median of 5 rounds in turns, after one that traces the\n"
-        "formulas. Memory is the peak of that first round beyond a plain pass's, without the twin itself. Targets stand in brackets.\n\n"
-        "| Dtype | Twin | Plain, s | Watched, s | Ratio | MB |\n| --- | --- | ---: | ---: | ---: | ---: |"
-    )
+    print(COST)
     for dtype, has_twin in ((d, t) for d in DTYPES for t in (False, True)):
-        model = pretrained("llama", dtype)
-        plain = functools.partial(perform, model, inputs_for("llama", dtype, 128), "forward")
-
-        def watched(model: Any = model, twin: Any = copy.deepcopy(model) if has_twin else None, plain: Any = plain) -> None:  # noqa: B008
-            with normcheck.watch(model, twin):
-                plain()
-
-        memory = -peak_of(plain) + peak_of(watched)
-        ours, theirs = map(statistics.median, zip(*((seconds_of(watched), seconds_of(plain)) for _ in range(5)), strict=True))
-        ratio = f"{ours / theirs:.1f} (10{', **missed**' * (ours > 10 * theirs)})"
-        print(f"| {dtype} | {'yes' if has_twin else 'no'} | {theirs:.2f} | {ours:.2f} | {ratio} | {max(memory, 0):.0f} (500{', **missed**' * (memory > 500)}) |")
+        print(f"| {dtype} | {'yes' if has_twin else 'no'} | {' | '.join(cost_of(dtype, has_twin))} |")
 
 
 if __name__ == "__main__":
