@@ -9,7 +9,7 @@ namespace normcheck {
 struct Answer {
   Contract contract;
   std::vector<Stored> tensors;  // the inputs, and the outputs to judge
-  Sample sample;                // for a formula. That of the first answer holds for all
+  TileSample sample;            // for a formula. That of the first answer holds for all
 };
 
 // For each answer, a result for each of its outputs. All answers have the same inputs, and the reference runs once for

@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t kMostChunks = 64;
 
 // One is drawn from each of so many equal stretches.
-std::vector<int64_t> tiles_in(const Sample& sample, int64_t all) {
+std::vector<int64_t> tiles_in(const TileSample& sample, int64_t all) {
   constexpr int64_t kFewest = 8;
   const int64_t count = std::min(all, std::max(kFewest, static_cast<int64_t>(sample.share * static_cast<double>(all))));
   std::mt19937_64 random(sample.seed);
@@ -28,7 +28,7 @@ std::vector<int64_t> tiles_in(const Sample& sample, int64_t all) {
 class TwoStages {
  public:
   TwoStages(Tiles& tiles, const std::vector<OutputJudge*>& judges, const std::vector<Stored>& inputs, int threads,
-            const Sample& sample)
+            const TileSample& sample)
       : judges_(judges),
         name_(judges.front()->name),
         tiles_(tiles_in(sample, tiles.count(name_))),
@@ -140,7 +140,7 @@ class TwoStages {
 }  // namespace
 
 void judge_in_two_stages(Tiles& tiles, const std::vector<OutputJudge*>& judges, const std::vector<Stored>& inputs,
-                         int threads, const Sample& sample) {
+                         int threads, const TileSample& sample) {
   TwoStages stages(tiles, judges, inputs, threads, sample);
   stages.screen();
   for (size_t i = 0; i < judges.size(); ++i) stages.simulate_the_worst(i);

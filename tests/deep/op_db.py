@@ -1,7 +1,6 @@
 """Each operator of PyTorch's own test database is its own formula. scripts/deep-check runs this."""
 
 import collections
-import traceback
 
 import pytest
 import torch
@@ -57,24 +56,25 @@ def verdicts_of(op, dtype):
         )
 
 
+def both_passes(op, sample):
+    results = tree_leaves(op.op(sample.input, *sample.args, **sample.kwargs))
+    for one in (one for one in results if getattr(one, "requires_grad", False)):
+        one.backward(torch.randn_like(one), retain_graph=True)
+    for leaf in tree_leaves([sample.input, sample.args]):
+        if isinstance(leaf, torch.Tensor):
+            leaf.grad = None
+
+
 def watched_calls_of(op):
     torch.manual_seed(0)
     samples = list(op.sample_inputs("cpu", torch.float32, requires_grad=op.supports_autograd))
     for sample in samples[:: max(1, 2 * len(samples) // SAMPLES)]:
+        try:
+            both_passes(op, sample)
+        except Exception:  # this build of PyTorch lacks it
+            continue
         with normcheck.watch() as watched:
-            try:
-                results = tree_leaves(op.op(sample.input, *sample.args, **sample.kwargs))
-                for one in (one for one in results if getattr(one, "requires_grad", False)):
-                    one.backward(torch.randn_like(one), retain_graph=True)
-            except Exception as error:  # this build of PyTorch lacks it
-                if any(
-                    "/normcheck/" in str(one.filename)
-                    and one.line
-                    and "func(*args" not in one.line
-                    and "self._judged" not in one.line
-                    for one in traceback.extract_tb(error.__traceback__)
-                ):
-                    raise
+            both_passes(op, sample)
         yield from watched.calls
 
 

@@ -407,6 +407,26 @@ def test_results_that_a_kernel_leaves_as_they_are_raise_no_alarm():
     assert watched.first is None, watched
 
 
+@BOTH_WAYS
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+def test_nested_tensors_have_no_verdict_and_stop_nothing(has_twin):
+    model = nn.TransformerEncoder(nn.TransformerEncoderLayer(16, 2, 24, batch_first=True), 2).eval()
+    x, mask = torch.randn(2, 9, 16), torch.arange(9) > torch.tensor([[6], [3]])
+    with torch.no_grad():
+        with normcheck.watch(model, copy.deepcopy(model) if has_twin else None) as watched:
+            y = model(x, src_key_padding_mask=mask)
+        assert torch.equal(y, model(x, src_key_padding_mask=mask))
+    assert (watched.ok, watched.first) == (False, None), watched
+
+
+def test_a_twin_whose_result_no_operator_writes_is_no_evidence():
+    model = nn.Identity()
+    model.forward = torch.empty_like
+    with normcheck.watch(model, copy.deepcopy(model)) as watched:
+        model(torch.randn(3, 4))
+    assert watched.unjudged == {"no operator of PyTorch writes its formula's result": 1}
+
+
 def test_only_failures_keep_their_tensors(pair):
     watched = watched_step(*pair)
     with pytest.raises(normcheck.InputError, match="only a failing call"):

@@ -24,7 +24,7 @@ const Operator& pass_for(const std::string& text, bool is_backward) {
   size_t size = 0;
   size_t count = 0;
   recent.remove_if([&](const Operator& op) { return (size += op.formula.size()) > kMostText || ++count >= kMostKept; });
-  return recent.emplace_front(lone_pass(text, "the traced formula", is_backward));
+  return recent.emplace_front(lone_pass(text, "formula.toml", is_backward));
 }
 
 constexpr std::array<std::pair<const char*, double AccuracyRow::*>, 5> kFigures = {{{"score", &AccuracyRow::score},

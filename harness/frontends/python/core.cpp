@@ -101,7 +101,8 @@ class PassingFormulas {
 Message judge_given(const Message& call) {
   const PassingFormulas passing;
   RunOptions options = options_in(call);
-  if (call.contains("formula")) options.ops = {add_formula(call.at("formula"), "the traced formula").name};
+  if (call.contains("formula"))
+    options.ops = {add_formula(call.at("formula"), call.value("file", "the traced formula")).name};
   if (call.value("backward", false)) options.ops = {backward_pass(find_operator(options.ops.front()))->name};
   const std::vector<BorrowedTensor> borrowed = borrowed_in(call);
   // To ask git takes longer than most verdicts do.
@@ -123,7 +124,7 @@ Message conclude_calls(const Message& call) {
 }
 
 Message name_pass(const Message& call) {
-  return {{"name", lone_pass(call.at("formula"), "the traced formula", call.at("backward")).plain_name()}};
+  return {{"name", lone_pass(call.at("formula"), call.at("file"), call.at("backward")).plain_name()}};
 }
 
 Message check_contract(const Message& call) {
@@ -178,7 +179,7 @@ Message describe_operator(const Message& call) {
 // Null if it has no backward pass.
 Message describe_gradient(const Message& call) {
   const PassingFormulas passing;
-  const Operator* backward = backward_pass(add_formula(call.at("formula"), "the traced formula"));
+  const Operator* backward = backward_pass(add_formula(call.at("formula"), "formula.toml"));
   return {{"backward", backward == nullptr ? Message() : described(*backward)}};
 }
 

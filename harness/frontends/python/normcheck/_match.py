@@ -140,6 +140,8 @@ def match(
         tensors = {name: describe(name, value, for_formula=True) for name, value in (inputs | outputs).items()}
     order: dict[str, Any] = declaration_in({"contract": contract, "options": options})
     order["off_cpu"] = any(map(is_off_cpu, (inputs | outputs).values()))
+    if isinstance(function, Formula):  # whose text may leave its name to its file
+        order["file"] = function.name.rpartition("-")[0] + ".toml"
     report = _Match(order | {"formula": text}, tensors, outputs, warnings)
     for listener in listeners:
         listener(report)

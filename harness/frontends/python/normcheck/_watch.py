@@ -131,7 +131,8 @@ class Watched:
         return notices
 
     def _run(self, is_whole: bool = False) -> Report:
-        ids, rows, listed, failures = Ids(), [], [], []
+        ids, rows, listed = Ids(), [], []
+        failures: list[dict[str, Any]] = []
         for call in self.calls:
             op = call.op + "_backward" * (call.is_backward and "backward" not in call.op)
             key = {"impl": self._subject, "op": op, "case": ids.next_for(f"{call.name}/{op}".strip("/"))}

@@ -94,7 +94,7 @@ class Call:
         named = what if self.name in ("", self.op) else f"{self.name} ({what})"
         return f"call {self.number}: {named}" + f" at {self.place}" * bool(self.place)
 
-    def _listed(self, key: Mapping[str, str], is_examined: bool) -> dict[str, Any]:
+    def _listed(self, key: dict[str, str], is_examined: bool) -> dict[str, Any]:
         row = self._worst
         return listed_failure(row | key, self._failure_of(row) if is_examined else {}) | {"hint": self._title}
 

@@ -105,7 +105,7 @@ def formula_of(program: Program, got: Mapping[str, Any], contract: str, learning
 
 
 def _is_ours(function: Any) -> bool:
-    return isinstance(function, torch._ops.OpOverload) or getattr(function, "__module__", "").startswith("normcheck.")
+    return isinstance(function, torch._ops.OpOverload) or str(getattr(function, "__module__", "")).startswith("normcheck.")
 
 
 def formula_of_code(function: Callable[[], Mapping[str, Any]], got: Mapping[str, Any], contract: str) -> Stated:
@@ -140,7 +140,8 @@ def state_for(formula: Any, module: Any, args: Sequence[Any], kwargs: Mapping[st
 
 def split(formulas: Mapping[Any, Any]) -> tuple[dict[Any, Any], dict[type, Any]]:
     """Those of operators, by each overload, and those of classes of modules."""
-    of_operators, of_classes = {}, {}
+    of_operators: dict[Any, Any] = {}
+    of_classes = {}
     for key, formula in formulas.items():
         if not callable(formula) and not isinstance(formula, Formula):
             raise InputError(f"formulas: that of {key} is neither a function nor a Formula")

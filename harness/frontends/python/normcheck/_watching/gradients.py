@@ -85,11 +85,11 @@ class Gradients:
         self._inputs |= {one.edge: name for name, one in self._learners.items()}
         self._inputs.pop(None, None)
         own = {name: one for name, one in outputs.items() if is_own(one.edge)}
-        for edge in ("base_edge", "edge"):
+        for kind in ("base_edge", "edge"):
             self._outputs |= {
-                getattr(one, edge): (name, one.value.shape)
+                getattr(one, kind): (name, one.value.shape)
                 for name, one in reversed(own.items())
-                if is_own(getattr(one, edge))
+                if is_own(getattr(one, kind))
             }
         waiting = [one.node for one in own.values()]
         while waiting:

@@ -32,7 +32,7 @@ class Site:
 def remark(output: str, verdict: str, cause: str, like: Any = None) -> dict[str, Any]:
     """The row of an output that needs no formula, or has none."""
     dtype = {torch.bfloat16: "bf16", torch.float16: "f16"}.get(getattr(like, "dtype", None), "f32")
-    figures = {"pass": {"score": 0, "decided": 1}, "fail": {"score": "inf"}}.get(verdict, {})
+    figures = {"pass": {"score": "0", "decided": "1"}, "fail": {"score": "inf"}}.get(verdict, {})
     return {"output": output, "verdict": verdict, "cause": cause, "dtype": dtype, "rows": 1, "cols": 1, **figures}
 
 
@@ -75,7 +75,10 @@ class Judge:
             self.state.is_busy = was_busy
 
     def rows_of(self, statement: Statement) -> list[dict[str, Any]]:
-        return statement.rows(self.contract, self._most_work, len(self.calls))
+        rows = statement.rows(self.contract, self._most_work, len(self.calls))
+        if "unset(" in statement.text and any(row["note"].startswith("no finite") for row in rows):
+            raise InputError("no operator of PyTorch writes its formula's result")
+        return rows
 
     def add(self, site: Site, rows: Sequence[dict[str, Any]], statement: Statement | None = None) -> None:
         evidence = None

@@ -290,7 +290,7 @@ class Modules:
         originals |= (
             {one.name: (one.original, one.order) for one in program.inputs if one.name in originals} if program else {}
         )
-        learners = {}
+        learners: dict[str, Learner] = {}
         for name, (tensor, order) in originals.items():
             held = run.held.get(id(tensor)) or Held.of(run.weights.get(id(tensor), tensor))
             learners |= {name: Learner(held.edge, held.base_edge, order)} if held.edge is not None else {}

@@ -138,7 +138,7 @@ class Pair:
     def fit(self, types: Mapping[Any, Any], device: Any) -> None:
         for name, one in (self.twin._parameters | self.twin._buffers).items():
             if one is not None and name not in self.weights + self.buffers and not one.is_meta:
-                ours = getattr(self.module, name) if name in self.differing else None
+                ours: Any = getattr(self.module, name) if name in self.differing else None
                 is_alike = ours is not None and ours.is_floating_point() == one.is_floating_point()
                 dtype = (
                     ours.dtype

@@ -34,7 +34,7 @@ def edge_of(tensor: Any) -> Hashable:
 
 def _whole_base(tensor: Any) -> Any:
     """A write to a view gives the gradient to its base."""
-    base = tensor._base if tensor.requires_grad else None
+    base: Any = tensor._base if tensor.requires_grad else None
     is_whole = base is not None and base.numel() == tensor.numel() and base.is_contiguous() and tensor.is_contiguous()
     return base if is_whole and base.requires_grad else None
 
@@ -105,7 +105,7 @@ def freeze(
     if isinstance(value, PLAIN):
         return value
     if isinstance(value, torch.Tensor):
-        return hold(value, is_remote)
+        return hold(value, is_remote) if value.layout == torch.strided and not value.is_nested else value
     seen = {} if seen is None else seen
     if id(value) in seen or depth > _DEEPEST or not _is_opened(value):
         return seen.get(id(value), value)

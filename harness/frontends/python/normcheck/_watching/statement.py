@@ -33,7 +33,7 @@ class Statement:
 
     def order(self, contract: str) -> dict[str, Any]:
         declared = declaration_in({"contract": contract or None, "options": self.options or None})
-        return {"formula": self.text, "backward": self.is_backward, **declared}
+        return {"formula": self.text, "file": "formula.toml", "backward": self.is_backward, **declared}
 
     def inputs_by_gradient(self) -> dict[str, str]:
         return {gradient: name for name, gradient in _gradients_in(self.text).items()}

@@ -16,7 +16,7 @@ from normcheck._arrays import title_of
 from normcheck._core import InputError
 from normcheck._dispatch import outside_callers_modes
 from normcheck._tracing.recording import NeedsExactValues
-from normcheck._tracing.tracer import place_in
+from normcheck._tracing.tracer import place_in, tensors_in
 from normcheck._tracing.values import Reading
 from normcheck._watching.formulas import state_for
 from normcheck._watching.pairs import Pair
@@ -115,7 +115,7 @@ def _name_for(*parts: Any) -> str:
     return "_".join(words[-2:])
 
 
-def _tensors_in(frozen: Any) -> dict[Path, Held]:
+def _held_in(frozen: Any) -> dict[Path, Held]:
     return {path: one for path, one in leaves(frozen).items() if type(one) is Held}
 
 
@@ -231,7 +231,7 @@ class TwinRun:
         after = _arguments_in(child.pair, arguments) if arguments else {}
         self._name(after)
         for path, new in after.items():
-            old = theirs.get(path)
+            old: Any = theirs.get(path)
             if (
                 type(new) is Held
                 and new is not old
@@ -246,9 +246,11 @@ class TwinRun:
         return thaw(result)
 
     def _results(self, result: Any, is_outermost: bool) -> None:
-        ours, theirs = _tensors_in(as_it_is(result)), _tensors_in(self._ended.items[0])
+        ours, theirs = _held_in(as_it_is(result)), _held_in(self._ended.items[0])
         if ours.keys().isdisjoint(theirs) and len(ours) == len(theirs):
             theirs = dict(zip(ours, theirs.values(), strict=True))
+        if not ours and tensors_in([result]):
+            raise InputError("it returns a sparse or nested tensor")
         paired = [path for path in ours if path in theirs]
         # A child may have a convention of its own, which its caller makes up for.
         if (ours or theirs) and not any(is_outermost or _is_like(ours[path], theirs[path]) for path in paired):
@@ -310,7 +312,7 @@ class TwinRun:
         changed = self._changed(before, _arguments_in(pair, as_it_is((args, kwargs))))
         self.changes_arguments = bool(changed)
         # An argument that the twin returns has been judged as the result, which the model may give in other memory.
-        returned = {id(one.value) for one in _tensors_in(as_it_is(result)).values()} if changed else ()
+        returned = {id(one.value) for one in _held_in(as_it_is(result)).values()} if changed else ()
         changed = {
             path: one for path, one in changed.items() if len(path) > 1 or id(getattr(one, "value", 0)) not in returned
         }
@@ -323,8 +325,8 @@ class TwinRun:
         """The twin hands them other plain values than the model does, or more or fewer tensors, and their results
         depend on that. Each comes with those arguments as the twin has them, frozen."""
         for child, unlike, handed, models in self._suspects:
-            ours = _plainly(child, Thaw(lambda held, models=models: models.get(id(held), held).value.clone())(handed))
-            theirs = _plainly(child, Thaw(lambda held: held.value.clone())(child.before)[:2])
+            ours = _plainly(child, Thaw(functools.partial(_copy_of, models))(handed))
+            theirs = _plainly(child, Thaw(functools.partial(_copy_of, {}))(child.before)[:2])
             if (
                 not ours
                 or not theirs
@@ -334,9 +336,13 @@ class TwinRun:
                 yield child, {name: named.get(name) for name in unlike}
 
 
+def _copy_of(others: Mapping[int, Held], held: Held) -> Any:
+    return others.get(id(held), held).value.clone()
+
+
 def _plainly(record: Record, arguments: Any) -> dict[Path, Held]:
-    """The results of its twin, with all its children. None if it raises."""
-    states = Thaw(lambda held: held.value.clone())(record.before.items[2])
+    """The results of its twin, with all its children. Empty if it raises."""
+    states = Thaw(functools.partial(_copy_of, {}))(record.before.items[2])
     with contextlib.suppress(Exception), torch.no_grad(), _dressed(record, states, _inlined):
-        return _tensors_in(as_it_is(_call(record.pair, *arguments)))
+        return _held_in(as_it_is(_call(record.pair, *arguments)))
     return {}
