@@ -12,7 +12,7 @@ import torch
 
 from normcheck._core import InputError
 from normcheck._operator import Formula
-from normcheck._tracing.tracer import place_of_call
+from normcheck._tracing.tracer import place_of_call, tensors_in
 from normcheck._watching.formulas import formula_as_given, formula_of, formula_of_code, state_for
 from normcheck._watching.gradients import Gradients, Learner
 from normcheck._watching.judge import Judge, Site, reason_in, remark
@@ -120,6 +120,8 @@ class Modules:
             not records,
             len(self._judge.calls),
         )
+        if records and any(one.is_nested for one in tensors_in([*args, *kwargs.values()])):
+            records[-1].hands_nested = True
         records.append(record)
         was_covered, state.is_covered = state.is_covered, True
         try:
@@ -210,6 +212,8 @@ class Modules:
         if isinstance(record.pair.formula, Formula):
             self._judge_as_given(record, ended)
             return False
+        if record.hands_nested:  # under a tape, TransformerEncoder takes a path that leaves other values in the padding
+            raise InputError("it works on nested tensors")
         run, tape, inlined = self._run(record, ended)
         for output in run.outputs.values():
             self._copies.forget(output.got.value) if tape.is_written(output.twins) else None

@@ -31,6 +31,7 @@ class Record:
     first_call: int  # the index of the first that is judged within it
     misfits: list[Site] = dataclasses.field(default_factory=list)  # children that are judged as a part of it
     children: list["Record"] = dataclasses.field(default_factory=list)
+    hands_nested: bool = False  # tensors to a child
     # These come with the end of the call.
     after: Any = None  # frozen: the result; and the arguments and the keywords, if it may have changed them
     chance_after: list[Any] = dataclasses.field(default_factory=list)
