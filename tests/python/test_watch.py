@@ -427,6 +427,13 @@ def test_a_twin_whose_result_no_operator_writes_is_no_evidence():
     assert watched.unjudged == {"no operator of PyTorch writes its formula's result": 1}
 
 
+def test_complex_numbers_are_named_as_the_reason_for_no_verdict():
+    z = torch.randn(8, dtype=torch.complex64)
+    with normcheck.watch() as watched:
+        torch.fft.fft(z)
+    assert watched.unjudged == {"a formula has no complex numbers": 1}
+
+
 def test_only_failures_keep_their_tensors(pair):
     watched = watched_step(*pair)
     with pytest.raises(normcheck.InputError, match="only a failing call"):

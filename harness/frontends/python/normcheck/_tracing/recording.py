@@ -168,6 +168,8 @@ class Recording(Tracer):
         result = func(*mapped(self._read, args), **mapped(self._read, kwargs))
 
         def noted(values: Any) -> Any:
+            if values.is_complex():
+                raise InputError("a formula has no complex numbers")
             is_widened = values.dtype == torch.float64 and operands and operands[0].is_floating_point()
             own = self._values.copy_of(values.to(operands[0].dtype) if is_widened else values)
             text = (
