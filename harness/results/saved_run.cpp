@@ -91,9 +91,8 @@ SavedRun read_run(const fs::path& path) {
   SavedRun run{.path = path, .texts = {std::make_shared<Texts>()}};
   if (const fs::path file = path / "run.json"; is_folder && fs::exists(file)) run.manifest = read_manifest(file);
   for (const auto& [name, text] : run.manifest.formulas)
-    at((path / "run.json").string(), [&, &name = name, &text = text] {
-      add_formulas({{without_hash(name) + ".toml", text}});
-    });
+    at((path / "run.json").string(),
+       [&, &name = name, &text = text] { add_formulas({{without_hash(name) + ".toml", text}}); });
   run.accuracy = read_accuracy_csv(is_folder ? path / "accuracy.csv" : path, *run.texts[0]);
   if (is_folder) require_all_rows(run.manifest, path / "accuracy.csv", run.accuracy.size());
   if (const fs::path beside = path.parent_path() / "run.json"; path.filename() == "accuracy.csv" && fs::exists(beside))

@@ -105,7 +105,9 @@ def test_sorted_experts_and_integers_out_of_range_raise_no_alarm(kind, has_twin)
         ).bfloat16()
         if kind == "experts"
         else transformers.T5ForConditionalGeneration(
-            transformers.T5Config(vocab_size=90, d_model=32, d_kv=8, d_ff=48, num_layers=1, num_heads=4, decoder_start_token_id=0)
+            transformers.T5Config(
+                vocab_size=90, d_model=32, d_kv=8, d_ff=48, num_layers=1, num_heads=4, decoder_start_token_id=0
+            )
         )
     )
     ids = torch.randint(3, 90, (2, 12))

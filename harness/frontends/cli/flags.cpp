@@ -21,9 +21,8 @@ void add_impl_flag(CLI::App& command, RunOptions& options) {
 
 template <class Use>
 void add_value(CLI::App& command, const std::string& flag, const std::string& type, const std::string& help, Use use) {
-  command
-      .add_option_function<std::string>(
-          flag, [=](const std::string& text) { at(flag, [&] { use(text); }); }, help)
+  command.add_option_function<std::string>(
+             flag, [=](const std::string& text) { at(flag, [&] { use(text); }); }, help)
       ->type_name(type);
 }
 
@@ -181,8 +180,7 @@ void add_nightly_flags(CLI::App& command, Arguments& arguments) {
   command.add_option("--sbatch", options.sbatch_flags, "Hand this to sbatch; may repeat")
       ->allow_extra_args(false)
       ->type_name("FLAG");
-  command.add_flag_callback(
-      "--no-wait", [&] { options.waits = false; }, "Only submit");
+  command.add_flag_callback("--no-wait", [&] { options.waits = false; }, "Only submit");
   add_value(command, "--part", "", "", [&](const std::string& text) {
     options.part = text == "shard" ? NightlyOptions::Part::shard : NightlyOptions::Part::gather;
   });

@@ -16,8 +16,8 @@ from normcheck._operator import Formula, name_of, operator
 from normcheck._pairing import outputs_in
 from normcheck._tracing.code import torch_type
 from normcheck._tracing.in_hand import CallInHand
+from normcheck._watching.program import Program
 from normcheck._watching.statement import Stated
-from normcheck._watching.tape import Program
 
 _MOST_KEPT = 1024
 
@@ -105,7 +105,9 @@ def formula_of(program: Program, got: Mapping[str, Any], contract: str, learning
 
 
 def _is_ours(function: Any) -> bool:
-    return isinstance(function, torch._ops.OpOverload) or str(getattr(function, "__module__", "")).startswith("normcheck.")
+    return isinstance(function, torch._ops.OpOverload) or str(getattr(function, "__module__", "")).startswith(
+        "normcheck."
+    )
 
 
 def formula_of_code(function: Callable[[], Mapping[str, Any]], got: Mapping[str, Any], contract: str) -> Stated:

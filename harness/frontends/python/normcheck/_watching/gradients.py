@@ -16,11 +16,11 @@ import torch
 
 from normcheck._core import InputError
 from normcheck._watching.judge import Judge, remark
+from normcheck._watching.program import Program
 from normcheck._watching.records import Record
 from normcheck._watching.snapshots import Held, edge_to
 from normcheck._watching.statement import Stated, Statement, have_same_bits
 from normcheck._watching.stock import backward_rows
-from normcheck._watching.tape import Program
 
 
 class Learner(NamedTuple):

@@ -12,8 +12,8 @@ import torch
 
 from normcheck._tracing.tracer import plain_name
 from normcheck._watching.judge import Judge
+from normcheck._watching.program import Program
 from normcheck._watching.statement import Stated, Statement, have_same_bits
-from normcheck._watching.tape import Program
 
 # By operator: what its forward pass does, and what its backward pass does.
 _SUMS = "sums its gradient in 16 bits"

@@ -5,10 +5,9 @@ tapes that differ, so most calls need no tracing at all.
 """
 
 import collections
-import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
@@ -17,41 +16,14 @@ from normcheck._core import InputError
 from normcheck._names import formula_name, free_name
 from normcheck._tracing.call import arguments_of
 from normcheck._tracing.chance import is_random
-from normcheck._tracing.tracer import given_place, has_mask, plain_name, tensors_in
+from normcheck._tracing.tracer import has_mask, plain_name, tensors_in
 from normcheck._tracing.values import key_of, mapped, on_host, reads_floats, written_by
+from normcheck._watching.program import Input, Program, Slot, Step
 
 aten = torch.ops.aten
 # A replayed tensor may have other strides.
 _REPLAYED_AS = {aten.view.default: aten.reshape.default, aten._unsafe_view.default: aten.reshape.default}
 _SHAPED_BY_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
-
-
-class Slot(NamedTuple):
-    number: int
-
-
-class Step(NamedTuple):
-    function: Any
-    args: Any  # with slots for tensors
-    kwargs: dict[str, Any]
-    reads: list[Slot]
-    results: list[Slot]
-    writes: bool = False
-    is_seen: bool = True  # by autograd
-    place: str = ""
-
-
-@dataclasses.dataclass(eq=False)
-class Input:
-    name: str
-    slot: Slot
-    original: Any
-    value: Any  # the same, with its axes in the order of its memory, and as it was before any write
-    order: list[int]
-
-    @property
-    def back(self) -> list[int]:
-        return [self.order.index(axis) for axis in range(len(self.order))]
 
 
 def is_draw(func: Any, args: Any, kwargs: dict[str, Any]) -> bool:
@@ -67,14 +39,6 @@ def dropped(x: Any, mask: Any, p: float) -> Any:
 @functools.cache
 def _writes(func: Any) -> bool:
     return bool(func._schema.is_mutable or func is aten.native_batch_norm.default)
-
-
-def _filled(value: Any, slots: Mapping[Slot, Any]) -> Any:
-    if type(value) is Slot:
-        return slots[value]
-    if type(value) in (list, tuple):
-        return type(value)([_filled(one, slots) for one in value])
-    return {key: _filled(one, slots) for key, one in value.items()} if type(value) is dict else value
 
 
 class Tape:
@@ -210,7 +174,7 @@ class Tape:
             self.refusal = "it takes as_strided of a tensor that is not dense"
         return _strided, (slot, given["size"], given["stride"], given["storage_offset"] or 0)
 
-    def program(self, name: str, outputs: Mapping[str, tuple[Any, Any]]) -> "Program":
+    def program(self, name: str, outputs: Mapping[str, tuple[Any, Any]]) -> Program:
         """Of the steps that these tensors need. Each comes with the type that it is to have."""
         if self.refusal:
             raise InputError(self.refusal)
@@ -225,60 +189,3 @@ class Tape:
 
 def _strided(tensor: Any, size: Any, stride: Any, offset: int) -> Any:
     return tensor.contiguous().as_strided(size, stride, offset)
-
-
-@dataclasses.dataclass
-class Program:
-    name: str
-    inputs: list[Input]
-    steps: list[Step]
-    outputs: dict[str, tuple[Slot, Any]]
-    is_of_twin: bool
-
-    def __post_init__(self) -> None:
-        self.__name__ = self.name  # which the formula takes
-
-    def key(self) -> tuple[Any, ...]:
-        """Programs with the same key have the same trace."""
-        inputs = [(one.name, one.slot, one.value.shape, one.value.dtype) for one in self.inputs]
-        text = repr([inputs, [step[1:] for step in self.steps], self.outputs])
-        return (self.name, text, *(step.function for step in self.steps))
-
-    def bare(self) -> "Program":
-        """With no tensors but the values of its inputs."""
-        inputs = [
-            dataclasses.replace(one, original=one.value.detach().requires_grad_(one.original.requires_grad))
-            for one in self.inputs
-        ]
-        return dataclasses.replace(self, inputs=inputs)
-
-    def widened(self) -> "Program":
-        """With f32 in the place of each 16-bit type."""
-
-        def wide(dtype: Any) -> Any:
-            return torch.float32 if dtype in (torch.bfloat16, torch.float16) else dtype
-
-        return dataclasses.replace(
-            self,
-            inputs=[dataclasses.replace(one, value=one.value.to(wide(one.value.dtype))) for one in self.inputs],
-            steps=[
-                step._replace(kwargs={key: wide(one) if key == "dtype" else one for key, one in step.kwargs.items()})
-                for step in self.steps
-            ],
-            outputs={name: (slot, wide(dtype)) for name, (slot, dtype) in self.outputs.items()},
-        )
-
-    def __call__(self, /, **tensors: Any) -> dict[str, Any]:
-        writes = any(step.writes for step in self.steps)
-        slots = {one.slot: tensors[one.name].clone() if writes else tensors[one.name] for one in self.inputs}
-        for step in self.steps:
-            before = given_place.set(step.place if isinstance(step.function, torch._ops.OpOverload) else None)
-            try:
-                with torch.set_grad_enabled(step.is_seen):
-                    result = step.function(*_filled(step.args, slots), **_filled(step.kwargs, slots))
-            finally:
-                given_place.reset(before)
-            if len(results := tensors_in([result])) < len(step.results):
-                raise InputError(f"its formula gives {len(results)} of its {len(step.results)} results")
-            slots.update(zip(step.results, results, strict=False))
-        return {name: slots[slot].to(dtype) for name, (slot, dtype) in self.outputs.items()}

@@ -2,30 +2,24 @@
 
 import collections
 import contextlib
-import contextvars
 import dataclasses
 import functools
-import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from normcheck._arrays import title_of
 from normcheck._core import InputError
 from normcheck._dispatch import outside_callers_modes
 from normcheck._tracing.recording import NeedsExactValues
-from normcheck._tracing.tracer import place_in, tensors_in
-from normcheck._tracing.values import Reading
-from normcheck._watching.formulas import state_for
+from normcheck._tracing.tracer import tensors_in
 from normcheck._watching.pairs import Pair
 from normcheck._watching.records import Record, chance, set_chance
 from normcheck._watching.snapshots import Held, Path, Thaw, as_it_is, leaves
+from normcheck._watching.staging import call_inlined, call_twin, dressed, taped
 from normcheck._watching.statement import have_same_bits
 from normcheck._watching.tape import Tape
-
-_PRODUCTS = {torch.ops.aten.mm.default, torch.ops.aten.addmm.default, torch.ops.aten.bmm.default}
 
 
 class Misfit(Exception):
@@ -34,79 +28,6 @@ class Misfit(Exception):
     def __init__(self, reason: str, child: Pair | None = None) -> None:
         super().__init__(reason)
         self.child = child
-
-
-def _call(pair: Pair, args: Any, kwargs: dict[str, Any]) -> Any:
-    """In a context of its own, since the model may collect things in a context variable."""
-    if pair.formula is None:
-        return contextvars.Context().run(_inlined, pair, *args, **kwargs)
-    state = state_for(pair.formula, pair.module, args, kwargs)
-    return pair.formula(pair.module, *args, **kwargs) if state is None else pair.formula(*args, **kwargs, **state)
-
-
-def _inlined(pair: Pair, /, *args: Any, **kwargs: Any) -> Any:
-    return torch.nn.Module._call_impl(pair.twin, *args, **kwargs)
-
-
-def _frames_of_twin() -> Iterator[tuple[Any, int]]:
-    frame = sys._getframe(2)
-    while frame is not None and frame.f_code is not _call.__code__:
-        yield frame, frame.f_lineno
-        frame = frame.f_back  # type: ignore[assignment]
-
-
-class NeedsValues(BaseException):
-    """The twin reads what hangs on a product. No handler of its own is to catch this."""
-
-
-class _Taping(TorchDispatchMode):
-    """Most of a twin's time would go into products whose values nobody reads, so at first they give zeros."""
-
-    def __init__(self, tape: Tape, has_values: bool) -> None:
-        super().__init__()
-        self._tape, self._has_values = tape, has_values
-        self._has_skipped = False
-
-    def read(self, tensor: Any = None) -> Any:
-        if tensor is not None:
-            self._tape.note_reading(tensor)
-        if self._has_skipped and self._tape.reads_floats:
-            raise NeedsValues
-        return tensor
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if func.namespace == "prim":
-            return func(*args, **kwargs)
-        step = self._tape.before(func, args, kwargs, place_in(_frames_of_twin()))
-        if func in _PRODUCTS and not self._has_values and args[-2].shape[-1] == args[-1].shape[-2]:
-            result, self._has_skipped = args[-1].new_zeros(*args[-2].shape[:-1], args[-1].shape[-1]), True
-        else:
-            result = func(*args, **kwargs)
-        self._tape.after(step, args, kwargs, result)
-        self.read()
-        return result
-
-
-@contextlib.contextmanager
-def _dressed(record: Record, states: Any, on_call: Callable[..., Any]) -> Iterator[None]:
-    """The twin has what the model had. It leaves no trace on the generators, on the weights that autocast keeps, or
-    among the tensors that a checkpoint counts."""
-    with contextlib.ExitStack() as stack:
-        stack.callback(set_chance, chance())
-        stack.callback(torch.set_autocast_cache_enabled, torch.is_autocast_cache_enabled())
-        stack.enter_context(torch.autograd.graph.saved_tensors_hooks(lambda _: None, lambda _: None))
-        for inner, state in zip(record.pair.inner, states, strict=True):
-            stack.callback(inner.dress(state, _call_impl=functools.partial(on_call, inner)))
-        set_chance(record.chance_before)
-        torch.set_autocast_cache_enabled(False)
-        yield
-
-
-@contextlib.contextmanager
-def _taped(tape: Tape, has_values: bool) -> Iterator[None]:
-    with _Taping(tape, has_values) as taping, Reading(taping.read, is_on_host=False):
-        yield
 
 
 def _name_for(*parts: Any) -> str:
@@ -199,7 +120,7 @@ class TwinRun:
     def _child(self, pair: Pair, /, *args: Any, **kwargs: Any) -> Any:
         if not self._waiting[id(pair.twin)]:
             self.covered.append(pair)
-            return _inlined(pair, *args, **kwargs)
+            return call_inlined(pair, *args, **kwargs)
         child = self._waiting[id(pair.twin)].popleft()
         handed = as_it_is((args, kwargs))
         ours, theirs = _arguments_in(pair, handed), _arguments_in(pair, child.before)
@@ -220,7 +141,7 @@ class TwinRun:
         result = self._as_recorded(child, (args, kwargs), theirs, stand_ins)
         if pair.twin._forward_hooks:  # which may collect results for the twin's caller
             vars(pair.twin)["forward"] = lambda *_, **__: result
-            _inlined(pair, *args, **kwargs)
+            call_inlined(pair, *args, **kwargs)
             del vars(pair.twin)["forward"]
         return result
 
@@ -293,12 +214,12 @@ class TwinRun:
             for name, tensor, models in inner.tensors():
                 self.names.setdefault(id(tensor), _name_for(self._within(inner), name))
                 self.weights[id(tensor)] = models
-        with _dressed(record, states, self._child):
+        with dressed(record, states, self._child):
             if tape is not None:
                 tape.names = self.names
             try:
-                with _taped(tape, has_values) if tape is not None else contextlib.nullcontext():
-                    result = _call(pair, args, kwargs)
+                with taped(tape, has_values) if tape is not None else contextlib.nullcontext():
+                    result = call_twin(pair, args, kwargs)
             except (Misfit, InputError, NeedsExactValues):
                 raise
             except Exception as error:
@@ -343,6 +264,6 @@ def _copy_of(others: Mapping[int, Held], held: Held) -> Any:
 def _plainly(record: Record, arguments: Any) -> dict[Path, Held]:
     """The results of its twin, with all its children. Empty if it raises."""
     states = Thaw(functools.partial(_copy_of, {}))(record.before.items[2])
-    with contextlib.suppress(Exception), torch.no_grad(), _dressed(record, states, _inlined):
-        return _held_in(as_it_is(_call(record.pair, *arguments)))
+    with contextlib.suppress(Exception), torch.no_grad(), dressed(record, states, call_inlined):
+        return _held_in(as_it_is(call_twin(record.pair, *arguments)))
     return {}
