@@ -210,6 +210,13 @@ def test_a_weight_that_was_loaded_wrongly_fails_and_is_named(pair):
     assert "layers.0.down.weight has other values in the twin" in str(watched)
 
 
+def test_a_twin_with_other_weights_throughout_gets_one_warning():
+    model, twin = (nn.Sequential(nn.Linear(8, 8), nn.Linear(8, 8)) for _ in range(2))
+    with normcheck.watch(model, twin) as watched:
+        model(torch.randn(4, 8))
+    assert watched.warnings == ["0.weight has other values in the twin, and its module fails; so it is with 3 more"]
+
+
 def test_statistics_that_are_updated_wrongly_fail(pair):
     pair[0].stats.momentum = 0.9
     failing = {row["output"] for row in watched_step(*pair).first.rows if row["verdict"] == "fail"}
@@ -310,6 +317,50 @@ def test_a_known_rounding_of_pytorch_is_a_warning_but_only_with_its_very_bits():
     assert not run(strict=True).ok
     with BackEnd(torch.ops.aten.embedding_dense_backward.default, lambda y: y + 2):
         assert run().first.op == "aten.embedding_dense_backward"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        lambda x: F.conv_transpose1d(x, x[0, :, None, :3]),
+        lambda x: x.softmax(1),
+        lambda x: F.interpolate(x, 31, mode="linear"),
+        lambda x: F.interpolate(x[None], (131, 29), mode="bilinear"),
+        lambda x: F.interpolate(x.detach()[None], (13, 29), mode="bicubic") * x[0, 0, 0],
+        lambda x: x.abs()[..., ::2].rsqrt(),
+        lambda x: F.mse_loss(x[0], x[1], reduction="none"),
+        lambda x: F.adaptive_avg_pool2d(x, (5, 7)),
+    ],
+)
+def test_common_layers_of_stock_pytorch_raise_no_alarm_in_bf16(code):
+    torch.manual_seed(0)
+    x = torch.randn(2, 8, 9).bfloat16().requires_grad_()
+    with normcheck.watch() as watched:
+        (y := code(x)).backward(torch.randn_like(y))
+    assert watched.ok, watched
+
+
+class Cross(nn.Module):
+    def forward(self, a, b):
+        return torch.linalg.cross(a, b)
+
+
+def test_a_rounding_that_is_not_on_record_fails_unless_the_twin_has_it_too():
+    a, b = torch.tensor([[0, 17, 16], [0, 18, 17]], dtype=torch.bfloat16)  # 17 * 17 - 16 * 18 comes out as 0
+    with normcheck.watch() as watched:
+        Cross()(a, b)
+    assert watched.first.op == "aten.linalg_cross"
+    with normcheck.watch(model := Cross(), Cross()) as watched:
+        model(a, b)
+    assert [call.verdict for call in watched.calls] == ["known"]
+    assert watched.warnings[0].startswith("the twin of Cross itself rounds more in 16 bits")
+
+
+def test_no_rounding_on_record_excuses_an_overflow():
+    losses = torch.full((2, 1), -60000.0, dtype=torch.float16)
+    with normcheck.watch() as watched:
+        assert F.nll_loss(losses, torch.zeros(2, dtype=torch.int64)).isinf()  # the mean is 60000
+    assert watched.first.op == "aten.nll_loss_forward"
 
 
 @torch.library.custom_op("watched::gated", mutates_args=())

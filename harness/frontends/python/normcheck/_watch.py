@@ -120,7 +120,10 @@ class Watched:
         self._run(is_whole=True).save(folder)
 
     def _notices(self) -> list[str]:
-        notices = list(self._judge.warnings) + [
+        differing = list(self._judge.differing)
+        others = f"; so it is with {len(differing) - 1} more" * (len(differing) > 1)
+        notices = [f"{name} has other values in the twin, and its module fails{others}" for name in differing[:1]]
+        notices += [
             f"{finding}, and is off by up to {100 * share:.2g}% of a result's largest value"
             for finding, share in sorted(self._judge.findings.items(), key=lambda one: -one[1])
         ]

@@ -52,7 +52,7 @@ class Judge:
         _core.call("check_contract", contract=contract or "default")
         self.contract = contract
         self.calls: list[Call] = []
-        self.warnings: dict[str, None] = {}
+        self.differing: dict[str, None] = {}  # weights of failing modules that have other values in the twin
         self.findings: dict[str, float] = {}  # each with its largest error, as a share of the largest value
         self.blind_spots: dict[str, None] = {}  # code that ran, and of which nothing was seen
         self.is_on = False

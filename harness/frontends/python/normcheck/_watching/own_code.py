@@ -164,7 +164,7 @@ class OwnCode:
 
     def _tell_of_weights(self, pairs: list[Pair]) -> None:
         for name in (f"{pair.name}.{name}".lstrip(".") for pair in pairs for name in pair.differing):
-            self._judge.warnings[f"{name} has other values in the twin, and its module fails"] = None
+            self._judge.differing[name] = None
 
     def _formula_of(
         self, record: Record, ended: Any, run: TwinRun, tape: Tape, inlined: list[Pair]

@@ -1,10 +1,12 @@
 """What follows where a call gives the very bits that PyTorch's own CPU kernels give.
 
 Some of those kernels round more in 16 bits than their formulas do. Nearly every model in bf16 calls one, and its
-failure would come before the fault that the user is looking for. The manual's page on library faults confirms each.
+failure would come before the fault that the user is looking for. With a twin, the user has made those kernels the
+reference. With none they may be what is in doubt, so only those count that the manual's page on library faults confirms.
 """
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -26,30 +28,53 @@ _FINDINGS = {
     "_scaled_dot_product_flash_attention_for_cpu": ("has a coarse exponential in its logsumexp", _SUMS),
     "embedding": ("", _SUMS),
     "convolution": ("", _SUMS),
+    "conv_transpose": ("sums in 16 bits", _SUMS),
+    "softmax along an inner axis": ("rounds its exponentials to 16 bits", ""),
+    **{f"upsample_{kind}": ("rounds its weights to 16 bits", "") for kind in ("linear1d", "bilinear2d", "bicubic2d")},
+    "rsqrt": ("rounds the root to 16 bits before it divides", ""),
+    "mse_loss": ("rounds its differences to 16 bits", "rounds its differences to 16 bits"),
+    "_adaptive_avg_pool2d": ("", _SUMS),
     "max_pool2d_with_indices": ("", _SUMS),
     "avg_pool2d": ("", _SUMS),
 }
 _FORWARD_OF = {"embedding_dense": "embedding", "nll_loss": "nll_loss_forward"}
 
 
-def _operators_of(program: Program) -> list[str]:
-    return [plain_name(step.function) for step in program.steps if getattr(step.function, "namespace", "") == "aten"]
+def _steps_of(program: Program) -> list[tuple[str, Any]]:
+    """Those of PyTorch's own operators, by their names and arguments."""
+    steps = [step for step in program.steps if getattr(step.function, "namespace", "") == "aten"]
+    return [(plain_name(step.function), step.args) for step in steps]
+
+
+def _kernel_of(operator: str, args: Any) -> str:
+    if operator == "convolution" and args[6]:
+        return "conv_transpose"
+    if operator == "_softmax" and args[1] != -1:
+        return "softmax along an inner axis"
+    return _FORWARD_OF.get(operator.removesuffix("_backward"), operator.removesuffix("_backward"))
 
 
 def _is_stock(program: Program) -> bool:
     replaced = [one.split("/")[1] for one in torch.library._impls if one.startswith("aten/") and one.endswith("/CPU")]
     stems = {one.partition(".")[0].removesuffix("_").removesuffix("_backward") for one in replaced}
-    is_replaced = any(name.removesuffix("_backward") in stems for name in _operators_of(program))
+    is_replaced = any(name.removesuffix("_backward") in stems for name, _ in _steps_of(program))
     return not is_replaced and all(one.value.is_cpu and type(one.value) is torch.Tensor for one in program.inputs)
 
 
 def _finding_in(program: Program, is_backward: bool) -> str:
     types = {one.value.dtype for one in program.inputs} | {dtype for _, dtype in program.outputs.values()}
-    for own in _operators_of(program) if not types.isdisjoint((torch.bfloat16, torch.float16)) else ():
-        name = _FORWARD_OF.get(own.removesuffix("_backward"), own.removesuffix("_backward"))
+    if types.isdisjoint((torch.bfloat16, torch.float16)):
+        return ""
+    for own, args in _steps_of(program):
+        name = _kernel_of(own, args)
         if what := _FINDINGS.get(name, ("", ""))[is_backward or own.endswith("_backward")]:
             return f"PyTorch's CPU kernel of {name.strip('_').removesuffix('_for_cpu')} {what}"
-    return ""
+    return f"the twin of {program.name} itself rounds more in 16 bits than its formula" * program.is_of_twin
+
+
+def _is_finite(row: Mapping[str, Any]) -> bool:
+    """No rounding excuses a NaN or an infinity."""
+    return math.isfinite(float(row["score"]))
 
 
 def _gradients(program: Program, seeds: Mapping[str, Any], wanted: list[str]) -> list[Any]:
@@ -73,7 +98,7 @@ def _amend(
     with torch._C._DisableAutocast():
         stock = perform(program)
         alike = [row for row in rows if have_same_bits(stock[row["output"]], summed[row["output"]])]
-        failing = [row for row in alike if finding and row["verdict"] == "fail"]
+        failing = [row for row in alike if finding and row["verdict"] == "fail" and _is_finite(row)]
         wide = perform(program.widened()) if failing else {}
     for row in (row for row in alike if is_blunt and row["verdict"] == "undecided"):
         row |= {"verdict": "pass", "cause": "", "note": f"{row['cause']}, but it has the bits of its twin"}
