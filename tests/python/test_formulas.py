@@ -63,15 +63,13 @@ def test_a_mismatch_tells_of_each_output_and_of_no_sweep():
     x = torch.tensor([[1.0, 2.0], [3.0, 4.0]])
     report = normcheck.match((torch.tensor([2.0, 4.5]), x.sum(), torch.tensor([0.75, 3.0])), extremes, x)
     assert str(report).splitlines() == [
-        "y0 (f32, 2) does not match extremes: wrong value",
-        "  extent: 1 of 2 elements is wrong (50%)",
+        "y0 (f32, 2) does not match extremes: wrong value; 1 of 2 elements is wrong (50%)",
         "  worst element: y0[1]  got 4.5   exact 4   allowed 4",
         "  greatest absolute difference: 0.5",
-        "y1 (f32, a scalar) matches extremes",
-        "y2 (f32, 2) does not match extremes: wrong value",
-        "  extent: 1 of 2 elements is wrong (50%)",
+        "y2 (f32, 2) does not match extremes: wrong value; 1 of 2 elements is wrong (50%)",
         "  worst element: y2[0]  got 0.75   exact 1   allowed 1",
         "  greatest absolute difference: 0.25",
+        "y1 (f32, a scalar) matches extremes",
         "FAILED",
     ]
 

@@ -343,7 +343,7 @@ def spoilt(where, by):
     ],
 )
 def test_a_failure_says_how_much_is_wrong_and_where(where, extent):
-    assert f"  extent: {extent}\n" in spoilt(where, lambda part: part + 1 + torch.rand_like(part))
+    assert f": wrong value; {extent}\n" in spoilt(where, lambda part: part + 1 + torch.rand_like(part))
 
 
 @pytest.mark.parametrize(
