@@ -2,7 +2,7 @@
 
 Some of those kernels round more in 16 bits than their formulas do. Nearly every model in bf16 calls one, and its
 failure would come before the fault that the user is looking for. With a twin, the user has made those kernels the
-reference. With none they may be what is in doubt, so only those count that the manual's page on library faults confirms.
+reference. With none they may be what is in doubt, so only those count that the page on library faults confirms.
 """
 
 import dataclasses
