@@ -110,10 +110,9 @@ class _Match(Report):
     def _lines_of(self, row: Mapping[str, Any], start: str) -> list[str]:
         if not (failure := self._failure_of(row["output"])):
             return [start, "  its tensors have been written to since; print the report before that to see the cause"]
-        first, *others = details_of(row, failure) or [""]
-        return (
-            [f"{start}; {first.removeprefix('  extent: ')}", *others] if "extent" in first else [start, first, *others]
-        )
+        details = details_of(row, failure)
+        first = f"{start}; {details.pop('extent')}" if "extent" in details else start
+        return [first, *(f"  {label}: {text}" for label, text in details.items())]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Report, ({"ok": self.ok, "warnings": self.warnings, "text": self._text, "files": self._files},)
@@ -218,7 +217,7 @@ def _decided(row: Mapping[str, Any]) -> str:
     return f"{100 * row['decided']:.4g}% of its elements were decided"
 
 
-def details_of(row: Mapping[str, Any], failure: Mapping[str, Any]) -> list[str]:
+def details_of(row: Mapping[str, Any], failure: Mapping[str, Any]) -> dict[str, str]:
     is_measured = bool(row["max_abs"]) and math.isfinite(row["max_abs"]) and math.isfinite(row["score"])
     harm = failure.get("severity", {}).get("worst", {})
     good_bits = harm.get("good_bits", 0)
@@ -230,4 +229,4 @@ def details_of(row: Mapping[str, Any], failure: Mapping[str, Any]) -> list[str]:
         "likely cause": failure["likely_cause"],
         "if that is meant, add": failure["advice"],
     }
-    return [f"  {label}: {text}" for label, text in found.items() if text]
+    return {label: text for label, text in found.items() if text}

@@ -7,7 +7,7 @@ from typing import Any
 from normcheck import _core
 from normcheck._report import Report
 
-_FIGURES = ("score", "max_ulp", "max_abs", "decided", "bounds")
+FIGURES = ("score", "max_ulp", "max_abs", "decided", "bounds")
 
 
 class Ids:
@@ -37,8 +37,6 @@ def listed_failure(row: Mapping[str, Any], examined: Mapping[str, Any]) -> dict[
 
 def run_of(rows: Iterable[Mapping[str, Any]], **manifest: Any) -> Report:
     """Its text is the last line alone. `manifest` has fields of run.json."""
-    sent = [
-        {**row, **{name: "nan" if row[name] in (None, "") else str(row[name]) for name in _FIGURES}} for row in rows
-    ]
+    sent = [{**row, **{name: "nan" if row[name] in (None, "") else str(row[name]) for name in FIGURES}} for row in rows]
     manifest["cases"] = len({row["case"] for row in sent})
     return Report(_core.call("conclude_calls", rows=sent, manifest=manifest))

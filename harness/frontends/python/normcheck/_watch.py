@@ -59,8 +59,10 @@ class Watched:
             raise InputError("a reference needs its model, as in watch(model, reference=twin)")
         of_operators, of_classes = split(formulas)
         self._judge = Judge(contract, sample)
-        self._watchers: list[Any] = [Modules(self._judge, model, reference, (of_operators, of_classes))]
-        if reference is None:
+        self._watchers: list[Any]
+        if reference is not None:
+            self._watchers = [Modules(self._judge, model, reference, (of_operators, of_classes))]
+        else:
             operators = Operators(self._judge, model, of_operators)
             self._watchers = [Modules(self._judge, model, None, ({}, of_classes), operators.name_of), operators]
         self._subject = "model" if reference is not None else "operators"

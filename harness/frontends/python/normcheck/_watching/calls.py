@@ -8,18 +8,17 @@ from typing import Any
 
 from normcheck._core import InputError
 from normcheck._match import details_of
-from normcheck._runs import listed_failure
+from normcheck._runs import FIGURES, listed_failure
 from normcheck._watching.statement import Evidence
 
 _VERDICTS = ("pass", "known", "unsupported", "undecided", "fail")  # from the best to the worst
 _COLUMNS = ("output", "verdict", "cause", "dtype", "contract", "note", "digest", "rows", "cols")
-_FIGURES = ("score", "max_ulp", "max_abs", "decided", "bounds")
 
 
 def _packed(row: Mapping[str, Any]) -> tuple[Any, ...]:
     """A long generation has a million calls."""
     words = (sys.intern(row.get(name, "")) for name in _COLUMNS[:6])
-    figures = (float(row.get(name, math.nan)) for name in _FIGURES)
+    figures = (float(row.get(name, math.nan)) for name in FIGURES)
     return (*words, row.get("digest", ""), row.get("rows", 0), row.get("cols", 0), *figures)
 
 
@@ -46,7 +45,7 @@ class Call:
     @property
     def rows(self) -> list[dict[str, Any]]:
         """One for each output, with the columns of accuracy.csv."""
-        return [dict(zip(_COLUMNS + _FIGURES, row, strict=True)) for row in self._rows]
+        return [dict(zip(_COLUMNS + FIGURES, row, strict=True)) for row in self._rows]
 
     @property
     def _worst(self) -> dict[str, Any]:
@@ -103,7 +102,8 @@ class Call:
         for row in (row for row in self.rows if row["verdict"] == self.verdict != "pass"):
             title = self._evidence.titles.get(row["output"], row["output"]) if self._evidence else row["output"]
             lines.append(f"  {title}: {row['cause']}")
-            lines += ["  " + line for line in details_of(row, failure)] if (failure := self._failure_of(row)) else []
+            if failure := self._failure_of(row):
+                lines += [f"    {label}: {text}" for label, text in details_of(row, failure).items()]
         return "\n".join(lines)
 
     def __repr__(self) -> str:

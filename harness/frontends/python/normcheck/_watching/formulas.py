@@ -105,9 +105,8 @@ def formula_of(program: Program, got: Mapping[str, Any], contract: str, learning
 
 
 def _is_ours(function: Any) -> bool:
-    return isinstance(function, torch._ops.OpOverload) or str(getattr(function, "__module__", "")).startswith(
-        "normcheck."
-    )
+    module = str(getattr(function, "__module__", ""))
+    return isinstance(function, torch._ops.OpOverload) or module.startswith("normcheck.")
 
 
 def formula_of_code(function: Callable[[], Mapping[str, Any]], got: Mapping[str, Any], contract: str) -> Stated:

@@ -3,7 +3,6 @@
 import functools
 import sys
 import threading
-import traceback
 import weakref
 from collections.abc import Mapping
 from typing import Any
@@ -28,22 +27,35 @@ from normcheck._watching.tape import Tape, is_draw
 
 # They give memory with no values, or no tensor.
 _NOT_COMPUTING = (
-    "empty new_empty resize set record_stream lift_fresh _local_scalar_dense is_ sym_ " "_assert _pin_memory"
+    "empty",
+    "new_empty",
+    "resize",
+    "set",
+    "record_stream",
+    "lift_fresh",
+    "_local_scalar_dense",
+    "is_",
+    "sym_",
+    "_assert",
+    "_pin_memory",
 )
 _COMPILED = "compiled code, which dispatches few of its operators; watch it with a twin"
 _UNSEEN = "it reads what code outside PyTorch's dispatcher has written, such as a Triton kernel; watch that with a twin"
 
 
 def _is_in_compiled_code() -> bool:
-    frames = traceback.walk_stack(sys._getframe(1))
-    return any(frame.f_code.co_name == "compile_wrapper" for frame, _ in frames)
+    """PyTorch has no flag for it. `traceback` would work out each frame's line, which takes many times as long."""
+    frame: Any = sys._getframe(1)
+    while frame is not None and frame.f_code.co_name != "compile_wrapper":
+        frame = frame.f_back
+    return frame is not None
 
 
 @functools.cache
 def _computes(func: Any) -> bool:
     if not isinstance(func, torch._ops.OpOverload):
         return True
-    is_idle = func.namespace == "aten" and (is_view(func) or plain_name(func).startswith((*_NOT_COMPUTING.split(),)))
+    is_idle = func.namespace == "aten" and (is_view(func) or plain_name(func).startswith(_NOT_COMPUTING))
     return not is_idle and func.namespace not in ("prim", "profiler")
 
 
@@ -151,7 +163,7 @@ class Operators(TorchDispatchMode):
             self._sites[number] = names[-1] if names else None, sys.intern(place_of_call())
         if self._judge.state.is_busy or self._judge.state.is_covered:
             return func(*args, **kwargs)
-        if _is_in_compiled_code():
+        if _COMPILED not in self._judge.blind_spots and _is_in_compiled_code():
             self._judge.blind_spots[_COMPILED] = None
         if not _computes(func):
             result = func(*args, **kwargs)

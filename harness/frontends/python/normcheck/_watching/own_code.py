@@ -54,7 +54,7 @@ class OwnCode:
                 caller.misfits += [*record.misfits, record.site]
                 caller.children += record.children
                 return
-            self._leave_open(record, [*record.misfits], remark("y", "unsupported", str(misfit), like))
+            self._leave_open(record, record.misfits, remark("y", "unsupported", str(misfit), like))
         except InputError as error:
             self._leave_open(record, record.misfits, remark("y", "unsupported", reason_in(error), like))
         if caller is None:
@@ -94,7 +94,6 @@ class OwnCode:
                 inlined += differing
             except NeedsValues:
                 has_values = True
-                continue
             except Misfit as misfit:
                 if misfit.child is None:
                     raise
@@ -125,7 +124,8 @@ class OwnCode:
             raise InputError("it works on nested tensors")
         run, tape, inlined = self._run(record, ended)
         for output in run.outputs.values():
-            self._copies.forget(output.got.value) if tape.is_written(output.twins) else None
+            if tape.is_written(output.twins):
+                self._copies.forget(output.got.value)
         seen = {call.name for call in self._judge.calls[record.first_call :]} if run.covered else ()
         record.misfits = [Site(pair.name, pair.op, pair.place) for pair in run.covered if pair.name not in seen]
         rows = [remark(name, "fail", cause, like) for name, cause in run.faults.items()]
