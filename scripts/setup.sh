@@ -13,9 +13,9 @@ grep -qsx 'ID=ubuntu' /etc/os-release || test_packages+=(chromium)
 # shellcheck disable=SC2034
 slurm_packages=(slurmctld slurmd slurm-client munge)
 test_modules=(pytest numpy ml_dtypes cloudpickle safetensors markdown-it-py transformers onnxscript triton expecttest
-  hypothesis pytest-xdist tqdm)
-# With --peers these come from conda-forge. Later releases of ONNX lack the node cases that the tests read.
-framework_modules=(torch 'onnx==1.21.*' 'onnxruntime==1.24.*')
+  hypothesis pytest-xdist tqdm torchao)
+# With --peers these come from conda-forge.
+framework_modules=(torch 'onnx==1.24.*' 'onnxruntime==1.24.*')
 peer_packages=('onednn=3.13=*omp*' 'onnxruntime-cpp=*=*cpu*' 'llama.cpp=*=cpu*' python=3.12 pytorch-cpu
   'onnxruntime=*=*cpu*' onnx ml_dtypes)
 peers=

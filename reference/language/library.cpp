@@ -218,7 +218,7 @@ const std::vector<Definition>& definitions() {
       coded("max_pool", kMaxPool, [](const Bound& c) { return max_pool(c.x(), c.sliding(), c.flag("ceil")); }),
       coded("argmax_pool", kMaxPool,
             [](const Bound& c) { return max_pool_places(c.x(), c.sliding(), c.flag("ceil")); }),
-      coded("avg_pool", "x, size, stride, padding=0, ceil=false, count_padding=true",
+      coded("avg_pool", "x, size, stride, padding=0, ceil=false, count_padding=true, dilation=1",
             [](const Bound& c) { return average_pool(c.x(), c.sliding(), c.flag("ceil"), c.flag("count_padding")); }),
   };
   return table;

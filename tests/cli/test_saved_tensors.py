@@ -221,3 +221,11 @@ def test_an_array_that_lies_about_its_size_or_holds_objects_is_refused(normcheck
     assert "takes 4398046511104 bytes, but it has 0" in normcheck("judge", "a.npz", "--op", "rms_norm", status=2)
     numpy.savez(normcheck.folder / "b.npz", x=numpy.array([{}]))
     assert "x has the type '|O'" in normcheck("judge", "b.npz", "--op", "rms_norm", status=2)
+
+
+def test_a_mask_is_saved_as_booleans(normcheck):
+    lines = ["version = 1", 'outputs = ["y"]', 'formula = "y = where(mask, x, 0)"', "[inputs]"]
+    formula = normcheck.write("masked.toml", "\n".join([*lines, 'x = "rows cols"', 'mask = "rows cols: bool"']))
+    for y, status in ((numpy.maximum(X[0], 0), 0), (X[0], 1)):
+        save_file({"x": X[0], "mask": X[0] > 0, "y": y}, normcheck.folder / "masked.safetensors")
+        normcheck("judge", "masked.safetensors", "--op", formula, status=status)

@@ -1,14 +1,13 @@
 """The node cases that ONNX publishes for its casts pass, and fail with one element changed."""
 
-from pathlib import Path
-
 import numpy
 import pytest
 
 import normcheck
 
-onnx = pytest.importorskip("onnx")
-NODES = Path(onnx.__file__).parent / "backend/test/data/node"
+pytest.importorskip("onnx")
+
+from onnx_node_cases import node_cases  # noqa: E402 - it needs onnx
 
 
 @pytest.mark.parametrize(
@@ -16,10 +15,8 @@ NODES = Path(onnx.__file__).parent / "backend/test/data/node"
     [f"{op}linear{codes}" for op in ("quantize", "dequantize") for codes in ("", "_e4m3fn", "_e5m2", "_float4e2m1")],
 )
 def test_a_node_case(name):
-    files = sorted((NODES / f"test_{name}").glob("test_data_set_0/*.pb"))
-    if not files:
-        pytest.skip("this ONNX comes without that case")
-    x, scale, *zero, y = (onnx.numpy_helper.to_array(onnx.load_tensor(file)) for file in files)
+    case = node_cases()[name]
+    x, scale, *zero, y = map(numpy.asarray, case.inputs + case.outputs)
     op = name.partition("linear")[0]
     options = {"y_zero" if op == "quantize" else "x_zero": int(zero[0].flat[0]) if zero else 0}
     options |= {"y_type": "u8"} if y.dtype == "uint8" else {}

@@ -1,5 +1,6 @@
 """ONNX graphs that are none of the built-in operators. Those that PyTorch exports are in test_onnx.py."""
 
+import copy
 import json
 import re
 import shlex
@@ -12,7 +13,7 @@ numpy = pytest.importorskip("numpy")
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 
-from onnx.backend.test.loader import load_model_tests  # noqa: E402
+from onnx_node_cases import node_cases  # noqa: E402
 
 from normcheck._onnx import kernels_of  # noqa: E402
 
@@ -75,6 +76,35 @@ def test_a_cast_says_where_a_kernel_may_round(saved):
         path = saved(f"(float[n, m] x) => (float[n, m] y) {{ h = Cast<to={to}>(x)  g = Cast<to=1>(h)  y = Mul(g, x) }}")
         assert normcheck.match(rounded, normcheck.formula(path), x).ok == is_allowed
         assert normcheck.match(x * x, normcheck.formula(path), x).ok
+
+
+@pytest.mark.parametrize(("to", "most"), [(17, 448), (18, 240), (19, 57344), (20, 57344)])
+def test_a_cast_to_fp8_saturates_unless_it_is_told_not_to(saved, to, most):
+    def passes(how, y):
+        path = saved(f"(float[n] x) => (float[n] y) {{ h = Cast<to={to}{how}>(x)  y = Cast<to=1>(h) }}")
+        return normcheck.match(numpy.float32(y), normcheck.formula(path), numpy.float32([1e6, -1e6, 2.01])).ok
+
+    assert passes("", [most, -most, 2])
+    assert not passes("", [most / 2, -most, 2])
+    assert not passes(", saturate=0", [most, -most, 2])
+
+
+@pytest.mark.parametrize(
+    ("node", "function"),
+    [
+        ("Add<broadcast=1, axis=1>", lambda x, b: x + b[:, None]),
+        ("Sub<broadcast=1, axis=0>", lambda x, b: x - b[:, None, None]),
+        ("Mul<broadcast=1>", lambda x, b: x * b),
+        ("Div<broadcast=1, axis=1>", lambda x, b: x / b[:, None]),
+        ("PRelu", lambda x, b: numpy.where(x < 0, x * b[:, None], x)),
+    ],
+)
+def test_in_opset_6_an_axis_says_where_an_operand_lies(saved, node, function):
+    op = normcheck.formula(
+        saved(f"(float[3, 3, 3] x, float[3] b) => (float[3, 3, 3] y) {{ y = {node}(x, b) }}", opset=6)
+    )
+    x, b = numpy.arange(-20, 7, dtype="f4").reshape(3, 3, 3), numpy.float32([2, 4, 8])
+    assert normcheck.match(function(x, b), op, x, b).ok
 
 
 def test_functions_are_inlined_with_the_defaults_of_their_attributes(saved):
@@ -148,37 +178,33 @@ def test_a_failure_can_be_replayed_and_reported(saved, command):
 
 # The start of the names of the onnx package's own cases, for each rule that is more than a change of spelling.
 _OPERATORS = """
-argmax_(?!.*example) attention_4d(_causal|_gqa|_attn_mask_bool)?$ averagepool_(1d|2d_(same|pads|ceil$)) basic_conv
+argmax_(?!.*example) attention_4d(_causal|_gqa|_attn_mask_bool)?$ averagepool_(1d|2d_(same|pads|dil|ceil$)) basic_conv
 batchnorm_[a-z]*$ clip(_default_m..)?$ concat_2d conv_with convtranspose cumsum_1d_int32 dequantizelinear(_axis)?$
 einsum elu expand flatten gather_(0|1|2d|neg|elements) gelu gemm global group_norm hardsigmoid instancenorm isinf
 l1norm layer_normalization_3d logsoftmax_axis max_example maxpool_2d_(same|pads|ceil|dil) mean_ex
 mod_mixed_sign_(float32|int64) nllloss_NCd1_ pow_bcast quantizelinear(_axis)?$ (constant|edge|reflect|wrap)_pad
 reduce_(l2|prod|mean|log_sum_exp)_.*random reshape_(neg|zero|red) rms_normalization_3d rotary_embedding$ sce_mean$
 slice(?!_start_out) softplus split_(equal|variable|2d) squeeze tile transpose_def tri[lu](_neg|_pos)?$ unsqueeze
-gathernd_example_(int|float)32$
+gathernd_example_(int|float)32$ prelu
 """
 
 
 def test_the_onnx_packages_own_cases_match(tmp_path):
-    def arrays(folder, kind):
-        return [onnx.numpy_helper.to_array(onnx.load_tensor(one)) for one in sorted(folder.glob(f"{kind}_*.pb"))]
-
-    chosen = re.compile(f"test_({'|'.join(_OPERATORS.split())})")
-    cases = [one for one in load_model_tests(kind="node") if chosen.match(one.name) and "expanded" not in one.name]
+    chosen = re.compile("|".join(_OPERATORS.split()))
+    cases = {name: case for name, case in node_cases().items() if chosen.match(name)}
     failures = {}
-    for case in cases:
-        folder = tmp_path / case.model_dir
-        model, given = onnx.load(folder / "model.onnx"), []
-        inputs, outputs = (arrays(folder / "test_data_set_0", kind) for kind in ("input", "output"))
+    for name, case in cases.items():
+        model, given = copy.deepcopy(case.model), []
+        inputs, outputs = (list(map(numpy.asarray, side)) for side in (case.inputs, case.outputs))
         if inputs[0].dtype == numpy.float64:
             continue
         for i, (declared, one) in enumerate(zip(model.graph.input, inputs, strict=True)):
-            if i > 0 and (one.dtype.kind == "i" or "_pad" in case.name):  # such as axes, which are constants in use
+            if i > 0 and (one.dtype.kind == "i" or "_pad" in name):  # such as axes, which are constants in use
                 model.graph.initializer.append(onnx.numpy_helper.from_array(one, declared.name))
             else:
                 given.append(one)
         onnx.save(model, tmp_path / "case.onnx")
         if not (report := normcheck.match(outputs, normcheck.formula(tmp_path / "case.onnx"), *given)):
-            failures[case.name] = report
+            failures[name] = report
     assert len(cases) > 150
     assert not failures

@@ -61,6 +61,7 @@ def rounded_up(scale):
 
 PRESETS = {
     "vllm": by_groups(lambda amax: numpy.maximum(amax, 1e-10) / 448),
+    "vllm,power_of_two=rceil": by_groups(lambda amax: rounded_up(numpy.maximum(amax / 448, 1e-10))),
     "deepgemm": by_groups(lambda amax: numpy.maximum(amax, 1e-4) / 448),
     "deepgemm,power_of_two=rceil": by_groups(lambda amax: rounded_up(numpy.maximum(amax, 1e-4) / 448)),
     "transformer_engine": by_groups(lambda amax: numpy.where((amax == 0) | numpy.isinf(amax), 1, amax / 448)),
@@ -126,6 +127,23 @@ def test_the_four_rules_for_powers_of_two_are_told_apart(rule):
     scale = numpy.exp2(EXPONENTS[rule])[:, None]
     given = {"x": x, "y": codes_of(x, scale, 6, E2M1), "scale": scale.astype(ml_dtypes.float8_e8m0fnu)}
     assert [one for one in EXPONENTS if normcheck.judge("quantize", power_of_two=one, **given).ok] == [rule]
+
+
+@pytest.mark.parametrize(("scale", "ok"), [(2.0**120, True), (numpy.nan, True), (1, False)])
+def test_torchao_gives_a_block_with_an_infinity_a_huge_scale_or_lately_nan(scale, ok):
+    x = numpy.array([[numpy.inf, 0], [256, 1]], F32)
+    scales = numpy.array([[scale], [1]], F32)
+    given = {"x": x, "y": codes_of(x, scales), "scale": scales.astype(ml_dtypes.float8_e8m0fnu)}
+    report = normcheck.judge("quantize", scaling="mx_floor", scale_rule="torchao", **given)
+    assert (not report.failures) == ok
+
+
+@pytest.mark.parametrize("value", [numpy.inf, numpy.nan])
+def test_deepgemm_rounds_a_scale_that_is_not_finite_to_the_largest_power(value):
+    x, scales = numpy.array([[value, 0], [448, 1]], F32), numpy.array([[2.0**127], [1]], F32)
+    given = {"x": x, "y": codes_of(x, scales), "scale": scales, "scaling": "per_group", "power_of_two": "rceil"}
+    assert not normcheck.judge("quantize", scale_rule="deepgemm", **given).failures
+    assert normcheck.judge("quantize", scale_rule="plain", **given).failures
 
 
 def test_partial_blocks_are_recognized_and_judged():

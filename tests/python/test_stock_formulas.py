@@ -1,9 +1,10 @@
 """The operators that are written as formula files, against PyTorch in float64 and against ONNX's node cases."""
 
+import fnmatch
 import functools
+import importlib.util
 import json
 import math
-from pathlib import Path
 
 import pytest
 
@@ -149,31 +150,24 @@ def test_both_passes_agree_with_pytorch_under_every_option(tmp_path, function, s
 
 
 def node_cases(*patterns):
-    """Those of one node. The others spell the same out in primitives."""
-    try:
-        import onnx
-    except ImportError:
+    """Their names."""
+    if importlib.util.find_spec("onnx") is None:
         return [pytest.param(None, marks=pytest.mark.skip("needs onnx"))]
-    folder = Path(onnx.__file__).parent / "backend/test/data/node"
-    found = sorted(
-        case for pattern in patterns for case in folder.glob(f"test_{pattern}") if "expanded" not in case.name
-    )
+    import onnx_node_cases
+
+    found = sorted(name for pattern in patterns for name in fnmatch.filter(onnx_node_cases.node_cases(), pattern))
     assert found
-    return [pytest.param(case, id=case.name) for case in found]
+    return found
 
 
-def read(case):
+def read(name):
     """Its attributes, inputs and outputs."""
     import onnx
+    import onnx_node_cases
 
-    (node,) = onnx.load(case / "model.onnx").graph.node
-    tensors = (
-        [
-            torch.tensor(onnx.numpy_helper.to_array(onnx.load_tensor(file)))
-            for file in sorted(case.glob(f"*_0/{side}_*"))
-        ]
-        for side in ("input", "output")
-    )
+    case = onnx_node_cases.node_cases()[name]
+    (node,) = case.model.graph.node
+    tensors = (list(map(torch.tensor, side)) for side in (case.inputs, case.outputs))
     return {one.name: onnx.helper.get_attribute_value(one) for one in node.attribute}, *tensors
 
 
@@ -181,7 +175,8 @@ def agrees(op, output, **named):
     """The same must fail when it is a little off, or a pass would say nothing."""
     report = normcheck.judge(op, **named)
     assert report.ok, report
-    assert not normcheck.judge(op, **named | {output: named[output] * (1 + 2**-12)}).ok
+    gain = 1 + max(2**-12, 2 * torch.finfo(named[output].dtype).eps)
+    assert not normcheck.judge(op, **named | {output: named[output] * gain}).ok
 
 
 @pytest.mark.parametrize("case", node_cases("softmax_*"))
@@ -218,7 +213,7 @@ def test_onnx_lp_normalization(case):
 @pytest.mark.parametrize("case", node_cases("gelu_*", "swish*"))
 def test_onnx_activations(case):
     attributes, (x,), (y,) = read(case)
-    activation = "silu" if "swish" in case.name else "gelu_tanh" if attributes.get("approximate") == b"tanh" else "gelu"
+    activation = "silu" if "swish" in case else "gelu_tanh" if attributes.get("approximate") == b"tanh" else "gelu"
     agrees("glu", "y", gate=x, up=torch.ones_like(x), y=y, activation=activation)
 
 

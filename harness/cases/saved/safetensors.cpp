@@ -26,6 +26,7 @@ constexpr std::array kSafeTypes = std::to_array<SafeType>({
     {"e8m0", "F8_E8M0"},
     {"i8", "I8"},
     {"u8", "U8"},
+    {"u8", "BOOL"},
     {"e2m1", "U8"},  // which any reader takes; the metadata has their real type
     {"e2m1x2", "U8"},
     {kUntypedPair, "U16"},

@@ -58,6 +58,10 @@ BoundedScalar Quantizer::scale(const Amax& amax) const {
   if (rule_.zero_scale > 0 && amax.value == 0 && amax.sound.high < kNearUnderflow)
     return {rule_.zero_scale, 0, 0, amax.status};
 
+  if (rule_.may_clamp_non_finite && std::isinf(amax.value))
+    return {0x1p127, 0, 0, joint(amax.status, BoundStatus::tainted)};
+  if (rule_.may_clamp_non_finite && amax.status == BoundStatus::tainted) return {0x1p127, kInfinity, 0, amax.status};
+
   BoundedScalar scale;
   if (rule_.power != PowerOfTwo::none || rule_.narrow != nullptr) {
     scale = rounded_scale(amax);
@@ -65,6 +69,7 @@ BoundedScalar Quantizer::scale(const Amax& amax) const {
     scale = amax.through([&](double size) { return rule_.as_stored(rule_.scale(size)); }).bounded();
     scale.error += 3 * u * scale.value;  // 1 / max and its product; the inversion, where a multiplier is kept
   }
+  if (rule_.may_give_nan && std::isinf(amax.value)) scale.status = joint(scale.status, BoundStatus::tainted);
   // The kernel may see an amax of 0, or its multiplier may overflow.
   if ((rule_.zero_scale > 0 && amax.sound.low < kNearUnderflow) ||
       (rule_.is_reciprocal && amax.sound.high > 0 && rule_.scale(amax.sound.low) < kFlush))

@@ -31,17 +31,20 @@ void as_vllm(ScaleRule& rule, const Problem& problem) {
   limit_as_on_rocm(rule);
   if (rule.groups.kind == Scaling::per_row && !rule.codes->is_integer()) by_default(rule, problem);
   if (rule.groups.kind == Scaling::per_group) rule.amax_floor = 1e-10;
+  if (rule.groups.kind == Scaling::per_group && rule.power != PowerOfTwo::none) rule.scale_floor = 1e-10;
   if (rule.groups.kind == Scaling::per_block) rule.amax_floor = 1e-4;
 }
 
 void as_deepgemm(ScaleRule& rule, const Problem& /*problem*/) {
   if (!rule.groups.is_nvfp4()) rule.amax_floor = 1e-4;
+  rule.may_clamp_non_finite = rule.power != PowerOfTwo::none;
 }
 
 void as_torchao(ScaleRule& rule, const Problem& /*problem*/) {
   if (has_only_f32_scales(rule)) rule.amax_floor = 1e-12;
   if (rule.groups.is_nvfp4()) rule.scale_floor = 0x1p-6;
-  // It reads the exponent's bits, by which infinity is 2^128.
+  // Up to version 0.18 it reads the exponent's bits, by which infinity is 2^128. Later it gives NaN.
+  rule.may_give_nan = rule.groups.is_mx();
   if (rule.groups.is_mx() && rule.power != PowerOfTwo::rceil) rule.amax_ceiling = 0x1p128;
 }
 

@@ -28,6 +28,8 @@ struct ScaleRule {
   double scale_floor = 0;
   double zero_scale = 0;  // what is stored where amax is 0; if this is 0, the formula holds there too
   double infinite_scale = 0;
+  bool may_give_nan = false;          // where amax is infinite
+  bool may_clamp_non_finite = false;  // to 2^127, as one does that rounds up by the bits
   PowerOfTwo power = PowerOfTwo::none;
   bool takes_logarithm = false;    // rceil may go by log2 in f32, and not by the bits
   const Format* narrow = nullptr;  // the 16-bit type that the scale is computed in

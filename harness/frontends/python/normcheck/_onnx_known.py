@@ -10,10 +10,11 @@ import numpy
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
-from normcheck._onnx_rules import RULES, product, spelt
+from normcheck._onnx_rules import RULES, SIGNS, product, spelt
 
 _MOVES = ("Concat", "Expand", "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze")
-_ON_SIZES = {name: RULES[name] for name in "Add Sub Mul Neg Abs Not And Or Equal Less Greater Where".split()}
+_ON_SIZES = {name: f"{{0}} {SIGNS[name]} {{1}}" for name in "Add Sub Mul And Or Equal Less Greater".split()}
+_ON_SIZES |= {name: str(RULES[name]) for name in ("Neg", "Abs", "Not", "Where")}
 _ON_SIZES |= {"Div": "{0} // {1}", "Mod": "{0} % {1}", "Max": "maximum({0}, {1})", "Min": "minimum({0}, {1})"}
 
 
@@ -47,7 +48,7 @@ def known_results(node: Any, opset: int, operands: Sequence[Any], dtype: Any, st
     if kind == "ReduceProd" and operands[0].ndim == 1:
         (ones,) = _evaluated(node, opset, [numpy.ones(operands[0].shape, numpy.int64), *operands[1:]])
         return [numpy.full(ones.shape, product(operands[0]), object)] * (ones.size == 1)
-    if isinstance(template := _ON_SIZES.get(kind), str) and template.count("{") == len(operands):
+    if (template := _ON_SIZES.get(kind)) and template.count("{") == len(operands):
         apply = numpy.frompyfunc(lambda *sizes: step(template.format(*map(spelt, sizes))), len(operands), 1)
         return [array_of(apply(*(one.astype(object) for one in operands)))]
     return []

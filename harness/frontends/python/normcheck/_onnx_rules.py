@@ -7,6 +7,7 @@ from normcheck._core import InputError
 from normcheck._tracing.lines import literal
 
 Size = int | str  # a number, or the text of one that depends on the dimensions
+_MOST_OF_FP8 = {"e4m3": 448, "e4m3fnuz": 240, "e5m2": 57344, "e5m2fnuz": 57344}
 
 
 class Node(Protocol):
@@ -59,6 +60,32 @@ def _along(n: Node, operand: int, axis: int) -> str:
     return f"reshape({n[operand]}, {listed([-1] + [1] * after)})" if after and n.sizes(operand) else n[operand]
 
 
+def _elementwise(rule: Callable[[Node, str], str]) -> Rule:
+    """Before opset 7, `axis` says where the axes of the second operand start. Without it, they are the last."""
+
+    def aligned(n: Node) -> str:
+        after = _rank(n) - n.axis % _rank(n) - len(n.sizes(1)) if n.broadcast and n.axis is not None else 0
+        return rule(n, f"reshape({n[1]}, {listed(n.sizes(1) + [1] * after)})" if after > 0 and n.sizes(1) else n[1])
+
+    return aligned
+
+
+def _signed(sign: str) -> Rule:
+    return _elementwise(lambda n, other: f"{n[0]} {sign} {other}")
+
+
+def _prelu(n: Node) -> str:
+    """Before opset 7, a vector has a slope for each channel."""
+    slope = _along(n, 1, 1) if n.opset < 7 and len(n.sizes(1)) == 1 else n[1]
+    return f"where({n[0]} < 0, {n[0]} * {slope}, {n[0]})"
+
+
+def _cast(n: Node) -> str:
+    """To fp8 it saturates, unless it is told not to."""
+    most = _MOST_OF_FP8.get(n.cast("").removesuffix("()"))
+    return n.cast(f"clamp(f32({n[0]}), -{most}, {most})" if most and n.saturate else n[0])
+
+
 def _folded(template: str) -> Callable[[Node], str]:
     def rule(n: Node) -> str:
         text = n[0]
@@ -69,12 +96,12 @@ def _folded(template: str) -> Callable[[Node], str]:
     return rule
 
 
-def _power(n: Node) -> str:
+def _power(n: Node, other: str) -> str:
     """Only a plain number is known to be whole, as the exponent of a negative base must be."""
     try:
         (exponent,) = map(spelt, n.numbers(1) if len(n.sizes(1)) <= _rank(n) else ())
     except ValueError:
-        return n.cast(f"{n[0]} ** {n[1]}")
+        return n.cast(f"{n[0]} ** {other}")
     return f"{n[0]} ** {exponent}" if n.is_float(0) else n.cast(f"{n[0]} ** {exponent}")
 
 
@@ -288,13 +315,13 @@ def _max_pool(n: Node) -> str:
 
 def _average_pool(n: Node) -> str:
     (strides, dilations, _), (before, after) = _sliding(n), _window_margins(n)
-    _refuse_if({*dilations} != {1}, "an average over a window with gaps")
     _refuse_if(before != after and n.ceil_mode and n.pads, "ceil_mode with uneven padding")
     window = f"{listed(n.kernel_shape)}, {listed(strides)}"
+    gaps = f", dilation={listed(dilations)}" * ({*dilations} != {1})
     if before == after:
-        return f"avg_pool({n[0]}, {window}, {listed(before)}, {n.ceil_mode or 0}, {n.count_include_pad or 0})"
+        return f"avg_pool({n[0]}, {window}, {listed(before)}, {n.ceil_mode or 0}, {n.count_include_pad or 0}{gaps})"
     ones = f"broadcast(f32(1), {listed(n.sizes(0)[2:])})"
-    mean, share = (f"avg_pool({_padded(one, before, after)}, {window})" for one in (f"f32({n[0]})", ones))
+    mean, share = (f"avg_pool({_padded(one, before, after)}, {window}{gaps})" for one in (f"f32({n[0]})", ones))
     return n.cast(mean if n.count_include_pad else f"{mean} / {share}")
 
 
@@ -426,21 +453,22 @@ def _triangle(n: Node) -> str:
 
 
 _SAME_NAME = "Abs Exp Log Sqrt Sigmoid Tanh Erf Sin Cos Floor Ceil Round Sign Relu"
-_SIGNS = {"Add": "+", "Sub": "-", "Mul": "*", "MatMul": "@", "And": "&", "Or": "|", "Xor": "!=", "Equal": "=="}
-_SIGNS |= {"Less": "<", "LessOrEqual": "<=", "Greater": ">", "GreaterOrEqual": ">="}
+SIGNS = {"Add": "+", "Sub": "-", "Mul": "*", "MatMul": "@", "And": "&", "Or": "|", "Xor": "!=", "Equal": "=="}
+SIGNS |= {"Less": "<", "LessOrEqual": "<=", "Greater": ">", "GreaterOrEqual": ">="}
 
 RULES: dict[str, Rule] = {
     **{name: f"{name.lower()}({{0}})" for name in _SAME_NAME.split()},
-    **{name: f"{{0}} {sign} {{1}}" for name, sign in _SIGNS.items()},
+    **{name: _signed(sign) for name, sign in SIGNS.items()},
     **{f"Reduce{name}": _reduction(name.lower()) for name in ("Sum", "Mean", "Max", "Min", "Prod", "LogSumExp")},
-    **dict.fromkeys(("Cast", "CastLike"), lambda n: n.cast(n[0])),
+    **dict.fromkeys(("Cast", "CastLike"), _cast),
     "Dropout": _dropout,
     "Neg": "-{0}",
     "Not": "~{0}",
     "Reciprocal": "1 / {0}",
-    "Div": lambda n: f"{n[0]} / {n[1]}" if n.is_float(0) else n.cast(f"{n[0]} / {n[1]}"),
+    "Div": _elementwise(lambda n, other: f"{n[0]} / {other}" if n.is_float(0) else n.cast(f"{n[0]} / {other}")),
     "Mod": lambda n: n.cast(f"{n[0]} - trunc({n[0]} / {n[1]}) * {n[1]}" if n.fmod else f"{n[0]} % {n[1]}"),
-    "Pow": _power,
+    "Pow": _elementwise(_power),
+    "PRelu": _prelu,
     "Tan": "like(sin(f32({0})) / cos(f32({0})), {0})",
     # The function body overflows from 89 on, which would leave those elements with no bound.
     "Softplus": "like(relu(f32({0})) + log1p(exp(-abs(f32({0})))), {0})",
