@@ -94,7 +94,7 @@ memory.store = lambda places, values, mask: stock_store(places, bits(values), ma
 memory.atomic_rmw = atomic
 interpreter.ReduceOps.sum, interpreter.ReduceOps.min_max = tree_sum, extreme
 np.seterr(all="ignore")  # a GPU overflows in silence
-Autotuner._bench = lambda *_, **__: [0.0]  # so it takes the first configuration
+Autotuner.do_bench = staticmethod(lambda *_, **__: [0.0])  # there is nothing to time, so the first config wins
 libdevice.rsqrt = elementwise(lambda x: 1 / np.sqrt(x))
 for name in ("exp", "exp2", "expm1", "log", "log2", "log1p", "rint", "tanh"):  # add what your kernels need
     setattr(libdevice, name, elementwise(getattr(np, name)))

@@ -62,7 +62,7 @@ int wait_for(pid_t child, const std::function<void()>& stop) {
 }  // namespace
 
 pid_t start_program(std::vector<std::string> words, const std::vector<Redirection>& redirections,
-                    const std::filesystem::path& folder) {
+                    const std::filesystem::path& folder, std::string setting) {
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   for (const auto& [ours, theirs] : redirections) posix_spawn_file_actions_adddup2(&files, ours, theirs);
@@ -73,8 +73,14 @@ pid_t start_program(std::vector<std::string> words, const std::vector<Redirectio
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
   std::vector<char*> arguments(words.size() + 1);
   std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  std::vector<char*> environment(setting.empty() ? 0 : 1, setting.data());
+  const std::string name = setting.substr(0, setting.find('=')) + '=';
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (!std::string_view(*entry).starts_with(name)) environment.push_back(*entry);
+  }
+  environment.push_back(nullptr);
   pid_t child = 0;
-  const int error = posix_spawnp(&child, arguments[0], &files, &attributes, arguments.data(), environ);
+  const int error = posix_spawnp(&child, arguments[0], &files, &attributes, arguments.data(), environment.data());
   posix_spawn_file_actions_destroy(&files);
   posix_spawnattr_destroy(&attributes);
   if (error != 0) reject("cannot start {}: {}", words[0], std::strerror(error));

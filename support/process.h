@@ -16,9 +16,9 @@ struct Redirection {
 };
 
 // Starts a program with no standard input. It gets a session of its own, so the terminal's Ctrl-C does not reach it,
-// and kill(-pid) ends all that it has started. Throws InputError.
+// and kill(-pid) ends all that it has started. `setting`, as in NAME=VALUE, changes its environment. Throws InputError.
 pid_t start_program(std::vector<std::string> words, const std::vector<Redirection>& redirections,
-                    const std::filesystem::path& folder = {});
+                    const std::filesystem::path& folder = {}, std::string setting = "");
 
 struct Ended {
   bool is_ok;

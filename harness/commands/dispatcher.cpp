@@ -54,8 +54,8 @@ Reply out_of_memory(const Request& request) {
   return reply;
 }
 
-void tell_parent(size_t kernel, const std::function<void()>& code) {
-  send(kWorkerSocket, Reply{.kind = Reply::Kind::entered, .kernel = kernel});
+void tell_parent(const Visit& visit, const std::function<void()>& code) {
+  send(kWorkerSocket, Reply{.kind = Reply::Kind::entered, .kernel = visit.kernel, .config = visit.config});
   try {
     code();
   } catch (const DeviceError& error) {
@@ -94,10 +94,10 @@ Reply judge_case(const Request& request, const Watch& watch) {
       reply.results = reply.results + results_without_outputs(subject, kernel, Verdict::unsupported, reason);
     return reply;
   }
-  const Watch weighing = [&](size_t kernel, const std::function<void()>& code) {
+  const Watch weighing = [&](const Visit& visit, const std::function<void()>& code) {
     const double before = memory_in_use();
-    watch(kernel, code);
-    hoards[request.kernels[kernel].name] += memory_in_use() - before;
+    watch(visit, code);
+    hoards[request.kernels[visit.kernel].name] += memory_in_use() - before;
   };
   Reply reply{.results = check_if_room(subject, request, in_worker ? weighing : watch)};
   add_hoards(reply);
@@ -155,7 +155,17 @@ Reply answer(const Request& request, const Watch& watch) {
 }  // namespace
 
 Reply answer_here(const Request& request) {
-  return answer(request, [](size_t, const std::function<void()>& code) { code(); });
+  return answer(request, [&](const Visit& visit, const std::function<void()>& code) {
+    try {
+      code();
+    } catch (const DeviceError& error) {
+      throw DeviceError(fmt::format(
+          "{} crashes on {}{}: {}. This process cannot use the device again; a run in workers, as with isolate=True, "
+          "goes on after such a fault",
+          request.kernels[visit.kernel].name, visit.subject.id(),
+          visit.config.empty() ? "" : " with the Triton config " + visit.config, error.what()));
+    }
+  });
 }
 
 void serve() {
@@ -171,7 +181,6 @@ void serve() {
     try {
       add_formulas(request.formulas);
       if (request.kind == Request::Kind::learn) continue;
-      if (request.gpu >= 0) keep_only_gpu(request.gpu);
       if (request.kind == Request::Kind::describe)
         send(kWorkerSocket, Reply{.kind = Reply::Kind::entered});  // loading may hang too
       send(kWorkerSocket, answer(request, tell_parent));

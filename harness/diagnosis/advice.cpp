@@ -58,48 +58,65 @@ bool accounts_for(const Declaration& advice, const std::vector<Trial>& samples) 
 
 // The contract that admits what the hypothesis imitates; or empty.
 std::string_view habit_in(const Explanation& explanation, const Hypothesis& hypothesis) {
-  if (!hypothesis.imitation) return {};
+  if (!hypothesis.is_habit()) return {};
   return hypothesis.contract.empty() ? explanation.remedy.contract : hypothesis.contract;
 }
 
-// The imitations of each contract that is offered, in the order of the explanations.
-using Habits = std::vector<std::pair<std::string, std::vector<const Hypothesis*>>>;
+// A contract that is offered, with the hypotheses that show it.
+struct Habit {
+  std::string contract;
+  std::vector<const Hypothesis*> hypotheses;
+  bool has_a_count = false;  // and so is one of many
+};
 
-Habits habits_of(const KernelInfo& kernel, const Format& dtype) {
-  Habits habits = {{"", {}}};
+// In the order of the explanations; but any imitation comes before what is only noise of the right size.
+std::vector<Habit> habits_of(const KernelInfo& kernel, const Format& dtype) {
+  std::vector<Habit> habits(1);
   for (const Explanation& explanation : explanations_for(find_operator(kernel.op))) {
     const Remedy& remedy = explanation.remedy;
     if (!suits(explanation, kernel.may_be_on_gpu) || (!remedy.dtype.empty() && remedy.dtype != dtype.name)) continue;
     for (const Hypothesis& hypothesis : explanation.hypotheses) {
-      const std::string_view contract = habit_in(explanation, hypothesis);
+      const std::string contract(habit_in(explanation, hypothesis));
       if (contract.empty()) continue;
-      const auto known = std::ranges::find(habits, contract, &Habits::value_type::first);
-      (known != habits.end() ? *known : habits.emplace_back(contract, 0)).second.push_back(&hypothesis);
+      const auto known = hypothesis.noise ? habits.end() : std::ranges::find(habits, contract, &Habit::contract);
+      const bool has_a_count = explanation.hypotheses.back().noise.has_value();
+      (known != habits.end() ? *known : habits.emplace_back(Habit{contract, {}, has_a_count}))
+          .hypotheses.push_back(&hypothesis);
     }
   }
+  std::ranges::stable_partition(habits,
+                                [](const Habit& one) { return one.hypotheses.empty() || !one.hypotheses[0]->noise; });
   return habits;
 }
 
-// Whether one of them has the errors of all the outputs that the options alone leave wrong.
-bool is_imitated(const std::vector<const Hypothesis*>& imitations, const Settings& options,
-                 const std::vector<Trial>& samples) {
-  std::deque<Problem> problems;
-  std::deque<ErrorPattern> patterns;
-  for (const Trial& sample : samples) {
-    if (!sample.failed) continue;
-    const Problem& problem = problems.emplace_back(sample.problem.with(options));
-    const std::vector<Result> results = judge(problem, {sample.answer}).front();
-    for (const Result& result : results) {
-      if (result.verdict == Verdict::fail) patterns.emplace_back(problem, sample.answer, result);
+// The errors of the outputs that some options alone leave wrong.
+class Patterns {
+ public:
+  Patterns(const Settings& options, const std::vector<Trial>& samples) {
+    for (const Trial& sample : samples) {
+      if (!sample.failed) continue;
+      const Problem& problem = problems_.emplace_back(sample.problem.with(options));
+      const std::vector<Result> results = judge(problem, {sample.answer}).front();
+      for (const Result& result : results) {
+        if (result.verdict == Verdict::fail) patterns_.emplace_back(problem, sample.answer, result);
+      }
     }
   }
-  return std::ranges::any_of(imitations, [&](const Hypothesis* imitation) {
-    Likeness likeness;
-    for (auto next = patterns.begin(); next != patterns.end() && !likeness.is_hopeless(); ++next)
-      likeness += next->likeness_to(*imitation);
-    return likeness.reproduces();
-  });
-}
+
+  // Whether one of its hypotheses has them all.
+  [[nodiscard]] bool show(const Habit& habit) const {
+    return std::ranges::any_of(habit.hypotheses, [&](const Hypothesis* hypothesis) {
+      Likeness likeness;
+      for (auto next = patterns_.begin(); next != patterns_.end() && !likeness.is_hopeless(); ++next)
+        likeness += next->likeness_to(*hypothesis);
+      return likeness.reproduces();
+    });
+  }
+
+ private:
+  std::deque<Problem> problems_;
+  std::deque<ErrorPattern> patterns_;
+};
 
 // The one number that advice guesses at. Other options are choices, which make another operator.
 constexpr std::string_view kGuessed = "eps";
@@ -146,14 +163,16 @@ std::vector<std::string> scale_rules_to_try(const std::vector<Trial>& samples) {
 std::optional<DeclarationText> reinterpret(const std::vector<Trial>& samples, const KernelInfo& kernel) {
   const Operator& op = samples.front().problem.op();
   const std::string& own = kernel.declared.text.contract;
-  const Habits habits = habits_of(kernel, samples.front().problem.dtype());
-  std::multimap<int, std::pair<DeclarationText, const Habits::value_type*>> candidates;
-  for (const auto& habit : habits) {
-    const std::string contract = own == "default" || habit.first.empty() ? habit.first : own + "," + habit.first;
+  const std::vector<Habit> habits = habits_of(kernel, samples.front().problem.dtype());
+  std::multimap<int, std::pair<DeclarationText, const Habit*>> candidates;
+  for (const Habit& habit : habits) {
+    const std::string contract =
+        own == "default" || habit.contract.empty() ? habit.contract : own + "," + habit.contract;
     for (const std::string& choice : choices_to_try(op)) {
       for (const std::string& eps : eps_to_try(op)) {
         const int count =
             static_cast<int>(!contract.empty()) + static_cast<int>(!choice.empty()) + static_cast<int>(!eps.empty());
+        if (habit.has_a_count && count > 1) continue;
         candidates.emplace(
             count, std::pair(DeclarationText{.contract = contract, .options = eps}.with({.options = choice}), &habit));
       }
@@ -161,11 +180,14 @@ std::optional<DeclarationText> reinterpret(const std::vector<Trial>& samples, co
   }
   for (const std::string& rule : scale_rules_to_try(samples))
     candidates.emplace(split(rule, ',').size(), std::pair(DeclarationText{.options = rule}, habits.data()));
+  std::optional<Patterns> as_given;
   int64_t budget = 20'000'000;  // in elements
   for (const auto& [count, candidate] : candidates) {
     const auto& [text, habit] = candidate;
     const Declaration advice = Declaration::parse(text, op);
-    if (accounts_for(advice, samples) && (habit->first.empty() || is_imitated(habit->second, advice.built_in, samples)))
+    if (habit->has_a_count && !(as_given ? *as_given : as_given.emplace(Settings(), samples)).show(*habit)) continue;
+    if (accounts_for(advice, samples) &&
+        (habit->contract.empty() || habit->has_a_count || Patterns(advice.built_in, samples).show(*habit)))
       return text;
     budget -= samples.front().problem.rows() * samples.front().problem.cols();
     if (budget < 0) break;

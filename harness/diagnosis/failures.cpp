@@ -49,6 +49,11 @@ Cases with_verdict(const Verdicts& verdicts, Verdict wanted) {
   return cases;
 }
 
+std::string without_counts(std::string contract) {
+  contract.erase(std::min(contract.rfind('='), contract.size()));
+  return contract;
+}
+
 // Without an explanation, two outputs have one fault only if they fail on much the same cases.
 bool have_one_cause(const Group& a, const Group& b) {
   const auto key = [](const Group& one) {
@@ -165,7 +170,14 @@ class Diagnosis {
       const std::vector<std::string> unjudged(of_dtype.unjudged.begin(), of_dtype.unjudged.end());
       Advice& found = of_dtype.advice.emplace(prober_.advise(*group.kernel, probes, failed, unjudged));
       const std::string contract = found.guess.contract;
-      if (!contract.empty() && !holds_at_usual_size(contract, *probes.front(), *group.kernel, unjudged)) {
+      const std::string usual =
+          contract.empty() ? "" : at_usual_size(contract, *probes.front(), *group.kernel, unjudged);
+      if (usual != contract && without_counts(usual) == without_counts(contract)) {
+        // A longer sum has more parts, and a contract admits any fewer.
+        const std::string wider =
+            std::pair(usual.size(), usual) > std::pair(contract.size(), contract) ? usual : contract;
+        for (DeclarationText* text : {&found.sure, &found.guess}) text->contract = text->contract.empty() ? "" : wider;
+      } else if (usual != contract) {
         for (DeclarationText* text : {&found.sure, &found.guess}) *text = {.overwrites = text->overwrites};
       }
     }
@@ -176,15 +188,15 @@ class Diagnosis {
   }
 
   // Small cases may not tell a habit from a fault: on a short sum, an accumulator in bf16 only rounds the result.
-  bool holds_at_usual_size(const std::string& contract, const Case& smallest, const KernelInfo& kernel,
-                           const std::vector<std::string>& unjudged) {
-    if (kernel.runs_once) return true;
+  std::string at_usual_size(const std::string& contract, const Case& smallest, const KernelInfo& kernel,
+                            const std::vector<std::string>& unjudged) {
+    if (kernel.runs_once) return contract;
     const std::optional<Case> usual = usual_case(smallest, kernel);
     const auto is_wrong = [](const Result& one) {
       return one.verdict == Verdict::fail && one.cause == cause::kWrongValue;
     };
-    if (!usual || std::ranges::none_of(prober_.judge(kernel, *usual), is_wrong)) return true;
-    return prober_.advise(kernel, {&smallest, &*usual}, {}, unjudged).sure.contract == contract;
+    if (!usual || std::ranges::none_of(prober_.judge(kernel, *usual), is_wrong)) return contract;
+    return prober_.advise(kernel, {&smallest, &*usual}, {}, unjudged).sure.contract;
   }
 
   // Advice is for all the failures of a kernel in a dtype, so following it would clear this one too.

@@ -14,6 +14,7 @@ inline constexpr std::string_view kWrongValue = "wrong value";
 inline constexpr std::string_view kNotFinite = "not finite";
 inline constexpr std::string_view kHidesNonFinite = "finite where the answer is not";
 inline constexpr std::array kOfValues = {kWrongValue, kNotFinite, kHidesNonFinite};
+inline constexpr std::string_view kGain = "off on average";
 inline constexpr std::string_view kUnwritten = "left unwritten";
 inline constexpr std::string_view kWriteOutside = "write outside the tensor";
 inline constexpr std::string_view kInputModified = "input modified";

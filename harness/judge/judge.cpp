@@ -61,6 +61,11 @@ class Stretch {
           reference_->tiles()->count(tensor.name) == 0)
         continue;
       judge_in_two_stages(*reference_->tiles(), its, first.tensors, threads, first.sample);
+      for (OutputJudge* judge : its) {
+        if (!reading_.has_narrow_sums() || judge->verdict() == Verdict::fail) continue;
+        if (const auto gain = undue_gain(problem_, reading_, *reference_->tiles(), judge->output(), first.tensors))
+          judge->fail_for(*gain);
+      }
       done.push_back(tensor.name);
     }
     return done;
@@ -162,6 +167,16 @@ bool may_mistake_nan(const Answer& answer, const std::vector<Result>& results) {
   return std::ranges::any_of(results, is_doubtful) && std::ranges::any_of(answer.tensors, may_mislead);
 }
 
+// A contract only admits more. A formula's own roundings may hide a gain too, and then that is none of its business.
+void excuse_gains(const Problem& problem, Answer answer, std::vector<Result>& results, int threads) {
+  if (std::ranges::count(results, cause::kGain, &Result::cause) == 0) return;
+  answer.contract.split_k = answer.contract.atomics = 0;
+  const std::vector<Result> plain = judge(problem, {answer}, threads).front();
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (results[i].cause == cause::kGain && plain[i].verdict == Verdict::pass) results[i] = plain[i];
+  }
+}
+
 }  // namespace
 
 bool is_too_large_to_simulate(const Problem& problem) { return problem.op().work && problem.op().work(problem) > 2e6; }
@@ -219,6 +234,7 @@ std::vector<std::vector<Result>> judge(const Problem& problem, const std::vector
       keep_better(results[admitting[i] - answers.data()], judges[i], reading);
   }
   for (size_t i = 0; i < answers.size(); ++i) {
+    excuse_gains(problem, answers[i], results[i], threads);
     if (!may_mistake_nan(answers[i], results[i])) continue;
     Answer again = answers[i];
     for (Stored& stored : again.tensors) stored.poison_tells = false;

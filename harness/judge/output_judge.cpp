@@ -314,11 +314,19 @@ void OutputJudge::leave_undecided(size_t elements, std::string_view cause) {
   result_.cause = cause;
 }
 
+void OutputJudge::fail_for(const Gain& gain) {
+  std::tie(result_.verdict, result_.cause, result_.worst) = std::tuple(Verdict::fail, cause::kGain, Element());
+  result_.score = std::abs(gain.found) / gain.allowed;
+  result_.note = fmt::format("its elements are too {} by {:.2g}% on average, where its sums in 16 bits explain {:.2g}%",
+                             gain.found > 0 ? "large" : "small", 100 * std::abs(gain.found), 100 * gain.allowed);
+}
+
 Result OutputJudge::result() const {
   const int64_t elements = output_.tensor->rows * output_.tensor->width();
   if (sees_all && seen_ != elements) throw std::logic_error("the reference did not cover all of " + std::string(name));
   Result result = result_;
-  if (!sees_all) result.note = fmt::format("a sample of {} of its {} elements was judged", seen_, elements);
+  if (!sees_all && result.note.empty())
+    result.note = fmt::format("a sample of {} of its {} elements was judged", seen_, elements);
   const bool admits_blank =
       std::ranges::any_of(blanks_, [](const Blank& blank) { return !blank.fails && !blank.is_answer; });
   const bool may_be_blunt = !has_outlines_ && !blanks_[0].is_answer;

@@ -2,6 +2,7 @@
 
 #include "harness/judge/bluntness.h"
 #include "harness/judge/element.h"
+#include "harness/judge/gain.h"
 #include "harness/judge/sieve.h"
 #include "harness/judge/stored.h"
 
@@ -33,6 +34,7 @@ class OutputJudge {
   void follow(const OutputJudge& earlier) { std::tie(result_, blanks_) = std::tie(earlier.result_, earlier.blanks_); }
   // Takes in the judge of other elements.
   void append(const OutputJudge& later);
+  void fail_for(const Gain& gain);
   // The verdict, cause, figures and worst element.
   [[nodiscard]] Result result() const;
 

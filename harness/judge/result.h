@@ -59,6 +59,7 @@ struct Result {
   Element worst;        // the element with that score
   std::string reading;  // the contract that it was judged under, with its open roundings settled
   std::string note;
+  std::string configs;  // of a kernel that tunes itself: a sentence on those that fail, or on how many were judged
   std::string traceback;
   std::string warning;        // from the Python package, about what the kernel ran under
   bool has_compared = false;  // some finite element with its bound

@@ -51,6 +51,7 @@ void for_each_field(ListedFailure& it, auto field) {
   field("/worst", it.worst);
   field("/severity/realistic", it.severity.usual, !it.severity.usual.id.empty());
   field("/severity/worst", it.severity.worst, !it.severity.worst.id.empty());
+  field("/configs", it.configs, !it.configs.empty());
   field("/replay", it.replay, !it.replay.empty());
   field("/hint", it.hint, !it.hint.empty());
   field("/traceback", it.traceback, !it.traceback.empty());
@@ -177,7 +178,7 @@ std::string ListedFailure::extent() const {
 double ListedFailure::weight() const { return contains(cause::kOfValues, cause) ? severity.weight() : kInfinity; }
 
 std::vector<std::string> ListedFailure::diagnosis() const {
-  std::vector<std::string> lines;
+  std::vector<std::string> lines(configs.empty() ? 0 : 1, configs);
   const auto add_harm = [&](std::string_view where, const Weighed& one) {
     if (!one.id.empty())
       lines.push_back(fmt::format("{}: {} has {}, in {}", where, one.output, one.harm.text(), one.id));

@@ -43,6 +43,7 @@ struct ListedFailure {
   std::string advice;
   bool was_examined = false;  // explanations were tested on it
   std::string worst;          // of the smallest case: "y[0,3]  got 1.5   exact 1.25   allowed 1.24 to 1.26"
+  std::string configs;        // of Triton, with which that case fails, if not with all
   std::string replay;         // a command
   std::string hint;           // where no command repeats it, what does
   std::string traceback;

@@ -24,7 +24,7 @@ typedef enum nc_status {
 
 typedef enum nc_device {
   NC_CPU = 0,
-  NC_CUDA = 1,    /* tensors are in the memory of the current GPU, and work goes on the call's stream */
+  NC_CUDA = 1, /* tensors are in the memory of the current GPU, and work goes on the call's stream or the default one */
   NC_EMULATED = 2 /* stands in for a device on the CPU: it runs only when it is named, and is never timed */
 } nc_device;
 

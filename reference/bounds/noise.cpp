@@ -1,5 +1,7 @@
 #include "reference/bounds/noise.h"
 
+#include <numeric>
+
 #include "support/vectorized.h"
 
 namespace normcheck::formula {
@@ -50,6 +52,23 @@ void add_noise(Run result, int64_t size, const Noise& noise, size_t node, uint64
     add_run_of_noise(result.from(at), std::min(kRunLength, size - at),
                      {noise.sizes + at, noise.keys + at, noise.bits, noise.scatter}, node, place + at);
   }
+}
+
+void add_errors(Run element, const Samples& errors, double own, double scatter, size_t node, uint64_t place) {
+  const double key = *element[kValue] + own;
+  std::array<double, kSampledPlanes> lost{};
+  std::ranges::copy(errors, &lost[kSample]);
+  add_noise({lost.data(), 1, kSampledPlanes}, 1, {&own, &key, 24, scatter}, node, place);
+  // So few samples may all be small by chance, which must not shrink the bound.
+  const double spread = root_mean_square(errors);
+  const double drawn = root_mean_square(std::span(lost).last<kSamples>());
+  const double due = std::sqrt(spread * spread + own * own * (1.25 / 3));
+  const double factor = drawn > 0 && drawn < due ? due / drawn : 1;
+  for (int plane = kSample; plane < element.planes; ++plane) *element[plane] += factor * lost[plane];
+}
+
+double root_mean_square(std::span<const double, kSamples> errors) {
+  return std::sqrt(std::inner_product(errors.begin(), errors.end(), errors.begin(), 0.0) / kSamples);
 }
 
 NORMCHECK_VECTORIZED void root_mean_square(Run run, int64_t size, double* __restrict results) {

@@ -20,6 +20,10 @@ struct Noise {
 // the node's others.
 void add_noise(Run result, int64_t size, const Noise& noise, size_t node, uint64_t place);
 
+// To one element: errors that were simulated, and noise of the size `own` for those that were not.
+void add_errors(Run element, const Samples& errors, double own, double scatter, size_t node, uint64_t place);
+
+double root_mean_square(std::span<const double, kSamples> errors);
 // Of at most a run's length of elements.
 void root_mean_square(Run run, int64_t size, double* results);
 

@@ -4,6 +4,7 @@
 
 #include "reference/bounds/noise.h"
 #include "reference/exact/loops.h"
+#include "support/three_sums.h"
 
 namespace normcheck::formula {
 namespace {
@@ -149,6 +150,13 @@ double cut_towards_zero(double value, double step) { return std::trunc(value / s
 
 }  // namespace
 
+Moments moments_of(Numbers terms) {
+  const auto [count, sizes, squares] = three_sums(terms.size(), [x = terms.data()](size_t i) {
+    return std::array{std::abs(x[i]) < 0x1p-200 ? 0.0 : 1.0, std::abs(x[i]), x[i] * x[i]};
+  });
+  return {count, sizes, squares};
+}
+
 void WorstOrder::consider(const Samples& errors) {
   const double squares = std::inner_product(errors.begin(), errors.end(), errors.begin(), 0.0);
   if (squares <= squares_) return;
@@ -209,6 +217,20 @@ NORMCHECK_VECTORIZED Samples errors_of_unit(Numbers terms, double start, int64_t
   // What all samples lose alike is no matter of chance, and needs a margin of about 3 in the place of the full reach.
   const double bias = std::accumulate(totals.begin(), totals.end(), 0.0) / kSamples;
   for (double& error : totals) error -= bias * (1 - 3 / kReach);
+  return totals;
+}
+
+NORMCHECK_VECTORIZED Samples errors_of_adding_on(Grid grid, Numbers terms, double start) {
+  std::tie(grid.lowest, grid.highest) = std::pair(-0x1p200, 0x1p200);
+  Samples stretches;
+  Samples totals;
+  for (int s = 0; s < kSamples; ++s) totals[s] = start * (stretches[s] = kStretches.factors[s]);
+  double exact = start;
+  for (const double term : terms) {
+    for (int s = 0; s < kSamples; ++s) totals[s] = grid.round(totals[s]) + grid.round(term * stretches[s]);
+    exact += term;
+  }
+  for (int s = 0; s < kSamples; ++s) totals[s] = totals[s] / stretches[s] - exact;
   return totals;
 }
 

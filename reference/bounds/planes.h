@@ -15,6 +15,7 @@ enum class Stage {
 };
 
 inline constexpr int kSamples = 16;
+using Samples = std::array<double, kSamples>;
 inline constexpr int kOnTrueGrid = 2;  // of those. Each of the others rounds on a grid of its own
 
 // An element that cannot be off has only the first.

@@ -1,19 +1,12 @@
 #include "reference/bounds/sums.h"
 
-#include <numeric>
-
 #include "reference/bounds/noise.h"
 #include "reference/bounds/rescales.h"
 #include "reference/exact/loops.h"
 #include "reference/graph/build.h"
-#include "support/three_sums.h"
 
 namespace normcheck::formula {
 namespace {
-
-double root_mean_square(std::span<const double, kSamples> errors) {
-  return std::sqrt(std::inner_product(errors.begin(), errors.end(), errors.begin(), 0.0) / kSamples);
-}
 
 // What a matrix unit cuts off. A cut is towards zero, so those of the blocks add up as the partial sums do, with a
 // third of a step each. In some orders those stray far, which the weights of the squares pay for.
@@ -30,13 +23,6 @@ Summing cutting(double count, const Site& site) {
 
 }  // namespace
 
-Moments moments_of(Numbers terms) {
-  const auto [count, sizes, squares] = three_sums(terms.size(), [x = terms.data()](size_t i) {
-    return std::array{std::abs(x[i]) < 0x1p-200 ? 0.0 : 1.0, std::abs(x[i]), x[i] * x[i]};
-  });
-  return {count, sizes, squares};
-}
-
 // What a contract promises of sums along a row says nothing of those that take in several rows.
 Spread spread_of(const Site& site) {
   const Node& node = site.node;
@@ -50,8 +36,7 @@ Spread spread_of(const Site& site) {
 
 Summing summing_products(double count, const Site& site) {
   const Summing plain = summing(count, static_cast<double>(spread_of(site).parts(static_cast<int64_t>(count))));
-  const Summing cuts = cutting(count, site);
-  return {plain.of_total + cuts.of_total, plain.of_squares + cuts.of_squares};
+  return plain + cutting(count, site) + narrowing_of(site).summing(count);
 }
 
 // Independent roundings come to 3 sqrt(k) at most. Equal terms err in one direction, which k times the sum pays for.
@@ -97,6 +82,7 @@ void SimulatedSum::add(Numbers terms, Numbers x, double start) {
   // A mask that is near the end of the range swallows any sum.
   start = std::abs(start) < 0x1p100 ? start : 0;
   is_plain_ = is_plain_ && start == 0;
+  narrow_.add(terms, start);
   WorstOrder worst;
   add_in_each_order(terms, start, spread_, worst);
   if (site_->node.primitive == Primitive::sum) {
@@ -152,18 +138,10 @@ void SimulatedSum::finish(Run element, uint64_t place) const {
       allowance_;
   // An allowance is a worst case already, and needs less margin.
   const double own = std::hypot(formed, allowance_ / 3);
-  const double key = sum + own;
   // Sums with equal terms may be taken in different orders, and then do not err alike.
-  const double scatter = own > 0 ? std::hypot(0.5, 0.75 * spread / own) : 0;
-  std::array<double, kSampledPlanes> lost{};
-  std::ranges::copy(errors_, &lost[kSample]);
-  add_noise({lost.data(), 1, kSampledPlanes}, 1, {&own, &key, 24, scatter}, node.index, place);
-  // So few samples may all be small by chance, which must not shrink the bound.
-  const double drawn = root_mean_square(std::span(lost).last<kSamples>());
-  const double due = std::sqrt(spread * spread + own * own * (1.25 / 3));
-  const double factor = drawn > 0 && drawn < due ? due / drawn : 1;
-  for (int plane = kSample; plane < element.planes; ++plane) *element[plane] += factor * lost[plane];
+  add_errors(element, errors_, own, own > 0 ? std::hypot(0.5, 0.75 * spread / own) : 0, node.index, place);
   tighten_by_samples(element, 1);
+  narrow_.finish(element, node.index, place);
 }
 
 }  // namespace normcheck::formula

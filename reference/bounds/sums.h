@@ -1,31 +1,11 @@
 // What a sum itself may lose, in the screen and in the simulation.
 #pragma once
 
-#include "reference/bounds/orders.h"
+#include "reference/bounds/narrow_sums.h"
 
 namespace normcheck::formula {
 
 Spread spread_of(const Site& site);
-
-// Of the terms that are not zero: how many they are, the sum of their magnitudes, and that of their squares.
-struct Moments {
-  double count;
-  double sizes;
-  double squares;
-};
-
-Moments moments_of(Numbers terms);
-
-// For the screen: the variance of a sum S of `count` terms t that are not zero is of_total S^2 + of_squares sum(t^2).
-struct Summing {
-  double of_total;
-  double of_squares;
-};
-
-// In some orders the partial sums stray far, and each is rounded. So the error's tail is only exponential: of a million
-// sums, one is off by 11 standard deviations. With this weight on the straying, the screen clears about 13 of them, and
-// the simulation 18, which one sum in 10^10 exceeds.
-inline constexpr double kStraying = 6;
 
 // A serial sum in a random order, whose partial sums are a drift plus a Brownian bridge. The 4 pays for forming and
 // scaling the terms.
@@ -34,7 +14,7 @@ inline Summing summing(double count, double parts, double straying = kStraying) 
   return {u * u / 3 * (steps / parts / 3 + 4), u * u / 3 * (straying * steps / 6 + 4)};
 }
 
-// The same for a sum of products, with what a matrix unit cuts off.
+// The same for a sum of products, with what a matrix unit cuts off and what its parts lose in 16 bits.
 Summing summing_products(double count, const Site& site);
 
 // For sums whose order nobody can know, as of a scatter: `sizes` is the sum of the terms' magnitudes.
@@ -43,7 +23,7 @@ double unordered_error(double sum, double sizes, double count);
 // One sum in the simulation. Its terms come in stretches of at most kMostTerms.
 class SimulatedSum {
  public:
-  explicit SimulatedSum(const Site& site) : site_(&site), spread_(spread_of(site)) {}
+  explicit SimulatedSum(const Site& site) : site_(&site), spread_(spread_of(site)), narrow_(narrowing_of(site)) {}
 
   // `x` is for a variance. `start` is for a product, and comes with the first stretch.
   void add(Numbers terms, Numbers x = {}, double start = 0);
@@ -57,6 +37,7 @@ class SimulatedSum {
 
   const Site* site_;
   Spread spread_;
+  NarrowSum narrow_;
   Samples errors_{};
   double terms_ = 0;
   double count_ = 0;  // of those that are not zero

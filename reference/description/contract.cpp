@@ -21,6 +21,7 @@ const std::array kFields = std::to_array<Field>({
     {"rsqrt_ulps", &Contract::rsqrt_ulps},
     {"exp_ulps", &Contract::exp_ulps},
     {"log_ulps", &Contract::log_ulps},
+    {"tanh_ulps", &Contract::tanh_ulps},
     {"welford", &Contract::welford},
     {"shifted", &Contract::shifted},
     {"online", &Contract::online},
@@ -39,6 +40,9 @@ const std::array kFields = std::to_array<Field>({
     {"tf32", &Contract::tf32},
     {"sum_bits", &Contract::sum_bits},
     {"promote_every", &Contract::promote_every},
+    {"split_k", &Contract::split_k},
+    {"atomics", &Contract::atomics},
+    {"winograd", &Contract::winograd},
     {"repeatable", &Contract::repeatable},
     {"batch_invariant", &Contract::batch_invariant},
 });
@@ -95,6 +99,8 @@ Contract Contract::parse(std::string_view text) {
       set_field(contract, split_setting(field));
     }
   }
+  if (contract.winograd > kLargestTile)
+    reject("winograd: it is the number of results along a tile, as the 4 of F(4x4, 3x3), and at most {}", kLargestTile);
   return contract;
 }
 

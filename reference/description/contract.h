@@ -23,6 +23,7 @@ Tightening tightening_of(Rounding Contract::*fork);
 // What a kernel promises about its arithmetic, which is f32. The defaults admit every common sound method.
 struct Contract {
   static constexpr int64_t kUnlimited = int64_t{1} << 44;
+  static constexpr int64_t kLargestTile = 6;
 
   // From "llama", "lanes=32,welford=false" or both together. Throws InputError.
   static Contract parse(std::string_view text);
@@ -32,6 +33,10 @@ struct Contract {
   // The contracts that settle each open rounding among `forks` one way or the other.
   [[nodiscard]] std::vector<Contract> readings(const Forks& forks) const;
 
+  [[nodiscard]] bool has_narrow_sums() const { return split_k > 1 || atomics > 1; }
+  // The bounds by hand have no terms for it, so a stock operator is judged by its formula.
+  [[nodiscard]] bool needs_formula() const { return eager || derived || atomics > 1; }
+
   bool operator==(const Contract&) const = default;
 
   int64_t lanes = 1;                 // a sum along a row runs in at least this many parts, joined by a tree
@@ -40,6 +45,7 @@ struct Contract {
   int64_t rsqrt_ulps = 2;
   int64_t exp_ulps = 2;
   int64_t log_ulps = 2;
+  int64_t tanh_ulps = 2;
 
   bool welford = true;             // the variance may come from a running mean
   bool shifted = true;             // or from one pass over x - x[0]; two passes are always allowed
@@ -55,6 +61,14 @@ struct Contract {
   bool tf32 = false;                   // a matrix product may take f32 in TF32
   int64_t sum_bits = kUnlimited;       // the fraction bits that a tensor core keeps as it adds products up
   int64_t promote_every = kUnlimited;  // after so many of them its sum is added to one in f32
+
+  // These are 0 if unsaid.
+  int64_t split_k = 0;   // a product may be taken in so many parts, which are stored and added in 16 bits
+  int64_t atomics = 0;   // so may a scatter or a sum, and a product if split_k is unsaid
+  int64_t winograd = 0;  // a convolution may be Winograd's, with tiles of up to so many results along an axis
+
+  // No field of a user's: the simulation adds no margin for the ways of a narrow sum that it has not tried.
+  bool takes_sums_as_simulated = false;
 
   bool repeatable = false;       // the same call gives the same bits
   bool batch_invariant = false;  // and a row the same bits whatever other rows come with it

@@ -63,6 +63,19 @@ struct Remedy {
   std::string option;  // to which the kernel gives a value of its own
 };
 
+// How a habit shows that cannot be imitated, since its order of work or its table of values is not known.
+struct Noise {
+  std::string contract;
+  // The root mean square of the errors over that contract's bounds lies between these.
+  double least = 0;
+  double most = 0;
+  bool is_even = true;            // and is much the same where those bounds are wide and where they are narrow
+  bool has_coarse_zeros = false;  // a result near 0 is a difference of two larger numbers in 16 bits
+  std::string widest;             // the contract with any number of parts
+  bool is_term_by_term = false;   // each term is a part, so that one gives the same bounds
+  int64_t period = 0;             // with which the errors' size repeats along the last axis
+};
+
 // A change to an operator that may explain a failure.
 struct Variant {
   std::string kind;  // a name that it shares with like changes of other lines
@@ -71,6 +84,9 @@ struct Variant {
   // It really makes some roundings. A bound would admit any error of their size, so it must reproduce the errors.
   bool is_imitation = false;
   Remedy remedy;
+  std::vector<std::string> contracts;   // for each of the references, in the place of the remedy's unless it is empty
+  std::vector<Noise> noises;            // any one of these will do too
+  std::vector<References::Make> foils;  // smooth changes. Errors that follow them are a wrong constant, and no noise
 };
 
 // A step of a formula that makes NaN of numbers, as the logarithm of a negative one does.

@@ -18,6 +18,9 @@ class TileReader {
   virtual void screen(std::string_view output, int64_t tile, const Use& use) = 0;
   // The full bounds of the elements for which a kernel gave `got`. They hold until the next call.
   virtual Expected simulate(std::string_view output, int64_t first, std::span<const double> got) = 0;
+  // For each simulated kernel, the sum of its errors from `first` on times these. NaN if one of them has no bound.
+  virtual std::vector<double> weighted_errors(std::string_view output, int64_t first,
+                                              std::span<const double> weights) = 0;
 };
 
 class Tiles {

@@ -7,8 +7,10 @@ namespace normcheck::formula {
 namespace {
 
 // Several times what the coarsest rounding loses, so that few sound results need the simulation.
-double most_cleared_in(const Terms& targets) {
-  double coarsest = 0x1p-17;
+double most_cleared_in(const Terms& targets, const Contract& contract) {
+  if (contract.has_narrow_sums()) return 0.5;  // a thousand additions in bf16 lose a third of that
+  double coarsest =
+      std::max({0x1p-17, 2 * u * static_cast<double>(contract.tanh_ulps), contract.winograd > 1 ? 0x1p-11 : 0});
   for (const Term node : needed_for(targets)) {
     if (is_call_of(node, "stored")) coarsest = std::max(coarsest, node->as<Call>().grid->grid().epsilon);
     if (node->primitive != Primitive::product || node->as<Unit>().sum_bits == 0) continue;
@@ -36,7 +38,7 @@ NORMCHECK_VECTORIZED void bound_by_screen(Run found, int64_t size, double most_c
 }  // namespace
 
 Executor::Executor(Terms targets, const Contract& contract)
-    : targets(std::move(targets)), most_cleared(most_cleared_in(this->targets)), contract_(contract) {}
+    : targets(std::move(targets)), most_cleared(most_cleared_in(this->targets, contract)), contract_(contract) {}
 
 const Plan& Executor::plan(Stage stage) {
   const auto index = static_cast<size_t>(stage);
@@ -110,6 +112,22 @@ void Cursor::screen(size_t target, int64_t tile, const std::function<void(int64_
           {.value = plane(kValue), .error = plane(kWorst), .cleared = plane(kWorst)});
     }
   });
+}
+
+Samples Cursor::weighted_errors(size_t target, int64_t first, std::span<const double> weights) {
+  const Shape& shape = executor_.targets[target]->shape;
+  const Box box = box_around(shape, first, std::ssize(weights));
+  Worker& own = worker(Stage::simulation);
+  const Block found = own.buffers.dense(own.evaluate(executor_.targets[target], box));
+  Samples sums{};
+  for (int64_t i = 0; i < std::ssize(weights); ++i) {
+    Extents place = coordinates_of(first + i, shape);
+    for (size_t axis = 0; axis < place.size(); ++axis) place[axis] -= box.start[axis];
+    const Run element = found.run.from(element_at(place, span_of(box.size)));
+    for (int s = 0; s < element.samples() && weights[i] != 0; ++s)
+      sums[s] += weights[i] * (*element[kSample + s] + 0 * *element[kWorst]);
+  }
+  return sums;
 }
 
 void Cursor::collect(Stage stage, size_t target, int64_t first, const std::array<std::vector<double>*, 3>& planes) {

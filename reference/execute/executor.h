@@ -38,6 +38,8 @@ class Cursor {
   void narrow(size_t target, int64_t first, int64_t count);
   // It holds until the next call. The exact stage has the bounds of the simulation.
   Expected read(Stage stage, size_t target, int64_t first, int64_t count);
+  // For each simulated kernel, the sum of its errors from `first` on times these. NaN if one of them has no bound.
+  Samples weighted_errors(size_t target, int64_t first, std::span<const double> weights);
 
  private:
   Worker& worker(Stage stage);

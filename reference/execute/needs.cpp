@@ -85,7 +85,8 @@ Streaming of_product(Stage stage, Term node, size_t operand, const Box& box, con
 
 size_t operands_in(Stage stage, Term node) {
   if (stage == Stage::simulation) return node->operands.size();
-  return node->primitive == Primitive::sum ? 1 : node->primitive == Primitive::product ? 2 : node->operands.size();
+  if (node->primitive == Primitive::sum) return 1;
+  return node->primitive == Primitive::product || node->primitive == Primitive::scatter ? 2 : node->operands.size();
 }
 
 boost::container::static_vector<AxisGroup, kMostDimensions> groups_of(const Shape& result, const Shape& operand) {
@@ -140,6 +141,7 @@ Box need_of(Term node, size_t operand, const Box& box) {
     case concat: return of_part(node, operand, box);
     case gather: return operand == 1 ? box : with_whole_lines(box, node->as<Axes>(), shape);
     case product: return operand == 2 ? box : box.with(2 - operand, 0, node->operands[0]->shape[2]);
+    case scatter: return operand == 2 ? box : with_whole_lines(box, node->as<Axes>(), shape);
     default: return with_whole_lines(box, node->as<Axes>(), shape);
   }
 }

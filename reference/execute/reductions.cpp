@@ -42,7 +42,8 @@ class Sums {
         count_(result.box.volume()),
         need_(need_of(&task.node, 0, result.box)),
         lines_(lines_in(span_of(need_.size), task.node.as<Axes>())),
-        spread_(spread_of(site_)) {
+        spread_(spread_of(site_)),
+        narrowing_(narrowing_of(site_)) {
     if (task.stage == Stage::screen && result.run.has_errors()) clear(moments_ = task.buffers.fresh(result.box, 2));
     if (task.stage == Stage::simulation) simulated_.assign(count_, SimulatedSum(site_));
   }
@@ -118,7 +119,8 @@ class Sums {
     for (int64_t i = 0; i < count_ && moments_.run.planes > 0; ++i) {
       const double sum = run[kValue][i];
       const double terms = moments_.run[0][i];
-      const Summing plain = summing(terms, static_cast<double>(spread_.parts(static_cast<int64_t>(terms))));
+      const Summing plain =
+          summing(terms, static_cast<double>(spread_.parts(static_cast<int64_t>(terms)))) + narrowing_.summing(terms);
       const double own = plain.of_total * sum * sum + plain.of_squares * moments_.run[1][i];
       run[kWorst][i] = is_finite(own) ? run[kWorst][i] + kScreenReach * std::sqrt(own) : 0;
       run[kVariance][i] = is_finite(own) ? run[kVariance][i] + own : 0;
@@ -137,6 +139,7 @@ class Sums {
   const Box need_;
   const Lines lines_;
   const Spread spread_;
+  const Narrowing narrowing_;
   Block moments_;  // for the screen: the counts of the terms, and the sums of their squares
   std::vector<SimulatedSum> simulated_;
   std::vector<double> terms_;

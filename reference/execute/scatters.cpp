@@ -15,7 +15,9 @@ class Bins {
         task_(task),
         tallies_(task.box.volume()),
         rounds_(is_arithmetic(&task.node) && is_float(*task.node.type)),
-        exact_(task.stage == Stage::exact && rounds_ ? tallies_.size() : 0) {
+        narrowing_(rounds_ ? narrowing_of(task.site()) : Narrowing()),
+        exact_(task.stage == Stage::exact && rounds_ ? tallies_.size() : 0),
+        terms_(task.stage == Stage::simulation && narrowing_.parts > 1 ? tallies_.size() : 0) {
     clear(result);
   }
 
@@ -23,6 +25,8 @@ class Bins {
     for (int plane = 0; plane < term.planes; ++plane) result.run[plane][bin] += *term[plane];
     tallies_[bin].sizes += std::abs(*term[kValue]);
     tallies_[bin].count += *term[kValue] != 0 ? 1 : 0;
+    tallies_[bin].squares += *term[kValue] * *term[kValue];
+    if (!terms_.empty() && *term[kValue] != 0) terms_[bin].push_back(*term[kValue]);
     if (!exact_.empty() && is_finite(*term[kValue])) exact_[bin] += exact_at(term, 0);
   }
 
@@ -40,8 +44,15 @@ class Bins {
     const Run run = result.run;
     if (!exact_.empty()) clear(result, 1);
     std::vector<double> own(tallies_.size());
+    const bool has_start = task_.stage == Stage::simulation && task_.node.primitive == Primitive::scatter &&
+                           task_.node.operands.size() > 2;
+    const Block starts = has_start ? task_.buffers.dense(task_.operand(2, task_.box).values()) : Block();
+    // A mask that is near the end of the range swallows any sum.
+    const auto start_at = [&](int64_t i) {
+      return has_start && std::abs(starts.run.data[i]) < 0x1p100 ? starts.run.data[i] : 0;
+    };
     for (int64_t i = 0; i < std::ssize(tallies_); ++i) {
-      const auto [sizes, count, doubt] = tallies_[i];
+      const auto [sizes, count, doubt, squares] = tallies_[i];
       const double sum = run[kValue][i];
       if (!exact_.empty()) {
         set_exact(run, i, exact_[i]);
@@ -49,15 +60,26 @@ class Bins {
         const Summing plain = summing(count, 1);
         const double variance = plain.of_total * sum * sum + plain.of_squares * sizes * sizes / count;
         run[kWorst][i] += std::min(kScreenReach * std::sqrt(variance), unordered_error(sum, sizes, count));
-        run[kVariance][i] += variance;
+        const Summing narrow = narrowing_.summing(count);
+        const double of_narrow = narrow.of_total * sum * sum + narrow.of_squares * squares;
+        run[kWorst][i] += kScreenReach * std::sqrt(of_narrow);
+        run[kVariance][i] += variance + of_narrow;
       } else if (task_.stage == Stage::simulation) {
         const bool has_rounding = rounds_ && settle_sum(run.from(i), std::isnan(sizes), false);
         if (has_rounding) own[i] = sizes < kNearOverflow ? unordered_error(sum, sizes, count) : kNaN;
+        // Each addition to what was there rounds that too. The formula's own addition pays for one.
+        if (has_rounding) own[i] += u * std::max(count - 1, 0.0) * std::abs(start_at(i));
         run[kWorst][i] += own[i] += doubt;
       }
     }
     add_noise(run, std::ssize(own), {own.data(), run[kValue]}, task_.node.index, task_.place_of(task_.box));
     tighten_by_samples(run, std::ssize(own));
+    for (int64_t i = 0; i < std::ssize(terms_); ++i) {
+      if (!(tallies_[i].sizes < kNearOverflow)) continue;
+      NarrowSum narrow(narrowing_);
+      narrow.add(terms_[i], start_at(i));
+      narrow.finish(run.from(i), task_.node.index, task_.place_of(task_.box) + i);
+    }
   }
 
   Block result;
@@ -67,12 +89,15 @@ class Bins {
     double sizes = 0;
     double count = 0;
     double doubt = 0;
+    double squares = 0;
   };
 
   const Task& task_;
   std::vector<Tally> tallies_;
   bool rounds_;
+  Narrowing narrowing_;
   std::vector<Exact> exact_;
+  std::vector<std::vector<double>> terms_;  // of each bin, where they may be added in 16 bits
 };
 
 // Where a part of the source lies in the result.

@@ -89,6 +89,7 @@ struct Sliding {
   Shape stride;
   Shape padding;
   Shape dilation;
+  int64_t winograd = 0;  // of a convolution: it may be Winograd's, with tiles of up to so many results
 };
 Term convolution(Term x, Term weight, Sliding sliding, int64_t groups);
 Term transposed_convolution(Term x, Term weight, Sliding sliding, const Shape& output_padding, int64_t groups);

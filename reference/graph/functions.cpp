@@ -270,9 +270,10 @@ std::vector<Function> rounding_functions() {
             return u * (at.y == 0 ? 0 : abs(at.y) * (5 + abs(at.b) * (2 + 4 * abs(log(abs(at.a) + DBL_MIN)))));
           },
           {"g * (b * a ** (b - 1))", "g * (y * log(a))"}),
-      row(
-          "tanh", 1, Kind::real, [](auto a, auto, auto) { return tanh_of(a); },
-          [](At at) { return Slopes{1 - at.y * at.y}; }, absolute, {"g * (1 - y * y)"}),
+      with_ulps(row(
+                    "tanh", 1, Kind::real, [](auto a, auto, auto) { return tanh_of(a); },
+                    [](At at) { return Slopes{1 - at.y * at.y}; }, absolute, {"g * (1 - y * y)"}),
+                &Contract::tanh_ulps),
       row(
           "erf", 1, Kind::real, [](auto a, auto, auto) { return erf(a); },
           [](At at) { return Slopes{2 * std::numbers::inv_sqrtpi * exponential(-at.a * at.a)}; }, absolute,

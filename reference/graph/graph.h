@@ -25,7 +25,7 @@ enum class Primitive {
   patch,         // Patches: the first operand, into which the others are written
   concat,        // Axes
   gather,        // Axes: the elements of the first operand that the second names
-  scatter,       // Axes: zeros, to which the first operand is added where the second says
+  scatter,       // Axes: zeros, to which the first operand is added where the second says. A third is as a product's
   put,           // Axes: the same, but the last that goes to a place stays
   function,      // Call
   sum,           // Axes. A variance has a second operand, which is the x of its terms (x - mean)^2

@@ -29,7 +29,7 @@ Sliding completed(Term x, const Sliding& given) {
   const size_t axes = given.size.size();
   if (axes == 0 || axes > x->shape.size()) reject("a window needs from 1 to {} sizes", x->rank());
   return {for_each_axis(given.size, axes, 1), for_each_axis(given.stride, axes, 1),
-          for_each_axis(given.padding, axes, 0), for_each_axis(given.dilation, axes, 1)};
+          for_each_axis(given.padding, axes, 0), for_each_axis(given.dilation, axes, 1), given.winograd};
 }
 
 int64_t span_of_window(const Sliding& sliding, size_t axis) {
@@ -89,6 +89,54 @@ void require_weight(Term x, Term weight, int64_t groups, int64_t channels) {
   }
 }
 
+bool suits_winograd(const Sliding& sliding) {
+  const auto are_ones = [](const Shape& all) { return std::ranges::count(all, 1) == std::ssize(all); };
+  const int64_t threes = std::ranges::count(sliding.size, 3);
+  return sliding.winograd > 1 && are_ones(sliding.stride) && are_ones(sliding.dilation) && threes > 0 &&
+         threes + std::ranges::count(sliding.size, 1) == std::ssize(sliding.size);
+}
+
+// Winograd's F(m, 3) sums products of transformed taps and pixels over the channels, and mixes those sums. In the terms
+// of one such sum, each axis multiplies the variance of a result by up to sum(A^2 |G|^2 |B|^2). For the points 0, 1,
+// -1, 2, -2, 1/2 and -1/2 that is the amplification below. Any pixel that may share a tile with a result counts for it.
+Term loss_of_winograd(Term x, Term weight, const Sliding& sliding, int64_t groups) {
+  constexpr double kReach = 10;  // standard deviations at a tile's worst place, of the worst pixel
+  const double amplification = sliding.winograd <= 2 ? 5 : sliding.winograd <= 4 ? 95 : 139;
+  const auto times = [&](Term term, double factor) {
+    return applied("mul", {term, literal(*x->graph, factor, format("f32"))});
+  };
+  const auto square = [](Term term) { return applied("mul", {term, term}); };
+  const auto by_pixel = [&](Term pixels, Term rows) {
+    return convolution(pixels, reshape(rows, Shape{-1, weight->shape[1]} + Shape(sliding.size.size(), 1)),
+                       {{}, {1}, {0}, {1}}, groups);
+  };
+  x = detach(cast(x, format("f32")));
+  const Term taps = reshape(detach(cast(weight, format("f32"))), {weight->shape[0], weight->shape[1], -1});
+  const Term squares = by_pixel(square(x), mean(square(taps), {2}));
+  const Term of_taps = square(by_pixel(x, transpose(taps, 1, 2)));
+  const Term totals = mean(reshape(of_taps, {x->shape[0], taps->shape[0], taps->shape[2], -1}), {2});
+  // A serial sum's drift and bridge, and the roundings of the transforms.
+  const auto channels = static_cast<double>(weight->shape[1]);
+  const Term variance =
+      applied("add", {times(reshape(totals, squares->shape), channels / 3), times(squares, channels / 6 + 6)});
+  Sliding tile = sliding;
+  double factor = 1.0 / 3;
+  for (size_t i = 0; i < tile.size.size(); ++i) {
+    if (tile.size[i] == 1) continue;
+    tile.size[i] += 2 * (sliding.winograd - 1);
+    tile.padding[i] += sliding.winograd - 1;
+    factor *= amplification;
+  }
+  Term largest = padded(applied("sqrt", {variance}), tile.padding, Shape(tile.size.size()), 0);
+  for (size_t i = 0; i < tile.size.size(); ++i) {
+    Sliding along = changed(tile, &Sliding::size, Shape(tile.size.size(), 1));
+    along.size[i] = tile.size[i];
+    largest = pooled(largest, along, maximum);
+  }
+  // The second makes a NaN of an infinity, beside which there is no bound.
+  return applied("add", {times(largest, kReach * 0x1p-24 * std::sqrt(factor)), times(largest, 0)});
+}
+
 }  // namespace
 
 Term convolution(Term x, Term weight, Sliding sliding, int64_t groups) {
@@ -104,8 +152,10 @@ Term convolution(Term x, Term weight, Sliding sliding, int64_t groups) {
   const Term rows = reshape(permute(patches, Shape{1, 0} + counting(3, axes) + Shape{2} + counting(3 + axes, axes)),
                             {groups, batch * elements_of(places), -1});
   const Term product = matmul(rows, transpose(reshape(weight, {groups, weight->shape[0] / groups, -1}), 1, 2));
-  return reshape(permute(reshape(product, {groups, batch, elements_of(places), -1}), {1, 0, 3, 2}),
-                 Shape{batch, -1} + places);
+  const Term y = reshape(permute(reshape(product, {groups, batch, elements_of(places), -1}), {1, 0, 3, 2}),
+                         Shape{batch, -1} + places);
+  if (!suits_winograd(sliding) || !is_float(*y->type)) return y;
+  return applied("overlay", {y, marked("slack", loss_of_winograd(x, weight, sliding, groups), nullptr, y->type)});
 }
 
 // It is a convolution of x, with zeros between its elements, and the weights turned round.
@@ -131,7 +181,7 @@ Term transposed_convolution(Term x, Term weight, Sliding sliding, const Shape& o
   const Term turned = transpose(reshape(weight, Shape{groups, -1, weight->shape[1]} + sliding.size), 1, 2);
   return convolution(pad(place(x, window, spread), padding_of(before, after), 0),
                      reshape(turned, Shape{groups * weight->shape[1], -1} + sliding.size),
-                     {{}, {1}, {0}, sliding.dilation}, groups);
+                     {{}, {1}, {0}, sliding.dilation, sliding.winograd}, groups);
 }
 
 Term max_pool(Term x, Sliding sliding, bool rounds_up) {

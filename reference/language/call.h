@@ -22,7 +22,7 @@ struct Bound {
   [[nodiscard]] Shape axes() const { return integers("axis"); }
   [[nodiscard]] Sliding sliding() const {
     return {names.contains("size") ? integers("size") : Shape(), integers("stride"), integers("padding"),
-            names.contains("dilation") ? integers("dilation") : Shape{1}};
+            names.contains("dilation") ? integers("dilation") : Shape{1}, scope.winograd};
   }
   [[nodiscard]] Window slice() const {
     const auto end = [&](const char* name) {

@@ -20,6 +20,17 @@ struct Mutation {
     cut_sums,    // no gradient passes through its reductions
     cut,         // nor through the name at `column`
     constant,    // the number or the option at `column` is `number`
+    split,       // its products in 16 bits are taken as `split` says
+    tanh,        // the result of each tanh is rounded by `rounding`, or is off by the factor `number`
+    tanh_of,     // its argument a has `number` times a, or with a `column` of 3 times a^3, added to it
+  };
+
+  // Split-K: stretches of the terms, each a multiple of `step` long.
+  struct Split {
+    int64_t parts = 0;
+    int64_t step = 1;
+    bool rounds_parts = false;
+    bool rounds_totals = false;
   };
 
   [[nodiscard]] bool is(Kind asked, int in_line) const { return kind == asked && (line == in_line || line == 0); }
@@ -36,6 +47,8 @@ struct Mutation {
   bool makes_roundings = false;  // each result in 16 bits is really rounded, which a formula otherwise only permits
   bool spares_gradients =
       false;  // autograd rounds that of each rounded value too, and a written backward pass need not
+  Split split;
+  std::string contract;  // that admits it, where those of one cause differ
 };
 
 }  // namespace normcheck::formula

@@ -121,7 +121,7 @@ std::vector<std::string> features() {
 }
 
 int bounds_version(const Operator& op, const Contract& contract) {
-  return op.variants || (op.imitation && (contract.eager || contract.derived)) ? 2 : 1;
+  return op.variants || (op.imitation && contract.needs_formula()) ? 2 : 1;
 }
 
 std::vector<Contract> readings(const Problem& problem, const Contract& contract) {

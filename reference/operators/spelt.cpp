@@ -186,8 +186,7 @@ Operator with_formula(Operator op, Speller speller) {
     make = [=, own = make](const Problem& problem, const Contract& contract,
                            Inputs& inputs) -> std::unique_ptr<Reference> {
       std::unique_ptr<Reference> reference = own(problem, contract, inputs);
-      const auto spelling =
-          (contract.eager || contract.derived) && problem.rows() > 0 ? speller(problem, contract) : std::nullopt;
+      const auto spelling = contract.needs_formula() && problem.rows() > 0 ? speller(problem, contract) : std::nullopt;
       if (!spelling) return reference;
       return std::make_unique<Spelt>(std::move(reference), *spelling, problem, contract, inputs, is_exact);
     };

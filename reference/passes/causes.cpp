@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "reference/passes/habits.h"
 #include "support/input_error.h"
 
 namespace normcheck::formula {
@@ -22,7 +23,6 @@ std::vector<double> other_values(double number) {
 }
 
 constexpr std::array kNarrowTypes = {"bf16", "f16"};
-constexpr std::string_view kProducts = "matmul @ conv conv_transpose";
 // What kernels take from a library of their own, within functions of the language.
 constexpr std::array<std::pair<const char*, const char*>, 4> kStepsWithin = {
     {{"silu", "sigmoid"}, {"gelu", "erf"}, {"gelu_tanh", "tanh"}, {"softmax log_softmax logsumexp", "exp"}}};
@@ -56,7 +56,7 @@ std::vector<Cause> roundings_of_all(const Formula& formula, const std::vector<in
         add_both_ways(cause, {Change::operands, line, 0, 0, rounding});
     }
   };
-  of_operands("taken in TF32", "tf32", {"as_tf32", "cut_to_tf32"});
+  of_operands("taken in TF32" + where_tf32_comes_from(formula), "tf32", {"as_tf32", "cut_to_tf32"});
   for (const std::string type : kNarrowTypes) of_operands("rounded to " + type, "", {"as_" + type});
   of_operands("cut to 11 bits", "", {"cut_to_tf32", "as_tf32"});
   for (const std::string type : kNarrowTypes) {
@@ -166,7 +166,6 @@ class Collector {
 
 std::string name_of(const Mutation& mutation) {
   switch (mutation.kind) {
-    case Change::none: return "";
     case Change::narrow: return "narrow_step";
     case Change::operands: return "narrow_operands";
     case Change::inputs: return "narrow_input";
@@ -177,8 +176,8 @@ std::string name_of(const Mutation& mutation) {
     case Change::cut_sums:
     case Change::cut: return "cut_gradient";
     case Change::constant: return "wrong_constant";
+    default: return "";
   }
-  return "";
 }
 
 std::vector<Cause> possible_causes(const Formula& formula, bool is_backward) {
@@ -198,7 +197,8 @@ std::vector<Cause> possible_causes(const Formula& formula, bool is_backward) {
   size_t mutations = 0;
   std::erase_if(collector.roundings,
                 [&](const Cause& one) { return (mutations += one.mutations.size()) > kMostOfAKind; });
-  return collector.exact + collector.roundings + roundings_of_all(formula, collector.products);
+  return collector.exact + habits_before_roundings(formula) + collector.roundings +
+         roundings_of_all(formula, collector.products) + habits_after_roundings(formula, is_backward);
 }
 
 }  // namespace normcheck::formula

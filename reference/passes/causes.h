@@ -9,6 +9,9 @@ struct Cause {
   std::vector<Mutation> mutations;  // any one of them will do
   bool is_imitation = false;        // see Variant
   Remedy remedy;
+  std::vector<normcheck::Noise> noises;
+  std::vector<Mutation> foils;
+  std::string kind;  // unless its first mutation gives one
 };
 
 std::string name_of(const Mutation& mutation);

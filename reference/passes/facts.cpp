@@ -1,5 +1,7 @@
 #include "reference/passes/facts.h"
 
+#include <ranges>
+
 #include "reference/graph/functions.h"
 #include "support/lists.h"
 
@@ -28,6 +30,28 @@ bool gives_nonnegative(Term node, const std::vector<Facts>& facts, bool all_are)
           contains(std::array{"add", "div", "pow", "minimum", "overlay", "stored", "tf32", "anew", "bit_or"}, name));
 }
 
+// What a kernel may do to a sum after its parts have met in memory, or to each part before.
+bool is_epilogue(Term node) {
+  if (node->primitive == Primitive::view) return !repeats(node->as<Window>());
+  if (node->primitive != Primitive::function) return only_selects(node) && node->primitive != Primitive::maximum;
+  return only_selects(node) || contains(std::array{"add", "sub", "mul", "div"}, node->as<Call>().function->name);
+}
+
+void look_ahead(const Terms& nodes, std::vector<Facts>& facts) {
+  std::vector<bool> is_used(facts.size());
+  for (const Term node : nodes | std::views::reverse) {
+    Facts& own = facts[node->index];
+    own.is_result = own.is_result || !is_used[node->index];
+    if (is_16_bits(*node->type)) own.stored_in = node->type;
+    for (const Term operand : node->operands) is_used[operand->index] = true;
+    if (!is_epilogue(node) && node->primitive != Primitive::own_gradient) continue;
+    for (const Term operand : node->operands) {
+      facts[operand->index].is_result |= own.is_result;
+      if (own.stored_in != nullptr) facts[operand->index].stored_in = own.stored_in;
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Facts> facts_of(const Terms& nodes) {
@@ -47,6 +71,7 @@ std::vector<Facts> facts_of(const Terms& nodes) {
     for (const Term one : node->operands)
       facts[node->index].rows = std::max(facts[node->index].rows, facts[one->index].rows);
   }
+  look_ahead(nodes, facts);
   return facts;
 }
 

@@ -10,6 +10,10 @@ struct Facts {
   bool is_constant = false;     // nor any input
   bool is_nonnegative = false;  // whatever the roundings
   int64_t rows = 1;             // that the inputs behind it are stored in
+
+  // These look ahead, through moves, choices, additions and products that are elementwise.
+  const Format* stored_in = nullptr;  // its own 16-bit type, or else one that it is cast to
+  bool is_result = false;             // it reaches a target so, and is not spread over a row on the way
 };
 
 // By the nodes' indices. Each node comes after its operands.

@@ -11,7 +11,8 @@ namespace normcheck::formula {
 namespace {
 
 Term before_moves(Term term, Terms& moves) {
-  for (; is_move(term) || is_call_of(term, "anew"); term = term->operands[0]) moves.push_back(term);
+  const auto has_slack = [](Term one) { return is_call_of(one, "overlay") && is_call_of(one->operands[1], "slack"); };
+  for (; is_move(term) || is_call_of(term, "anew") || has_slack(term); term = term->operands[0]) moves.push_back(term);
   return term;
 }
 
@@ -51,7 +52,7 @@ Term deviation_in(Term terms, Terms& moves) {
                                                                                                       : nullptr;
 }
 
-// The product that `term` is but for moves, made anew with the addend as its start; else null.
+// The product or the scatter that `term` is but for moves, made anew with the addend as its start; else null.
 Term started_with(Term addend, Term term) {
   if (is_call_of(core_of(addend), "doubt") || is_call_of(core_of(addend), "slack")) return nullptr;
   Terms moves;
@@ -60,8 +61,8 @@ Term started_with(Term addend, Term term) {
     return move->primitive != Primitive::place &&
            (move->primitive != Primitive::view || move->size() <= move->operands[0]->size());
   };
-  if (product.primitive != Primitive::product || product.operands.size() > 2 ||
-      !std::ranges::all_of(moves, has_inverse))
+  if ((product.primitive != Primitive::product && product.primitive != Primitive::scatter) ||
+      product.operands.size() > 2 || !std::ranges::all_of(moves, has_inverse))
     return nullptr;
   for (const Term move : moves) {
     const Shape& before = move->operands[0]->shape;

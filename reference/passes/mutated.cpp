@@ -1,7 +1,9 @@
 #include "reference/passes/mutated.h"
 
 #include "reference/graph/build.h"
+#include "reference/passes/facts.h"
 #include "reference/passes/rewrite.h"
+#include "support/input_error.h"
 #include "support/lists.h"
 
 namespace normcheck::formula {
@@ -14,6 +16,52 @@ Term shortened(Term x, size_t axis, int64_t step) {
   if (taken == 0) return filled_like(x, 0);
   const Window window = slice_of(x->shape, axis, 0, taken, 1);
   return place(view(x, window), window, x->shape);
+}
+
+int64_t length_of_parts(int64_t terms, int64_t parts, int64_t step) {
+  return ((terms + parts - 1) / parts + step - 1) / step * step;
+}
+
+Term in_parts(const Node& product, const Mutation::Split& split, const Format& type) {
+  const auto rounded = [&](Term x, bool rounds) { return rounds ? marked("as_" + std::string(type.name), x) : x; };
+  const int64_t terms = product.operands[0]->shape[2];
+  const int64_t length = length_of_parts(terms, split.parts, split.step);
+  Term total = nullptr;
+  for (int64_t first = 0; first < terms; first += length) {
+    const auto stretch = [&](Term x, size_t axis) {
+      return cast(view(x, slice_of(x->shape, axis, first, first + length, 1)), format("f32"));
+    };
+    const Term part =
+        rounded(matmul(stretch(product.operands[0], 2), stretch(product.operands[1], 1)), split.rounds_parts);
+    total = total == nullptr ? part : applied("add", {rounded(total, split.rounds_totals), part});
+  }
+  return cast(total, *product.type);
+}
+
+// Each trial takes time, so it is refused where it changes nothing, or gives the stretches of a shorter step.
+Terms with_products_split(const Terms& targets, const Mutation::Split& split) {
+  const std::vector<Facts> facts = facts_of(needed_for(targets));
+  bool is_new = false;
+  Terms results = rewritten(targets, [&](Term old, Node copy) {
+    const Format* type = facts[old->index].stored_in;
+    if (old->primitive != Primitive::product || type == nullptr || !is_float(*old->type)) return kept(std::move(copy));
+    const int64_t terms = old->operands[0]->shape[2];
+    const int64_t length = length_of_parts(terms, split.parts, split.step);
+    is_new = is_new || (length < terms &&
+                        (split.step == 1 || length != length_of_parts(terms, split.parts, split.step > 32 ? 32 : 1)));
+    return in_parts(copy, split, *type);
+  });
+  if (!is_new) reject("it has no product to split so");
+  return results;
+}
+
+Term with_other_tanh(Node tanh, const Mutation& mutation) {
+  const auto scaled = [&](Term x) { return applied("mul", {x, literal(*x->graph, mutation.number, format("f32"))}); };
+  if (Term& a = tanh.operands[0]; mutation.kind == Mutation::Kind::tanh_of)
+    a = applied("add", {a, scaled(mutation.column == 3 ? applied("mul", {a, applied("mul", {a, a})}) : a)});
+  const Term result = kept(std::move(tanh));
+  if (mutation.kind == Mutation::Kind::tanh_of) return result;
+  return mutation.rounding.empty() ? scaled(result) : mutation.narrowed(result);
 }
 
 Term mutated_node(Node node, const Mutation& mutation) {
@@ -36,8 +84,14 @@ Term mutated_node(Node node, const Mutation& mutation) {
 
 }  // namespace
 
-Terms mutated(const Terms& targets, const Mutation& mutation) {
+Terms mutated(const Terms& targets, const Mutation& mutation, bool is_whole) {
   using enum Mutation::Kind;
+  if (mutation.kind == split) return is_whole ? with_products_split(targets, mutation.split) : targets;
+  if (mutation.kind == tanh || mutation.kind == tanh_of) {
+    return rewritten(targets, [&](Term old, Node copy) {
+      return is_call_of(old, "tanh") ? with_other_tanh(std::move(copy), mutation) : kept(std::move(copy));
+    });
+  }
   if (!contains(std::array{short_sum, divisor, operands, cut_sums}, mutation.kind)) return targets;
   return rewritten(targets, [&](Term old, Node copy) {
     return mutation.is(mutation.kind, old->line) ? mutated_node(std::move(copy), mutation) : kept(std::move(copy));
@@ -45,7 +99,8 @@ Terms mutated(const Terms& targets, const Mutation& mutation) {
 }
 
 bool mutates_gradients(const Mutation& mutation) {
-  return mutation.kind == Mutation::Kind::short_sum || mutation.kind == Mutation::Kind::operands;
+  using enum Mutation::Kind;
+  return mutation.kind == short_sum || mutation.kind == operands || mutation.kind == split;
 }
 
 }  // namespace normcheck::formula

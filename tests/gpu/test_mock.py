@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from conftest import BUILD
+from conftest import BUILD, ROOT
 
 MOCK = BUILD / "mock"
 pytestmark = pytest.mark.skipif(not MOCK.exists() and "CI" not in os.environ, reason="needs the CUDA Toolkit's headers")
@@ -17,6 +17,8 @@ HEADERS = """#define _POSIX_C_SOURCE 200809L
 #include <time.h>
 #include <unistd.h>
 int mock_launch(void* stream, double microseconds), cuCtxSynchronize(void), cuStreamCreate(void**, unsigned);
+int mock_run(void* stream, void (*kernel)(const void*), const void* argument);
+int cuPointerGetAttribute(void*, int, void*), cuCtxGetCurrent(void**), cuCtxSetCurrent(void*);
 void mock_fail(void);
 static double now(void) {
   struct timespec t; clock_gettime(CLOCK_MONOTONIC, &t); return 1e6 * t.tv_sec + 1e-3 * t.tv_nsec; }
@@ -106,6 +108,98 @@ def test_each_worker_has_its_own_gpu_before_a_library_loads(normcheck, on_gpu, m
     suite = normcheck.suite(*(f"rms_norm/f32/2x{cols}" for cols in range(1, 9)))
     said = normcheck("run", suite, "--impl", on_gpu("", on_loading), "--jobs", 2)
     assert set(re.findall(r"loaded on (\d)\.", said)) == set(seen.split(","))
+
+
+def test_a_python_worker_starts_with_its_gpu_in_the_environment(normcheck, on_gpu, monkeypatch):
+    """PyTorch reads os.environ, which Python fills as it starts."""
+    monkeypatch.setenv("MOCK_GPUS", "2")
+    kernel = """import ctypes, os, normcheck
+getenv = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_char_p)(("getenv", ctypes.CDLL(None)))
+def rms_norm(x, gamma, eps):
+    assert os.environb.get(b"CUDA_VISIBLE_DEVICES") == getenv(b"CUDA_VISIBLE_DEVICES")
+    print(f"it sees {os.environ.get('CUDA_VISIBLE_DEVICES')}.")
+    return (x / ((x.astype(float) ** 2).mean(1, keepdims=True) + eps) ** 0.5 * gamma).astype(x.dtype)
+kernel = normcheck.kernel(rms_norm, "rms_norm", arrays="numpy")
+"""
+    suite = normcheck.suite(*(f"rms_norm/f32/2x{cols}" for cols in range(1, 9)))
+    impls = ["--impl", on_gpu(""), "--impl", f"python:{normcheck.write('mine.py', kernel)}:kernel"]
+    assert re.search(r"it sees [01]\.", normcheck("run", suite, *impls, "--jobs", 2))
+
+
+# As a Python function whose extension launches on the default stream, between two of PyTorch's operators.
+STAGES = """static float staged[2][4096];
+static void before(const void* own) {
+  const nc_call* call = own;
+  memcpy(staged[0], nc_find_tensor(call, "x")->data, 4 * call->rows * call->cols);
+}
+static void kernel_itself(const void* own) {
+  const nc_call* call = own;
+  my_rms_norm(staged[0], nc_find_tensor(call, "gamma")->data, staged[1], call->rows, call->cols, 1e-5f);
+}
+static void after(const void* own) {
+  const nc_call* call = own;
+  memcpy(nc_find_tensor(call, "y")->data, staged[1], 4 * call->rows * call->cols);
+  memset(staged, 0, sizeof staged);
+}
+static nc_status run("""
+
+
+def in_stages(on_gpu, stream):
+    launches = [("call->stream", "before"), (stream, "kernel_itself"), ("call->stream", "after")]
+    code = "".join(f"if (mock_run({where}, {stage}, call)) abort();" for where, stage in launches)
+    return on_gpu(code + "return NC_OK;", ("static nc_status run(", STAGES))
+
+
+def test_a_launch_on_the_default_stream_keeps_its_place(normcheck, on_gpu):
+    library = in_stages(on_gpu, "NULL")
+    normcheck("run", "rms_norm/f32/2x8", "--impl", library)
+    assert timings(normcheck, library) == (pytest.approx([6, 6], rel=0.01), {""})
+
+
+def test_the_mock_shows_a_true_race(normcheck, on_gpu):
+    assert "wrong value" in normcheck("run", "rms_norm/f32/2x8", "--impl", in_stages(on_gpu, "own_stream()"), status=1)
+
+
+@pytest.mark.parametrize("cols", [8, 9])
+def test_a_tensor_of_no_rows_points_at_memory(normcheck, on_gpu, cols):
+    ask = "void* found; for (const nc_tensor* const* one = call->tensors; *one; ++one)"
+    ask += ' if (cuPointerGetAttribute(&found, 3, (*one)->data)) return nc_answer(call, NC_ERROR, "no such pointer");'
+    normcheck("run", normcheck.suite(f"rms_norm/f32/0x{cols}", "rms_norm/f32/2x8"), "--impl", on_gpu(ask))
+    assert {row["verdict"] for row in normcheck.rows() if row["output"] == "y"} == {"pass"}
+
+
+HOST = """#include <normcheck/check.h>
+int main(int count, char** words) {
+  nc_request request = {sizeof request, words[count - 1]};
+  char* summary;
+  void* context;
+  cuCtxSetCurrent(&request);
+  const int status = nc_check(normcheck_library(), &request, &summary);
+  cuCtxGetCurrent(&context);
+  printf("%s\\nstatus %d, and its context is %s\\n", summary, status, context == &request ? "its own" : "another");
+}
+"""
+
+
+def in_its_own_process(normcheck, suite):
+    """What a program prints that checks the last library itself."""
+    normcheck.write("host.c", (normcheck.folder / "mine.c").read_text() + HOST)
+    flags = [f"-I{ROOT}/impls/include", f"-I{ROOT}/harness/frontends/c/include", f"-L{BUILD}", f"-Wl,-rpath,{BUILD}"]
+    libraries = ["-lnormcheck", MOCK / "libcuda.so.1", "-lm"]
+    subprocess.run(["cc", *flags, "host.c", "-ohost", *libraries], cwd=normcheck.folder, check=True)
+    return subprocess.check_output(["./host", suite], cwd=normcheck.folder, text=True)
+
+
+def test_the_caller_has_its_context_again(normcheck, on_gpu):
+    on_gpu("")
+    assert "status 0, and its context is its own" in in_its_own_process(normcheck, "rms_norm/f32/2x8")
+
+
+def test_a_fault_in_the_callers_process_names_its_case(normcheck, on_gpu):
+    on_gpu("if (call->cols == 20) mock_fail();")
+    said = in_its_own_process(normcheck, normcheck.suite(*(f"rms_norm/f32/2x{cols}" for cols in range(18, 23))))
+    assert "mine crashes on rms_norm/f32/2x20/normal/seed=1: CUDA error: illegal address" in said
+    assert "status 2, and its context is its own" in said
 
 
 def test_kernels_that_cannot_run_on_this_gpu_are_unavailable(normcheck, on_gpu):

@@ -40,3 +40,32 @@ def test_on_rocm_cuda_is_such_a_device(monkeypatch):
 def test_one_that_cannot_be_used_is_refused_at_once(device):
     with pytest.raises(normcheck.InputError, match=f"PyTorch cannot use '{device}'"):
         normcheck.kernel(rms_norm, "rms_norm", device=device)
+
+
+def test_cuda_is_the_gpu_that_the_caller_has_chosen(monkeypatch):
+    if torch.cuda.is_available():
+        pytest.skip("this machine has a GPU")
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 3)
+    with pytest.raises(normcheck.InputError, match="PyTorch cannot use 'cuda:3'"):
+        normcheck.kernel(rms_norm, "rms_norm", device="cuda")
+
+
+def faulting(x, weight, eps):
+    """After a fault on a GPU, each wait for it fails."""
+
+    def fail(_):
+        raise RuntimeError("an illegal memory access was encountered")
+
+    if x.shape[1] == 20:
+        torch.cpu.synchronize = fail
+    return rms_norm(x, weight, eps)
+
+
+def test_a_fault_on_the_device_is_put_down_to_its_case_alone(command, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "synchronize", torch.cpu.synchronize)
+    suite = command.folder / command.suite(*(f"rms_norm/f32/2x{cols}" for cols in range(19, 23)))
+    report = normcheck.check(faulting, "rms_norm", suite=suite, device="cpu:0", isolate=True)
+    assert {row["cols"] for row in report.rows if row["verdict"] == "crash"} == {20}
+    with pytest.raises(RuntimeError, match="faulting crashes on rms_norm/f32/2x20/.*illegal memory.*isolate=True"):
+        normcheck.check(faulting, "rms_norm", suite=suite, device="cpu:0")

@@ -36,6 +36,7 @@ std::string describe_result(const Result& result) {
   std::string text = fmt::format("  {}: {}{}", result.output, name_of(result.verdict),
                                  result.cause.empty() ? "" : " (" + result.cause + ")");
   if (!result.note.empty() && result.note != result.cause) text += " (" + result.note + ")";
+  if (!result.configs.empty()) text += " (" + result.configs + ")";
   if (result.worst.row < 0) return text + "\n";
   // The distances leave out what is not finite.
   text += std::isfinite(result.worst.got) || result.verdict == Verdict::pass

@@ -63,7 +63,10 @@ ListedFailure listed(const Failure& failure, const Sweep& sweep, const SavedRun&
                       .likely_cause = failure.explanation,
                       .advice = failure.advice.sure.as_keywords(),
                       .was_examined = failure.was_examined,
-                      .worst = smallest.worst.row >= 0 ? describe_worst(smallest) : "",
+                      .worst = smallest.worst.row >= 0          ? describe_worst(smallest)
+                               : smallest.cause == cause::kGain ? smallest.note
+                                                                : "",
+                      .configs = smallest.configs,
                       .traceback = smallest.traceback,
                       .severity = failure.severity};
   if (sweep.sources.contains(subject.id())) {
@@ -290,7 +293,7 @@ AccuracyRow row_of(const Result& result, Texts& texts) {
           texts.share(result.cause),
           texts.share(result.contract),
           texts.keep(result.digest),
-          shows_nothing ? kNothingFinite : texts.share(result.note),
+          shows_nothing ? kNothingFinite : texts.share(result.note.empty() ? result.configs : result.note),
           result.digest.empty() ? kNoFigure : result.decided,
           false,
           static_cast<double>(bounds_version(result))};

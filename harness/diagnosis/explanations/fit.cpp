@@ -78,7 +78,7 @@ bool hypothesis_fits(const Hypothesis& hypothesis, const std::deque<Probe>& prob
 Likeness likeness_on(const Hypothesis& hypothesis, const std::deque<Probe>& probes,
                      const std::function<bool()>& add_probe) {
   Likeness likeness;
-  if (!hypothesis.imitation && !hypothesis.reference) return likeness;
+  if (!hypothesis.is_habit() && !hypothesis.reference) return likeness;
   for (size_t i = 0; !likeness.is_hopeless() && (i < probes.size() || add_probe()); ++i) {
     if (probes[i].failed) likeness += probes[i].pattern().likeness_to(hypothesis);
   }
@@ -97,6 +97,13 @@ std::optional<Candidate> candidate_of(const Explanation& explanation, const std:
                                       const std::function<bool()>& add_probe) {
   std::optional<Candidate> best;
   for (const Hypothesis& hypothesis : explanation.hypotheses) {
+    if (hypothesis.noise) {  // its pattern costs less than its bounds do
+      const Likeness likeness = best ? Likeness() : likeness_on(hypothesis, probes, add_probe);
+      if (likeness.reproduces() && hypothesis_fits(hypothesis, probes, add_probe))
+        best = {&explanation, &hypothesis, likeness};
+      continue;
+    }
+    if (best && best->likeness.reproduces() && best->likeness.unexplained() < kNextToNothing / 10) break;
     if (!hypothesis.only_imitates && !hypothesis_fits(hypothesis, probes, add_probe)) continue;
     const Likeness likeness = likeness_on(hypothesis, probes, add_probe);
     if (!hypothesis.imitation) return Candidate{&explanation, &hypothesis, likeness};
@@ -121,7 +128,7 @@ bool may_be_luck(const std::deque<Probe>& probes) {
 }
 
 bool is_borne_out(const Candidate& candidate, const std::deque<Probe>& probes) {
-  if (candidate.hypothesis->imitation) return candidate.likeness.reproduces();
+  if (candidate.hypothesis->is_habit()) return candidate.likeness.reproduces();
   if (may_be_luck(probes)) return false;
   if (candidate.explanation->proof == Proof::none) return true;
   std::vector<const ErrorPattern*> patterns;
@@ -148,14 +155,15 @@ std::vector<Candidate> candidates_for(const KernelInfo& kernel, const std::deque
   const auto start = std::chrono::steady_clock::now();
   for (const Explanation& explanation : explanations_for(find_operator(kernel.op))) {
     const Hypothesis& first = explanation.hypotheses.front();
-    const bool is_of_a_line = first.reference || first.only_imitates;
+    const bool is_of_a_line = (first.reference || first.only_imitates) && !explanation.hypotheses.back().noise;
     if (is_of_a_line && kernel.runs_once && is_too_large_to_simulate(probes.front().subject.problem()) &&
         std::chrono::steady_clock::now() - start > kPatience)
       continue;
     // Imitations are many and come last, and none can do better than a change that leaves next to nothing.
     const bool is_settled =
-        first.only_imitates && std::ranges::any_of(candidates, [](const Candidate& one) {
-          return !one.hypothesis->imitation && one.likeness.reproduces() && one.likeness.unexplained() < kNextToNothing;
+        (first.only_imitates || first.noise) && std::ranges::any_of(candidates, [](const Candidate& one) {
+          return !one.hypothesis->is_habit() && one.likeness.reproduces() &&
+                 one.likeness.unexplained() < kNextToNothing;
         });
     if (is_settled || !suits(explanation, kernel.may_be_on_gpu)) continue;
     if (const std::optional<Candidate> candidate = candidate_of(explanation, probes, add_probe))
@@ -164,11 +172,11 @@ std::vector<Candidate> candidates_for(const KernelInfo& kernel, const std::deque
   keep_most_alike(candidates);
   // What a line of the formula accounts for needs no generic cause beside it.
   const auto is_of_line = [&](const Candidate& one) {
-    return (one.hypothesis->reference || one.hypothesis->imitation) && is_borne_out(one, probes);
+    return (one.hypothesis->reference || one.hypothesis->is_habit()) && is_borne_out(one, probes);
   };
   if (find_operator(kernel.op).variants && std::ranges::any_of(candidates, is_of_line))
     std::erase_if(candidates,
-                  [](const Candidate& one) { return !one.hypothesis->reference && !one.hypothesis->imitation; });
+                  [](const Candidate& one) { return !one.hypothesis->reference && !one.hypothesis->is_habit(); });
   return candidates;
 }
 

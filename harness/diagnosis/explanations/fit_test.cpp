@@ -13,7 +13,7 @@
 namespace normcheck {
 namespace {
 
-const CallOptions kInThisProcess{1, [](size_t, const std::function<void()>& code) { code(); }};
+const CallOptions kInThisProcess{1, [](const Visit&, const std::function<void()>& code) { code(); }};
 
 std::vector<KernelInfo> specimens_for(const Operator& op, std::string_view prefix) {
   static const std::vector<KernelInfo> all = describe_library(program_folder() / "specimens/specimens.so").kernels;

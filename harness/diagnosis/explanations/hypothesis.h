@@ -18,6 +18,9 @@ class ErrorPattern;
 
 // One way to go wrong. All of its parts are optional.
 struct Hypothesis {
+  // It is held against the pattern of the kernel's errors, since its bound admits any fault of their size.
+  [[nodiscard]] bool is_habit() const { return imitation || noise; }
+
   Settings options;
   std::string contract;  // fields that add to the kernel's
   std::function<void(const CallTensors&, std::string_view tensor, int64_t row, std::span<double>)> input;
@@ -26,6 +29,8 @@ struct Hypothesis {
   References::Make reference;                          // in the place of the operator's
   References::Make imitation;                          // whose values must have the kernel's very errors; see Likeness
   std::function<Hypothesis(const ErrorPattern&)> fit;  // gives the one that suits a case best, in its place
+  std::optional<Noise> noise;                          // in the place of an imitation, where none can be made
+  std::vector<References::Make> foils;                 // of that; see Variant
   bool only_imitates = false;                          // and nothing is asked of its bounds
   int64_t least_cols = 0;                              // narrower rows would fit it whatever they hold
   bool saturates = true;

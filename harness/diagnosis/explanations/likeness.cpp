@@ -1,5 +1,6 @@
 #include "harness/diagnosis/explanations/likeness.h"
 
+#include "harness/diagnosis/explanations/noise.h"
 #include "support/input_error.h"
 
 namespace normcheck {
@@ -15,6 +16,14 @@ double squared_error(double got, double due, double unit) {
   if (got == due || (std::isnan(got) && std::isnan(due))) return 0;
   const double error = std::abs(got - due) / unit;
   return error < kGross ? error * error : kGross * kGross;
+}
+
+std::pair<int64_t, int64_t> rows_around(const Result& result, const Problem& problem, const Tensor& output,
+                                        int64_t count) {
+  if (output.extent == Tensor::Extent::shared) count = problem.rows();
+  const int64_t first =
+      std::clamp<int64_t>(result.worst.row - count / 2, 0, std::max<int64_t>(problem.rows() - count, 0));
+  return {first, std::min(first + count, problem.rows())};
 }
 
 }  // namespace
@@ -33,19 +42,18 @@ bool Likeness::is_hopeless() const { return weight >= 4 * kFewest && unexplained
 
 std::pair<int64_t, int64_t> window_around(const Result& result, const Problem& problem, const Tensor& output,
                                           int64_t elements) {
-  const int64_t count =
-      output.extent == Tensor::Extent::shared ? problem.rows() : std::clamp<int64_t>(elements / problem.cols(), 2, 64);
-  const int64_t first =
-      std::clamp<int64_t>(result.worst.row - count / 2, 0, std::max<int64_t>(problem.rows() - count, 0));
-  return {first, std::min(first + count, problem.rows())};
+  return rows_around(result, problem, output, std::clamp<int64_t>(elements / problem.cols(), 2, 64));
 }
 
-ErrorPattern::ErrorPattern(const Problem& problem, const Answer& answer, const Result& result)
+ErrorPattern::ErrorPattern(const Problem& problem, const Answer& answer, const Result& result, bool is_wide)
     : problem(problem),
       answer(answer),
       output(*find_named(answer.tensors, result.output)),
+      result_(result),
       reading_(Contract::parse(result.reading)),
-      rows_(window_around(result, problem, *output.tensor, 1 << 13)) {
+      rows_(is_wide
+                ? rows_around(result, problem, *output.tensor, std::max<int64_t>((1 << 14) / output.tensor->width(), 1))
+                : window_around(result, problem, *output.tensor, 1 << 13)) {
   const Tensor& tensor = *output.tensor;
   if (tensor.coding || output.accumulated) return;
   const Grid grid = tensor.format->grid();
@@ -76,18 +84,35 @@ void ErrorPattern::stream(const References::Make& make, const Contract& contract
   if (output.tensor->extent == Tensor::Extent::shared) reference->finish(sink);
 }
 
+std::vector<double> ErrorPattern::values_of(const References::Make& make, const std::string& fields) const try {
+  std::vector<double> values;
+  stream(make, Contract::parse(reading_.text() + "," + fields),
+         [&](const Expected& expected) { values.insert(values.end(), expected.value.begin(), expected.value.end()); });
+  return values;
+} catch (const InputError&) {
+  return {};
+}
+
+const std::vector<double>& ErrorPattern::bounds_under(const std::string& fields) const {
+  const auto [entry, is_new] = bounds_.try_emplace(fields);
+  std::vector<double>& bounds = entry->second;
+  if (!is_new) return bounds;
+  stream(problem.op().reference.fast, Contract::parse(reading_.text() + "," + fields),
+         [&](const Expected& expected) { bounds.insert(bounds.end(), expected.error.begin(), expected.error.end()); });
+  return bounds;
+}
+
 Likeness ErrorPattern::likeness_to(const Hypothesis& hypothesis) const {
+  constexpr double kWeightOfNoise = 256;
   const References::Make& make = hypothesis.imitation ? hypothesis.imitation : hypothesis.reference;
-  if (got.empty() || !make || !hypothesis.applies(problem, output.name)) return {};
-  std::vector<double> imitated;
-  try {
-    stream(make, Contract::parse(reading_.text() + "," + hypothesis.contract), [&](const Expected& expected) {
-      imitated.insert(imitated.end(), expected.value.begin(), expected.value.end());
-    });
-  } catch (const InputError&) {
-    return {};
+  if (got.empty() || !hypothesis.applies(problem, output.name)) return {};
+  if (hypothesis.noise) {
+    // It only just counts as reproduced, so that whatever really reproduces the errors comes first.
+    if (wide_ == nullptr) wide_ = std::make_unique<ErrorPattern>(problem, answer, result_, true);
+    const std::optional<bool> fits = is_noise(*wide_, *hypothesis.noise, hypothesis.foils);
+    return fits ? Likeness{kWeightOfNoise, kWeightOfNoise * (*fits ? 0.95 * kMostLeft : 1)} : Likeness();
   }
-  return likeness_to(imitated);
+  return make ? likeness_to(values_of(make, hypothesis.contract)) : Likeness();
 }
 
 Likeness ErrorPattern::likeness_to(std::span<const double> values) const {

@@ -29,7 +29,7 @@ std::pair<int64_t, int64_t> window_around(const Result& result, const Problem& p
 // The errors of one output in that window. The problem and the answer must outlive it.
 class ErrorPattern {
  public:
-  ErrorPattern(const Problem& problem, const Answer& answer, const Result& result);
+  ErrorPattern(const Problem& problem, const Answer& answer, const Result& result, bool is_wide = false);
 
   // It has no weight where the hypothesis does not go with the problem.
   [[nodiscard]] Likeness likeness_to(const Hypothesis& hypothesis) const;
@@ -44,13 +44,20 @@ class ErrorPattern {
   std::vector<double> due;    // rounded
   std::vector<double> units;  // each element's bound and ulp; NaN where it has no bound
 
+  // With further fields of the contract. The values are empty where the reference does not go with the problem.
+  [[nodiscard]] std::vector<double> values_of(const References::Make& make, const std::string& fields = "") const;
+  [[nodiscard]] const std::vector<double>& bounds_under(const std::string& fields) const;  // the screen's
+
  private:
   // Throws InputError.
   void stream(const References::Make& make, const Contract& contract,
               const std::function<void(const Expected&)>& use) const;
 
+  Result result_;
   Contract reading_;
+  mutable std::unique_ptr<ErrorPattern> wide_;  // noise takes more elements to tell than an imitation does
   std::pair<int64_t, int64_t> rows_;
+  mutable std::map<std::string, std::vector<double>> bounds_;
 };
 
 }  // namespace normcheck

@@ -58,7 +58,7 @@ class RepeatedCalls {
     if (first.status != NC_OK || kernel.runs_once || kernel.device == NC_EMULATED) return {};
     Stability stability;
     if (loaded.subject.elements() + 32 * problem_.rows() <= kMostRepeated) {
-      const CallRecord& second = loaded.run(kernel, index, false);
+      const CallRecord& second = loaded.run_with(kernel, index, first.call.config(), false);
       stability.repeated = outcome_of(second);
       stability.unsteady = differing(first, second, 0, true);
       stability.has_second = !stability.unsteady.empty() || second.status >= NC_ERROR;
@@ -69,7 +69,7 @@ class RepeatedCalls {
       const Case part(problem_.with_batch(size), loaded.subject.inputs(), loaded.subject.seed());
       const int64_t first_row = start * (problem_.rows() / problem_.sizes().front());
       LoadedCase inputs(part, calling_, &loaded, first_row);
-      const CallRecord& alone = inputs.run(kernel, index);
+      const CallRecord& alone = inputs.run_with(kernel, index, first.call.config());
       stability.run_alone = std::max(stability.run_alone, outcome_of(alone));
       for (const std::string_view name : differing(first, alone, first_row, false))
         add_once(stability.batch_dependent, name);
@@ -106,6 +106,7 @@ class RepeatedCalls {
 void join_runs(Result& first, Result second, bool in_place) {
   const bool only_first = first.verdict == Verdict::fail && !is_failure(second.verdict);
   const bool only_second = second.verdict == Verdict::fail && !is_failure(first.verdict);
+  second.configs = first.configs;
   if (std::tie(second.verdict, second.score) > std::tie(first.verdict, first.score)) first = std::move(second);
   if (only_first || only_second) first.cause = in_place && only_first ? cause::kWrongInPlace : cause::kWrongAtTimes;
 }

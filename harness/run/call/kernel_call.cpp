@@ -42,21 +42,21 @@ KernelCall::KernelCall(const KernelInfo& info, const Case& subject, const std::v
   }
   tensor_list_ = null_ended_list(tensors_);
   option_list_ = null_ended_list(options_);
-  call_ = {.size = sizeof(nc_call),
-           .op = kernel_.op,
-           .dtype = problem.dtype().name.data(),
-           .rows = problem.rows(),
-           .cols = problem.cols(),
-           .shape = problem.shape().data(),
-           .rank = static_cast<int32_t>(problem.shape().size()),
-           .threads = threads,
-           .tensors = tensor_list_.data(),
-           .options = option_list_.data(),
-           .stream = device_ == nullptr ? nullptr : device_->stream(),
-           .context = kernel_.context,
-           .message = message_.data(),
-           .message_size = message_.size(),
-           .id = subject.id().c_str()};
+  static_cast<nc_call&>(call_) = {.size = sizeof(nc_call),
+                                  .op = kernel_.op,
+                                  .dtype = problem.dtype().name.data(),
+                                  .rows = problem.rows(),
+                                  .cols = problem.cols(),
+                                  .shape = problem.shape().data(),
+                                  .rank = static_cast<int32_t>(problem.shape().size()),
+                                  .threads = threads,
+                                  .tensors = tensor_list_.data(),
+                                  .options = option_list_.data(),
+                                  .stream = device_ == nullptr ? nullptr : device_->stream(),
+                                  .context = kernel_.context,
+                                  .message = message_.data(),
+                                  .message_size = message_.size(),
+                                  .id = subject.id().c_str()};
 }
 
 // The views used here and above are all of whole strings, so they end in a null.
@@ -102,10 +102,17 @@ nc_status KernelCall::prepare() {
   if (device_ != nullptr) device_->finish();  // the tensors have arrived, whatever stream the kernel uses
   const nc_status status = kernel_.prepare == nullptr ? NC_OK : kernel_.prepare(&call_, &state_);
   prepared_ = status == NC_OK;
+  if (device_ != nullptr) device_->finish();
   return status;
 }
 
+nc_status KernelCall::finish() {
+  if (device_ != nullptr) device_->finish();
+  return kernel_.finish == nullptr ? NC_OK : kernel_.finish(&call_, state_);
+}
+
 void KernelCall::collect() {
+  if (call_.has_lost_device) throw DeviceError(message());
   if (device_ != nullptr) device_->finish();
   for (const Mirror& mirror : mirrors_) mirror.copy_back();
   if (device_ != nullptr) device_->finish();
@@ -126,6 +133,7 @@ bool KernelCall::is_idempotent() const {
 }
 
 void KernelCall::release() {
+  if (call_.configs_met != nullptr) configs_met_ = split(std::exchange(call_.configs_met, nullptr), '\n');
   if (prepared_ && kernel_.release != nullptr) kernel_.release(state_);
   prepared_ = false;
   mirrors_.clear();

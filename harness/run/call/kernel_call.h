@@ -14,6 +14,15 @@ namespace normcheck {
 // What the Python package answers where the kernel's module cannot be imported.
 inline constexpr auto kImportFailed = static_cast<nc_status>(NC_ERROR + 1);
 
+// What the Python package finds behind a call. No other kernel knows of it.
+struct PythonCall : nc_call {
+  const char* config;  // the one to take; empty for each autotuner's first, and null to tune as usual
+  // These are its answers.
+  const char* configs_met;  // a line each. It holds until the call is released
+  bool is_to_be_repeated;   // the kernel has only now imported Triton, whose autotuners have gone unseen
+  bool has_lost_device;     // a device that only PyTorch knows can no longer be used
+};
+
 // A kernel with its arguments and its own outputs.
 class KernelCall {
  public:
@@ -23,9 +32,11 @@ class KernelCall {
   KernelCall& operator=(const KernelCall&) = delete;
   ~KernelCall() { release(); }
 
+  // Before it is prepared. One of `configs_met`, or empty.
+  void force(const std::string& config) { call_.config = (config_ = config).c_str(); }
   nc_status prepare();
   nc_status run() { return kernel_.run(&call_, state_); }
-  nc_status finish() { return kernel_.finish == nullptr ? NC_OK : kernel_.finish(&call_, state_); }
+  nc_status finish();
   // Where the kernel finds a tensor; null if the call has none of that name.
   [[nodiscard]] const nc_tensor* tensor(const std::string& name) const { return nc_find_tensor(&call_, name.c_str()); }
   // The bytes from that tensor's first element to the end of its last.
@@ -44,7 +55,10 @@ class KernelCall {
   [[nodiscard]] std::string warning() const { return part_of_message(2); }
   // Of a call under the option `layout`: nothing was written between the elements or around them.
   [[nodiscard]] bool stayed_within_elements() const { return stayed_within_elements_; }
-  [[nodiscard]] Device* device() const { return device_; }
+  [[nodiscard]] const std::string& config() const { return config_; }
+  [[nodiscard]] bool is_to_be_repeated() const { return call_.is_to_be_repeated; }
+  // Once it is released: those of the autotuners that it has gone through, as "AUTOTUNER: CONFIG".
+  [[nodiscard]] const std::vector<std::string>& configs_met() const { return configs_met_; }
   [[nodiscard]] const std::vector<Operand>& outputs() const { return outputs_; }
 
  private:
@@ -53,7 +67,7 @@ class KernelCall {
   void add_option(const Option& option, const Problem& problem);
 
   nc_kernel kernel_;
-  Device* device_;
+  std::shared_ptr<Device> device_;
   bool keeps_rank_;
   Tensors output_tensors_;
   std::vector<Operand> outputs_;
@@ -67,7 +81,9 @@ class KernelCall {
   std::vector<const nc_tensor*> tensor_list_;
   std::vector<const nc_option*> option_list_;
   std::array<char, 8192> message_{};
-  nc_call call_{};
+  std::string config_;
+  std::vector<std::string> configs_met_;
+  PythonCall call_{};
   void* state_ = nullptr;
   bool prepared_ = false;
   bool stayed_within_elements_ = true;

@@ -25,7 +25,7 @@ std::vector<KernelInfo> kernels_for(const Case& subject, const std::string& pref
 
 std::vector<Result> results_of(const Case& subject, const std::string& prefix, int threads = 1) {
   return check_case(subject, kernels_for(subject, prefix),
-                    {threads, [](size_t, const std::function<void()>& code) { code(); }});
+                    {threads, [](const Visit&, const std::function<void()>& code) { code(); }});
 }
 
 void assert_no_alarm(const Case& subject, const std::string& prefix) {

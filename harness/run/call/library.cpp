@@ -139,7 +139,7 @@ Backend describe_library(const std::string& path, const std::vector<std::string>
   }
   for (const KernelInfo& kernel : backend.kernels) {
     for (const FormulaText& formula : formulas_of({kernel.op})) add_once(backend.formulas, formula);
-    const Device* device = device_for(kernel.device);
+    const std::shared_ptr<Device> device = device_for(kernel.device);
     if (device != nullptr) std::tie(backend.device, backend.gpus) = std::pair(device->name(), device->count());
   }
   if (!text_of(library.unavailable).empty()) reject("{}", text_of(library.unavailable));

@@ -2,6 +2,7 @@
 
 #include "harness/judge/element.h"
 #include "harness/judge/usual_checks.h"
+#include "harness/run/call/configs.h"
 #include "harness/run/call/float_mode.h"
 #include "support/input_error.h"
 
@@ -84,6 +85,16 @@ std::vector<Result> complete(const Case& subject, const CallRecord& record, std:
   return judged;
 }
 
+using Standing = std::pair<Verdict, double>;  // with the score
+
+// Calls that leave the same have the same results.
+std::string traces_of(const CallRecord& record) {
+  std::string traces = std::to_string(record.status);
+  for (const Operand& output : record.call.outputs())
+    traces += output.stored().digest() + std::string(side_effect_of(record, output));
+  return traces;
+}
+
 }  // namespace
 
 LoadedCase::LoadedCase(const Case& subject, CallOptions calling, const LoadedCase* whole, int64_t first_row)
@@ -114,9 +125,44 @@ CallRecord& LoadedCase::add_call(const KernelInfo& kernel, bool may_be_in_place)
   return *records_.emplace_back(new CallRecord{kernel, {kernel, subject, inputs_, calling_.threads, may_be_in_place}});
 }
 
-const CallRecord& LoadedCase::run(const KernelInfo& kernel, size_t index, bool may_be_in_place) {
+const CallRecord& LoadedCase::run(const KernelInfo& kernel, size_t index) {
+  const CallRecord& first = run_with(kernel, index, "");
+  if (first.call.is_to_be_repeated()) {
+    forget_last();
+    return run(kernel, index);
+  }
+  if (first.call.configs_met().empty()) return first;
+  std::map<std::string, Standing> by_bits;  // many configs give the same
+  const auto standing_of_last = [&] {
+    const auto [entry, is_new] = by_bits.try_emplace(traces_of(*records_.back()));
+    for (const std::vector<Result>& results : results_of(std::span(records_).last(is_new ? 1 : 0))) {
+      for (const Result& result : results) {
+        if (result.verdict != Verdict::unsupported)
+          entry->second = std::max(entry->second, {result.verdict, result.score});
+      }
+    }
+    return entry->second;
+  };
+  Standing worst = standing_of_last();
+  Configs configs(first.call.configs_met(), is_failure(worst.first));
+  while (const std::optional<std::string> config = configs.next()) {
+    const CallRecord& other = run_with(kernel, index, *config);
+    const Standing standing = standing_of_last();
+    configs.note(other.status == NC_UNSUPPORTED ? std::vector<std::string>() : other.call.configs_met(),
+                 is_failure(standing.first));
+    if (standing > worst) std::swap(records_.back(), records_.end()[-2]);
+    worst = std::max(worst, standing);
+    forget_last();
+  }
+  records_.back()->configs = configs.text();
+  return *records_.back();
+}
+
+CallRecord& LoadedCase::run_with(const KernelInfo& kernel, size_t index, const std::string& config,
+                                 bool may_be_in_place) {
   CallRecord& record = add_call(kernel, may_be_in_place);
-  calling_.watch(index, [&] { call_once(record); });
+  record.call.force(config);
+  calling_.watch({index, subject, config}, [&] { call_once(record); });
   bool spoilt = false;
   for (const Operand& input : inputs_) {
     const Stored& stored = input.stored();
@@ -136,9 +182,11 @@ Answer LoadedCase::answer_of(const CallRecord& record) const {
   return answer;
 }
 
-std::vector<std::vector<Result>> LoadedCase::results() const {
+std::vector<std::vector<Result>> LoadedCase::results() const { return results_of(records_); }
+
+std::vector<std::vector<Result>> LoadedCase::results_of(std::span<const std::unique_ptr<CallRecord>> records) const {
   std::vector<Answer> answers;
-  for (const auto& record : records_) {
+  for (const auto& record : records) {
     if (record->status == NC_OK) answers.push_back(answer_of(*record));
   }
   std::vector<std::vector<Result>> judged = judge(subject.problem(), answers, calling_.judges);
@@ -150,11 +198,13 @@ std::vector<std::vector<Result>> LoadedCase::results() const {
   }
 
   std::vector<std::vector<Result>> results;
-  results.reserve(records_.size());
+  results.reserve(records.size());
   auto next = judged.begin();
-  for (const auto& record : records_) {
+  for (const auto& record : records) {
     results.push_back(record->status == NC_OK ? complete(subject, *record, std::move(*next++))
                                               : refusal(subject, *record));
+    const bool fails = std::ranges::any_of(results.back(), is_failure, &Result::verdict);
+    for (Result& result : results.back()) result.configs = is_failure(result.verdict) == fails ? record->configs : "";
   }
   return results;
 }

@@ -7,8 +7,15 @@
 
 namespace normcheck {
 
-// Runs `code`, which is that of the request's kernel with this index, so that a crash or a hang can be put down to it.
-using Watch = std::function<void(size_t kernel, const std::function<void()>& code)>;
+// A stay in the code of the request's kernel with this index.
+struct Visit {
+  size_t kernel;
+  const Case& subject;
+  std::string config;
+};
+
+// Runs `code`, so that a crash or a hang can be put down to the visit.
+using Watch = std::function<void(const Visit&, const std::function<void()>& code)>;
 
 // How kernels are run.
 struct CallOptions {
@@ -28,6 +35,7 @@ struct CallRecord {
   std::vector<std::string> modified;  // inputs that it changed, and does not declare
   bool wrote_beside_input = false;
   bool changed_mode = false;
+  std::string configs;  // see Result
 };
 
 // A case with its inputs in memory, on which kernels are run. The case must outlive it.
@@ -38,8 +46,11 @@ class LoadedCase {
 
   // Lays out a call, for the caller to make. The kernel must outlive this.
   CallRecord& add_call(const KernelInfo& kernel, bool may_be_in_place = true);
-  // Lays one out and makes it. `index` is for the watch.
-  const CallRecord& run(const KernelInfo& kernel, size_t index, bool may_be_in_place = true);
+  // Lays one out and makes it. `index` is for the watch. A kernel that tunes itself is called with each of its configs,
+  // and the worst call stands for all.
+  const CallRecord& run(const KernelInfo& kernel, size_t index);
+  // With that config alone; see KernelCall::force.
+  CallRecord& run_with(const KernelInfo& kernel, size_t index, const std::string& config, bool may_be_in_place = true);
   void forget_last() { records_.pop_back(); }
   // For a call that gave outputs. It holds until the next run.
   [[nodiscard]] Answer answer_of(const CallRecord& record) const;
@@ -50,6 +61,7 @@ class LoadedCase {
 
  private:
   void lay_inputs();
+  [[nodiscard]] std::vector<std::vector<Result>> results_of(std::span<const std::unique_ptr<CallRecord>> records) const;
 
   CallOptions calling_;
   const LoadedCase* whole_;

@@ -12,7 +12,7 @@ class Mirror {
       : device_(device),
         parts_(buffer.fenced()),
         start_(parts_.front().data()),
-        memory_(device.allocate(parts_.back().data() + parts_.back().size() - start_, buffer.flush())),
+        memory_(allocate(buffer)),
         data_(place_of(buffer.data())) {
     copy_there();
   }
@@ -28,6 +28,12 @@ class Mirror {
   }
 
  private:
+  // Launchers ask the driver about each pointer, so even that of a tensor with no elements must point at memory.
+  [[nodiscard]] DeviceMemory allocate(const Buffer& buffer) const {
+    const size_t size = parts_.back().data() + parts_.back().size() - start_;
+    return buffer.span() > 0 ? device_.allocate(size, buffer.flush()) : device_.allocate(size + 64, Flush::none);
+  }
+
   [[nodiscard]] std::byte* place_of(const std::byte* host) const { return memory_.get() + (host - start_); }
 
   Device& device_;

@@ -32,6 +32,10 @@ class Device {
   [[nodiscard]] virtual std::string name() const = 0;
   [[nodiscard]] virtual void* stream() const = 0;
 
+  // All that follows comes between these two, on one thread, which then has again what it had before.
+  virtual void enter() {}
+  virtual void leave() {}
+
   // At a cache line. Beyond the end that is flush, nothing is mapped. Throws InputError if there is no room.
   virtual DeviceMemory allocate(size_t size, Flush flush) = 0;
   // Between any two places, in the order of the stream.

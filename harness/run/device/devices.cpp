@@ -1,7 +1,6 @@
 #include "harness/run/device/devices.h"
 
 #include <cstring>
-#include <utility>
 
 #include "harness/run/device/cuda/cuda_device.h"
 #include "support/input_error.h"
@@ -27,28 +26,30 @@ class EmulatedDevice : public Device {
   }
 };
 
-}  // namespace
-
-void keep_only_gpu(int index) {
-  static bool is_chosen = false;
-  if (std::exchange(is_chosen, true)) return;
-  const char* given = std::getenv("CUDA_VISIBLE_DEVICES");
-  const std::vector<std::string> visible = split(given == nullptr ? "" : given, ',');
-  setenv("CUDA_VISIBLE_DEVICES", (index < std::ssize(visible) ? visible[index] : std::to_string(index)).c_str(), 1);
+Device& gpu() try {
+  static Device* const only = open_cuda_device().release();  // it outlives whatever holds its memory
+  return *only;
+} catch (const DeviceError& error) {
+  reject("no GPU can be used: {}", error.what());
 }
 
-Device* device_for(nc_device kind) {
+}  // namespace
+
+std::string setting_for_gpu(int index) {
+  const char* given = std::getenv("CUDA_VISIBLE_DEVICES");
+  const std::vector<std::string> visible = split(given == nullptr ? "" : given, ',');
+  return "CUDA_VISIBLE_DEVICES=" + (index < std::ssize(visible) ? visible[index] : std::to_string(index));
+}
+
+std::shared_ptr<Device> device_for(nc_device kind) {
   if (kind == NC_CPU) return nullptr;
-  if (kind == NC_EMULATED) {
-    static EmulatedDevice emulated;
-    return &emulated;
-  }
-  try {
-    static Device* const gpu = open_cuda_device().release();  // it outlives whatever holds its memory
-    return gpu;
-  } catch (const DeviceError& error) {
-    reject("no GPU can be used: {}", error.what());
-  }
+  if (kind == NC_EMULATED) return std::make_shared<EmulatedDevice>();
+  static std::weak_ptr<Device> entered;
+  std::shared_ptr<Device> held = entered.lock();
+  if (held != nullptr) return held;
+  gpu().enter();
+  entered = held = {&gpu(), std::mem_fn(&Device::leave)};
+  return held;
 }
 
 }  // namespace normcheck

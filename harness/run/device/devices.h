@@ -6,11 +6,11 @@
 
 namespace normcheck {
 
-// Leaves this process only one of the GPUs that it may use. That must come before any library is loaded, since one may
-// start CUDA as it loads. Only the first call counts.
-void keep_only_gpu(int index);
+// The setting in its environment that leaves a process only one of the GPUs that this one may use.
+std::string setting_for_gpu(int index);
 
-// Opens it once; null for the CPU. Throws InputError if there is no such device.
-Device* device_for(nc_device kind);
+// It is opened once, and is entered for as long as anyone holds it. Null for the CPU. Throws InputError if there is no
+// such device.
+std::shared_ptr<Device> device_for(nc_device kind);
 
 }  // namespace normcheck

@@ -23,13 +23,13 @@ TimedCase::TimedCase(Case subject, std::vector<KernelInfo> kernels, const CallOp
       case_(std::move(subject)),
       kernels_(std::move(kernels)),
       loaded_(case_, calling),
-      copy_(make_copy(device_, bytes_moved(case_), calling.threads)),
+      copy_(make_copy(device_.get(), bytes_moved(case_), calling.threads)),
       watch_(calling.watch),
       has_threads_(calling.threads > 1) {
   for (const KernelInfo& kernel : kernels_) {
     CallRecord& record = *records_.emplace_back(&loaded_.add_call(kernel));
     restores_.push_back(restorer(record));
-    watch_(records_.size() - 1, [&] { record.status = record.call.prepare(); });
+    watch_({records_.size() - 1, case_}, [&] { record.status = record.call.prepare(); });
   }
 }
 
@@ -110,8 +110,8 @@ Reply TimedCase::time(const Request& request) {
   };
   for (const size_t i : request.to_time) {
     if (judges) records_[i]->call.reset_outputs();
-    watch_(i, [&] { add(measure_kernel(i, cold)); });
-    if (judges) watch_(i, [&] { has_new_bits |= collect_outputs(i, request.digests); });
+    watch_({i, case_}, [&] { add(measure_kernel(i, cold)); });
+    if (judges) watch_({i, case_}, [&] { has_new_bits |= collect_outputs(i, request.digests); });
     if (cold && !judges && restores_[i]) restores_[i]();
   }
   const auto copy = [&] {

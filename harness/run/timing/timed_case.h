@@ -22,7 +22,7 @@ class TimedCase {
   // Returns whether the outputs have other bits than these.
   bool collect_outputs(size_t kernel, const std::vector<std::string>& digests);
 
-  Device* device_;  // of all the kernels; null for the CPU
+  std::shared_ptr<Device> device_;  // of all the kernels; null for the CPU
   Case case_;
   std::vector<KernelInfo> kernels_;
   LoadedCase loaded_;

@@ -36,18 +36,18 @@ auto fields(Harm& it) {
 auto fields(Result& it) {
   return std::tie(it.impl, it.output, it.contract, it.verdict, it.cause, it.score, it.max_ulp, it.max_abs, it.digest,
                   it.worst, it.reading, it.note, it.traceback, it.warning, it.has_compared, it.absence, it.repeated,
-                  it.run_alone, it.alarms, it.harm, it.decided);
+                  it.run_alone, it.alarms, it.harm, it.decided, it.configs);
 }
 auto fields(Advice& it) { return std::tie(it.sure, it.guess); }
 auto fields(Explained& it) { return std::tie(it.fitting, it.favoured, it.unproven, it.covered); }
 auto fields(Observations::value_type& it) { return std::tie(it.first, it.second); }
 auto fields(Request& it) {
-  return std::tie(it.kind, it.cases, it.kernels, it.threads, it.certify, it.gpu, it.path, it.output, it.controls,
-                  it.unjudged, it.compares, it.judges, it.to_time, it.digests, it.ops, it.formulas, it.explanation);
+  return std::tie(it.kind, it.cases, it.kernels, it.threads, it.certify, it.path, it.output, it.controls, it.unjudged,
+                  it.compares, it.judges, it.to_time, it.digests, it.ops, it.formulas, it.explanation);
 }
 auto fields(Reply& it) {
-  return std::tie(it.kind, it.kernel, it.error, it.backend, it.results, it.laps, it.notes, it.recorded, it.explained,
-                  it.advice, it.observations, it.hoarder, it.hoarded, it.reference_share);
+  return std::tie(it.kind, it.kernel, it.config, it.error, it.backend, it.results, it.laps, it.notes, it.recorded,
+                  it.explained, it.advice, it.observations, it.hoarder, it.hoarded, it.reference_share);
 }
 
 struct Packer {

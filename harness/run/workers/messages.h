@@ -141,6 +141,7 @@ struct Reply {
 
   Kind kind = Kind::done;
   size_t kernel = 0;
+  std::string config;  // that it is entered with
   std::string error;
   Backend backend;
   std::vector<Result> results;

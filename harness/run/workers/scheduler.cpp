@@ -172,8 +172,15 @@ class Scheduler {
 
   std::vector<Result> results_of(const Task& task, Outcome outcome) {
     const Case& subject = *task.job.subject;
-    if (!outcome.reply)
-      return results_without_outputs(subject, *task.job.kernels[outcome.kernel], outcome.verdict, outcome.cause);
+    if (!outcome.reply) {
+      std::vector<Result> results =
+          results_without_outputs(subject, *task.job.kernels[outcome.kernel], outcome.verdict, outcome.cause);
+      for (Result& result : results) {
+        if (is_failure(result.verdict) && !outcome.config.empty())
+          result.configs = "with the Triton config " + outcome.config;
+      }
+      return results;
+    }
     judged_.certified_rows += outcome.reply->reference_share >= 0 ? 1 : 0;
     judged_.reference_share = std::max(judged_.reference_share, outcome.reply->reference_share);
     for (Result& result : outcome.reply->results) result.subject = &subject;

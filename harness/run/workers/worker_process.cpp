@@ -10,6 +10,8 @@
 #include <utility>
 
 #include "harness/run/call/strays.h"
+#include "harness/run/device/devices.h"
+#include "support/changed.h"
 #include "support/files/text_file.h"
 #include "support/input_error.h"
 #include "support/interrupt.h"
@@ -42,14 +44,16 @@ std::vector<std::string> worker_command(const std::string& host) {
 
 }  // namespace
 
-void WorkerProcess::start() {
+// The GPU is chosen before the worker starts, since Python copies the environment then, and PyTorch reads that copy.
+void WorkerProcess::start(int gpu) {
   std::array<int, 2> sockets{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) != 0) {
     reject("cannot start a worker: {}", std::strerror(errno));
   }
   try {
     // What a kernel prints goes to standard error.
-    pid_ = start_program(worker_command(host_), {{sockets[1], kWorkerSocket}, {STDERR_FILENO, STDOUT_FILENO}});
+    pid_ = start_program(worker_command(host_), {{sockets[1], kWorkerSocket}, {STDERR_FILENO, STDOUT_FILENO}}, {},
+                         gpu < 0 ? "" : setting_for_gpu(gpu));
   } catch (const InputError&) {
     for (const int socket : sockets) close(socket);
     throw;
@@ -81,7 +85,7 @@ void WorkerProcess::submit(const Request& request, double timeout, Dispatcher di
     answer_here_ = std::bind_front(dispatcher, request);
     return;
   }
-  if (pid_ < 0) start();
+  if (pid_ < 0) start(request.gpu);
   if (std::exchange(paused_, false)) kill(-pid_, SIGCONT);
   if (request.kind == Request::Kind::describe) kernels_ = {request.path};
   if (!request.kernels.empty()) kernels_.clear();
@@ -89,6 +93,7 @@ void WorkerProcess::submit(const Request& request, double timeout, Dispatcher di
   slow_ = false;
   timeout_ = timeout;
   kernel_ = 0;
+  config_.clear();
   entered_.reset();
   std::vector<std::string> ops = request.ops;
   for (const KernelInfo& kernel : request.kernels) ops.push_back(kernel.op);
@@ -116,7 +121,9 @@ std::optional<Outcome> WorkerProcess::listen() {
   switch (reply.kind) {
     case Reply::Kind::entered:
       kernel_ = reply.kernel;
-      allowed_ = (!host_.empty() && called_.insert(kernels_.at(kernel_)).second ? kFirstCallFactor : 1) * timeout_;
+      config_ = reply.config;
+      allowed_ =
+          (!host_.empty() && called_.insert(kernels_.at(kernel_) + config_).second ? kFirstCallFactor : 1) * timeout_;
       entered_ = Clock::now();
       return std::nullopt;
     case Reply::Kind::left: return std::nullopt;
@@ -141,7 +148,8 @@ std::pair<size_t, Outcome> WorkerProcess::wait_for_any(const std::vector<WorkerP
     for (size_t i = 0; i < workers.size(); ++i) {
       WorkerProcess& worker = *workers[i];
       if (sockets[i].revents != 0) {
-        if (std::optional<Outcome> outcome = worker.listen()) return {i, std::move(*outcome)};
+        if (std::optional<Outcome> outcome = worker.listen())
+          return {i, changed(std::move(*outcome), &Outcome::config, worker.config_)};
       } else if (worker.seconds_inside() > worker.allowed_) {
         worker.stop();
         return {i,
@@ -149,7 +157,8 @@ std::pair<size_t, Outcome> WorkerProcess::wait_for_any(const std::vector<WorkerP
                  Verdict::timeout,
                  fmt::format("no answer in {} s", spell(worker.allowed_)),
                  worker.kernel_,
-                 worker.allowed_ > worker.timeout_}};
+                 worker.allowed_ > worker.timeout_,
+                 worker.config_}};
       }
     }
   }

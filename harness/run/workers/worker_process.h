@@ -16,8 +16,9 @@ struct Outcome {
   std::optional<Reply> reply;
   Verdict verdict = Verdict::crash;  // or timeout; or fail, if it strayed from a tensor
   std::string cause;
-  size_t kernel = 0;  // the last that was entered
-  bool slow = false;  // a first call needed more than the timeout
+  size_t kernel = 0;   // the last that was entered
+  bool slow = false;   // a first call needed more than the timeout
+  std::string config;  // that the kernel was given
 };
 
 // The parent's handle on a worker. It starts one when it is first needed, and again after a death or for
@@ -46,7 +47,7 @@ class WorkerProcess {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void start();
+  void start(int gpu);
   std::optional<Outcome> listen();
   [[nodiscard]] double seconds_inside() const;
 
@@ -63,6 +64,7 @@ class WorkerProcess {
   double timeout_ = 0;
   double allowed_ = 0;  // for this stay
   size_t kernel_ = 0;
+  std::string config_;
   std::optional<Clock::time_point> entered_;
 };
 

@@ -120,9 +120,14 @@ Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, 
   op.variants = [formula, pass, is_backward] {
     std::vector<Variant> variants;
     for (const Cause& cause : possible_causes(*formula, is_backward)) {
-      variants.push_back({name_of(cause.mutations.front()), cause.text, {}, cause.is_imitation, cause.remedy});
-      for (const Mutation& mutation : cause.mutations)
-        variants.back().references.push_back(pass->maker(false, mutation));
+      const std::string kind = cause.kind.empty() ? name_of(cause.mutations.front()) : cause.kind;
+      Variant& variant =
+          variants.emplace_back(Variant{kind, cause.text, {}, cause.is_imitation, cause.remedy, {}, cause.noises});
+      for (const Mutation& mutation : cause.mutations) {
+        variant.references.push_back(pass->maker(false, mutation));
+        variant.contracts.push_back(mutation.contract);
+      }
+      for (const Mutation& foil : cause.foils) variant.foils.push_back(pass->maker(false, foil));
     }
     return variants;
   };

@@ -43,7 +43,7 @@ std::vector<Instance::Port> ports_among(const std::vector<std::string>& wanted, 
 }  // namespace
 
 Instance::Instance(const Formula& formula, const Setup& setup)
-    : scope{{}, *setup.dtype, setup.mutation, setup.goal == Goal::backward},
+    : scope{{}, *setup.dtype, setup.mutation, setup.goal == Goal::backward, setup.contract.winograd},
       rows(elements_of(std::span(setup.sizes).first(formula.row_dimensions))) {
   Names sizes;
   for (size_t i = 0; i < setup.sizes.size(); ++i)
@@ -92,11 +92,13 @@ void Instance::find_results(const Formula& formula, const Setup& setup) {
       output.term = setup.mutation.narrowed(output.term);
   }
   scope.graph.most_nodes = std::numeric_limits<size_t>::max();  // the limit is for the formula's own steps
-  const auto mutate = [&](const Terms& terms) { return mutated(terms, setup.mutation); };
-  apply(mutate);
+  const auto mutate = [&](bool is_whole) {
+    apply([&](const Terms& terms) { return mutated(terms, setup.mutation, is_whole); });
+  };
+  mutate(setup.goal != Goal::backward);
   if (setup.goal == Goal::backward) {
     differentiate(formula, setup);
-    if (mutates_gradients(setup.mutation)) apply(mutate);
+    if (mutates_gradients(setup.mutation)) mutate(true);
   } else {
     if (setup.goal == Goal::saved) outputs.clear();
     std::ranges::copy_if(saved, std::back_inserter(outputs),

@@ -103,6 +103,12 @@ class FormulaReader : public TileReader {
     return {values_, errors_, {}, status, cleared_, exact.reached};
   }
 
+  std::vector<double> weighted_errors(std::string_view output, int64_t first,
+                                      std::span<const double> weights) override {
+    const Samples sums = cursor(0).weighted_errors(exact_.target_of(output), first, weights);
+    return {sums.begin(), sums.end()};
+  }
+
  private:
   static bool fits(const Expected& side, size_t i, double got, const Grid& grid) {
     if (!std::isfinite(side.value[i])) return side.value[i] == got;

@@ -78,7 +78,8 @@ Bounded bound_log_softmax_gradient(Array dx, const Bounded& logp, const Bounded&
 // tanh is often made from exp, and its error then does not shrink near 0. The cap as an f32, its reciprocal and the two
 // products add 5u.
 Bounded bound_softcap(Array z, double cap, const Contract& contract) {
-  Array error = evaluated(exp_error(contract) * (cap + z.abs()) + 5 * u * z.abs());
+  const auto coarser = static_cast<double>(2 * std::max<int64_t>(contract.tanh_ulps - Contract().tanh_ulps, 0));
+  Array error = evaluated(exp_error(contract) * (cap + z.abs()) + (5 + coarser) * u * z.abs());
   return {std::move(z), std::move(error)};
 }
 

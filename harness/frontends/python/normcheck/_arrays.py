@@ -225,7 +225,8 @@ class _Torch:
         return block.view(getattr(self.torch, dtype)).as_strided(shape, strides)
 
     def assign(self, array: Any, value: Any) -> None:
-        array.copy_(self.torch.as_tensor(value).detach().reshape(array.shape))
+        tensor = value if is_torch(value) else self.torch.as_tensor(value, device=array.device)
+        array.copy_(tensor.detach().reshape(array.shape))
 
 
 def arrays_of(library: str, device: str, is_copied: bool) -> _NumPy | _Torch:

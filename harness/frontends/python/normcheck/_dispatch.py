@@ -33,3 +33,26 @@ def outside_callers_modes() -> Iterator[None]:
             kept = kept | (excluded & _keys_named("AutogradFunctionality"))
         with torch._C._ForceDispatchKeyGuard(torch._C._dispatch_tls_local_include_set(), kept):
             yield
+
+
+@contextlib.contextmanager
+def host_as_default() -> Iterator[None]:
+    """Formulas are traced on the host, whatever torch.set_default_device has said."""
+    if "torch" not in sys.modules:
+        yield
+        return
+    from torch.overrides import _get_current_function_mode_stack, _pop_mode, _push_mode
+    from torch.utils._device import DeviceContext
+
+    def replace(modes: list[Any]) -> None:
+        for _ in _get_current_function_mode_stack():
+            _pop_mode()
+        for mode in modes:
+            _push_mode(mode)
+
+    callers = _get_current_function_mode_stack()
+    replace([mode for mode in callers if not isinstance(mode, DeviceContext)])
+    try:
+        yield
+    finally:
+        replace(callers)

@@ -9,7 +9,7 @@ from typing import Any
 
 from normcheck._arrays import is_torch
 from normcheck._core import InputError
-from normcheck._dispatch import outside_callers_modes
+from normcheck._dispatch import host_as_default, outside_callers_modes
 from normcheck._kernel import Listed, texts_of
 from normcheck._operator import Formula, operator
 
@@ -52,7 +52,7 @@ def formula(
 
     if example is not None and conditions:
         raise InputError("where goes with named dimensions; with an example, declare it for the kernel")
-    with outside_callers_modes():
+    with outside_callers_modes(), host_as_default():
         if example is None:
             declared = signatures.from_dimensions(function, described, conditions, inputs)
         else:

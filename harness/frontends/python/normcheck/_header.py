@@ -5,6 +5,7 @@ from ctypes import (
     CFUNCTYPE,
     POINTER,
     Structure,
+    c_bool,
     c_char_p,
     c_double,
     c_int,
@@ -60,6 +61,17 @@ class Call(Structure):
         ("message", c_void_p),
         ("message_size", c_size_t),
         ("id", c_char_p),
+    ]
+
+
+class PythonCall(Call):
+    """What the core keeps behind each call for this package; see kernel_call.h."""
+
+    _fields_ = [
+        ("config", c_char_p),
+        ("configs_met", c_char_p),
+        ("is_to_be_repeated", c_bool),
+        ("has_lost_device", c_bool),
     ]
 
 

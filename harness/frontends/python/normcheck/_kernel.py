@@ -3,6 +3,7 @@ from __future__ import annotations
 import dataclasses
 import importlib.util
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
@@ -76,10 +77,17 @@ def kernel(function: Callable[..., Any], op: Op | None = None, **fields: Unpack[
     if op not in (None, base.op):
         raise InputError(f"{base.name} is a kernel for {base.op}, not for {op}")
     others: dict[str, Any] = {name: value for name, value in fields.items() if name not in DECLARED}
-    others |= {"device": str(fields["device"])} if "device" in fields else {}
+    others |= {"device": _device_named(fields["device"])} if "device" in fields else {}
     result = dataclasses.replace(base, _declared=merged(base._declared, declaration_in(fields)), **others)
     _validate(result)
     return result
+
+
+def _device_named(device: Any) -> str:
+    """To a caller that has chosen a GPU, "cuda" is that one."""
+    cuda = sys.modules.get("torch.cuda")
+    chosen = cuda.current_device() if str(device) == "cuda" and cuda and cuda.is_initialized() else 0
+    return f"cuda:{chosen}" if chosen else str(device)
 
 
 def declaration_in(fields: Mapping[str, Any]) -> dict[str, str]:

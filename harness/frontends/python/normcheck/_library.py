@@ -4,12 +4,13 @@ import contextlib
 import ctypes
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from normcheck import _core, _header
 from normcheck._arrays import describe, wait_for
+from normcheck._autotune import Autotuners, has_triton
 from normcheck._calls import AutogradCall, PlainCall, TrainingCall, WrongAnswer
 from normcheck._core import InputError
 from normcheck._kernel import Kernel, merged
@@ -44,6 +45,15 @@ def _traceback_of(error: BaseException) -> str:
     return (text if len(text) < 6000 else f"{text[:2500]}\n...\n{text[-3000:]}").rstrip()
 
 
+def _is_lost(device: str) -> bool:
+    """After a fault on a GPU, all that follows fails too."""
+    try:
+        wait_for(device)
+    except RuntimeError:
+        return True
+    return False
+
+
 class Library(contextlib.ExitStack):
     """In a worker, kernels get the core's own memory, with its fences. In the caller's process they get copies."""
 
@@ -54,6 +64,8 @@ class Library(contextlib.ExitStack):
         self._in_worker = in_worker
         self._calls: dict[int, PlainCall] = {}
         self._kept: list[Any] = []
+        self._autotuners = Autotuners("")
+        self._configs_met = b""  # which the core reads after the step that has set it
         self._compiles_freely = False
         self._interpreter = InterpreterWatch()
         self._given = {(kernel.name, kernel.op) for kernel in kernels}
@@ -91,19 +103,22 @@ class Library(contextlib.ExitStack):
     def _entry(
         self, kernel: Kernel, signature: Signature, kind: type[PlainCall], op: str, name: str, declared: dict[str, str]
     ) -> _header.Kernel:
-        def prepare(call: _header.Call, state: Any) -> None:
+        def prepare(call: _header.PythonCall, state: Any) -> None:
             self._set_up(kernel, call.threads)
             self._interpreter.start()
-            prepared = kind(kernel, signature, call, private=not self._in_worker or kernel._is_copied)
+            self._autotuners = Autotuners((call.config or b"").decode())
+            with self._with_its_config(call):
+                prepared = kind(kernel, signature, call, private=not self._in_worker or kernel._is_copied)
             self._calls[id(prepared)] = prepared
             state[0] = id(prepared)
 
-        def run(call: _header.Call, state: Any) -> None:
-            self._calls[state].run()
+        def run(call: _header.PythonCall, state: Any) -> None:
+            with self._with_its_config(call):
+                self._calls[state].run()
             if kernel._is_copied:  # the core takes it for a call on the CPU, which is over when it returns
                 wait_for(kernel.device)
 
-        def finish(call: _header.Call, state: Any) -> None:
+        def finish(call: _header.PythonCall, state: Any) -> None:
             self._calls[state].finish()
             if warnings := self._interpreter.warnings(self._calls[state]):
                 _header.write_message(call.message, call.message_size, "\f\f" + "\n".join(warnings))
@@ -112,9 +127,9 @@ class Library(contextlib.ExitStack):
             size=ctypes.sizeof(_header.Kernel),
             op=op.encode(),
             name=name.encode(),
-            prepare=_header.Prepare(self._guarded(prepare)),
-            run=_header.Run(self._guarded(run)),
-            finish=_header.Run(self._guarded(finish)),
+            prepare=_header.Prepare(self._guarded(kernel, prepare)),
+            run=_header.Run(self._guarded(kernel, run)),
+            finish=_header.Run(self._guarded(kernel, finish)),
             release=_header.Release(self._calls.__delitem__),
             device=_header.DEVICES["cpu" if kernel._is_copied else kernel.device],
             weights=self._weights_of(kernel),
@@ -152,9 +167,23 @@ class Library(contextlib.ExitStack):
             self.enter_context(autograd_config.patch(donated_buffer=False))
         self._compiles_freely = True
 
-    def _guarded(self, step: Callable[[_header.Call, Any], None]) -> Callable[[Any, Any], int]:
+    def _with_its_config(self, call: _header.PythonCall) -> contextlib.AbstractContextManager[None]:
+        """A timed call tunes as usual."""
+        return contextlib.nullcontext() if call.config is None else self._forced(call)
+
+    @contextlib.contextmanager
+    def _forced(self, call: _header.PythonCall) -> Iterator[None]:
+        had_triton = has_triton()
+        try:
+            with self._autotuners.forced() if had_triton else contextlib.nullcontext():
+                yield
+        finally:
+            call.configs_met = self._configs_met = "\n".join(self._autotuners.met).encode()
+            call.is_to_be_repeated |= has_triton() and not had_triton
+
+    def _guarded(self, kernel: Kernel, step: Callable[[_header.PythonCall, Any], None]) -> Callable[[Any, Any], int]:
         def callback(pointer: Any, state: Any) -> int:
-            call = pointer.contents
+            call = _header.PythonCall.from_address(ctypes.addressof(pointer.contents))
             try:
                 self.is_calling = True
                 step(call, state)
@@ -164,7 +193,8 @@ class Library(contextlib.ExitStack):
                 self.is_calling = False
                 if not isinstance(error, Exception | SystemExit) and not self._in_worker:
                     self.stop(error)
-                if isinstance(error, NotImplementedError) or view_in(call.id.decode()):
+                call.has_lost_device = kernel._is_copied and _is_lost(kernel.device)
+                if not call.has_lost_device and (isinstance(error, NotImplementedError) or view_in(call.id.decode())):
                     _header.write_message(call.message, call.message_size, " ".join(str(error).split())[:200])
                     return _header.UNSUPPORTED
                 _header.write_message(call.message, call.message_size, f"{explain(error)}\f{_traceback_of(error)}")

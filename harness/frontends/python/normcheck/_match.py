@@ -11,7 +11,7 @@ from typing import Any
 from normcheck import _core
 from normcheck._arrays import copied, describe, formula_type, is_off_cpu, is_torch, title_of, type_name
 from normcheck._core import InputError
-from normcheck._dispatch import outside_callers_modes
+from normcheck._dispatch import host_as_default, outside_callers_modes
 from normcheck._kernel import Listed, declaration_in, texts_of
 from normcheck._memory import require_apart
 from normcheck._names import formula_name
@@ -130,7 +130,7 @@ def match(
 
     The report is ok only if every output passes; one that is undecided does not.
     """
-    with outside_callers_modes():
+    with outside_callers_modes(), host_as_default():
         text, inputs, options, outputs, warnings = (
             _parts_by_formula(got, function, arguments, keywords)
             if isinstance(function, Formula)
@@ -223,7 +223,7 @@ def details_of(row: Mapping[str, Any], failure: Mapping[str, Any]) -> dict[str, 
     good_bits = harm.get("good_bits", 0)
     found = {
         "extent": harm.get("extent"),
-        "worst element": failure.get("worst"),
+        "gain" if row["cause"] == "off on average" else "worst element": failure.get("worst"),
         "greatest absolute difference": is_measured and f"{row['max_abs']:g}",
         "accuracy": not failure["likely_cause"] and good_bits >= 1 and f"about {good_bits:.0f} bits are good",
         "likely cause": failure["likely_cause"],

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from normcheck import _core
 from normcheck._core import InputError
+from normcheck._dispatch import host_as_default
 
 
 class Unrecorded(InputError):
@@ -28,7 +29,8 @@ def _answer(request: bytes) -> int:
     global _last_reply
     try:
         case = json.loads(request)
-        reply = serving[case["op"]].answer(case)
+        with host_as_default():
+            reply = serving[case["op"]].answer(case)
     except InputError as error:
         reply = {"unrecorded" if isinstance(error, Unrecorded) else "rejected": str(error)}
     except BaseException as error:

@@ -129,6 +129,10 @@ class Watched:
             f"{finding}, and is off by up to {100 * share:.2g}% of a result's largest value"
             for finding, share in sorted(self._judge.findings.items(), key=lambda one: -one[1])
         ]
+        notices += [
+            f"{count} call{'s were' if count > 1 else ' was'} judged under {habit.contract}, since {habit.reason}"
+            for habit, count in self._judge.habits.most_common()
+        ]
         sampled = sum(any(row["note"].startswith("a sample") for row in call.rows) for call in self.calls)
         notices += [f"{sampled} large calls were judged on a sample of their elements"] * bool(sampled)
         if unjudged := sum(self.unjudged.values()):

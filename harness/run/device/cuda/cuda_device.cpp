@@ -13,25 +13,31 @@ namespace {
 class CudaDevice : public Device {
  public:
   CudaDevice() {
-    // Else a kernel on the default stream would break a capture on ours, and many end the process on any error.
-    constexpr unsigned kNonBlocking = 1;
     cuda::init(0);
     cuda::device_count(&count_);
     cuda::device_name(name_.data(), name_.size(), 0);
     cuda::retain_context(&context_, 0);
-    cuda::set_context(context_);
-    cuda::create_stream(&stream_, kNonBlocking);
     int maps_memory = 0;
     cuda::device_attribute(&maps_memory, cuda::Attribute::maps_memory, 0);
     if (maps_memory != 0) cuda::page_size(&page_, &properties_, 0);
+    CudaDevice::enter();
+    const cuda::Status status = cuda::create_stream.attempt(&stream_, cuda::kBlocking);
+    CudaDevice::leave();
+    cuda::check(status);
   }
 
   [[nodiscard]] int count() const override { return count_; }
   [[nodiscard]] std::string name() const override { return name_.data(); }
   [[nodiscard]] void* stream() const override { return stream_; }
 
+  void enter() override {
+    cuda::get_context(&callers_context_);
+    cuda::set_context(context_);
+  }
+
+  void leave() override { std::ignore = cuda::set_context.attempt(callers_context_); }
+
   DeviceMemory allocate(size_t size, Flush flush) override {
-    cuda::set_context(context_);  // the caller may be on another thread by now
     if (flush != Flush::none && page_ != 0) return between_unmapped_pages(size, flush);
     cuda::Address address = 0;
     require_room(cuda::allocate.attempt(&address, size), size);
@@ -42,7 +48,10 @@ class CudaDevice : public Device {
     if (size > 0) cuda::copy(to, from, size, stream_);
   }
 
-  void finish() override { cuda::synchronize(); }
+  void finish() override {
+    cuda::set_context(context_);  // a kernel may have chosen another GPU
+    cuda::synchronize();
+  }
 
   DeviceTime time(const std::function<bool()>& launch, bool cold) override {
     if (!timer_) timer_.emplace(stream_);
@@ -78,6 +87,7 @@ class CudaDevice : public Device {
   int count_ = 0;
   std::array<char, 256> name_{};
   cuda::Handle context_ = nullptr;
+  cuda::Handle callers_context_ = nullptr;
   cuda::Handle stream_ = nullptr;
   cuda::AllocationProperties properties_;
   size_t page_ = 0;  // 0 if the device cannot map memory by hand

@@ -15,6 +15,9 @@ using Address = uint64_t;
 inline constexpr Status kOutOfMemory = 2;
 inline constexpr Status kNotReady = 600;
 
+// Such a stream takes turns with the default one. Many kernels launch there, between copies that go on the given one.
+inline constexpr unsigned kBlocking = 0;
+
 // Throws DeviceError unless it is success.
 void check(Status status);
 // Throws DeviceError if there is no driver, or it lacks the function.
@@ -62,6 +65,7 @@ inline const Function<char*, int, int> device_name("cuDeviceGetName");
 inline const Function<char*, int, int> device_bus("cuDeviceGetPCIBusId");
 inline const Function<int*, Attribute, int> device_attribute("cuDeviceGetAttribute");
 inline const Function<Handle*, int> retain_context("cuDevicePrimaryCtxRetain");
+inline const Function<Handle*> get_context("cuCtxGetCurrent");
 inline const Function<Handle> set_context("cuCtxSetCurrent");
 inline const Function<> synchronize("cuCtxSynchronize");
 

@@ -41,6 +41,7 @@ struct LaunchFailed {};
 }  // namespace
 
 Timer::Timer(Handle stream) : stream_(stream) {
+  create_stream(&bystander_, kBlocking);
   create_event(&start_, 0);
   create_event(&stop_, 0);
 }
@@ -73,37 +74,35 @@ DeviceTime Timer::measure(const Launch& launch, bool cold) {
     return DeviceTime{by_host(launch, calls).whole, std::string(why) + ", so the host timed it"};
   };
   // Another process may keep the host from queueing in time, so it has three tries.
-  const auto probe = [&](Handle stream, int count) {
+  const auto probe = [&](int count) {
     std::optional<double> time;
-    for (int i = 0; i < 3 && !time; ++i) time = held(launch, stream, count, kSlack + 2 * once * count, false);
+    for (int i = 0; i < 3 && !time; ++i) time = held(launch, count, kSlack + 2 * once * count, false);
     return time;
   };
 
-  // One that waits is never captured: that would be an error, on which many kernels end the process.
-  if (!probe(stream_, 1)) return on_host("it waits for the GPU");
-  size_t nodes = 1;
-  const Graph graph = capture(launch, calls, nodes);
-  Handle stream = nodes == 0 ? nullptr : stream_;  // it may use the default stream
+  if (!probe(1)) return on_host("it waits for the GPU");
   const int count = std::clamp(static_cast<int>(kBatch / once), 1, kProbes);
-  const std::optional<double> seen = probe(stream, count);
+  const std::optional<double> seen = probe(count);
   if (!seen || *seen < kLeastKernel || least_wait(launch, count) - *seen > std::max(kLeastWait / count, 0.1 * *seen))
     return on_host("it works on a stream of its own");
 
-  const bool replays = graph != nullptr && !cold;
+  // To wait, or to use the default stream, is an error in a capture, and on any error many kernels end the process.
+  const Graph graph = cold || uses_default_stream(launch, kSlack + 2 * once) ? nullptr : capture(launch, calls);
+  const bool replays = graph != nullptr;
   const Launch replay = [&] { launch_graph(graph.get(), stream_); };
   if (replays) replay();
   if (cold) displace_cache();
   const std::optional<double> timed =
-      held(replays ? replay : launch, stream, replays ? 1 : calls, 10 * kSlack + 2 * once * calls, true);
+      held(replays ? replay : launch, replays ? 1 : calls, 10 * kSlack + 2 * once * calls, true);
   return timed ? DeviceTime{*timed / (replays ? calls : 1)} : on_host("its calls cannot be queued");
 }
 
-std::optional<double> Timer::held(const Launch& launch, Handle stream, int calls, double patience, bool reads_sensor) {
+std::optional<double> Timer::held(const Launch& launch, int calls, double patience, bool reads_sensor) {
   synchronize();
-  Hold hold(stream, patience);
-  record_event(start_, stream);
+  Hold hold(stream_, patience);
+  record_event(start_, stream_);
   for (int call = 0; call < calls; ++call) launch();
-  record_event(stop_, stream);
+  record_event(stop_, stream_);
   const bool has_held = hold.let_go();
   // The clocks recover as soon as the GPU is idle, so they are read while it works.
   for (Status status = kNotReady; status == kNotReady;) {
@@ -114,6 +113,18 @@ std::optional<double> Timer::held(const Launch& launch, Handle stream, int calls
   float milliseconds = 0;
   milliseconds_between(&milliseconds, start_, stop_);
   return has_held ? std::optional(1e6 * milliseconds / calls) : std::nullopt;
+}
+
+// Work on the default stream waits for the bystander too, and ours then waits for that work.
+bool Timer::uses_default_stream(const Launch& launch, double patience) {
+  synchronize();
+  Hold hold(bystander_, patience);
+  launch();
+  record_event(stop_, stream_);
+  while (query_event.attempt(stop_) == kNotReady) std::this_thread::yield();
+  const bool has_passed_by = hold.let_go();
+  synchronize();
+  return !has_passed_by;
 }
 
 Timer::OnHost Timer::by_host(const Launch& launch, int calls) {
@@ -135,7 +146,7 @@ double Timer::least_wait(const Launch& launch, int calls) {
   return least.whole - least.queueing;
 }
 
-Timer::Graph Timer::capture(const Launch& launch, int calls, size_t& nodes) {
+Timer::Graph Timer::capture(const Launch& launch, int calls) {
   constexpr int kRelaxed = 2;  // so that it may allocate
   bool worked = true;
   begin_capture(stream_, kRelaxed);
@@ -149,6 +160,7 @@ Timer::Graph Timer::capture(const Launch& launch, int calls, size_t& nodes) {
   Handle graph = nullptr;
   Handle executable = nullptr;
   worked = end_capture.attempt(stream_, &graph) == 0 && worked;
+  size_t nodes = 0;
   if (worked) graph_nodes(graph, nullptr, &nodes);
   if (worked && nodes > 0) worked = instantiate_graph.attempt(&executable, graph, 0) == 0;
   if (graph != nullptr) destroy_graph(graph);

@@ -28,15 +28,17 @@ class Timer {
 
   DeviceTime measure(const Launch& launch, bool cold);
   // The time between the events. None if the calls could not be queued behind the hold, since they wait for the device.
-  std::optional<double> held(const Launch& launch, Handle stream, int calls, double patience, bool reads_sensor);
+  std::optional<double> held(const Launch& launch, int calls, double patience, bool reads_sensor);
+  bool uses_default_stream(const Launch& launch, double patience);
   static OnHost by_host(const Launch& launch, int calls);
   // How long the device goes on after the calls have returned, on any of its streams.
   static double least_wait(const Launch& launch, int calls);
-  // Null if they cannot be captured, and then `nodes` stays as it is.
-  Graph capture(const Launch& launch, int calls, size_t& nodes);
+  // Null if they cannot be captured.
+  Graph capture(const Launch& launch, int calls);
   void displace_cache();
 
   Handle stream_;
+  Handle bystander_ = nullptr;  // a stream that no kernel is given
   Handle start_ = nullptr;
   Handle stop_ = nullptr;
   Address displacer_ = 0;

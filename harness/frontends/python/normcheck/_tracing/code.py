@@ -16,6 +16,7 @@ from normcheck._arrays import THEIRS, describe, formula_type
 from normcheck._core import InputError
 from normcheck._names import formula_name, free_name
 from normcheck._recorders import Unrecorded
+from normcheck._tracing.autocast import as_on
 from normcheck._tracing.file import Trace, file_of
 from normcheck._tracing.recording import NeedsExactValues, Recording
 from normcheck._tracing.sizes import Sizes, spelt
@@ -115,10 +116,13 @@ def disagreement(text: str, tensors: Mapping[str, Any]) -> str:
 
 
 class Code:
-    """`function` takes the tensors by position. `roots` lead to all that it may store something in."""
+    """`function` takes the tensors by position. `roots` lead to all that it may store something in. `device` is the
+    kind that the tensors stand for, if that is known."""
 
-    def __init__(self, function: Callable[..., Any], roots: Any, dtype: Any, names: set[str] | None = None) -> None:
-        self.function = function
+    def __init__(
+        self, function: Callable[..., Any], roots: Any, dtype: Any, device: str, names: set[str] | None = None
+    ) -> None:
+        self.function = as_on(device)(function)
         self.dtype = dtype
         self._roots = roots
         self._names = names or set()  # that its lines and its outputs cannot have, beside those of the inputs

@@ -10,6 +10,7 @@ import torch
 from normcheck._arrays import require_values
 from normcheck._core import InputError
 from normcheck._names import formula_name, free_name
+from normcheck._tracing.autocast import device_of
 from normcheck._tracing.code import Code, Input
 from normcheck._tracing.signatures import FLOATS, MOST_DIMENSIONS, Declared, base_type, defaults_of, parameter_names
 from normcheck._tracing.state import tensors_of
@@ -95,7 +96,8 @@ def from_example(function: Any, example: Sequence[Any]) -> Declared:
 
     spelt = {size: str(size) for one in [*tensors.values(), *tensors_of(function)] for size in one.shape} | dimensions
     limits = {a * b: f"{dimensions[a]}*{dimensions[b]}" for a, b in itertools.combinations(sizes, 2)} | spelt
-    code = Code(lambda *given: call(function, given, {}), (function, example), base)
+    device = device_of(one for one in tensors.values() if not one.is_cpu)
+    code = Code(lambda *given: call(function, given, {}), (function, example), base, device)
     inputs = []
     for name, one in tensors.items():
         has_integers = one.dtype in (torch.int64, torch.int32) and one.numel() > 0
@@ -112,4 +114,5 @@ def from_example(function: Any, example: Sequence[Any]) -> Declared:
         base,
         options=options,
         is_from_example=True,
+        device=device,
     )

@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 from normcheck._arrays import THEIRS, formula_type, on_host, require_values
 from normcheck._core import InputError
 from normcheck._names import formula_name, free_name
+from normcheck._tracing.autocast import device_of
 from normcheck._tracing.code import Code, Input, disagreement, fixed_input
 from normcheck._tracing.file import Trace, file_of
 from normcheck._tracing.signatures import base_type, name_of, parameter_names
@@ -45,10 +46,16 @@ def _shrunk(tensor: Any, sizes: Mapping[int, int]) -> Any:
 
 
 class CallInHand:
-    """With `has_gradients`, a tensor that requires a gradient has one in the formula."""
+    """With `has_gradients`, a tensor that requires a gradient has one in the formula. `device` is the kind that the
+    call runs on, if its tensors do not show that."""
 
     def __init__(
-        self, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any], has_gradients: bool = False
+        self,
+        function: Any,
+        arguments: Sequence[Any],
+        keywords: Mapping[str, Any],
+        has_gradients: bool = False,
+        device: str = "",
     ) -> None:
         self._has_gradients = has_gradients
         named = dict(zip(parameter_names(function, len(arguments)), arguments, strict=True)) | dict(keywords)
@@ -57,7 +64,8 @@ class CallInHand:
         self._leaves = list(map(_as_tensor, originals))
         owners = [name for name, value in named.items() for _ in tree_leaves([value])]
         places = [i for i, one in enumerate(self._leaves) if isinstance(one, torch.Tensor)]
-        self._base = base_type([*(self._leaves[i] for i in places), *getattr(function, "parameters", list)()])
+        own = [*(self._leaves[i] for i in places), *getattr(function, "parameters", list)()]
+        self._base, self._device = base_type(own), device or device_of(own)
         self.given: dict[str, Any] = {}  # with those that the function has from elsewhere
         self._inputs: list[Input] = []
         self._tensors = {self._add(owners[i], self._leaves[i], originals[i]): self._leaves[i] for i in places}
@@ -70,7 +78,7 @@ class CallInHand:
                 *(parts := self._arguments([filled.get(i, one) for i, one in enumerate(self._leaves)]))[0], **parts[1]
             )
 
-        self._code = Code(run, (function, named), self._base)
+        self._code = Code(run, (function, named), self._base, self._device)
 
     def _arguments(self, leaves: list[Any]) -> tuple[list[Any], dict[str, Any]]:
         values = tree_unflatten(leaves, self._structure)
@@ -127,7 +135,8 @@ class CallInHand:
         for more in [large, *([size] for size in large)] if large else []:
             sizes = cut | {size: 64 + size % 64 for size in more}
             with contextlib.suppress(InputError):
-                call = CallInHand(self._function, *self._arguments([_shrunk(one, sizes) for one in self._leaves]))
+                arguments = self._arguments([_shrunk(one, sizes) for one in self._leaves])
+                call = CallInHand(self._function, *arguments, device=self._device)
                 found, cut = (call, call._traced_symbolically()[0]), sizes
                 if more is large:
                     break

@@ -46,6 +46,7 @@ class Declared:
         default_factory=dict
     )  # the defaults of the function's further parameters
     is_from_example: bool = False
+    device: str = ""  # the kind that its example is on, unless that is the CPU
 
     def __post_init__(self) -> None:
         self._modules: dict[Any, Any] = {}
@@ -78,7 +79,11 @@ class Declared:
             )
 
         return Code(
-            run, (self._modules.get(dtype, function), self.call), torch_type(dtype), {*self.examples, *self.options}
+            run,
+            (self._modules.get(dtype, function), self.call),
+            torch_type(dtype),
+            self.device,
+            {*self.examples, *self.options},
         )
 
 

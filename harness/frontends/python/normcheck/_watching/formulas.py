@@ -11,9 +11,11 @@ import torch
 
 from normcheck._arrays import formula_type
 from normcheck._core import InputError
+from normcheck._dispatch import host_as_default
 from normcheck._match import given_by_name
 from normcheck._operator import Formula, name_of, operator
 from normcheck._pairing import outputs_in
+from normcheck._tracing.autocast import device_of
 from normcheck._tracing.code import torch_type
 from normcheck._tracing.in_hand import CallInHand
 from normcheck._watching.program import Program
@@ -37,7 +39,7 @@ _known: collections.OrderedDict[Any, _Traced | str] = collections.OrderedDict()
 
 def _traced(call: CallInHand, contract: str, own: Collection[str], needs_values: bool = False) -> _Traced:
     """It is not checked against the code in float64, since the kernel that is in doubt might run there too."""
-    with torch._C._DisableAutocast():
+    with host_as_default():
         trace = call.traced(contract, is_checked=False, needs_values=needs_values)
     inputs, file = call.inputs_of(trace), call.file_for(trace)
     inputs = {name: one for name, one in inputs.items() if trace.reads(name)} or dict([*inputs.items()][:1])
@@ -91,7 +93,9 @@ def formula_of(program: Program, got: Mapping[str, Any], contract: str, learning
         is_lasting = all(_is_ours(step.function) for step in program.steps)
         try:
             call = CallInHand(program, (), given, has_gradients=True)
-            traced = _traced(call, contract, tensors, any(step.writes and not step.is_seen for step in program.steps))
+            needs_values = any(step.writes and not step.is_seen for step in program.steps)
+            with torch._C._DisableAutocast():  # whose casts are among the steps
+                traced = _traced(call, contract, tensors, needs_values)
             is_lasting = is_lasting and not call.is_recorded
         except InputError as error:
             traced = str(error)
@@ -111,7 +115,8 @@ def _is_ours(function: Any) -> bool:
 
 def formula_of_code(function: Callable[[], Mapping[str, Any]], got: Mapping[str, Any], contract: str) -> Stated:
     """Of code that branches on its floats, with the other sides of its near ties."""
-    traced = _traced(CallInHand(function, (), {}, has_gradients=True), contract, (), needs_values=True)
+    call = CallInHand(function, (), {}, has_gradients=True, device=device_of(got.values()))
+    traced = _traced(call, contract, (), needs_values=True)
     if traced.outputs.keys() != got.keys():
         raise InputError("it takes other branches on exact values")
     return _stated(traced, {}, got)

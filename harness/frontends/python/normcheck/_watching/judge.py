@@ -1,5 +1,6 @@
 """Judges each call as it comes, and keeps the tensors of failures alone."""
 
+import collections
 import contextlib
 import dataclasses
 import sys
@@ -13,6 +14,7 @@ from normcheck import _core
 from normcheck._core import InputError
 from normcheck._dispatch import outside_callers_modes
 from normcheck._watching.calls import Call
+from normcheck._watching.habits import Habit
 from normcheck._watching.statement import Evidence, Statement
 
 _MOST_KEPT = 256 << 20  # bytes of failures after the first
@@ -54,6 +56,7 @@ class Judge:
         self.calls: list[Call] = []
         self.differing: dict[str, None] = {}  # weights of failing modules that have other values in the twin
         self.findings: dict[str, float] = {}  # each with its largest error, as a share of the largest value
+        self.habits: collections.Counter[Habit] = collections.Counter()  # with the calls that were judged under each
         self.blind_spots: dict[str, None] = {}  # code that ran, and of which nothing was seen
         self.is_on = False
         self.state = _State()
@@ -87,6 +90,10 @@ class Judge:
             evidence = Evidence(statement, self.contract)
             self._kept += evidence.size
         self._failures += fails
+        declared = {field.partition("=")[0] for field in self.contract.split(",")}
+        self.habits.update(
+            one for one in (statement.habits if statement else ()) if one.contract.partition("=")[0] not in declared
+        )
         number = len(self.calls) + 1
         self.calls.append(Call(number, site.name, site.op, site.place, site.is_backward, list(rows), evidence))
         if self._bar is not None:

@@ -226,6 +226,7 @@ class Operators(TorchDispatchMode):
             tape.after(step, args, kwargs, result)
             program = tape.program(plain_name(func).strip("_"), {name: (one, one.dtype) for name, one in got.items()})
             stated = formula_of(program, got, self._judge.contract)
+            stated.gpu_kernels = tape.gpu_kernels
             statement = stated.forward(got)
             return forward_rows(self._judge, statement, stated, program), statement
 

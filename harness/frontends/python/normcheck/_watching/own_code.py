@@ -141,6 +141,7 @@ class OwnCode:
         has_own_mask = _take_mask_as_it_fell(record.pair.twin, tape, run)
         try:
             stated, program = self._formula_of(record, ended, run, tape, inlined)
+            stated.gpu_kernels = tape.gpu_kernels
             statement = stated.forward({name: one.got.value for name, one in run.outputs.items()})
             judged = forward_rows(self._judge, statement, stated, program)
             is_drawn_alike = (

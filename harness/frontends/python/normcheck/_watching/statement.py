@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from normcheck._arrays import copied, describe, is_off_cpu, title_of
 from normcheck._core import InputError
 from normcheck._kernel import declaration_in, text_of
 from normcheck._report import Report
+from normcheck._watching.habits import Habit, Kernel, contract_for, habits_of
 
 _LONG_INTEGER = re.compile(r"(?<![.\d])\d{15}")
 
@@ -26,13 +27,16 @@ class Statement:
     outputs: dict[str, Any]
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
     is_backward: bool = False
+    habits: Collection[Habit] = ()
 
     @property
     def size(self) -> int:
         return sum(one.nbytes for one in (self.inputs | self.outputs).values())
 
     def order(self, contract: str) -> dict[str, Any]:
-        declared = declaration_in({"contract": contract or None, "options": self.options or None})
+        declared = declaration_in(
+            {"contract": contract_for(self.habits, contract) or None, "options": self.options or None}
+        )
         return {"formula": self.text, "file": "formula.toml", "backward": self.is_backward, **declared}
 
     def inputs_by_gradient(self) -> dict[str, str]:
@@ -68,10 +72,12 @@ class Stated:
     inputs: dict[str, Any]
     outputs: dict[str, tuple[str, Any]]  # by the caller's names: that in the formula, and the type
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
+    gpu_kernels: Collection[Kernel] = ()  # that the code has called
 
     def forward(self, got: Mapping[str, Any]) -> Statement:
         outputs = {name: got[theirs].detach().to(dtype) for theirs, (name, dtype) in self.outputs.items()}
-        return Statement(self.text_for((*outputs,), (), ()), self.inputs, outputs, self.options)
+        habits = habits_of(self.gpu_kernels, False)
+        return Statement(self.text_for((*outputs,), (), ()), self.inputs, outputs, self.options, False, habits)
 
     def backward(self, seeds: Mapping[str, Any], got: Mapping[str, Any]) -> tuple[Statement | None, list[str]]:
         """Also gives the inputs that have a gradient, and should have none."""
@@ -85,7 +91,8 @@ class Stated:
         outputs = {names[name]: one for name, one in got.items() if name in names}
         inputs = self.inputs | {names[name]: one for name, one in incoming.items() if name in names}
         undue = [name for name, one in got.items() if name not in names and one.any()]
-        return Statement(text, inputs, outputs, self.options, True) if outputs else None, undue
+        habits = habits_of(self.gpu_kernels, True)
+        return Statement(text, inputs, outputs, self.options, True, habits) if outputs else None, undue
 
 
 class Evidence:

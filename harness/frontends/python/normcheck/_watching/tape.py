@@ -18,6 +18,7 @@ from normcheck._tracing.call import arguments_of
 from normcheck._tracing.chance import is_random
 from normcheck._tracing.tracer import has_mask, plain_name, tensors_in
 from normcheck._tracing.values import key_of, mapped, on_host, reads_floats, written_by
+from normcheck._watching.habits import Kernel
 from normcheck._watching.program import Input, Program, Slot, Step
 
 aten = torch.ops.aten
@@ -53,6 +54,7 @@ class Tape:
         self.steps: list[Step] = []
         self.reads_floats = False  # so another rounding might have made another tape
         self.has_own_gradient = False
+        self.gpu_kernels: set[Kernel] = set()
         self.refusal = ""
         self._formulas = formulas
         self._counts: collections.Counter[str] = collections.Counter()
@@ -129,6 +131,9 @@ class Tape:
     def after(self, step: Step, args: Any, kwargs: dict[str, Any], result: Any) -> None:
         func, given, reads, results = step.function, step.args, step.reads, tensors_in([result])
         function = self._formulas.get(func) or _REPLAYED_AS.get(func, func)
+        if results and results[0].is_cuda:
+            accumulates = "index_put" in func.__name__ and arguments_of(func, args, kwargs)["accumulate"]
+            self.gpu_kernels.add(("accumulating index_put" if accumulates else plain_name(func), results[0].dtype))
         if is_draw(func, args, kwargs):
             self.draws += [self._take_as_given(one, "drawn") for one in results]
             return
