@@ -12,7 +12,7 @@ import normcheck
 
 # At once, since its interpreter must be chosen before PyTorch imports it.
 if HAS_TRITON := importlib.util.find_spec("triton") is not None:
-    from triton_product import by_triton
+    from in_triton import by_triton
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"  # for a rehearsal
 DEPTHS = (64, 1024, 8192) if DEVICE == "cuda" else (64,)
