@@ -24,6 +24,7 @@ def _arrays(values):
 def node_cases():
     """By name, without those that spell another out in primitives."""
     numpy.random.seed(0)
-    with warnings.catch_warnings(action="ignore"), numpy.errstate(all="ignore"):
+    with warnings.catch_warnings(), numpy.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
         found = [one for one in collect_testcases(None) if "expanded" not in one.name]
     return {one.name.removeprefix("test_"): NodeCase(one.model, *map(_arrays, one.data_sets[0])) for one in found}

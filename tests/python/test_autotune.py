@@ -79,6 +79,22 @@ assert "PASSED" in text and "each of 4 Triton configs" in text, text
 text = told(["", ""], ["", ""], restore_value=())
 assert "only while scale tunes" in text and "restore_value" in text, text
 
+# A library's own autotuner may or may not go through Triton's.
+class Choosing(triton.runtime.Autotuner):
+    def run(self, *args, **kwargs):
+        return self.fn.run(*args, **kwargs, **self.configs[0].all_kwargs())
+
+class Passing(triton.runtime.Autotuner):
+    def run(self, *args, **kwargs):
+        return super().run(*args, **kwargs)
+
+for kind in (Choosing, Passing):
+    triton.autotune = lambda configs, key, restore_value=None: lambda fn: kind(
+        fn, fn.arg_names, configs, key, None, restore_value
+    )
+    text = told(["", "", "n-1"], ["", ""])
+    assert "only with 1 of its 5 Triton configs: squares: BLOCK=64" in text, text
+
 assert triton.runtime.Autotuner.run is stock
 """
 

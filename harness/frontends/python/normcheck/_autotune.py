@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -13,6 +14,10 @@ _CANNOT_LAUNCH = ("OutOfResources", "CompileTimeAssertionFailure", "PTXASError")
 
 def has_triton() -> bool:
     return "triton.runtime.autotuner" in sys.modules
+
+
+def _family_of(kind: Any) -> list[Any]:
+    return [kind, *(one for child in kind.__subclasses__() for one in _family_of(child))]
 
 
 def _cannot_launch(error: BaseException | None) -> bool:
@@ -53,15 +58,19 @@ class Autotuners:
     @contextlib.contextmanager
     def forced(self) -> Iterator[None]:
         """For all threads, since a backward pass on a GPU has its own."""
-        kind = sys.modules["triton.runtime.autotuner"].Autotuner
-        stock = kind.run
-        kind.run = lambda tuner, /, *args, **kwargs: self._run(stock, tuner, args, kwargs)
+        base = sys.modules["triton.runtime.autotuner"].Autotuner
+        stocks = {kind: kind.run for kind in _family_of(base) if "run" in vars(kind)}
+        for kind, stock in stocks.items():
+            kind.run = functools.partialmethod(lambda *call, **kwargs: self._run(call, kwargs), stock, stocks[base])
         try:
             yield
         finally:
-            kind.run = stock
+            for kind, stock in stocks.items():
+                kind.run = stock
 
-    def _run(self, stock: Callable[..., Any], tuner: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def _run(self, call: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Only Triton's own `run` is made to tune, since that of a subclass might store the made-up times."""
+        tuner, stock, tritons, *args = call
         if len(tuner.configs) < 2:
             return stock(tuner, *args, **kwargs)
         tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
@@ -73,7 +82,8 @@ class Autotuners:
             while True:
                 name = self._wanted if self._wanted in configs else next(iter(configs))
                 try:
-                    return stock(_kept_to(tuner, configs[name], self._wanted in tuning), *args, **kwargs)
+                    tunes = self._wanted in tuning
+                    return (tritons if tunes else stock)(_kept_to(tuner, configs[name], tunes), *args, **kwargs)
                 except Exception as error:
                     if not _cannot_launch(error) or len(configs) == 1:
                         raise
