@@ -70,7 +70,7 @@ def gpu():
 
 
 def layer(x, w):
-    return F.layer_norm(F.linear(x, w), [len(w)]).softmax(-1)
+    return F.layer_norm(F.linear(x, w), w.shape[:1]).softmax(-1)
 
 
 def as_cudas_autocast_has_it(x, w, dtype):

@@ -434,12 +434,16 @@ def _pad(n: Node) -> str:
         "reflect": "{last} - abs({last} - abs({i}))",
         "wrap": "{i} % ({last} + 1)",
     }
-    text = n[0]
-    for axis, (size, first, second) in enumerate(zip(n.sizes(0), map(spelt, before), map(spelt, after), strict=True)):
+    # Negative amounts are cut off first, so that what they cut is not repeated.
+    cuts = [[min(one, 0) if isinstance(one, int) else 0 for one in side] for side in (before, after)]
+    text = kept = n.step(_padded(n[0], *cuts)) if any(map(any, cuts)) else n[0]
+    for axis, size in enumerate(n.sizes(0)):
+        first, second = (spelt(0 if cut[axis] else side[axis]) for side, cut in zip((before, after), cuts, strict=True))
+        size = size if kept == n[0] else f"size({kept}, {axis})"
         # A reflection needs more elements than it adds. The slice is empty for other sizes, and so rules them out.
         reach = f"maximum(maximum({first}, {second}), 0)"
         last = (
-            f"(size(slice({n[0]}, {axis}, {reach}), {axis}) + {reach} - 1)" if n.mode == "reflect" else f"({size} - 1)"
+            f"(size(slice({kept}, {axis}, {reach}), {axis}) + {reach} - 1)" if n.mode == "reflect" else f"({size} - 1)"
         )
         index = place[n.mode].format(i=f"(arange({size} + {first} + {second}) - {first})", last=n.step(last))
         text = text if first == second == "0" else f"take({text}, {index}, {axis})"
