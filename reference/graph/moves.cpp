@@ -159,9 +159,10 @@ Term pad(Term x, const Shape& amounts, double value) {
       *part = view(*part, slice_of(old, axis, std::max<int64_t>(-before, 0),
                                    std::max<int64_t>(old[axis] + std::min<int64_t>(after, 0), 0), 1));
       Shape shape = (*part)->shape;
-      const int64_t start = std::max<int64_t>(before, 0);
-      const int64_t stop = start + shape[axis];
-      shape[axis] = stop + std::max<int64_t>(after, 0);
+      // A cut that is longer than the elements goes on into the other side's padding.
+      const int64_t size = std::max<int64_t>(old[axis] + before + after, 0);
+      const int64_t start = std::clamp<int64_t>(before, 0, size);
+      const int64_t stop = start + std::exchange(shape[axis], size);
       require_fair_size(shape);
       *part = place(*part, slice_of(shape, axis, start, stop, 1), shape);
     }

@@ -185,7 +185,7 @@ l1norm layer_normalization_3d logsoftmax_axis max_example maxpool_2d_(same|pads|
 mod_mixed_sign_(float32|int64) nllloss_NCd1_ pow_bcast quantizelinear(_axis)?$ (constant|edge|reflect|wrap)_pad
 reduce_(l2|prod|mean|log_sum_exp)_.*random reshape_(neg|zero|red) rms_normalization_3d rotary_embedding$ sce_mean$
 slice(?!_start_out) softplus split_(equal|variable|2d) squeeze tile transpose_def tri[lu](_neg|_pos)?$ unsqueeze
-gathernd_example_(int|float)32$ prelu negative_pad
+gathernd_example_(int|float)32$ prelu negative_pad_(reflect|wrap)
 """
 
 
@@ -204,7 +204,7 @@ def test_the_onnx_packages_own_cases_match(tmp_path):
             else:
                 given.append(one)
         onnx.save(model, tmp_path / "case.onnx")
-        if inputs[0].size == 0:
+        if 0 in (inputs[0].size, outputs[0].size):
             with pytest.raises(normcheck.InputError):
                 normcheck.match(outputs, normcheck.formula(tmp_path / "case.onnx"), *given)
         elif not (report := normcheck.match(outputs, normcheck.formula(tmp_path / "case.onnx"), *given)):

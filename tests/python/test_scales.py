@@ -129,6 +129,12 @@ def test_the_four_rules_for_powers_of_two_are_told_apart(rule):
     assert [one for one in EXPONENTS if normcheck.judge("quantize", power_of_two=one, **given).ok] == [rule]
 
 
+def test_vllms_triton_kernel_has_no_floor_under_its_powers_of_two(suite):
+    cast, options = by_groups(lambda amax: rounded_up(numpy.maximum(amax, 1e-10) / 448)), "scaling=per_group"
+    assert not check(cast, suite, f"{options},power_of_two=rceil,scale_rule=vllm").ok
+    assert check(cast, suite, f"{options},power_of_two=rceil,amax_floor=1e-10").ok
+
+
 @pytest.mark.parametrize(("scale", "ok"), [(2.0**120, True), (numpy.nan, True), (1, False)])
 def test_torchao_gives_a_block_with_an_infinity_a_huge_scale_or_lately_nan(scale, ok):
     x = numpy.array([[numpy.inf, 0], [256, 1]], F32)
