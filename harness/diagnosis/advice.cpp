@@ -90,9 +90,9 @@ std::vector<Habit> habits_of(const KernelInfo& kernel, const Format& dtype) {
 }
 
 // The errors of the outputs that some options alone leave wrong.
-class Patterns {
+class LeftErrors {
  public:
-  Patterns(const Settings& options, const std::vector<Trial>& samples) {
+  LeftErrors(const Settings& options, const std::vector<Trial>& samples) {
     for (const Trial& sample : samples) {
       if (!sample.failed) continue;
       const Problem& problem = problems_.emplace_back(sample.problem.with(options));
@@ -159,11 +159,12 @@ std::vector<std::string> scale_rules_to_try(const std::vector<Trial>& samples) {
   return rules;
 }
 
-// The shortest declaration under which all the samples pass.
-std::optional<DeclarationText> reinterpret(const std::vector<Trial>& samples, const KernelInfo& kernel) {
+// By the number of their fields. The first habit is none.
+std::multimap<int, std::pair<DeclarationText, const Habit*>> declarations_to_try(const std::vector<Trial>& samples,
+                                                                                 const KernelInfo& kernel,
+                                                                                 const std::vector<Habit>& habits) {
   const Operator& op = samples.front().problem.op();
   const std::string& own = kernel.declared.text.contract;
-  const std::vector<Habit> habits = habits_of(kernel, samples.front().problem.dtype());
   std::multimap<int, std::pair<DeclarationText, const Habit*>> candidates;
   for (const Habit& habit : habits) {
     const std::string contract =
@@ -180,14 +181,21 @@ std::optional<DeclarationText> reinterpret(const std::vector<Trial>& samples, co
   }
   for (const std::string& rule : scale_rules_to_try(samples))
     candidates.emplace(split(rule, ',').size(), std::pair(DeclarationText{.options = rule}, habits.data()));
-  std::optional<Patterns> as_given;
+  return candidates;
+}
+
+// The shortest declaration under which all the samples pass.
+std::optional<DeclarationText> reinterpret(const std::vector<Trial>& samples, const KernelInfo& kernel) {
+  const Operator& op = samples.front().problem.op();
+  const std::vector<Habit> habits = habits_of(kernel, samples.front().problem.dtype());
+  std::optional<LeftErrors> as_given;
   int64_t budget = 20'000'000;  // in elements
-  for (const auto& [count, candidate] : candidates) {
+  for (const auto& [count, candidate] : declarations_to_try(samples, kernel, habits)) {
     const auto& [text, habit] = candidate;
     const Declaration advice = Declaration::parse(text, op);
     if (habit->has_a_count && !(as_given ? *as_given : as_given.emplace(Settings(), samples)).show(*habit)) continue;
     if (accounts_for(advice, samples) &&
-        (habit->contract.empty() || habit->has_a_count || Patterns(advice.built_in, samples).show(*habit)))
+        (habit->contract.empty() || habit->has_a_count || LeftErrors(advice.built_in, samples).show(*habit)))
       return text;
     budget -= samples.front().problem.rows() * samples.front().problem.cols();
     if (budget < 0) break;

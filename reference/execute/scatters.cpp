@@ -44,13 +44,7 @@ class Bins {
     const Run run = result.run;
     if (!exact_.empty()) clear(result, 1);
     std::vector<double> own(tallies_.size());
-    const bool has_start = task_.stage == Stage::simulation && task_.node.primitive == Primitive::scatter &&
-                           task_.node.operands.size() > 2;
-    const Block starts = has_start ? task_.buffers.dense(task_.operand(2, task_.box).values()) : Block();
-    // A mask that is near the end of the range swallows any sum.
-    const auto start_at = [&](int64_t i) {
-      return has_start && std::abs(starts.run.data[i]) < 0x1p100 ? starts.run.data[i] : 0;
-    };
+    const std::vector<double> starts = starts_of_sums();
     for (int64_t i = 0; i < std::ssize(tallies_); ++i) {
       const auto [sizes, count, doubt, squares] = tallies_[i];
       const double sum = run[kValue][i];
@@ -68,7 +62,7 @@ class Bins {
         const bool has_rounding = rounds_ && settle_sum(run.from(i), std::isnan(sizes), false);
         if (has_rounding) own[i] = sizes < kNearOverflow ? unordered_error(sum, sizes, count) : kNaN;
         // Each addition to what was there rounds that too. The formula's own addition pays for one.
-        if (has_rounding) own[i] += u * std::max(count - 1, 0.0) * std::abs(start_at(i));
+        if (has_rounding) own[i] += u * std::max(count - 1, 0.0) * std::abs(starts[i]);
         run[kWorst][i] += own[i] += doubt;
       }
     }
@@ -77,7 +71,7 @@ class Bins {
     for (int64_t i = 0; i < std::ssize(terms_); ++i) {
       if (!(tallies_[i].sizes < kNearOverflow)) continue;
       NarrowSum narrow(narrowing_);
-      narrow.add(terms_[i], start_at(i));
+      narrow.add(terms_[i], starts[i]);
       narrow.finish(run.from(i), task_.node.index, task_.place_of(task_.box) + i);
     }
   }
@@ -91,6 +85,16 @@ class Bins {
     double doubt = 0;
     double squares = 0;
   };
+
+  // What the memory held before; for the simulation alone.
+  [[nodiscard]] std::vector<double> starts_of_sums() const {
+    std::vector<double> starts(task_.stage == Stage::simulation ? tallies_.size() : 0);
+    if (starts.empty() || task_.node.primitive != Primitive::scatter || task_.node.operands.size() < 3) return starts;
+    const Block held = task_.buffers.dense(task_.operand(2, task_.box).values());
+    // A mask that is near the end of the range swallows any sum.
+    for (size_t i = 0; i < starts.size(); ++i) starts[i] = std::abs(held.run.data[i]) < 0x1p100 ? held.run.data[i] : 0;
+    return starts;
+  }
 
   const Task& task_;
   std::vector<Tally> tallies_;

@@ -52,7 +52,7 @@ def test_it_runs_to_its_end_and_leaves_one_archive(start, tmp_path):
     assert check.returncode == 2, said
     assert [path.name for path in tmp_path.iterdir()] == ["results.tar.gz"]
     assert len(steps) == 11
-    in_python = {"torch", "triton", "formulas", "habits", "watch"}
+    in_python = {"torch", "triton", "formulas", "contracts", "watch"}
     ran = {"cuda", "bench"} | (in_python if importlib.util.find_spec("triton") else set())
     assert {name for name, outcome in steps.items() if outcome.startswith("REHEARSED, passed")} == ran
     assert {"cuda/accuracy.csv", "bench/speed.csv"} <= set(files)

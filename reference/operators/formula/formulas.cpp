@@ -78,6 +78,21 @@ std::vector<Tightening> formula_tightenings(const Problem& problem) {
   return fields;
 }
 
+std::vector<Variant> variants_of(const Formula& formula, const std::shared_ptr<Pass>& pass, bool is_backward) {
+  std::vector<Variant> variants;
+  for (const Cause& cause : possible_causes(formula, is_backward)) {
+    const std::string kind = cause.kind.empty() ? name_of(cause.mutations.front()) : cause.kind;
+    Variant& variant =
+        variants.emplace_back(Variant{kind, cause.text, {}, cause.is_imitation, cause.remedy, {}, cause.noises});
+    for (const Mutation& mutation : cause.mutations) {
+      variant.references.push_back(pass->maker(false, mutation));
+      variant.contracts.push_back(mutation.contract);
+    }
+    for (const Mutation& foil : cause.foils) variant.foils.push_back(pass->maker(false, foil));
+  }
+  return variants;
+}
+
 // The name of a user's formula ends in its hash. The suites of a stock one keep within its domain.
 Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, bool is_users) {
   const bool is_backward = goal == Goal::backward;
@@ -117,20 +132,7 @@ Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, 
       return static_cast<int64_t>(std::clamp(formula->value_at(parse_expression(axis), sizes), -0x1p62, 0x1p62));
     };
   }
-  op.variants = [formula, pass, is_backward] {
-    std::vector<Variant> variants;
-    for (const Cause& cause : possible_causes(*formula, is_backward)) {
-      const std::string kind = cause.kind.empty() ? name_of(cause.mutations.front()) : cause.kind;
-      Variant& variant =
-          variants.emplace_back(Variant{kind, cause.text, {}, cause.is_imitation, cause.remedy, {}, cause.noises});
-      for (const Mutation& mutation : cause.mutations) {
-        variant.references.push_back(pass->maker(false, mutation));
-        variant.contracts.push_back(mutation.contract);
-      }
-      for (const Mutation& foil : cause.foils) variant.foils.push_back(pass->maker(false, foil));
-    }
-    return variants;
-  };
+  op.variants = [formula, pass, is_backward] { return variants_of(*formula, pass, is_backward); };
   if (is_users) op.undefined = std::bind_front(&Pass::undefined_in, pass);
   if (is_users) op.logits = std::bind_front(&Pass::logits_in, pass);
   return op;

@@ -436,7 +436,7 @@ def _pad(n: Node) -> str:
     }
     # Negative amounts are cut off first, so that what they cut is not repeated.
     cuts = [[min(one, 0) if isinstance(one, int) else 0 for one in side] for side in (before, after)]
-    text = kept = n.step(_padded(n[0], *cuts)) if any(map(any, cuts)) else n[0]
+    text = kept = n.step(_padded(n[0], cuts[0], cuts[1])) if any(map(any, cuts)) else n[0]
     for axis, size in enumerate(n.sizes(0)):
         first, second = (spelt(0 if cut[axis] else side[axis]) for side, cut in zip((before, after), cuts, strict=True))
         size = size if kept == n[0] else f"size({kept}, {axis})"

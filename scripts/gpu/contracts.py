@@ -109,8 +109,8 @@ def surroundings() -> Iterator[bool]:
     yield told("a layer under autocast and a default device", report.ok, report)
     if HAS_TRITON:
         op = normcheck.formula(lambda x: 2 * x, x="rows cols", dtypes="f32")
-        how = {"suite": f"{op.name}/f32/2x200", "where": "rows<=2,cols<=256", "device": DEVICE}
-        report = normcheck.check(in_triton.doubled_but_for_one_config, op, **how)
+        kernel = normcheck.kernel(in_triton.doubled_but_for_one_config, op, where="rows<=2,cols<=256", device=DEVICE)
+        report = normcheck.check(kernel, suite=f"{op.name}/f32/2x200")
         is_named = "only with 1 of its 3 Triton configs: double_row: block=128" in str(report)
         yield told("the faulty config of an autotuned kernel is named", is_named, report)
 
