@@ -13,6 +13,7 @@ import itertools
 import json
 import random
 import re
+import re
 import sys
 import tempfile
 import time
@@ -172,7 +173,8 @@ def on_advice(names: list[str], dtypes: list[str], suite: str) -> bool:
         for cases in [suite, *lone]:
             for failure in reported("check", name, op, FAMILIES[name].faulty, dtype, cases).failures:
                 title, advice = failure["impl"].removeprefix("audit/"), failure["advice"]
-                kind = "none" if not advice else "right" if advice == advice_for(title, dtype) else "wrong"
+                is_right = re.sub(r"=\d+", "", advice) == advice_for(title, dtype)
+                kind = "none" if not advice else "right" if is_right else "wrong"
                 counts[kind] += 1
                 if kind == "wrong":
                     print(f"BAD ADVICE: {title}: {advice}: {failure['smallest']}", flush=True)

@@ -42,10 +42,12 @@ class Unwidened:
 
 
 def advice_for(title: str, dtype: str) -> str:
-    """The declaration that names a planted fault, if that is a habit. To store a step in the dtype is eager."""
+    """The declaration that names a planted habit, without its count. To store a step in the dtype is eager."""
     if title == "operands of 11 bits":
         return 'contract="tf32"'
     step, _, stored = title.partition(" in ")
+    if step.endswith("summed") and stored == dtype:
+        return 'contract="atomics"'
     return 'contract="eager"' if stored == dtype and step not in ("sum", "accumulator") else ""
 
 
