@@ -13,7 +13,6 @@ import itertools
 import json
 import random
 import re
-import re
 import sys
 import tempfile
 import time
