@@ -180,7 +180,7 @@ def test_a_failure_can_be_replayed_and_reported(saved, command):
 _OPERATORS = """
 argmax_(?!.*example) attention_4d(_causal|_gqa|_attn_mask_bool)?$ averagepool_(1d|2d_(same|pads|dil|ceil$)) basic_conv
 batchnorm_[a-z]*$ clip(_default_m..)?$ concat_2d conv_with convtranspose cumsum_1d_int32 dequantizelinear(_axis)?$
-einsum elu expand flatten gather_(0|1|2d|neg|elements) gelu gemm global[am] group_norm hardsigmoid instancenorm isinf
+einsum elu expand flatten gather_(0|1|2d|neg|elements) gelu gemm global group_norm hardsigmoid instancenorm isinf
 l1norm layer_normalization_3d logsoftmax_axis max_example maxpool_2d_(same|pads|ceil|dil) mean_ex
 mod_mixed_sign_(float32|int64) nllloss_NCd1_ pow_bcast quantizelinear(_axis)?$ (constant|edge|reflect|wrap)_pad
 reduce_(l2|prod|mean|log_sum_exp)_.*random reshape_(neg|zero|red) rms_normalization_3d rotary_embedding$ sce_mean$

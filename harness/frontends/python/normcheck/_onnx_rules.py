@@ -504,6 +504,7 @@ RULES: dict[str, Rule] = {
     "MaxPool": _max_pool,
     "AveragePool": _average_pool,
     "GlobalMaxPool": lambda n: f"max({n[0]}, {_axes_from(n, 2)})",
+    "GlobalLpPool": lambda n: n.cast(f"sum(abs(f32({n[0]})) ** {n.p}, {_axes_from(n, 2)}) ** (1 / {n.p})"),
     "GlobalAveragePool": lambda n: f"mean({n[0]}, {_axes_from(n, 2)})",
     "Reshape": _reshape,
     "Flatten": lambda n: f"reshape({n[0]}, [{product(n.sizes(0)[: n.axis])}, -1])",
