@@ -238,6 +238,44 @@ def test_a_result_that_is_cut_off_from_its_gradient_fails(pair):
     assert watched_step(*pair).first.name == "layers.0.norm"
 
 
+class Remembering(nn.Module):
+    """It replaces a tensor of the cache, and Python gives the new one the address of the old."""
+
+    def __init__(self, rows):
+        super().__init__()
+        self.rows, self.gain, self.tries = rows, 2.0, 1
+
+    def forward(self, x, cache):
+        keys, elsewhere, address = x[: self.rows] * self.gain, [], id(cache["keys"])
+        cache["keys"] = None
+        while id(cache["keys"]) != address and len(elsewhere) < self.tries:
+            cache["keys"] = keys.clone()
+            elsewhere.append(cache["keys"])
+        self.addresses = address, id(cache["keys"])
+        return x + 1
+
+
+class Recalling(nn.Module):
+    def __init__(self, rows):
+        super().__init__()
+        self.child = Remembering(rows)
+
+    def forward(self, x, cache):
+        earlier = cache["keys"].detach()
+        return self.child(x, cache) + earlier.sum(0)
+
+
+@pytest.mark.parametrize(("rows", "gain", "failing"), [(3, 2.0, []), (4, 2.0, []), (4, 2.1, ["child"])])
+def test_a_new_tensor_at_the_address_of_an_old_one_is_no_write_to_it(rows, gain, failing):
+    model, twin = Recalling(rows), Recalling(rows)
+    model.child.gain, model.child.tries = gain, 1 << 20
+    with normcheck.watch(model, twin) as watched:
+        model(torch.randn(5, 8), {"keys": torch.randn(3, 8)})
+    assert len({*model.child.addresses}) == 1
+    assert [call.name for call in watched.failures] == failing, watched
+    assert not watched.unjudged
+
+
 def test_a_kernel_may_overwrite_its_input_unseen(pair):
     norm = pair[0].layers[0].act
 

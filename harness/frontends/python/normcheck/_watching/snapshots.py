@@ -44,10 +44,10 @@ class Held:
     """A tensor's values, and its place in autograd's graph."""
 
     value: Any
-    identity: int
+    origin: Any  # the same object for all that are of one tensor. Its id would pass to another tensor when it dies
     edge: Hashable
     base_edge: Hashable
-    node: Any
+    node: Any  # a leaf stands here itself, since its id is its edge
 
     @classmethod
     def of(cls, tensor: Any, is_copied: bool = False) -> "Held":
@@ -56,7 +56,9 @@ class Held:
             with torch.enable_grad():  # a leaf or a view could not be written to
                 value = torch.ops.aten._unsafe_view(value.requires_grad_(), value.shape)
         base = _whole_base(tensor)
-        return cls(value, id(tensor), edge_of(tensor), None if base is None else edge_of(base), tensor.grad_fn)
+        origin = weakref.ref(tensor) if is_copied else tensor
+        node = tensor if tensor.requires_grad and tensor.is_leaf else tensor.grad_fn
+        return cls(value, origin, edge_of(tensor), None if base is None else edge_of(base), node)
 
 
 class Copies:

@@ -157,7 +157,7 @@ class TwinRun:
                 type(new) is Held
                 and new is not old
                 and id(old) in stand_ins
-                and old.identity == new.identity
+                and old.origin is new.origin
                 and id(new) not in stand_ins
             ):
                 stand_ins[id(new)] = stand_ins[id(old)].copy_(self._tensor_of(new))
