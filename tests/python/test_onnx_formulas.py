@@ -145,6 +145,13 @@ def test_names_that_a_formula_cannot_have_and_batches_with_two_names_do_no_harm(
     assert checked(path).ok
 
 
+@pytest.mark.parametrize("node", ["Relu", "LogSoftmax"])
+def test_a_size_of_0_is_fixed_and_one_of_minus_1_is_not(saved, node):
+    assert len(shapes_in(checked(saved(f"(float[-1, 8] x) => (float[] y) {{ y = {node}(x) }}")))) > 1
+    with pytest.raises(normcheck.InputError, match="input x has a fixed size of 0"):
+        kernels_of(saved(f"(float[0, 8] x) => (float[] y) {{ y = {node}(x) }}"))
+
+
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [
@@ -185,7 +192,7 @@ l1norm layer_normalization_3d logsoftmax_axis max_example maxpool_2d_(same|pads|
 mod_mixed_sign_(float32|int64) nllloss_NCd1_ pow_bcast quantizelinear(_axis)?$ (constant|edge|reflect|wrap)_pad
 reduce_(l2|prod|mean|log_sum_exp)_.*random reshape_(neg|zero|red) rms_normalization_3d rotary_embedding$ sce_mean$
 slice(?!_start_out) softplus split_(equal|variable|2d) squeeze tile transpose_def tri[lu](_neg|_pos)?$ unsqueeze
-gathernd_example_(int|float)32$ prelu negative_pad_(reflect|wrap)
+gathernd_example_(int|float)32$ prelu negative_pad
 """
 
 
@@ -205,8 +212,9 @@ def test_the_onnx_packages_own_cases_match(tmp_path):
                 given.append(one)
         onnx.save(model, tmp_path / "case.onnx")
         if 0 in (inputs[0].size, outputs[0].size):
-            with pytest.raises(normcheck.InputError):
-                normcheck.match(outputs, normcheck.formula(tmp_path / "case.onnx"), *given)
+            cause = "output y has no elements" if inputs[0].size else "input a has a fixed size of 0"
+            with pytest.raises(normcheck.InputError, match=cause):
+                normcheck.formula(tmp_path / "case.onnx")
         elif not (report := normcheck.match(outputs, normcheck.formula(tmp_path / "case.onnx"), *given)):
             failures[name] = report
     assert len(cases) > 150

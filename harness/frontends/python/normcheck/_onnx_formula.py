@@ -81,8 +81,8 @@ class _Node:
         """Where onnx cannot tell a type or a rank, it is that of the first operand."""
         given = {self._node.input[i]: one for i, one in self._operands.items()}
         types = {name: one.declared() for name, one in given.items()}
-        data = {
-            name: numpy_helper.from_array(one.known)
+        data = {  # Pad may have its axes in i32, which onnx then fails to read
+            name: numpy_helper.from_array(one.known.astype("int64") if one.known.dtype == "int32" else one.known)
             for name, one in given.items()
             if one.known is not None and one.known.dtype != object and one.known.size <= _LARGEST_KNOWN
         }

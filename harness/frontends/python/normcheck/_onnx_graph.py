@@ -53,6 +53,9 @@ class Graph:
             raise InputError(f"it is cut off, or no ONNX model: {error}") from error
         self._types = {one.name: one.type.tensor_type for one in (*graph.input, *graph.value_info, *graph.output)}
         self.inputs = [one.name for one in graph.input if one.name not in self.constants]
+        for name in self.inputs:
+            if self._types[name].HasField("shape") and 0 in self.shape(name):
+                raise InputError(f"the graph's input {name} has a fixed size of 0, and an empty input cannot be judged")
         self.outputs: list[str] = [one.name for one in graph.output]
         self.output = self.outputs[0]
         self._nodes = list(graph.node)
@@ -79,7 +82,11 @@ class Graph:
     def named_shape(self, value: str) -> list[int | str | None]:
         if value not in self._types or not self._types[value].HasField("shape"):
             raise InputError(f"the graph does not give the rank of {value}")
-        return [one.dim_value if one.dim_value > 0 else one.dim_param or None for one in self._types[value].shape.dim]
+        sizes = self._types[value].shape.dim  # some exporters write -1 for one that is not fixed
+        return [
+            one.dim_value if one.HasField("dim_value") and one.dim_value >= 0 else one.dim_param or None
+            for one in sizes
+        ]
 
     def shape(self, value: str) -> Sizes:
         return [size if isinstance(size, int) else None for size in self.named_shape(value)]
