@@ -68,6 +68,11 @@ def test_its_own_result_passes_and_one_changed_element_fails(name):
     assert verdicts(normcheck.match(got, function, *arguments)) == {"fail"}
 
 
+def test_an_empty_result_is_named_with_its_own_type_and_shape():
+    a, b = torch.randn(0, 3), torch.randn(3, 4)
+    assert str(normcheck.match(a @ b, torch.mm, a, b)).startswith("y (f32, 0x4) matches")
+
+
 def test_near_ties_may_come_in_any_order_if_values_and_indices_agree():
     def top(x):
         return x.exp().topk(2)

@@ -19,7 +19,7 @@ from normcheck._operator import Formula, name_of, operator
 from normcheck._pairing import flat, outputs_in
 from normcheck._report import Report
 
-# The formula's text; its inputs, options and outputs by name; and warnings.
+# The formula's text; by name, all tensors as it takes them, the options, and the outputs as they came; and warnings.
 _Parts = tuple[str, dict[str, Any], dict[str, Any], dict[str, Any], list[str]]
 _MOST_COPIED = 128 << 20  # bytes
 
@@ -131,14 +131,14 @@ def match(
     The report is ok only if every output passes; one that is undecided does not.
     """
     with outside_callers_modes(), host_as_default():
-        text, inputs, options, outputs, warnings = (
+        text, given, options, outputs, warnings = (
             _parts_by_formula(got, function, arguments, keywords)
             if isinstance(function, Formula)
             else _parts_by_code(got, function, arguments, keywords, contract)
         )
-        tensors = {name: describe(name, value, for_formula=True) for name, value in (inputs | outputs).items()}
+        tensors = {name: describe(name, value, for_formula=True) for name, value in given.items()}
     order: dict[str, Any] = declaration_in({"contract": contract, "options": options})
-    order["off_cpu"] = any(map(is_off_cpu, (inputs | outputs).values()))
+    order["off_cpu"] = any(map(is_off_cpu, given.values()))
     if isinstance(function, Formula):  # whose text may leave its name to its file
         order["file"] = function.name.rpartition("-")[0] + ".toml"
     report = _Match(order | {"formula": text}, tensors, outputs, warnings)
@@ -181,7 +181,7 @@ def _parts_by_formula(got: Any, op: Formula, arguments: Sequence[Any], keywords:
     inputs, options = given_by_name(op, arguments, keywords)
     outputs = outputs_in(got, list(described.outputs))
     require_apart(outputs, inputs, described.views)
-    return op.text, inputs, options, outputs, []
+    return op.text, inputs | outputs, options, outputs, []
 
 
 def _parts_by_code(
@@ -210,7 +210,7 @@ def _parts_by_code(
         f"the formula also updates {trace.updates[name]}, which is judged only if it is given after the result"
         for name in unjudged
     ]
-    return call.file_for(trace)(names), call.inputs_of(trace), {}, in_place_of_empty(outputs), warnings
+    return call.file_for(trace)(names), call.inputs_of(trace) | in_place_of_empty(outputs), {}, outputs, warnings
 
 
 def _decided(row: Mapping[str, Any]) -> str:
