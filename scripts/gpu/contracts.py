@@ -7,10 +7,11 @@ since a library need not have its habit at every size.
 import importlib.util
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
+from outcome import told
 from torch import Tensor
 
 import normcheck
@@ -82,11 +83,6 @@ def of_triton() -> Iterator[Trial]:
     got = 0.5 * x * (1 + in_triton.coarse_tanh((2 / torch.pi) ** 0.5 * (x + 0.044715 * x**3)))
     yield Trial("GELU by tanh.approx", got, gelu, (x,), "tanh_ulps=4096")
     yield Trial("a cap by tanh.approx", 30 * in_triton.coarse_tanh(x / 3), softcap, (x,), "tanh_ulps=4096")
-
-
-def told(title: str, is_right: bool, report: Any) -> bool:
-    print(f"{'pass' if is_right else 'FAIL'}  {title}" + ("" if is_right else f"\n{report}"), flush=True)
-    return is_right
 
 
 def holds(trial: Trial) -> bool:

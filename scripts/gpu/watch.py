@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 import torch
+from outcome import told
 from torch import Tensor, nn
 
 import normcheck
@@ -34,11 +35,6 @@ def watched(model: nn.Module, twin: nn.Module | None, x: Tensor, has_autocast: b
     return result
 
 
-def told(title: str, is_right: bool, result: Any) -> bool:
-    print(f"{'pass' if is_right else 'FAIL'}  {title}\n{result}".replace("\n", "\n      "), flush=True)
-    return is_right
-
-
 def main() -> int:
     torch.manual_seed(1)
     outcomes = []
@@ -48,9 +44,8 @@ def main() -> int:
         twin, title = copy.deepcopy(model), f"{make.__name__} in {mode}"
         for reference in (None, twin):
             result = watched(model, reference, x, mode == "autocast")
-            outcomes.append(
-                told(f"{title}, {'by operator' if reference is None else 'with a twin'}", result.ok, result)
-            )
+            way = "by operator" if reference is None else "with a twin"
+            outcomes.append(told(f"{title}, {way}\n{result}", result.ok))
         name, norm = list(model.named_children())[-2]
         norm.eps = 0.1
         first = watched(model, twin, x, mode == "autocast").first
