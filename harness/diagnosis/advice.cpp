@@ -79,8 +79,7 @@ std::vector<Habit> habits_of(const KernelInfo& kernel, const Format& dtype) {
       const std::string contract(habit_in(explanation, hypothesis));
       if (contract.empty()) continue;
       const auto known = hypothesis.noise ? habits.end() : std::ranges::find(habits, contract, &Habit::contract);
-      const bool has_a_count = explanation.hypotheses.back().noise.has_value();
-      (known != habits.end() ? *known : habits.emplace_back(Habit{contract, {}, has_a_count}))
+      (known != habits.end() ? *known : habits.emplace_back(Habit{contract, {}, explanation.has_a_count()}))
           .hypotheses.push_back(&hypothesis);
     }
   }

@@ -49,9 +49,24 @@ Cases with_verdict(const Verdicts& verdicts, Verdict wanted) {
   return cases;
 }
 
-std::string without_counts(std::string contract) {
-  contract.erase(std::min(contract.rfind('='), contract.size()));
-  return contract;
+// Both have the same habits, and the first has no smaller count. A contract admits any smaller one.
+bool covers(const Contract& wide, Contract narrow) {
+  for (const auto count : {&Contract::split_k, &Contract::atomics, &Contract::tanh_ulps, &Contract::winograd}) {
+    if (narrow.*count != Contract().*count) narrow.*count = std::max(narrow.*count, wide.*count);
+  }
+  return narrow == wide;
+}
+
+// A case of usual size needs this contract. A longer sum has more parts, but another habit leaves no advice.
+void replace_contract(Advice& advice, const std::string& usual) {
+  const bool has_more_parts = covers(Contract::parse(usual), Contract::parse(advice.guess.contract));
+  for (DeclarationText* text : {&advice.sure, &advice.guess}) {
+    if (!has_more_parts) {
+      *text = {.overwrites = text->overwrites};
+    } else if (!text->contract.empty()) {
+      text->contract = usual;
+    }
+  }
 }
 
 // Without an explanation, two outputs have one fault only if they fail on much the same cases.
@@ -172,14 +187,7 @@ class Diagnosis {
       const std::string contract = found.guess.contract;
       const std::string usual =
           contract.empty() ? "" : at_usual_size(contract, *probes.front(), *group.kernel, unjudged);
-      if (usual != contract && without_counts(usual) == without_counts(contract)) {
-        // A longer sum has more parts, and a contract admits any fewer.
-        const std::string wider =
-            std::pair(usual.size(), usual) > std::pair(contract.size(), contract) ? usual : contract;
-        for (DeclarationText* text : {&found.sure, &found.guess}) text->contract = text->contract.empty() ? "" : wider;
-      } else if (usual != contract) {
-        for (DeclarationText* text : {&found.sure, &found.guess}) *text = {.overwrites = text->overwrites};
-      }
+      if (!covers(Contract::parse(contract), Contract::parse(usual))) replace_contract(found, usual);
     }
     Advice advice = *of_dtype.advice;
     // That an input may be overwritten clears this failure, whatever else is wrong.

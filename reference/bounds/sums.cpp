@@ -79,8 +79,7 @@ void SimulatedSum::add(Numbers terms, Numbers x, double start) {
   squares_ += moments.squares;
   has_nan_ = has_nan_ || std::isnan(moments.sizes);
   if (!(moments.sizes < kNearOverflow) || moments.count == 0 || !is_float(*site_->node.type)) return;
-  // A mask that is near the end of the range swallows any sum.
-  start = std::abs(start) < 0x1p100 ? start : 0;
+  start = start_of_sum(start);
   is_plain_ = is_plain_ && start == 0;
   narrow_.add(terms, start);
   WorstOrder worst;

@@ -20,6 +20,9 @@ Summing summing_products(double count, const Site& site);
 // For sums whose order nobody can know, as of a scatter: `sizes` is the sum of the terms' magnitudes.
 double unordered_error(double sum, double sizes, double count);
 
+// What a sum is added to, as far as its roundings go. A mask that is near the end of the range swallows any sum.
+inline double start_of_sum(double held) { return std::abs(held) < 0x1p100 ? held : 0; }
+
 // One sum in the simulation. Its terms come in stretches of at most kMostTerms.
 class SimulatedSum {
  public:

@@ -78,13 +78,17 @@ struct Noise {
 
 // A change to an operator that may explain a failure.
 struct Variant {
+  struct Way {
+    References::Make reference;
+    std::string contract;  // in the place of the remedy's, unless it is empty
+  };
+
   std::string kind;  // a name that it shares with like changes of other lines
   std::string text;
-  std::vector<References::Make> references;  // any one of them will do
+  std::vector<Way> ways;  // any one of them will do
   // It really makes some roundings. A bound would admit any error of their size, so it must reproduce the errors.
   bool is_imitation = false;
   Remedy remedy;
-  std::vector<std::string> contracts;   // for each of the references, in the place of the remedy's unless it is empty
   std::vector<Noise> noises;            // any one of these will do too
   std::vector<References::Make> foils;  // smooth changes. Errors that follow them are a wrong constant, and no noise
 };

@@ -91,8 +91,7 @@ class Bins {
     std::vector<double> starts(task_.stage == Stage::simulation ? tallies_.size() : 0);
     if (starts.empty() || task_.node.primitive != Primitive::scatter || task_.node.operands.size() < 3) return starts;
     const Block held = task_.buffers.dense(task_.operand(2, task_.box).values());
-    // A mask that is near the end of the range swallows any sum.
-    for (size_t i = 0; i < starts.size(); ++i) starts[i] = std::abs(held.run.data[i]) < 0x1p100 ? held.run.data[i] : 0;
+    std::transform(held.run.data, held.run.data + starts.size(), starts.begin(), start_of_sum);
     return starts;
   }
 

@@ -155,7 +155,7 @@ std::vector<Candidate> candidates_for(const KernelInfo& kernel, const std::deque
   const auto start = std::chrono::steady_clock::now();
   for (const Explanation& explanation : explanations_for(find_operator(kernel.op))) {
     const Hypothesis& first = explanation.hypotheses.front();
-    const bool is_of_a_line = (first.reference || first.only_imitates) && !explanation.hypotheses.back().noise;
+    const bool is_of_a_line = (first.reference || first.only_imitates) && !explanation.has_a_count();
     if (is_of_a_line && kernel.runs_once && is_too_large_to_simulate(probes.front().subject.problem()) &&
         std::chrono::steady_clock::now() - start > kPatience)
       continue;

@@ -26,12 +26,10 @@ const Explanations& explanations_for(const Operator& op) {
   for (const Variant& variant : is_new ? op.variants() : std::vector<Variant>()) {
     Explanation& explanation =
         entry->second.emplace_back(Explanation{variant.text, variant.text, {}, false, variant.remedy});
-    for (size_t i = 0; i < variant.references.size(); ++i) {
-      const References::Make& reference = variant.references[i];
+    for (const auto& [reference, contract] : variant.ways) {
       explanation.hypotheses.push_back(
-          variant.is_imitation
-              ? Hypothesis{.contract = variant.contracts[i], .imitation = reference, .only_imitates = true}
-              : Hypothesis{.reference = reference});
+          variant.is_imitation ? Hypothesis{.contract = contract, .imitation = reference, .only_imitates = true}
+                               : Hypothesis{.reference = reference});
     }
     for (const Noise& noise : variant.noises)
       explanation.hypotheses.push_back({.contract = noise.contract, .noise = noise, .foils = variant.foils});

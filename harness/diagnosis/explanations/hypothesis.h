@@ -52,6 +52,11 @@ enum class Proof {
 };
 
 struct Explanation {
+  // It is a habit with a count, such as that of a sum's parts, and has noise for each count.
+  [[nodiscard]] bool has_a_count() const {
+    return std::ranges::any_of(hypotheses, [](const Hypothesis& one) { return one.noise.has_value(); });
+  }
+
   std::string name;
   std::string text;
   Hypotheses hypotheses;  // any one of them will do

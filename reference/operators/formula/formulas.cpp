@@ -83,11 +83,9 @@ std::vector<Variant> variants_of(const Formula& formula, const std::shared_ptr<P
   for (const Cause& cause : possible_causes(formula, is_backward)) {
     const std::string kind = cause.kind.empty() ? name_of(cause.mutations.front()) : cause.kind;
     Variant& variant =
-        variants.emplace_back(Variant{kind, cause.text, {}, cause.is_imitation, cause.remedy, {}, cause.noises});
-    for (const Mutation& mutation : cause.mutations) {
-      variant.references.push_back(pass->maker(false, mutation));
-      variant.contracts.push_back(mutation.contract);
-    }
+        variants.emplace_back(Variant{kind, cause.text, {}, cause.is_imitation, cause.remedy, cause.noises});
+    for (const Mutation& mutation : cause.mutations)
+      variant.ways.push_back({pass->maker(false, mutation), mutation.contract});
     for (const Mutation& foil : cause.foils) variant.foils.push_back(pass->maker(false, foil));
   }
   return variants;
