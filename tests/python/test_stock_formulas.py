@@ -175,7 +175,7 @@ def agrees(op, output, **named):
     """The same must fail when it is a little off, or a pass would say nothing."""
     report = normcheck.judge(op, **named)
     assert report.ok, report
-    gain = 1 + max(2**-12, 2 * torch.finfo(named[output].dtype).eps)
+    gain = 1 + max(2**-12, torch.finfo(named[output].dtype).eps)  # a smaller one may change no bit
     assert not normcheck.judge(op, **named | {output: named[output] * gain}).ok
 
 
