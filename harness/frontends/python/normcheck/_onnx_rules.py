@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
+import ml_dtypes
+
 from normcheck._core import InputError
 from normcheck._tracing.lines import literal
 
 Size = int | str  # a number, or the text of one that depends on the dimensions
-_MOST_OF_FP8 = {"e4m3": 448, "e4m3fnuz": 240, "e5m2": 57344, "e5m2fnuz": 57344}
 
 
 class Node(Protocol):
@@ -16,6 +17,7 @@ class Node(Protocol):
     opset: int
     count: int  # of its operands
     outputs: int
+    results: list[Any]  # each with its dtype
 
     def __getitem__(self, operand: int) -> str: ...
     def __getattr__(self, attribute: str) -> Any: ...
@@ -82,8 +84,11 @@ def _prelu(n: Node) -> str:
 
 def _cast(n: Node) -> str:
     """To fp8 it saturates, unless it is told not to."""
-    most = _MOST_OF_FP8.get(n.cast("").removesuffix("()"))
-    return n.cast(f"clamp(f32({n[0]}), -{most}, {most})" if most and n.saturate else n[0])
+    dtype = n.results[0].dtype
+    if not (dtype.name.startswith("float8") and n.saturate):
+        return n.cast(n[0])
+    most = int(ml_dtypes.finfo(dtype).max)
+    return n.cast(f"clamp(f32({n[0]}), -{most}, {most})")
 
 
 def _folded(template: str) -> Callable[[Node], str]:
