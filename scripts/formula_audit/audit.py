@@ -22,7 +22,7 @@ from typing import Any, TypeAlias
 
 import torch
 from drawing import case_for
-from specimens import FAMILIES, Family, Function, Unwidened, advice_for
+from specimens import FAMILIES, Family, Function, Unwidened, contracts_for
 
 import normcheck
 from normcheck import _core
@@ -162,6 +162,12 @@ def on_drawn_cases(names: list[str], dtypes: list[str], pairs: int, first_round:
     return overall["alarms"] == 0
 
 
+def most_rows(report: normcheck.Report, failure: Mapping[str, Any]) -> int:
+    """The first size of the largest case in which that kernel fails."""
+    cases = (row["case"] for row in report.rows if (row["impl"], row["verdict"]) == (failure["impl"], "fail"))
+    return max((int(case.split("/")[2].partition("x")[0]) for case in cases), default=0)
+
+
 def on_advice(names: list[str], dtypes: list[str], suite: str) -> bool:
     """Advice is given only if it clears a failure, so any but that for the planted habit would hide a fault."""
     counts: Counts = collections.Counter()
@@ -170,9 +176,12 @@ def on_advice(names: list[str], dtypes: list[str], suite: str) -> bool:
         # A lone case is all that `match` has to go by.
         lone: list[str | list[str]] = [[case_for(FAMILIES[name], op, dtype, draw)] for _ in range(LONE_CASES)]
         for cases in [suite, *lone]:
-            for failure in reported("check", name, op, FAMILIES[name].faulty, dtype, cases).failures:
+            report = reported("check", name, op, FAMILIES[name].faulty, dtype, cases)
+            for failure in report.failures:
                 title, advice = failure["impl"].removeprefix("audit/"), failure["advice"]
-                is_right = re.sub(r"=\d+", "", advice) == advice_for(title, dtype)
+                is_right = advice in [
+                    f'contract="{one}"' for one in contracts_for(title, dtype, most_rows(report, failure))
+                ]
                 kind = "none" if not advice else "right" if is_right else "wrong"
                 counts[kind] += 1
                 if kind == "wrong":

@@ -41,14 +41,17 @@ class Unwidened:
         return self.function(*inputs)
 
 
-def advice_for(title: str, dtype: str) -> str:
-    """The declaration that names a planted habit, without its count. To store a step in the dtype is eager."""
+def contracts_for(title: str, dtype: str, rows: int) -> list[str]:
+    """Those that name a planted habit, in a kernel that failed with up to so many rows.
+
+    To store a step in the dtype is eager. Counts are offered in powers of 4, so the first that covers the rows will do.
+    """
     if title == "operands of 11 bits":
-        return 'contract="tf32"'
+        return ["tf32"]
     step, _, stored = title.partition(" in ")
     if step.endswith("summed") and stored == dtype:
-        return 'contract="atomics"'
-    return 'contract="eager"' if stored == dtype and step not in ("sum", "accumulator") else ""
+        return [f"atomics={4**power}" for power in range(1, 9) if 4 ** (power - 1) < rows]
+    return ["eager"] if stored == dtype and step not in ("sum", "accumulator") else []
 
 
 # Parts. Sums are over the last axis, and keep it.
