@@ -576,3 +576,13 @@ def test_bad_arguments_are_refused(pair):
     ):
         with pytest.raises(normcheck.InputError, match=cause):
             normcheck.watch(*arguments, **how)
+
+
+@pytest.mark.parametrize("frozen", ["input", "weight", "bias"])
+def test_it_pairs_the_gradients_of_an_operator_that_is_asked_for_only_some(frozen):
+    norm, x = nn.BatchNorm1d(32), torch.randn(128, 32, requires_grad=True)
+    {"input": x, "weight": norm.weight, "bias": norm.bias}[frozen].requires_grad_(False)
+    with normcheck.watch() as watched:
+        norm(x).backward(torch.randn(128, 32))
+    (call,) = (call for call in watched.calls if call.op == "aten.native_batch_norm_backward")
+    assert [row["verdict"] for row in call.rows] == ["pass", "pass"], watched

@@ -23,6 +23,7 @@ class Step(NamedTuple):
     writes: bool = False
     is_seen: bool = True  # by autograd
     place: str = ""
+    absent: tuple[int, ...] = ()  # places in a tuple of results, such as those of gradients that were not asked for
 
 
 @dataclasses.dataclass(eq=False)
@@ -97,6 +98,7 @@ class Program:
                     result = step.function(*_filled(step.args, slots), **_filled(step.kwargs, slots))
             finally:
                 given_place.reset(before)
+            result = [one for i, one in enumerate(result) if i not in step.absent] if step.absent else result
             if len(results := tensors_in([result])) < len(step.results):
                 raise InputError(f"its formula gives {len(results)} of its {len(step.results)} results")
             slots.update(zip(step.results, results, strict=False))

@@ -156,7 +156,9 @@ class Tape:
         self._of_floats.update(reads[:1] if step.writes and has_floats else ())
         self.has_own_gradient |= self.has_gradients and not torch._C._is_fwd_grad_enabled()
         slots = [self._new_slot(one, has_floats) for one in results]
-        self.steps.append(step._replace(function=function, args=given, results=slots))
+        is_ours = function is func and isinstance(result, tuple)  # a user's formula may leave such results out
+        absent = tuple(i for i, one in enumerate(result) if one is None) if is_ours else ()
+        self.steps.append(step._replace(function=function, args=given, results=slots, absent=absent))
 
     def _take_as_given(self, result: Any, name: str) -> Input:
         given = self._add_input(result.clone(), name)
