@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
-_TUNING = "while it tunes"
+_TUNING = "while it tunes"  # by this name the core tells that call from a config
 _CANNOT_LAUNCH = ("OutOfResources", "CompileTimeAssertionFailure", "PTXASError")
 
 

@@ -22,8 +22,13 @@ Kernel = tuple[str, Any]  # an operator that ran on a GPU, and the type of its r
 
 @dataclasses.dataclass(frozen=True)
 class Habit:
-    contract: str
+    field: str
+    count: int | None
     reason: str
+
+    @property
+    def contract(self) -> str:
+        return self.field if self.count is None else f"{self.field}={self.count}"
 
 
 def _takes_tf32(kind: str) -> bool:
@@ -38,13 +43,13 @@ def _of_product(name: str, dtype: Any) -> Iterator[Habit]:
     """cuBLAS documents no limit on the parts. Its tuners try up to 32."""
     matmul, switches = torch.backends.cuda.matmul, "torch.backends.cuda.matmul"
     if dtype == torch.float32 and _takes_tf32("matmul"):
-        yield Habit("tf32", f"{switches}.allow_tf32 is on")
+        yield Habit("tf32", None, f"{switches}.allow_tf32 is on")
     elif dtype == torch.float16 and getattr(matmul, "allow_fp16_accumulation", False):
-        yield Habit("split_k=1024", f"{switches}.allow_fp16_accumulation is on")
+        yield Habit("split_k", 1024, f"{switches}.allow_fp16_accumulation is on")
     elif dtype in _NARROW and getattr(matmul, switch := f"allow_{_NARROW[dtype]}_reduced_precision_reduction"):
-        yield Habit("split_k=32", f"{switches}.{switch} is on")
+        yield Habit("split_k", 32, f"{switches}.{switch} is on")
     elif dtype in _NARROW and name in _BATCHED:
-        yield Habit("split_k=32", "cuBLAS may split a batched product in 16 bits, whatever PyTorch's switch says")
+        yield Habit("split_k", 32, "cuBLAS may split a batched product in 16 bits, whatever PyTorch's switch says")
 
 
 @functools.cache
@@ -60,15 +65,15 @@ def habits_of(kernels: Collection[Kernel], is_backward: bool) -> list[Habit]:
         if name in _PRODUCTS + _BATCHED:
             habits += _of_product(name, dtype)
         elif name in _CONVOLUTIONS and dtype == torch.float32 and torch.backends.cudnn.enabled and _takes_tf32("conv"):
-            habits.append(Habit("tf32", "torch.backends.cudnn.allow_tf32 is on"))
+            habits.append(Habit("tf32", None, "torch.backends.cudnn.allow_tf32 is on"))
         elif dtype in _NARROW and _adds_in_its_type(name, is_backward):
-            habits.append(Habit("atomics=65536", "PyTorch's kernels add up in 16 bits where they scatter"))
+            habits.append(Habit("atomics", 65536, "PyTorch's kernels add up in 16 bits where they scatter"))
     # A later field wins, and more parts admit fewer.
-    return sorted(set(habits), key=lambda habit: (len(habit.contract), habit.contract, habit.reason))
+    return sorted(set(habits), key=lambda habit: (habit.field, habit.count or 0, habit.reason))
 
 
 def contract_for(habits: Collection[Habit], declared: str) -> str:
     """What the user has declared comes last, and so wins. Products do not take after PyTorch's atomic additions."""
     fields = dict.fromkeys(habit.contract for habit in habits)
-    unsplit = ["split_k=1"] * any(field.startswith("atomics") for field in fields)
+    unsplit = ["split_k=1"] * any(habit.field == "atomics" for habit in habits)
     return ",".join(filter(None, [*unsplit, *fields, declared]))

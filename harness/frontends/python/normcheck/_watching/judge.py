@@ -60,6 +60,7 @@ class Judge:
         self.blind_spots: dict[str, None] = {}  # code that ran, and of which nothing was seen
         self.is_on = False
         self.state = _State()
+        self._declared = {field.partition("=")[0] for field in contract.split(",")}
         self._most_work = _MOST_WORK if samples else 1e300
         self._kept = 0
         self._failures = 0
@@ -90,10 +91,7 @@ class Judge:
             evidence = Evidence(statement, self.contract)
             self._kept += evidence.size
         self._failures += fails
-        declared = {field.partition("=")[0] for field in self.contract.split(",")}
-        self.habits.update(
-            one for one in (statement.habits if statement else ()) if one.contract.partition("=")[0] not in declared
-        )
+        self.habits.update(one for one in (statement.habits if statement else ()) if one.field not in self._declared)
         number = len(self.calls) + 1
         self.calls.append(Call(number, site.name, site.op, site.place, site.is_backward, list(rows), evidence))
         if self._bar is not None:
