@@ -62,6 +62,9 @@ class Stretch {
         continue;
       judge_in_two_stages(*reference_->tiles(), its, first.tensors, threads, first.sample);
       for (OutputJudge* judge : its) {
+        if (judge->is_only_blunt() &&
+            is_cancelled(*reference_->tiles(), judge->output(), first.tensors, first.noise, first.sample))
+          judge->take_zero_for_answer();
         if (!reading_.has_narrow_sums() || judge->verdict() == Verdict::fail) continue;
         if (const auto gain = undue_gain(problem_, reading_, *reference_->tiles(), judge->output(), first.tensors))
           judge->fail_for(*gain);

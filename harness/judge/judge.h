@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/judge/two_stages.h"
+#include "harness/judge/cancelled.h"
 #include "reference/description/contract.h"
 
 namespace normcheck {
@@ -10,6 +10,7 @@ struct Answer {
   Contract contract;
   std::vector<Stored> tensors;  // the inputs, and the outputs to judge
   TileSample sample;            // for a formula. That of the first answer holds for all
+  double noise = kNoiseOfReference;
 };
 
 // For each answer, a result for each of its outputs. All answers have the same inputs, and the reference runs once for

@@ -35,6 +35,9 @@ class OutputJudge {
   // Takes in the judge of other elements.
   void append(const OutputJudge& later);
   void fail_for(const Gain& gain);
+  // Each element is within its bound, but that says too little.
+  [[nodiscard]] bool is_only_blunt() const { return verdict() == Verdict::pass && result().verdict != Verdict::pass; }
+  void take_zero_for_answer() { blanks_[0].is_answer = true; }
   // The verdict, cause, figures and worst element.
   [[nodiscard]] Result result() const;
 

@@ -11,27 +11,13 @@ namespace {
 // Neighbouring tiles go to the same judges, whichever thread takes them.
 constexpr int64_t kMostChunks = 64;
 
-// One is drawn from each of so many equal stretches.
-std::vector<int64_t> tiles_in(const TileSample& sample, int64_t all) {
-  constexpr int64_t kFewest = 8;
-  const int64_t count = std::min(all, std::max(kFewest, static_cast<int64_t>(sample.share * static_cast<double>(all))));
-  std::mt19937_64 random(sample.seed);
-  std::vector<int64_t> tiles(count);
-  for (int64_t i = 1; i < count; ++i) {
-    const int64_t first = all * i / count;
-    tiles[i] = first + static_cast<int64_t>(random() % (all * (i + 1) / count - first));
-  }
-  tiles.back() = all - 1;
-  return tiles;
-}
-
 class TwoStages {
  public:
   TwoStages(Tiles& tiles, const std::vector<OutputJudge*>& judges, const std::vector<Stored>& inputs, int threads,
             const TileSample& sample)
       : judges_(judges),
         name_(judges.front()->name),
-        tiles_(tiles_in(sample, tiles.count(name_))),
+        tiles_(sample.among(tiles.count(name_))),
         count_(std::ssize(tiles_)),
         inputs_(inputs),
         doubts_(count_ * judges.size()) {
@@ -138,6 +124,20 @@ class TwoStages {
 };
 
 }  // namespace
+
+// One is drawn from each of so many equal stretches.
+std::vector<int64_t> TileSample::among(int64_t all) const {
+  constexpr int64_t kFewest = 8;
+  const int64_t count = std::min(all, std::max(kFewest, static_cast<int64_t>(share * static_cast<double>(all))));
+  std::mt19937_64 random(seed);
+  std::vector<int64_t> tiles(count);
+  for (int64_t i = 1; i < count; ++i) {
+    const int64_t first = all * i / count;
+    tiles[i] = first + static_cast<int64_t>(random() % (all * (i + 1) / count - first));
+  }
+  tiles.back() = all - 1;
+  return tiles;
+}
 
 void judge_in_two_stages(Tiles& tiles, const std::vector<OutputJudge*>& judges, const std::vector<Stored>& inputs,
                          int threads, const TileSample& sample) {

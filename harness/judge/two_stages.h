@@ -8,6 +8,8 @@ namespace normcheck {
 
 // About this share of an output's tiles, among them always the first and the last, which have the ends of each axis.
 struct TileSample {
+  [[nodiscard]] std::vector<int64_t> among(int64_t all) const;
+
   double share = 1;
   uint64_t seed = 0;
 };

@@ -30,6 +30,9 @@ class Tiles {
   virtual int64_t count(std::string_view output) = 0;
   // The inputs must outlive it. So many threads may read their elements at once, where a tile needs a whole tensor.
   virtual std::unique_ptr<TileReader> reader(Inputs& inputs, int threads) = 0;
+  // Tiles that give, for each element, the size that its sums would give it if their terms did not cancel; or -1 if it
+  // is more than `share` of that. The inputs must outlive them.
+  virtual std::unique_ptr<Tiles> sizes_of_terms(double share, Inputs& inputs) = 0;
 };
 
 }  // namespace normcheck

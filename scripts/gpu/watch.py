@@ -24,7 +24,7 @@ def transformer() -> tuple[nn.Module, Tensor]:
 def convolutions() -> tuple[nn.Module, Tensor]:
     channels = WIDTH // 8
     layers = [nn.Conv2d(3, channels, 3), nn.ReLU(), nn.Conv2d(channels, channels, 3), nn.MaxPool2d(2), nn.Flatten(2)]
-    return nn.Sequential(*layers, nn.SiLU(), nn.LayerNorm(64), nn.Linear(64, 8)), torch.randn(4, 3, 20, 20)
+    return nn.Sequential(*layers, nn.LayerNorm(64), nn.Linear(64, 8)), torch.randn(4, 3, 20, 20)
 
 
 def watched(model: nn.Module, twin: nn.Module | None, x: Tensor, has_autocast: bool) -> Any:

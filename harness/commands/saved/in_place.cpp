@@ -125,6 +125,7 @@ std::vector<AccuracyRow> judge_call(const Operator& op, const std::vector<Borrow
   Posed posed(op, given, options);
   if (!posed.answer) reject("its tensors are not those of {}", op.plain_name());
   posed.answer->sample = {std::min(most_work / posed.work, 1.0), options.seed};
+  posed.answer->noise = kNoiseOfInputs;  // nobody has chosen these, so better ones cannot be asked for
   const Case subject(posed.problem, InputKind(), 1);
   std::vector<AccuracyRow> rows;
   for (Result& result : posed.judged()) {

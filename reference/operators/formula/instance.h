@@ -16,6 +16,7 @@ struct Setup {
   Contract contract;
   Mutation mutation;
   const Program* lines = nullptr;  // in the place of the formula's own, which then only show what the results are like
+  double cancelling_share = 0;     // if set, the outputs give way to the sizes of their terms
   // For each of these, whether it is stored with a row for each of the problem's. None is before that is known.
   std::function<bool(const std::string& tensor)> has_rows = [](const std::string&) { return false; };
 };

@@ -2,6 +2,7 @@
 
 #include "reference/description/tiles.h"
 #include "reference/execute/executor.h"
+#include "reference/passes/cancellation.h"
 #include "reference/passes/ties.h"
 
 namespace normcheck::formula {
@@ -19,7 +20,8 @@ struct Side {
       const bool may_be_order = !is_float(*output.type) && inputs.has_answer(output.name);
       answers.push_back(may_be_order ? instance.answer_for(output, setup) : nullptr);
     }
-    return following(turn < 0 ? targets : turned(targets, turn), answers);
+    const Terms followed = following(turn < 0 ? targets : turned(targets, turn), answers);
+    return setup.cancelling_share > 0 ? sizes_of_terms(followed, setup.cancelling_share) : followed;
   }
 
   [[nodiscard]] size_t target_of(std::string_view output) const {
@@ -59,6 +61,8 @@ class AllSides {
   const Sides& others;
 
  private:
+  friend class FormulaReference;
+
   const Formula& formula_;
   Setup setup_;
   std::shared_ptr<const Recording> recording_;
@@ -172,6 +176,11 @@ class FormulaReference : public Reference, public Tiles {
 
   std::unique_ptr<TileReader> reader(Inputs& inputs, int threads) override {
     return std::make_unique<FormulaReader>(sides_, inputs, threads);
+  }
+
+  std::unique_ptr<Tiles> sizes_of_terms(double share, Inputs& inputs) override {
+    return std::make_unique<FormulaReference>(sides_.formula_, changed(sides_.setup_, &Setup::cancelling_share, share),
+                                              sides_.recording_, inputs, false);
   }
 
  private:
