@@ -11,6 +11,8 @@ namespace {
 // Each sum is moved by so many times the share. Small steps would make any steep function seem to cancel, such as a
 // norm of rows that are nearly constant. This far out it has levelled off.
 constexpr double kOvershoot = 256;
+// The last sums on each path: what has cancelled in one may go into another. More would grow along a recurrence.
+constexpr int kDepth = 2;
 
 bool adds_terms(Term node) {
   using enum Primitive;
@@ -30,15 +32,24 @@ Term times(Term x, double factor) {
   return applied("mul", {cast(x, format("f32")), literal(*x->graph, factor, format("f32"))});
 }
 
-// The sums keep their old operands, so that nothing grows along a recurrence. No two move by the same share, or the
-// moves might cancel too.
+// No two move by the same share, or the moves might cancel too.
 Terms with_sums_moved(const Terms& targets, double share) {
+  Terms results;
+  Terms before;  // for each node, with one sum less on each path moved
   double count = 0;
-  return rewritten(targets, [&](Term old, Node copy) {
-    if (!adds_terms(old)) return copy.operands == old->operands ? old : kept(std::move(copy));
-    const double weight = 1 + std::fmod(count++ * std::numbers::phi, 1.0);
-    return cast(applied("add", {old, times(sum_of_magnitudes(old), weight * share)}), *old->type);
-  });
+  for (int depth = 0; depth < kDepth; ++depth) {
+    Terms moved(targets.front()->graph->nodes().size());
+    results = rewritten(targets, [&](Term old, Node copy) {
+      for (size_t i = 0; i < old->operands.size() && adds_terms(old); ++i)
+        copy.operands[i] = depth == 0 ? old->operands[i] : before[old->operands[i]->index];
+      Term& result = moved[old->index] = copy.operands == old->operands ? old : kept(std::move(copy));
+      if (!adds_terms(old)) return result;
+      const double weight = 1 + std::fmod(count++ * std::numbers::phi, 1.0);
+      return result = cast(applied("add", {result, times(sum_of_magnitudes(old), weight * share)}), *old->type);
+    });
+    before = std::move(moved);
+  }
+  return results;
 }
 
 }  // namespace

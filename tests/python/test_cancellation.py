@@ -47,6 +47,13 @@ def test_watch_gives_each_call_of_such_a_model_a_verdict(name, has_twin):
     assert not any("bits of its twin" in row["note"] for call in watched.calls for row in call.rows)
 
 
+@pytest.mark.parametrize("norm", [nn.GroupNorm(8, 8), nn.BatchNorm2d(8), nn.InstanceNorm2d(8, affine=True)], ids=str)
+def test_so_it_does_where_the_sum_of_a_norm_is_the_loss(norm):
+    with normcheck.watch() as watched:
+        norm(torch.randn(2, 8, 14, 14, requires_grad=True)).sum().backward()
+    assert {call.verdict for call in watched.calls} == {"pass"}, watched
+
+
 def verdict_in_watch(kernel, formula, *inputs):
     class Layer(nn.Module):
         def forward(self, *given):
@@ -95,6 +102,16 @@ def lost_in_a_few_rows(x):
     return torch.cat([torch.zeros(4000, 64), x[:32] + 1e10 - 1e10]) * x.square().sum()
 
 
+def badly_conditioned(a):
+    """Each unknown doubles the errors of those before it, and all of them are about 1."""
+    return torch.linalg.solve_triangular(a[:, :-1], a[:, -1:], upper=False, unitriangular=True)[-8:]
+
+
+def steep_system():
+    a = -torch.ones(32, 32).tril(-1) + torch.eye(32)
+    return torch.cat([a, a.sum(1, keepdim=True)], 1)
+
+
 def lost_beside_sums_that_cancel(x):
     return torch.cat([x.sum(0), x[0, :8] + 1e10 - 1e10])
 
@@ -105,6 +122,7 @@ def lost_beside_sums_that_cancel(x):
         (normed, lambda: 1e7 + torch.randn(32, 64)),
         (lambda x: x + 1e10 - 1e10, lambda: torch.randn(32, 64)),
         (lambda x: (x.sum(0) * 1e8).sin(), lambda: torch.randn(32, 64)),
+        (badly_conditioned, steep_system),
         (lost_in_a_few_rows, lambda: torch.randn(32, 64)),
         (lost_beside_sums_that_cancel, lambda: centred(1000, 64)),
     ],
