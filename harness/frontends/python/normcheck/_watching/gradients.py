@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from normcheck._arrays import has_own_memory
 from normcheck._core import InputError
 from normcheck._watching.judge import Judge, remark
 from normcheck._watching.program import Program
@@ -39,6 +40,13 @@ def _is_wanted(node: Any) -> bool:
 
 def _total(parts: list[Any]) -> Any:
     return functools.reduce(operator.add, parts)
+
+
+def _copy_of(tensor: Any) -> Any:
+    """A broadcast stays one, as from `.sum().backward()`, since PyTorch has other kernels for it."""
+    if not has_own_memory(tensor):
+        return tensor.clone()
+    return tensor[tuple(slice(None if step else 1) for step in tensor.stride())].clone().expand(tensor.shape)
 
 
 class Gradients:
@@ -125,7 +133,7 @@ class Gradients:
                     self._doubt = "a value on its way is also used outside it, or has a hook"
                     continue
                 name, shape = self._outputs[number, slot]
-                seed = (total.float() - _total(parts).float() if parts else total.clone()).reshape(shape)
+                seed = (total.float() - _total(parts).float() if parts else _copy_of(total)).reshape(shape)
                 self._seeds[name] = self._seeds[name] + seed if name in self._seeds else seed
 
     def _after(self, number: int, gradients: Any, _: Any) -> None:
