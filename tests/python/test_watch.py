@@ -378,6 +378,21 @@ def test_common_layers_of_stock_pytorch_raise_no_alarm_in_bf16(code):
     assert watched.ok, watched
 
 
+def test_the_sum_that_pytorch_splits_among_threads_in_bf16_is_known():
+    x = torch.cat([torch.tensor([65.0]), torch.ones(32767), -torch.ones(32768)]).bfloat16()
+    with normcheck.watch() as watched:
+        total = x.sum()
+    assert [call.verdict for call in watched.calls] == ["pass" if total == 64 else "known"]
+
+
+def test_a_twin_gets_a_broadcast_gradient_as_the_model_did():
+    """PyTorch's BatchNorm has other bits for it."""
+    norm, x = nn.BatchNorm2d(16).bfloat16(), (torch.randn(8, 16, 28, 28) + 0.5).bfloat16().requires_grad_()
+    with normcheck.watch(norm, reference=copy.deepcopy(norm)) as watched:
+        norm(x).sum().backward()
+    assert watched.ok, watched
+
+
 class Cross(nn.Module):
     def forward(self, a, b):
         return torch.linalg.cross(a, b)

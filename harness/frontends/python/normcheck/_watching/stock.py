@@ -31,6 +31,7 @@ _FINDINGS = {
     "conv_transpose": ("sums in 16 bits", _SUMS),
     "softmax along an inner axis": ("rounds its exponentials to 16 bits", ""),
     **{f"upsample_{kind}": ("rounds its weights to 16 bits", "") for kind in ("linear1d", "bilinear2d", "bicubic2d")},
+    "sum of a whole tensor": ("stores each thread's part in 16 bits", ""),
     "rsqrt": ("rounds the root to 16 bits before it divides", ""),
     "mse_loss": ("rounds its differences to 16 bits", "rounds its differences to 16 bits"),
     "_adaptive_avg_pool2d": ("", _SUMS),
@@ -51,6 +52,8 @@ def _kernel_of(operator: str, args: Any) -> str:
         return "conv_transpose"
     if operator == "_softmax" and args[1] != -1:
         return "softmax along an inner axis"
+    if operator == "sum" and len(args) == 1:
+        return "sum of a whole tensor"
     return _FORWARD_OF.get(operator.removesuffix("_backward"), operator.removesuffix("_backward"))
 
 
