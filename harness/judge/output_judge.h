@@ -37,7 +37,8 @@ class OutputJudge {
   void fail_for(const Gain& gain);
   // Each element is within its bound, but that says too little.
   [[nodiscard]] bool is_only_blunt() const { return verdict() == Verdict::pass && result().verdict != Verdict::pass; }
-  void take_zero_for_answer() { blanks_[0].is_answer = true; }
+  // The exact values are then noise, and a distance in their ulps would mean nothing.
+  void take_zero_for_answer() { std::tie(blanks_[0].is_answer, result_.max_ulp) = std::pair(true, 0); }
   // The verdict, cause, figures and worst element.
   [[nodiscard]] Result result() const;
 

@@ -141,7 +141,7 @@ def test_both_passes_agree_with_pytorch_under_every_option(tmp_path, function, s
     assert report.ok, report
     assert {row["verdict"] for row in report.rows if "/view=" not in row["case"]} == {"pass"}, report
     # Views come in shapes of their own, which a function that is written for matrices may refuse. It must be as exact
-    # on those that it takes, but for gradients that a broadcast dy cancels to 0, which are undecided and have no ulp.
+    # on those that it takes, but for gradients that a broadcast dy cancels to 0, which have no ulp.
     rows = [row for row in report.rows if row["verdict"] == "pass"]
     assert any("/view=" in row["case"] for row in rows)
     assert {row["output"] for row in rows} == {*outputs.split()}
