@@ -10,12 +10,6 @@ endforeach()
 set_tests_properties(python_pytorch python_serving_kernels python_recording cli_diagnosis cli_sweeps gpu_rehearsal
                      PROPERTIES COST 200)
 
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
-add_library(channel_scale OBJECT new_operator/channel_scale.cpp)
-target_link_libraries(channel_scale PRIVATE normcheck_operators Eigen3::Eigen)
-target_compile_options(channel_scale PRIVATE -O0)
-normcheck_home(extended extended_check ${PROJECT_BINARY_DIR}/new_operator channel_scale)
-
 # Stand-ins for NVIDIA's libraries, under their names.
 if(CUDAToolkit_FOUND)
   add_library(mock_driver SHARED gpu/mock_driver.cpp)

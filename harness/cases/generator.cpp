@@ -101,7 +101,7 @@ Generator::Input& Generator::make(std::string_view tensor, int64_t row) {
 void Generator::take_from_forward_pass(Input& input) {
   if (!forward_) {
     forward_inputs_ = std::make_unique<Generator>(case_);
-    forward_ = case_.problem().op().saver(case_.problem(), Contract(), *forward_inputs_);
+    forward_ = case_.problem().op().saver(case_.problem(), Contract(), *forward_inputs_, {});
     forward_->focus({.needs_bounds = false});
   }
   const Sink sink = [&](std::string_view name, const Expected& expected) {

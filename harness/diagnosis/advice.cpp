@@ -6,7 +6,7 @@
 
 #include "harness/diagnosis/explanations/likeness.h"
 #include "harness/judge/element.h"
-#include "reference/operators/quantize/scale_rule.h"
+#include "reference/operators/codes/scale_rule.h"
 #include "support/input_error.h"
 #include "support/text.h"
 

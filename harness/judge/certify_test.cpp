@@ -38,9 +38,10 @@ TEST(FastReference, HoldsWhereAProbabilityThatUnderflowsMeetsAnInfinity) {
 
 TEST(FastReference, IsCaughtWhenItIsWrong) {
   Operator broken = find_operator("layer_norm");
-  broken.reference.fast = [](const Problem& problem, const Contract& contract, Inputs& inputs) {
-    static const Problem other(find_operator("layer_norm"), "f32", problem.shape(), {{"eps", "1.01e-5"}});
-    return other.op().reference.fast(other, contract, inputs);
+  broken.make_reference = [](const Problem& problem, const Contract& contract, Inputs& inputs, const Evaluation& how) {
+    const Problem other(find_operator("layer_norm"), "f32", problem.shape(),
+                        {{"eps", how.is_exact ? "1e-5" : "1.01e-5"}});
+    return reference_for(other, contract, inputs, how);
   };
   EXPECT_THROW(certify_row({Problem(broken, "f32", {1, 8}, {}), {}, 1}, {}), std::logic_error);
 }

@@ -96,7 +96,7 @@ std::optional<Gain> undue_gain(const Problem& problem, const Contract& reading, 
     return std::nullopt;
   // That margin is for the rare element that errs most, and would only blur an average.
   const std::unique_ptr<Reference> reference =
-      problem.op().reference.fast(problem, changed(reading, &Contract::takes_sums_as_simulated, true), stored);
+      reference_for(problem, changed(reading, &Contract::takes_sums_as_simulated, true), stored);
   const std::unique_ptr<TileReader> reader = reference->tiles()->reader(stored, 1);
   GainSums taken;
   std::vector<double> simulated;

@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "reference/description/operator.h"
-#include "reference/operators/by_hand/accumulation.h"
+#include "reference/description/rounding.h"
 #include "support/input_error.h"
 #include "support/interrupt.h"
 #include "support/text.h"
@@ -28,29 +28,25 @@ class Stretch {
       : problem_(problem),
         reading_(reading),
         inputs_(answers.front()->tensors),
-        reference_(problem.op().reference.fast(problem, reading, inputs_)) {
+        reference_(reference_for(problem, reading, inputs_)) {
     for (const Answer* answer : answers) judges.push_back(judges_of(*answer));
-    reference_->sieve = [this](std::string_view output, const Outline& outline) {
-      bool is_clear = true;
-      for_judges_of(output, [&](OutputJudge& judge) { is_clear = judge.clears(row_, outline) && is_clear; });
-      if (is_clear) for_judges_of(output, std::mem_fn(&OutputJudge::pass_over_row));
-      return is_clear;
-    };
   }
 
   void judge_rows(int64_t first, int64_t end) {
-    const Sink sink = [this](std::string_view output, const Expected& expected) {
-      for_judges_of(output, [&](OutputJudge& judge) { add_expected(judge, row_, expected, problem_, reading_); });
-    };
-    for (row_ = first; row_ < end; ++row_) {
+    for (int64_t row = first; row < end; ++row) {
       throw_if_interrupted();
-      reference_->row(row_, sink);
+      const auto give = [&](const Sink& sink) { reference_->row(row, sink); };
+      in_two_stages(row, give, give);
     }
-    row_ = 0;
-    if (first == 0) reference_->finish(sink);
+    if (first > 0) return;
+    const auto finish = [&](const Sink& sink) { reference_->finish(sink); };
+    in_two_stages(0, finish, [&](const Sink& sink) {
+      for (int64_t row = 0; row < problem_.rows(); ++row) reference_->row(row, [](auto&&...) {});  // for their amax
+      finish(sink);
+    });
   }
 
-  // Judges all rows of the outputs that come from a formula, and gives their names.
+  // Judges the outputs that come straight from the formula, and gives their names. Codes and scales go by rows.
   std::vector<std::string> judge_tiles(const Answer& first, int threads) {
     std::vector<std::string> done;
     for (const Tensor& tensor : reference_->tiles() == nullptr ? Tensors() : problem_.op().tensors(problem_)) {
@@ -76,20 +72,60 @@ class Stretch {
 
   // Says whether any output is left.
   bool leave_out(std::vector<std::string> outputs) {
-    Focus focus;
     for (const std::vector<OutputJudge>& of_answer : judges) {
       for (const OutputJudge& judge : of_answer) {
-        if (!contains(outputs, judge.name)) add_once(focus.outputs, judge.name);
+        if (!contains(outputs, judge.name)) add_once(screened_.outputs, judge.name);
       }
     }
-    reference_->focus(focus);
+    reference_->focus(screened_);
     left_out_ = std::move(outputs);
-    return !focus.outputs.empty();
+    return !screened_.outputs.empty();
   }
 
   std::vector<std::vector<OutputJudge>> judges;  // of each answer
 
  private:
+  struct Doubts {
+    OutputJudge* judge;
+    std::vector<Uncleared> runs;
+    std::vector<double> cleared;
+  };
+
+  // A row, or what spans rows, is screened. Only where that leaves doubts is it given again, with its full bounds.
+  template <class Screen, class Simulate>
+  void in_two_stages(int64_t row, Screen screen, Simulate simulate) {
+    std::vector<Doubts> all;
+    const auto first_of = [&](const OutputJudge& judge) { return row * judge.output().tensor->width(); };
+    screen([&](std::string_view output, const Expected& plain) {
+      for_judges_of(output, [&](OutputJudge& judge) {
+        with_start(judge.output(), row, plain, problem_, reading_, [&](const Expected& expected) {
+          std::vector<Uncleared> runs;
+          judge.screen(first_of(judge), changed(expected, &Expected::cleared, expected.error),
+                       [&](Uncleared run) { runs.push_back(run); });
+          if (!runs.empty() && judge.verdict() != Verdict::fail)
+            all.push_back({&judge, std::move(runs), {expected.error.begin(), expected.error.end()}});
+        });
+      });
+    });
+    if (all.empty()) return;
+    Focus doubted;
+    for (const Doubts& one : all) add_once(doubted.outputs, one.judge->name);
+    reference_->focus(doubted);
+    simulate([&](std::string_view output, const Expected& plain) {
+      for (const auto& [judge, runs, cleared] : all) {
+        if (judge->name != output) continue;
+        with_start(judge->output(), row, plain, problem_, reading_,
+                   [&, judge = judge, &runs = runs, &cleared = cleared](Expected full) {
+                     full.cleared = cleared;
+                     for (const Uncleared& run : runs)
+                       judge->settle(run,
+                                     [&](auto /*got*/) { return full.part(run.first - first_of(*judge), run.size); });
+                   });
+      }
+    });
+    reference_->focus(screened_);
+  }
+
   template <class Use>
   void for_judges_of(std::string_view output, Use use) {
     if (contains(left_out_, output)) return;
@@ -103,21 +139,20 @@ class Stretch {
   StoredInputs inputs_;
   std::unique_ptr<Reference> reference_;
   std::vector<std::string> left_out_;
-  int64_t row_ = 0;
+  Focus screened_{.needs_bounds = false};
 };
 
 // A sum over the rows must keep its order, and each thread would have its own copy of large weights.
 int64_t stretches_for(const Problem& problem, int threads) {
   constexpr int64_t kLeast = 1 << 19;  // elements
   const Operator& op = problem.op();
-  // Several for each, since the first rows cost more.
+  // Several for each, since some rows cost more.
   const int64_t most =
       std::min({threads == 1 ? 1 : int64_t{3} * threads, problem.rows(), problem.rows() * problem.cols() / kLeast});
   const auto spans_rows = [](const Tensor& one) {
     return one.extent == Tensor::Extent::shared && (one.is_output || one.rows * one.cols > kLeast);
   };
-  const bool is_one =
-      most < 2 || std::ranges::any_of(op.tensors(problem), spans_rows) || (op.couples_rows && op.couples_rows(problem));
+  const bool is_one = most < 2 || std::ranges::any_of(op.tensors(problem), spans_rows) || op.couples_rows(problem);
   return is_one ? 1 : most;
 }
 
@@ -182,13 +217,13 @@ void excuse_gains(const Problem& problem, Answer answer, std::vector<Result>& re
 
 }  // namespace
 
-bool is_too_large_to_simulate(const Problem& problem) { return problem.op().work && problem.op().work(problem) > 2e6; }
+bool is_too_large_to_simulate(const Problem& problem) { return problem.op().work(problem) > 2e6; }
 
 void stream_reference(const Problem& problem, const Contract& reading, Inputs& inputs, const Focus& focus,
                       const std::function<void(std::string_view output, int64_t row, const Expected&)>& use) {
   int64_t row = 0;
   const Sink sink = [&](std::string_view output, const Expected& expected) { use(output, row, expected); };
-  const std::unique_ptr<Reference> reference = problem.op().reference.fast(problem, reading, inputs);
+  const std::unique_ptr<Reference> reference = reference_for(problem, reading, inputs);
   reference->focus(focus);
   for (; row < problem.rows(); ++row) {
     throw_if_interrupted();
@@ -204,8 +239,21 @@ void with_start(const Stored& output, int64_t row, const Expected& expected, con
   const Tensor& tensor = *output.tensor;
   std::vector<double> start;
   for (int64_t next = row; start.size() < expected.value.size(); ++next) start = start + output.start(next);
-  accumulate(start, expected, *tensor.format, reading, tensor.extent == Tensor::Extent::shared ? problem.rows() : 0,
-             use);
+  const Grid grid = tensor.format->grid();
+  // The start may lead the sum, and so pass through every addition and make an exact count inexact; and its own
+  // addition.
+  const double relative = column_sum_error(reading, tensor.extent == Tensor::Extent::shared ? problem.rows() : 0) + u;
+  std::vector<double> errors(start.size());
+  std::vector<double> allowances(start.size());
+  for (size_t i = 0; i < start.size(); ++i) {
+    const double value = expected.value[i];
+    const double error = expected.error[i];
+    if (tensor.format->bytes == 2 && error >= 0 && std::isfinite(value))  // it may be stored before it is added
+      allowances[i] = std::max(grid.round(value + error) - value, value - grid.round(value - error));
+    errors[i] = error + (std::isfinite(value) ? relative * (std::abs(start[i]) + std::abs(value)) : 0);
+    start[i] += value;
+  }
+  use({start, errors, allowances, expected.status, {}, expected.reached});
 }
 
 void add_expected(OutputJudge& judge, int64_t row, const Expected& expected, const Problem& problem,

@@ -90,12 +90,6 @@ bool covers(const KnownFailure& record, const Origin& origin, const Result& resu
 
 }  // namespace
 
-int bounds_version(const Result& result) {
-  const Operator& op = result.subject->problem().op();
-  return bounds_version(op,
-                        op.variants || result.contract == "default" ? Contract() : Contract::parse(result.contract));
-}
-
 bool KnownFailure::covers(const Case& subject, std::string_view output, std::string_view kernel) const {
   const auto region = regions.find(subject.problem().op().name);
   return region != regions.end() && (cases.empty() || cases.contains(subject.id())) && contains(outputs, output) &&
@@ -130,15 +124,15 @@ void apply_known_failures(std::vector<KnownFailure>& records, const Origin& orig
   for (KnownFailure& record : records) {
     if ((record.is_stock && !origin.is_stock) || !covers(record, origin, result)) continue;
     // These only widen other records, so they tell nothing of a fault that is fixed or worse.
-    if (record.unlisted && (!record.excuses(result.verdict, result.cause, result.score, bounds_version(result)) ||
+    if (record.unlisted && (!record.excuses(result.verdict, result.cause, result.score, kBoundsVersion) ||
                             std::ranges::any_of(records, lists_it)))
       continue;
     if (!record.explained_by.empty() && is_failure(result.verdict) && !predicts(record.explained_by)) continue;
     ++record.judged;
     if (!is_failure(result.verdict)) continue;
-    if (record.excuses(result.verdict, result.cause, result.score, bounds_version(result))) {
+    if (record.excuses(result.verdict, result.cause, result.score, kBoundsVersion)) {
       ++record.matched;
-      record.has_older_ceiling |= record.is_outdated_by(bounds_version(result));
+      record.has_older_ceiling |= record.is_outdated_by(kBoundsVersion);
       result.verdict = Verdict::known;
       result.cause = record.reason;
       return;

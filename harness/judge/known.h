@@ -9,8 +9,6 @@
 
 namespace normcheck {
 
-int bounds_version(const Result& result);
-
 // A fault that is on record: in which versions, on which cases and how bad.
 struct KnownFailure {
   // Whether a failure of one of its cases is no worse than recorded. A ceiling says nothing of a finite score under

@@ -25,6 +25,7 @@ struct OutputJudge::Run {
     const double per_code = 1 / scale.value;
     const double relative = scale.factors * scaling_error(scale.value);
     const double absolute = kFlush * per_code + zero_point_error(zero);
+    in_codes = {per_code, relative, absolute};
     for (size_t i = 0; i < size; ++i) {
       got[i] -= zero;
       value[i] = expected.value[i] * per_code;
@@ -33,6 +34,10 @@ struct OutputJudge::Run {
     }
     std::fill_n(allowance.begin(), size, 0);
     for (size_t i = 0; i < expected.allowance.size(); ++i) allowance[i] = expected.allowance[i] * per_code;
+  }
+
+  [[nodiscard]] double cleared(const Expected& expected, size_t i) const {
+    return expected.cleared[i] * in_codes[0] + (in_codes[1] == 0 ? 0 : in_codes[1] * std::abs(value[i])) + in_codes[2];
   }
 
   [[nodiscard]] NORMCHECK_VECTORIZED bool passes_sieve(Grid grid, Records records) const {
@@ -70,6 +75,7 @@ struct OutputJudge::Run {
   }
 
   size_t size;
+  std::array<double, 3> in_codes;  // an error is times the first, plus the second times the value, plus the third
   std::array<double, kLongestRun> got;
   std::array<double, kLongestRun> value;
   std::array<double, kLongestRun> error;
@@ -127,22 +133,6 @@ void OutputJudge::settle(const Uncleared& doubt, const std::function<Expected(st
   add_run(doubt.first / cols, doubt.first % cols, simulate(got));
 }
 
-bool OutputJudge::clears(int64_t row, const Outline& outline) {
-  has_outlines_ = has_outlines_ || !outline.x.empty();
-  if (outline.x.empty() || output_.tensor->coding || output_.accumulated || grid_.saturates) return false;
-  if (result_.worst.row < 0 || !result_.has_compared || !blanks_fail()) return false;
-  const bool is_like_first = tensors_.front().tensor->cols == output_.tensor->cols;
-  std::array<double, kLongestRun> got;
-  for (size_t start = 0; start < outline.x.size(); start += got.size()) {
-    const std::span run(got.data(), std::min(got.size(), outline.x.size() - start));
-    output_.prefetch(row + 1, static_cast<int64_t>(start), std::ssize(run));
-    if (is_like_first) tensors_.front().prefetch(row + 1, static_cast<int64_t>(start), std::ssize(run));
-    output_.load(row, static_cast<int64_t>(start), run);
-    if (!is_unremarkable(grid_, run, outline, start, records(1))) return false;
-  }
-  return true;
-}
-
 void OutputJudge::append(const OutputJudge& later) {
   const Result& theirs = later.result_;
   const bool is_unwritten = theirs.cause == cause::kUnwritten && result_.cause != cause::kUnwritten;
@@ -161,12 +151,11 @@ void OutputJudge::append(const OutputJudge& later) {
   seen_ += later.seen_;
   unbounded_ += later.unbounded_;
   bluntness_.append(later.bluntness_);
-  has_outlines_ |= later.has_outlines_;
 }
 
 void OutputJudge::note_sizes(int64_t row, int64_t col, const Run& run, const Expected& expected) {
   if (expected.status > BoundStatus::tainted) return;
-  if (!has_outlines_) bluntness_.add(row, col, expected);
+  bluntness_.add(row, col, expected);
   for (size_t i = 0; i < run.size && !result_.has_compared; ++i)
     result_.has_compared = std::isfinite(run.got[i]) && std::isfinite(expected.value[i]);
 }
@@ -191,6 +180,8 @@ double OutputJudge::add_run(int64_t row, int64_t col, const Expected& expected, 
   const Scale product = scale_at(tensors_, *output_.tensor, row, col);
   const double scale = product.value;
   if (!(scale > 0 && std::isfinite(scale))) {
+    const auto is_number = [](double code) { return std::isfinite(code); };
+    if (only_passes && !std::all_of(run.got.begin(), run.got.begin() + run.size, is_number)) return 1;
     add_unscaled(row, col, run, expected, product);
     return 0;
   }
@@ -219,8 +210,8 @@ double OutputJudge::excess_of(int64_t row, int64_t col, const Run& run, const Su
   for (size_t i = 0; i < run.size; ++i) {
     if (is_unset(run.value[i])) continue;
     if (std::isnan(run.got[i]) && output_.is_poison(row, col + static_cast<int64_t>(i))) return kInfinity;
-    const ElementVerdict judged =
-        judge_element(*output_.tensor->format, grid_, run.got[i], run.value[i], run.error[i], 0, BoundStatus::decided);
+    const ElementVerdict judged = judge_element(*output_.tensor->format, grid_, run.got[i], run.value[i], run.error[i],
+                                                run.allowance[i], BoundStatus::decided);
     if (judged.verdict != Verdict::pass) excess = std::max({excess, std::min(judged.score, kNotFinite), 1.0});
   }
   return excess;
@@ -234,7 +225,7 @@ ElementVerdict OutputJudge::judged_at(const Run& run, const Expected& expected, 
   };
   const double error = run.error[element];
   if (expected.cleared.empty()) return within(error, expected.status_of(element));
-  const double cleared = expected.cleared[element] + kFlush;
+  const double cleared = run.cleared(expected, element);
   ElementVerdict judged = within(cleared, BoundStatus::decided);
   if (judged.verdict == Verdict::pass) return changed(judged, &ElementVerdict::score, judged.score / 2);
   judged = within(error, expected.status_of(element));
@@ -282,8 +273,7 @@ void OutputJudge::examine(int64_t row, int64_t col, const Run& run, const Expect
                        run.error[i] * scale,
                        judged.low * scale,
                        judged.high * scale};
-      if (!expected.cleared.empty())
-        result_.worst.margin = std::max(run.error[i] / (expected.cleared[i] + kFlush), 1.0);
+      if (!expected.cleared.empty()) result_.worst.margin = std::max(run.error[i] / run.cleared(expected, i), 1.0);
       if (judged.verdict != Verdict::fail) continue;
       result_.verdict = Verdict::fail;
       result_.cause = judged.cause;
@@ -329,7 +319,7 @@ Result OutputJudge::result() const {
     result.note = fmt::format("a sample of {} of its {} elements was judged", seen_, elements);
   const bool admits_blank =
       std::ranges::any_of(blanks_, [](const Blank& blank) { return !blank.fails && !blank.is_answer; });
-  const bool may_be_blunt = !has_outlines_ && !blanks_[0].is_answer;
+  const bool may_be_blunt = !blanks_[0].is_answer;
   const int64_t blunt = may_be_blunt ? bluntness_.blunt_elements() : 0;
   // Scattered ones lie at a pole or near a tie, where either side is right.
   const bool is_blunt = static_cast<double>(blunt) > std::max((1 - kNearlyAll) * static_cast<double>(seen_), 1.0) ||

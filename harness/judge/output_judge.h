@@ -21,15 +21,12 @@ class OutputJudge {
   // The scales of an output of codes are among `tensors`, which must outlive it.
   OutputJudge(const Stored& output, std::span<const Stored> tensors);
 
-  // A shared output comes whole, with 0 for `row`.
+  // With bounds that are final. A shared output comes whole, with 0 for `row`.
   void add(int64_t row, const Expected& expected);
-  // For a formula, in the place of that: takes in the elements from `first` on that its screen clears, and tells of the
+  // In the place of that: takes in the elements from `first` on that the screen clears, and tells of the
   // rest. Each doubt must then be settled by the full bounds, until one fails.
   void screen(int64_t first, const Expected& expected, const std::function<void(Uncleared)>& note);
   void settle(const Uncleared& doubt, const std::function<Expected(std::span<const double> got)>& simulate);
-  // Whether the row would change nothing. It may then be passed over.
-  [[nodiscard]] bool clears(int64_t row, const Outline& outline);
-  void pass_over_row() { seen_ += output_.tensor->width(); }
   // Starts from the worst that a judge of earlier elements has seen, which saves looking at most others.
   void follow(const OutputJudge& earlier) { std::tie(result_, blanks_) = std::tie(earlier.result_, earlier.blanks_); }
   // Takes in the judge of other elements.
@@ -84,7 +81,6 @@ class OutputJudge {
   std::array<Blank, 2> blanks_;
   int64_t unbounded_ = 0;  // elements
   Bluntness bluntness_;
-  bool has_outlines_ = false;  // a reference that gives them says itself which rows have too wide a bound
   Result result_;
 };
 

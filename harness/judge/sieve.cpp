@@ -35,14 +35,4 @@ NORMCHECK_VECTORIZED bool is_unremarkable(Grid grid, const double* got, const Ex
   return expected.allowance.empty() ? sift(grid, all, plain, records) : sift(grid, all, allowing, records);
 }
 
-NORMCHECK_VECTORIZED bool is_unremarkable(Grid grid, std::span<const double> got, Outline row, size_t start,
-                                          Records records) {
-  const auto expect = [&, floor = records.score * row.floor, slope = records.score * row.slope](size_t i) {
-    const double t = (row.x[start + i] - row.centre) * row.scale;
-    const double gain = row.gain[start + i];
-    return std::pair(t * gain + row.shift[start + i], std::abs(gain) * (floor + slope * std::abs(t)));
-  };
-  return sift(grid, got, expect, records);
-}
-
 }  // namespace normcheck

@@ -15,7 +15,5 @@ struct Records {
 // True only if no element breaks a record, and all are finite. Nearly all of a large output is so, and this tells
 // without a division or a branch.
 bool is_unremarkable(Grid grid, const double* got, const Expected& expected, Records records);
-// The same for the elements of a row from `start` on, whose values are made on the way.
-bool is_unremarkable(Grid grid, std::span<const double> got, Outline row, size_t start, Records records);
 
 }  // namespace normcheck

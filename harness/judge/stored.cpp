@@ -115,20 +115,16 @@ std::span<const double> StoredInputs::read(std::string_view tensor, int64_t row)
   return input.values;
 }
 
-void StoredInputs::read_into(std::string_view tensor, int64_t row, std::span<double> values) {
-  const Input& input = require_named(inputs_, "input", tensor);
-  input.tensor->format->load(input.at(row), values);
-}
-
 std::span<const std::byte> StoredInputs::read_elements(std::string_view tensor, int64_t cols, int64_t first,
                                                        std::span<double> values) {
   const Input& input = require_named(inputs_, "input", tensor);
   const int64_t size = std::ssize(values);
+  const bool is_dense = input.stride == cols && input.tensor->format->packing == 1;
   for (int64_t count = 0; !values.empty(); values = values.subspan(count), first += count) {
-    count = input.stride == cols ? size : std::min(cols - first % cols, std::ssize(values));
+    count = is_dense ? size : std::min(cols - first % cols, std::ssize(values));
     input.load(first / cols, first % cols, values.first(count));
   }
-  if (input.stride != cols || first + size > input.tensor->rows * cols) return {};
+  if (!is_dense || first + size > input.tensor->rows * cols) return {};
   return {input.at(first / cols, first % cols), static_cast<size_t>(size * input.tensor->format->bytes)};
 }
 

@@ -70,7 +70,6 @@ class StoredInputs : public Inputs {
   [[nodiscard]] bool has(std::string_view tensor) const override;
   [[nodiscard]] bool has_answer(std::string_view output) const override;
   std::span<const double> read(std::string_view tensor, int64_t row) override;
-  void read_into(std::string_view tensor, int64_t row, std::span<double> values) override;
   std::span<const std::byte> read_elements(std::string_view tensor, int64_t cols, int64_t first,
                                            std::span<double> values) override;
 

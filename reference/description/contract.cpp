@@ -36,7 +36,6 @@ const std::array kFields = std::to_array<Field>({
     {"y_rounded", &Contract::y_rounded},
     {"steps_rounded", &Contract::steps_rounded},
     {"eager", &Contract::eager},
-    {"derived", &Contract::derived},
     {"tf32", &Contract::tf32},
     {"sum_bits", &Contract::sum_bits},
     {"promote_every", &Contract::promote_every},
@@ -102,6 +101,21 @@ Contract Contract::parse(std::string_view text) {
   if (contract.winograd > kLargestTile)
     reject("winograd: it is the number of results along a tile, as the 4 of F(4x4, 3x3), and at most {}", kLargestTile);
   return contract;
+}
+
+std::optional<Rounding> Contract::flag(std::string_view name) const {
+  const Field* field = find_named(kFields, name);
+  if (field == nullptr || std::holds_alternative<int64_t Contract::*>(field->member)) return std::nullopt;
+  return std::visit([&](auto member) { return Rounding(this->*member); }, field->member);
+}
+
+Rounding Contract::*Contract::rounding_named(std::string_view name) {
+  std::vector<std::string> names;
+  for (const Field& field : kFields) {
+    const auto* member = std::get_if<Rounding Contract::*>(&field.member);
+    if (member != nullptr && names.emplace_back(field.name) == name) return *member;
+  }
+  reject_name("rounding", name, names);
 }
 
 std::string Contract::text() const {

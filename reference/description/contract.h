@@ -34,8 +34,10 @@ struct Contract {
   [[nodiscard]] std::vector<Contract> readings(const Forks& forks) const;
 
   [[nodiscard]] bool has_narrow_sums() const { return split_k > 1 || atomics > 1; }
-  // The bounds by hand have no terms for it, so a stock operator is judged by its formula.
-  [[nodiscard]] bool needs_formula() const { return eager || derived || atomics > 1; }
+  // Of a field that is true or false. None if there is no such field.
+  [[nodiscard]] std::optional<Rounding> flag(std::string_view name) const;
+  // Throws InputError unless the field may be left unsaid.
+  static Rounding Contract::*rounding_named(std::string_view name);
 
   bool operator==(const Contract&) const = default;
 
@@ -56,7 +58,6 @@ struct Contract {
 
   bool steps_rounded = true;  // a step of a formula may be stored in the 16-bit type that the formula gives it
   bool eager = false;         // any elementwise result may be stored in the dtype, forward and backward
-  bool derived = false;       // the bound of a stock operator is derived from its formula, not made by hand
 
   bool tf32 = false;                   // a matrix product may take f32 in TF32
   int64_t sum_bits = kUnlimited;       // the fraction bits that a tensor core keeps as it adds products up

@@ -2,8 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "reference/formats/format.h"
-#include "reference/operators/by_hand/bounded.h"
+#include "reference/description/rounding.h"
 #include "support/input_error.h"
 
 namespace normcheck {
@@ -37,15 +36,6 @@ TEST(Contract, SetsTheDepthOfASum) {
   EXPECT_DOUBLE_EQ(row_sum_error(Contract::parse("lanes=32"), 4097) / u, 129 + 5);
   EXPECT_DOUBLE_EQ(row_sum_error(Contract::parse("lanes=32,depth=20"), 4096) / u, 20);
   EXPECT_DOUBLE_EQ(row_sum_error(Contract::parse("lanes=256"), 3) / u, 3);
-}
-
-TEST(Reach, IsHowFarStoringCanMoveAValue) {
-  const auto moved = [](double value, double error) {
-    return reach(format("bf16").grid(), Array::Constant(1, value), Array::Constant(1, error))[0];
-  };
-  EXPECT_EQ(moved(1, 1e-6), 0);
-  EXPECT_EQ(moved(1 + 0x1p-10, 1e-6), 0x1p-10);
-  EXPECT_EQ(moved(1 + 0x1p-8 - 0x1p-30, 1e-6), 0x1p-8 + 0x1p-30);  // the tie is within the error
 }
 
 }  // namespace

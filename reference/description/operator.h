@@ -16,23 +16,15 @@
 
 namespace normcheck {
 
-struct References {
-  using Make = std::function<std::unique_ptr<Reference>(const Problem&, const Contract&, Inputs&)>;
+namespace formula {
+struct Formula;
+struct Mutation;
+}  // namespace formula
 
-  // The two references that one class template gives.
-  template <template <class> class Kind>
-  static References of() {
-    return {&make<Kind<double>>, &make<Kind<Exact>>};
-  }
-
-  Make fast;
-  Make exact;
-
- private:
-  template <class Kind>
-  static std::unique_ptr<Reference> make(const Problem& problem, const Contract& contract, Inputs& inputs) {
-    return std::make_unique<Kind>(problem, contract, inputs);
-  }
+// Which of a formula's references is meant.
+struct Evaluation {
+  bool is_exact = false;
+  const formula::Mutation* mutation = nullptr;
 };
 
 // One size of a problem.
@@ -54,43 +46,6 @@ struct Dimension {
   [[nodiscard]] int64_t next_from(int64_t size) const {
     return std::min((std::max(size, least) + step - 1) / step, most / step) * step;
   }
-};
-
-// What a kernel that goes its own way on purpose would declare.
-struct Remedy {
-  std::string contract;
-  std::string dtype;   // the only one in which that contract admits it; or empty
-  std::string option;  // to which the kernel gives a value of its own
-};
-
-// How a habit shows that cannot be imitated, since its order of work or its table of values is not known.
-struct Noise {
-  std::string contract;
-  // The root mean square of the errors over that contract's bounds lies between these.
-  double least = 0;
-  double most = 0;
-  bool is_even = true;            // and is much the same where those bounds are wide and where they are narrow
-  bool has_coarse_zeros = false;  // a result near 0 is a difference of two larger numbers in 16 bits
-  std::string widest;             // the contract with any number of parts
-  bool is_term_by_term = false;   // each term is a part, so that one gives the same bounds
-  int64_t period = 0;             // with which the errors' size repeats along the last axis
-};
-
-// A change to an operator that may explain a failure.
-struct Variant {
-  struct Way {
-    References::Make reference;
-    std::string contract;  // in the place of the remedy's, unless it is empty
-  };
-
-  std::string kind;  // a name that it shares with like changes of other lines
-  std::string text;
-  std::vector<Way> ways;  // any one of them will do
-  // It really makes some roundings. A bound would admit any error of their size, so it must reproduce the errors.
-  bool is_imitation = false;
-  Remedy remedy;
-  std::vector<Noise> noises;            // any one of these will do too
-  std::vector<References::Make> foils;  // smooth changes. Errors that follow them are a wrong constant, and no noise
 };
 
 // A step of a formula that makes NaN of numbers, as the logarithm of a negative one does.
@@ -123,10 +78,7 @@ struct Operator {
   size_t row_dimensions = 1;  // so many of the first count the rows, which the reference takes one at a time
   Options options;
   std::function<Tensors(const Problem&)> tensors;
-  References reference;
-  // Values in which the roundings that the contract admits are really made, with or without those that autograd then
-  // makes in gradients. It may be empty, and what it gives may throw InputError.
-  std::function<References::Make(bool spares_gradients)> imitation;
+  std::function<std::unique_ptr<Reference>(const Problem&, const Contract&, Inputs&, const Evaluation&)> make_reference;
   // The roundings that change this problem's answer, and that a contract may leave open.
   std::function<Forks(const Problem&)> forks;
   // Throws InputError for options that do not go together.
@@ -159,9 +111,12 @@ struct Operator {
   Shape blocks;                                // the whole numbers in its lines that may be the size of a block
   bool follows_answers = false;                // its reference may go on with a kernel's own order of near ties
   bool guards_masks = false;                   // it looks for minus infinity, or takes a maximum off exponents
-  References::Make saver;                      // of a backward pass: its outputs are the saved inputs
+  decltype(make_reference) saver;              // of a backward pass: its outputs are the saved inputs
   std::function<double(const Problem&)> work;  // about how many operations its reference takes
-  std::function<std::vector<Variant>()> variants;
+  std::shared_ptr<const formula::Formula> lines;
+  bool has_plain_lines = true;  // they are worth quoting in a cause, as those for many options and contracts are not
+  // Whether its graph has a part of this form; see Mutation::Rule.
+  std::function<bool(const Problem&, const std::string& pattern)> has_form;
   // The step from which a NaN reaches an output, if there is one. Only a user's formula has this.
   std::function<std::optional<UndefinedStep>(const Problem&, Inputs&)> undefined;
   std::function<std::vector<std::string>(const Problem&, Inputs&)> logits;  // the inputs that become exponents
@@ -170,11 +125,16 @@ struct Operator {
   [[nodiscard]] std::string plain_name() const { return without_hash(name); }
 };
 
+inline std::unique_ptr<Reference> reference_for(const Problem& problem, const Contract& contract, Inputs& inputs,
+                                                const Evaluation& how = {}) {
+  return problem.op().make_reference(problem, contract, inputs, how);
+}
+
 inline const std::vector<std::string> kFloatTypes = {"f32", "bf16", "f16"};
 inline const std::vector<std::string> kSameOrFloatTypes = {std::string(kSameType), "f32", "bf16", "f16"};
 
-// Scores can be compared only under one version of the bounds. Those by hand are at 1, and those of formulas at 2.
-int bounds_version(const Operator& op, const Contract& contract);
+// Scores can be compared only under one version of the bounds.
+inline constexpr int kBoundsVersion = 2;
 
 // Every contract without open choices that `contract` admits for this problem. Meeting one of them is enough.
 std::vector<Contract> readings(const Problem& problem, const Contract& contract);

@@ -60,18 +60,6 @@ struct Expected {
 
 using Sink = std::function<void(std::string_view output, const Expected&)>;
 
-// A row of a norm, before its values and errors are written out. With t = (x - centre) scale, an element's value is
-// t gain + shift, and its error is at least |gain| (floor + slope |t|).
-struct Outline {
-  std::span<const double> x;
-  std::span<const double> gain;
-  std::span<const double> shift;
-  double centre;
-  double scale;
-  double floor;
-  double slope;
-};
-
 class Tiles;
 
 // What a caller needs of a reference, which may give more.
@@ -93,10 +81,6 @@ class Reference {
   virtual void focus(const Focus& /*focus*/) {}
   // A faster way to judge the outputs that come from a formula, if any do.
   virtual Tiles* tiles() { return nullptr; }
-
-  // If this is set, a reference may show it the outline of a row of an output. Where it returns true, it has learnt all
-  // that it needs, and the sink does not get that row.
-  std::function<bool(std::string_view output, const Outline&)> sieve;
 };
 
 }  // namespace normcheck

@@ -88,15 +88,6 @@ Tensor Tensor::shared(std::string name, const Format& format, int64_t cols, int6
   return tensor;
 }
 
-Tensor Tensor::along(std::string name, const Format& format, const Problem& problem, std::vector<std::string> axes) {
-  Shape shape;
-  for (const std::string& axis : axes) shape.push_back(problem.size(axis).value());
-  const std::vector<std::string> all = names_of(problem.op().dimensions);
-  const auto leading = static_cast<ptrdiff_t>(problem.row_rank());
-  const bool has_rows = std::ssize(axes) >= leading && std::equal(all.begin(), all.begin() + leading, axes.begin());
-  return changed(of_shape(std::move(name), format, problem, shape, has_rows), &Tensor::axes, std::move(axes));
-}
-
 Tensor Tensor::of_shape(std::string name, const Format& format, const Problem& problem, Shape shape, bool has_rows) {
   const auto rest = shape.begin() + static_cast<ptrdiff_t>(has_rows ? problem.row_rank() : 0);
   const int64_t cols = std::reduce(rest, shape.end(), int64_t{1}, std::multiplies());
@@ -117,13 +108,11 @@ Shape Tensor::strides(int64_t pitch) const {
 }
 
 Tensor Tensor::input(Fill fill) const { return changed(*this, &Tensor::fill, std::move(fill)); }
-Tensor Tensor::in_place_of(std::string input) const { return changed(*this, &Tensor::over, std::move(input)); }
 Tensor Tensor::main() const { return changed(*this, &Tensor::is_main, true); }
 Tensor Tensor::saved() const { return changed(*this, &Tensor::is_saved, true); }
-Tensor Tensor::gradient(std::string of) const { return changed(*this, &Tensor::gradient_of, std::move(of)); }
 
-Tensor Tensor::also_called(std::vector<std::string> names) const {
-  return changed(*this, &Tensor::aliases, std::move(names));
+void Tensor::lay_out_as(const Tensor& other) {
+  std::tie(extent, rows, cols, rank, shape) = std::tie(other.extent, other.rows, other.cols, other.rank, other.shape);
 }
 
 Tensor Tensor::output(std::optional<Coding> coding) const {

@@ -11,13 +11,6 @@
 
 namespace normcheck {
 
-enum class Step {
-  statistics,  // mean and rstd, then the doubt about each: absolute for the mean, and relative for rstd
-  xhat,
-  amax_source,  // the values whose largest magnitude is taken
-  logp,
-};
-
 // The inputs of a problem, as stored.
 class Inputs {
  public:
@@ -27,18 +20,12 @@ class Inputs {
   [[nodiscard]] virtual bool has_answer(std::string_view /*output*/) const { return false; }
   // One row of a tensor. It stays valid until the next read of the same tensor.
   virtual std::span<const double> read(std::string_view tensor, int64_t row) = 0;
-  virtual void read_into(std::string_view tensor, int64_t row, std::span<double> values) {
-    std::ranges::copy(read(tensor, row), values.begin());
-  }
   // Neighbouring elements of a tensor whose rows have `cols` of them, from the one with the number `first` on. It gives
   // the memory of as many that follow, if it has them there.
   virtual std::span<const std::byte> read_elements(std::string_view tensor, int64_t cols, int64_t first,
                                                    std::span<double> values);
-  // The reference shows what a step has made of the row `source`. An explanation of a failure changes it, to see what
-  // would follow from that, and then returns true.
-  virtual bool tap(Step /*step*/, int64_t /*row*/, std::span<double> /*values*/, std::span<const double> /*source*/) {
-    return false;
-  }
+  // The stage of codes shows a row before it takes the largest magnitudes. A mutation may change it.
+  virtual void before_amax(int64_t /*row*/, std::span<double> /*values*/) {}
 };
 
 // What one row of an input is made from. The random values depend on the seed, the tensor, the row and the column
@@ -93,9 +80,6 @@ struct Tensor {
   static Tensor per_row(std::string name, const Format& format, const Problem& problem, int64_t cols = 0);
   static Tensor per_column(std::string name, const Format& format, const Problem& problem);
   static Tensor shared(std::string name, const Format& format, int64_t cols = 0, int64_t rows = 0);
-  // Along some of the operator's dimensions. It has rows if they start with all those that count the rows.
-  static Tensor along(std::string name, const Format& format, const Problem& problem, std::vector<std::string> axes);
-
   // With `has_rows`, its shape starts with the sizes that count the rows.
   static Tensor of_shape(std::string name, const Format& format, const Problem& problem, Shape shape, bool has_rows);
 
@@ -104,11 +88,9 @@ struct Tensor {
   [[nodiscard]] Tensor output(std::optional<Coding> coding = {}) const;
   // An output that only kernels whose `supports` lists this name are asked for.
   [[nodiscard]] Tensor optional_output(std::string feature) const;
-  [[nodiscard]] Tensor in_place_of(std::string input) const;
   [[nodiscard]] Tensor main() const;
   [[nodiscard]] Tensor saved() const;
-  [[nodiscard]] Tensor gradient(std::string of) const;
-  [[nodiscard]] Tensor also_called(std::vector<std::string> names) const;
+  void lay_out_as(const Tensor& other);
 
   // The values in a row. They are more than `cols` where they are packed.
   [[nodiscard]] int64_t width() const { return cols * format->packing - unused; }

@@ -32,6 +32,21 @@ void add_moments(const double* x, Lines lines, double* counts, double* squares) 
   }
 }
 
+double summed_in(const NarrowOrder& order, Numbers terms) {
+  const Grid grid = order.type->grid();
+  const size_t part = (terms.size() + order.parts - 1) / order.parts;
+  double total = 0;
+  for (size_t first = 0; first < terms.size(); first += part) {
+    double partial = 0;
+    for (size_t i = first; i < std::min(first + part, terms.size()); i += order.block) {
+      const double block = sum_of(normcheck::view(terms.subspan(i, std::min(order.block, terms.size() - i))));
+      partial = grid.round(partial + (order.rounds_blocks ? grid.round(block) : block));
+    }
+    total += partial;
+  }
+  return total;
+}
+
 // The sums of one part of a box. Their terms come in pieces, in the order of the rows.
 class Sums {
  public:
@@ -49,7 +64,7 @@ class Sums {
   }
 
   void take() {
-    task_.plan.folded(&task_.node) != nullptr ? take_tiles() : take_pieces();
+    task_.plan.folded(&task_.node) != nullptr&& order_.type == nullptr ? take_tiles() : take_pieces();
     finish();
   }
 
@@ -72,8 +87,8 @@ class Sums {
     for (int64_t index = 0, done = 0; index < pieces.count(); done += pieces[index++].volume()) {
       const Block x = task_.buffers.dense(task_.operand(0, pieces[index]));
       add(x, done);
-      if (simulated_.empty()) continue;
-      if (count_ == 1 && std::ssize(terms_) + x.box.volume() > kMostTerms) simulate();
+      if (simulated_.empty() && order_.type == nullptr) continue;
+      if (count_ == 1 && order_.type == nullptr && std::ssize(terms_) + x.box.volume() > kMostTerms) simulate();
       terms_.insert(terms_.end(), x.run.data, x.run.data + x.box.volume());
       if (task_.node.operands.size() == 1) continue;
       const Block centred = task_.buffers.dense(task_.operand(1, x.box).values());
@@ -105,7 +120,10 @@ class Sums {
           for (size_t i = 0; i < spare.size(); ++i) spare[i] = all[first + i * lines_.inner];
           return Numbers(spare);
         };
-        simulated_[sum].add(stretch(terms_, spares[0]), stretch(centred_, spares[1]));
+        const Numbers terms = stretch(terms_, spares[0]);
+        if (order_.type != nullptr)
+          result_.run[kValue][sum] += summed_in(order_, terms) - sum_of(normcheck::view(terms));
+        if (!simulated_.empty()) simulated_[sum].add(terms, stretch(centred_, spares[1]));
       }
     }
     terms_.clear();
@@ -140,6 +158,7 @@ class Sums {
   const Lines lines_;
   const Spread spread_;
   const Narrowing narrowing_;
+  const NarrowOrder order_ = task_.node.as<Axes>().order;
   Block moments_;  // for the screen: the counts of the terms, and the sums of their squares
   std::vector<SimulatedSum> simulated_;
   std::vector<double> terms_;

@@ -13,6 +13,8 @@ Term applied(std::string_view function, Terms operands);
 // A function of the table that leaves x its type, unless it is given another.
 Term marked(std::string_view function, Term x, const Format* grid = nullptr, const Format* type = nullptr);
 Term cast(Term x, const Format& type);
+// A cast to 16 bits only permits that rounding. This makes it.
+Term rounded(Term x, const Format& type);
 Term detach(Term x);
 
 // bits.cpp

@@ -114,6 +114,10 @@ Term cast(Term x, const Format& type) {
   return graph.add({Primitive::same, {x}, x->shape, &type});
 }
 
+Term rounded(Term x, const Format& type) {
+  return is_16_bits(type) ? call_of("encode", cast(x, format("f32")), type, &type) : cast(x, type);
+}
+
 Term detach(Term x) { return marked("detach", x); }
 
 }  // namespace normcheck::formula

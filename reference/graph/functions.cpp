@@ -327,6 +327,7 @@ std::vector<Function> choices() {
       imitating<11, true>("as_f16", "as_f16(g)"),
       imitating<8, false>("as_bf16_alone", "g"),
       imitating<11, true>("as_f16_alone", "g"),
+      imitating<24, false>("as_f32", "g"),
       imitating<11, false>("as_tf32", "g"),
       imitating<11, false, true>("cut_to_tf32", "g"),
   };

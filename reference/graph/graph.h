@@ -85,6 +85,16 @@ inline constexpr int kTurns = 4;
 // Sums that kernels take in ways of their own.
 enum class SumRole { plain, centre, variance, exponentials };
 
+// Terms are added up in blocks in f32, the blocks of each part in a narrow type, and the parts in f32 again.
+struct NarrowOrder {
+  bool operator==(const NarrowOrder&) const = default;
+
+  const Format* type = nullptr;
+  size_t block = 1;
+  size_t parts = 1;
+  bool rounds_blocks = false;
+};
+
 // Neighbouring axes. A reduction leaves them with a size of 1, and an order with as many as it takes.
 struct Axes {
   bool operator==(const Axes&) const = default;
@@ -94,6 +104,7 @@ struct Axes {
   double divisor = 0;  // of a mean
   SumRole role = SumRole::plain;
   Ranking ranking;
+  NarrowOrder order;  // of a sum that imitates a kernel's, if it has a type
 };
 
 struct Call {

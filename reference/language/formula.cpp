@@ -43,6 +43,8 @@ void find_dimensions(Formula& formula) {
   for (const Input& input : formula.inputs) {
     for (const Program& size : input.sizes) {
       for (const Instruction& one : size) {
+        const Option* option = find_named(formula.options, one.text);
+        if (option != nullptr && option->kind == Option::Kind::integer) continue;
         if (one.kind == Instruction::Kind::name && find_named(dimensions, one.text) == nullptr)
           dimensions.push_back({one.text});
         if (dimensions.size() > kMost) reject("{}: a formula has at most {} dimensions", input.place, kMost);
@@ -117,6 +119,10 @@ void read_results(Formula& formula, const TomlNode& root, std::vector<std::strin
     if (!contains(formula.outputs, part)) require_free_name(part, taken);
     add_once(formula.saved, part);
   });
+  for_each_item(root, "codes", [&](const std::string& part) {
+    if (part != "y" || part != formula.outputs.front()) reject("only the first output can be codes; name it y");
+    formula.coded = part;
+  });
 }
 
 void read_programs(Formula& formula, const TomlNode& statements) {
@@ -181,7 +187,8 @@ std::string hash_of(const Formula& formula) {
   for (const Program& side : formula.sides.programs) all += spelling_of(side);
   for (const Relation& one : formula.relations)
     all += fmt::format("{}{}{}", spelling_of(one.has), one.is_multiple, spelling_of(one.needs));
-  all += formula.recorded.hash;
+  for (const OpenRounding& one : formula.roundings) all += one.name + spelling_of(one.unsaid + one.either);
+  all += formula.coded + formula.recorded.hash;
   return fmt::format("{:016x}", XXH3_64bits(all.data(), all.size())).substr(0, 10);
 }
 
@@ -193,7 +200,8 @@ void require_free_name(const std::string& name, std::vector<std::string>& taken)
   taken.push_back(name);
 }
 
-Formula Formula::parse(const std::string& text, const std::string& file) {
+Formula Formula::parse(const std::string& text, const std::string& file,
+                       const std::vector<std::string>& possible_dtypes) {
   constexpr size_t kLargest = 256 << 20;
   if (text.size() > kLargest) reject("{}: a formula has at most {} MiB", file, kLargest >> 20);
   TomlNode root = TomlNode::parse(text, file);
@@ -201,7 +209,7 @@ Formula Formula::parse(const std::string& text, const std::string& file) {
   if (const TomlNode* inputs = root.find("inputs"); inputs != nullptr && root.find("formula") == nullptr)
     reject("{}: it needs 'formula', which must stand above [inputs] and [options]", file);
   root.allow_only({"version", "name", "description", "dtypes", "where", "rows", "folds", "outputs", "saved", "formula",
-                   "inputs", "options", "overwrites", "sides", "sides_cover", "recorded"});
+                   "inputs", "options", "roundings", "codes", "overwrites", "sides", "sides_cover", "recorded"});
   Formula formula{
       .name = root.find("name") != nullptr ? root.find("name")->text() : std::filesystem::path(file).stem().string(),
       .file = file,
@@ -211,6 +219,7 @@ Formula Formula::parse(const std::string& text, const std::string& file) {
 
   const TomlNode* options = root.find("options");
   if (options != nullptr) read_options(formula, *options);
+  if (const TomlNode* roundings = root.find("roundings")) read_roundings(formula, *roundings);
   std::vector<std::string> taken;
   read_inputs(formula, root.require("inputs"), taken);
   if (options != nullptr) take_names_of_options(formula, *options, taken);
@@ -223,7 +232,7 @@ Formula Formula::parse(const std::string& text, const std::string& file) {
     formula.overwrites.push_back(require_named(formula.inputs, "input", part).name);
   });
   for_each_item(root, "dtypes", [&](const std::string& part) {
-    if (!contains(kFloatTypes, lowercase(part))) reject_name("dtype", part, kFloatTypes);
+    if (!contains(possible_dtypes, lowercase(part))) reject_name("dtype", part, possible_dtypes);
     add_once(formula.dtypes, lowercase(part));
   });
   if (formula.dtypes.empty()) formula.dtypes = kFloatTypes;
@@ -250,8 +259,10 @@ bool Formula::is_recorded_under(const Settings& settings) const {
 bool Formula::mentions(std::string_view words) const {
   const std::vector<std::string> wanted = split(words, ' ');
   const auto is_wanted = [&](const std::string& word) { return contains(wanted, word); };
-  return std::ranges::any_of(recorded.words, is_wanted) ||
-         std::ranges::any_of(programs.begin()->second, is_wanted, &Instruction::text);
+  const auto has_one = [&](const Instruction& one) {
+    return is_wanted(one.text) || std::ranges::any_of(one.condition, is_wanted, &Instruction::text);
+  };
+  return std::ranges::any_of(recorded.words, is_wanted) || std::ranges::any_of(programs.begin()->second, has_one);
 }
 
 std::string Formula::place_of(int line) const {

@@ -58,9 +58,18 @@ struct Recorded {
   std::vector<Recordings::Entry> entries;
 };
 
+// What holds where a kernel's contract does not say whether it makes a rounding that the lines ask about.
+struct OpenRounding {
+  std::string name;
+  Rounding Contract::*field;
+  Program unsaid;  // under this condition it is made
+  Program either;  // under this one the kernel may pass either way
+};
+
 struct Formula {
   // `file` is for messages. Throws InputError.
-  static Formula parse(const std::string& text, const std::string& file);
+  static Formula parse(const std::string& text, const std::string& file,
+                       const std::vector<std::string>& possible_dtypes = kFloatTypes);
 
   [[nodiscard]] const Program& program_for(std::string_view dtype) const;
   [[nodiscard]] bool is_recorded_under(const Settings& settings) const;
@@ -84,8 +93,11 @@ struct Formula {
   std::vector<Input> inputs;  // of several with one name, the first whose condition holds counts
   Options options;
   std::map<std::string, Program> option_conditions;  // under which alone they have an effect
+  std::vector<OpenRounding> roundings;
   std::vector<std::string> outputs;
-  std::vector<std::string> saved;  // the results that the forward pass leaves for the backward pass
+  std::string coded;                             // the output that may also be codes and scales, if any
+  std::vector<std::string> saved;                // the results that the forward pass leaves for the backward pass
+  std::map<std::string, std::string> stand_ins;  // for inputs, the outputs that it gets unless it recomputes
   std::map<std::string, Program, std::less<>> programs;  // by dtype; under "" the one for all others
   Sides sides;
   std::vector<Relation> relations;

@@ -110,7 +110,7 @@ class Machine {
     if (name == "inf" || name == "pi")
       return {literal(scope_.graph, name == "inf" ? kInfinity : std::numbers::pi, format("f32"))};
     if (name == "dtype" || contains(type_names(), name))
-      return {constant(scope_.graph, {0}, name == "dtype" ? scope_.dtype : type_named(name), {})};
+      return scope_.type(name == "dtype" ? scope_.dtype : type_named(name));
     std::vector<std::string> known;
     for (const auto& entry : names_) known.push_back(entry.first);
     reject_name("name", name, known);
@@ -129,6 +129,13 @@ int64_t whole(double number) {
   return static_cast<int64_t>(number);
 }
 
+// Types can only be compared.
+double number_of_type(std::string_view name) {
+  return static_cast<double>(std::ranges::find(type_names(), name) - type_names().begin());
+}
+
+}  // namespace
+
 const Program& parsed_once(std::string_view text) {
   static std::mutex mutex;
   static std::map<std::string, Program, std::less<>> programs;
@@ -138,7 +145,7 @@ const Program& parsed_once(std::string_view text) {
              text.find('\n') == std::string::npos ? parse_expression(text) : parse_statements(text);
 }
 
-}  // namespace
+Argument Scope::type(const Format& type) { return {constant(graph, {0}, type, {})}; }
 
 Term Argument::tensor() const {
   if (term == nullptr) reject("a tensor or a number is due, not a list");
@@ -160,25 +167,45 @@ Shape Argument::integers() const {
   return all;
 }
 
-Conditions::Conditions(const Options& options, const Settings& settings) {
+Conditions::Conditions(const Options& options, const Settings& settings, const Format& dtype, bool is_backward)
+    : numbers_{{"backward", is_backward},
+               {"recompute", settings.contains("recompute")},
+               {"dtype", number_of_type(dtype.name)}} {
   for (const Option& option : options) {
     const std::string& value = option.value_in(settings);
     if (option.kind == Option::Kind::choice) {
-      for (const std::string& choice : option.choices)
-        names_[choice] = {literal(scope_.graph, choice == value ? 1 : 0, boolean())};
-    } else if (option.kind == Option::Kind::flag) {
-      names_[option.name] = {literal(scope_.graph, value == "true" ? 1 : 0, boolean())};
-    } else if (option.kind != Option::Kind::type) {
-      names_[option.name] = {literal(scope_.graph, parse_number(value), format("f32"))};
+      for (const std::string& choice : option.choices) numbers_[choice] = choice == value ? 1 : 0;
+    } else if (option.kind == Option::Kind::type) {
+      numbers_[option.name] = number_of_type(value == kSameType ? dtype.name : value);
+    } else {
+      numbers_[option.name] = option.kind == Option::Kind::flag ? (value == "true" ? 1 : 0) : parse_number(value);
     }
   }
 }
 
-bool Conditions::hold(const Program& condition) {
-  return condition.empty() || at("its condition", [&] { return value_of(scope_, condition, names_).number(); }) != 0;
+bool Conditions::hold(const Program& condition) const {
+  if (condition.empty()) return true;
+  Scope scope{{}, format("f32")};
+  Names names;
+  const auto define = [&](const std::string& name, double number) {
+    names[name] = {literal(scope.graph, number, format("f32"))};
+  };
+  for (const Instruction& one : condition) {
+    if (one.kind != Code::name) continue;
+    if (const auto own = numbers_.find(one.text); own != numbers_.end()) {
+      define(one.text, own->second);
+    } else if (const std::optional<Rounding> flag = contract.flag(one.text)) {
+      define(one.text, flag->value_or(false) ? 1 : 0);
+    } else if (contains(type_names(), one.text)) {
+      define(one.text, number_of_type(one.text));
+    } else {
+      for (const auto& [name, number] : numbers_) define(name, number);  // for the message
+    }
+  }
+  return at("its condition", [&] { return value_of(scope, condition, names).number(); }) != 0;
 }
 
-void run(Scope& scope, const Program& program, Names& names, Conditions& conditions, const std::string& file) {
+void run(Scope& scope, const Program& program, Names& names, const Conditions& conditions, const std::string& file) {
   for (auto start = program.begin(); start != program.end();) {
     const auto last = std::ranges::find(start, program.end(), Code::assign, &Instruction::kind);
     const auto holds = [&] { return conditions.hold(last->condition); };

@@ -9,9 +9,13 @@
 
 namespace normcheck::formula {
 
+struct Argument;
+
 // A graph in the making, and what bears on the meaning of its lines.
 struct Scope {
   [[nodiscard]] bool mutates(Mutation::Kind kind) const { return mutation.is(kind, graph.line); }
+  // What the name of a type stands for.
+  Argument type(const Format& type);
 
   Graph graph;
   const Format& dtype;
@@ -41,24 +45,28 @@ struct Argument {
 
 using Names = std::map<std::string, Argument, std::less<>>;
 
-// What a condition may name: a formula's options as plain numbers, and each value of a choice as true or false.
+// What a condition may name: a formula's options, each value of a choice as true or false, the types, the flags of
+// the contract, and whether it is for the pass `backward` and that has to `recompute`.
 class Conditions {
  public:
-  Conditions(const Options& options, const Settings& settings);
+  Conditions(const Options& options, const Settings& settings, const Format& dtype = format("f32"),
+             bool is_backward = false);
   // An empty one holds. Throws InputError.
-  bool hold(const Program& condition);
+  [[nodiscard]] bool hold(const Program& condition) const;
+
+  Contract contract;
 
  private:
-  Scope scope_{{}, format("f32")};
-  Names names_;
+  std::map<std::string, double, std::less<>> numbers_;
 };
 
 // The user's statements whose conditions hold, which add to `names`. New nodes belong to their lines, and the scope's
 // mutation applies. Throws InputError, with the place in `file`.
-void run(Scope& scope, const Program& program, Names& names, Conditions& conditions, const std::string& file);
+void run(Scope& scope, const Program& program, Names& names, const Conditions& conditions, const std::string& file);
 // The value of an expression, or of the last of some statements.
 Argument value_of(Scope& scope, const Program& program, Names& names);
 // The same for text of our own, which is parsed once.
+const Program& parsed_once(std::string_view text);
 Term expand(Scope& scope, std::string_view text, Names names);
 
 }  // namespace normcheck::formula

@@ -122,6 +122,7 @@ const std::vector<Definition>& definitions() {
       coded("**", "a, b", power),
 
       coded("like", "x, other", [](const Bound& c) { return cast(c.x(), *c["other"].tensor()->type); }),
+      coded("rounded", "x, type", [](const Bound& c) { return rounded(c.tensor("x"), *c["type"].tensor()->type); }),
       coded("bitcast", "x, type", [](const Bound& c) { return bitcast(c.tensor("x"), *c["type"].tensor()->type); }),
       {"bit_not", "x", "-1 - x"},
       {"in_place_of", "x, value, axis=0", "value", "g"},
@@ -162,7 +163,8 @@ const std::vector<Definition>& definitions() {
       {"softmax", "x, axis=-1, like=x",
        "e = exp(f32(x) - max(f32(x), axis)) \n y = like(e / recomputed(sum(e, axis)), like)",
        "t = f32(g * y) \n d = t - anew(f32(y)) * anew(sum(t, axis)) \n dx = d + slack(winner(x, axis) * sum(d, axis))"},
-      {"log_softmax", "x, axis=-1", "h = f32(x) - max(f32(x), axis) \n y = like(h - log(sum(exp(h), axis)), x)",
+      {"log_softmax", "x, axis=-1, like=x",
+       "h = f32(x) - max(f32(x), axis) \n y = like(h - log(sum(exp(h), axis)), like)",
        "d = f32(g) - exp(f32(y)) * sum(f32(g), axis) \n dx = d + slack(winner(x, axis) * sum(d, axis))"},
       {"logsumexp", "x, axis=-1", "m = max(x, axis) \n y = log(sum(exp(x - m), axis)) + m",
        "d = g * exp(x - y) \n dx = d + slack(winner(x, axis) * (g - sum(d, axis)))"},
@@ -265,7 +267,7 @@ Term call(Scope& scope, const std::string& name, const std::vector<Argument>& ar
   const std::span<const Function> elementwise = functions();
   const Format* type = name == "dtype" ? &scope.dtype : contains(type_names(), name) ? &type_named(name) : nullptr;
   const auto is_offered = [&](const Function& one) {
-    return one.is_offered || (one.is_imitation && (scope.mutation.makes_roundings || !scope.mutation.rounding.empty()));
+    return one.is_offered || (one.is_imitation && scope.mutation.may_imitate());
   };
   const Function* function = find_named(elementwise, name);
   if (type == nullptr && (function == nullptr || !is_offered(*function))) {

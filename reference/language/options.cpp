@@ -22,13 +22,19 @@ Option plain_option(const std::string& name, const TomlNode& value) {
   return Option::number(name, parse_number(value.text()), -kLargestNumber, kLargestNumber);
 }
 
+Option type_option(const TomlNode& table) {
+  const std::vector<std::string> types = table.texts_of("types");
+  for (const std::string& type : types) type_named(type);
+  return Option::type(table.name, types.empty() ? kSameOrFloatTypes : std::vector{std::string(kSameType)} + types);
+}
+
 Option described_option(const TomlNode& table) {
   const auto text_of = [&](const char* key) { return table.find(key) == nullptr ? "" : table.find(key)->text(); };
   const std::string kind = text_of("kind");
   if (!kind.empty() && kind != "whole" && kind != "type") reject_name("kind", kind, {"whole", "type"});
   if (table.find("default") == nullptr && table.find("values") == nullptr && kind != "type")
     reject("it needs a default");
-  Option option = kind == "type"                    ? Option::type(table.name, kSameOrFloatTypes)
+  Option option = kind == "type"                    ? type_option(table)
                   : table.find("values") != nullptr ? choice_among(table.name, *table.find("values"))
                                                     : plain_option(table.name, *table.find("default"));
   if (kind == "whole") option = Option::integer(table.name, parse_number(option.fallback), -0x1p44, 0x1p44);
@@ -42,10 +48,25 @@ Option described_option(const TomlNode& table) {
 
 }  // namespace
 
+void read_roundings(Formula& formula, const TomlNode& table) {
+  for (const TomlNode& field : table.fields_as_written()) {
+    field.allow_only({"unsaid", "either"});
+    at(field.place, [&] {
+      const auto condition = [&](const char* key) {
+        Program parsed = parse_expression(field.find(key) == nullptr ? "false" : field.find(key)->text());
+        std::ignore = Conditions(formula.options, {}).hold(parsed);
+        return parsed;
+      };
+      formula.roundings.push_back(
+          {field.name, Contract::rounding_named(field.name), condition("unsaid"), condition("either")});
+    });
+  }
+}
+
 void read_options(Formula& formula, const TomlNode& table) {
   std::vector<std::string> names;
   for (const TomlNode& field : table.fields_as_written()) {
-    if (field.is_table()) field.allow_only({"default", "values", "kind", "least", "most", "needs", "if"});
+    if (field.is_table()) field.allow_only({"default", "values", "kind", "types", "least", "most", "needs", "if"});
     at(field.place, [&] {
       const Option& option =
           formula.options.emplace_back(field.is_table() ? described_option(field) : plain_option(field.name, field));
@@ -62,7 +83,8 @@ void read_options(Formula& formula, const TomlNode& table) {
     const TomlNode* condition = field.is_table() ? field.find("if") : nullptr;
     if (condition == nullptr) continue;
     at(condition->place, [&] {
-      Conditions(formula.options, {}).hold(formula.option_conditions[field.name] = parse_expression(condition->text()));
+      std::ignore = Conditions(formula.options, {})
+                        .hold(formula.option_conditions[field.name] = parse_expression(condition->text()));
     });
   }
 }

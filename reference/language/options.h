@@ -8,6 +8,7 @@ namespace normcheck::formula {
 
 // Throws InputError.
 void read_options(Formula& formula, const TomlNode& table);
+void read_roundings(Formula& formula, const TomlNode& table);
 
 inline bool is_number(const Option& option) {
   return option.kind == Option::Kind::number || option.kind == Option::Kind::integer;

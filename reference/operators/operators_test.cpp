@@ -3,7 +3,7 @@
 
 #include <numbers>
 
-#include "reference/operators/softmax/portable.h"
+#include "reference/exact/exponential.h"
 #include "reference/operators/testing.h"
 
 namespace normcheck {
@@ -18,8 +18,8 @@ Values with(Values values, const Values& more) {
 
 void expect_outputs(const Problem& problem, const Values& inputs, const Values& expected,
                     const Contract& contract = {}) {
-  for (const auto which : {&References::exact, &References::fast}) {
-    Values outputs = evaluate(problem, inputs, which, contract);
+  for (const bool is_exact : {true, false}) {
+    Values outputs = evaluate(problem, inputs, is_exact, contract);
     for (const auto& [name, values] : expected) {
       EXPECT_THAT(outputs[name], testing::Pointwise(testing::NanSensitiveDoubleNear(1e-14), values)) << name;
     }
@@ -59,14 +59,6 @@ TEST(RmsNorm, NormalizesTheSumThatTheContractNames) {
   expect_outputs(fused, inputs, {{"rstd", {1 / 256.0}}, {"residual_out", {256.5}}},
                  Contract::parse("residual_rounded=true"));
   expect_outputs(fused, inputs, {{"rstd", {1 / 256.5}}}, Contract::parse("residual_rounded=false"));
-}
-
-TEST(RmsNorm, HasTheBoundThatTheDocsDerive) {
-  // n = 4 and x = 1: rho = (4 + 5) u / 2 + (4 + 2) u, and y adds 3u + 2u.
-  const Values errors = evaluate(problem("rms_norm", {1, 4}, {{"gamma", "false"}, {"eps", "0"}}), {{"x", {1, 1, 1, 1}}},
-                                 &References::fast, {}, &Expected::error);
-  EXPECT_NEAR(errors.at("rstd")[0] * 0x1p24, 10.5, 0.05);
-  EXPECT_NEAR(errors.at("y")[0] * 0x1p24, 15.5, 0.05);
 }
 
 TEST(RmsNormBackward, HasNoMeanTerm) {
@@ -117,18 +109,14 @@ TEST(LogSoftmax, MatchesPyTorch) {
                  {{"y", {-2.881328601226979, -4.631328601226978, -0.381328601226979, -1.381328601226979}}});
 }
 
-TEST(LogSoftmax, HasAnExpAndALogThatAgreeWithLibm) {
-  const Array x = Array::LinSpaced(100'001, -699, 700);
-  const Array powers = exponentials(x);
-  for (Eigen::Index i = 0; i < x.size(); ++i) {
-    ASSERT_NEAR(powers[i] / std::exp(x[i]), 1, 1e-15) << x[i];
-    if (x[i] > 0) {
-      ASSERT_NEAR(logarithm(x[i] + 1), std::log(x[i] + 1), 4e-15);
-    }
+TEST(Exponential, AgreesWithLibm) {
+  for (int i = 0; i <= 100'000; ++i) {
+    const double x = -699 + 0.01399 * i;
+    ASSERT_NEAR(exponential(x) / std::exp(x), 1, 1e-15) << x;
   }
-  const Array ends = exponentials(Array{{-kInfinity, 0, kInfinity, kNaN}});
-  EXPECT_EQ(std::vector({ends[0], ends[1], ends[2]}), std::vector({0.0, 1.0, kInfinity}));
-  EXPECT_TRUE(std::isnan(ends[3]));
+  EXPECT_EQ(std::vector({exponential(-kInfinity), exponential(0), exponential(kInfinity)}),
+            std::vector({0.0, 1.0, kInfinity}));
+  EXPECT_TRUE(std::isnan(exponential(kNaN)));
 }
 
 TEST(LogSoftmax, TakesMaskedAndHugeLogits) {

@@ -4,12 +4,7 @@
 
 #include "reference/description/operator.h"
 #include "reference/operators/call_options.h"
-#include "reference/operators/from_files.h"
-#include "reference/operators/norm/operators.h"
-#include "reference/operators/norm_linear/operators.h"
-#include "reference/operators/quantize/operators.h"
-#include "reference/operators/softmax/operators.h"
-#include "reference/operators/spelt.h"
+#include "reference/operators/stock/stock.h"
 #include "support/input_error.h"
 
 namespace normcheck {
@@ -17,26 +12,13 @@ namespace {
 
 const Operator& add_to(std::deque<Operator>& table, Operator op) {
   if (find_named(table, op.name) != nullptr) reject("there is an operator named {} already", op.name);
-  if (op.dimensions.empty()) {
-    op.takes_any_rank = true;
-    op.dimensions = {{.name = "rows", .least = 0}, {.name = "cols"}};
-  }
   return table.emplace_back(with_call_options(std::move(op)));
 }
 
 std::deque<Operator>& registry() {
   static std::deque<Operator> table = [] {
     std::deque<Operator> all;
-    for (const Operator& op :
-         {with_formula(norm_operator(Norm::layer), spell_norm), with_formula(norm_operator(Norm::rms), spell_norm),
-          with_formula(norm_backward_operator(Norm::layer), spell_norm),
-          with_formula(norm_backward_operator(Norm::rms), spell_norm), quantized_layer_norm_operator(),
-          quantize_operator(), dequantize_operator(), with_formula(log_softmax_operator(), spell_log_softmax),
-          with_formula(log_softmax_backward_operator(), spell_log_softmax),
-          with_formula(cross_entropy_operator(), spell_cross_entropy),
-          with_formula(cross_entropy_backward_operator(), spell_cross_entropy), norm_linear_operator(),
-          norm_linear_backward_operator()})
-      add_to(all, op);
+    for (Operator& op : stock_operators()) add_to(all, std::move(op));
     return all;
   }();
   return table;
@@ -52,14 +34,7 @@ void take_in(Tensors& tensors, const Tensor& tensor) {
 
 }  // namespace
 
-// The files are read no sooner than this, since an operator may be added before main, when the parser is not yet built.
-const std::deque<Operator>& operators() {
-  static const std::deque<Operator>& all = []() -> const std::deque<Operator>& {
-    for (const Operator& op : operators_from_files()) add_to(registry(), op);
-    return registry();
-  }();
-  return all;
-}
+const std::deque<Operator>& operators() { return registry(); }
 
 const Operator& add_operator(Operator op) { return add_to(registry(), std::move(op)); }
 
@@ -87,8 +62,9 @@ const Tensors& possible_tensors(const Operator& op, std::string_view dtype) {
   // No tensor hangs on more than two options.
   std::vector<std::pair<std::string, std::string>> changes = {{op.options[0].name, op.options[0].fallback}};
   for (const Option& option : op.options) {
-    // A formula's tensors take long to work out, and only a type of codes brings new ones.
-    const bool shapes_tensors = !op.variants || (option.told_to_kernels && option.choices != kSameOrFloatTypes);
+    // Tensors take long to work out, and of types only those of codes bring new ones.
+    const bool shapes_tensors =
+        (option.told_to_kernels || option.name == "stats") && option.choices != kSameOrFloatTypes;
     for (const std::string& value : option.values()) {
       if (value != option.fallback && !option.is_layout && shapes_tensors) changes.emplace_back(option.name, value);
     }
@@ -106,22 +82,15 @@ const Tensors& possible_tensors(const Operator& op, std::string_view dtype) {
 }
 
 std::vector<std::string> features() {
-  std::set<std::string> names = {std::string(kAnyOptionalOutputs), std::string(kAnyRank)};
+  std::set<std::string> names = {std::string(kAnyOptionalOutputs), std::string(kAnyRank), "stats", "amax"};
   for (const Operator& op : operators()) {
     names.insert(op.dtypes_on_request.begin(), op.dtypes_on_request.end());
     for (const Option& option : op.options)
       names.insert(option.choices_on_request.begin(), option.choices_on_request.end());
     for (const Option& option : op.options) names.insert(option.feature);
-    // A formula's only feature is that of `stats`, and its tensors take long to work out.
-    for (const Tensor& tensor : op.variants ? Tensors() : op.tensors(Problem::example(op, op.dtypes.front())))
-      names.insert(tensor.feature);
   }
   names.erase("");
   return {names.begin(), names.end()};
-}
-
-int bounds_version(const Operator& op, const Contract& contract) {
-  return op.variants || (op.imitation && contract.needs_formula()) ? 2 : 1;
 }
 
 std::vector<Contract> readings(const Problem& problem, const Contract& contract) {

@@ -29,8 +29,7 @@ class GivenInputs : public Inputs {
 };
 
 // `part` picks the values, or a part of their bound.
-inline Values evaluate(const Problem& problem, const Values& given,
-                       References::Make References::*which = &References::exact, const Contract& contract = {},
+inline Values evaluate(const Problem& problem, const Values& given, bool is_exact = true, const Contract& contract = {},
                        std::span<const double> Expected::*part = &Expected::value) {
   Values outputs;
   const Sink sink = [&](std::string_view name, const Expected& expected) {
@@ -38,7 +37,7 @@ inline Values evaluate(const Problem& problem, const Values& given,
     values.insert(values.end(), (expected.*part).begin(), (expected.*part).end());
   };
   GivenInputs inputs(problem, given);
-  const auto reference = (problem.op().reference.*which)(problem, contract, inputs);
+  const auto reference = reference_for(problem, contract, inputs, {is_exact});
   for (int64_t row = 0; row < problem.rows(); ++row) reference->row(row, sink);
   reference->finish(sink);
   return outputs;

@@ -3,6 +3,7 @@
 #include "reference/graph/build.h"
 #include "reference/passes/facts.h"
 #include "reference/passes/rewrite.h"
+#include "reference/passes/rules.h"
 #include "support/input_error.h"
 #include "support/lists.h"
 
@@ -64,6 +65,29 @@ Term with_other_tanh(Node tanh, const Mutation& mutation) {
   return mutation.rounding.empty() ? scaled(result) : mutation.narrowed(result);
 }
 
+// A count that a sum is divided by is left as it is.
+Terms with_narrow_sums(const Terms& targets, const Mutation& mutation) {
+  Terms divisors;
+  for (const Term node : needed_for(targets)) {
+    if (is_call_of(node, "div")) divisors.push_back(node->operands[1]);
+  }
+  return rewritten(targets, [&](Term old, Node copy) {
+    if (old->primitive != Primitive::sum || contains(divisors, old) ||
+        (old->as<Axes>().first == 0) != (mutation.kind == Mutation::Kind::narrow_columns))
+      return kept(std::move(copy));
+    if (mutation.order.block > 0) {
+      std::get<Axes>(copy.attribute).order = mutation.order;
+      return kept(std::move(copy));
+    }
+    // Each addition may lose half a step of a sum that is at most that of the magnitudes.
+    const auto terms = static_cast<double>(old->operands[0]->size() / old->size());
+    const Term share = literal(*old->graph, std::min(terms * mutation.order.type->grid().epsilon, 1.0), format("f32"));
+    Node sizes = copy;
+    sizes.operands[0] = applied("abs", {copy.operands[0]});
+    return applied("add", {kept(std::move(copy)), applied("slack", {applied("mul", {kept(std::move(sizes)), share})})});
+  });
+}
+
 Term mutated_node(Node node, const Mutation& mutation) {
   using Kind = Mutation::Kind;
   using enum Primitive;
@@ -84,8 +108,12 @@ Term mutated_node(Node node, const Mutation& mutation) {
 
 }  // namespace
 
-Terms mutated(const Terms& targets, const Mutation& mutation, bool is_whole) {
+Terms mutated(Scope& scope, const Terms& targets, bool is_whole) {
   using enum Mutation::Kind;
+  const Mutation& mutation = scope.mutation;
+  if (mutation.kind == rules || (mutation.kind == rules_by_hand && is_whole)) return with_rules(scope, targets);
+  if (mutation.kind == narrow_rows || (mutation.kind == narrow_columns && is_whole))
+    return with_narrow_sums(targets, mutation);
   if (mutation.kind == split) return is_whole ? with_products_split(targets, mutation.split) : targets;
   if (mutation.kind == tanh || mutation.kind == tanh_of) {
     return rewritten(targets, [&](Term old, Node copy) {
@@ -100,7 +128,7 @@ Terms mutated(const Terms& targets, const Mutation& mutation, bool is_whole) {
 
 bool mutates_gradients(const Mutation& mutation) {
   using enum Mutation::Kind;
-  return mutation.kind == short_sum || mutation.kind == operands || mutation.kind == split;
+  return contains(std::array{short_sum, operands, split, rules_by_hand, narrow_columns}, mutation.kind);
 }
 
 }  // namespace normcheck::formula

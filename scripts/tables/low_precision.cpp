@@ -23,7 +23,7 @@ double relative_error(const std::string& id, const std::string& truth) {
 
   const Case exact = Case::parse(truth);
   Generator exact_inputs(exact);
-  const auto reference = exact.problem().op().reference.fast(exact.problem(), {}, exact_inputs);
+  const auto reference = reference_for(exact.problem(), {}, exact_inputs);
   std::vector<double> got(y.tensor->cols);
   double errors = 0;
   double values = 0;

@@ -14,15 +14,7 @@ double in_three_digits(double value) { return parse_number(fmt::format("{:.3g}",
 
 }  // namespace
 
-double cost_of(const Problem& problem) {
-  if (problem.op().work) return problem.op().work(problem) / 4;
-  double per_row = 32;
-  for (const Tensor& tensor : problem.op().tensors(problem)) {
-    if (tensor.rank == 2)
-      per_row += static_cast<double>(tensor.cols * (tensor.extent == Tensor::Extent::shared ? tensor.rows : 1)) / 2;
-  }
-  return std::max(per_row, static_cast<double>(problem.cols())) * static_cast<double>(problem.rows());
-}
+double cost_of(const Problem& problem) { return problem.op().work(problem) / 4; }
 
 FreshCases::FreshCases(const Cases& examples, uint64_t seed)
     : op_(examples.front()->problem().op()), engine_(seed), sizes_(op_.dimensions.size()) {

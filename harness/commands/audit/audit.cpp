@@ -1,6 +1,7 @@
 #include "harness/commands/audit/audit.h"
 
 #include "harness/commands/sweep/sweep.h"
+#include "harness/diagnosis/explanations/hypothesis.h"
 #include "support/files/text_file.h"
 #include "support/input_error.h"
 #include "support/text.h"
@@ -12,10 +13,9 @@ constexpr std::string_view kPlain = "specimens/sound/plain";
 
 std::string cause_named_by(const Failure& failure) {
   if (!failure.advice.sure.accumulates.empty()) return "adds_to_output";
-  const Operator& op = failure.smallest.subject->problem().op();
-  for (const Variant& variant : op.variants ? op.variants() : std::vector<Variant>()) {
-    if (variant.text == failure.explanation) return variant.kind;
-  }
+  const Explanations& table = explanations_for(failure.smallest.subject->problem().op());
+  if (const Explanation* cause = find_named(table, failure.explanation); cause != nullptr && !cause->kind.empty())
+    return cause->kind;
   if (failure.was_examined) return failure.explanation;
   std::string name = failure.smallest.cause;
   std::replace_if(name.begin(), name.end(), [](char letter) { return letter == ' ' || letter == '-'; }, '_');
@@ -138,31 +138,28 @@ bool Audit::is_clean() const {
   int64_t faults = 0;
   int64_t named = 0;
   for (const AuditRow& row : rows) {
-    if (!row.is_judged || row.is_faulty != (row.on_ours[0] > 0) || (needs_causes && row.is_misnamed())) return false;
+    if (!row.is_judged || row.is_faulty != (row.on_ours[0] > 0) || row.is_misnamed()) return false;
     if (row.is_ill_advised()) return false;
     faults += row.is_faulty ? 1 : 0;
     named += row.is_faulty && row.is_named() ? 1 : 0;
   }
-  return !rows.empty() && (!needs_causes || 10 * named >= 9 * faults);
+  return !rows.empty() && 10 * named >= 9 * faults;
 }
 
-Audit audit(RunOptions options, int64_t seeds, bool derived) {
+Audit audit(RunOptions options, int64_t seeds) {
   if (options.impls.empty()) options.impls = {"specimens/sound", seeds == 0 ? "specimens/faulty" : "specimens/sound"};
   options.impls.insert(options.impls.end(), {program_folder() / "specimens" / "specimens.so", std::string(kPlain)});
   const Suite suite = suite_of(options);
   AuditTally tally;
   for (int64_t round = 0; round < std::max<int64_t>(seeds, 1); ++round) {
     Sweep sweep = prepare(options, seeds == 0 ? suite : reseeded(suite, round));
-    for (KernelInfo& kernel : sweep.backends.front().kernels) {
-      kernel.runs_once = seeds > 0;
-      if (derived) kernel.declare({.contract = kernel.declared.text.contract + ",derived"});
-    }
+    for (KernelInfo& kernel : sweep.backends.front().kernels) kernel.runs_once = seeds > 0;
     sweep.limits.compares = seeds == 0;
     run_sweep(sweep, true);
-    settle(sweep, derived ? 0 : SIZE_MAX);
+    settle(sweep, SIZE_MAX);
     tally.add(sweep);
   }
-  return changed(tally.finish(options.impls), &Audit::needs_causes, !derived);
+  return tally.finish(options.impls);
 }
 
 }  // namespace normcheck

@@ -40,12 +40,10 @@ struct Audit {
   std::vector<AuditRow> rows;
   int64_t verdicts = 0;  // of the plain specimen
   int64_t undecided = 0;
-  bool needs_causes = true;
 };
 
 // With `seeds`, only the sound specimens run, on the suite with each of that many fresh seeds. Throws InputError.
-// With `derived`, the bounds are those of formulas, where an operator has one; causes then need not be named.
-Audit audit(RunOptions options, int64_t seeds, bool derived);
+Audit audit(RunOptions options, int64_t seeds);
 
 std::string audit_csv(const Audit& audit);
 // A table in Markdown, and what went wrong.

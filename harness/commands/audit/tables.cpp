@@ -68,7 +68,7 @@ std::string audit_summary(const Audit& audit) {
     if (row.is_ill_advised()) misses += fmt::format("BAD ADVICE  {}: {}\n", row.specimen, join(row.advice, "; "));
     if (row.is_faulty && row.on_ours[0] == 0)
       misses += fmt::format("MISSED  {}; its highest score is {:.3g}\n", row.specimen, row.score);
-    if (row.is_faulty && row.on_ours[0] > 0 && !is_named && audit.needs_causes) {
+    if (row.is_faulty && row.on_ours[0] > 0 && !is_named) {
       misses += row.is_misnamed() ? fmt::format("WRONG CAUSE  {}: {}\n", row.specimen, join(row.named, ", "))
                                   : fmt::format("NOT NAMED  {}\n", row.specimen);
     }

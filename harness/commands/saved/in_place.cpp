@@ -49,7 +49,7 @@ struct Posed {
         tensors(op.tensors(problem)),
         answer(answer_in(given, tensors, declared.contract)),
         // An element of an operator by hand costs about ten operations.
-        work(op.work ? op.work(problem) : 10 * static_cast<double>(problem.rows() * problem.cols())) {}
+        work(op.work(problem)) {}
   Posed(const Posed&) = delete;
   Posed& operator=(const Posed&) = delete;
 

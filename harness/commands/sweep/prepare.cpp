@@ -50,8 +50,7 @@ std::vector<KnownFailure> known_failures(const RunOptions& options) {
   for (const KnownFailure& record : records) {
     for (const auto& [op, region] : record.regions) {
       if (!record.explained_by.empty())
-        at(record.place,
-           [&, &op = op] { require_named(explanations_for(find_operator(op)), "explanation", record.explained_by); });
+        at(record.place, [&, &op = op] { explanation_named(find_operator(op), record.explained_by); });
     }
   }
   return records;

@@ -296,7 +296,7 @@ AccuracyRow row_of(const Result& result, Texts& texts) {
           shows_nothing ? kNothingFinite : texts.share(result.note.empty() ? result.configs : result.note),
           result.digest.empty() ? kNoFigure : result.decided,
           false,
-          static_cast<double>(bounds_version(result))};
+          kBoundsVersion};
 }
 
 SavedRun save(const Sweep& sweep) {

@@ -19,9 +19,6 @@ struct CallTensors {
   const Problem& problem;
   const std::vector<Stored>& tensors;
   const Stored& output;
-  // Of the row that the reference has last been through.
-  std::vector<double> xhat;
-  double rstd = 0;
 };
 
 }  // namespace normcheck

@@ -13,7 +13,7 @@ namespace {
 
 class AlteredInputs : public StoredInputs {
  public:
-  AlteredInputs(const Hypothesis& hypothesis, CallTensors& call)
+  AlteredInputs(const Hypothesis& hypothesis, const CallTensors& call)
       : StoredInputs(call.tensors), hypothesis_(hypothesis), call_(call) {}
 
   std::span<const double> read(std::string_view tensor, int64_t row) override {
@@ -26,10 +26,6 @@ class AlteredInputs : public StoredInputs {
     return changed;
   }
 
-  void read_into(std::string_view tensor, int64_t row, std::span<double> values) override {
-    std::ranges::copy(read(tensor, row), values.begin());
-  }
-
   std::span<const std::byte> read_elements(std::string_view tensor, int64_t cols, int64_t first,
                                            std::span<double> values) override {
     // NOLINTNEXTLINE(bugprone-parent-virtual-call): that one goes through read()
@@ -37,16 +33,13 @@ class AlteredInputs : public StoredInputs {
                              : StoredInputs::read_elements(tensor, cols, first, values);
   }
 
-  bool tap(Step step, int64_t row, std::span<double> values, std::span<const double> source) override {
-    const bool changed = hypothesis_.step && hypothesis_.step(call_, step, row, values, source);
-    if (step == Step::statistics) call_.rstd = values[1];
-    if (step == Step::xhat && hypothesis_.output) call_.xhat.assign(values.begin(), values.end());
-    return changed;
+  void before_amax(int64_t row, std::span<double> values) override {
+    if (hypothesis_.before_amax) hypothesis_.before_amax(call_, row, values);
   }
 
  private:
   const Hypothesis& hypothesis_;
-  CallTensors& call_;
+  const CallTensors& call_;
   std::map<std::string, std::pair<std::optional<int64_t>, std::vector<double>>> changed_;  // the last row of each
 };
 
@@ -70,7 +63,7 @@ bool hypothesis_fits(const Hypothesis& hypothesis, const std::deque<Probe>& prob
     if (probe.subject.problem().cols() < hypothesis.least_cols) continue;
     const Verdict verdict = probe.verdict_under(hypothesis);
     if (verdict == Verdict::fail) return false;
-    if (probe.failed) ++(verdict == Verdict::pass || hypothesis.reads_filler ? mended : unsettled);
+    if (probe.failed) ++(verdict == Verdict::pass || hypothesis.may_leave_no_bound ? mended : unsettled);
   }
   return mended > 0 && 2 * mended >= unsettled;
 }
@@ -78,7 +71,7 @@ bool hypothesis_fits(const Hypothesis& hypothesis, const std::deque<Probe>& prob
 Likeness likeness_on(const Hypothesis& hypothesis, const std::deque<Probe>& probes,
                      const std::function<bool()>& add_probe) {
   Likeness likeness;
-  if (!hypothesis.is_habit() && !hypothesis.reference) return likeness;
+  if (!hypothesis.is_habit() && !hypothesis.lines) return likeness;
   for (size_t i = 0; !likeness.is_hopeless() && (i < probes.size() || add_probe()); ++i) {
     if (probes[i].failed) likeness += probes[i].pattern().likeness_to(hypothesis);
   }
@@ -105,7 +98,8 @@ std::optional<Candidate> candidate_of(const Explanation& explanation, const std:
     }
     if (best && best->likeness.reproduces() && best->likeness.unexplained() < kNextToNothing / 10) break;
     if (!hypothesis.only_imitates && !hypothesis_fits(hypothesis, probes, add_probe)) continue;
-    const Likeness likeness = likeness_on(hypothesis, probes, add_probe);
+    const Likeness likeness =
+        explanation.loose && !hypothesis.imitation ? Likeness() : likeness_on(hypothesis, probes, add_probe);
     if (!hypothesis.imitation) return Candidate{&explanation, &hypothesis, likeness};
     const bool may_be_it = likeness.reproduces() || (likeness.is_open() && !hypothesis.only_imitates);
     if (may_be_it && (!best || likeness.unexplained() < best->likeness.unexplained()))
@@ -155,28 +149,30 @@ std::vector<Candidate> candidates_for(const KernelInfo& kernel, const std::deque
   const auto start = std::chrono::steady_clock::now();
   for (const Explanation& explanation : explanations_for(find_operator(kernel.op))) {
     const Hypothesis& first = explanation.hypotheses.front();
-    const bool is_of_a_line = (first.reference || first.only_imitates) && !explanation.has_a_count();
+    const bool is_of_a_line = (first.lines || first.only_imitates) && !explanation.has_a_count();
     if (is_of_a_line && kernel.runs_once && is_too_large_to_simulate(probes.front().subject.problem()) &&
         std::chrono::steady_clock::now() - start > kPatience)
       continue;
     // Imitations are many and come last, and none can do better than a change that leaves next to nothing.
-    const bool is_settled =
-        (first.only_imitates || first.noise) && std::ranges::any_of(candidates, [](const Candidate& one) {
-          return !one.hypothesis->is_habit() && one.likeness.reproduces() &&
-                 one.likeness.unexplained() < kNextToNothing;
-        });
+    const bool is_settled = (first.only_imitates || first.noise || explanation.loose) &&
+                            std::ranges::any_of(candidates, [](const Candidate& one) {
+                              return !one.hypothesis->is_habit() && one.likeness.reproduces() &&
+                                     one.likeness.unexplained() < kNextToNothing;
+                            });
     if (is_settled || !suits(explanation, kernel.may_be_on_gpu)) continue;
     if (const std::optional<Candidate> candidate = candidate_of(explanation, probes, add_probe))
       candidates.push_back(*candidate);
   }
   keep_most_alike(candidates);
-  // What a line of the formula accounts for needs no generic cause beside it.
-  const auto is_of_line = [&](const Candidate& one) {
-    return (one.hypothesis->reference || one.hypothesis->is_habit()) && is_borne_out(one, probes);
-  };
-  if (find_operator(kernel.op).variants && std::ranges::any_of(candidates, is_of_line))
-    std::erase_if(candidates,
-                  [](const Candidate& one) { return !one.hypothesis->reference && !one.hypothesis->is_habit(); });
+  // What a line of the formula accounts for needs no other cause beside it, and what any does needs no vague one.
+  for (const auto is_better : {+[](const Explanation& one) { return !one.kind.empty(); },
+                               +[](const Explanation& one) { return !one.is_vague; }}) {
+    const auto accounts = [&](const Candidate& one) {
+      return is_better(*one.explanation) && is_borne_out(one, probes);
+    };
+    if (std::ranges::any_of(candidates, accounts))
+      std::erase_if(candidates, [&](const Candidate& one) { return !is_better(*one.explanation); });
+  }
   return candidates;
 }
 
@@ -226,7 +222,6 @@ const ErrorPattern& Probe::pattern() const {
 Verdict Probe::verdict_under(const Hypothesis& hypothesis) const {
   if (hypothesis.only_imitates)
     return !failed || pattern().likeness_to(hypothesis).unexplained() < 0.5 ? Verdict::pass : Verdict::fail;
-  if (hypothesis.fit) return failed ? verdict_under(hypothesis.fit(pattern())) : Verdict::pass;
   const Problem& own = subject.problem();
   const auto differs = [&](const auto& setting) {
     return own.has(setting.first) && own.text(setting.first) != setting.second;
@@ -234,6 +229,7 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis) const {
   if (!hypothesis.applies(own, output_->name) ||
       (!hypothesis.options.empty() && std::ranges::none_of(hypothesis.options, differs)))
     return failed ? Verdict::fail : Verdict::pass;
+  if (hypothesis.fit) return failed ? verdict_under(hypothesis.fit(pattern())) : Verdict::pass;
   Verdict best = Verdict::fail;
   try {
     const Problem problem = own.with(hypothesis.options);
@@ -242,7 +238,7 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis) const {
          readings(problem, Contract::parse(answer_.contract.text() + "," + hypothesis.contract))) {
       // Most hypotheses fail on the worst row already, which costs a large formula far less than the window.
       const std::pair worst(result_.worst.row, result_.worst.row + 1);
-      const bool has_worst_row = failed && own.op().work && tensor().extent != Tensor::Extent::shared;
+      const bool has_worst_row = failed && tensor().extent != Tensor::Extent::shared;
       if (best == Verdict::pass ||
           (has_worst_row && verdict_under(hypothesis, problem, reading, worst) == Verdict::fail))
         continue;
@@ -262,7 +258,7 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis, const Problem& proble
   Stored output = *output_;
   output.tensor = &tensor;
   OutputJudge judge(output, memory.tensors);
-  CallTensors call{subject.problem(), memory.tensors, output};
+  const CallTensors call{subject.problem(), memory.tensors, output};
   AlteredInputs inputs(hypothesis, call);
   const bool is_large = is_too_large_to_simulate(problem);
   int64_t row = rows.first;
@@ -278,12 +274,23 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis, const Problem& proble
     // A kernel that passes may be anywhere within the full bound, which is a few times the screen's.
     for (double& error : predicted.error) error *= !is_large ? 1 : failed ? result_.worst.margin : 8;
     if (hypothesis.output) hypothesis.output(call, predicted);
+    // Where it predicts an overflow, kernels differ in what they make of that.
+    std::vector<double> reached(predicted.value.size());
+    for (size_t i = 0; i < reached.size(); ++i)
+      reached[i] =
+          admits_nan(expected.status_of(i)) || (hypothesis.lines && !std::isfinite(predicted.value[i])) ? 1 : 0;
+    const bool overflows = expected.status == BoundStatus::overflows;
     add_expected(judge, row,
-                 {predicted.value, predicted.error, predicted.allowance, expected.status, {}, expected.reached},
+                 {predicted.value,
+                  predicted.error,
+                  predicted.allowance,
+                  overflows ? expected.status : BoundStatus::tainted,
+                  {},
+                  overflows ? std::span<const double>() : reached},
                  problem, reading);
   };
   const std::unique_ptr<Reference> reference =
-      (hypothesis.reference ? hypothesis.reference : problem.op().reference.fast)(problem, reading, inputs);
+      reference_for(problem, reading, inputs, {.mutation = hypothesis.lines ? &*hypothesis.lines : nullptr});
   reference->focus(is_large ? Focus{{std::string(output.name)}, false, rows} : Focus{{std::string(output.name)}});
   for (; row < rows.second && judge.verdict() != Verdict::fail; ++row) reference->row(row, sink);
   row = 0;
@@ -320,7 +327,7 @@ Explained fitting_explanations(std::span<const Case> cases, std::span<const Case
 
 std::vector<uint8_t> cases_covered(const std::string& explanation, std::span<const Case> cases,
                                    const KernelInfo& kernel, std::string_view output, const CallOptions& calling) {
-  const Hypotheses& hypotheses = find_named(explanations_for(find_operator(kernel.op)), explanation)->hypotheses;
+  const Hypotheses& hypotheses = explanation_named(find_operator(kernel.op), explanation).hypotheses;
   std::vector<std::vector<uint8_t>> covered(hypotheses.size());
   const auto count = [](const std::vector<uint8_t>& flags) { return std::ranges::count(flags, 1); };
   for (const Case& subject : cases) {

@@ -12,6 +12,7 @@ class Probe {
 
   [[nodiscard]] bool has_output() const { return output_ != nullptr; }
   [[nodiscard]] const Tensor& tensor() const { return *output_->tensor; }
+  [[nodiscard]] const Answer& answer() const { return answer_; }
   // Both go by the rows of window_around.
   [[nodiscard]] const ErrorPattern& pattern() const;
   [[nodiscard]] Verdict verdict_under(const Hypothesis& hypothesis) const;

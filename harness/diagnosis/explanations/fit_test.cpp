@@ -53,7 +53,7 @@ std::vector<Case> cases_with_every_option(const Operator& op) {
 TEST(Explanations, CanAllBeTriedOnEveryOutputUnderEveryOption) {
   std::set<std::string_view> tried;
   for (const Operator& op : operators()) {
-    if (op.variants) continue;
+    if (op.has_plain_lines) continue;
     for (const Case& subject : cases_with_every_option(op)) {
       const KernelInfo kernel = specimens_for(op, "specimens/sound/plain").at(0);
       if (contains(kernel.declared.missing_features(subject.problem()), "scale_rule")) continue;
@@ -73,7 +73,7 @@ TEST(Explanations, CanAllBeTriedOnEveryOutputUnderEveryOption) {
 
 TEST(Explanations, OfFormulasCanAllBeTriedAndSomeDoNotFitASoundKernel) {
   for (const Operator& op : operators()) {
-    if (!op.variants) continue;
+    if (!op.has_plain_lines) continue;
     const Case subject(Problem::example(op, "f32").resized(Shape(op.dimensions.size(), 4)), InputKind(), 1);
     const KernelInfo kernel = specimens_for(op, "specimens/sound/plain").at(0);
     const Probe probe(subject, kernel, kernel.declared.outputs(subject.problem()).front().name, kInThisProcess);
@@ -90,7 +90,7 @@ TEST(Explanations, CanBeSoughtForEveryFaultUnderEveryOption) {
   int failures = 0;
   int explained = 0;
   for (const Operator& op : operators()) {
-    if (op.variants) continue;
+    if (op.has_plain_lines) continue;
     for (const Case& subject : cases_with_every_option(op)) {
       for (const KernelInfo& kernel : specimens_for(op, "specimens/faulty/")) {
         if (!kernel.declared.missing_features(subject.problem()).empty()) continue;

@@ -61,22 +61,18 @@ Hypothesis with_best_gain(const ErrorPattern& pattern) { return off_by(least_squ
 Hypothesis with_best_shift(const ErrorPattern& pattern) { return off_by(0, least_squares(pattern, false)); }
 
 Explanation named_by_text(const std::string& text, Hypotheses hypotheses) {
-  return {text, text, std::move(hypotheses)};
+  return {.name = text, .text = text, .hypotheses = std::move(hypotheses), .is_vague = true};
 }
 
 }  // namespace
 
 Explanations generic_explanations() {
-  Explanation stride = *find_named(explanations(), "stride_ignored");
-  // A NaN from between the rows leaves a formula's gradient without a bound, and that would fit any fault.
-  for (Hypothesis& hypothesis : stride.hypotheses) hypothesis.reads_filler = false;
   return {
       named_by_text("the tail of each row, after its last whole block, is left out or mishandled", losing_a_tail()),
       named_by_text("the wrong elements are all 0, as if they were never written",
                     {excusing([](const Tensor&, int64_t, int64_t, double got) { return got == 0; })}),
       named_by_text("every element is off by the same factor", {{.fit = with_best_gain}}),
       named_by_text("every element is off by the same amount", {{.fit = with_best_shift}}),
-      named_by_text(stride.text, stride.hypotheses),
   };
 }
 

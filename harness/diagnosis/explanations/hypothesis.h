@@ -3,6 +3,8 @@
 #pragma once
 
 #include "harness/diagnosis/explanations/call_tensors.h"
+#include "reference/language/formula.h"
+#include "reference/language/mutation.h"
 
 namespace normcheck {
 
@@ -14,41 +16,62 @@ struct PredictedRow {
   std::vector<double> allowance;
 };
 
+// How a habit shows that cannot be imitated, since its order of work or its table of values is not known.
+struct Noise {
+  // The root mean square of the errors over the bounds of the habit's contract lies between these.
+  double least = 0;
+  double most = 0;
+  bool is_even = true;                   // and is much the same where those bounds are wide and where they are narrow
+  bool has_coarse_zeros = false;         // a result near 0 is a difference of two larger numbers in 16 bits
+  std::string widest;                    // the contract with any number of parts
+  bool is_term_by_term = false;          // each term is a part, so that one gives the same bounds
+  int64_t period = 0;                    // with which the errors' size repeats along the last axis
+  std::vector<formula::Mutation> foils;  // smooth changes. Errors that follow them are a wrong constant, and no noise
+};
+
 class ErrorPattern;
+using Applies = std::function<bool(const Problem&, std::string_view output)>;
 
 // One way to go wrong. All of its parts are optional.
 struct Hypothesis {
   // It is held against the pattern of the kernel's errors, since its bound admits any fault of their size.
   [[nodiscard]] bool is_habit() const { return imitation || noise; }
+  // Elsewhere it changes nothing, and its parts are not called.
+  [[nodiscard]] bool applies(const Problem& problem, std::string_view output) const;
 
   Settings options;
   std::string contract;  // fields that add to the kernel's
+  std::optional<formula::Mutation> lines;
   std::function<void(const CallTensors&, std::string_view tensor, int64_t row, std::span<double>)> input;
-  std::function<bool(const CallTensors&, Step, int64_t row, std::span<double>, std::span<const double> source)> step;
+  std::function<void(const CallTensors&, int64_t row, std::span<double>)> before_amax;
   std::function<void(const CallTensors&, PredictedRow&)> output;
-  References::Make reference;                          // in the place of the operator's
-  References::Make imitation;                          // whose values must have the kernel's very errors; see Likeness
+  std::optional<formula::Mutation> imitation;          // whose values must have the kernel's very errors; see Likeness
   std::function<Hypothesis(const ErrorPattern&)> fit;  // gives the one that suits a case best, in its place
   std::optional<Noise> noise;                          // in the place of an imitation, where none can be made
-  std::vector<References::Make> foils;                 // of that; see Variant
   bool only_imitates = false;                          // and nothing is asked of its bounds
   int64_t least_cols = 0;                              // narrower rows would fit it whatever they hold
   bool saturates = true;
-  bool reads_filler = false;  // which leaves no bound, so it fits if nothing speaks against it
-  // Elsewhere it changes nothing, and its parts are not called.
-  std::function<bool(const Problem&, std::string_view output)> applies = [](const Problem&, std::string_view) {
-    return true;
-  };
+  bool may_leave_no_bound = false;  // so it fits if nothing speaks against it
+  std::vector<Applies> conditions;
 };
-
 using Hypotheses = std::vector<Hypothesis>;
 
 // What an explanation with no imitation must show, besides that the kernel passes under it; see proof.h.
 enum class Proof {
   none,
-  no_gain,     // no constant gain or shift has the same errors
-  scatter,     // it fits any small error, so several cases must show errors that vary from row to row
-  narrow_sum,  // adding up the rows in 16 bits, in some common order, has the same errors
+  no_gain,          // no constant gain or shift has the same errors
+  scatter,          // it fits any small error, so several cases must show errors that vary from row to row
+  of_rstd,          // no_gain, and each row has the errors that another rstd would give it
+  scatter_of_rstd,  // both
+  narrow_rows,      // adding up each row in 16 bits has the same errors
+  narrow_columns,   // adding up the rows in 16 bits, in some common order, has
+};
+
+// What a kernel that goes its own way on purpose would declare.
+struct Remedy {
+  std::string contract;
+  std::string dtype;   // the only one in which that contract admits it; or empty
+  std::string option;  // to which the kernel gives a value of its own
 };
 
 struct Explanation {
@@ -63,45 +86,73 @@ struct Explanation {
   bool loose = false;     // it gives a size for the error, not its value
   Remedy remedy;          // its hypotheses may each name a contract of their own instead
   Proof proof = Proof::none;
+  std::string kind;       // of one that follows from a formula's text: a name that like ones of other lines share
+  bool is_vague = false;  // it says how the output is wrong, but not why
 };
-
 using Explanations = std::vector<Explanation>;
 
-// From the specific to the general.
+// Those that any formula may have, from the specific to the general.
 const Explanations& explanations();
-// Those, or for a formula its own and the generic ones, whose names are their texts.
+// The same after those that follow from this formula's text, whose names are their texts.
 const Explanations& explanations_for(const Operator& op);
+// By its name or by its text. Throws InputError.
+const Explanation& explanation_named(const Operator& op, std::string_view name);
 // TF32 is no habit of a CPU.
 bool suits(const Explanation& explanation, bool may_be_gpu);
 // Before a formula is taken back.
 void forget_explanations(const Operator& op);
 
-Explanations generic_explanations();
+Explanations explanations_of_lines(const formula::Formula& formula, bool is_backward);
 Explanations input_explanations();
-Explanations statistics_explanations();
-Explanations gradient_explanations();
 Explanations rounding_explanations();
+Explanations gradient_explanations();
+Explanations statistics_explanations();
 Explanations softmax_explanations();
+Explanations generic_explanations();
 
 // What the tables are written with.
-Explanations applying_if(bool (*applies)(const Problem&, std::string_view output), Explanations table);
-// The kernel makes the roundings that this contract admits.
-Hypothesis with_habit(const std::string& contract, bool spares_gradients = false);
+
+using Rule = formula::Mutation::Rule;
+
+// Parts of graphs.
+inline constexpr const char* kRadicand = "mean(h * h) + eps";
+inline constexpr const char* kCentredRadicand = "mean((x - m) * h) + eps";
+inline constexpr const char* kCentre = "x - at(mean(x))";
+
+Hypotheses only_if(const Applies& applies, Hypotheses hypotheses);
+Explanations only_if(const Applies& applies, Explanations table);
+// A widened bound admits any small error, so it shows too little where there are products too.
+bool has_no_products(const Problem& problem, std::string_view output);
+bool is_backward(const Problem& problem, std::string_view output);
+// The kernel computes this other formula, and autograd gives its gradient.
+Hypothesis with_rules(std::vector<Rule> rules);
+// Its backward pass takes the other formula's values into the gradient of the right one.
+Hypothesis with_values(std::vector<Rule> rules);
+// The kernel makes the roundings that this contract admits, where the formula asks about the field.
+Hypothesis with_habit(const std::string& field, const std::string& contract, bool spares_gradients = false);
 Hypothesis with_input(std::string_view tensor, const std::function<double(double)>& change);
 Hypothesis with_option(const std::string& option, const std::string& value);
 Hypothesis with_output(std::vector<std::string_view> outputs,
                        const std::function<void(const CallTensors&, PredictedRow&)>& change);
-
-// dx = rstd (g - c1 - xhat c2). This adds `first` times the one term to it, and `second` times the other.
-void add_terms_of_dx(const CallTensors& call, PredictedRow& predicted, double first, double second);
+Applies has_tensor(std::string_view name);
 
 // One for bf16 and one for f16.
 template <class Make>
 Hypotheses in_16_bits(Make make) {
-  return {make(format("bf16").grid()), make(format("f16").grid())};
+  return {make(format("bf16")), make(format("f16"))};
 }
 
-// How many of n terms a loop takes that loses a tail, for each common way to lose one.
-std::vector<std::function<int64_t(int64_t)>> short_counts();
+// How many of n terms a loop takes that loses a tail.
+struct ShortCount {
+  [[nodiscard]] int64_t of(int64_t n) const;
+  // In the language: the terms, with zeros for those that are lost.
+  [[nodiscard]] std::string taken_of(std::string_view terms) const;
+
+  int64_t block = 1;       // it takes only whole ones; with 1, all but the last term
+  bool takes_one = false;  // though that is not whole
+  int64_t most = 0;        // if this is set, in the place of those
+};
+// Each common way to lose one.
+std::vector<ShortCount> short_counts();
 
 }  // namespace normcheck

@@ -18,39 +18,46 @@ Hypothesis misplacing_rows(int64_t (*place)(const Stored&, int64_t)) {
     const bool is_mapped = stored.stride < 1 << 17 || start % stored.stride + stored.tensor->cols < 1 << 12;
     if (is_mapped) stored.tensor->format->load(stored.data + start * stored.tensor->format->bytes, values);
   };
-  return {.input = read, .reads_filler = true};
+  const auto has_strides = [](const Problem& problem, std::string_view) { return problem.sets("pad"); };
+  return {.input = read, .conditions = {has_strides}};
 }
 
 Hypotheses reading_first_row_of(std::initializer_list<std::string_view> tensors) {
   Hypotheses hypotheses;
   for (const std::string_view tensor : tensors) {
-    hypotheses.push_back(
-        {.input = [=](const CallTensors& call, std::string_view name, int64_t, std::span<double> values) {
-          if (name == tensor) std::ranges::copy(call.stored(name, 0), values.begin());
-        }});
+    hypotheses.push_back({.input =
+                              [=](const CallTensors& call, std::string_view name, int64_t, std::span<double> values) {
+                                if (name == tensor) std::ranges::copy(call.stored(name, 0), values.begin());
+                              },
+                          .conditions = {has_tensor(tensor)}});
   }
   return hypotheses;
 }
 
 Hypothesis without_gamma() {
-  return {.input = [](const CallTensors& call, std::string_view name, int64_t, std::span<double> values) {
-    if (name == "gamma") std::fill(values.begin(), values.end(), call.problem.flag("zero_centered") ? 0 : 1);
-  }};
+  return {.input =
+              [](const CallTensors& call, std::string_view name, int64_t, std::span<double> values) {
+                if (name == "gamma")
+                  std::fill(values.begin(), values.end(), call.problem.flag("zero_centered") ? 0 : 1);
+              },
+          .conditions = {has_tensor("gamma")}};
 }
 
 Hypothesis with_beta_scaled() {
-  return {.input = [](const CallTensors& call, std::string_view name, int64_t, std::span<double> values) {
-    if (name != "beta") return;
-    const std::vector<double> gain = call.gain();
-    for (size_t i = 0; i < values.size(); ++i) values[i] *= gain[i];
-  }};
+  return {.input =
+              [](const CallTensors& call, std::string_view name, int64_t, std::span<double> values) {
+                if (name != "beta") return;
+                const std::vector<double> gain = call.gain();
+                for (size_t i = 0; i < values.size() && gain.size() == values.size(); ++i) values[i] *= gain[i];
+              },
+          .conditions = {has_tensor("beta"), has_tensor("gamma")}};
 }
 
 Hypotheses with_narrow_inputs() {
   Hypotheses hypotheses;
   for (const std::string_view tensor : {"x", "logits", "gamma", "dy"}) {
-    hypotheses = hypotheses + in_16_bits([=](Grid grid) {
-                   return with_input(tensor, [=](double value) { return grid.round(value); });
+    hypotheses = hypotheses + in_16_bits([=](const Format& type) {
+                   return with_input(tensor, [grid = type.grid()](double value) { return grid.round(value); });
                  });
   }
   return hypotheses;
@@ -64,18 +71,20 @@ Hypotheses narrowing_residual() {
       const Grid grid = call.problem.dtype().grid();
       std::vector<double> x = with_x ? call.stored("x", row) : std::vector<double>();
       x.resize(values.size());
-      for (size_t i = 0; i < values.size() && call.problem.sets("residual_type"); ++i)
+      for (size_t i = 0; i < values.size(); ++i)
         values[i] = std::isfinite(x[i]) ? grid.round(static_cast<float>(values[i] + x[i])) - x[i] : values[i];
     }};
   };
   const Hypothesis storing = with_output({"dresidual"}, [](const CallTensors& call, PredictedRow& predicted) {
     const Grid grid = call.problem.dtype().grid();
     const std::vector<double> got = call.stored("dresidual", predicted.row);
-    for (size_t i = 0; i < got.size() && call.problem.sets("residual_type"); ++i) {
+    for (size_t i = 0; i < got.size(); ++i) {
       if (grid.round(got[i]) == got[i]) predicted.allowance[i] += grid.ulp(got[i]) / 2;
     }
   });
-  return {reading("residual", true), reading("residual", false), reading("dresidual_out", false), storing};
+  return only_if(
+      [](const Problem& problem, auto) { return problem.sets("residual_type"); },
+      Hypotheses{reading("residual", true), reading("residual", false), reading("dresidual_out", false), storing});
 }
 
 }  // namespace
@@ -118,7 +127,8 @@ Explanations input_explanations() {
       {"dloss_ignored", "the gradient of the loss is taken as 1", {with_constant("dloss", 1)}},
       {"first_gradient_for_all", "the incoming gradient of the first row is used for every row",
        reading_first_row_of({"dloss", "dy"})},
-      {"weights_ignored", "the weights of the classes are not applied", {with_constant("weight", 1)}},
+      {"weights_ignored", "the weights of the classes are not applied",
+       only_if(has_tensor("target"), Hypotheses{with_constant("weight", 1)})},
       {"wrong_reduction",
        "the losses are summed where their mean is due, or the other way round",
        {with_option("reduction", "sum"), with_option("reduction", "mean")}},

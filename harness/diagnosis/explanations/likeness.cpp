@@ -57,7 +57,7 @@ ErrorPattern::ErrorPattern(const Problem& problem, const Answer& answer, const R
   const Tensor& tensor = *output.tensor;
   if (tensor.coding || output.accumulated) return;
   const Grid grid = tensor.format->grid();
-  stream(problem.op().reference.fast, reading_, [&](const Expected& expected) {
+  stream(nullptr, reading_, [&](const Expected& expected) {
     for (size_t i = 0; i < expected.value.size(); ++i) {
       const double bound = expected.error[i] + (expected.allowance.empty() ? 0 : expected.allowance[i]);
       const bool counts = expected.status == BoundStatus::decided && bound >= 0 && std::isfinite(expected.value[i]);
@@ -72,21 +72,21 @@ ErrorPattern::ErrorPattern(const Problem& problem, const Answer& answer, const R
     output.load(row++, 0, std::span(got).subspan(start, tensor.width()));
 }
 
-void ErrorPattern::stream(const References::Make& make, const Contract& contract,
+void ErrorPattern::stream(const formula::Mutation* mutation, const Contract& contract,
                           const std::function<void(const Expected&)>& use) const {
   StoredInputs inputs(answer.tensors);
   const Sink sink = [&](std::string_view name, const Expected& expected) {
     if (name == output.name) use(expected);
   };
-  const std::unique_ptr<Reference> reference = make(problem, contract, inputs);
+  const std::unique_ptr<Reference> reference = reference_for(problem, contract, inputs, {.mutation = mutation});
   reference->focus({{std::string(output.name)}, false, rows_});
   for (int64_t row = rows_.first; row < rows_.second; ++row) reference->row(row, sink);
   if (output.tensor->extent == Tensor::Extent::shared) reference->finish(sink);
 }
 
-std::vector<double> ErrorPattern::values_of(const References::Make& make, const std::string& fields) const try {
+std::vector<double> ErrorPattern::values_of(const formula::Mutation& mutation, const std::string& fields) const try {
   std::vector<double> values;
-  stream(make, Contract::parse(reading_.text() + "," + fields),
+  stream(&mutation, Contract::parse(reading_.text() + "," + fields),
          [&](const Expected& expected) { values.insert(values.end(), expected.value.begin(), expected.value.end()); });
   return values;
 } catch (const InputError&) {
@@ -97,22 +97,22 @@ const std::vector<double>& ErrorPattern::bounds_under(const std::string& fields)
   const auto [entry, is_new] = bounds_.try_emplace(fields);
   std::vector<double>& bounds = entry->second;
   if (!is_new) return bounds;
-  stream(problem.op().reference.fast, Contract::parse(reading_.text() + "," + fields),
+  stream(nullptr, Contract::parse(reading_.text() + "," + fields),
          [&](const Expected& expected) { bounds.insert(bounds.end(), expected.error.begin(), expected.error.end()); });
   return bounds;
 }
 
 Likeness ErrorPattern::likeness_to(const Hypothesis& hypothesis) const {
   constexpr double kWeightOfNoise = 256;
-  const References::Make& make = hypothesis.imitation ? hypothesis.imitation : hypothesis.reference;
+  const std::optional<formula::Mutation>& mutation = hypothesis.imitation ? hypothesis.imitation : hypothesis.lines;
   if (got.empty() || !hypothesis.applies(problem, output.name)) return {};
   if (hypothesis.noise) {
     // It only just counts as reproduced, so that whatever really reproduces the errors comes first.
     if (wide_ == nullptr) wide_ = std::make_unique<ErrorPattern>(problem, answer, result_, true);
-    const std::optional<bool> fits = is_noise(*wide_, *hypothesis.noise, hypothesis.foils);
+    const std::optional<bool> fits = is_noise(*wide_, *hypothesis.noise, hypothesis.contract);
     return fits ? Likeness{kWeightOfNoise, kWeightOfNoise * (*fits ? 0.95 * kMostLeft : 1)} : Likeness();
   }
-  return make ? likeness_to(values_of(make, hypothesis.contract)) : Likeness();
+  return mutation ? likeness_to(values_of(*mutation, hypothesis.contract)) : Likeness();
 }
 
 Likeness ErrorPattern::likeness_to(std::span<const double> values) const {

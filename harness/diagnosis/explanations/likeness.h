@@ -45,12 +45,12 @@ class ErrorPattern {
   std::vector<double> units;  // each element's bound and ulp; NaN where it has no bound
 
   // With further fields of the contract. The values are empty where the reference does not go with the problem.
-  [[nodiscard]] std::vector<double> values_of(const References::Make& make, const std::string& fields = "") const;
+  [[nodiscard]] std::vector<double> values_of(const formula::Mutation& mutation, const std::string& fields = "") const;
   [[nodiscard]] const std::vector<double>& bounds_under(const std::string& fields) const;  // the screen's
 
  private:
   // Throws InputError.
-  void stream(const References::Make& make, const Contract& contract,
+  void stream(const formula::Mutation* mutation, const Contract& contract,
               const std::function<void(const Expected&)>& use) const;
 
   Result result_;

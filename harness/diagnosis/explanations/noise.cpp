@@ -51,10 +51,10 @@ class Errors {
   }
 
   // Neither a gain nor the foils account for them. Cutting off errs always one way, and still leaves a quarter.
-  [[nodiscard]] bool are_rough(const std::vector<References::Make>& foils) const {
+  [[nodiscard]] bool are_rough(const std::vector<formula::Mutation>& foils) const {
     constexpr double kLeastLeft = 0.12;
     std::vector<Vector> smooth = {for_each([&](size_t i) { return pattern_.exact[i] / bounds_[i]; })};
-    for (const References::Make& foil : foils) {
+    for (const formula::Mutation& foil : foils) {
       const Vector values = pattern_.values_of(foil);
       if (values.empty()) return false;
       smooth.push_back(for_each([&](size_t i) { return (values[i] - pattern_.exact[i]) / bounds_[i]; }));
@@ -120,8 +120,7 @@ class Errors {
 
 }  // namespace
 
-std::optional<bool> is_noise(const ErrorPattern& pattern, const Noise& noise,
-                             const std::vector<References::Make>& foils) {
+std::optional<bool> is_noise(const ErrorPattern& pattern, const Noise& noise, const std::string& contract) {
   constexpr size_t kFewest = 96;
   if (pattern.got.size() < kFewest) return std::nullopt;
   // One look at the widest contract settles most of a ladder of them.
@@ -132,7 +131,7 @@ std::optional<bool> is_noise(const ErrorPattern& pattern, const Noise& noise,
     if (!(least < noise.most) || (noise.is_term_by_term && least < noise.least)) return false;
     if (noise.has_coarse_zeros && !widest.has_coarse_zeros().value_or(true)) return false;
   }
-  const Vector& bounds = pattern.bounds_under(noise.contract);
+  const Vector& bounds = pattern.bounds_under(contract);
   const Errors errors(pattern, bounds);
   if (errors.telling.size() < kFewest) return std::nullopt;
   const double size = errors.size(errors.telling);
@@ -140,7 +139,7 @@ std::optional<bool> is_noise(const ErrorPattern& pattern, const Noise& noise,
   if (noise.is_term_by_term && bounds != pattern.bounds_under(noise.widest)) return false;
   // With a part for each term the size is foretold and not fitted, so it is evidence enough where nothing cancels.
   if (noise.has_coarse_zeros && !errors.has_coarse_zeros().value_or(noise.is_term_by_term)) return false;
-  return (noise.period == 0 || errors.repeat_with(noise.period)) && errors.are_rough(foils);
+  return (noise.period == 0 || errors.repeat_with(noise.period)) && errors.are_rough(noise.foils);
 }
 
 }  // namespace normcheck

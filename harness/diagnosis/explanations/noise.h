@@ -7,7 +7,6 @@
 namespace normcheck {
 
 // None if there are too few elements to tell.
-std::optional<bool> is_noise(const ErrorPattern& pattern, const Noise& noise,
-                             const std::vector<References::Make>& foils);
+std::optional<bool> is_noise(const ErrorPattern& pattern, const Noise& noise, const std::string& contract);
 
 }  // namespace normcheck

@@ -2,7 +2,6 @@
 
 #include "harness/cases/fitter.h"
 #include "harness/diagnosis/explanations/fit.h"
-#include "harness/diagnosis/explanations/implied.h"
 #include "harness/run/timing/estimate.h"
 #include "support/input_error.h"
 #include "support/text.h"
@@ -12,13 +11,92 @@ namespace {
 
 constexpr const char* kUnknown = "cannot be told";
 
+struct RowStatistics {
+  double mean;
+  double rstd;
+  double mean_doubt = 0;
+  double rstd_doubt = 0;  // relative
+};
+
 struct Sample {
   double n;
   double eps;  // as it was given
   double mean;
+  double rstd;
   double variance;
-  RowStatistics implied;
+  RowStatistics implied;  // those that the kernel has used; NaN where y is not finite
 };
+
+// Weighted least squares for y - beta = gain (a xhat + b).
+RowStatistics implied_by(const CallTensors& call, const PredictedRow& due, const Sample& truth, bool is_centred) {
+  const Tensor& tensor = *call.output.tensor;
+  const Grid grid = tensor.format->grid();
+  const std::vector<double> got = call.stored("y", due.row);
+  const std::vector<double> gain = call.gain();
+  const std::vector<double> beta = call.beta();
+  // xhat may have been stored in 16 bits on the way.
+  const double stored = std::max(call.problem.type("cast").grid().epsilon, 0x1p-22);
+  double aa = 0, ab = 0, bb = 0, ay = 0, by = 0;
+  for (size_t i = 0; i < got.size(); ++i) {
+    if (!std::isfinite(got[i])) return {truth.mean, kNaN};
+    if (tensor.coding && (got[i] <= grid.lowest || got[i] >= grid.highest)) continue;
+    const double scale = call.scale(due.row, static_cast<int64_t>(i));
+    const double by_a = due.value[i] - beta[i];
+    const double excess = got[i] * scale - due.value[i];
+    const double noise = grid.ulp(got[i]) * scale + stored * std::abs(by_a) + 0x1p-22 * std::abs(gain[i]) + 0x1p-100;
+    const double weight = 1 / (noise * noise);
+    aa += weight * by_a * by_a;
+    ab += weight * by_a * gain[i];
+    bb += weight * gain[i] * gain[i];
+    ay += weight * by_a * excess;
+    by += weight * gain[i] * excess;
+  }
+  if (!is_centred) std::tie(ab, bb, by) = std::tuple(0, 1, 0);
+  const double determinant = aa * bb - ab * ab;
+  if (!(determinant > 1e-6 * aa * bb)) return {truth.mean, truth.rstd};
+  const double a = 1 + (ay * bb - by * ab) / determinant;
+  const double b = (by * aa - ay * ab) / determinant;
+  // A rounding's standard deviation is 0.29 of its step, so these are some five of them.
+  constexpr double kDoubt = 1.5;
+  const double rstd = a * truth.rstd;
+  return {truth.mean - (b == 0 ? 0 : b / rstd), rstd,
+          is_centred ? kDoubt * std::sqrt(aa / determinant) / std::abs(rstd) : 0,
+          kDoubt * std::sqrt(bb / determinant) / std::abs(a)};
+}
+
+// One for each row.
+std::vector<Sample> samples_of(const Probe& probe) {
+  const Problem problem = probe.subject.problem().with({{"stats", "true"}});
+  const std::vector<Stored>& tensors = probe.answer().tensors;
+  const CallTensors call{problem, tensors, *find_named(tensors, "y")};
+  std::vector rows(problem.rows(), Sample{static_cast<double>(problem.cols()), problem.number("eps")});
+  std::vector<PredictedRow> due;
+  StoredInputs inputs(tensors);
+  stream_reference(problem, readings(problem, probe.answer().contract).front(), inputs, {.needs_bounds = false},
+                   [&](std::string_view output, int64_t row, const Expected& expected) {
+                     if (output == "mean") rows[row].mean = expected.value[0];
+                     if (output == "rstd") rows[row].rstd = expected.value[0];
+                     if (output == "y") due.push_back({row, {expected.value.begin(), expected.value.end()}});
+                   });
+  for (size_t row = 0; row < rows.size(); ++row) {
+    rows[row].variance = std::max(std::pow(rows[row].rstd, -2) - rows[row].eps, 0.0);
+    rows[row].implied = implied_by(call, due[row], rows[row], problem.op().is_centred);
+  }
+  return rows;
+}
+
+Hypothesis with_own_statistics(const Probe& probe) {
+  return with_output({"y"}, [rows = samples_of(probe)](const CallTensors& call, PredictedRow& predicted) {
+    const auto& [n, eps, mean, rstd, variance, own] = rows[predicted.row];
+    const std::vector<double> gain = call.gain();
+    const std::vector<double> beta = call.beta();
+    for (size_t i = 0; i < gain.size(); ++i) {
+      const double scaled = (predicted.value[i] - beta[i]) / rstd * own.rstd + (mean - own.mean) * own.rstd * gain[i];
+      predicted.value[i] = scaled + beta[i];
+      predicted.error[i] += std::abs(scaled) * own.rstd_doubt + own.mean_doubt * own.rstd * std::abs(gain[i]);
+    }
+  });
+}
 
 class Observer {
  public:
@@ -122,9 +200,9 @@ class Observer {
         {{"xhat_rounded=false,product_rounded=false", "once, at the end"},
          {"xhat_rounded=true,product_rounded=false", "xhat is rounded before the product with gamma, as in Llama"},
          {"xhat_rounded=true,product_rounded=true", "xhat and its product with gamma are each rounded"}}};
-    const Hypothesis own = with_statistics(implied_statistics);
+    const Hypothesis own = with_own_statistics(probe);
     for (const auto& [contract, text] : orders) {
-      if (probe.verdict_under({.contract = contract, .step = own.step}) != Verdict::pass) continue;
+      if (probe.verdict_under({.contract = contract, .output = own.output}) != Verdict::pass) continue;
       stores_xhat_ = contract != orders[0].first;
       return text;
     }
@@ -146,19 +224,7 @@ class Observer {
     const std::optional<Case> subject = case_for(shape, inputs, settings);
     if (!subject) return {};
     const Probe probe(*subject, kernel_, "y", calling_);
-    std::map<int64_t, Sample> rows;
-    Hypothesis hypothesis = with_statistics([&](const Moments& m) {
-      rows.insert({m.row, {m.n, m.eps, m.mean, m.variance, implied_statistics(m)}});
-      return RowStatistics{m.mean, m.rstd};
-    });
-    hypothesis.output = [](const CallTensors&, PredictedRow& predicted) {
-      std::fill(predicted.error.begin(), predicted.error.end(), kInfinity);
-    };  // so that it goes on
-    if (probe.has_output()) std::ignore = probe.verdict_under(hypothesis);
-    std::vector<Sample> all;
-    all.reserve(rows.size());
-    for (const auto& entry : rows) all.push_back(entry.second);
-    return all;
+    return probe.has_output() ? samples_of(probe) : std::vector<Sample>();
   }
 
   [[nodiscard]] double variance_of(const Sample& one) const { return one.variance * one.n / (one.n - lost_degrees_); }
@@ -201,7 +267,7 @@ class Observer {
 }  // namespace
 
 Observations observe(const Problem& problem, const KernelInfo& kernel, const CallOptions& calling) {
-  if (!problem.op().is_layer) return {};
+  if (!problem.op().is_layer || !problem.has(kRowDims)) return {};
   Observer observer(problem, kernel, calling);
   // Each builds on those before it.
   Observations seen = {{"divisor", observer.divisor()}, {"eps", observer.eps()}};

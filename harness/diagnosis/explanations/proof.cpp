@@ -62,77 +62,57 @@ bool are_scattered(Patterns patterns, int fewest_cases) {
   return cases >= fewest_cases && likeness.unexplained() > kLeastLeft;
 }
 
-// Rows are added up in blocks in f32, the blocks of each part in 16 bits, and the parts in f32 again.
-struct Order {
-  Grid grid;
-  size_t block = 1;
-  size_t parts = 1;
-  bool rounds_blocks = false;
-};
-
-std::vector<Order> common_orders() {
-  std::vector<Order> orders;
-  for (const Grid& grid : {format("bf16").grid(), format("f16").grid()}) {
-    for (size_t block = 1; block <= 1024; block *= 2) {
-      for (const bool rounds_blocks : {false, true}) orders.push_back({grid, block, 1, rounds_blocks});
+// Whether each row can be brought to the kernel's by another rstd, as far as there are errors to tell by.
+bool are_of_rstd(Patterns patterns) {
+  constexpr double kMostLeftByRstd = 0.3;
+  const formula::Mutation larger = *with_values({{kRadicand, "it * 0.999"}}).lines;
+  Likeness likeness;
+  for (const ErrorPattern* pattern : patterns) {
+    std::vector<double> values = pattern->got.empty() ? std::vector<double>() : pattern->values_of(larger);
+    const auto width = static_cast<size_t>(pattern->output.tensor->width());
+    for (size_t first = 0; first < values.size(); first += width) {
+      double moved = 0;
+      double weight = 0;
+      for (size_t i = first; i < first + width; ++i) {
+        const double lever = (values[i] -= pattern->exact[i]) / pattern->units[i];
+        const double error = (pattern->got[i] - pattern->exact[i]) / pattern->units[i];
+        if (std::isfinite(lever * error))
+          std::tie(moved, weight) = std::pair(moved + lever * error, weight + lever * lever);
+      }
+      for (size_t i = first; i < first + width; ++i) values[i] = pattern->exact[i] + values[i] * moved / weight;
+      for (size_t i = first; i < first + width; ++i)
+        values[i] = std::isfinite(pattern->got[i] + values[i]) ? values[i] : pattern->got[i];
     }
-    for (const size_t threads : {2, 4, 6, 8, 12, 16, 24, 32, 48, 64}) orders.push_back({grid, 1, threads});
+    likeness += pattern->likeness_to(values);
+  }
+  return likeness.weight == 0 || likeness.unexplained() < kMostLeftByRstd;
+}
+
+std::vector<formula::Mutation> common_orders(formula::Mutation::Kind kind) {
+  std::vector<formula::Mutation> orders;
+  for (const Format* type : {&format("bf16"), &format("f16")}) {
+    for (size_t block = 1; block <= 1024; block *= 2) {
+      for (const bool rounds_blocks : {false, true})
+        orders.push_back({.kind = kind, .order = {type, block, 1, rounds_blocks}});
+    }
+    for (const size_t threads : {2, 4, 6, 8, 12, 16, 24, 32, 48, 64})
+      orders.push_back({.kind = kind, .order = {type, 1, threads}});
   }
   return orders;
 }
 
-// The exact sums of no row, of the first, of the first two, and so on, one after the other.
-std::vector<double> running_sums(const ErrorPattern& pattern) {
-  const Problem problem =
-      pattern.problem.has("reduction") ? pattern.problem.with({{"reduction", "sum"}}) : pattern.problem;
-  StoredInputs inputs(pattern.answer.tensors);
-  std::vector<double> sums(pattern.got.size());
-  const Sink sink = [&](std::string_view name, const Expected& expected) {
-    if (name == pattern.output.name) sums.insert(sums.end(), expected.value.begin(), expected.value.end());
-  };
-  const Contract contract;
-  const std::unique_ptr<Reference> reference = problem.op().reference.fast(problem, contract, inputs);
-  reference->focus({{std::string(pattern.output.name)}, false});
-  for (int64_t row = 0; row < problem.rows(); ++row) {
-    reference->row(row, sink);
-    reference->finish(sink);
-  }
-  return sums;
-}
-
-std::vector<double> summed_in_order(const Order& order, const std::vector<double>& sums, const ErrorPattern& pattern) {
-  const size_t width = pattern.got.size();
-  const size_t rows = sums.size() / width - 1;
-  const size_t part = (rows + order.parts - 1) / order.parts;
-  std::vector<double> totals(width);
-  for (size_t first = 0; first < rows; first += part) {
-    std::vector<double> partial(width);
-    for (size_t row = first; row < std::min(first + part, rows); row += order.block) {
-      const size_t end = std::min(row + order.block, rows);
-      for (size_t i = 0; i < width; ++i) {
-        const double term = sums[end * width + i] - sums[row * width + i];
-        partial[i] = order.grid.round(partial[i] + (order.rounds_blocks ? order.grid.round(term) : term));
-      }
-    }
-    std::ranges::transform(totals, partial, totals.begin(), std::plus());
-  }
-  if (width == 1 && sums.back() != 0) totals[0] *= pattern.exact[0] / sums.back();  // a loss may be a mean
-  return totals;
-}
-
 // One wide case will do, since terms that are themselves a little off spoil the others. A loss is one number, which
 // some order matches by luck, so there one order must match several.
-bool are_of_narrow_sum(Patterns patterns) {
+bool are_of_narrow_sum(Patterns patterns, formula::Mutation::Kind kind) {
   constexpr double kFewestLosses = 3;
   constexpr int64_t kAffordable = 1 << 21;  // elements
-  const std::vector<Order> orders = common_orders();
+  const std::vector<formula::Mutation> orders = common_orders(kind);
   std::vector<Likeness> overall(orders.size());
   for (const ErrorPattern* pattern : patterns) {
-    if (pattern->got.empty() || pattern->problem.rows() * std::ssize(pattern->got) > kAffordable) continue;
-    const std::vector<double> sums = running_sums(*pattern);
+    if (pattern->got.empty() || pattern->problem.rows() * pattern->problem.cols() > kAffordable) continue;
     for (size_t i = 0; i < orders.size(); ++i) {
       throw_if_interrupted();
-      const Likeness likeness = pattern->likeness_to(summed_in_order(orders[i], sums, *pattern));
+      const Likeness likeness = pattern->likeness_to(pattern->values_of(orders[i]));
       if (likeness.reproduces()) return true;
       overall[i] += likeness;
     }
@@ -149,7 +129,10 @@ bool bear_out(Patterns patterns, Proof proof) {
     case Proof::none: break;
     case Proof::no_gain: return are_scattered(patterns, 0);
     case Proof::scatter: return are_scattered(patterns, kSeveral);
-    case Proof::narrow_sum: return are_of_narrow_sum(patterns);
+    case Proof::of_rstd: return are_scattered(patterns, 0) && are_of_rstd(patterns);
+    case Proof::scatter_of_rstd: return are_scattered(patterns, kSeveral) && are_of_rstd(patterns);
+    case Proof::narrow_rows: return are_of_narrow_sum(patterns, formula::Mutation::Kind::narrow_rows);
+    case Proof::narrow_columns: return are_of_narrow_sum(patterns, formula::Mutation::Kind::narrow_columns);
   }
   return true;
 }

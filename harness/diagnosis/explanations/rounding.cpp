@@ -3,7 +3,7 @@
 
 #include "harness/diagnosis/explanations/hypothesis.h"
 #include "reference/description/rounding.h"
-#include "reference/operators/quantize/scale_rule.h"
+#include "reference/operators/codes/scale_rule.h"
 #include "support/input_error.h"
 
 namespace normcheck {
@@ -67,29 +67,24 @@ Hypothesis dividing_by(const std::function<double(double)>& other) {
 
 Hypotheses with_other_scale(const std::function<double(double)>& other) {
   Hypothesis dequantizing = with_input("scale", other);
-  dequantizing.input = [input = dequantizing.input](const CallTensors& call, auto... rest) {
-    if (call.problem.op().name == "dequantize") input(call, rest...);
-  };
+  dequantizing.conditions.emplace_back([](const Problem& problem, auto) { return !has_scaled_output(problem); });
   return {dividing_by(other), dequantizing};
 }
 
 Hypothesis taking_amax_of(double (*change)(double)) {
-  return {.step = [=](const CallTensors&, Step step, int64_t, std::span<double> values, std::span<const double>) {
-    if (step == Step::amax_source) std::transform(values.begin(), values.end(), values.begin(), change);
-    return false;
+  return {.before_amax = [=](const CallTensors&, int64_t, std::span<double> values) {
+    std::transform(values.begin(), values.end(), values.begin(), change);
   }};
 }
 
 Hypotheses taking_amax_of_start() {
   Hypotheses hypotheses;
   for (const auto& count : short_counts()) {
-    hypotheses.push_back(
-        {.step = [=](const CallTensors&, Step step, int64_t, std::span<double> values, std::span<const double>) {
-          if (step == Step::amax_source) std::ranges::fill(values.subspan(count(std::ssize(values))), 0);
-          return false;
-        }});
+    hypotheses.push_back({.before_amax = [=](const CallTensors&, int64_t, std::span<double> values) {
+      std::ranges::fill(values.subspan(count.of(std::ssize(values))), 0);
+    }});
     // With nothing left of a row, it would fit any amax that is lost.
-    for (int64_t& least = hypotheses.back().least_cols = 1; count(least) == 0;) least *= 2;
+    for (int64_t& least = hypotheses.back().least_cols = 1; count.of(least) == 0;) least *= 2;
   }
   return hypotheses;
 }
@@ -129,13 +124,11 @@ Hypothesis reading_nibbles_swapped() {
 }
 
 bool has_groups(const Problem& problem, std::string_view /*output*/) {
-  return problem.has("scaling") && Grouping(problem).cols != 0;
+  return problem.has("group_size") && problem.has("scaling") && Grouping(problem).cols != 0;
 }
 
-bool amax_of_first_rows(const CallTensors& call, Step step, int64_t row, std::span<double> values,
-                        std::span<const double> /*source*/) {
-  if (step == Step::amax_source && row % Grouping(call.problem).rows != 0) std::ranges::fill(values, 0);
-  return false;
+void amax_of_first_rows(const CallTensors& call, int64_t row, std::span<double> values) {
+  if (row % Grouping(call.problem).rows != 0) std::ranges::fill(values, 0);
 }
 
 void reading_scales_by_columns(const CallTensors& call, std::string_view name, int64_t row, std::span<double> values) {
@@ -178,21 +171,21 @@ void with_any_partial_scale(const CallTensors& call, PredictedRow& predicted) {
 }
 
 Explanations group_explanations() {
-  return applying_if(has_groups, {
-                                     {"block_scaled_by_first_row",
-                                      "the scale of a block is taken from its first row alone",
-                                      {{.step = amax_of_first_rows}}},
-                                     {"scales_transposed",
-                                      "the scales are read column by column, not row by row",
-                                      {{.input = reading_scales_by_columns}}},
-                                     {"scale_code_unrounded",
-                                      "the values are divided by the scale as it was before it was rounded",
-                                      {with_output({"y"}, by_unrounded_scale)}},
-                                     {"partial_group_skipped",
-                                      "only the scale of the partial group at the end of a row is wrong",
-                                      {with_output({"scale"}, with_any_partial_scale)},
-                                      true},
-                                 });
+  return only_if(has_groups, Explanations{
+                                 {"block_scaled_by_first_row",
+                                  "the scale of a block is taken from its first row alone",
+                                  {{.before_amax = amax_of_first_rows}}},
+                                 {"scales_transposed",
+                                  "the scales are read column by column, not row by row",
+                                  {{.input = reading_scales_by_columns}}},
+                                 {"scale_code_unrounded",
+                                  "the values are divided by the scale as it was before it was rounded",
+                                  {with_output({"y"}, by_unrounded_scale)}},
+                                 {"partial_group_skipped",
+                                  "only the scale of the partial group at the end of a row is wrong",
+                                  {with_output({"scale"}, with_any_partial_scale)},
+                                  true},
+                             });
 }
 
 // A rule shows in the scales, and in the codes only by its limit.
@@ -214,65 +207,64 @@ Explanations scale_rule_explanations() {
                      fmt::format("the scale follows the rule of {} (scale_rule={})", preset.whose, preset.name),
                      hypotheses});
   }
-  return applying_if(shows_scale_rule, table);
+  return only_if(shows_scale_rule, table);
 }
 
 }  // namespace
 
 Explanations rounding_explanations() {
-  const auto through = [](Grid grid) {
-    return rounding_by([=](const Format&, double value) { return grid.round(value); });
+  const auto through = [](const Format& type) {
+    return rounding_by([grid = type.grid()](const Format&, double value) { return grid.round(value); });
   };
   const auto narrow = [](const char* type) {
     return with_other_scale([grid = format(type).grid()](double scale) { return grid.round(scale); });
   };
-  return applying_if(
-             [](const Problem&, std::string_view output) { return output != "mean" && output != "rstd"; },
-             {
-                 {"truncating_cast",
-                  "the result is cut off towards zero or rounded down, not rounded to the nearest",
-                  {rounding_by(truncated), rounding_by(on_grid<std::floor>)}},
-                 {"ties_away", "ties are rounded away from zero, not to even", {rounding_by(on_grid<std::round>)}},
-                 {"subnormals_flushed", "results below the least normal value become zero", {rounding_by(flushed)}},
-                 {"double_rounding", "the result is rounded to another type on its way to its own",
-                  in_16_bits(through) + Hypotheses{through(format("f32").grid())}},
-             }) +
-         applying_if(has_codes,
-                     {
-                         {"clamp_at_448",
-                          "values are clamped at 448, which is the limit of e4m3 alone",
-                          {rounding_by([](const Format&, double value) { return std::clamp(value, -448.0, 448.0); })}},
-                         {"no_saturation",
-                          "values beyond the range overflow or wrap, and are not clamped",
-                          {rounding_by(wrapped, false)}},
-                         {"zero_point_ignored",
-                          "the zero point is not added",
-                          {with_output({"y"}, without_zero_point), with_option("x_zero", "0")}},
-                         {"nibbles_swapped",
-                          "the first of two packed codes is in the high half of its byte, not in the low one",
-                          {with_output({"y"}, with_nibbles_swapped), reading_nibbles_swapped()}},
-                         {"scale_inverted", "the scale multiplies where it should divide, or the other way round",
-                          with_other_scale([](double scale) { return 1 / scale; }) +
-                              Hypotheses{with_option("reciprocal", "true")}},
-                         {"narrow_scale", "the scale is kept in 16 bits", narrow("bf16") + narrow("f16")},
-                         {"amax_of_positives",
-                          "amax is taken without the absolute value",
-                          {taking_amax_of([](double value) { return std::max(value, 0.0); })}},
-                         {"amax_without_tail", "the end of a row is left out of its amax", taking_amax_of_start()},
-                         {"stale_scale",
-                          "the next scale does not take this step's amax into account",
-                          {with_output({"scale_out"}, with_old_scale), taking_amax_of([](double) { return 0.0; })}},
-                         {"history_not_rolled",
-                          "the newest amax replaces the one before it, and the history does not move on",
-                          {with_history_unrolled()}},
-                         {"margin_ignored", "the margin is left out of the next scale", {with_option("margin", "0")}},
-                         {"wrong_scale_rule",
-                          "the scale follows another rule than the one asked for",
-                          {with_option("scaling", "mx"), with_option("scaling", "mx_floor"),
-                           with_option("amax_from", "max"), with_option("amax_from", "newest"),
-                           with_option("power_of_two", "rceil"), with_option("power_of_two", "floor"),
-                           with_option("power_of_two", "ceil"), with_option("power_of_two", "even")}},
-                     }) +
+  return only_if([](const Problem&, std::string_view output) { return output != "mean" && output != "rstd"; },
+                 Explanations{
+                     {"truncating_cast",
+                      "the result is cut off towards zero or rounded down, not rounded to the nearest",
+                      {rounding_by(truncated), rounding_by(on_grid<std::floor>)}},
+                     {"ties_away", "ties are rounded away from zero, not to even", {rounding_by(on_grid<std::round>)}},
+                     {"subnormals_flushed", "results below the least normal value become zero", {rounding_by(flushed)}},
+                     {"double_rounding", "the result is rounded to another type on its way to its own",
+                      in_16_bits(through) + Hypotheses{through(format("f32"))}},
+                 }) +
+         only_if(has_codes,
+                 Explanations{
+                     {"clamp_at_448",
+                      "values are clamped at 448, which is the limit of e4m3 alone",
+                      {rounding_by([](const Format&, double value) { return std::clamp(value, -448.0, 448.0); })}},
+                     {"no_saturation",
+                      "values beyond the range overflow or wrap, and are not clamped",
+                      {rounding_by(wrapped, false)}},
+                     {"zero_point_ignored",
+                      "the zero point is not added",
+                      {with_output({"y"}, without_zero_point), with_option("x_zero", "0")}},
+                     {"nibbles_swapped",
+                      "the first of two packed codes is in the high half of its byte, not in the low one",
+                      {with_output({"y"}, with_nibbles_swapped), reading_nibbles_swapped()}},
+                     {"scale_inverted", "the scale multiplies where it should divide, or the other way round",
+                      with_other_scale([](double scale) { return 1 / scale; }) +
+                          Hypotheses{with_option("reciprocal", "true")}},
+                     {"narrow_scale", "the scale is kept in 16 bits", narrow("bf16") + narrow("f16")},
+                     {"amax_of_positives",
+                      "amax is taken without the absolute value",
+                      {taking_amax_of([](double value) { return std::max(value, 0.0); })}},
+                     {"amax_without_tail", "the end of a row is left out of its amax", taking_amax_of_start()},
+                     {"stale_scale",
+                      "the next scale does not take this step's amax into account",
+                      {with_output({"scale_out"}, with_old_scale), taking_amax_of([](double) { return 0.0; })}},
+                     {"history_not_rolled",
+                      "the newest amax replaces the one before it, and the history does not move on",
+                      {with_history_unrolled()}},
+                     {"margin_ignored", "the margin is left out of the next scale", {with_option("margin", "0")}},
+                     {"wrong_scale_rule",
+                      "the scale follows another rule than the one asked for",
+                      {with_option("scaling", "mx"), with_option("scaling", "mx_floor"),
+                       with_option("amax_from", "max"), with_option("amax_from", "newest"),
+                       with_option("power_of_two", "rceil"), with_option("power_of_two", "floor"),
+                       with_option("power_of_two", "ceil"), with_option("power_of_two", "even")}},
+                 }) +
          group_explanations() + scale_rule_explanations();
 }
 

@@ -73,7 +73,7 @@ int infer_command(Arguments& arguments) {
 
 int audit_command(Arguments& arguments) {
   require_writable_folder(arguments.out);
-  const Audit result = audit(arguments.options, arguments.seeds, arguments.is_derived);
+  const Audit result = audit(arguments.options, arguments.seeds);
   write_files(arguments.out, {{"audit.csv", audit_csv(result)}});
   say("{}\n{}. Wrote audit.csv to {}\n", audit_summary(result), result.is_clean() ? "PASSED" : "FAILED", arguments.out);
   return result.is_clean() ? kPassed : kFailed;

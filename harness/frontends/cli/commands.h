@@ -22,7 +22,6 @@ struct Arguments {
   std::string out = "out";
   std::string names;
   std::string format = "safetensors";
-  bool is_derived = false;
   int64_t seeds = 0;
   Search search;
   NightlyOptions nightly;

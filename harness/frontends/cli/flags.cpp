@@ -304,8 +304,6 @@ std::map<const CLI::App*, Command> add_commands(CLI::App& app, Arguments& argume
       ->type_name("NAME");
   add_value(audit, "--seeds", "N", "Run the sound specimens alone, on the suite with N fresh seeds",
             [&](const std::string& text) { arguments.seeds = parse_integer(text, 1, 1'000'000); });
-  audit.add_flag("--derived", arguments.is_derived,
-                 "Measure the bounds that formulas give, in the place of those by hand");
   add_out_flag(audit, arguments);
   add_jobs_flag(audit, options);
   CLI::App& compare = add("compare", compare_command, "Tell what got worse or better between two runs");

@@ -89,8 +89,7 @@ class RepeatedCalls {
       return kernel.declared.domain.nearest(op.dimensions.front().name, size).value_or(0);
     };
     const int64_t least = taken(1);
-    if (least == 0 || least >= whole || op.row_dimensions == 0 || (op.couples_rows && op.couples_rows(problem_)))
-      return {};
+    if (least == 0 || least >= whole || op.row_dimensions == 0 || op.couples_rows(problem_)) return {};
     std::vector<std::pair<int64_t, int64_t>> parts = {{whole - least, least}};
     const int64_t size = taken(std::llround(std::sqrt(whole)));
     for (int64_t start = 0; kernel.declared.contract.batch_invariant && size < whole && start < whole; start += size)

@@ -1,9 +1,9 @@
 #include "reference/operators/formula/formulas.h"
 
 #include "reference/operators/call_options.h"
+#include "reference/operators/codes/coded.h"
 #include "reference/operators/formula/fills.h"
 #include "reference/operators/formula/pass.h"
-#include "reference/passes/causes.h"
 #include "support/input_error.h"
 
 namespace normcheck {
@@ -60,7 +60,7 @@ Options options_of(const std::shared_ptr<const Formula>& formula, bool is_backwa
   Options options = formula->options;
   for (const auto& [name, condition] : formula->option_conditions) {
     find_named(options, name)->applies = [formula, &condition = condition](const Problem& problem) {
-      return Conditions(formula->options, problem.settings()).hold(condition);
+      return Conditions(formula->options, problem.settings(), problem.dtype()).hold(condition);
     };
   }
   options.push_back(Option::choice("on", takers_of_families(*formula, is_users)).for_tensors());
@@ -78,19 +78,6 @@ std::vector<Tightening> formula_tightenings(const Problem& problem) {
   return fields;
 }
 
-std::vector<Variant> variants_of(const Formula& formula, const std::shared_ptr<Pass>& pass, bool is_backward) {
-  std::vector<Variant> variants;
-  for (const Cause& cause : possible_causes(formula, is_backward)) {
-    const std::string kind = cause.kind.empty() ? name_of(cause.mutations.front()) : cause.kind;
-    Variant& variant =
-        variants.emplace_back(Variant{kind, cause.text, {}, cause.is_imitation, cause.remedy, cause.noises});
-    for (const Mutation& mutation : cause.mutations)
-      variant.ways.push_back({pass->maker(false, mutation), mutation.contract});
-    for (const Mutation& foil : cause.foils) variant.foils.push_back(pass->maker(false, foil));
-  }
-  return variants;
-}
-
 // The name of a user's formula ends in its hash. The suites of a stock one keep within its domain.
 Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, bool is_users) {
   const bool is_backward = goal == Goal::backward;
@@ -104,20 +91,20 @@ Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, 
       .row_dimensions = formula->row_dimensions,
       .options = options_of(formula, is_backward, is_users),
       .tensors = [pass](const Problem& problem) { return pass->outline_of(problem).tensors; },
-      .reference = {pass->maker(false), pass->maker(true)},
+      .make_reference = std::bind_front(&Pass::reference_for, pass),
+      .forks = std::bind_front(&Pass::forks_of, pass),
       .couples_rows = [pass](const Problem& problem) { return pass->structure_for(problem.settings()).couples_rows; },
       .tightenings = formula_tightenings,
-      .work = [pass](const Problem& problem) { return pass->outline_of(problem).work; }};
+      .work = [pass](const Problem& problem) { return pass->outline_of(problem).work; },
+      .lines = formula,
+      .has_form = std::bind_front(&Pass::has_form, pass)};
   for (const Input& input : formula->inputs) add_once(op.by_position, input.name);
   for (const Option& option : formula->options) {
     if (option.kind != Option::Kind::type) add_once(op.by_position, option.name);
   }
   if (is_backward && !formula->saved.empty()) {
     op.recomputing = "recompute=true";
-    op.saver = [saving = std::make_shared<Pass>(formula, Goal::saved)](const Problem& problem, const Contract& contract,
-                                                                       Inputs& inputs) {
-      return saving->maker(false)(problem, contract, inputs);
-    };
+    op.saver = std::bind_front(&Pass::reference_for, std::make_shared<Pass>(formula, Goal::saved));
   }
   op.takes_masks = formula->mentions("softmax log_softmax logsumexp");
   op.guards_masks =
@@ -130,9 +117,9 @@ Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, 
       return static_cast<int64_t>(std::clamp(formula->value_at(parse_expression(axis), sizes), -0x1p62, 0x1p62));
     };
   }
-  op.variants = [formula, pass, is_backward] { return variants_of(*formula, pass, is_backward); };
   if (is_users) op.undefined = std::bind_front(&Pass::undefined_in, pass);
   if (is_users) op.logits = std::bind_front(&Pass::logits_in, pass);
+  if (!is_backward && !formula->coded.empty()) return at(formula->file, [&] { return with_codes(std::move(op)); });
   return op;
 }
 
@@ -237,10 +224,13 @@ Operator lone_pass(const std::string& text, const std::string& file, bool is_bac
       formula::users_pass(parsed, is_backward ? formula::Goal::backward : formula::Goal::forward, nullptr));
 }
 
-std::vector<Operator> passes_of_stock_formula(const std::string& text, const std::string& file) {
-  const auto parsed = std::make_shared<formula::Formula>(formula::Formula::parse(text, file));
-  return {formula::operator_for(parsed, formula::Goal::forward, false),
-          formula::operator_for(parsed, formula::Goal::backward, false)};
+std::vector<Operator> passes_of_stock_formula(const std::string& text, const std::string& file,
+                                              const std::map<std::string, std::string>& stand_ins) {
+  const auto parsed = std::make_shared<formula::Formula>(formula::Formula::parse(text, file, names_of(formats())));
+  parsed->stand_ins = stand_ins;
+  std::vector passes = {formula::operator_for(parsed, formula::Goal::forward, false)};
+  if (parsed->dtypes == kFloatTypes) passes.push_back(formula::operator_for(parsed, formula::Goal::backward, false));
+  return passes;
 }
 
 }  // namespace normcheck

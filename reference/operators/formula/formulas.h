@@ -22,6 +22,7 @@ struct OtherSides {
 OtherSides other_sides(const std::string& text, const Contract& contract, Inputs& inputs);
 
 // Both passes, under their plain names. Nothing is evaluated, since every process reads these as it starts.
-std::vector<Operator> passes_of_stock_formula(const std::string& text, const std::string& file);
+std::vector<Operator> passes_of_stock_formula(const std::string& text, const std::string& file,
+                                              const std::map<std::string, std::string>& stand_ins);
 
 }  // namespace normcheck

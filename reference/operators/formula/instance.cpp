@@ -45,16 +45,21 @@ std::vector<Instance::Port> ports_among(const std::vector<std::string>& wanted, 
 Instance::Instance(const Formula& formula, const Setup& setup)
     : scope{{}, *setup.dtype, setup.mutation, setup.goal == Goal::backward, setup.contract.winograd},
       rows(elements_of(std::span(setup.sizes).first(formula.row_dimensions))) {
-  Names sizes;
+  Names names;
   for (size_t i = 0; i < setup.sizes.size(); ++i)
-    sizes[formula.dimensions[i].name] = {literal(scope.graph, static_cast<double>(setup.sizes[i]), format("i64"))};
-  Names names = sizes;
+    names[formula.dimensions[i].name] = {literal(scope.graph, static_cast<double>(setup.sizes[i]), format("i64"))};
   for (const Option& option : formula.options) {
     const Format& type = format(option.kind == Option::Kind::integer ? "i64" : "f32");
-    if (is_number(option))
-      names[option.name] = {literal(scope.graph, parse_number(option.value_in(setup.settings)), type)};
+    const std::string& value = option.value_in(setup.settings);
+    if (is_number(option)) names[option.name] = {literal(scope.graph, parse_number(value), type)};
+    if (option.kind == Option::Kind::type)
+      names[option.name] = scope.type(value == kSameType ? *setup.dtype : format(value));
   }
-  Conditions conditions(formula.options, setup.settings);
+  Names sizes = names;
+  Conditions conditions(formula.options, setup.settings, *setup.dtype, scope.is_for_gradient);
+  conditions.contract = setup.contract;
+  for (const OpenRounding& one : formula.roundings)
+    conditions.contract.*one.field = (setup.contract.*one.field).value_or(conditions.hold(one.unsaid));
   for (const Input& one : formula.inputs) {
     at(one.place, [&] {
       if (!names.contains(one.name) && conditions.hold(one.condition))
@@ -93,7 +98,7 @@ void Instance::find_results(const Formula& formula, const Setup& setup) {
   }
   scope.graph.most_nodes = std::numeric_limits<size_t>::max();  // the limit is for the formula's own steps
   const auto mutate = [&](bool is_whole) {
-    apply([&](const Terms& terms) { return mutated(terms, setup.mutation, is_whole); });
+    apply([&](const Terms& terms) { return mutated(scope, terms, is_whole); });
   };
   mutate(setup.goal != Goal::backward);
   if (setup.goal == Goal::backward) {
@@ -137,10 +142,11 @@ Term Instance::add_input(const Input& one, const Formula& formula, const Setup& 
   for (const Program& argument : one.domain.arguments) domain.push_back(value_of(scope, argument, sizes).number());
   if (one.domain.kind > Domain::Kind::index) structured_fill(one.domain.kind, shape, domain);
   const Format* type = one.type == nullptr ? setup.dtype : one.type;
-  if (const Option* option = find_named(formula.options, one.type_option);
-      option != nullptr && option->value_in(setup.settings) != kSameType)
-    type = &format(option->value_in(setup.settings));
-  inputs.push_back({one.name, add_port(one.name, *type, shape, setup, false), "", &one});
+  if (!one.type_option.empty()) type = sizes.at(one.type_option).term->type;
+  const bool is_forgotten =
+      scope.is_for_gradient && !setup.settings.contains("recompute") && formula.stand_ins.contains(one.name);
+  const std::string& tensor = is_forgotten ? formula.stand_ins.at(one.name) : one.name;
+  inputs.push_back({one.name, add_port(tensor, *type, shape, setup, false), "", &one});
   const Mutation& mutation = setup.mutation;
   const bool is_narrowed =
       mutation.kind == Mutation::Kind::throughout ||

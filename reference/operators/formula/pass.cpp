@@ -8,29 +8,34 @@
 #include "reference/operators/formula/reference.h"
 #include "reference/operators/formula/undefined.h"
 #include "reference/passes/rewrite.h"
+#include "reference/passes/rules.h"
 #include "reference/passes/work.h"
 #include "support/input_error.h"
 
 namespace normcheck::formula {
 namespace {
 
-// A graph cannot be empty. Where there are no rows, a sum over them is 0.
+// A graph cannot be empty. Where there are no rows, a sum over them is 0, and their mean is NaN.
 class NoRows : public Reference {
  public:
-  explicit NoRows(Tensors tensors) : tensors_(std::move(tensors)) {}
+  NoRows(Tensors tensors, double value) : tensors_(std::move(tensors)), value_(value) {}
 
   void row(int64_t /*index*/, const Sink& /*sink*/) override {}
 
   void finish(const Sink& sink) override {
     for (const Tensor& tensor : tensors_) {
       const std::vector<double> zeros(tensor.rows * tensor.cols);
-      if (tensor.is_output && tensor.extent == Tensor::Extent::shared) sink(tensor.name, {zeros, zeros});
+      if (tensor.is_output && tensor.extent == Tensor::Extent::shared)
+        sink(tensor.name, {std::vector(zeros.size(), value_), zeros});
     }
   }
 
  private:
   Tensors tensors_;
+  double value_;
 };
+
+bool is_mean_of_rows(const Problem& problem) { return problem.has("reduction") && problem.text("reduction") == "mean"; }
 
 std::string input_behind(Term term) {
   const Format* type = term->type;
@@ -48,6 +53,8 @@ Tensor tensor_for(const Instance::Port& port, const Problem& problem, const Pass
     tensor = structure.as_wide.contains(port.name) ? Tensor::matrix(port.name, type, problem)
                                                    : Tensor::per_row(port.name, type, problem, cols == 1 ? 0 : cols);
   }
+  if (!has_rows && problem.op().takes_any_rank && port.term->rank() == 1 && structure.as_wide.contains(port.name))
+    tensor = Tensor::per_column(port.name, type, problem);
   tensor.is_boolean = port.type == &boolean();
   tensor.gradient_of = port.gradient_of;
   tensor.view_of = input_behind(port.term);
@@ -85,12 +92,13 @@ std::set<std::string> tensors_with_rows(const Formula& formula, Setup setup) {
 Fill fill_for(const Instance::Port& port, const Instance& instance, const Problem& problem,
               const Pass::Structure& structure) {
   const Instance::Port& first = instance.inputs.front();
+  if (port.input == nullptr && !problem.has("dy")) return fill_normal(0, 1);
   if (port.input == nullptr) {
     const bool is_like_first = first.term->shape == port.term->shape &&
                                structure.with_rows.contains(port.name) == structure.with_rows.contains(first.name);
     return fill_gradient(problem, *port.type, correlated_fill(is_like_first ? first.name : ""));
   }
-  std::vector<std::string> on = split(problem.text("on"), '+');
+  std::vector<std::string> on = split(problem.has("on") ? problem.text("on") : first.name, '+');
   if (find_named(instance.inputs, on.front()) == nullptr) on = {first.name};
   const std::string option = domain_option(port.name);
   const Fill fill = input_fill(*port.input, port.term->shape, instance.domains.at(port.name), contains(on, port.name));
@@ -175,17 +183,17 @@ Pass::Outline Pass::outline_of(const Problem& problem) {
                            work_for(instance.targets(), problem.dtype()) + of_lines};
 }
 
-References::Make Pass::maker(bool is_exact, const Mutation& mutation) {
-  return [=, this](const Problem& problem, const Contract& contract, Inputs& inputs) -> std::unique_ptr<Reference> {
-    if (problem.rows() == 0) return std::make_unique<NoRows>(outline_of(problem).tensors);
-    Setup setup = setup_for(problem);
-    setup.contract = contract;
-    setup.mutation = mutation;
-    const std::shared_ptr<const Recording> recording = recording_for(problem, inputs);
-    if (recording != nullptr && mutation.line != 0) reject("this case has other lines");
-    if (mutation.kind == Mutation::Kind::constant) require_same_shapes(setup);
-    return make_reference(*formula_, with_rows(setup), recording, inputs, is_exact);
-  };
+std::unique_ptr<Reference> Pass::reference_for(const Problem& problem, const Contract& contract, Inputs& inputs,
+                                               const Evaluation& how) {
+  if (problem.rows() == 0)
+    return std::make_unique<NoRows>(outline_of(problem).tensors, is_mean_of_rows(problem) ? kNaN : 0);
+  Setup setup = setup_for(problem);
+  setup.contract = contract;
+  if (how.mutation != nullptr) setup.mutation = *how.mutation;
+  const std::shared_ptr<const Recording> recording = recording_for(problem, inputs);
+  if (recording != nullptr && setup.mutation.line != 0) reject("this case has other lines");
+  if (setup.mutation.kind == Mutation::Kind::constant) require_same_shapes(setup);
+  return make_reference(*formula_, with_rows(setup), recording, inputs, how.is_exact);
 }
 
 Setup Pass::setup_with(const Problem& problem, const std::shared_ptr<const Recording>& recording) {
@@ -212,6 +220,23 @@ std::shared_ptr<const Recording> Pass::recording_for(const Problem& problem, Inp
   return last_recording_.second;
 }
 
+Forks Pass::forks_of(const Problem& problem) const {
+  const Conditions conditions(formula_->options, problem.settings(), problem.dtype(), goal_ == Goal::backward);
+  Forks forks;
+  for (const OpenRounding& one : formula_->roundings) {
+    if (conditions.hold(one.either)) forks.push_back(one.field);
+  }
+  return forks;
+}
+
+bool Pass::has_form(const Problem& problem, const std::string& pattern) {
+  if (formula_->is_recorded_under(problem.settings())) return false;  // only its inputs would tell
+  const std::pair key(&problem.dtype(), problem.settings());
+  const std::scoped_lock lock(mutex_);
+  if (key != last_searched_.first) last_searched_ = {key, std::make_unique<Instance>(*formula_, setup_for(problem))};
+  return has_match(last_searched_.second->targets(), pattern);
+}
+
 Setup Pass::with_rows(Setup setup) {
   setup.has_rows = [&names = structure_for(setup.settings).with_rows](const std::string& tensor) {
     return names.contains(tensor);
@@ -222,7 +247,9 @@ Setup Pass::with_rows(Setup setup) {
 Setup Pass::setup_for(const Problem& problem) const {
   Shape sizes = problem.sizes();
   sizes.front() = std::max<int64_t>(sizes.front(), 1);
-  return {&problem.dtype(), sizes, problem.settings(), goal_};
+  Setup setup{&problem.dtype(), sizes, problem.settings(), goal_};
+  if (!formula_->coded.empty() && problem.type("y_type").bytes == 1) setup.settings.erase("y_type");  // a later stage
+  return setup;
 }
 
 Tensors Pass::tensors_of(const Instance& instance, const Problem& problem, const Structure& structure) const {

@@ -31,7 +31,10 @@ class Pass {
   // These throw InputError.
   const Structure& structure_for(Settings settings);
   Outline outline_of(const Problem& problem);
-  [[nodiscard]] References::Make maker(bool is_exact, const Mutation& mutation = {});
+  std::unique_ptr<Reference> reference_for(const Problem& problem, const Contract& contract, Inputs& inputs,
+                                           const Evaluation& how);
+  [[nodiscard]] Forks forks_of(const Problem& problem) const;
+  bool has_form(const Problem& problem, const std::string& pattern);
   std::optional<UndefinedStep> undefined_in(const Problem& problem, Inputs& inputs);
   std::vector<std::string> logits_in(const Problem& problem, Inputs& inputs);
 
@@ -51,6 +54,7 @@ class Pass {
   std::recursive_mutex mutex_;
   std::map<Settings, Structure> structures_;
   std::map<std::tuple<const Format*, Shape, Settings>, Outline> outlines_;
+  std::pair<std::pair<const Format*, Settings>, std::unique_ptr<Instance>> last_searched_;
   std::pair<Recordings::Text, std::shared_ptr<const Recording>> last_recording_;
 };
 

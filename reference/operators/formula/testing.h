@@ -37,8 +37,7 @@ inline const Operator& formula_of(const std::string& lines, const std::string& i
 inline Evaluated evaluate(const Problem& problem, const Numbers& given, const std::string& contract = "",
                           bool is_exact = false) {
   GivenInputs inputs(problem.op().tensors(problem), given);
-  const References& references = problem.op().reference;
-  const auto reference = (is_exact ? references.exact : references.fast)(problem, Contract::parse(contract), inputs);
+  const auto reference = reference_for(problem, Contract::parse(contract), inputs, {is_exact});
   Evaluated all;
   const Sink sink = [&](std::string_view output, const Expected& expected) {
     std::ranges::copy(expected.value, std::back_inserter(all.values[std::string(output)]));
