@@ -11,7 +11,7 @@ namespace {
 TEST(FastReference, AgreesWithTheExactOneOnAnyCase) {
   EXPECT_TRUE(holds_for_any_case([](const Case& subject) {
     // The exact reference of a formula may need all its rows.
-    if (subject.problem().cols() * (subject.problem().op().variants ? subject.problem().rows() : 1) > 100) return;
+    if (subject.elements() > 100) return;
     RC_ASSERT(certify_row(subject, readings(subject.problem(), {}).back()) <= kReferenceShare);
   }));
 }

@@ -115,9 +115,10 @@ std::span<const double> StoredInputs::read(std::string_view tensor, int64_t row)
   return input.values;
 }
 
-std::span<const std::byte> StoredInputs::read_elements(std::string_view tensor, int64_t cols, int64_t first,
+std::span<const std::byte> StoredInputs::read_elements(std::string_view tensor, int64_t /*cols*/, int64_t first,
                                                        std::span<double> values) {
   const Input& input = require_named(inputs_, "input", tensor);
+  const int64_t cols = input.tensor->width();
   const int64_t size = std::ssize(values);
   const bool is_dense = input.stride == cols && input.tensor->format->packing == 1;
   for (int64_t count = 0; !values.empty(); values = values.subspan(count), first += count) {

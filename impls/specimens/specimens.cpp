@@ -171,7 +171,7 @@ const std::vector<Specimen> kSpecimens = {
     {"faulty/cut_gradient.group_norm", {variance_term_lost}, " group_norm_backward "},
     {"faulty/momentum_flipped", {momentum_flipped}, " batch_norm "},
     {"faulty/cut_gradient.batch_norm", {other_mean_term}, " batch_norm_backward "},
-    {"faulty/wrong_constant.l2_eps", {eps_dropped}, " l2_norm "},
+    {"faulty/eps_dropped.l2_norm", {eps_dropped}, " l2_norm "},
     {"faulty/cut_gradient.l2_norm", {variance_term_lost}, " l2_norm_backward "},
     {"faulty/wrong_constant.gated_eps", {eps_fixed}, " gated_rms_norm "},
     {"faulty/narrow_column_sums.layers",

@@ -84,8 +84,9 @@ void Elementwise::settle_minus_infinity(const Operands& operands, Run result, in
       may_be = may_be && (!is_chosen || operands[k].may_be_minus_infinity_at(at));
       there[k] = is_chosen ? -kInfinity : operands[k][kValue][at];
     }
-    double other = value;
-    if (may_be) function_.value({{there.data(), &there[1], &there[2]}, 1, grid_}, &other);
+    if (!may_be) continue;
+    double other = 0;
+    function_.value({{there.data(), &there[1], &there[2]}, 1, grid_}, &other);
     if (other == value) continue;
     if (other == -kInfinity && value < 0) {
       result[kState][at] = std::max(result[kState][at], kMayBeMinusInfinity);

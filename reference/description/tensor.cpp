@@ -10,6 +10,7 @@ namespace normcheck {
 
 std::span<const std::byte> Inputs::read_elements(std::string_view tensor, int64_t cols, int64_t first,
                                                  std::span<double> values) {
+  if (first < cols) cols = std::ssize(read(tensor, 0));  // what belongs to all rows may be stored in several
   for (int64_t count = 0; !values.empty(); values = values.subspan(count), first += count) {
     count = std::min(cols - first % cols, std::ssize(values));
     std::ranges::copy(read(tensor, first / cols).subspan(first % cols, count), values.begin());

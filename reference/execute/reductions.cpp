@@ -90,7 +90,7 @@ class Sums {
       if (simulated_.empty() && order_.type == nullptr) continue;
       if (count_ == 1 && order_.type == nullptr && std::ssize(terms_) + x.box.volume() > kMostTerms) simulate();
       terms_.insert(terms_.end(), x.run.data, x.run.data + x.box.volume());
-      if (task_.node.operands.size() == 1) continue;
+      if (task_.node.operands.size() == 1 || simulated_.empty()) continue;
       const Block centred = task_.buffers.dense(task_.operand(1, x.box).values());
       centred_.insert(centred_.end(), centred.run.data, centred.run.data + x.box.volume());
     }

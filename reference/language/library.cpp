@@ -226,11 +226,26 @@ const std::vector<Definition>& definitions() {
   return table;
 }
 
+struct Parameters {
+  std::vector<Setting> with_defaults;
+  std::vector<std::string> names;
+};
+
+const Parameters& parameters_of(const Definition& definition) {
+  static const std::vector<Parameters> all = [] {
+    std::vector<Parameters> parsed;
+    for (const Definition& one : definitions()) {
+      auto& [with_defaults, names] = parsed.emplace_back();
+      for (const std::string& parameter : split(one.parameters, ','))
+        names.push_back(with_defaults.emplace_back(split_setting(parameter)).key);
+    }
+    return parsed;
+  }();
+  return all[&definition - definitions().data()];
+}
+
 Names bind(Scope& scope, const Definition& definition, const std::vector<Argument>& arguments) {
-  std::vector<Setting> parameters;
-  std::vector<std::string> known;
-  for (const std::string& parameter : split(definition.parameters, ','))
-    known.push_back(parameters.emplace_back(split_setting(parameter)).key);
+  const auto& [parameters, known] = parameters_of(definition);
   if (arguments.size() > parameters.size()) reject("{} takes ({})", definition.name, definition.parameters);
   Names names;
   for (size_t i = 0; i < arguments.size(); ++i) {

@@ -24,6 +24,8 @@ Term bare(Term term) {
   return term;
 }
 
+bool are_one(Term a, Term b) { return a == b || (a->primitive == Primitive::constant && a->attribute == b->attribute); }
+
 // The name that a pattern has for what the node does.
 std::string_view function_of(Term node) {
   static const std::map<std::string_view, std::string_view> signs = {
@@ -41,7 +43,7 @@ struct Match {
     const Instruction& last = pattern.back();
     pattern = pattern.first(pattern.size() - 1);
     if (last.kind == Instruction::Kind::name)
-      return bare(terms.try_emplace(last.text, term).first->second) == bare(term);
+      return are_one(bare(terms.try_emplace(last.text, term).first->second), bare(term));
     if (last.text == "at") {
       place = pattern.back().kind == Instruction::Kind::name ? uncast(term) : bare(term);
       return take(pattern, term);

@@ -11,6 +11,7 @@
 namespace normcheck {
 namespace {
 
+std::string g_name;  // DBG
 class AlteredInputs : public StoredInputs {
  public:
   AlteredInputs(const Hypothesis& hypothesis, const CallTensors& call)
@@ -62,6 +63,11 @@ bool hypothesis_fits(const Hypothesis& hypothesis, const std::deque<Probe>& prob
     const Probe& probe = probes[i];
     if (probe.subject.problem().cols() < hypothesis.least_cols) continue;
     const Verdict verdict = probe.verdict_under(hypothesis);
+    if (verdict == Verdict::fail && mended > 0 && getenv("NC_DEBUG"))
+      if (FILE* f = fopen("/tmp/w/fits.log", "a")) {
+        fmt::print(f, "  almost {} {} dies on {} (failed={})\n", g_name, mended, probe.subject.id(), probe.failed);
+        fclose(f);
+      }  // DBG
     if (verdict == Verdict::fail) return false;
     if (probe.failed) ++(verdict == Verdict::pass || hypothesis.may_leave_no_bound ? mended : unsettled);
   }
@@ -88,6 +94,7 @@ struct Candidate {
 // The first hypothesis that fits; or of imitations, the best.
 std::optional<Candidate> candidate_of(const Explanation& explanation, const std::deque<Probe>& probes,
                                       const std::function<bool()>& add_probe) {
+  g_name = explanation.name;  // DBG
   std::optional<Candidate> best;
   for (const Hypothesis& hypothesis : explanation.hypotheses) {
     if (hypothesis.noise) {  // its pattern costs less than its bounds do
@@ -160,10 +167,25 @@ std::vector<Candidate> candidates_for(const KernelInfo& kernel, const std::deque
                                      one.likeness.unexplained() < kNextToNothing;
                             });
     if (is_settled || !suits(explanation, kernel.may_be_on_gpu)) continue;
+    struct T {
+      const Explanation& e;
+      std::chrono::steady_clock::time_point t = std::chrono::steady_clock::now();
+      ~T() {
+        if (getenv("NC_DEBUG"))
+          if (FILE* f = fopen("/tmp/w/times.log", "a")) {
+            fprintf(f, "%.30s\t%f\n", (e.kind.empty() ? e.name : "L:" + e.kind).c_str(),
+                    std::chrono::duration<double>(std::chrono::steady_clock::now() - t).count());
+            fclose(f);
+          }
+      }
+    } timer{explanation};  // DBG
     if (const std::optional<Candidate> candidate = candidate_of(explanation, probes, add_probe))
       candidates.push_back(*candidate);
   }
   keep_most_alike(candidates);
+  // A widened bound shows nothing beside an imitation that has the very errors.
+  if (std::ranges::any_of(candidates, [](const Candidate& one) { return one.hypothesis->imitation && one.likeness.reproduces(); }))
+    std::erase_if(candidates, [](const Candidate& one) { return one.explanation->loose && !one.hypothesis->is_habit(); });
   // What a line of the formula accounts for needs no other cause beside it, and what any does needs no vague one.
   for (const auto is_better : {+[](const Explanation& one) { return !one.kind.empty(); },
                                +[](const Explanation& one) { return !one.is_vague; }}) {
@@ -236,12 +258,7 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis) const {
     if (!hypothesis.options.empty() && !fits_memory(problem, answer_.tensors)) return Verdict::fail;
     for (const Contract& reading :
          readings(problem, Contract::parse(answer_.contract.text() + "," + hypothesis.contract))) {
-      // Most hypotheses fail on the worst row already, which costs a large formula far less than the window.
-      const std::pair worst(result_.worst.row, result_.worst.row + 1);
-      const bool has_worst_row = failed && tensor().extent != Tensor::Extent::shared;
-      if (best == Verdict::pass ||
-          (has_worst_row && verdict_under(hypothesis, problem, reading, worst) == Verdict::fail))
-        continue;
+      if (best == Verdict::pass || (failed && is_far_off(hypothesis, problem, reading))) continue;
       best = std::min(best, verdict_under(hypothesis, problem, reading, window_));
     }
   } catch (const InputError&) {
@@ -250,8 +267,18 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis) const {
   return best;
 }
 
+// Most hypotheses fail on the worst row already. The screen tells that of one which leaves a good part of the error.
+bool Probe::is_far_off(const Hypothesis& hypothesis, const Problem& problem, const Contract& reading) const {
+  const bool is_shared = tensor().extent == Tensor::Extent::shared;
+  const std::pair rows = is_shared ? window_ : std::pair(result_.worst.row, result_.worst.row + 1);
+  const double error = std::abs(result_.worst.got - result_.worst.exact);
+  if (error < kInfinity && hypothesis.contract.empty() && !hypothesis.may_leave_no_bound)
+    return verdict_under(hypothesis, problem, reading, rows, error / 4) == Verdict::fail;
+  return !is_shared && verdict_under(hypothesis, problem, reading, rows) == Verdict::fail;
+}
+
 Verdict Probe::verdict_under(const Hypothesis& hypothesis, const Problem& problem, const Contract& reading,
-                             std::pair<int64_t, int64_t> rows) const {
+                             std::pair<int64_t, int64_t> rows, std::optional<double> slack) const {
   const Recoded memory(answer_.tensors, problem);
   Tensor tensor = *find_named(memory.tensors, output_->name)->tensor;
   if (tensor.coding) tensor.coding->saturates = tensor.coding->saturates && hypothesis.saturates;
@@ -260,7 +287,7 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis, const Problem& proble
   OutputJudge judge(output, memory.tensors);
   const CallTensors call{subject.problem(), memory.tensors, output};
   AlteredInputs inputs(hypothesis, call);
-  const bool is_large = is_too_large_to_simulate(problem);
+  const bool is_large = slack || is_too_large_to_simulate(problem);
   int64_t row = rows.first;
   bool was_predicted = rows.first == rows.second;  // other options may leave no such output
   const Sink sink = [&](std::string_view name, const Expected& expected) {
@@ -273,7 +300,10 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis, const Problem& proble
     predicted.allowance.resize(predicted.value.size());
     // A kernel that passes may be anywhere within the full bound, which is a few times the screen's.
     for (double& error : predicted.error) error *= !is_large ? 1 : failed ? result_.worst.margin : 8;
+    for (size_t i = 0; hypothesis.overflows && i < predicted.value.size(); ++i)
+      predicted.error[i] = std::isinf(predicted.value[i]) ? 0 : predicted.error[i];
     if (hypothesis.output) hypothesis.output(call, predicted);
+    for (double& error : predicted.error) error = slack && error >= 0 ? 8 * error + *slack : error;
     // Where it predicts an overflow, kernels differ in what they make of that.
     std::vector<double> reached(predicted.value.size());
     for (size_t i = 0; i < reached.size(); ++i)
@@ -322,6 +352,12 @@ Explained fitting_explanations(std::span<const Case> cases, std::span<const Case
   if (candidates.size() > 1) weed_out(candidates, passing, is_thin(probes));
 
   for (const Candidate& candidate : candidates) explained.favoured.emplace_back(candidate.explanation->name);
+  if (getenv("NC_DEBUG"))
+    if (FILE* f = fopen("/tmp/w/fits.log", "a")) {
+      fmt::print(f, "{} {} {} fit[{}] unproven[{}] fav[{}]\n", kernel.name, output, probes.front().subject.id(),
+                 join(explained.fitting, ","), join(explained.unproven, ","), join(explained.favoured, ","));
+      fclose(f);
+    }  // DBG
   return explained;
 }
 

@@ -21,8 +21,10 @@ class Probe {
   bool failed = false;
 
  private:
+  // With `slack`, by the screen alone, and with so much more room.
   [[nodiscard]] Verdict verdict_under(const Hypothesis& hypothesis, const Problem& problem, const Contract& reading,
-                                      std::pair<int64_t, int64_t> rows) const;
+                                      std::pair<int64_t, int64_t> rows, std::optional<double> slack = {}) const;
+  [[nodiscard]] bool is_far_off(const Hypothesis& hypothesis, const Problem& problem, const Contract& reading) const;
 
   LoadedCase loaded_;
   Answer answer_;

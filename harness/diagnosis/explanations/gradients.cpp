@@ -36,10 +36,12 @@ Hypotheses keeping_last_block() {
 // The result lies on the type's grid, unless it was divided afterwards.
 Hypothesis summing_rows_in(const Format& type) {
   const auto require_grid = [grid = type.grid()](const CallTensors& call, PredictedRow& predicted) {
-    if (call.problem.has("reduction") && call.problem.text("reduction") == "mean") return;
     const std::vector<double> got = call.stored(call.output.name);
+    const bool is_mean = call.problem.has("reduction") && call.problem.text("reduction") == "mean";
     for (size_t i = 0; i < got.size(); ++i) {
-      if (std::isfinite(got[i]) && grid.round(got[i]) != got[i]) predicted.error[i] = 0;
+      if (!is_mean && std::isfinite(got[i]) && grid.round(got[i]) != got[i]) predicted.error[i] = 0;
+      if (std::isfinite(got[i]) && grid.round(got[i]) == got[i])
+        predicted.allowance[i] += grid.ulp(got[i]) / 2;  // of one row
       if (std::isinf(got[i]) && std::abs(predicted.value[i]) + predicted.error[i] > grid.highest)
         predicted.value[i] = got[i];
     }

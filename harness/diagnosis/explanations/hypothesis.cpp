@@ -65,9 +65,8 @@ bool has_no_products(const Problem& problem, std::string_view /*output*/) {
 bool is_backward(const Problem& problem, std::string_view /*output*/) { return !problem.op().forward.empty(); }
 
 Applies has_tensor(std::string_view name) {
-  return [=](const Problem& problem, std::string_view) {
-    return contains(names_of(problem.op().tensors(problem)), name);
-  };
+  return
+      [=](const Problem& problem, std::string_view) { return contains(names_of(problem.op().tensors(problem)), name); };
 }
 
 Hypothesis with_rules(std::vector<Rule> rules) {

@@ -51,6 +51,7 @@ struct Hypothesis {
   bool only_imitates = false;                          // and nothing is asked of its bounds
   int64_t least_cols = 0;                              // narrower rows would fit it whatever they hold
   bool saturates = true;
+  bool overflows = false;           // just where it says, though a sound kernel might not
   bool may_leave_no_bound = false;  // so it fits if nothing speaks against it
   std::vector<Applies> conditions;
 };
@@ -63,8 +64,7 @@ enum class Proof {
   scatter,          // it fits any small error, so several cases must show errors that vary from row to row
   of_rstd,          // no_gain, and each row has the errors that another rstd would give it
   scatter_of_rstd,  // both
-  narrow_rows,      // adding up each row in 16 bits has the same errors
-  narrow_columns,   // adding up the rows in 16 bits, in some common order, has
+  narrow_columns,   // adding up the rows in 16 bits, in some common order, has the same errors
 };
 
 // What a kernel that goes its own way on purpose would declare.

@@ -88,25 +88,26 @@ bool are_of_rstd(Patterns patterns) {
   return likeness.weight == 0 || likeness.unexplained() < kMostLeftByRstd;
 }
 
-std::vector<formula::Mutation> common_orders(formula::Mutation::Kind kind) {
+std::vector<formula::Mutation> common_orders() {
+  constexpr auto kKind = formula::Mutation::Kind::narrow_columns;
   std::vector<formula::Mutation> orders;
   for (const Format* type : {&format("bf16"), &format("f16")}) {
     for (size_t block = 1; block <= 1024; block *= 2) {
       for (const bool rounds_blocks : {false, true})
-        orders.push_back({.kind = kind, .order = {type, block, 1, rounds_blocks}});
+        orders.push_back({.kind = kKind, .order = {type, block, 1, rounds_blocks}});
     }
     for (const size_t threads : {2, 4, 6, 8, 12, 16, 24, 32, 48, 64})
-      orders.push_back({.kind = kind, .order = {type, 1, threads}});
+      orders.push_back({.kind = kKind, .order = {type, 1, threads}});
   }
   return orders;
 }
 
 // One wide case will do, since terms that are themselves a little off spoil the others. A loss is one number, which
 // some order matches by luck, so there one order must match several.
-bool are_of_narrow_sum(Patterns patterns, formula::Mutation::Kind kind) {
+bool are_of_narrow_sum(Patterns patterns) {
   constexpr double kFewestLosses = 3;
   constexpr int64_t kAffordable = 1 << 21;  // elements
-  const std::vector<formula::Mutation> orders = common_orders(kind);
+  const std::vector<formula::Mutation> orders = common_orders();
   std::vector<Likeness> overall(orders.size());
   for (const ErrorPattern* pattern : patterns) {
     if (pattern->got.empty() || pattern->problem.rows() * pattern->problem.cols() > kAffordable) continue;
@@ -131,8 +132,7 @@ bool bear_out(Patterns patterns, Proof proof) {
     case Proof::scatter: return are_scattered(patterns, kSeveral);
     case Proof::of_rstd: return are_scattered(patterns, 0) && are_of_rstd(patterns);
     case Proof::scatter_of_rstd: return are_scattered(patterns, kSeveral) && are_of_rstd(patterns);
-    case Proof::narrow_rows: return are_of_narrow_sum(patterns, formula::Mutation::Kind::narrow_rows);
-    case Proof::narrow_columns: return are_of_narrow_sum(patterns, formula::Mutation::Kind::narrow_columns);
+    case Proof::narrow_columns: return are_of_narrow_sum(patterns);
   }
   return true;
 }

@@ -10,7 +10,8 @@ constexpr const char* kMaximum = "exp(x - at(max(x)))";
 
 // This is taken off in the place of the maximum, and the exponentials have the range of f32.
 Hypothesis taking_off(const std::string& shift) {
-  return with_rules({{kMaximum, shift}, {"sum(exp(a))", "as_f32(sum(as_f32(exp(a)), axis))"}});
+  return {.lines = with_rules({{kMaximum, shift}, {"sum(exp(a))", "as_f32(sum(as_f32(exp(a)), axis))"}}).lines,
+          .overflows = true};
 }
 
 Hypotheses starting_maximum_at(std::initializer_list<double> starts) {

@@ -84,8 +84,8 @@ Hypothesis squaring_in(const Format& type) {
 }
 
 Hypothesis summing_in(const Format& type) {
-  return {.lines = formula::Mutation{.kind = formula::Mutation::Kind::narrow_rows, .order = {&type, 0}},
-          .may_leave_no_bound = true};
+  return {.imitation = formula::Mutation{.kind = formula::Mutation::Kind::narrow_rows, .order = {&type}},
+          .only_imitates = true};
 }
 
 Hypothesis in_one_pass() {
@@ -117,12 +117,7 @@ Explanations loose_ones() {
        true,
        {},
        Proof::scatter_of_rstd},
-      {"narrow_row_sums",
-       "the sums along a row are kept in 16 bits",
-       in_16_bits(summing_in),
-       true,
-       {},
-       Proof::narrow_rows},
+      {"narrow_row_sums", "the sums along a row are kept in 16 bits", in_16_bits(summing_in), true},
       {"narrow_steps",
        "the errors are those of taking every step in 16 bits; compute in f32, and round once",
        {{.contract = "eager", .conditions = {has_no_products}}},

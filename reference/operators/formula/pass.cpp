@@ -248,7 +248,8 @@ Setup Pass::setup_for(const Problem& problem) const {
   Shape sizes = problem.sizes();
   sizes.front() = std::max<int64_t>(sizes.front(), 1);
   Setup setup{&problem.dtype(), sizes, problem.settings(), goal_};
-  if (!formula_->coded.empty() && problem.type("y_type").bytes == 1) setup.settings.erase("y_type");  // a later stage
+  if (!formula_->coded.empty() && problem.type("y_type").bytes == 1)
+    setup.settings["y_type"] = "f32";  // codes come later
   return setup;
 }
 

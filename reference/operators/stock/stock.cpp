@@ -36,7 +36,10 @@ std::vector<std::string> other_names(const std::string& name) {
 }
 
 void add_other_names(Tensors& tensors, const Problem& /*problem*/) {
-  for (Tensor& tensor : tensors) tensor.aliases = other_names(tensor.name);
+  for (Tensor& tensor : tensors) {
+    tensor.aliases = other_names(tensor.name);
+    tensor.view_of.clear();  // a sum over one row is no view
+  }
 }
 
 }  // namespace
@@ -59,6 +62,9 @@ std::vector<Operator> passes_of_file(const std::string& name, const std::map<std
 std::vector<Operator> with_own_inputs(std::vector<Operator> passes) {
   for (Operator& op : passes) {
     std::erase_if(op.options, [](const Option& option) { return option.name == "on"; });
+    for (Option& option : op.options) {
+      if (option.kind == Option::Kind::flag) option.aliases.clear();
+    }
     op.by_position.clear();
     op.saver = nullptr;
     op.is_layer = op.has_plain_lines = false;

@@ -3,8 +3,9 @@
 from normcheck._capture import capture
 from normcheck._check import assert_correct, check, infer, judge
 from normcheck._core import InputError
+from normcheck._declare import kernel
 from normcheck._formula import formula
-from normcheck._kernel import Kernel, kernel
+from normcheck._kernel import Kernel
 from normcheck._match import assert_matches, match
 from normcheck._module import module
 from normcheck._operator import Formula

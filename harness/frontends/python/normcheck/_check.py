@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from normcheck import _core, _recorders
 from normcheck._arrays import describe, is_off_cpu
 from normcheck._core import InputError
+from normcheck._declare import kernel
 from normcheck._dispatch import outside_callers_modes
-from normcheck._kernel import DECLARED, Fields, Kernel, declaration_in, kernel, text_of, texts_of
+from normcheck._kernel import DECLARED, Fields, Kernel, declaration_in, text_of, texts_of
 from normcheck._library import Library
 from normcheck._memory import require_apart
 from normcheck._names import formula_name

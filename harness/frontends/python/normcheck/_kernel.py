@@ -5,14 +5,11 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
+from typing import Any, Literal, TypeAlias, TypedDict
 
 from normcheck._arrays import type_name
 from normcheck._core import InputError
-from normcheck._operator import Op, name_of, operator
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
+from normcheck._operator import operator
 
 Listed: TypeAlias = str | Iterable[Any] | Mapping[str, Any]
 
@@ -64,18 +61,19 @@ class Kernel:
         return self.function(*arguments, **keywords)
 
 
-def kernel(function: Callable[..., Any], op: Op | None = None, **fields: Unpack[Fields]) -> Kernel:
-    """Declares what a function computes, and its limits and habits, for `check` or for `--impl python:...`.
+def of_function(function: Callable[..., Any], op: str) -> Kernel:
+    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    return Kernel(function, op, name.strip("<>"), arrays="torch" if importlib.util.find_spec("torch") else "numpy")
 
-    Given a Kernel, it adds to that one's declaration.
-    """
+
+def require_fields(fields: Mapping[str, Any]) -> None:
     for name in fields:
         if name not in Fields.__annotations__:
             raise TypeError(f"unexpected keyword {name!r}; a kernel's fields are {', '.join(Fields.__annotations__)}")
-    op = None if op is None else name_of(op)
-    base = function if isinstance(function, Kernel) else _plain(function, op)
-    if op not in (None, base.op):
-        raise InputError(f"{base.name} is a kernel for {base.op}, not for {op}")
+
+
+def with_fields(base: Kernel, fields: Mapping[str, Any]) -> Kernel:
+    require_fields(fields)
     others: dict[str, Any] = {name: value for name, value in fields.items() if name not in DECLARED}
     others |= {"device": _device_named(fields["device"])} if "device" in fields else {}
     result = dataclasses.replace(base, _declared=merged(base._declared, declaration_in(fields)), **others)
@@ -113,21 +111,6 @@ def texts_of(value: Any) -> list[str]:
     if isinstance(value, str):
         return [text_of(part.strip()) for part in value.split(",") if part.strip()]
     return [text_of(item) for item in value] if isinstance(value, Iterable) else [text_of(value)]
-
-
-def _plain(function: Callable[..., Any], op: str | None) -> Kernel:
-    if not callable(function):
-        raise InputError(f"a kernel is a function, and this is a {type(function).__name__}")
-    if op is None:
-        raise InputError('say what the function computes, as in op="rms_norm"')
-    if hasattr(function, "named_parameters"):
-        if isinstance(function, type):
-            raise InputError(f"{function.__name__} is a class; check normcheck.module({function.__name__}, op={op!r})")
-        from normcheck._module import as_built
-
-        return as_built(function, operator(op))
-    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
-    return Kernel(function, op, name.strip("<>"), arrays="torch" if importlib.util.find_spec("torch") else "numpy")
 
 
 def _validate(subject: Kernel) -> None:

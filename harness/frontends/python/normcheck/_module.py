@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from normcheck import _core
 from normcheck._arrays import require_state
 from normcheck._core import InputError
-from normcheck._kernel import Fields, Kernel, declaration_in, kernel, texts_of
+from normcheck._kernel import Fields, Kernel, declaration_in, of_function, texts_of, with_fields
 from normcheck._names import formula_name
 from normcheck._operator import ROW_DIMS, Operator, Option, operator, operator_names
 from normcheck._signature import taking
@@ -74,7 +74,9 @@ def as_built(layer: Any, op: Operator) -> Kernel:
     require_state(layer)
     state = layer.state_dict()
     where = [f"{_width_of(op)}=={state[name].numel()}" for name in roles_of(layer, op).values()][:1]
-    return kernel(_as_kernel(lambda _: copy.deepcopy(layer), [], layer, op, []), options=options, where=where)
+    return with_fields(
+        _as_kernel(lambda _: copy.deepcopy(layer), [], layer, op, []), {"options": options, "where": where}
+    )
 
 
 def module(make: Callable[..., Any], op: str, **fields: Unpack[Fields]) -> Kernel:
@@ -100,7 +102,7 @@ def module(make: Callable[..., Any], op: str, **fields: Unpack[Fields]) -> Kerne
     probe = build(
         {one.name: one.value_of(example[one.name]) for one in _settable(described)} | {_WIDTH: example[_WIDTH]}
     )
-    return kernel(_as_kernel(build, takes, probe, described, texts_of(declared.get("options", ""))), **fields)
+    return with_fields(_as_kernel(build, takes, probe, described, texts_of(declared.get("options", ""))), fields)
 
 
 def _require_layer(op: Operator) -> None:
@@ -182,4 +184,4 @@ def _as_kernel(
         )
 
     options = [name for name in (*takes, *modes) if name != _WIDTH]
-    return kernel(taking([*given, *roles, *options], run), op.name, name=_class_of(probe))
+    return with_fields(of_function(taking([*given, *roles, *options], run), op.name), {"name": _class_of(probe)})

@@ -16,7 +16,8 @@ from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 from normcheck._arrays import type_name
 from normcheck._core import InputError
-from normcheck._kernel import Fields, Kernel, kernel
+from normcheck._declare import kernel
+from normcheck._kernel import Fields, Kernel
 from normcheck._onnx_formula import translated
 from normcheck._onnx_graph import Graph, Sizes
 from normcheck._onnx_meaning import Meaning

@@ -13,7 +13,8 @@ from typing import Any
 from normcheck import _core, _header
 from normcheck._checkout import Worktree
 from normcheck._core import InputError
-from normcheck._kernel import Kernel, kernel
+from normcheck._declare import kernel
+from normcheck._kernel import Kernel
 from normcheck._library import Library, explain
 from normcheck._operator import operator
 
