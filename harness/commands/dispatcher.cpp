@@ -10,8 +10,8 @@
 
 #include "harness/cases/recording.h"
 #include "harness/diagnosis/advice.h"
-#include "harness/diagnosis/explanations/fit.h"
-#include "harness/diagnosis/explanations/observe.h"
+#include "harness/diagnosis/causes/fit.h"
+#include "harness/diagnosis/causes/observe.h"
 #include "harness/judge/certify.h"
 #include "harness/run/call/check_case.h"
 #include "harness/run/call/library.h"
@@ -117,9 +117,9 @@ Reply explain_cases(const Request& request, const Watch& watch) {
   const auto first = std::span<const Case>(cases).first(cases.size() - further.size());
   if (request.kind == Request::Kind::advise)
     return {.advice = find_advice(first, further, kernel, request.unjudged, calling)};
-  if (!request.explanation.empty())
-    return {.explained = {.covered = cases_covered(request.explanation, cases, kernel, request.output, calling)}};
-  return {.explained = fitting_explanations(first, further, kernel, request.output, calling)};
+  if (!request.cause.empty())
+    return {.explained = {.covered = cases_covered(request.cause, cases, kernel, request.output, calling)}};
+  return {.explained = fitting_causes(first, further, kernel, request.output, calling)};
 }
 
 Reply record_case(const Request& request) try {

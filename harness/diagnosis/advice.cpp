@@ -4,7 +4,7 @@
 #include <list>
 #include <set>
 
-#include "harness/diagnosis/explanations/likeness.h"
+#include "harness/diagnosis/causes/likeness.h"
 #include "harness/judge/element.h"
 #include "reference/operators/codes/scale_rule.h"
 #include "support/input_error.h"
@@ -56,35 +56,35 @@ bool accounts_for(const Declaration& advice, const std::vector<Trial>& samples) 
   return mends_any;
 }
 
-// The contract that admits what the hypothesis imitates; or empty.
-std::string_view habit_in(const Explanation& explanation, const Hypothesis& hypothesis) {
-  if (!hypothesis.is_habit()) return {};
-  return hypothesis.contract.empty() ? explanation.remedy.contract : hypothesis.contract;
+// The contract that admits what the mutation imitates; or empty.
+std::string_view habit_in(const Cause& cause, const Mutation& mutation) {
+  if (!mutation.is_habit()) return {};
+  return mutation.contract.empty() ? cause.remedy.contract : mutation.contract;
 }
 
-// A contract that is offered, with the hypotheses that show it.
+// A contract that is offered, with the mutations that show it.
 struct Habit {
   std::string contract;
-  std::vector<const Hypothesis*> hypotheses;
+  std::vector<const Mutation*> mutations;
   bool has_a_count = false;  // and so is one of many
 };
 
-// In the order of the explanations; but any imitation comes before what is only noise of the right size.
+// In the order of the causes; but any imitation comes before what is only noise of the right size.
 std::vector<Habit> habits_of(const KernelInfo& kernel, const Format& dtype) {
   std::vector<Habit> habits(1);
-  for (const Explanation& explanation : explanations_for(find_operator(kernel.op))) {
-    const Remedy& remedy = explanation.remedy;
-    if (!suits(explanation, kernel.may_be_on_gpu) || (!remedy.dtype.empty() && remedy.dtype != dtype.name)) continue;
-    for (const Hypothesis& hypothesis : explanation.hypotheses) {
-      const std::string contract(habit_in(explanation, hypothesis));
+  for (const Cause& cause : causes_for(find_operator(kernel.op))) {
+    const Remedy& remedy = cause.remedy;
+    if (!suits(cause, kernel.may_be_on_gpu) || (!remedy.dtype.empty() && remedy.dtype != dtype.name)) continue;
+    for (const Mutation& mutation : cause.mutations) {
+      const std::string contract(habit_in(cause, mutation));
       if (contract.empty()) continue;
-      const auto known = hypothesis.noise ? habits.end() : std::ranges::find(habits, contract, &Habit::contract);
-      (known != habits.end() ? *known : habits.emplace_back(Habit{contract, {}, explanation.has_a_count()}))
-          .hypotheses.push_back(&hypothesis);
+      const auto known = mutation.noise ? habits.end() : std::ranges::find(habits, contract, &Habit::contract);
+      (known != habits.end() ? *known : habits.emplace_back(Habit{contract, {}, cause.has_a_count()}))
+          .mutations.push_back(&mutation);
     }
   }
   std::ranges::stable_partition(habits,
-                                [](const Habit& one) { return one.hypotheses.empty() || !one.hypotheses[0]->noise; });
+                                [](const Habit& one) { return one.mutations.empty() || !one.mutations[0]->noise; });
   return habits;
 }
 
@@ -102,12 +102,12 @@ class LeftErrors {
     }
   }
 
-  // Whether one of its hypotheses has them all.
+  // Whether one of its mutations has them all.
   [[nodiscard]] bool show(const Habit& habit) const {
-    return std::ranges::any_of(habit.hypotheses, [&](const Hypothesis* hypothesis) {
+    return std::ranges::any_of(habit.mutations, [&](const Mutation* mutation) {
       Likeness likeness;
       for (auto next = patterns_.begin(); next != patterns_.end() && !likeness.is_hopeless(); ++next)
-        likeness += next->likeness_to(*hypothesis);
+        likeness += next->likeness_to(*mutation);
       return likeness.reproduces();
     });
   }
@@ -218,13 +218,13 @@ std::string list_of(const std::set<std::string>& names) { return join({names.beg
 
 }  // namespace
 
-bool would_hide(const DeclarationText& advice, const Explanation& cause) {
+bool would_hide(const DeclarationText& advice, const Cause& cause) {
   const std::vector<std::string> options = split(advice.options, ',');
   const auto is_guess = [](const std::string& option) { return split(option, '=').front() == kGuessed; };
   // Under a choice, the kernel has met that other operator's own bound.
   if (!std::ranges::all_of(options, is_guess) || (options.empty() && advice.contract.empty())) return false;
   const bool is_habit =
-      std::ranges::any_of(cause.hypotheses, [&](const Hypothesis& one) { return !habit_in(cause, one).empty(); });
+      std::ranges::any_of(cause.mutations, [&](const Mutation& one) { return !habit_in(cause, one).empty(); });
   return !(is_habit && !advice.contract.empty()) && (options.empty() || cause.remedy.option != kGuessed);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/diagnosis/explanations/hypothesis.h"
+#include "harness/diagnosis/causes/table.h"
 #include "harness/run/call/loaded_case.h"
 
 namespace normcheck {
@@ -10,6 +10,6 @@ Advice find_advice(std::span<const Case> cases, std::span<const Case> further, c
                    const std::vector<std::string>& unjudged, const CallOptions& calling);
 
 // Whether the advice speaks of something else than the cause, and clears it only because the errors are alike in size.
-bool would_hide(const DeclarationText& advice, const Explanation& cause);
+bool would_hide(const DeclarationText& advice, const Cause& cause);
 
 }  // namespace normcheck

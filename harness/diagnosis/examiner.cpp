@@ -1,6 +1,6 @@
 #include "harness/diagnosis/examiner.h"
 
-#include "harness/diagnosis/explanations/hypothesis.h"
+#include "harness/diagnosis/causes/table.h"
 #include "harness/diagnosis/probes.h"
 #include "harness/diagnosis/shrink.h"
 #include "harness/judge/element.h"
@@ -23,7 +23,7 @@ Cases telling_among(const Cases& failed, RegionFinder& regions) {
   return telling;
 }
 
-// Any small error fits a loose explanation, so the largest must fit too, and so must that of the most rows.
+// Any small error fits a loose cause, so the largest must fit too, and so must that of the most rows.
 Cases hardest_among(Results failed) {
   std::erase_if(failed, [](const Result* one) {
     return one->subject->elements() > kMostProbed || one->subject->problem().cols() == 1;
@@ -49,7 +49,7 @@ Cases subjects_of(const Results& results) {
   return cases;
 }
 
-// Each with another seed, and with ordinary inputs. An explanation that only happens to give NaN where the kernel does
+// Each with another seed, and with ordinary inputs. A cause that only happens to give NaN where the kernel does
 // is wrong about the second.
 std::vector<Case> Examiner::fresh_like(const Cases& probes) const {
   constexpr uint64_t kFreshSeed = 7919;
@@ -77,7 +77,7 @@ Fault Examiner::examine(Results failed) {
   return {std::move(failed), prober_.explain(kernel_, output_, probes, controls_among(passed_))};
 }
 
-// It has an explanation of its own, or a region that leaves out most of the other.
+// It has a cause of its own, or a region that leaves out most of the other.
 bool Examiner::stands_apart(const Fault& one, const Fault& other) {
   return !one.explained.favoured.empty() ||
          !regions_.find(subjects_of(one.results), subjects_of(other.results)).text.empty();
@@ -94,10 +94,10 @@ bool Examiner::belongs_to(const Fault& fault, const Fault& not_finite) {
 
 std::vector<Fault> Examiner::split(const Fault& whole) {
   auto [finite, others] = parted(whole.results, [](const Result* one) { return one->cause == cause::kWrongValue; });
-  if (finite.empty() || others.empty()) return split_by_explanation(whole);
+  if (finite.empty() || others.empty()) return split_by_cause(whole);
   const Fault first = examine(std::move(finite));
   const Fault second = examine(std::move(others));
-  std::vector<Fault> faults = first.explained.favoured.empty() ? split_by_explanation(first) : std::vector{first};
+  std::vector<Fault> faults = first.explained.favoured.empty() ? split_by_cause(first) : std::vector{first};
   auto owner = std::ranges::find_if(faults, [&](const Fault& one) { return belongs_to(one, second); });
   if (owner == faults.end() && stands_apart(second, first)) return faults + std::vector{second};
   if (owner == faults.end()) owner = faults.begin();
@@ -106,13 +106,13 @@ std::vector<Fault> Examiner::split(const Fault& whole) {
   return faults;
 }
 
-// An exact explanation of one failure may account for a part of them.
-std::vector<Fault> Examiner::split_by_explanation(const Fault& whole) {
+// An exact cause of one failure may account for a part of them.
+std::vector<Fault> Examiner::split_by_cause(const Fault& whole) {
   constexpr size_t kFewest = 3;
   Results probed = whole.results;
   std::erase_if(probed, [](const Result* one) { return one->subject->elements() > kMostProbed; });
   if (probed.size() < 2 * kFewest) return {whole};
-  const Explanations& table = explanations_for(find_operator(kernel_.op));
+  const Causes& table = causes_for(find_operator(kernel_.op));
   std::vector<std::string> tried;
   for (const Case* seed : probes_among(telling_among(subjects_of(probed), regions_), 4)) {
     const std::vector<std::string> names =

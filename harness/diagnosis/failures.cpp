@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "harness/diagnosis/advice.h"
+#include "harness/diagnosis/causes/table.h"
 #include "harness/diagnosis/domain.h"
-#include "harness/diagnosis/explanations/hypothesis.h"
 #include "harness/diagnosis/probes.h"
 #include "harness/diagnosis/shrink.h"
 #include "harness/judge/element.h"
@@ -27,7 +27,7 @@ struct Group {
   Explained explained;
   Advice advice;
   size_t part = 0;  // where they were found to be several faults
-  std::string explanation;
+  std::string likely_cause;
 };
 
 using Verdicts = std::map<const Case*, Verdict>;
@@ -69,13 +69,13 @@ void replace_contract(Advice& advice, const std::string& usual) {
   }
 }
 
-// Without an explanation, two outputs have one fault only if they fail on much the same cases.
+// Without a cause, two outputs have one fault only if they fail on much the same cases.
 bool have_one_cause(const Group& a, const Group& b) {
   const auto key = [](const Group& one) {
-    return std::tie(one.kernel, one.symptom, one.advice.sure, one.was_examined, one.explanation);
+    return std::tie(one.kernel, one.symptom, one.advice.sure, one.was_examined, one.likely_cause);
   };
   if (key(a) != key(b)) return false;
-  if (!a.explanation.empty() || !a.was_examined || a.symptom != cause::kWrongValue) return true;
+  if (!a.likely_cause.empty() || !a.was_examined || a.symptom != cause::kWrongValue) return true;
   if (a.dtype != b.dtype) return a.output == b.output && a.part == b.part;
   const Cases others = subjects_of(b.results);
   const std::set<const Case*> theirs(others.begin(), others.end());
@@ -123,7 +123,7 @@ class Diagnosis {
       throw_if_interrupted();
       examine(i);
     }
-    for (Group& group : groups_) group.explanation = chosen_for(group);
+    for (Group& group : groups_) group.likely_cause = chosen_for(group);
     for (const Group& group : groups_) withdraw_advice_that_hides(group);
     std::vector<Failure> all;
     for (const std::vector<const Group*>& groups : by_cause(groups_)) all.push_back(failure_of(groups));
@@ -209,7 +209,7 @@ class Diagnosis {
 
   // Advice is for all the failures of a kernel in a dtype, so following it would clear this one too.
   void withdraw_advice_that_hides(const Group& group) {
-    const Explanation* cause = find_named(explanations_for(find_operator(group.kernel->op)), group.explanation);
+    const Cause* cause = find_named(causes_for(find_operator(group.kernel->op)), group.likely_cause);
     if (cause == nullptr || !would_hide(group.advice.sure, *cause)) return;
     for (Group& other : groups_) {
       if (other.kernel == group.kernel && other.dtype == group.dtype)
@@ -217,24 +217,24 @@ class Diagnosis {
     }
   }
 
-  // What is made from another output's NaN, such as the next scale, can look like any fault. So the explanation must
+  // What is made from another output's NaN, such as the next scale, can look like any fault. So the cause must
   // be that of the NaN too.
-  [[nodiscard]] bool is_only_a_sequel(const Group& group, const std::string& explanation) const {
+  [[nodiscard]] bool is_only_a_sequel(const Group& group, const std::string& cause) const {
     const auto is_nan = [](const Result* one) { return one->cause == cause::kNotFinite; };
     const std::set<const Case*>& with_nan = by_dtype_.at({group.kernel, group.dtype}).not_finite;
     const auto follows_nan = [&](const Result* one) { return !is_nan(one) && with_nan.contains(one->subject); };
     return 2 * std::ranges::count_if(group.results, follows_nan) > std::ssize(group.results) &&
            std::ranges::none_of(groups_, [&](const Group& other) {
-             return other.kernel == group.kernel && contains(other.explained.favoured, explanation) &&
+             return other.kernel == group.kernel && contains(other.explained.favoured, cause) &&
                     std::ranges::any_of(other.results, is_nan);
            });
   }
 
   // Codes cannot be imitated and a scalar shows no pattern, so other outputs may bear a cause out for them.
-  [[nodiscard]] bool is_proven(const KernelInfo& kernel, const std::string& explanation) const {
+  [[nodiscard]] bool is_proven(const KernelInfo& kernel, const std::string& cause) const {
     return std::ranges::any_of(groups_, [&](const Group& one) {
-      return is_variant(kernel.name, one.kernel->name) && contains(one.explained.fitting, explanation) &&
-             !contains(one.explained.unproven, explanation);
+      return is_variant(kernel.name, one.kernel->name) && contains(one.explained.fitting, cause) &&
+             !contains(one.explained.unproven, cause);
     });
   }
 
@@ -246,7 +246,7 @@ class Diagnosis {
     std::string best;
     double most = 0;
     for (const std::string& name : group.explained.fitting) {
-      const bool loose = find_named(explanations_for(op), name)->loose;
+      const bool loose = find_named(causes_for(op), name)->loose;
       if (is_only_a_sequel(group, name)) continue;
       double support = 0;
       for (const Group& other : groups_) {
@@ -268,7 +268,7 @@ class Diagnosis {
   Failure failure_of(const std::vector<const Group*>& groups) {
     const Group* lead = groups.front();
     Failure failure{.was_examined = lead->was_examined && lead->symptom == cause::kWrongValue,
-                    .explanation = lead->explanation,
+                    .likely_cause = lead->likely_cause,
                     .advice = lead->advice};
     std::set<const Case*> failed;
     std::set<const Case*> tried;
@@ -301,8 +301,8 @@ class Diagnosis {
     auto [subject, result] = shrink(failure.smallest, *lead.kernel, prober_);
     if (!subject) return;
     const Cases both = probes_among(subjects_of(lead.results), 3) + Cases{subject.get()};
-    if (!failure.explanation.empty() &&
-        !contains(prober_.explain(*lead.kernel, lead.output, both).fitting, failure.explanation))
+    if (!failure.likely_cause.empty() &&
+        !contains(prober_.explain(*lead.kernel, lead.output, both).fitting, failure.likely_cause))
       return;
     failure.shrunk = std::move(subject);
     failure.smallest = std::move(result);

@@ -12,8 +12,8 @@ struct Failure {
   std::vector<std::string> outputs;
   int64_t count = 0;  // cases
   std::string region;
-  bool was_examined = false;  // explanations were tested on it
-  std::string explanation;    // the name of the one that fits, if any
+  bool was_examined = false;  // causes were tested on it
+  std::string likely_cause;   // the name of the one that fits, if any
   Advice advice;              // what would make it none, if it is meant
   Severity severity;
 };

@@ -44,9 +44,9 @@ Explained Prober::explain(const KernelInfo& kernel, std::string_view output, con
   return ask(request, kernel, cases + controls).reply.value_or(Reply()).explained;
 }
 
-std::vector<uint8_t> Prober::covered_by(const std::string& explanation, const KernelInfo& kernel,
-                                        std::string_view output, const Cases& cases) {
-  const Request request{.kind = Request::Kind::explain, .output = std::string(output), .explanation = explanation};
+std::vector<uint8_t> Prober::covered_by(const std::string& cause, const KernelInfo& kernel, std::string_view output,
+                                        const Cases& cases) {
+  const Request request{.kind = Request::Kind::explain, .output = std::string(output), .cause = cause};
   std::vector<uint8_t> covered = ask(request, kernel, cases).reply.value_or(Reply()).explained.covered;
   covered.resize(cases.size());
   return covered;

@@ -10,10 +10,10 @@ class Prober {
  public:
   explicit Prober(const Limits& limits) : limits_(limits) {}
 
-  // See find_advice, fitting_explanations, cases_covered and observe.
+  // See find_advice, fitting_causes, cases_covered and observe.
   Advice advise(const KernelInfo& kernel, const Cases& cases, const Cases& further, std::vector<std::string> unjudged);
   Explained explain(const KernelInfo& kernel, std::string_view output, const Cases& cases, const Cases& controls = {});
-  std::vector<uint8_t> covered_by(const std::string& explanation, const KernelInfo& kernel, std::string_view output,
+  std::vector<uint8_t> covered_by(const std::string& cause, const KernelInfo& kernel, std::string_view output,
                                   const Cases& cases);
   Observations observe(const KernelInfo& kernel, const Case& subject);
   // Their subject is not set. None if the kernel may not be given the case. That of `weighed` has its harm.

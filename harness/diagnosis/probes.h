@@ -1,4 +1,4 @@
-// Choosing the few cases that explanations are tested on.
+// Choosing the few cases that causes are tested on.
 #pragma once
 
 #include "harness/cases/case.h"

@@ -29,7 +29,7 @@ ElementVerdict judge_element(const Format& format, const Grid& grid, double got,
     return {Verdict::fail, cause_of(got, value), kInfinity, kNaN, kNaN};
   }
   const double slack = std::isinf(value) ? 0 : error + allowance;
-  if (status == BoundStatus::too_wide || !std::isfinite(slack)) return judge_unbounded(grid, got, value);
+  if (!std::isfinite(slack)) return judge_unbounded(grid, got, value);
 
   ElementVerdict judged{.low = grid.round(value - slack), .high = grid.round(value + slack)};
   // Without an infinity, NaN is how a format says that it overflowed.

@@ -217,7 +217,12 @@ void excuse_gains(const Problem& problem, Answer answer, std::vector<Result>& re
 
 }  // namespace
 
-bool is_too_large_to_simulate(const Problem& problem) { return problem.op().work(problem) > 2e6; }
+bool is_too_large_to_simulate(const Problem& problem, int64_t rows) {
+  const bool needs_all = rows == 0 || problem.op().couples_rows(problem);
+  return problem.op().work(problem) *
+             (needs_all ? 1 : static_cast<double>(rows) / static_cast<double>(problem.rows())) >
+         2e6;
+}
 
 void stream_reference(const Problem& problem, const Contract& reading, Inputs& inputs, const Focus& focus,
                       const std::function<void(std::string_view output, int64_t row, const Expected&)>& use) {

@@ -18,7 +18,8 @@ struct Answer {
 std::vector<std::vector<Result>> judge(const Problem& problem, const std::vector<Answer>& answers, int threads = 1);
 
 // Whether a diagnosis makes do with a formula's screen, widened by the margin of the worst element.
-bool is_too_large_to_simulate(const Problem& problem);
+// With `rows`, it needs only so many.
+bool is_too_large_to_simulate(const Problem& problem, int64_t rows = 0);
 
 Harm harm_of(const Problem& problem, const Answer& answer, const Result& result);
 

@@ -82,8 +82,8 @@ TEST(Judge, KnowsWhereNaNAndInfinityBelong) {
 }
 
 TEST(Judge, NeverPassesWhatItCannotDecide) {
-  EXPECT_EQ(verdict({"f32", 1, 1, 0, 0, BoundStatus::too_wide}), Verdict::undecided);
-  EXPECT_EQ(verdict({"f32", kNaN, 1, 0, 0, BoundStatus::too_wide}), Verdict::fail);
+  EXPECT_EQ(verdict({"f32", 1, 1, kInfinity}), Verdict::undecided);
+  EXPECT_EQ(verdict({"f32", kNaN, 1, kInfinity}), Verdict::fail);
   EXPECT_EQ(verdict({"f32", kNaN, 1, 0, 0, BoundStatus::overflows}), Verdict::undecided);
   EXPECT_EQ(verdict({"f32", 1, 1, kInfinity}), Verdict::undecided);
   EXPECT_EQ(verdict({"f32", 1, 1, kNaN}), Verdict::undecided);

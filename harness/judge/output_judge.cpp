@@ -239,7 +239,7 @@ ElementVerdict OutputJudge::judged_at(const Run& run, const Expected& expected, 
 void OutputJudge::add_unscaled(int64_t row, int64_t col, const Run& run, const Expected& expected, Scale scale) {
   if (scale.value != 0) return leave_undecided(run.size, cause::kNoScale);
   for (size_t i = 0; i < run.size; ++i) {
-    const bool must_be_finite = expected.status == BoundStatus::decided || expected.status == BoundStatus::too_wide;
+    const bool must_be_finite = expected.status == BoundStatus::decided;
     if (must_be_finite && std::isfinite(expected.value[i]) && expected.error[i] != kAnything &&
         !std::isfinite(run.got[i]) && result_.score < kInfinity) {
       result_.worst = {row, col + static_cast<int64_t>(i), run.got[i], expected.value[i], expected.error[i], 0, 0};
@@ -283,13 +283,11 @@ void OutputJudge::examine(int64_t row, int64_t col, const Run& run, const Expect
 
 void OutputJudge::try_blanks(const Run& run, const Expected& expected) {
   const Format& format = *output_.tensor->format;
-  const bool nan_is_exact = expected.status == BoundStatus::limit;
   for (size_t i = 0; i < run.size && !blanks_fail(); ++i) {
     if (is_unset(expected.value[i])) continue;
     const double answer = grid_.round(run.value[i]);
     for (Blank& blank : blanks_) {
-      blank.is_answer =
-          blank.is_answer && (std::isnan(blank.value) ? nan_is_exact || !std::isfinite(answer) : answer == blank.value);
+      blank.is_answer = blank.is_answer && (std::isnan(blank.value) ? !std::isfinite(answer) : answer == blank.value);
       blank.fails = blank.fails || judge_element(format, grid_, blank.value, run.value[i], run.error[i],
                                                  run.allowance[i], expected.status_of(i))
                                            .verdict == Verdict::fail;

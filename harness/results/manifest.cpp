@@ -1,6 +1,6 @@
 #include "harness/results/manifest.h"
 
-#include "harness/diagnosis/explanations/hypothesis.h"
+#include "harness/diagnosis/causes/table.h"
 #include "harness/judge/element.h"
 #include "support/files/json.h"
 #include "support/input_error.h"
@@ -187,17 +187,17 @@ std::vector<std::string> ListedFailure::diagnosis() const {
   add_harm(is_one ? "at a realistic shape, and at its worst" : "at a realistic shape", severity.usual);
   if (!is_one) add_harm("at its worst", severity.worst);
   if (severity.worst.harm.wrong > 0) lines.push_back("in that case, " + severity.worst.harm.extent());
-  const Explanation* explanation = find_named(explanations(), likely_cause);
+  const Cause* cause = find_named(causes(), likely_cause);
   if (!region.empty()) lines.push_back("only with: " + region);
   if (!likely_cause.empty())
-    lines.push_back(fmt::format("likely cause: {}", explanation != nullptr ? explanation->text : likely_cause));
+    lines.push_back(fmt::format("likely cause: {}", cause != nullptr ? cause->text : likely_cause));
   if (!advice.empty()) {
     lines.push_back("if that is meant, declare: " + advice);
   } else if (was_examined && likely_cause.empty()) {
     const Weighed& shown = severity.worst;
     const double bits = shown.harm.good_bits;
     lines.push_back(
-        "cause unknown: no explanation that was tried fits its output" +
+        "cause unknown: no cause that was tried fits its output" +
         (bits >= 1 ? fmt::format("; at its worst, about {:.0f} bits of {} are good", bits, shown.output) : ""));
   }
   return lines;

@@ -39,9 +39,9 @@ struct ListedFailure {
   int64_t cases = 1;
   std::string smallest;
   std::string region;
-  std::string likely_cause;  // the name of an explanation
+  std::string likely_cause;  // the name of a cause
   std::string advice;
-  bool was_examined = false;  // explanations were tested on it
+  bool was_examined = false;  // causes were tested on it
   std::string worst;          // of the smallest case: "y[0,3]  got 1.5   exact 1.25   allowed 1.24 to 1.26"
   std::string configs;        // of Triton, with which that case fails, if not with all
   std::string replay;         // a command

@@ -119,7 +119,7 @@ bool share_a_cause(const ListedFailure& a, const ListedFailure& b) {
     return false;
   if (!a.likely_cause.empty() && !b.likely_cause.empty()) return a.likely_cause == b.likely_cause;
   if (!a.advice.empty() && !b.advice.empty()) return a.advice == b.advice;
-  // A fault of the forward pass reaches the gradient in ways that no explanation follows.
+  // A fault of the forward pass reaches the gradient in ways that no cause follows.
   const ListedFailure& gradient = forward_name(a.op) == a.op ? b : a;
   if (a.op != b.op && a.was_examined && b.was_examined && gradient.likely_cause.empty()) return true;
   // Two that were examined in one kernel have been told apart.

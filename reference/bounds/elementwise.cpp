@@ -21,9 +21,9 @@ Elementwise::Elementwise(const Site& site)
       is_integer_(!is_float(*site.node.type) && function_.kind == Function::Kind::arithmetic),
       is_storing_(function_.name == "stored") {
   rounds_ = (function_.kind <= Function::Kind::real && !is_integer_) || is_storing_ || function_.name == "tf32" ||
-            function_.name == "slack";
+            function_.name == "slack" || function_.name == "may_round";
   if (function_.ulps != nullptr)
-    more_ulps_ = static_cast<double>(std::max<int64_t>(site.contract.*function_.ulps - Contract().*function_.ulps, 0));
+    more_ulps_ = static_cast<double>(site.contract.*function_.ulps - Contract().*function_.ulps);
   if (function_.arity != 2) return;
   const Facts& a = site.facts_of(site.node.operands[0]);
   const Facts& b = site.facts_of(site.node.operands[1]);
@@ -50,7 +50,7 @@ NORMCHECK_VECTORIZED void Elementwise::linearize(const Operands& operands, const
   const double flushed = function_.kind <= Function::Kind::real ? kFlush : 0;
   for (int64_t i = 0; i < size && rounds_; ++i) own[i] = is_finite(results[i]) ? own[i] + flushed : 0;
   if (may_meet_masks_) spare_masks(operands[0].data, operands[1].data, own, size);
-  for (int64_t i = 0; i < size && more_ulps_ > 0; ++i) own[i] += coarser_by(results[i]);
+  for (int64_t i = 0; i < size && more_ulps_ != 0; ++i) own[i] += coarser_by(results[i]);
   // Integers are exact, as far as a double holds them.
   for (int64_t i = 0; i < size && is_integer_; ++i) own[i] = std::abs(results[i]) < 0x1p53 ? 0 : kNaN;
   // So are positions and the like, such as i / 2, where f32 holds the result.
@@ -73,10 +73,10 @@ void Elementwise::screen(const Operands& operands, Run result, int64_t size) con
                    {result[kWorst], result[kVariance]});
   for (int plane = kWorst; plane <= kVariance && may_meet_masks_; ++plane)
     spare_masks(operands[0].data, operands[1].data, result[plane], size);
-  for (int64_t i = 0; i < size && more_ulps_ > 0; ++i) {
+  for (int64_t i = 0; i < size && more_ulps_ != 0; ++i) {
     const double more = coarser_by(result[kValue][i]);
     result[kWorst][i] += more;
-    result[kVariance][i] += more * more / 3;
+    result[kVariance][i] += more > 0 ? more * more / 3 : 0;
   }
 }
 

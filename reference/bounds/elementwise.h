@@ -37,7 +37,7 @@ class Elementwise {
   };
 
   [[nodiscard]] Arguments arguments_of(const Operands& operands, int64_t size) const;
-  // What a contract allows beyond the usual accuracy.
+  // What a contract allows beyond the usual accuracy, or takes off that.
   [[nodiscard]] double coarser_by(double value) const {
     return is_finite(value) ? 2 * more_ulps_ * u * std::abs(value) : 0;
   }

@@ -64,6 +64,14 @@ NORMCHECK_VECTORIZED void Elementwise::add_own_of_edges(const Operands& operands
     states[i] = is_beyond & is_mask ? kMayBeMinusInfinity : 0;
     own[i] = is_beyond & !is_mask ? kNaN : own[i];
   }
+  if (function_.name == "may_round") {  // near a tie it may go either way
+    const Grid narrow = grid_->grid();
+    for (int64_t i = 0; i < size; ++i) {
+      const double reach =
+          std::max(narrow.round(values[i] + carried[i]) - values[i], values[i] - narrow.round(values[i] - carried[i]));
+      own[i] = is_finite(values[i]) ? std::max(own[i], reach) : own[i];
+    }
+  }
   // What the result is off by is rounded as well.
   const double relative = !rounds_ ? 0 : is_storing_ ? grid.epsilon / 2 : 2 * u;
   const double least = is_storing_ ? grid.least / 2 : 0;

@@ -7,7 +7,7 @@
 
 namespace normcheck::formula {
 
-// docs/formula-bounds.md explains the screen and the simulation.
+// docs/bounds.md explains the screen and the simulation.
 enum class Stage {
   screen,
   simulation,

@@ -85,7 +85,7 @@ struct Operator {
   std::function<void(const Problem&)> check;
   // Raises sizes that do not go together. It may be empty.
   std::function<Shape(Shape)> fitted;
-  // The size of an axis that is an expression of the dimensions. Only a formula has this.
+  // The size of an axis that is an expression of the dimensions.
   std::function<int64_t(const std::string&, const Shape&)> size_of;
   // Whether the outputs of one row depend on the other rows.
   std::function<bool(const Problem&)> couples_rows;
@@ -103,7 +103,6 @@ struct Operator {
   bool takes_masks = false;         // it takes logits, among which minus infinity is ordinary
   Shape usual_sizes = {128, 4096};  // of its first and its widest dimension, in models
 
-  // These are for an operator that is made from a formula.
   std::string formula;  // the text of a user's file, which a run keeps. It is empty for a stock operator
   std::string formula_file;
   std::shared_ptr<Recordings> recordings;      // null unless it leaves something to Python code. Both passes share it

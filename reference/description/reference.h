@@ -14,19 +14,14 @@ namespace normcheck {
 // How much can be said about a row of an output.
 enum class BoundStatus {
   decided,
-  limit,      // the formula gives NaN, and the values are its limit: either is right
   tainted,    // a NaN or an infinity went in, so any that comes out is right
-  too_wide,   // the bound means nothing, yet the answer is finite
   overflows,  // sound arithmetic may leave the range of f32, so anything may come out
 };
 
-inline bool admits_nan(BoundStatus status) { return status == BoundStatus::limit || status == BoundStatus::tainted; }
+inline bool admits_nan(BoundStatus status) { return status == BoundStatus::tainted; }
 
 // The status of what is made from both.
-inline BoundStatus joint(BoundStatus a, BoundStatus b) {
-  const auto [better, worse] = std::minmax(a, b);
-  return admits_nan(better) && worse == BoundStatus::too_wide ? BoundStatus::overflows : worse;
-}
+inline BoundStatus joint(BoundStatus a, BoundStatus b) { return std::max(a, b); }
 
 // The error of an element for which sound arithmetic may give anything.
 inline constexpr double kAnything = -std::numeric_limits<double>::infinity();
@@ -45,8 +40,7 @@ struct Expected {
   std::span<const double> allowance;  // for roundings that are convention; empty if there are none
   BoundStatus status = BoundStatus::decided;
 
-  // Only a formula has these two.
-  std::span<const double> cleared;  // the part of the error that its screen passes with no more ado
+  std::span<const double> cleared;  // the part of the error that the screen passes with no more ado
   std::span<const double> reached;  // 1 for the elements that a status of `tainted` is about, and 0 for the others
 
   [[nodiscard]] Expected part(size_t start, size_t count) const {
@@ -79,7 +73,7 @@ class Reference {
   // Gives each shared output, whole, over the rows that were asked for.
   virtual void finish(const Sink& /*sink*/) {}
   virtual void focus(const Focus& /*focus*/) {}
-  // A faster way to judge the outputs that come from a formula, if any do.
+  // A faster way to judge the outputs, where they come straight from the formula.
   virtual Tiles* tiles() { return nullptr; }
 };
 

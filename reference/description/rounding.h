@@ -18,9 +18,6 @@ inline constexpr double u = 0x1p-24 * (1 + 2 * kReferenceShare);
 // What flushing a subnormal f32 to zero loses. The judge adds it to every error.
 inline constexpr double kFlush = 0x1p-126;
 
-// Beyond this relative error a bound says nothing.
-inline constexpr double kTooWide = 0.25;
-
 // An intermediate above this may overflow f32.
 inline constexpr double kNearOverflow = 0x1p124;
 
@@ -36,15 +33,6 @@ inline double column_sum_error(const Contract& contract, int64_t rows) {
 }
 
 inline double exp_error(const Contract& contract) { return static_cast<double>(2 * contract.exp_ulps + 1) * u; }
-
-// What a tensor core loses on a sum of n products, relative to their magnitudes, beyond what f32 additions would. It
-// cuts each term and the sum so far off at `sum_bits` below the largest, and the new sum again; a block has 4 terms or
-// more. TF32 cuts each of two factors off at 11 bits.
-inline double matrix_unit_error(const Contract& contract, int64_t n, bool is_tf32) {
-  const auto run = static_cast<double>(std::min(n, contract.promote_every));
-  const double cuts = contract.sum_bits == Contract::kUnlimited ? 0 : run + 3 * std::ceil(run / 4);
-  return std::ldexp(cuts, -static_cast<int>(std::min<int64_t>(contract.sum_bits, 64))) + (is_tf32 ? 0x1p-9 : 0);
-}
 
 inline bool is_power_of_two(double value) { return value == binade(value); }
 

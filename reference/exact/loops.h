@@ -16,8 +16,8 @@ NORMCHECK_VECTORIZED void evaluate_into(const Terms& terms, typename Terms::Scal
 }
 
 template <class Terms>
-Row<typename Terms::Scalar> evaluated(const Terms& terms) {
-  Row<typename Terms::Scalar> values(terms.size());
+Array evaluated(const Terms& terms) {
+  Array values(terms.size());
   evaluate_into(terms, values.data());
   return values;
 }

@@ -321,6 +321,8 @@ std::vector<Function> choices() {
       // It may be rounded to the grid. That is relative to the value, since a kernel may round a multiple of it.
       hidden(identity("stored", "g",
                       [](At at) { return at.grid.epsilon / 2 * abs(at.y) + std::min(at.grid.least / 2, abs(at.y)); })),
+      // The same where it is this very value that a kernel rounds, or does not.
+      hidden(identity("may_round", "g", [](At at) { return abs(at.grid.round(at.y) - at.y); })),
       // A matrix unit cuts or rounds it to 11 bits.
       hidden(identity("tf32", "g", [](At at) { return 0x1p-10 * abs(at.y); })),
       imitating<8, false>("as_bf16", "as_bf16(g)"),

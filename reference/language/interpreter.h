@@ -21,6 +21,7 @@ struct Scope {
   const Format& dtype;
   Mutation mutation;
   bool is_for_gradient = false;
+  bool max_differentiated = true;                   // as the contract has it
   int64_t winograd = 0;                             // the contract's, since only here is a convolution known for one
   std::vector<std::pair<Term, Term>> assumed;       // choices, each with the result that the lines go on with
   std::map<std::pair<Term, Shape>, Term> reshaped;  // for strided views, so that those of one tensor meet in one node

@@ -74,6 +74,18 @@ Term squeezed(const Bound& call) {
   return reshape(call.x(), shape);
 }
 
+Term maybe_rounded(const Bound& call) {
+  std::vector<const Format*> types;
+  for (const Term one : call.tensors("types")) {
+    if (is_16_bits(*one->type)) add_once(types, one->type);
+  }
+  Term x = cast(call.tensor("x"), format("f32"));
+  for (const Format* type : types)
+    x = call.scope.mutation.makes_roundings ? marked(fmt::format("as_{}_alone", type->name), x)
+                                            : marked("may_round", x, type);
+  return x;
+}
+
 Term assumed_choice(const Bound& call) {
   const Term result = reshape(cast(call.tensor("result"), *call.x()->type), call.x()->shape);
   return call.scope.assumed.emplace_back(call.x(), result).second;
@@ -123,6 +135,7 @@ const std::vector<Definition>& definitions() {
 
       coded("like", "x, other", [](const Bound& c) { return cast(c.x(), *c["other"].tensor()->type); }),
       coded("rounded", "x, type", [](const Bound& c) { return rounded(c.tensor("x"), *c["type"].tensor()->type); }),
+      coded("maybe_rounded", "x, types", maybe_rounded),
       coded("bitcast", "x, type", [](const Bound& c) { return bitcast(c.tensor("x"), *c["type"].tensor()->type); }),
       {"bit_not", "x", "-1 - x"},
       {"in_place_of", "x, value, axis=0", "value", "g"},

@@ -129,8 +129,11 @@ struct Backward {
     Argument axes;
     for (const int64_t axis : node->as<Rule>().axes)
       axes.items.push_back({literal(scope.graph, static_cast<double>(axis), format("i64"))});
-    return expand(scope, node->as<Rule>().text,
-                  {{"x", {node->operands[1]}}, {"y", {scope.mutation.as_stored(node)}}, {"g", {g}}, {"axis", axes}});
+    const Term dx =
+        expand(scope, node->as<Rule>().text,
+               {{"x", {node->operands[1]}}, {"y", {scope.mutation.as_stored(node)}}, {"g", {g}}, {"axis", axes}});
+    const bool has_slack = dx != g && is_call_of(dx, "add") && is_call_of(dx->operands[1], "slack");
+    return has_slack && !scope.max_differentiated ? dx->operands[0] : dx;
   }
 
   Scope& scope;

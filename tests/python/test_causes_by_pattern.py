@@ -6,6 +6,7 @@ import normcheck
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
+GAIN = "every element is off by the same factor"
 
 
 def normal(*shape, seed=0, dtype=torch.bfloat16):
@@ -29,9 +30,9 @@ def rms_norm_with(rsqrt):
     return kernel
 
 
-@pytest.mark.parametrize(("dtype", "gain"), [("f32", 1e-4), ("bf16", 1e-4), ("bf16", 6e-3)])
-def test_a_constant_gain_is_no_rounding(dtype, gain):
-    assert swept(rms_norm_with(lambda total: total.rsqrt() * (1 + gain)), "rms_norm", dtype) == ""
+@pytest.mark.parametrize(("dtype", "gain", "cause"), [("f32", 1e-4, GAIN), ("bf16", 1e-4, ""), ("bf16", 6e-3, "")])
+def test_a_constant_gain_is_no_rounding(dtype, gain, cause):
+    assert swept(rms_norm_with(lambda total: total.rsqrt() * (1 + gain)), "rms_norm", dtype) == cause
 
 
 def test_an_rsqrt_that_always_errs_one_way_is_still_named():
@@ -41,9 +42,9 @@ def test_an_rsqrt_that_always_errs_one_way_is_still_named():
     assert swept(rms_norm_with(cut_off), "rms_norm", "f32") == "unrefined_rsqrt"
 
 
-@pytest.mark.parametrize("dtype", ["f32", "bf16"])
-def test_a_constant_shift_is_no_coarse_exp(dtype):
-    assert swept(lambda x: (x.double().log_softmax(-1) - 1e-4).to(x.dtype), "log_softmax", dtype) == ""
+@pytest.mark.parametrize(("dtype", "cause"), [("f32", "every element is off by the same amount"), ("bf16", "")])
+def test_a_constant_shift_is_no_coarse_exp(dtype, cause):
+    assert swept(lambda x: (x.double().log_softmax(-1) - 1e-4).to(x.dtype), "log_softmax", dtype) == cause
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
@@ -69,7 +70,7 @@ SUMS = {
     "six threads": (lambda t: sum(map(in_bf16, t.chunk(6))), "narrow_column_sums"),
     "first row lost": (lambda t: t[1:].sum(0), ""),
     "every other row": (lambda t: t[::2].sum(0), ""),
-    "a mean": (lambda t: t.mean(0), ""),
+    "a mean": (lambda t: t.mean(0), GAIN),
 }
 
 

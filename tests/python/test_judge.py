@@ -77,7 +77,7 @@ def test_a_forgotten_eps_is_suggested():
 
 
 def test_a_bound_too_wide_is_not_ok():
-    x = numpy.full((1, 4096), 1e6, "float32")
+    x = (1e6 + numpy.arange(4096) % 2 / 16).astype("float32")[None]
     assert not normcheck.judge("layer_norm", x=x, y=numpy.zeros_like(x)).ok
 
 

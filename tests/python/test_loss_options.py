@@ -30,7 +30,6 @@ def passed_with(report, option):
     return {row["op"] for row in report.rows if row["verdict"] == "pass" and f"/{option}=" in row["case"]}
 
 
-@pytest.mark.parametrize("contract", ["", "derived"])
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
 @pytest.mark.parametrize(
     "options",
@@ -41,14 +40,14 @@ def passed_with(report, option):
         {"label_smoothing": 0.3, "softcap": 5, "z_loss": 0.1},
     ],
 )
-def test_the_reference_is_pytorch_in_float64(options, reduction, contract):
+def test_the_reference_is_pytorch_in_float64(options, reduction):
     torch.manual_seed(1)
     logits, target, weight = 3 * torch.randn(4, 11), torch.tensor([3, -100, 0, 10]), torch.rand(11) + 0.5
     leaf = logits.double().requires_grad_()
     exact = loss(leaf, target, reduction, weight=weight, **options)
     dloss = torch.full(exact.shape, -1.5)
     exact.backward(dloss.double())
-    given = dict(logits=logits, target=target, weight=weight, reduction=reduction, contract=contract, **options)
+    given = dict(logits=logits, target=target, weight=weight, reduction=reduction, **options)
     for factor, verdict in [(1, "pass"), (1 + 1e-4, "fail")]:
         forward = normcheck.judge("cross_entropy", loss=(factor * exact.detach()).float(), **given)
         backward = normcheck.judge("cross_entropy_backward", dloss=dloss, dlogits=(factor * leaf.grad).float(), **given)

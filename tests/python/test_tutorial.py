@@ -73,5 +73,6 @@ def test_the_page_on_the_language_shows_the_example_file():
 def test_the_worked_bound_is_the_real_one(capsys):
     """No kernel runs there, so every digit must agree."""
     names = follow("docs/bounds.md", capsys)
-    worst = names["normcheck"].judge("rms_norm", x=names["x"], eps=1e-5, y=names["y"]).failures[0]["worst"]
+    inputs = names["a"], names["b"], names["c"]
+    worst = names["normcheck"].match(inputs[0] * 0 + 1.000006, lambda a, b, c: a * b + c, *inputs).failures[0]["worst"]
     assert worst in (ROOT / "docs/bounds.md").read_text()

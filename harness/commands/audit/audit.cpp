@@ -1,7 +1,7 @@
 #include "harness/commands/audit/audit.h"
 
 #include "harness/commands/sweep/sweep.h"
-#include "harness/diagnosis/explanations/hypothesis.h"
+#include "harness/diagnosis/causes/table.h"
 #include "support/files/text_file.h"
 #include "support/input_error.h"
 #include "support/text.h"
@@ -13,10 +13,10 @@ constexpr std::string_view kPlain = "specimens/sound/plain";
 
 std::string cause_named_by(const Failure& failure) {
   if (!failure.advice.sure.accumulates.empty()) return "adds_to_output";
-  const Explanations& table = explanations_for(failure.smallest.subject->problem().op());
-  if (const Explanation* cause = find_named(table, failure.explanation); cause != nullptr && !cause->kind.empty())
+  const Causes& table = causes_for(failure.smallest.subject->problem().op());
+  if (const Cause* cause = find_named(table, failure.likely_cause); cause != nullptr && !cause->kind.empty())
     return cause->kind;
-  if (failure.was_examined) return failure.explanation;
+  if (failure.was_examined) return failure.likely_cause;
   std::string name = failure.smallest.cause;
   std::replace_if(name.begin(), name.end(), [](char letter) { return letter == ' ' || letter == '-'; }, '_');
   return name;

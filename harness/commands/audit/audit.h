@@ -10,7 +10,7 @@ namespace normcheck {
 using Alarms = std::array<int64_t, 1 + kUsualChecks.size()>;
 
 struct AuditRow {
-  // A fault that no explanation describes has the cause `unknown`, and is named rightly by naming nothing.
+  // A fault that no cause describes has the cause `unknown`, and is named rightly by naming nothing.
   [[nodiscard]] bool is_named() const { return planted == "unknown" ? named.empty() : named == std::vector{planted}; }
   [[nodiscard]] bool is_misnamed() const { return !named.empty() && !is_named(); }
   // Advice clears what it is printed for, so any but that for the planted habit would turn a fault green.

@@ -48,7 +48,6 @@ struct Posed {
         problem(problem_in(op, given, declared)),
         tensors(op.tensors(problem)),
         answer(answer_in(given, tensors, declared.contract)),
-        // An element of an operator by hand costs about ten operations.
         work(op.work(problem)) {}
   Posed(const Posed&) = delete;
   Posed& operator=(const Posed&) = delete;

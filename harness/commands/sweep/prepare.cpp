@@ -2,7 +2,7 @@
 
 #include "harness/commands/dispatcher.h"
 #include "harness/commands/sweep/sweep.h"
-#include "harness/diagnosis/explanations/hypothesis.h"
+#include "harness/diagnosis/causes/table.h"
 #include "harness/run/catalog.h"
 #include "harness/run/plan.h"
 #include "harness/run/stale.h"
@@ -50,7 +50,7 @@ std::vector<KnownFailure> known_failures(const RunOptions& options) {
   for (const KnownFailure& record : records) {
     for (const auto& [op, region] : record.regions) {
       if (!record.explained_by.empty())
-        at(record.place, [&, &op = op] { explanation_named(find_operator(op), record.explained_by); });
+        at(record.place, [&, &op = op] { cause_named(find_operator(op), record.explained_by); });
     }
   }
   return records;

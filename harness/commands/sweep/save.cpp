@@ -60,7 +60,7 @@ ListedFailure listed(const Failure& failure, const Sweep& sweep, const SavedRun&
                       .cases = failure.count,
                       .smallest = subject.id(),
                       .region = failure.region,
-                      .likely_cause = failure.explanation,
+                      .likely_cause = failure.likely_cause,
                       .advice = failure.advice.sure.as_keywords(),
                       .was_examined = failure.was_examined,
                       .worst = smallest.worst.row >= 0          ? describe_worst(smallest)

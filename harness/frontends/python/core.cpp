@@ -6,7 +6,7 @@
 #include "harness/commands/infer/infer.h"
 #include "harness/commands/saved/in_place.h"
 #include "harness/commands/saved/judge_saved.h"
-#include "harness/diagnosis/explanations/hypothesis.h"
+#include "harness/diagnosis/causes/table.h"
 #include "harness/frontends/c/embedding.h"
 #include "harness/frontends/python/calls.h"
 #include "harness/frontends/python/recorder.h"
@@ -90,7 +90,7 @@ class PassingFormulas {
   PassingFormulas(const PassingFormulas&) = delete;
   PassingFormulas& operator=(const PassingFormulas&) = delete;
   ~PassingFormulas() {
-    for (size_t i = count_; i < operators().size(); ++i) forget_explanations(operators()[i]);
+    for (size_t i = count_; i < operators().size(); ++i) forget_causes(operators()[i]);
     keep_operators(count_);
   }
 

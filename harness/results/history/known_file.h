@@ -12,7 +12,7 @@ struct Recorded {
 };
 
 // Adds the run's failures to a file of known ones, case by case, so that none may get worse unseen. Other cases
-// are excused only where the same fault shows: by its explanation, or else in a region where nearly all fail. What the
+// are excused only where the same fault shows: by its cause, or else in a region where nearly all fail. What the
 // file has stays as it is, but for ceilings from older bounds. Throws InputError.
 Recorded record_failures(const SavedRun& run, const std::filesystem::path& file);
 

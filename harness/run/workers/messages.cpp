@@ -43,7 +43,7 @@ auto fields(Explained& it) { return std::tie(it.fitting, it.favoured, it.unprove
 auto fields(Observations::value_type& it) { return std::tie(it.first, it.second); }
 auto fields(Request& it) {
   return std::tie(it.kind, it.cases, it.kernels, it.threads, it.certify, it.path, it.output, it.controls, it.unjudged,
-                  it.compares, it.judges, it.to_time, it.digests, it.ops, it.formulas, it.explanation);
+                  it.compares, it.judges, it.to_time, it.digests, it.ops, it.formulas, it.cause);
 }
 auto fields(Reply& it) {
   return std::tie(it.kind, it.kernel, it.config, it.error, it.backend, it.results, it.laps, it.notes, it.recorded,

@@ -77,12 +77,12 @@ struct CaseText {
   std::string unrecorded;  // why it lacks them
 };
 
-// The names of the explanations that fit a failure.
+// The names of the causes that fit a failure.
 struct Explained {
   std::vector<std::string> fitting;
   std::vector<std::string> favoured;  // those of them that also fit the controls
   std::vector<std::string> unproven;  // those that the pattern of the errors does not bear out
-  std::vector<uint8_t> covered;       // for each case, whether the one explanation that was asked about fits it
+  std::vector<uint8_t> covered;       // for each case, whether the one cause that was asked about fits it
 };
 
 // What a kernel might declare. Each is empty if nothing was found.
@@ -100,7 +100,7 @@ struct Request {
     describe,       // the library at `path`, whose kernels may name formulas among `ops` without their hashes
     record,         // the one case, by the Python code at `path`; or only its inputs, if `output` is empty
     judge,          // `kernels` on the one case, with the harm of `output` if that is given
-    explain,        // why `output` of the one kernel fails on some of the cases, or on which `explanation` fits
+    explain,        // why `output` of the one kernel fails on some of the cases, or on which `cause` fits
     advise,         // what it should declare
     observe,        // what the one kernel does for the operator and dtype of the one case
     set_up_timing,  // prepare them on the one case, for the timings that follow; with no case, let go of the last
@@ -120,9 +120,9 @@ struct Request {
   std::vector<FormulaText> formulas;
   std::string host;
   std::string output;
-  std::string explanation;
+  std::string cause;
   size_t controls = 0;                // so many of the last cases only test what is found on the others
-  std::vector<std::string> unjudged;  // outputs that an explanation is to pass over
+  std::vector<std::string> unjudged;  // outputs that a cause is to pass over
   int judges = 1;                     // threads that may share the judging
   bool compares = false;              // with the usual checks
   std::vector<size_t> to_time;        // among the kernels that are set up for it

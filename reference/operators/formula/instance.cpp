@@ -43,7 +43,12 @@ std::vector<Instance::Port> ports_among(const std::vector<std::string>& wanted, 
 }  // namespace
 
 Instance::Instance(const Formula& formula, const Setup& setup)
-    : scope{{}, *setup.dtype, setup.mutation, setup.goal == Goal::backward, setup.contract.winograd},
+    : scope{{},
+            *setup.dtype,
+            setup.mutation,
+            setup.goal == Goal::backward,
+            setup.contract.max_differentiated,
+            setup.contract.winograd},
       rows(elements_of(std::span(setup.sizes).first(formula.row_dimensions))) {
   Names names;
   for (size_t i = 0; i < setup.sizes.size(); ++i)

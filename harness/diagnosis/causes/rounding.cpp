@@ -1,7 +1,7 @@
 // Faults of the last rounding, and of scales.
 #include <fmt/format.h>
 
-#include "harness/diagnosis/explanations/hypothesis.h"
+#include "harness/diagnosis/causes/table.h"
 #include "reference/description/rounding.h"
 #include "reference/operators/codes/scale_rule.h"
 #include "support/input_error.h"
@@ -10,7 +10,7 @@ namespace normcheck {
 namespace {
 
 // The output is round(format, value), counted in codes. That must not fall as the value rises.
-Hypothesis rounding_by(const std::function<double(const Format&, double)>& round, bool saturates = true) {
+Mutation rounding_by(const std::function<double(const Format&, double)>& round, bool saturates = true) {
   const auto change = [=](const CallTensors& call, PredictedRow& predicted) {
     const Format& format = *call.output.tensor->format;
     for (size_t i = 0; i < predicted.value.size(); ++i) {
@@ -53,7 +53,7 @@ double wrapped(const Format& format, double value) {
 }
 
 // The kernel divides by other(scale).
-Hypothesis dividing_by(const std::function<double(double)>& other) {
+Mutation dividing_by(const std::function<double(double)>& other) {
   return with_output({"y"}, [=](const CallTensors& call, PredictedRow& predicted) {
     for (size_t i = 0; call.output.tensor->coding && i < predicted.value.size(); ++i) {
       const double scale = call.scale(predicted.row, static_cast<int64_t>(i));
@@ -65,31 +65,31 @@ Hypothesis dividing_by(const std::function<double(double)>& other) {
   });
 }
 
-Hypotheses with_other_scale(const std::function<double(double)>& other) {
-  Hypothesis dequantizing = with_input("scale", other);
+Mutations with_other_scale(const std::function<double(double)>& other) {
+  Mutation dequantizing = with_input("scale", other);
   dequantizing.conditions.emplace_back([](const Problem& problem, auto) { return !has_scaled_output(problem); });
   return {dividing_by(other), dequantizing};
 }
 
-Hypothesis taking_amax_of(double (*change)(double)) {
+Mutation taking_amax_of(double (*change)(double)) {
   return {.before_amax = [=](const CallTensors&, int64_t, std::span<double> values) {
     std::transform(values.begin(), values.end(), values.begin(), change);
   }};
 }
 
-Hypotheses taking_amax_of_start() {
-  Hypotheses hypotheses;
+Mutations taking_amax_of_start() {
+  Mutations mutations;
   for (const auto& count : short_counts()) {
-    hypotheses.push_back({.before_amax = [=](const CallTensors&, int64_t, std::span<double> values) {
+    mutations.push_back({.before_amax = [=](const CallTensors&, int64_t, std::span<double> values) {
       std::ranges::fill(values.subspan(count.of(std::ssize(values))), 0);
     }});
     // With nothing left of a row, it would fit any amax that is lost.
-    for (int64_t& least = hypotheses.back().least_cols = 1; count.of(least) == 0;) least *= 2;
+    for (int64_t& least = mutations.back().least_cols = 1; count.of(least) == 0;) least *= 2;
   }
-  return hypotheses;
+  return mutations;
 }
 
-Hypothesis with_history_unrolled() {
+Mutation with_history_unrolled() {
   return {.input = [](const CallTensors&, std::string_view name, int64_t, std::span<double> values) {
     if (name == "history") std::shift_left(values.begin(), values.end(), 1);
   }};
@@ -115,7 +115,7 @@ void with_nibbles_swapped(const CallTensors& call, PredictedRow& predicted) {
   if (call.output.tensor->unused != 0) predicted.error.back() = kNearOverflow;
 }
 
-Hypothesis reading_nibbles_swapped() {
+Mutation reading_nibbles_swapped() {
   return {.input = [](const CallTensors& call, std::string_view name, int64_t, std::span<double> values) {
     if (name != "x" || call.problem.dtype().packing == 1) return;
     for (size_t i = 1; i < values.size(); i += 2) std::swap(values[i - 1], values[i]);
@@ -170,8 +170,8 @@ void with_any_partial_scale(const CallTensors& call, PredictedRow& predicted) {
   }
 }
 
-Explanations group_explanations() {
-  return only_if(has_groups, Explanations{
+Causes group_causes() {
+  return only_if(has_groups, Causes{
                                  {"block_scaled_by_first_row",
                                   "the scale of a block is taken from its first row alone",
                                   {{.before_amax = amax_of_first_rows}}},
@@ -195,24 +195,24 @@ bool shows_scale_rule(const Problem& problem, std::string_view output) {
           (output == "y" && problem.type("y_type").name == "e4m3fnuz"));
 }
 
-Explanations scale_rule_explanations() {
-  Explanations table;
+Causes scale_rule_causes() {
+  Causes table;
   for (const ScalePreset& preset : scale_presets().subspan(1)) {
-    Hypotheses hypotheses;
+    Mutations mutations;
     for (Settings options : scale_rule_variations()) {
       options["scale_rule"] = preset.name;
-      hypotheses.push_back({.options = options});
+      mutations.push_back({.options = options});
     }
     table.push_back({fmt::format("rule_of_{}", preset.name),
                      fmt::format("the scale follows the rule of {} (scale_rule={})", preset.whose, preset.name),
-                     hypotheses});
+                     mutations});
   }
   return only_if(shows_scale_rule, table);
 }
 
 }  // namespace
 
-Explanations rounding_explanations() {
+Causes rounding_causes() {
   const auto through = [](const Format& type) {
     return rounding_by([grid = type.grid()](const Format&, double value) { return grid.round(value); });
   };
@@ -220,17 +220,17 @@ Explanations rounding_explanations() {
     return with_other_scale([grid = format(type).grid()](double scale) { return grid.round(scale); });
   };
   return only_if([](const Problem&, std::string_view output) { return output != "mean" && output != "rstd"; },
-                 Explanations{
+                 Causes{
                      {"truncating_cast",
                       "the result is cut off towards zero or rounded down, not rounded to the nearest",
                       {rounding_by(truncated), rounding_by(on_grid<std::floor>)}},
                      {"ties_away", "ties are rounded away from zero, not to even", {rounding_by(on_grid<std::round>)}},
                      {"subnormals_flushed", "results below the least normal value become zero", {rounding_by(flushed)}},
                      {"double_rounding", "the result is rounded to another type on its way to its own",
-                      in_16_bits(through) + Hypotheses{through(format("f32"))}},
+                      in_16_bits(through) + Mutations{through(format("f32"))}},
                  }) +
          only_if(has_codes,
-                 Explanations{
+                 Causes{
                      {"clamp_at_448",
                       "values are clamped at 448, which is the limit of e4m3 alone",
                       {rounding_by([](const Format&, double value) { return std::clamp(value, -448.0, 448.0); })}},
@@ -245,7 +245,7 @@ Explanations rounding_explanations() {
                       {with_output({"y"}, with_nibbles_swapped), reading_nibbles_swapped()}},
                      {"scale_inverted", "the scale multiplies where it should divide, or the other way round",
                       with_other_scale([](double scale) { return 1 / scale; }) +
-                          Hypotheses{with_option("reciprocal", "true")}},
+                          Mutations{with_option("reciprocal", "true")}},
                      {"narrow_scale", "the scale is kept in 16 bits", narrow("bf16") + narrow("f16")},
                      {"amax_of_positives",
                       "amax is taken without the absolute value",
@@ -265,7 +265,7 @@ Explanations rounding_explanations() {
                        with_option("power_of_two", "rceil"), with_option("power_of_two", "floor"),
                        with_option("power_of_two", "ceil"), with_option("power_of_two", "even")}},
                  }) +
-         group_explanations() + scale_rule_explanations();
+         group_causes() + scale_rule_causes();
 }
 
 }  // namespace normcheck

@@ -1,7 +1,7 @@
 // Faults of log-softmax and of the loss.
 #include <numeric>
 
-#include "harness/diagnosis/explanations/likeness.h"
+#include "harness/diagnosis/causes/likeness.h"
 
 namespace normcheck {
 namespace {
@@ -9,25 +9,25 @@ namespace {
 constexpr const char* kMaximum = "exp(x - at(max(x)))";
 
 // This is taken off in the place of the maximum, and the exponentials have the range of f32.
-Hypothesis taking_off(const std::string& shift) {
+Mutation taking_off(const std::string& shift) {
   return {.lines = with_rules({{kMaximum, shift}, {"sum(exp(a))", "as_f32(sum(as_f32(exp(a)), axis))"}}).lines,
           .overflows = true};
 }
 
-Hypotheses starting_maximum_at(std::initializer_list<double> starts) {
-  Hypotheses hypotheses;
-  for (const double start : starts) hypotheses.push_back(taking_off(fmt::format("maximum(it, {})", start)));
-  return hypotheses;
+Mutations starting_maximum_at(std::initializer_list<double> starts) {
+  Mutations mutations;
+  for (const double start : starts) mutations.push_back(taking_off(fmt::format("maximum(it, {})", start)));
+  return mutations;
 }
 
 // The first element, or all of the first block.
-Hypotheses starting_masked() {
-  Hypotheses hypotheses;
+Mutations starting_masked() {
+  Mutations mutations;
   for (size_t block = 1; block <= 32768; block *= 2) {
-    hypotheses.push_back(with_rules(
+    mutations.push_back(with_rules(
         {{kMaximum, fmt::format("where(max(where(arange(n) < {}, x, -inf), axis) == -inf, inf - inf, it)", block)}}));
   }
-  return hypotheses;
+  return mutations;
 }
 
 // A kernel that makes the gradient in its forward pass does not have dloss yet.
@@ -45,14 +45,14 @@ void stored_before_dloss(const CallTensors& call, PredictedRow& predicted) {
   }
 }
 
-Hypotheses narrowing_log_sum() {
-  Hypotheses hypotheses;
+Mutations narrowing_log_sum() {
+  Mutations mutations;
   for (const char* type : {"bf16", "f16"}) {
     const Rule of_log = {"log(sum(exp(a)))", fmt::format("rounded(it, {})", type)};
     const Rule of_sum = {"sum(exp(a))", of_log.replacement};
-    hypotheses = hypotheses + Hypotheses{with_rules({of_sum}), with_rules({of_log}), with_rules({of_log, of_sum})};
+    mutations = mutations + Mutations{with_rules({of_sum}), with_rules({of_log}), with_rules({of_log, of_sum})};
   }
-  return hypotheses;
+  return mutations;
 }
 
 struct Counts {
@@ -75,7 +75,7 @@ Counts counts_of(const CallTensors& call) {
 }
 
 // A mean is divided by this, and not by the weights.
-Hypothesis dividing_loss_by(double (*divisor)(const Counts&)) {
+Mutation dividing_loss_by(double (*divisor)(const Counts&)) {
   return with_output({"loss", "dlogits"}, [=](const CallTensors& call, PredictedRow& predicted) {
     if (call.problem.text("reduction") != "mean") return;
     if (call.problem.sets("z_loss") && call.problem.flag("weight")) {  // its two parts have different divisors
@@ -106,7 +106,7 @@ void without_sum_of_dy(const CallTensors& call, PredictedRow& predicted) {
 }
 
 // An option has the value that `change` makes of it.
-Hypothesis changing(const std::string& option, double (*change)(double value, double classes)) {
+Mutation changing(const std::string& option, double (*change)(double value, double classes)) {
   const auto fit = [=](const ErrorPattern& pattern) {
     return with_option(option,
                        spell(change(pattern.problem.number(option), static_cast<double>(pattern.problem.cols()))));
@@ -123,13 +123,13 @@ bool smooths_in_f16(const Problem& problem, std::string_view output) {
   return problem.sets("label_smoothing") && output == "loss" && problem.dtype().name == "f16";
 }
 
-Hypotheses capping_in_16_bits() {
-  Hypotheses hypotheses;
+Mutations capping_in_16_bits() {
+  Mutations mutations;
   for (const char* rounding : {"as_bf16", "as_f16", "as_bf16_alone", "as_f16_alone"}) {
     const Rule rule = {"c * tanh(x / c)", fmt::format("{0}(c * {0}(tanh({0}(x / c))))", rounding)};
-    hypotheses.push_back({.contract = "eager", .imitation = with_rules({rule}).lines});
+    mutations.push_back({.contract = "eager", .imitation = with_rules({rule}).lines});
   }
-  return hypotheses;
+  return mutations;
 }
 
 bool is_loss(const Problem& problem, std::string_view /*output*/) {
@@ -142,8 +142,8 @@ bool is_log_softmax(const Problem& problem, std::string_view output) {
 
 }  // namespace
 
-Explanations softmax_explanations() {
-  const Explanations of_any = {
+Causes softmax_causes() {
+  const Causes of_any = {
       {"no_max_subtraction", "the maximum is not taken off before exp", {taking_off("0")}},
       {"max_starts_at_zero", "the search for the maximum starts at 0, so rows far below that underflow",
        starting_maximum_at({0})},
@@ -155,10 +155,10 @@ Explanations softmax_explanations() {
       {"narrow_log_sum", "the sum of exponentials, or its log, is kept in 16 bits", narrowing_log_sum()},
       {"softcap_ignored", "the logits are not capped", {with_option("softcap", "0")}},
       {"softcap_slope_lost", "the gradient lacks the slope of the cap, 1 - tanh^2",
-       only_if(is_backward, Hypotheses{with_rules({{"c * tanh(x / c)", "in_place_of(x, it)"}})})},
+       only_if(is_backward, Mutations{with_rules({{"c * tanh(x / c)", "in_place_of(x, it)"}})})},
       {"narrow_softcap", "the logits are capped in 16 bits, step by step", capping_in_16_bits(), true},
   };
-  const Explanations of_losses = {
+  const Causes of_losses = {
       {"narrow_before_dloss",
        "the gradient is stored in the dtype before it is multiplied by dloss, so a loss scale comes too late",
        {with_output({"dlogits"}, stored_before_dloss)}},
@@ -178,13 +178,13 @@ Explanations softmax_explanations() {
        "label smoothing is spread over the n - 1 other classes, not over all n",
        {changing("label_smoothing", spread_over_others)}},
       {"smoothing_overflows", "label smoothing sums the log-probabilities of a row in f16, which overflows",
-       only_if(smooths_in_f16, Hypotheses{with_rules({{"-sum(t)", "where(it >= 65520, inf, it)"}})})},
+       only_if(smooths_in_f16, Mutations{with_rules({{"-sum(t)", "where(it >= 65520, inf, it)"}})})},
       {"z_loss_ignored", "the z-loss is left out", {with_option("z_loss", "0")}},
       {"z_loss_halved",
        "the z-loss counts half, as when its gradient lacks the 2 of 2 z lse",
        {changing("z_loss", [](double z, double) { return z / 2; })}},
   };
-  const Explanations of_logarithms = {
+  const Causes of_logarithms = {
       {"sum_of_dy_missing", "dx is dy - p, without the sum of dy", {with_output({"dx"}, without_sum_of_dy)}},
       {"log_sum_absorbed",
        "max + log(sum) is formed first, and a large maximum absorbs the log",

@@ -1,4 +1,4 @@
-#include "harness/diagnosis/explanations/proof.h"
+#include "harness/diagnosis/causes/proof.h"
 
 #include "harness/judge/element.h"
 #include "support/input_error.h"
@@ -11,18 +11,19 @@ using Patterns = std::span<const ErrorPattern* const>;
 
 // The least squares of a gain and a shift that take the values to the nearest reals that round to the kernel's.
 std::pair<double, double> gain_and_shift(const ErrorPattern& pattern, const std::vector<double>& values,
-                                         const std::vector<double>& shifted) {
+                                         const std::vector<double>& shifted, bool has_gain) {
   const Grid grid = pattern.output.tensor->format->grid();
   std::array<double, 5> sums{};
   auto& [gg, gs, ss, ge, se] = sums;  // of the products of what the gain moves, what the shift moves, and the error
   for (size_t i = 0; i < values.size(); ++i) {
     const double distance = distance_from_cell(grid, pattern.got[i], values[i]) / pattern.units[i];
     if (!(distance > 0 && distance < kInfinity)) continue;
-    const double g = pattern.exact[i] / pattern.units[i];
+    const double g = has_gain ? pattern.exact[i] / pattern.units[i] : 0;
     const double s = shifted[i % shifted.size()] / pattern.units[i];
     const double e = std::copysign(distance, pattern.got[i] - values[i]);
     sums = {gg + g * g, gs + g * s, ss + s * s, ge + g * e, se + s * e};
   }
+  if (gg == 0) return {0, se / ss};
   const double determinant = gg * ss - gs * gs;
   const double shift = determinant > 1e-9 * gg * ss ? (gg * se - gs * ge) / determinant : 0;
   return {(ge - shift * gs) / gg, shift};
@@ -35,14 +36,16 @@ Likeness likeness_to_gain(const ErrorPattern& pattern) {
   // A norm's gain spares its beta.
   std::vector<double> shifted = CallTensors{pattern.problem, pattern.answer.tensors, pattern.output}.stored("beta");
   if (shifted.empty()) shifted = {1};
-  std::vector<double> values = pattern.exact;
-  Likeness best = pattern.likeness_to(values);
-  for (int round = 0; round < kRounds; ++round) {
-    const auto [gain, shift] = gain_and_shift(pattern, values, shifted);
-    if (!(std::abs(gain) < kMostGain)) break;
-    for (size_t i = 0; i < values.size(); ++i)
-      values[i] += gain * pattern.exact[i] + shift * shifted[i % shifted.size()];
-    best.misfit = std::min(best.misfit, pattern.likeness_to(values).misfit);
+  Likeness best = pattern.likeness_to(pattern.exact);
+  for (const bool has_gain : {true, false}) {
+    std::vector<double> values = pattern.exact;
+    for (int round = 0; round < kRounds; ++round) {
+      const auto [gain, shift] = gain_and_shift(pattern, values, shifted, has_gain);
+      if (!(std::abs(gain) < kMostGain && std::isfinite(shift))) break;
+      for (size_t i = 0; i < values.size(); ++i)
+        values[i] += gain * pattern.exact[i] + shift * shifted[i % shifted.size()];
+      best.misfit = std::min(best.misfit, pattern.likeness_to(values).misfit);
+    }
   }
   return best;
 }

@@ -1,7 +1,7 @@
-#include "harness/diagnosis/explanations/observe.h"
+#include "harness/diagnosis/causes/observe.h"
 
 #include "harness/cases/fitter.h"
-#include "harness/diagnosis/explanations/fit.h"
+#include "harness/diagnosis/causes/fit.h"
 #include "harness/run/timing/estimate.h"
 #include "support/input_error.h"
 #include "support/text.h"
@@ -85,7 +85,7 @@ std::vector<Sample> samples_of(const Probe& probe) {
   return rows;
 }
 
-Hypothesis with_own_statistics(const Probe& probe) {
+Mutation with_own_statistics(const Probe& probe) {
   return with_output({"y"}, [rows = samples_of(probe)](const CallTensors& call, PredictedRow& predicted) {
     const auto& [n, eps, mean, rstd, variance, own] = rows[predicted.row];
     const std::vector<double> gain = call.gain();
@@ -200,13 +200,13 @@ class Observer {
         {{"xhat_rounded=false,product_rounded=false", "once, at the end"},
          {"xhat_rounded=true,product_rounded=false", "xhat is rounded before the product with gamma, as in Llama"},
          {"xhat_rounded=true,product_rounded=true", "xhat and its product with gamma are each rounded"}}};
-    const Hypothesis own = with_own_statistics(probe);
+    const Mutation own = with_own_statistics(probe);
     for (const auto& [contract, text] : orders) {
       if (probe.verdict_under({.contract = contract, .output = own.output}) != Verdict::pass) continue;
       stores_xhat_ = contract != orders[0].first;
       return text;
     }
-    return probe.verdict_under(find_named(explanations(), "truncating_cast")->hypotheses[0]) == Verdict::pass
+    return probe.verdict_under(find_named(causes(), "truncating_cast")->mutations[0]) == Verdict::pass
                ? "y is cut off towards zero"
                : "in no usual order";
   }

@@ -1,6 +1,6 @@
-// A hypothesis runs the reference under other options than the kernel had, so it may read what is not there. The
+// A mutation runs the reference under other options than the kernel had, so it may read what is not there. The
 // sanitizers see that here, as do the assertions of Stored::at.
-#include "harness/diagnosis/explanations/fit.h"
+#include "harness/diagnosis/causes/fit.h"
 
 #include <gmock/gmock.h>
 
@@ -50,7 +50,7 @@ std::vector<Case> cases_with_every_option(const Operator& op) {
   return cases;
 }
 
-TEST(Explanations, CanAllBeTriedOnEveryOutputUnderEveryOption) {
+TEST(Causes, CanAllBeTriedOnEveryOutputUnderEveryOption) {
   std::set<std::string_view> tried;
   for (const Operator& op : operators()) {
     if (op.has_plain_lines) continue;
@@ -61,32 +61,30 @@ TEST(Explanations, CanAllBeTriedOnEveryOutputUnderEveryOption) {
         const Probe probe(subject, kernel, output.name, kInThisProcess);
         if (!probe.has_output()) continue;
         EXPECT_NE(probe.verdict_under({}), Verdict::fail) << subject.id() << " " << output.name;
-        for (const Explanation& explanation : explanations()) {
-          for (const Hypothesis& hypothesis : explanation.hypotheses) std::ignore = probe.verdict_under(hypothesis);
-          tried.insert(explanation.name);
+        for (const Cause& cause : causes()) {
+          for (const Mutation& mutation : cause.mutations) std::ignore = probe.verdict_under(mutation);
+          tried.insert(cause.name);
         }
       }
     }
   }
-  for (const Explanation& explanation : explanations()) EXPECT_THAT(tried, testing::Contains(explanation.name));
+  for (const Cause& cause : causes()) EXPECT_THAT(tried, testing::Contains(cause.name));
 }
 
-TEST(Explanations, OfFormulasCanAllBeTriedAndSomeDoNotFitASoundKernel) {
+TEST(Causes, OfFormulasCanAllBeTriedAndSomeDoNotFitASoundKernel) {
   for (const Operator& op : operators()) {
     if (!op.has_plain_lines) continue;
     const Case subject(Problem::example(op, "f32").resized(Shape(op.dimensions.size(), 4)), InputKind(), 1);
     const KernelInfo kernel = specimens_for(op, "specimens/sound/plain").at(0);
     const Probe probe(subject, kernel, kernel.declared.outputs(subject.problem()).front().name, kInThisProcess);
-    const auto fails = [&](const Explanation& one) {
-      return probe.verdict_under(one.hypotheses.front()) == Verdict::fail;
-    };
+    const auto fails = [&](const Cause& one) { return probe.verdict_under(one.mutations.front()) == Verdict::fail; };
     EXPECT_EQ(probe.verdict_under({}), Verdict::pass) << op.name;
     if (op.plain_name().starts_with("glu")) continue;  // it has no sum and no constant
-    EXPECT_GT(std::ranges::count_if(explanations_for(op), fails), 0) << op.name;
+    EXPECT_GT(std::ranges::count_if(causes_for(op), fails), 0) << op.name;
   }
 }
 
-TEST(Explanations, CanBeSoughtForEveryFaultUnderEveryOption) {
+TEST(Causes, CanBeSoughtForEveryFaultUnderEveryOption) {
   int failures = 0;
   int explained = 0;
   for (const Operator& op : operators()) {
@@ -100,8 +98,7 @@ TEST(Explanations, CanBeSoughtForEveryFaultUnderEveryOption) {
         const auto failed = std::ranges::find(results, Verdict::fail, &Result::verdict);
         if (failed == results.end()) continue;
         ++failures;
-        explained +=
-            fitting_explanations({&subject, 1}, {}, kernel, failed->output, kInThisProcess).fitting.empty() ? 0 : 1;
+        explained += fitting_causes({&subject, 1}, {}, kernel, failed->output, kInThisProcess).fitting.empty() ? 0 : 1;
       }
     }
   }

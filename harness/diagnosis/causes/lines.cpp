@@ -1,7 +1,7 @@
 // The ways in which a kernel may differ from one line of its formula, or from all alike.
 #include <ranges>
 
-#include "harness/diagnosis/explanations/habits.h"
+#include "harness/diagnosis/causes/habits.h"
 #include "support/input_error.h"
 
 namespace normcheck {
@@ -30,25 +30,25 @@ constexpr std::string_view kLosingNothing =
     "overwrite assume integers unset bitcast size tensor arange neg abs "
     "like dtype detach where max min maximum minimum relu < <= > >= == != & | ~";
 
-Explanation imitation(const std::string& kind, const std::string& text, Remedy remedy = {}) {
-  return changed(of_kind(kind, text), &Explanation::remedy, std::move(remedy));
+Cause imitation(const std::string& kind, const std::string& text, Remedy remedy = {}) {
+  return changed(of_kind(kind, text), &Cause::remedy, std::move(remedy));
 }
 
 // A kernel may make the roundings that its formula has, or leave them out.
-void add_both_ways(Explanation& cause, const formula::Mutation& mutation) {
-  cause.hypotheses.push_back(imitating(mutation));
-  cause.hypotheses.push_back(imitating(changed(mutation, &formula::Mutation::makes_roundings, true)));
+void add_both_ways(Cause& cause, const formula::Mutation& mutation) {
+  cause.mutations.push_back(imitating(mutation));
+  cause.mutations.push_back(imitating(changed(mutation, &formula::Mutation::makes_roundings, true)));
 }
 
 // Those that are not of one line.
-Explanations roundings_of_all(const Formula& formula, const std::vector<int>& products) {
+Causes roundings_of_all(const Formula& formula, const std::vector<int>& products) {
   constexpr size_t kMostApart = 4;  // inputs or products that are also tried alone
-  Explanations causes;
+  Causes causes;
   const auto of_operands = [&](const std::string& how, std::string contract,
                                std::initializer_list<std::string> roundings) {
     if (products.empty()) return;
     const std::string place = products.size() == 1 ? "a product in " + formula.place_of(products[0]) : "its products";
-    Explanation& cause = causes.emplace_back(
+    Cause& cause = causes.emplace_back(
         imitation("narrow_operands", fmt::format("the operands of {} are {}", place, how), {std::move(contract)}));
     const bool are_few = products.size() > 1 && products[0] > 0 && products.size() <= kMostApart;
     for (const std::string& rounding : roundings) {
@@ -63,10 +63,10 @@ Explanations roundings_of_all(const Formula& formula, const std::vector<int>& pr
     const std::string rounding = "as_" + type;
     add_both_ways(causes.emplace_back(imitation("narrow_step", "each result is rounded to " + type, {"eager", type})),
                   {Change::narrow, 0, 0, 0, rounding});
-    Explanation& whole = causes.emplace_back(
+    Cause& whole = causes.emplace_back(
         imitation("narrow_input", fmt::format("it runs in {}: its inputs and results are rounded to that", type)));
-    whole.hypotheses = {imitating({Change::inputs, 0, 0, 1, rounding}),
-                        imitating({Change::throughout, 0, 0, 0, rounding})};
+    whole.mutations = {imitating({Change::inputs, 0, 0, 1, rounding}),
+                       imitating({Change::throughout, 0, 0, 0, rounding})};
     for (const Input& input : std::span(formula.inputs).first(std::min(formula.inputs.size(), kMostApart))) {
       add_both_ways(
           causes.emplace_back(imitation("narrow_input", fmt::format("{} is rounded to {}", input.name, type))),
@@ -88,7 +88,7 @@ class Collector {
     const auto add = [&](const char* kind, const char* text, Change change, std::initializer_list<double> numbers) {
       exact.push_back(of_kind(kind, text + place));
       for (const double one : numbers)
-        exact.back().hypotheses.push_back({.lines = formula::Mutation{change, number, 0, one}});
+        exact.back().mutations.push_back({.lines = formula::Mutation{change, number, 0, one}});
     };
     for (const Instruction& one : line) add_token(one, place);
     if (calls(line, "gelu gelu_tanh"))
@@ -107,15 +107,15 @@ class Collector {
     add_roundings(line, place);
   }
 
-  Explanations exact;
+  Causes exact;
   std::vector<int> products;  // their lines
-  Explanations roundings;
+  Causes roundings;
 
  private:
-  void add_rounding(Explanation& cause, const formula::Mutation& mutation) const {
+  void add_rounding(Cause& cause, const formula::Mutation& mutation) const {
     add_both_ways(cause, mutation);
     if (is_backward_)
-      cause.hypotheses.push_back(imitating(changed(mutation, &formula::Mutation::spares_gradients, true)));
+      cause.mutations.push_back(imitating(changed(mutation, &formula::Mutation::spares_gradients, true)));
   }
 
   // Of one call, or of all that the line has.
@@ -129,7 +129,7 @@ class Collector {
     if (columns.empty()) return;
     if (columns.size() > 1) columns.push_back(0);
     for (const std::string type : kNarrowTypes) {
-      Explanation& cause = roundings.emplace_back(
+      Cause& cause = roundings.emplace_back(
           imitation("narrow_step", fmt::format("a result is rounded to {} in {}", type, place), {"eager", type}));
       for (const int column : columns)
         add_rounding(cause, {Change::narrow, line.front().line, column, 0, "as_" + type});
@@ -168,7 +168,7 @@ class Collector {
 
 }  // namespace
 
-Explanations explanations_of_lines(const Formula& formula, bool is_backward) {
+Causes causes_of_lines(const Formula& formula, bool is_backward) {
   constexpr size_t kMostOfAKind = 200;  // each costs an evaluation
   constexpr size_t kLongestLine = 400;  // a longer one is a table of numbers
   Collector collector(formula, is_backward);
@@ -184,7 +184,7 @@ Explanations explanations_of_lines(const Formula& formula, bool is_backward) {
   collector.exact.resize(std::min(collector.exact.size(), kMostOfAKind));
   size_t mutations = 0;
   std::erase_if(collector.roundings,
-                [&](const Explanation& one) { return (mutations += one.hypotheses.size()) > kMostOfAKind; });
+                [&](const Cause& one) { return (mutations += one.mutations.size()) > kMostOfAKind; });
   return collector.exact + habits_before_roundings(formula) + collector.roundings +
          roundings_of_all(formula, collector.products) + habits_after_roundings(formula, is_backward);
 }

@@ -2,7 +2,7 @@
 // reproduces the kernel's errors, element by element.
 #pragma once
 
-#include "harness/diagnosis/explanations/hypothesis.h"
+#include "harness/diagnosis/causes/table.h"
 
 namespace normcheck {
 
@@ -22,7 +22,7 @@ struct Likeness {
   double misfit = 0;
 };
 
-// The rows of an output that explanations are tested on: some around the worst; all if they are few, or it is shared.
+// The rows of an output that causes are tested on: some around the worst; all if they are few, or it is shared.
 std::pair<int64_t, int64_t> window_around(const Result& result, const Problem& problem, const Tensor& output,
                                           int64_t elements);
 
@@ -31,8 +31,8 @@ class ErrorPattern {
  public:
   ErrorPattern(const Problem& problem, const Answer& answer, const Result& result, bool is_wide = false);
 
-  // It has no weight where the hypothesis does not go with the problem.
-  [[nodiscard]] Likeness likeness_to(const Hypothesis& hypothesis) const;
+  // It has no weight where the mutation does not go with the problem.
+  [[nodiscard]] Likeness likeness_to(const Mutation& mutation) const;
   // To these values, once they are rounded to the output's type.
   [[nodiscard]] Likeness likeness_to(std::span<const double> values) const;
 

@@ -1,4 +1,4 @@
-#include "harness/diagnosis/explanations/noise.h"
+#include "harness/diagnosis/causes/noise.h"
 
 #include <numeric>
 

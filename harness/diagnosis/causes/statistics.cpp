@@ -1,17 +1,17 @@
 // Faults in a norm's mean and variance.
-#include "harness/diagnosis/explanations/likeness.h"
+#include "harness/diagnosis/causes/likeness.h"
 
 namespace normcheck {
 namespace {
 
 // What stands under the root, with v for the variance.
-Hypotheses under_the_root(std::initializer_list<std::string> radicands) {
-  Hypotheses hypotheses;
+Mutations under_the_root(std::initializer_list<std::string> radicands) {
+  Mutations mutations;
   for (const std::string& radicand : radicands) {
     const std::vector<Rule> rules = {{kRadicand, "v = mean(h * h, axis) \n y = " + radicand}};
-    hypotheses = hypotheses + Hypotheses{with_values(rules)} + only_if(is_backward, Hypotheses{with_rules(rules)});
+    mutations = mutations + Mutations{with_values(rules)} + only_if(is_backward, Mutations{with_rules(rules)});
   }
-  return hypotheses;
+  return mutations;
 }
 
 // Of some of the terms, divided by some count.
@@ -20,25 +20,25 @@ std::vector<Rule> summing(const std::function<std::string(std::string_view)>& ta
           {kCentre, fmt::format("sum({}, axis) / ({})", taken_of("x"), count)}};
 }
 
-Hypotheses dropping_tails() {
-  Hypotheses hypotheses;
+Mutations dropping_tails() {
+  Mutations mutations;
   for (const ShortCount& count : short_counts()) {
     const std::vector<Rule> both = summing(std::bind_front(&ShortCount::taken_of, count), "n");
-    hypotheses.push_back(with_values(both));
-    hypotheses.push_back(with_values({both.front()}));
-    hypotheses.back().conditions = {
+    mutations.push_back(with_values(both));
+    mutations.push_back(with_values({both.front()}));
+    mutations.back().conditions = {
         [](const Problem& problem, auto) { return problem.op().has_form(problem, kCentre); }};
-    hypotheses.push_back(with_rules({{"sum(exp(a))", fmt::format("sum({}, axis)", count.taken_of("exp(a)"))}}));
+    mutations.push_back(with_rules({{"sum(exp(a))", fmt::format("sum({}, axis)", count.taken_of("exp(a)"))}}));
   }
-  return hypotheses;
+  return mutations;
 }
 
 // For each width that rows are commonly padded to.
-Hypotheses with_padding(std::vector<Rule> (*rules)(const std::string& padded)) {
-  Hypotheses hypotheses = {with_values(rules("2 ** ceil(log(n - 0.25) / log(2))"))};
+Mutations with_padding(std::vector<Rule> (*rules)(const std::string& padded)) {
+  Mutations mutations = {with_values(rules("2 ** ceil(log(n - 0.25) / log(2))"))};
   for (int block = 2; block <= 4096; block *= 2)
-    hypotheses.push_back(with_values(rules(fmt::format("ceil(n / {0}) * {0}", block))));
-  return hypotheses;
+    mutations.push_back(with_values(rules(fmt::format("ceil(n / {0}) * {0}", block))));
+  return mutations;
 }
 
 std::vector<Rule> counting_padding(const std::string& padded) {
@@ -50,7 +50,7 @@ std::vector<Rule> squaring_padding(const std::string& padded) {
 }
 
 // Each stretch of the last dimension is normalized by itself; what is saved is that of the first.
-Hypothesis along_last_axis(const ErrorPattern& pattern) {
+Mutation along_last_axis(const ErrorPattern& pattern) {
   const std::string width = std::to_string(pattern.problem.shape().back());
   const auto normalized = [&](const char* centre) {
     return fmt::format("t = reshape(x, [-1, {}]) \n t = t - {} \n y = t * rsqrt(mean(t * t) + eps)", width, centre);
@@ -61,44 +61,44 @@ Hypothesis along_last_axis(const ErrorPattern& pattern) {
                     summing(first, width));
 }
 
-Hypotheses narrowing_statistics() {
+Mutations narrowing_statistics() {
   enum : uint8_t { kMean = 1, kVariance = 2, kRstd = 4, kAboutRoundedMean = 8 };
-  Hypotheses hypotheses;
+  Mutations mutations;
   for (const int parts : {1, 2, 3, 4, 5, 6, 7, 9, 11, 13, 15}) {
-    hypotheses = hypotheses + in_16_bits([=](const Format& type) {
-                   const std::string narrow = fmt::format("rounded(it, {})", type.name);
-                   std::vector<Rule> rules;
-                   if ((parts & (kMean | kAboutRoundedMean)) == kMean)
-                     rules.push_back({kCentredRadicand, "d = x - sum(x, axis) / n \n y = mean(d * d, axis) + eps"});
-                   if ((parts & kVariance) != 0) rules.push_back({"at(mean(h * h)) + eps", narrow});
-                   if ((parts & kMean) != 0) rules.push_back({kCentre, narrow});
-                   if ((parts & kRstd) != 0) rules.push_back({"rsqrt(a)", narrow});
-                   return with_values(rules);
-                 });
+    mutations = mutations + in_16_bits([=](const Format& type) {
+                  const std::string narrow = fmt::format("rounded(it, {})", type.name);
+                  std::vector<Rule> rules;
+                  if ((parts & (kMean | kAboutRoundedMean)) == kMean)
+                    rules.push_back({kCentredRadicand, "d = x - sum(x, axis) / n \n y = mean(d * d, axis) + eps"});
+                  if ((parts & kVariance) != 0) rules.push_back({"at(mean(h * h)) + eps", narrow});
+                  if ((parts & kMean) != 0) rules.push_back({kCentre, narrow});
+                  if ((parts & kRstd) != 0) rules.push_back({"rsqrt(a)", narrow});
+                  return with_values(rules);
+                });
   }
-  return hypotheses;
+  return mutations;
 }
 
-Hypothesis squaring_in(const Format& type) {
+Mutation squaring_in(const Format& type) {
   return with_values({{kRadicand, fmt::format("mean(f32(rounded(h * h, {})), axis) + eps", type.name)}});
 }
 
-Hypothesis summing_in(const Format& type) {
+Mutation summing_in(const Format& type) {
   return {.imitation = formula::Mutation{.kind = formula::Mutation::Kind::narrow_rows, .order = {&type}},
           .only_imitates = true};
 }
 
-Hypothesis in_one_pass() {
-  Hypothesis hypothesis = with_values({{kCentredRadicand, "it + doubt(mean(x * x, axis) - m * m)"}});
-  hypothesis.may_leave_no_bound = true;
-  return hypothesis;
+Mutation in_one_pass() {
+  Mutation mutation = with_values({{kCentredRadicand, "it + doubt(mean(x * x, axis) - m * m)"}});
+  mutation.may_leave_no_bound = true;
+  return mutation;
 }
 
 bool has_norm(const Problem& problem, std::string_view output) {
   return output != "dbeta" && output != "dbias" && problem.op().has_form(problem, kRadicand);
 }
 
-Explanations loose_ones() {
+Causes loose_ones() {
   return {
       {"one_pass_variance",
        "the variance is taken as E[x²] - mean², which cancels once the mean exceeds the spread",
@@ -129,11 +129,11 @@ Explanations loose_ones() {
 
 }  // namespace
 
-Explanations statistics_explanations() {
+Causes statistics_causes() {
   const Rule in_int32 = {
       "mean(((c - z) * s - m) * h) + eps",
       "q = f32(i32(sum(i64(c) * i64(c), axis))) \n y = maximum(q / n - (m / s + z) ** 2, 0) * s * s + eps"};
-  const Explanations exact = {
+  const Causes exact = {
       {"n_minus_1", "the variance is divided by n - 1, not by n",
        under_the_root({"v * (n / maximum(n - 1, 1)) + eps", "v * n / (n - 1) + eps"})},
       {"eps_outside_root", "eps is added to the root of the variance, not under it",
@@ -170,8 +170,8 @@ Explanations statistics_explanations() {
        {},
        Proof::no_gain},
   };
-  Explanations table = only_if(has_norm, exact + loose_ones());
-  table.insert(std::ranges::find(table, "padding_counted", &Explanation::name),
+  Causes table = only_if(has_norm, exact + loose_ones());
+  table.insert(std::ranges::find(table, "padding_counted", &Cause::name),
                {"dropped_tail", "the end of a row is left out of its sums", dropping_tails()});
   return table;
 }

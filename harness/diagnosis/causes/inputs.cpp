@@ -1,16 +1,16 @@
 // Inputs and options that are lost, misread or misplaced.
-#include "harness/diagnosis/explanations/hypothesis.h"
+#include "harness/diagnosis/causes/table.h"
 #include "support/input_error.h"
 
 namespace normcheck {
 namespace {
 
-Hypothesis with_constant(std::string_view tensor, double value) {
+Mutation with_constant(std::string_view tensor, double value) {
   return with_input(tensor, [=](double) { return value; });
 }
 
 // Reads each matrix from where place(stored, row) says that a row starts, in elements.
-Hypothesis misplacing_rows(int64_t (*place)(const Stored&, int64_t)) {
+Mutation misplacing_rows(int64_t (*place)(const Stored&, int64_t)) {
   const auto read = [=](const CallTensors& call, std::string_view name, int64_t row, std::span<double> values) {
     const Stored& stored = *find_named(call.tensors, name);
     const int64_t start = place(stored, row);
@@ -22,19 +22,19 @@ Hypothesis misplacing_rows(int64_t (*place)(const Stored&, int64_t)) {
   return {.input = read, .conditions = {has_strides}};
 }
 
-Hypotheses reading_first_row_of(std::initializer_list<std::string_view> tensors) {
-  Hypotheses hypotheses;
+Mutations reading_first_row_of(std::initializer_list<std::string_view> tensors) {
+  Mutations mutations;
   for (const std::string_view tensor : tensors) {
-    hypotheses.push_back({.input =
-                              [=](const CallTensors& call, std::string_view name, int64_t, std::span<double> values) {
-                                if (name == tensor) std::ranges::copy(call.stored(name, 0), values.begin());
-                              },
-                          .conditions = {has_tensor(tensor)}});
+    mutations.push_back({.input =
+                             [=](const CallTensors& call, std::string_view name, int64_t, std::span<double> values) {
+                               if (name == tensor) std::ranges::copy(call.stored(name, 0), values.begin());
+                             },
+                         .conditions = {has_tensor(tensor)}});
   }
-  return hypotheses;
+  return mutations;
 }
 
-Hypothesis without_gamma() {
+Mutation without_gamma() {
   return {.input =
               [](const CallTensors& call, std::string_view name, int64_t, std::span<double> values) {
                 if (name == "gamma")
@@ -43,7 +43,7 @@ Hypothesis without_gamma() {
           .conditions = {has_tensor("gamma")}};
 }
 
-Hypothesis with_beta_scaled() {
+Mutation with_beta_scaled() {
   return {.input =
               [](const CallTensors& call, std::string_view name, int64_t, std::span<double> values) {
                 if (name != "beta") return;
@@ -53,19 +53,19 @@ Hypothesis with_beta_scaled() {
           .conditions = {has_tensor("beta"), has_tensor("gamma")}};
 }
 
-Hypotheses with_narrow_inputs() {
-  Hypotheses hypotheses;
+Mutations with_narrow_inputs() {
+  Mutations mutations;
   for (const std::string_view tensor : {"x", "logits", "gamma", "dy"}) {
-    hypotheses = hypotheses + in_16_bits([=](const Format& type) {
-                   return with_input(tensor, [grid = type.grid()](double value) { return grid.round(value); });
-                 });
+    mutations = mutations + in_16_bits([=](const Format& type) {
+                  return with_input(tensor, [grid = type.grid()](double value) { return grid.round(value); });
+                });
   }
-  return hypotheses;
+  return mutations;
 }
 
 // Each tensor of an f32 residual stream may be the one that passes through the dtype.
-Hypotheses narrowing_residual() {
-  const auto reading = [](std::string_view tensor, bool with_x) -> Hypothesis {
+Mutations narrowing_residual() {
+  const auto reading = [](std::string_view tensor, bool with_x) -> Mutation {
     return {.input = [=](const CallTensors& call, std::string_view name, int64_t row, std::span<double> values) {
       if (name != tensor && (!with_x || name != "residual_out")) return;
       const Grid grid = call.problem.dtype().grid();
@@ -75,7 +75,7 @@ Hypotheses narrowing_residual() {
         values[i] = std::isfinite(x[i]) ? grid.round(static_cast<float>(values[i] + x[i])) - x[i] : values[i];
     }};
   };
-  const Hypothesis storing = with_output({"dresidual"}, [](const CallTensors& call, PredictedRow& predicted) {
+  const Mutation storing = with_output({"dresidual"}, [](const CallTensors& call, PredictedRow& predicted) {
     const Grid grid = call.problem.dtype().grid();
     const std::vector<double> got = call.stored("dresidual", predicted.row);
     for (size_t i = 0; i < got.size(); ++i) {
@@ -84,12 +84,12 @@ Hypotheses narrowing_residual() {
   });
   return only_if(
       [](const Problem& problem, auto) { return problem.sets("residual_type"); },
-      Hypotheses{reading("residual", true), reading("residual", false), reading("dresidual_out", false), storing});
+      Mutations{reading("residual", true), reading("residual", false), reading("dresidual_out", false), storing});
 }
 
 }  // namespace
 
-Explanations input_explanations() {
+Causes input_causes() {
   return {
       {"stride_ignored",
        "rows are read as if they were dense: the stride is ignored",
@@ -128,7 +128,7 @@ Explanations input_explanations() {
       {"first_gradient_for_all", "the incoming gradient of the first row is used for every row",
        reading_first_row_of({"dloss", "dy"})},
       {"weights_ignored", "the weights of the classes are not applied",
-       only_if(has_tensor("target"), Hypotheses{with_constant("weight", 1)})},
+       only_if(has_tensor("target"), Mutations{with_constant("weight", 1)})},
       {"wrong_reduction",
        "the losses are summed where their mean is due, or the other way round",
        {with_option("reduction", "sum"), with_option("reduction", "mean")}},

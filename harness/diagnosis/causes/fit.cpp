@@ -1,45 +1,44 @@
-#include "harness/diagnosis/explanations/fit.h"
+#include "harness/diagnosis/causes/fit.h"
 
 #include <chrono>
 #include <deque>
 #include <utility>
 
-#include "harness/diagnosis/explanations/proof.h"
+#include "harness/diagnosis/causes/proof.h"
 #include "harness/judge/output_judge.h"
 #include "support/input_error.h"
 
 namespace normcheck {
 namespace {
 
-std::string g_name;  // DBG
 class AlteredInputs : public StoredInputs {
  public:
-  AlteredInputs(const Hypothesis& hypothesis, const CallTensors& call)
-      : StoredInputs(call.tensors), hypothesis_(hypothesis), call_(call) {}
+  AlteredInputs(const Mutation& mutation, const CallTensors& call)
+      : StoredInputs(call.tensors), mutation_(mutation), call_(call) {}
 
   std::span<const double> read(std::string_view tensor, int64_t row) override {
-    if (!hypothesis_.input) return StoredInputs::read(tensor, row);
+    if (!mutation_.input) return StoredInputs::read(tensor, row);
     auto& [last, changed] = changed_[std::string(tensor)];
     if (std::exchange(last, row) == row) return changed;
     const std::span<const double> stored = StoredInputs::read(tensor, row);
     changed.assign(stored.begin(), stored.end());
-    hypothesis_.input(call_, tensor, row, changed);
+    mutation_.input(call_, tensor, row, changed);
     return changed;
   }
 
   std::span<const std::byte> read_elements(std::string_view tensor, int64_t cols, int64_t first,
                                            std::span<double> values) override {
     // NOLINTNEXTLINE(bugprone-parent-virtual-call): that one goes through read()
-    return hypothesis_.input ? Inputs::read_elements(tensor, cols, first, values)
-                             : StoredInputs::read_elements(tensor, cols, first, values);
+    return mutation_.input ? Inputs::read_elements(tensor, cols, first, values)
+                           : StoredInputs::read_elements(tensor, cols, first, values);
   }
 
   void before_amax(int64_t row, std::span<double> values) override {
-    if (hypothesis_.before_amax) hypothesis_.before_amax(call_, row, values);
+    if (mutation_.before_amax) mutation_.before_amax(call_, row, values);
   }
 
  private:
-  const Hypothesis& hypothesis_;
+  const Mutation& mutation_;
   const CallTensors& call_;
   std::map<std::string, std::pair<std::optional<int64_t>, std::vector<double>>> changed_;  // the last row of each
 };
@@ -53,69 +52,61 @@ bool fits_memory(const Problem& problem, const std::vector<Stored>& memory) {
   });
 }
 
-// None of the cases may fail under it, and a third of the failures must be decided. Most hypotheses fail at once, so
+// None of the cases may fail under it, and a third of the failures must be decided. Most mutations fail at once, so
 // `add_probe` makes each further one only when it is needed. It returns whether there was any.
-bool hypothesis_fits(const Hypothesis& hypothesis, const std::deque<Probe>& probes,
-                     const std::function<bool()>& add_probe) {
+bool mutation_fits(const Mutation& mutation, const std::deque<Probe>& probes, const std::function<bool()>& add_probe) {
   int mended = 0;
   int unsettled = 0;
   for (size_t i = 0; i < probes.size() || add_probe(); ++i) {
     const Probe& probe = probes[i];
-    if (probe.subject.problem().cols() < hypothesis.least_cols) continue;
-    const Verdict verdict = probe.verdict_under(hypothesis);
-    if (verdict == Verdict::fail && mended > 0 && getenv("NC_DEBUG"))
-      if (FILE* f = fopen("/tmp/w/fits.log", "a")) {
-        fmt::print(f, "  almost {} {} dies on {} (failed={})\n", g_name, mended, probe.subject.id(), probe.failed);
-        fclose(f);
-      }  // DBG
+    if (probe.subject.problem().cols() < mutation.least_cols) continue;
+    const Verdict verdict = probe.verdict_under(mutation);
     if (verdict == Verdict::fail) return false;
-    if (probe.failed) ++(verdict == Verdict::pass || hypothesis.may_leave_no_bound ? mended : unsettled);
+    if (probe.failed) ++(verdict == Verdict::pass || mutation.may_leave_no_bound ? mended : unsettled);
   }
   return mended > 0 && 2 * mended >= unsettled;
 }
 
-Likeness likeness_on(const Hypothesis& hypothesis, const std::deque<Probe>& probes,
+Likeness likeness_on(const Mutation& mutation, const std::deque<Probe>& probes,
                      const std::function<bool()>& add_probe) {
   Likeness likeness;
-  if (!hypothesis.is_habit() && !hypothesis.lines) return likeness;
+  if (!mutation.is_habit() && !mutation.lines) return likeness;
   for (size_t i = 0; !likeness.is_hopeless() && (i < probes.size() || add_probe()); ++i) {
-    if (probes[i].failed) likeness += probes[i].pattern().likeness_to(hypothesis);
+    if (probes[i].failed) likeness += probes[i].pattern().likeness_to(mutation);
   }
   return likeness;
 }
 
 struct Candidate {
-  const Explanation* explanation;
-  const Hypothesis* hypothesis;
+  const Cause* cause;
+  const Mutation* mutation;
   Likeness likeness;  // of an imitation, or of another change of a formula
   int64_t contradictions = 0;
 };
 
-// The first hypothesis that fits; or of imitations, the best.
-std::optional<Candidate> candidate_of(const Explanation& explanation, const std::deque<Probe>& probes,
+// The first mutation that fits; or of imitations, the best.
+std::optional<Candidate> candidate_of(const Cause& cause, const std::deque<Probe>& probes,
                                       const std::function<bool()>& add_probe) {
-  g_name = explanation.name;  // DBG
   std::optional<Candidate> best;
-  for (const Hypothesis& hypothesis : explanation.hypotheses) {
-    if (hypothesis.noise) {  // its pattern costs less than its bounds do
-      const Likeness likeness = best ? Likeness() : likeness_on(hypothesis, probes, add_probe);
-      if (likeness.reproduces() && hypothesis_fits(hypothesis, probes, add_probe))
-        best = {&explanation, &hypothesis, likeness};
+  for (const Mutation& mutation : cause.mutations) {
+    if (mutation.noise) {  // its pattern costs less than its bounds do
+      const Likeness likeness = best ? Likeness() : likeness_on(mutation, probes, add_probe);
+      if (likeness.reproduces() && mutation_fits(mutation, probes, add_probe)) best = {&cause, &mutation, likeness};
       continue;
     }
     if (best && best->likeness.reproduces() && best->likeness.unexplained() < kNextToNothing / 10) break;
-    if (!hypothesis.only_imitates && !hypothesis_fits(hypothesis, probes, add_probe)) continue;
+    if (!mutation.only_imitates && !mutation_fits(mutation, probes, add_probe)) continue;
     const Likeness likeness =
-        explanation.loose && !hypothesis.imitation ? Likeness() : likeness_on(hypothesis, probes, add_probe);
-    if (!hypothesis.imitation) return Candidate{&explanation, &hypothesis, likeness};
-    const bool may_be_it = likeness.reproduces() || (likeness.is_open() && !hypothesis.only_imitates);
+        cause.loose && !mutation.imitation ? Likeness() : likeness_on(mutation, probes, add_probe);
+    if (!mutation.imitation) return Candidate{&cause, &mutation, likeness};
+    const bool may_be_it = likeness.reproduces() || (likeness.is_open() && !mutation.only_imitates);
     if (may_be_it && (!best || likeness.unexplained() < best->likeness.unexplained()))
-      best = {&explanation, &hypothesis, likeness};
+      best = {&cause, &mutation, likeness};
   }
   return best;
 }
 
-// Of the hundreds of hypotheses, one hits a lone number that is off by only a few times its bound.
+// Of the hundreds of mutations, one hits a lone number that is off by only a few times its bound.
 bool may_be_luck(const std::deque<Probe>& probes) {
   constexpr double kLeastOdds = 100;
   double odds = 1;
@@ -129,14 +120,14 @@ bool may_be_luck(const std::deque<Probe>& probes) {
 }
 
 bool is_borne_out(const Candidate& candidate, const std::deque<Probe>& probes) {
-  if (candidate.hypothesis->is_habit()) return candidate.likeness.reproduces();
+  if (candidate.mutation->is_habit()) return candidate.likeness.reproduces();
   if (may_be_luck(probes)) return false;
-  if (candidate.explanation->proof == Proof::none) return true;
+  if (candidate.cause->proof == Proof::none) return true;
   std::vector<const ErrorPattern*> patterns;
   for (const Probe& probe : probes) {
     if (probe.failed) patterns.push_back(&probe.pattern());
   }
-  return bear_out(patterns, candidate.explanation->proof);
+  return bear_out(patterns, candidate.cause->proof);
 }
 
 // Within a wide bound a change may fit, though it accounts for none of the errors, or another one for far more.
@@ -151,49 +142,36 @@ void keep_most_alike(std::vector<Candidate>& candidates) {
 std::vector<Candidate> candidates_for(const KernelInfo& kernel, const std::deque<Probe>& probes,
                                       const std::function<bool()>& add_probe) {
   std::vector<Candidate> candidates;
-  // Someone waits for tensors in hand. The generic explanations come last, and are few.
+  // Someone waits for tensors in hand. The generic causes come last, and are few.
   constexpr std::chrono::milliseconds kPatience(2500);
   const auto start = std::chrono::steady_clock::now();
-  for (const Explanation& explanation : explanations_for(find_operator(kernel.op))) {
-    const Hypothesis& first = explanation.hypotheses.front();
-    const bool is_of_a_line = (first.lines || first.only_imitates) && !explanation.has_a_count();
+  for (const Cause& cause : causes_for(find_operator(kernel.op))) {
+    const Mutation& first = cause.mutations.front();
+    const bool is_of_a_line = (first.lines || first.only_imitates) && !cause.has_a_count();
     if (is_of_a_line && kernel.runs_once && is_too_large_to_simulate(probes.front().subject.problem()) &&
         std::chrono::steady_clock::now() - start > kPatience)
       continue;
     // Imitations are many and come last, and none can do better than a change that leaves next to nothing.
-    const bool is_settled = (first.only_imitates || first.noise || explanation.loose) &&
-                            std::ranges::any_of(candidates, [](const Candidate& one) {
-                              return !one.hypothesis->is_habit() && one.likeness.reproduces() &&
-                                     one.likeness.unexplained() < kNextToNothing;
-                            });
-    if (is_settled || !suits(explanation, kernel.may_be_on_gpu)) continue;
-    struct T {
-      const Explanation& e;
-      std::chrono::steady_clock::time_point t = std::chrono::steady_clock::now();
-      ~T() {
-        if (getenv("NC_DEBUG"))
-          if (FILE* f = fopen("/tmp/w/times.log", "a")) {
-            fprintf(f, "%.30s\t%f\n", (e.kind.empty() ? e.name : "L:" + e.kind).c_str(),
-                    std::chrono::duration<double>(std::chrono::steady_clock::now() - t).count());
-            fclose(f);
-          }
-      }
-    } timer{explanation};  // DBG
-    if (const std::optional<Candidate> candidate = candidate_of(explanation, probes, add_probe))
+    const bool is_settled =
+        (first.only_imitates || first.noise || cause.loose) &&
+        std::ranges::any_of(candidates, [](const Candidate& one) {
+          return !one.mutation->is_habit() && one.likeness.reproduces() && one.likeness.unexplained() < kNextToNothing;
+        });
+    if (is_settled || !suits(cause, kernel.may_be_on_gpu)) continue;
+    if (const std::optional<Candidate> candidate = candidate_of(cause, probes, add_probe))
       candidates.push_back(*candidate);
   }
   keep_most_alike(candidates);
   // A widened bound shows nothing beside an imitation that has the very errors.
-  if (std::ranges::any_of(candidates, [](const Candidate& one) { return one.hypothesis->imitation && one.likeness.reproduces(); }))
-    std::erase_if(candidates, [](const Candidate& one) { return one.explanation->loose && !one.hypothesis->is_habit(); });
+  if (std::ranges::any_of(candidates,
+                          [](const Candidate& one) { return one.mutation->imitation && one.likeness.reproduces(); }))
+    std::erase_if(candidates, [](const Candidate& one) { return one.cause->loose && !one.mutation->is_habit(); });
   // What a line of the formula accounts for needs no other cause beside it, and what any does needs no vague one.
-  for (const auto is_better : {+[](const Explanation& one) { return !one.kind.empty(); },
-                               +[](const Explanation& one) { return !one.is_vague; }}) {
-    const auto accounts = [&](const Candidate& one) {
-      return is_better(*one.explanation) && is_borne_out(one, probes);
-    };
+  for (const auto is_better :
+       {+[](const Cause& one) { return !one.kind.empty(); }, +[](const Cause& one) { return !one.is_vague; }}) {
+    const auto accounts = [&](const Candidate& one) { return is_better(*one.cause) && is_borne_out(one, probes); };
     if (std::ranges::any_of(candidates, accounts))
-      std::erase_if(candidates, [&](const Candidate& one) { return !is_better(*one.explanation); });
+      std::erase_if(candidates, [&](const Candidate& one) { return !is_better(*one.cause); });
   }
   return candidates;
 }
@@ -208,14 +186,14 @@ bool is_thin(const std::deque<Probe>& probes) {
 }
 
 // Drops those that predict a failure on a control, which the kernel passes; but only if one is left that predicts none,
-// since the right explanation of a fault that starts at some size does that too. A loose one never predicts a failure,
+// since the right cause of a fault that starts at some size does that too. A loose one never predicts a failure,
 // so it counts as left only where the failures are too few to trust an exact fit.
 void weed_out(std::vector<Candidate>& candidates, const std::deque<Probe>& controls, bool thin) {
   int64_t fewest = std::ssize(controls);
   for (Candidate& candidate : candidates) {
     candidate.contradictions = std::ranges::count_if(
-        controls, [&](const Probe& one) { return one.verdict_under(*candidate.hypothesis) == Verdict::fail; });
-    if (thin || !candidate.explanation->loose) fewest = std::min(fewest, candidate.contradictions);
+        controls, [&](const Probe& one) { return one.verdict_under(*candidate.mutation) == Verdict::fail; });
+    if (thin || !candidate.cause->loose) fewest = std::min(fewest, candidate.contradictions);
   }
   if (fewest == 0) std::erase_if(candidates, [](const Candidate& candidate) { return candidate.contradictions > 0; });
 }
@@ -241,25 +219,25 @@ const ErrorPattern& Probe::pattern() const {
   return *pattern_;
 }
 
-Verdict Probe::verdict_under(const Hypothesis& hypothesis) const {
-  if (hypothesis.only_imitates)
-    return !failed || pattern().likeness_to(hypothesis).unexplained() < 0.5 ? Verdict::pass : Verdict::fail;
+Verdict Probe::verdict_under(const Mutation& mutation) const {
+  if (mutation.only_imitates)
+    return !failed || pattern().likeness_to(mutation).unexplained() < 0.5 ? Verdict::pass : Verdict::fail;
   const Problem& own = subject.problem();
   const auto differs = [&](const auto& setting) {
     return own.has(setting.first) && own.text(setting.first) != setting.second;
   };
-  if (!hypothesis.applies(own, output_->name) ||
-      (!hypothesis.options.empty() && std::ranges::none_of(hypothesis.options, differs)))
+  if (!mutation.applies(own, output_->name) ||
+      (!mutation.options.empty() && std::ranges::none_of(mutation.options, differs)))
     return failed ? Verdict::fail : Verdict::pass;
-  if (hypothesis.fit) return failed ? verdict_under(hypothesis.fit(pattern())) : Verdict::pass;
+  if (mutation.fit) return failed ? verdict_under(mutation.fit(pattern())) : Verdict::pass;
   Verdict best = Verdict::fail;
   try {
-    const Problem problem = own.with(hypothesis.options);
-    if (!hypothesis.options.empty() && !fits_memory(problem, answer_.tensors)) return Verdict::fail;
+    const Problem problem = own.with(mutation.options);
+    if (!mutation.options.empty() && !fits_memory(problem, answer_.tensors)) return Verdict::fail;
     for (const Contract& reading :
-         readings(problem, Contract::parse(answer_.contract.text() + "," + hypothesis.contract))) {
-      if (best == Verdict::pass || (failed && is_far_off(hypothesis, problem, reading))) continue;
-      best = std::min(best, verdict_under(hypothesis, problem, reading, window_));
+         readings(problem, Contract::parse(answer_.contract.text() + "," + mutation.contract))) {
+      if (best == Verdict::pass || (failed && is_far_off(mutation, problem, reading))) continue;
+      best = std::min(best, verdict_under(mutation, problem, reading, window_));
     }
   } catch (const InputError&) {
     return Verdict::fail;  // its options do not go with the case's
@@ -267,27 +245,29 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis) const {
   return best;
 }
 
-// Most hypotheses fail on the worst row already. The screen tells that of one which leaves a good part of the error.
-bool Probe::is_far_off(const Hypothesis& hypothesis, const Problem& problem, const Contract& reading) const {
+// Most mutations fail on the worst row already. The screen tells that of one which leaves a good part of the error.
+bool Probe::is_far_off(const Mutation& mutation, const Problem& problem, const Contract& reading) const {
   const bool is_shared = tensor().extent == Tensor::Extent::shared;
   const std::pair rows = is_shared ? window_ : std::pair(result_.worst.row, result_.worst.row + 1);
   const double error = std::abs(result_.worst.got - result_.worst.exact);
-  if (error < kInfinity && hypothesis.contract.empty() && !hypothesis.may_leave_no_bound)
-    return verdict_under(hypothesis, problem, reading, rows, error / 4) == Verdict::fail;
-  return !is_shared && verdict_under(hypothesis, problem, reading, rows) == Verdict::fail;
+  if (error < kInfinity && mutation.contract.empty() && !mutation.may_leave_no_bound)
+    return verdict_under(mutation, problem, reading, rows, error / 4) == Verdict::fail;
+  return !is_shared && verdict_under(mutation, problem, reading, rows) == Verdict::fail;
 }
 
-Verdict Probe::verdict_under(const Hypothesis& hypothesis, const Problem& problem, const Contract& reading,
+Verdict Probe::verdict_under(const Mutation& mutation, const Problem& problem, const Contract& reading,
                              std::pair<int64_t, int64_t> rows, std::optional<double> slack) const {
   const Recoded memory(answer_.tensors, problem);
   Tensor tensor = *find_named(memory.tensors, output_->name)->tensor;
-  if (tensor.coding) tensor.coding->saturates = tensor.coding->saturates && hypothesis.saturates;
+  if (tensor.coding) tensor.coding->saturates = tensor.coding->saturates && mutation.saturates;
   Stored output = *output_;
   output.tensor = &tensor;
   OutputJudge judge(output, memory.tensors);
   const CallTensors call{subject.problem(), memory.tensors, output};
-  AlteredInputs inputs(hypothesis, call);
-  const bool is_large = slack || is_too_large_to_simulate(problem);
+  AlteredInputs inputs(mutation, call);
+  const bool is_shared = tensor.extent == Tensor::Extent::shared;
+  const bool is_large =
+      slack || is_too_large_to_simulate(problem, is_shared ? problem.rows() : rows.second - rows.first);
   int64_t row = rows.first;
   bool was_predicted = rows.first == rows.second;  // other options may leave no such output
   const Sink sink = [&](std::string_view name, const Expected& expected) {
@@ -299,16 +279,17 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis, const Problem& proble
                            {expected.allowance.begin(), expected.allowance.end()}};
     predicted.allowance.resize(predicted.value.size());
     // A kernel that passes may be anywhere within the full bound, which is a few times the screen's.
-    for (double& error : predicted.error) error *= !is_large ? 1 : failed ? result_.worst.margin : 8;
-    for (size_t i = 0; hypothesis.overflows && i < predicted.value.size(); ++i)
+    for (double& error : predicted.error)
+      error *= !is_large ? 1 : failed && mutation.contract.empty() ? result_.worst.margin : 8;
+    if (is_large && !mutation.contract.empty()) std::ranges::replace(predicted.error, 0.0, kAnything);  // it gave up
+    for (size_t i = 0; mutation.overflows && i < predicted.value.size(); ++i)
       predicted.error[i] = std::isinf(predicted.value[i]) ? 0 : predicted.error[i];
-    if (hypothesis.output) hypothesis.output(call, predicted);
+    if (mutation.output) mutation.output(call, predicted);
     for (double& error : predicted.error) error = slack && error >= 0 ? 8 * error + *slack : error;
     // Where it predicts an overflow, kernels differ in what they make of that.
     std::vector<double> reached(predicted.value.size());
     for (size_t i = 0; i < reached.size(); ++i)
-      reached[i] =
-          admits_nan(expected.status_of(i)) || (hypothesis.lines && !std::isfinite(predicted.value[i])) ? 1 : 0;
+      reached[i] = admits_nan(expected.status_of(i)) || (mutation.lines && !std::isfinite(predicted.value[i])) ? 1 : 0;
     const bool overflows = expected.status == BoundStatus::overflows;
     add_expected(judge, row,
                  {predicted.value,
@@ -320,16 +301,16 @@ Verdict Probe::verdict_under(const Hypothesis& hypothesis, const Problem& proble
                  problem, reading);
   };
   const std::unique_ptr<Reference> reference =
-      reference_for(problem, reading, inputs, {.mutation = hypothesis.lines ? &*hypothesis.lines : nullptr});
+      reference_for(problem, reading, inputs, {.mutation = mutation.lines ? &*mutation.lines : nullptr});
   reference->focus(is_large ? Focus{{std::string(output.name)}, false, rows} : Focus{{std::string(output.name)}});
   for (; row < rows.second && judge.verdict() != Verdict::fail; ++row) reference->row(row, sink);
   row = 0;
-  if (tensor.extent == Tensor::Extent::shared) reference->finish(sink);
+  if (is_shared) reference->finish(sink);
   return was_predicted ? judge.verdict() : Verdict::fail;
 }
 
-Explained fitting_explanations(std::span<const Case> cases, std::span<const Case> controls, const KernelInfo& kernel,
-                               std::string_view output, const CallOptions& calling) {
+Explained fitting_causes(std::span<const Case> cases, std::span<const Case> controls, const KernelInfo& kernel,
+                         std::string_view output, const CallOptions& calling) {
   const auto add_one_of = [&](std::span<const Case>& left, std::deque<Probe>& probes) {
     while (!left.empty()) {
       if (probes.emplace_back(std::exchange(left, left.subspan(1)).front(), kernel, output, calling).has_output())
@@ -344,36 +325,30 @@ Explained fitting_explanations(std::span<const Case> cases, std::span<const Case
   std::vector<Candidate> candidates = candidates_for(kernel, probes, add_probe);
   Explained explained;
   for (const Candidate& candidate : candidates) {
-    explained.fitting.emplace_back(candidate.explanation->name);
-    if (!is_borne_out(candidate, probes)) explained.unproven.emplace_back(candidate.explanation->name);
+    explained.fitting.emplace_back(candidate.cause->name);
+    if (!is_borne_out(candidate, probes)) explained.unproven.emplace_back(candidate.cause->name);
   }
   std::deque<Probe> passing;
   for (bool goes_on = candidates.size() > 1; goes_on;) goes_on = add_one_of(controls, passing);
   if (candidates.size() > 1) weed_out(candidates, passing, is_thin(probes));
 
-  for (const Candidate& candidate : candidates) explained.favoured.emplace_back(candidate.explanation->name);
-  if (getenv("NC_DEBUG"))
-    if (FILE* f = fopen("/tmp/w/fits.log", "a")) {
-      fmt::print(f, "{} {} {} fit[{}] unproven[{}] fav[{}]\n", kernel.name, output, probes.front().subject.id(),
-                 join(explained.fitting, ","), join(explained.unproven, ","), join(explained.favoured, ","));
-      fclose(f);
-    }  // DBG
+  for (const Candidate& candidate : candidates) explained.favoured.emplace_back(candidate.cause->name);
   return explained;
 }
 
-std::vector<uint8_t> cases_covered(const std::string& explanation, std::span<const Case> cases,
-                                   const KernelInfo& kernel, std::string_view output, const CallOptions& calling) {
-  const Hypotheses& hypotheses = explanation_named(find_operator(kernel.op), explanation).hypotheses;
-  std::vector<std::vector<uint8_t>> covered(hypotheses.size());
+std::vector<uint8_t> cases_covered(const std::string& cause, std::span<const Case> cases, const KernelInfo& kernel,
+                                   std::string_view output, const CallOptions& calling) {
+  const Mutations& mutations = cause_named(find_operator(kernel.op), cause).mutations;
+  std::vector<std::vector<uint8_t>> covered(mutations.size());
   const auto count = [](const std::vector<uint8_t>& flags) { return std::ranges::count(flags, 1); };
   for (const Case& subject : cases) {
-    // The small cases come first, and choose the hypotheses that the others are spent on.
+    // The small cases come first, and choose the mutations that the others are spent on.
     constexpr int64_t kSmall = 1 << 12;  // elements
     const int64_t lead = subject.elements() > kSmall ? count(*std::ranges::max_element(covered, {}, count)) : 0;
     const Probe probe(subject, kernel, output, calling);
-    for (size_t i = 0; i < hypotheses.size(); ++i) {
+    for (size_t i = 0; i < mutations.size(); ++i) {
       const bool is_tried = probe.has_output() && count(covered[i]) >= lead;
-      covered[i].push_back(is_tried && probe.verdict_under(hypotheses[i]) != Verdict::fail ? 1 : 0);
+      covered[i].push_back(is_tried && probe.verdict_under(mutations[i]) != Verdict::fail ? 1 : 0);
     }
   }
   return *std::ranges::max_element(covered, {}, count);

@@ -1,6 +1,6 @@
-#include "harness/diagnosis/explanations/likeness.h"
+#include "harness/diagnosis/causes/likeness.h"
 
-#include "harness/diagnosis/explanations/noise.h"
+#include "harness/diagnosis/causes/noise.h"
 #include "support/input_error.h"
 
 namespace normcheck {
@@ -102,17 +102,17 @@ const std::vector<double>& ErrorPattern::bounds_under(const std::string& fields)
   return bounds;
 }
 
-Likeness ErrorPattern::likeness_to(const Hypothesis& hypothesis) const {
+Likeness ErrorPattern::likeness_to(const Mutation& mutation) const {
   constexpr double kWeightOfNoise = 256;
-  const std::optional<formula::Mutation>& mutation = hypothesis.imitation ? hypothesis.imitation : hypothesis.lines;
-  if (got.empty() || !hypothesis.applies(problem, output.name)) return {};
-  if (hypothesis.noise) {
+  const std::optional<formula::Mutation>& lines = mutation.imitation ? mutation.imitation : mutation.lines;
+  if (got.empty() || !mutation.applies(problem, output.name)) return {};
+  if (mutation.noise) {
     // It only just counts as reproduced, so that whatever really reproduces the errors comes first.
     if (wide_ == nullptr) wide_ = std::make_unique<ErrorPattern>(problem, answer, result_, true);
-    const std::optional<bool> fits = is_noise(*wide_, *hypothesis.noise, hypothesis.contract);
+    const std::optional<bool> fits = is_noise(*wide_, *mutation.noise, mutation.contract);
     return fits ? Likeness{kWeightOfNoise, kWeightOfNoise * (*fits ? 0.95 * kMostLeft : 1)} : Likeness();
   }
-  return mutation ? likeness_to(values_of(*mutation, hypothesis.contract)) : Likeness();
+  return lines ? likeness_to(values_of(*lines, mutation.contract)) : Likeness();
 }
 
 Likeness ErrorPattern::likeness_to(std::span<const double> values) const {

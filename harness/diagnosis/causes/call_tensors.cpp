@@ -1,4 +1,4 @@
-#include "harness/diagnosis/explanations/call_tensors.h"
+#include "harness/diagnosis/causes/call_tensors.h"
 
 #include "support/input_error.h"
 

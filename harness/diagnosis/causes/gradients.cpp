@@ -1,5 +1,5 @@
 // Faults of a norm's backward pass, and of sums over rows.
-#include "harness/diagnosis/explanations/hypothesis.h"
+#include "harness/diagnosis/causes/table.h"
 
 namespace normcheck {
 namespace {
@@ -10,7 +10,7 @@ Rule with_term_times(const char* pattern, int factor) {
 }
 
 // The rows for which `is_lost(row, rows)` holds have no gradient, or count as ignored.
-Hypothesis losing_rows(const std::function<bool(int64_t row, int64_t rows)>& is_lost) {
+Mutation losing_rows(const std::function<bool(int64_t row, int64_t rows)>& is_lost) {
   return {.input = [=](const CallTensors& call, std::string_view name, int64_t row, std::span<double> values) {
     if (!is_lost(row, call.problem.rows())) return;
     if (name == "dy") std::ranges::fill(values, 0);
@@ -18,23 +18,23 @@ Hypothesis losing_rows(const std::function<bool(int64_t row, int64_t rows)>& is_
   }};
 }
 
-Hypotheses dropping_rows() {
-  Hypotheses hypotheses;
+Mutations dropping_rows() {
+  Mutations mutations;
   for (const ShortCount& count : short_counts())
-    hypotheses.push_back(losing_rows([=](int64_t row, int64_t rows) { return row >= count.of(rows); }));
-  return hypotheses;
+    mutations.push_back(losing_rows([=](int64_t row, int64_t rows) { return row >= count.of(rows); }));
+  return mutations;
 }
 
 // Each block of rows writes its sum over that of the one before.
-Hypotheses keeping_last_block() {
-  Hypotheses hypotheses;
+Mutations keeping_last_block() {
+  Mutations mutations;
   for (int64_t block = 1; block <= 1024; block *= 2)
-    hypotheses.push_back(losing_rows([=](int64_t row, int64_t rows) { return row / block != (rows - 1) / block; }));
-  return only_if(is_backward, hypotheses);
+    mutations.push_back(losing_rows([=](int64_t row, int64_t rows) { return row / block != (rows - 1) / block; }));
+  return only_if(is_backward, mutations);
 }
 
 // The result lies on the type's grid, unless it was divided afterwards.
-Hypothesis summing_rows_in(const Format& type) {
+Mutation summing_rows_in(const Format& type) {
   const auto require_grid = [grid = type.grid()](const CallTensors& call, PredictedRow& predicted) {
     const std::vector<double> got = call.stored(call.output.name);
     const bool is_mean = call.problem.has("reduction") && call.problem.text("reduction") == "mean";
@@ -64,11 +64,11 @@ bool is_of_norm_gradient(const Problem& problem, std::string_view output) {
 
 }  // namespace
 
-Explanations gradient_explanations() {
+Causes gradient_causes() {
   const auto times = [](const char* pattern, int factor) { return with_rules({with_term_times(pattern, factor)}); };
   return only_if(
              is_of_norm_gradient,
-             Explanations{
+             Causes{
                  {"mean_term",
                   "dx lacks the term avg(dy gamma), or has it in RMSNorm",
                   {times(kCentre, 0),
@@ -90,7 +90,7 @@ Explanations gradient_explanations() {
                   true},
              }) +
          only_if(sums_rows,
-                 Explanations{
+                 Causes{
                      {"dropped_rows", "the last rows are left out of the sum over rows", dropping_rows()},
                      {"partial_sums_overwritten",
                       "only the last block of rows counts: partial sums overwrite each other", keeping_last_block()},

@@ -1,14 +1,14 @@
-// An explanation is tested, not guessed: the reference is made to go wrong in the way that it says, and the kernel's
+// A cause is tested, not guessed: the reference is made to go wrong in the way that it says, and the kernel's
 // output must then pass against that.
 #pragma once
 
-#include "harness/diagnosis/explanations/call_tensors.h"
+#include "harness/diagnosis/causes/call_tensors.h"
 #include "reference/language/formula.h"
 #include "reference/language/mutation.h"
 
 namespace normcheck {
 
-// A row of the failing output, or all of a shared one, as a hypothesis predicts it.
+// A row of the failing output, or all of a shared one, as a mutation predicts it.
 struct PredictedRow {
   int64_t row;
   std::vector<double> value;
@@ -33,7 +33,7 @@ class ErrorPattern;
 using Applies = std::function<bool(const Problem&, std::string_view output)>;
 
 // One way to go wrong. All of its parts are optional.
-struct Hypothesis {
+struct Mutation {
   // It is held against the pattern of the kernel's errors, since its bound admits any fault of their size.
   [[nodiscard]] bool is_habit() const { return imitation || noise; }
   // Elsewhere it changes nothing, and its parts are not called.
@@ -45,19 +45,19 @@ struct Hypothesis {
   std::function<void(const CallTensors&, std::string_view tensor, int64_t row, std::span<double>)> input;
   std::function<void(const CallTensors&, int64_t row, std::span<double>)> before_amax;
   std::function<void(const CallTensors&, PredictedRow&)> output;
-  std::optional<formula::Mutation> imitation;          // whose values must have the kernel's very errors; see Likeness
-  std::function<Hypothesis(const ErrorPattern&)> fit;  // gives the one that suits a case best, in its place
-  std::optional<Noise> noise;                          // in the place of an imitation, where none can be made
-  bool only_imitates = false;                          // and nothing is asked of its bounds
-  int64_t least_cols = 0;                              // narrower rows would fit it whatever they hold
+  std::optional<formula::Mutation> imitation;        // whose values must have the kernel's very errors; see Likeness
+  std::function<Mutation(const ErrorPattern&)> fit;  // gives the one that suits a case best, in its place
+  std::optional<Noise> noise;                        // in the place of an imitation, where none can be made
+  bool only_imitates = false;                        // and nothing is asked of its bounds
+  int64_t least_cols = 0;                            // narrower rows would fit it whatever they hold
   bool saturates = true;
   bool overflows = false;           // just where it says, though a sound kernel might not
   bool may_leave_no_bound = false;  // so it fits if nothing speaks against it
   std::vector<Applies> conditions;
 };
-using Hypotheses = std::vector<Hypothesis>;
+using Mutations = std::vector<Mutation>;
 
-// What an explanation with no imitation must show, besides that the kernel passes under it; see proof.h.
+// What a cause with no imitation must show, besides that the kernel passes under it; see proof.h.
 enum class Proof {
   none,
   no_gain,          // no constant gain or shift has the same errors
@@ -74,41 +74,41 @@ struct Remedy {
   std::string option;  // to which the kernel gives a value of its own
 };
 
-struct Explanation {
+struct Cause {
   // It is a habit with a count, such as that of a sum's parts, and has noise for each count.
   [[nodiscard]] bool has_a_count() const {
-    return std::ranges::any_of(hypotheses, [](const Hypothesis& one) { return one.noise.has_value(); });
+    return std::ranges::any_of(mutations, [](const Mutation& one) { return one.noise.has_value(); });
   }
 
   std::string name;
   std::string text;
-  Hypotheses hypotheses;  // any one of them will do
-  bool loose = false;     // it gives a size for the error, not its value
-  Remedy remedy;          // its hypotheses may each name a contract of their own instead
+  Mutations mutations;  // any one of them will do
+  bool loose = false;   // it gives a size for the error, not its value
+  Remedy remedy;        // its mutations may each name a contract of their own instead
   Proof proof = Proof::none;
   std::string kind;       // of one that follows from a formula's text: a name that like ones of other lines share
   bool is_vague = false;  // it says how the output is wrong, but not why
 };
-using Explanations = std::vector<Explanation>;
+using Causes = std::vector<Cause>;
 
 // Those that any formula may have, from the specific to the general.
-const Explanations& explanations();
+const Causes& causes();
 // The same after those that follow from this formula's text, whose names are their texts.
-const Explanations& explanations_for(const Operator& op);
+const Causes& causes_for(const Operator& op);
 // By its name or by its text. Throws InputError.
-const Explanation& explanation_named(const Operator& op, std::string_view name);
+const Cause& cause_named(const Operator& op, std::string_view name);
 // TF32 is no habit of a CPU.
-bool suits(const Explanation& explanation, bool may_be_gpu);
+bool suits(const Cause& cause, bool may_be_gpu);
 // Before a formula is taken back.
-void forget_explanations(const Operator& op);
+void forget_causes(const Operator& op);
 
-Explanations explanations_of_lines(const formula::Formula& formula, bool is_backward);
-Explanations input_explanations();
-Explanations rounding_explanations();
-Explanations gradient_explanations();
-Explanations statistics_explanations();
-Explanations softmax_explanations();
-Explanations generic_explanations();
+Causes causes_of_lines(const formula::Formula& formula, bool is_backward);
+Causes input_causes();
+Causes rounding_causes();
+Causes gradient_causes();
+Causes statistics_causes();
+Causes softmax_causes();
+Causes generic_causes();
 
 // What the tables are written with.
 
@@ -119,26 +119,26 @@ inline constexpr const char* kRadicand = "mean(h * h) + eps";
 inline constexpr const char* kCentredRadicand = "mean((x - m) * h) + eps";
 inline constexpr const char* kCentre = "x - at(mean(x))";
 
-Hypotheses only_if(const Applies& applies, Hypotheses hypotheses);
-Explanations only_if(const Applies& applies, Explanations table);
+Mutations only_if(const Applies& applies, Mutations mutations);
+Causes only_if(const Applies& applies, Causes table);
 // A widened bound admits any small error, so it shows too little where there are products too.
 bool has_no_products(const Problem& problem, std::string_view output);
 bool is_backward(const Problem& problem, std::string_view output);
 // The kernel computes this other formula, and autograd gives its gradient.
-Hypothesis with_rules(std::vector<Rule> rules);
+Mutation with_rules(std::vector<Rule> rules);
 // Its backward pass takes the other formula's values into the gradient of the right one.
-Hypothesis with_values(std::vector<Rule> rules);
+Mutation with_values(std::vector<Rule> rules);
 // The kernel makes the roundings that this contract admits, where the formula asks about the field.
-Hypothesis with_habit(const std::string& field, const std::string& contract, bool spares_gradients = false);
-Hypothesis with_input(std::string_view tensor, const std::function<double(double)>& change);
-Hypothesis with_option(const std::string& option, const std::string& value);
-Hypothesis with_output(std::vector<std::string_view> outputs,
-                       const std::function<void(const CallTensors&, PredictedRow&)>& change);
+Mutation with_habit(const std::string& field, const std::string& contract, bool spares_gradients = false);
+Mutation with_input(std::string_view tensor, const std::function<double(double)>& change);
+Mutation with_option(const std::string& option, const std::string& value);
+Mutation with_output(std::vector<std::string_view> outputs,
+                     const std::function<void(const CallTensors&, PredictedRow&)>& change);
 Applies has_tensor(std::string_view name);
 
 // One for bf16 and one for f16.
 template <class Make>
-Hypotheses in_16_bits(Make make) {
+Mutations in_16_bits(Make make) {
   return {make(format("bf16")), make(format("f16"))};
 }
 

@@ -1,7 +1,7 @@
-// An explanation that gives only a size fits every fault of that size. So the pattern of the errors must bear it out.
+// A cause that gives only a size fits every fault of that size. So the pattern of the errors must bear it out.
 #pragma once
 
-#include "harness/diagnosis/explanations/likeness.h"
+#include "harness/diagnosis/causes/likeness.h"
 
 namespace normcheck {
 

@@ -2,7 +2,7 @@
 // They are known by their size at each element, and by marks that other faults lack.
 #pragma once
 
-#include "harness/diagnosis/explanations/likeness.h"
+#include "harness/diagnosis/causes/likeness.h"
 
 namespace normcheck {
 

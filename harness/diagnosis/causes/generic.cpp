@@ -1,12 +1,12 @@
 // Faults that any kernel can have, whatever it computes. They are tried after those of a formula's own lines.
-#include "harness/diagnosis/explanations/likeness.h"
+#include "harness/diagnosis/causes/likeness.h"
 #include "support/input_error.h"
 
 namespace normcheck {
 namespace {
 
 // Puts the kernel's own value where `is_excused(row, col, got)` holds.
-Hypothesis excusing(const std::function<bool(const Tensor&, int64_t row, int64_t col, double got)>& is_excused) {
+Mutation excusing(const std::function<bool(const Tensor&, int64_t row, int64_t col, double got)>& is_excused) {
   return {.output = [=](const CallTensors& call, PredictedRow& predicted) {
     const Tensor& tensor = *call.output.tensor;
     for (int64_t first = 0, row = predicted.row; first < std::ssize(predicted.value); first += tensor.width(), ++row) {
@@ -18,15 +18,15 @@ Hypothesis excusing(const std::function<bool(const Tensor&, int64_t row, int64_t
   }};
 }
 
-Hypotheses losing_a_tail() {
-  Hypotheses hypotheses;
+Mutations losing_a_tail() {
+  Mutations mutations;
   for (int64_t block = 2; block <= 256; block *= 2) {
-    hypotheses.push_back(excusing([=](const Tensor& tensor, int64_t row, int64_t col, double) {
+    mutations.push_back(excusing([=](const Tensor& tensor, int64_t row, int64_t col, double) {
       const int64_t length = tensor.shape.empty() ? 1 : tensor.shape.back();
       return length > block && (row * tensor.width() + col) % length >= length / block * block;
     }));
   }
-  return hypotheses;
+  return mutations;
 }
 
 // By least squares, in which each element counts as its bound says. 0 where that would only say that all are 0.
@@ -44,7 +44,7 @@ double least_squares(const ErrorPattern& pattern, bool is_gain) {
   return weight > 0 && moved != -weight ? moved / weight : 0;
 }
 
-Hypothesis off_by(double gain, double shift) {
+Mutation off_by(double gain, double shift) {
   return {.output = [=](const CallTensors& call, PredictedRow& predicted) {
     // The fit is from rounded values, so it is itself a little off.
     const double doubt = call.output.tensor->format->grid().epsilon / 8;
@@ -57,16 +57,16 @@ Hypothesis off_by(double gain, double shift) {
   }};
 }
 
-Hypothesis with_best_gain(const ErrorPattern& pattern) { return off_by(least_squares(pattern, true), 0); }
-Hypothesis with_best_shift(const ErrorPattern& pattern) { return off_by(0, least_squares(pattern, false)); }
+Mutation with_best_gain(const ErrorPattern& pattern) { return off_by(least_squares(pattern, true), 0); }
+Mutation with_best_shift(const ErrorPattern& pattern) { return off_by(0, least_squares(pattern, false)); }
 
-Explanation named_by_text(const std::string& text, Hypotheses hypotheses) {
-  return {.name = text, .text = text, .hypotheses = std::move(hypotheses), .is_vague = true};
+Cause named_by_text(const std::string& text, Mutations mutations) {
+  return {.name = text, .text = text, .mutations = std::move(mutations), .is_vague = true};
 }
 
 }  // namespace
 
-Explanations generic_explanations() {
+Causes generic_causes() {
   return {
       named_by_text("the tail of each row, after its last whole block, is left out or mishandled", losing_a_tail()),
       named_by_text("the wrong elements are all 0, as if they were never written",

@@ -1,60 +1,57 @@
-#include "harness/diagnosis/explanations/hypothesis.h"
+#include "harness/diagnosis/causes/table.h"
 
 #include <map>
 
-#include "harness/diagnosis/explanations/habits.h"
+#include "harness/diagnosis/causes/habits.h"
 #include "support/input_error.h"
 
 namespace normcheck {
 namespace {
 
-std::map<const Operator*, Explanations> tables;
+std::map<const Operator*, Causes> tables;
 
 }  // namespace
 
-bool Hypothesis::applies(const Problem& problem, std::string_view output) const {
+bool Mutation::applies(const Problem& problem, std::string_view output) const {
   const auto has_form = [&](const Rule& rule) { return problem.op().has_form(problem, rule.pattern); };
-  const std::optional<formula::Mutation>& mutation = lines ? lines : imitation;
+  const std::optional<formula::Mutation>& changed_lines = lines ? lines : imitation;
   return std::ranges::all_of(conditions, [&](const Applies& holds) { return holds(problem, output); }) &&
-         (!mutation || mutation->rules.empty() || std::ranges::any_of(mutation->rules, has_form));
+         (!changed_lines || changed_lines->rules.empty() || std::ranges::any_of(changed_lines->rules, has_form));
 }
 
-const Explanations& explanations() {
-  static const Explanations all = [] {
-    Explanations table = input_explanations() + rounding_explanations() + gradient_explanations() +
-                         statistics_explanations() + softmax_explanations();
-    std::stable_partition(table.begin(), table.end(), [](const Explanation& one) { return !one.loose; });
-    return table + generic_explanations();
+const Causes& causes() {
+  static const Causes all = [] {
+    Causes table = input_causes() + rounding_causes() + gradient_causes() + statistics_causes() + softmax_causes();
+    std::stable_partition(table.begin(), table.end(), [](const Cause& one) { return !one.loose; });
+    return table + generic_causes();
   }();
   return all;
 }
 
-const Explanations& explanations_for(const Operator& op) {
-  if (!op.has_plain_lines) return explanations();
+const Causes& causes_for(const Operator& op) {
+  if (!op.has_plain_lines) return causes();
   const auto [entry, is_new] = tables.try_emplace(&op);
-  if (is_new) entry->second = explanations_of_lines(*op.lines, !op.forward.empty()) + explanations();
+  if (is_new) entry->second = causes_of_lines(*op.lines, !op.forward.empty()) + causes();
   return entry->second;
 }
 
-const Explanation& explanation_named(const Operator& op, std::string_view name) {
-  const Explanations& table = explanations_for(op);
-  const auto found = std::ranges::find(table, name, &Explanation::text);
+const Cause& cause_named(const Operator& op, std::string_view name) {
+  const Causes& table = causes_for(op);
+  const auto found = std::ranges::find(table, name, &Cause::text);
   return found != table.end() ? *found : require_named(table, "explanation", name);
 }
 
-bool suits(const Explanation& explanation, bool may_be_gpu) {
-  return may_be_gpu || explanation.remedy.contract != "tf32";
+bool suits(const Cause& cause, bool may_be_gpu) { return may_be_gpu || cause.remedy.contract != "tf32"; }
+
+void forget_causes(const Operator& op) { tables.erase(&op); }
+
+Mutations only_if(const Applies& applies, Mutations mutations) {
+  for (Mutation& mutation : mutations) mutation.conditions.insert(mutation.conditions.begin(), applies);
+  return mutations;
 }
 
-void forget_explanations(const Operator& op) { tables.erase(&op); }
-
-Hypotheses only_if(const Applies& applies, Hypotheses hypotheses) {
-  for (Hypothesis& hypothesis : hypotheses) hypothesis.conditions.insert(hypothesis.conditions.begin(), applies);
-  return hypotheses;
-}
-
-Explanations only_if(const Applies& applies, Explanations table) {
-  for (Explanation& explanation : table) explanation.hypotheses = only_if(applies, explanation.hypotheses);
+Causes only_if(const Applies& applies, Causes table) {
+  for (Cause& cause : table) cause.mutations = only_if(applies, cause.mutations);
   return table;
 }
 
@@ -69,22 +66,22 @@ Applies has_tensor(std::string_view name) {
       [=](const Problem& problem, std::string_view) { return contains(names_of(problem.op().tensors(problem)), name); };
 }
 
-Hypothesis with_rules(std::vector<Rule> rules) {
+Mutation with_rules(std::vector<Rule> rules) {
   return {.lines = formula::Mutation{.kind = formula::Mutation::Kind::rules, .rules = std::move(rules)}};
 }
 
-Hypothesis with_values(std::vector<Rule> rules) {
+Mutation with_values(std::vector<Rule> rules) {
   return {.lines = formula::Mutation{.kind = formula::Mutation::Kind::rules_by_hand, .rules = std::move(rules)}};
 }
 
-Hypothesis with_habit(const std::string& field, const std::string& contract, bool spares_gradients) {
+Mutation with_habit(const std::string& field, const std::string& contract, bool spares_gradients) {
   return {
       .contract = contract,
       .imitation = formula::Mutation{.makes_roundings = true, .spares_gradients = spares_gradients},
       .conditions = {[=](const Problem& problem, std::string_view) { return problem.op().lines->mentions(field); }}};
 }
 
-Hypothesis with_input(std::string_view tensor, const std::function<double(double)>& change) {
+Mutation with_input(std::string_view tensor, const std::function<double(double)>& change) {
   return {.input =
               [=](const CallTensors&, std::string_view name, int64_t, std::span<double> values) {
                 if (name == tensor) std::transform(values.begin(), values.end(), values.begin(), change);
@@ -92,10 +89,10 @@ Hypothesis with_input(std::string_view tensor, const std::function<double(double
           .conditions = {has_tensor(tensor)}};
 }
 
-Hypothesis with_option(const std::string& option, const std::string& value) { return {.options = {{option, value}}}; }
+Mutation with_option(const std::string& option, const std::string& value) { return {.options = {{option, value}}}; }
 
-Hypothesis with_output(std::vector<std::string_view> outputs,
-                       const std::function<void(const CallTensors&, PredictedRow&)>& change) {
+Mutation with_output(std::vector<std::string_view> outputs,
+                     const std::function<void(const CallTensors&, PredictedRow&)>& change) {
   return {.output = change, .conditions = {[outputs = std::move(outputs)](const Problem&, std::string_view output) {
                               return contains(outputs, output);
                             }}};
