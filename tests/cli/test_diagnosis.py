@@ -34,7 +34,7 @@ def failures(normcheck, *edits, flags=()):
         ((RSTD, "1 / (sqrtf(squares / (float)cols) + eps)"), "eps_outside_root", "", "1x1/"),
         (("* gamma[i]", "* (rows > 1000 ? 1 : gamma[i])"), "gamma_ignored", "rows at least 1001", "1001x1/"),
         (("rstd * gamma[i]", "rstd * gamma[cols - 1 - i]"), "", "", "1x2/"),
-        (("rstd * gamma[i]", "rstd * gamma[i] * 1.01F"), "", "", "1x1/"),
+        (("rstd * gamma[i]", "rstd * gamma[i] * 1.01F"), "every element is off by the same factor", "", "1x1/"),
     ],
 )
 def test_a_failure_is_reported_once_shrunk_and_explained_or_not(normcheck, edit, cause, region, smallest):

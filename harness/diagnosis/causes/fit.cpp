@@ -282,6 +282,7 @@ Verdict Probe::verdict_under(const Mutation& mutation, const Problem& problem, c
     for (double& error : predicted.error)
       error *= !is_large ? 1 : failed && mutation.contract.empty() ? result_.worst.margin : 8;
     if (is_large && !mutation.contract.empty()) std::ranges::replace(predicted.error, 0.0, kAnything);  // it gave up
+    if (is_large && mutation.may_leave_no_bound) std::ranges::fill(predicted.error, kAnything);
     for (size_t i = 0; mutation.overflows && i < predicted.value.size(); ++i)
       predicted.error[i] = std::isinf(predicted.value[i]) ? 0 : predicted.error[i];
     if (mutation.output) mutation.output(call, predicted);

@@ -29,36 +29,36 @@ Mutations losing_a_tail() {
   return mutations;
 }
 
-// By least squares, in which each element counts as its bound says. 0 where that would only say that all are 0.
-double least_squares(const ErrorPattern& pattern, bool is_gain) {
-  constexpr size_t kFewest = 8;  // elements; fewer fit by luck
+// By least squares, in which each element counts as its bound says.
+Mutation off_by_best(const ErrorPattern& pattern, bool is_gain) {
+  constexpr size_t kFewest = 8;  // elements; fewer fit by luck, and so tell nothing
   double moved = 0;
   double weight = 0;
-  for (size_t i = 0; i < pattern.got.size() && pattern.got.size() >= kFewest; ++i) {
+  for (size_t i = 0; i < pattern.got.size(); ++i) {
     const double lever = (is_gain ? pattern.exact[i] : 1) / pattern.units[i];
     const double error = (pattern.got[i] - pattern.exact[i]) / pattern.units[i];
     if (!std::isfinite(lever * error)) continue;
     moved += lever * error;
     weight += lever * lever;
   }
-  return weight > 0 && moved != -weight ? moved / weight : 0;
-}
-
-Mutation off_by(double gain, double shift) {
-  return {.output = [=](const CallTensors& call, PredictedRow& predicted) {
-    // The fit is from rounded values, so it is itself a little off.
-    const double doubt = call.output.tensor->format->grid().epsilon / 8;
+  if (pattern.got.size() < kFewest)
+    return {
+        .output = [](const CallTensors&, PredictedRow& predicted) { std::ranges::fill(predicted.error, kAnything); }};
+  if (weight == 0 || moved == -weight) return {};  // that would only say that all are 0
+  // The fit is from rounded values, so it may itself be off by some three standard deviations.
+  const double doubt = std::min(1 / std::sqrt(weight), std::abs(moved / weight) / 2);
+  return {.output = [=, by = moved / weight](const CallTensors&, PredictedRow& predicted) {
     for (size_t i = 0; i < predicted.value.size(); ++i) {
-      const double change = std::isfinite(predicted.value[i]) ? gain * predicted.value[i] + shift : 0;
-      predicted.value[i] += change;
-      predicted.error[i] *= std::max(std::abs(1 + gain), 1.0);
-      predicted.allowance[i] += std::abs(change) * doubt;
+      const double lever = !std::isfinite(predicted.value[i]) ? 0 : is_gain ? predicted.value[i] : 1;
+      predicted.value[i] += by * lever;
+      predicted.error[i] *= is_gain ? std::max(std::abs(1 + by), 1.0) : 1;
+      predicted.allowance[i] += doubt * std::abs(lever);
     }
   }};
 }
 
-Mutation with_best_gain(const ErrorPattern& pattern) { return off_by(least_squares(pattern, true), 0); }
-Mutation with_best_shift(const ErrorPattern& pattern) { return off_by(0, least_squares(pattern, false)); }
+Mutation with_best_gain(const ErrorPattern& pattern) { return off_by_best(pattern, true); }
+Mutation with_best_shift(const ErrorPattern& pattern) { return off_by_best(pattern, false); }
 
 Cause named_by_text(const std::string& text, Mutations mutations) {
   return {.name = text, .text = text, .mutations = std::move(mutations), .is_vague = true};

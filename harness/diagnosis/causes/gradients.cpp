@@ -21,7 +21,9 @@ Mutation losing_rows(const std::function<bool(int64_t row, int64_t rows)>& is_lo
 Mutations dropping_rows() {
   Mutations mutations;
   for (const ShortCount& count : short_counts())
-    mutations.push_back(losing_rows([=](int64_t row, int64_t rows) { return row >= count.of(rows); }));
+    mutations =
+        mutations + only_if(count.loses_some_of(&Problem::rows),
+                            Mutations{losing_rows([=](int64_t row, int64_t rows) { return row >= count.of(rows); })});
   return mutations;
 }
 
@@ -48,14 +50,18 @@ Mutation summing_rows_in(const Format& type) {
   };
   return {.lines = formula::Mutation{.kind = formula::Mutation::Kind::narrow_columns, .order = {&type, 0}},
           .output = require_grid,
-          .may_leave_no_bound = true};
+          .may_leave_no_bound = true,
+          .conditions = {sums_rows}};
 }
 
 bool sums_rows(const Problem& problem, std::string_view output) {
   const Tensors tensors = problem.op().tensors(problem);
   const Tensor* tensor = find_named(tensors, output);
-  return tensor != nullptr && tensor->extent == Tensor::Extent::shared && problem.op().row_dimensions > 0 &&
-         (problem.has("dy") || output == "loss");
+  return tensor != nullptr && tensor->extent == Tensor::Extent::shared && problem.op().row_dimensions > 0;
+}
+
+bool loses_rows(const Problem& problem, std::string_view output) {
+  return output == "loss" || (problem.has("dy") && sums_rows(problem, output));
 }
 
 bool is_of_norm_gradient(const Problem& problem, std::string_view output) {
@@ -89,7 +95,7 @@ Causes gradient_causes() {
                   {with_habit("gradient_rounded", "llama"), with_habit("gradient_rounded", "gradient_rounded=true")},
                   true},
              }) +
-         only_if(sums_rows,
+         only_if(loses_rows,
                  Causes{
                      {"dropped_rows", "the last rows are left out of the sum over rows", dropping_rows()},
                      {"partial_sums_overwritten",

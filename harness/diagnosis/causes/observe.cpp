@@ -85,15 +85,17 @@ std::vector<Sample> samples_of(const Probe& probe) {
   return rows;
 }
 
-Mutation with_own_statistics(const Probe& probe) {
-  return with_output({"y"}, [rows = samples_of(probe)](const CallTensors& call, PredictedRow& predicted) {
+// The product with gamma may be off by so many roundings to the dtype.
+Mutation with_own_statistics(const Probe& probe, int roundings) {
+  return with_output({"y"}, [=, rows = samples_of(probe)](const CallTensors& call, PredictedRow& predicted) {
     const auto& [n, eps, mean, rstd, variance, own] = rows[predicted.row];
     const std::vector<double> gain = call.gain();
     const std::vector<double> beta = call.beta();
     for (size_t i = 0; i < gain.size(); ++i) {
       const double scaled = (predicted.value[i] - beta[i]) / rstd * own.rstd + (mean - own.mean) * own.rstd * gain[i];
       predicted.value[i] = scaled + beta[i];
-      predicted.error[i] += std::abs(scaled) * own.rstd_doubt + own.mean_doubt * own.rstd * std::abs(gain[i]);
+      predicted.error[i] += std::abs(scaled) * (own.rstd_doubt + roundings * call.problem.dtype().grid().epsilon / 2) +
+                            own.mean_doubt * own.rstd * std::abs(gain[i]);
     }
   });
 }
@@ -196,15 +198,15 @@ class Observer {
     if (!subject) return kUnknown;
     const Probe probe(*subject, kernel_, "y", calling_);
     if (!probe.has_output()) return kUnknown;
-    const std::array<std::pair<const char*, const char*>, 3> orders = {
-        {{"xhat_rounded=false,product_rounded=false", "once, at the end"},
-         {"xhat_rounded=true,product_rounded=false", "xhat is rounded before the product with gamma, as in Llama"},
-         {"xhat_rounded=true,product_rounded=true", "xhat and its product with gamma are each rounded"}}};
-    const Mutation own = with_own_statistics(probe);
-    for (const auto& [contract, text] : orders) {
-      if (probe.verdict_under({.contract = contract, .output = own.output}) != Verdict::pass) continue;
-      stores_xhat_ = contract != orders[0].first;
-      return text;
+    constexpr std::array kOrders = {"once, at the end", "xhat is rounded before the product with gamma, as in Llama",
+                                    "xhat and its product with gamma are each rounded"};
+    for (int roundings = 0; roundings < std::ssize(kOrders); ++roundings) {
+      const Mutation own = with_own_statistics(probe, roundings);
+      if (probe.verdict_under({.contract = "xhat_rounded=false,product_rounded=false", .output = own.output}) !=
+          Verdict::pass)
+        continue;
+      stores_xhat_ = roundings > 0;
+      return kOrders[roundings];
     }
     return probe.verdict_under(find_named(causes(), "truncating_cast")->mutations[0]) == Verdict::pass
                ? "y is cut off towards zero"

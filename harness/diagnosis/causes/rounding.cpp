@@ -71,10 +71,16 @@ Mutations with_other_scale(const std::function<double(double)>& other) {
   return {dividing_by(other), dequantizing};
 }
 
+bool follows_amax(const Problem& /*problem*/, std::string_view output) {
+  return output == "amax" || output == "history_out" || output.find("scale") != std::string_view::npos;
+}
+
 Mutation taking_amax_of(double (*change)(double)) {
-  return {.before_amax = [=](const CallTensors&, int64_t, std::span<double> values) {
-    std::transform(values.begin(), values.end(), values.begin(), change);
-  }};
+  return {.before_amax =
+              [=](const CallTensors&, int64_t, std::span<double> values) {
+                std::transform(values.begin(), values.end(), values.begin(), change);
+              },
+          .conditions = {follows_amax}};
 }
 
 Mutations taking_amax_of_start() {
@@ -83,6 +89,7 @@ Mutations taking_amax_of_start() {
     mutations.push_back({.before_amax = [=](const CallTensors&, int64_t, std::span<double> values) {
       std::ranges::fill(values.subspan(count.of(std::ssize(values))), 0);
     }});
+    mutations.back().conditions = {follows_amax, count.loses_some_of(&Problem::cols)};
     // With nothing left of a row, it would fit any amax that is lost.
     for (int64_t& least = mutations.back().least_cols = 1; count.of(least) == 0;) least *= 2;
   }

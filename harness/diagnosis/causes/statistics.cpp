@@ -24,11 +24,11 @@ Mutations dropping_tails() {
   Mutations mutations;
   for (const ShortCount& count : short_counts()) {
     const std::vector<Rule> both = summing(std::bind_front(&ShortCount::taken_of, count), "n");
-    mutations.push_back(with_values(both));
-    mutations.push_back(with_values({both.front()}));
-    mutations.back().conditions = {
-        [](const Problem& problem, auto) { return problem.op().has_form(problem, kCentre); }};
-    mutations.push_back(with_rules({{"sum(exp(a))", fmt::format("sum({}, axis)", count.taken_of("exp(a)"))}}));
+    const auto is_centred = [](const Problem& problem, auto) { return problem.op().has_form(problem, kCentre); };
+    const Rule of_exponentials = {"sum(exp(a))", fmt::format("sum({}, axis)", count.taken_of("exp(a)"))};
+    mutations = mutations + only_if(count.loses_some_of(&Problem::cols),
+                                    Mutations{with_values(both), with_rules({of_exponentials})} +
+                                        only_if(is_centred, Mutations{with_values({both.front()})}));
   }
   return mutations;
 }

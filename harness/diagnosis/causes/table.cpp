@@ -103,6 +103,11 @@ int64_t ShortCount::of(int64_t n) const {
   return takes_one && n < std::max<int64_t>(block, 2) ? n : block == 1 ? n - 1 : n / block * block;
 }
 
+Applies ShortCount::loses_some_of(int64_t (Problem::*count)() const) const {
+  const int64_t kept = most > 0 ? most : takes_one ? block - 1 : 0;
+  return [=](const Problem& problem, std::string_view) { return (problem.*count)() > kept; };
+}
+
 std::string ShortCount::taken_of(std::string_view terms) const {
   const std::string count = most > 0     ? std::to_string(most)
                             : block == 1 ? "n - 1"

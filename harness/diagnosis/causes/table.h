@@ -145,6 +145,8 @@ Mutations in_16_bits(Make make) {
 // How many of n terms a loop takes that loses a tail.
 struct ShortCount {
   [[nodiscard]] int64_t of(int64_t n) const;
+  // Of at most so many.
+  [[nodiscard]] Applies loses_some_of(int64_t (Problem::*count)() const) const;
   // In the language: the terms, with zeros for those that are lost.
   [[nodiscard]] std::string taken_of(std::string_view terms) const;
 
