@@ -27,6 +27,10 @@ Elementwise::Elementwise(const Site& site)
   if (function_.arity != 2) return;
   const Facts& a = site.facts_of(site.node.operands[0]);
   const Facts& b = site.facts_of(site.node.operands[1]);
+  Term taken = site.node.operands[1];
+  while (is_move(taken)) taken = taken->operands[0];
+  is_centring_ =
+      function_.name == "sub" && taken->primitive == Primitive::sum && taken->as<Axes>().role == SumRole::centre;
   const bool has_constant = a.is_constant || b.is_constant;
   const bool are_exact = a.is_exact && b.is_exact;
   may_meet_masks_ =

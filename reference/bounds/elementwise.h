@@ -66,6 +66,7 @@ class Elementwise {
   bool is_storing_;
   bool may_meet_masks_ = false;
   bool may_be_regrouped_ = false;
+  bool is_centring_ = false;  // it takes off a mean, and no sound way makes a number of that at an infinity
   double more_ulps_ = 0;
 };
 

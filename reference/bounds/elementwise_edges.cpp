@@ -48,9 +48,12 @@ NORMCHECK_VECTORIZED void Elementwise::add_own_of_edges(const Operands& operands
                                                         double* __restrict own) const {
   if (function_.pole >= 0) {
     const Run x = operands[function_.pole];
+    const bool may_be_zero = site_.facts_of(site_.node.operands[function_.pole]).least == 0;
     // At infinity, a step of Newton's method multiplies that by 0.
     for (int64_t i = 0; i < size; ++i)
-      own[i] = (std::abs(x[kValue][i]) <= x.error_at(i)) | (std::abs(x[kValue][i]) == kInfinity) ? kNaN : own[i];
+      own[i] = (may_be_zero & (std::abs(x[kValue][i]) <= x.error_at(i))) | (std::abs(x[kValue][i]) == kInfinity)
+                   ? kNaN
+                   : own[i];
   }
   const Grid grid = is_storing_ ? grid_->grid() : format("f32").grid();
   const double limit = rounds_ ? grid.highest * (1 + grid.epsilon / 4) : kInfinity;
@@ -117,8 +120,8 @@ void Elementwise::settle_state(const Operands& operands, Run result, int64_t at)
   }
   // A kernel may skip what it would multiply by zero, and so lose a NaN. And another sound way to compute the formula
   // may avoid a NaN that it makes itself, as of 0 / 0.
-  const bool may_lose_nan =
-      brought.has_nan ? is_in_doubt || (brought.has_zero && function_.name == "mul") : std::isnan(value);
+  const bool may_lose_nan = brought.has_nan ? is_in_doubt || (brought.has_zero && function_.name == "mul")
+                                            : std::isnan(value) && !is_centring_;
   double& worst = result[kWorst][at];
   if (brought.is_open || may_lose_nan) worst = kNaN;
   const bool makes_nan = std::isnan(value) && function_.kind != Function::Kind::choice;

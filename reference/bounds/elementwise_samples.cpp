@@ -70,7 +70,8 @@ NORMCHECK_VECTORIZED void Elementwise::move_to_corners(const Operands& operands,
   size_t count = 0;
   for (size_t k = 0; k < function_.arity; ++k) {
     if (!operands[k].has_errors()) continue;
-    find_ends(operands[k], site_.facts_of(site_.node.operands[k]).is_nonnegative ? 0 : -kInfinity, size, ends[k]);
+    const Facts& facts = site_.facts_of(site_.node.operands[k]);
+    find_ends(operands[k], facts.is_nonnegative ? facts.least : -kInfinity, size, ends[k]);
     std::fill_n(moved.rises[k].begin(), size, 0.0);
     moving[count++] = k;
   }

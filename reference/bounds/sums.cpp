@@ -115,7 +115,8 @@ void SimulatedSum::finish(Run element, uint64_t place) const {
   const double sum = *element[kValue];
   double& worst = *element[kWorst];
   const bool is_product = node.primitive == Primitive::product;
-  const bool is_bounded = settle_sum(element, has_nan_, is_product || node.as<Axes>().role == SumRole::centre);
+  const bool is_centre = !is_product && node.as<Axes>().role == SumRole::centre;
+  const bool is_bounded = settle_sum(element, has_nan_ || is_centre, is_product || is_centre);
   if (is_finite(sum) ? !(sizes_ < (is_float(*node.type) ? kNearOverflow : 0x1p53)) : has_zero_factor_) worst = kNaN;
   if (!is_bounded || !is_float(*node.type)) return;
 

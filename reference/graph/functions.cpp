@@ -339,7 +339,9 @@ std::vector<Function> steps() {
   const auto zero = [](double, double, double) { return 0.0; };
   // fp8 can say NaN, but casts differ in what they make of an overflow.
   const auto open_out_of_range = [](At at) {
-    return std::isinf(at.y) || (std::isnan(at.y) && at.grid.least == 1) ? kNaN : 0;
+    const bool is_integer = at.grid.least == 1;
+    return (std::isinf(at.y) && (is_integer || at.grid.epsilon > 0x1p-7)) || (std::isnan(at.y) && is_integer) ? kNaN
+                                                                                                              : 0;
   };
   Function codes = hidden(row("encode", 1, Kind::step, zero, kFlat, open_out_of_range, {"g"}));
   return {

@@ -1,6 +1,7 @@
 #include "reference/passes/facts.h"
 
 #include <ranges>
+#include "reference/graph/build.h"
 
 #include "reference/graph/functions.h"
 #include "support/lists.h"
@@ -28,6 +29,18 @@ bool gives_nonnegative(Term node, const std::vector<Facts>& facts, bool all_are)
   return contains(std::array{"abs", "exp", "sqrt", "rsqrt", "sigmoid", "above"}, name) ||
          (all_are &&
           contains(std::array{"add", "div", "pow", "minimum", "overlay", "stored", "tf32", "anew", "bit_or"}, name));
+}
+
+// As of a variance plus eps, which keeps a root from its pole.
+double least_of(Term node, const std::vector<Facts>& facts) {
+  constexpr double kRounded = 1 - 0x1p-20;
+  const auto of = [&](size_t operand) { return facts[node->operands[operand]->index].least; };
+  if (node->primitive == Primitive::same || node->primitive == Primitive::view) return of(0);
+  if (is_call_of(node, "add")) return kRounded * (of(0) + of(1));
+  if (is_call_of(node, "sqrt")) return kRounded * std::sqrt(of(0));
+  const bool is_normal = node->primitive == Primitive::constant && node->size() == 1 && node->type->bytes == 4 &&
+                         is_float(*node->type) && number_in(node) > 0x1p-100;
+  return is_normal ? kRounded * number_in(node) : 0;
 }
 
 // What a kernel may do to a sum after its parts have met in memory, or to each part before.
@@ -68,6 +81,7 @@ std::vector<Facts> facts_of(const Terms& nodes) {
                              ? facts_of_table(node)
                              : Facts{!rounds && all_are(&Facts::is_exact), all_are(&Facts::is_constant),
                                      gives_nonnegative(node, facts, all_are(&Facts::is_nonnegative))};
+    if (facts[node->index].is_nonnegative) facts[node->index].least = least_of(node, facts);
     for (const Term one : node->operands)
       facts[node->index].rows = std::max(facts[node->index].rows, facts[one->index].rows);
   }

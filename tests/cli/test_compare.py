@@ -60,9 +60,12 @@ def test_tells_each_kind_of_change_apart(normcheck):
 
 def test_a_reordering_hides_no_great_loss_in_a_few_cases(normcheck):
     suite = normcheck.suite(*(f"rms_norm/f32/4x{cols}/seed={seed}" for cols in (33, 50, 64, 768) for seed in range(4)))
-    loss = ("x[i] * rstd * gamma[i]", "x[i] * (rstd * (cols > 700 ? 1.0000045f : 1)) * gamma[i]")
-    run(normcheck, "plain", flags=[suite, "--contract=rsqrt_ulps=2"])
-    run(normcheck, "both", REVERSED, loss, flags=[suite, "--contract=rsqrt_ulps=2"])
+    loss = (
+        "x[i] * rstd * gamma[i]",
+        "x[i] * (rstd * (cols > 700 ? 1.0000045f : 1)) * gamma[i]",
+    )  # within that contract
+    run(normcheck, "plain", flags=[suite, "--contract=rsqrt_ulps=64"])
+    run(normcheck, "both", REVERSED, loss, flags=[suite, "--contract=rsqrt_ulps=64"])
     assert "less accurate" in normcheck("compare", "plain", "both", status=1)
 
 

@@ -365,7 +365,7 @@ def test_an_ignored_stride_is_named_for_a_formula():
 
     op = normcheck.formula(F.silu, x="rows cols")
     report = normcheck.check(dense, op=op, supports="strides", suite=f"{op.name}/f32/8x33/normal/pad=3")
-    assert "the stride is ignored" in report.failures[0]["likely_cause"]
+    assert report.failures[0]["likely_cause"] == "stride_ignored"
 
 
 def test_noise_gets_no_generic_cause():
@@ -383,3 +383,25 @@ def test_the_cause_is_of_the_tensors_as_they_were_judged():
     with pytest.raises(AssertionError, match="does not match exp") as raised:
         normcheck.assert_matches(got, torch.exp, x)
     assert str(pickle.loads(pickle.dumps(raised.value))) == str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "formula", [lambda x: x + 1, lambda x: (x * x).sum(-1), lambda x: x * (x * x).mean(-1, keepdim=True).rsqrt()]
+)
+def test_a_nan_that_a_kernel_swallows_fails_after_arithmetic_too(formula):
+    x = torch.linspace(1, 2, 64)[None]
+    x[0, 3] = torch.nan
+    (row,) = normcheck.match(formula(x.nan_to_num()), formula, x).rows
+    assert (row["verdict"], row["cause"]) == ("fail", "finite where the answer is not")
+
+
+def centred_norm(x):
+    h = x - x.mean(-1, keepdim=True)
+    return h * ((h * h).mean(-1, keepdim=True) + 1e-12).rsqrt()
+
+
+def test_a_norm_is_no_number_beside_an_infinity_and_no_nan_on_a_constant_row():
+    x = torch.full((1, 64), 1000.0)
+    assert normcheck.match(x * torch.nan, centred_norm, x).rows[0]["verdict"] == "fail"
+    x[0, 3] = torch.inf
+    assert normcheck.match(torch.zeros_like(x), centred_norm, x).rows[0]["verdict"] == "fail"

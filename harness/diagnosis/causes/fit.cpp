@@ -52,6 +52,32 @@ bool fits_memory(const Problem& problem, const std::vector<Stored>& memory) {
   });
 }
 
+// With `margin`, the errors are the screen's, which are widened by that.
+PredictedRow predicted_by(const Mutation& mutation, int64_t row, const Expected& expected,
+                          std::optional<double> margin) {
+  PredictedRow predicted{row,
+                         {expected.value.begin(), expected.value.end()},
+                         {expected.error.begin(), expected.error.end()},
+                         {expected.allowance.begin(), expected.allowance.end()}};
+  predicted.allowance.resize(predicted.value.size());
+  for (size_t i = 0; i < predicted.value.size(); ++i) {
+    double& error = predicted.error[i];
+    // The screen gives up on a wide bound.
+    const bool is_open = margin && (mutation.may_leave_no_bound || (error == 0 && !mutation.contract.empty()));
+    error = is_open ? kAnything : error * margin.value_or(1);
+    if (mutation.overflows && std::isinf(predicted.value[i])) error = 0;
+  }
+  return predicted;
+}
+
+// Where other lines predict an overflow, kernels differ in what they make of it.
+std::vector<double> reached_in(const PredictedRow& predicted, const Expected& expected, const Mutation& mutation) {
+  std::vector<double> reached(predicted.value.size());
+  for (size_t i = 0; i < reached.size(); ++i)
+    reached[i] = admits_nan(expected.status_of(i)) || (mutation.lines && !std::isfinite(predicted.value[i])) ? 1 : 0;
+  return reached;
+}
+
 // None of the cases may fail under it, and a third of the failures must be decided. Most mutations fail at once, so
 // `add_probe` makes each further one only when it is needed. It returns whether there was any.
 bool mutation_fits(const Mutation& mutation, const std::deque<Probe>& probes, const std::function<bool()>& add_probe) {
@@ -268,37 +294,25 @@ Verdict Probe::verdict_under(const Mutation& mutation, const Problem& problem, c
   const bool is_shared = tensor.extent == Tensor::Extent::shared;
   const bool is_large =
       slack || is_too_large_to_simulate(problem, is_shared ? problem.rows() : rows.second - rows.first);
+  // A kernel that passes may be anywhere within the full bound, which is a few times the screen's.
+  const double margin = failed && mutation.contract.empty() ? result_.worst.margin : 8;
   int64_t row = rows.first;
   bool was_predicted = rows.first == rows.second;  // other options may leave no such output
   const Sink sink = [&](std::string_view name, const Expected& expected) {
     if (name != output.name || expected.value.size() % tensor.width() != 0) return;
     was_predicted = true;
-    PredictedRow predicted{row,
-                           {expected.value.begin(), expected.value.end()},
-                           {expected.error.begin(), expected.error.end()},
-                           {expected.allowance.begin(), expected.allowance.end()}};
-    predicted.allowance.resize(predicted.value.size());
-    // A kernel that passes may be anywhere within the full bound, which is a few times the screen's.
-    for (double& error : predicted.error)
-      error *= !is_large ? 1 : failed && mutation.contract.empty() ? result_.worst.margin : 8;
-    if (is_large && !mutation.contract.empty()) std::ranges::replace(predicted.error, 0.0, kAnything);  // it gave up
-    if (is_large && mutation.may_leave_no_bound) std::ranges::fill(predicted.error, kAnything);
-    for (size_t i = 0; mutation.overflows && i < predicted.value.size(); ++i)
-      predicted.error[i] = std::isinf(predicted.value[i]) ? 0 : predicted.error[i];
+    PredictedRow predicted = predicted_by(mutation, row, expected, is_large ? margin : std::optional<double>());
     if (mutation.output) mutation.output(call, predicted);
     for (double& error : predicted.error) error = slack && error >= 0 ? 8 * error + *slack : error;
-    // Where it predicts an overflow, kernels differ in what they make of that.
-    std::vector<double> reached(predicted.value.size());
-    for (size_t i = 0; i < reached.size(); ++i)
-      reached[i] = admits_nan(expected.status_of(i)) || (mutation.lines && !std::isfinite(predicted.value[i])) ? 1 : 0;
-    const bool overflows = expected.status == BoundStatus::overflows;
+    const std::vector<double> reached = reached_in(predicted, expected, mutation);
+    const BoundStatus status = joint(expected.status, BoundStatus::tainted);
     add_expected(judge, row,
                  {predicted.value,
                   predicted.error,
                   predicted.allowance,
-                  overflows ? expected.status : BoundStatus::tainted,
+                  status,
                   {},
-                  overflows ? std::span<const double>() : reached},
+                  std::span(reached).first(status == BoundStatus::tainted ? reached.size() : 0)},
                  problem, reading);
   };
   const std::unique_ptr<Reference> reference =

@@ -35,6 +35,12 @@ Mutations keeping_last_block() {
   return only_if(is_backward, mutations);
 }
 
+bool sums_rows(const Problem& problem, std::string_view output) {
+  const Tensors tensors = problem.op().tensors(problem);
+  const Tensor* tensor = find_named(tensors, output);
+  return tensor != nullptr && tensor->extent == Tensor::Extent::shared && problem.op().row_dimensions > 0;
+}
+
 // The result lies on the type's grid, unless it was divided afterwards.
 Mutation summing_rows_in(const Format& type) {
   const auto require_grid = [grid = type.grid()](const CallTensors& call, PredictedRow& predicted) {
@@ -52,12 +58,6 @@ Mutation summing_rows_in(const Format& type) {
           .output = require_grid,
           .may_leave_no_bound = true,
           .conditions = {sums_rows}};
-}
-
-bool sums_rows(const Problem& problem, std::string_view output) {
-  const Tensors tensors = problem.op().tensors(problem);
-  const Tensor* tensor = find_named(tensors, output);
-  return tensor != nullptr && tensor->extent == Tensor::Extent::shared && problem.op().row_dimensions > 0;
 }
 
 bool loses_rows(const Problem& problem, std::string_view output) {

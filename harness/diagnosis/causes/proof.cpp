@@ -16,7 +16,8 @@ std::pair<double, double> gain_and_shift(const ErrorPattern& pattern, const std:
   std::array<double, 5> sums{};
   auto& [gg, gs, ss, ge, se] = sums;  // of the products of what the gain moves, what the shift moves, and the error
   for (size_t i = 0; i < values.size(); ++i) {
-    const double distance = distance_from_cell(grid, pattern.got[i], values[i]) / pattern.units[i];
+    // A little past the tie, at which chance would decide.
+    const double distance = distance_from_cell(grid, pattern.got[i], values[i], 0x1p-20) / pattern.units[i];
     if (!(distance > 0 && distance < kInfinity)) continue;
     const double g = has_gain ? pattern.exact[i] / pattern.units[i] : 0;
     const double s = shifted[i % shifted.size()] / pattern.units[i];
