@@ -12,14 +12,13 @@ namespace {
 constexpr int64_t kMostProbed = 1 << 21;  // elements
 constexpr size_t kSample = 24;            // cases
 
+bool are_most(const std::vector<uint8_t>& covered) { return 2 * std::ranges::count(covered, 1) > std::ssize(covered); }
+
 // A row of one element is a case of its own for many kernels, and many faults look alike beside a NaN.
 Cases telling_among(const Cases& failed, RegionFinder& regions) {
   Cases telling = failed;
-  const auto prefer = [&](auto is_plain) {
-    if (std::ranges::any_of(telling, is_plain)) std::erase_if(telling, std::not_fn(is_plain));
-  };
-  prefer([](const Case* one) { return one->problem().cols() > 1; });
-  prefer([&](const Case* one) { return regions.has_finite_values(*one); });
+  prefer(telling, [](const Case* one) { return one->problem().cols() > 1; });
+  prefer(telling, [&](const Case* one) { return regions.has_finite_values(*one); });
   return telling;
 }
 
@@ -89,7 +88,7 @@ bool Examiner::belongs_to(const Fault& fault, const Fault& not_finite) {
   if (fault.explained.favoured.empty()) return false;
   const Cases sample = probes_among(subjects_of(not_finite.results), kSample);
   const std::vector<uint8_t> covered = prober_.covered_by(fault.explained.favoured.front(), kernel_, output_, sample);
-  return 2 * static_cast<size_t>(std::ranges::count(covered, 1)) > covered.size();
+  return are_most(covered);
 }
 
 std::vector<Fault> Examiner::split(const Fault& whole) {
@@ -124,7 +123,7 @@ std::vector<Fault> Examiner::split_by_cause(const Fault& whole) {
         std::ranges::count(prober_.covered_by(tried.emplace_back(names.front()), kernel_, output_, sample), 1);
     if (8 * in_sample < sample.size()) continue;
     const std::vector<uint8_t> covered = prober_.covered_by(names.front(), kernel_, output_, subjects_of(probed));
-    const bool covers_most = 2 * static_cast<size_t>(std::ranges::count(covered, 1)) > covered.size();
+    const bool covers_most = are_most(covered);
     auto [explained, rest] = parted(whole.results, [&](const Result* one) {
       const auto place = std::ranges::find(probed, one);
       return place == probed.end() ? covers_most : covered[place - probed.begin()] != 0;

@@ -16,11 +16,8 @@ Weighed weigh(const Case& subject, const std::string& output, const KernelInfo& 
 Results likely_worst(Results failed) {
   constexpr int64_t kPlain = 256;  // elements
   constexpr int64_t kCostly = 1 << 22;
-  const auto keep_if = [&](auto is_wanted) {
-    if (std::ranges::any_of(failed, is_wanted)) std::erase_if(failed, std::not_fn(is_wanted));
-  };
-  keep_if([](const Result* one) { return one->subject->elements() <= kCostly; });
-  keep_if([](const Result* one) { return one->subject->elements() >= kPlain; });
+  prefer(failed, [](const Result* one) { return one->subject->elements() <= kCostly; });
+  prefer(failed, [](const Result* one) { return one->subject->elements() >= kPlain; });
   using Figure = double (*)(const Result*);
   Results leaders;
   for (const Figure figure : std::to_array<Figure>({

@@ -11,6 +11,7 @@ ops = ["layer_norm"]
 outputs = ["y", "rstd"]
 where = "{where}"
 max_score = {score}
+bounds = 2
 """
 
 

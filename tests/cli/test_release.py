@@ -1,7 +1,6 @@
 """What release 0.1.0 wrote or read still opens whole. The files are in tests/release."""
 
 import json
-import platform
 import shutil
 import subprocess
 
@@ -15,10 +14,7 @@ SWEEP = "suite.toml", "--impl", "./backend.so"
 @pytest.fixture(autouse=True)
 def _release(normcheck):
     shutil.copytree(normcheck.root / "tests/release", normcheck.folder, dirs_exist_ok=True)
-    if platform.machine() == "x86_64":
-        (normcheck.folder / "backend.x86_64.so").rename(normcheck.folder / "backend.so")
-    else:
-        compile_against(normcheck, normcheck.folder)
+    compile_against(normcheck, normcheck.folder)
 
 
 def compile_against(normcheck, headers):
@@ -36,7 +32,7 @@ def without_notes(rows):
     return [row | {"note": ""} if row["inputs"] == "nan" else row for row in rows]
 
 
-@pytest.mark.parametrize("recompiled", [False, True], ids=["compiled then", "compiled now"])
+@pytest.mark.parametrize("recompiled", [False, True], ids=["with its header", "with today's header"])
 def test_its_back_end_and_suite_give_the_same_rows(normcheck, recompiled):
     if recompiled:
         compile_against(normcheck, normcheck.root / "impls/include")

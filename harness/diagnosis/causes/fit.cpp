@@ -355,18 +355,18 @@ std::vector<uint8_t> cases_covered(const std::string& cause, std::span<const Cas
                                    std::string_view output, const CallOptions& calling) {
   const Mutations& mutations = cause_named(find_operator(kernel.op), cause).mutations;
   std::vector<std::vector<uint8_t>> covered(mutations.size());
-  const auto count = [](const std::vector<uint8_t>& flags) { return std::ranges::count(flags, 1); };
+  std::vector<int64_t> counts(mutations.size());
   for (const Case& subject : cases) {
     // The small cases come first, and choose the mutations that the others are spent on.
     constexpr int64_t kSmall = 1 << 12;  // elements
-    const int64_t lead = subject.elements() > kSmall ? count(*std::ranges::max_element(covered, {}, count)) : 0;
+    const int64_t lead = subject.elements() > kSmall ? std::ranges::max(counts) : 0;
     const Probe probe(subject, kernel, output, calling);
     for (size_t i = 0; i < mutations.size(); ++i) {
-      const bool is_tried = probe.has_output() && count(covered[i]) >= lead;
-      covered[i].push_back(is_tried && probe.verdict_under(mutations[i]) != Verdict::fail ? 1 : 0);
+      const bool is_tried = probe.has_output() && counts[i] >= lead;
+      counts[i] += covered[i].emplace_back(is_tried && probe.verdict_under(mutations[i]) != Verdict::fail ? 1 : 0);
     }
   }
-  return *std::ranges::max_element(covered, {}, count);
+  return covered[std::ranges::max_element(counts) - counts.begin()];
 }
 
 }  // namespace normcheck
