@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <map>
 #include <numeric>
 #include <set>
 
@@ -26,12 +27,22 @@ TEST(Generator, GivesTheBitsOfASeparateImplementationInNumPy) {
 
 // Users keep case ids, so these digests must never change. They are of the first release, and the same on AArch64.
 TEST(Generator, KeepsTheInputsOfReleasedCases) {
-  const auto digest_of = [](const std::string& pattern, const std::string& parts) {
+  // The digests took the inputs of these operators in this order. Kernels find them by name.
+  const std::map<std::string, std::string> orders = {{"layer_norm_backward", "x dy mean rstd gamma"},
+                                                     {"rms_norm_backward", "x dy rstd gamma"},
+                                                     {"quantized_layer_norm", "gamma beta x x_scale y_scale"},
+                                                     {"norm_linear", "x weight gamma beta bias"}};
+  const auto digest_of = [&](const std::string& pattern, const std::string& parts) {
     Digest digest;
     for (const std::string& part : split(parts, ' ')) {
       const Case subject = Case::parse(fmt::format(fmt::runtime(pattern), part));
       Generator generator(subject);
-      for (const Tensor& tensor : subject.tensors()) {
+      Tensors tensors = subject.tensors();
+      if (const auto order = orders.find(subject.problem().op().name); order != orders.end()) {
+        const std::vector<std::string> names = split(order->second, ' ');
+        std::ranges::stable_sort(tensors, {}, [&](const Tensor& one) { return std::ranges::find(names, one.name); });
+      }
+      for (const Tensor& tensor : tensors) {
         for (int64_t row = 0; row < tensor.rows && !tensor.is_output; ++row)
           digest.add(generator.codes(tensor.name, row));
       }

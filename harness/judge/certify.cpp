@@ -13,7 +13,7 @@ namespace {
 // The work of the exact reference for one row, or for all. It goes by tiles of a few thousand.
 double exact_cost(const Problem& problem, bool is_of_one_row) {
   constexpr double kTile = 4096;
-  const double rows = static_cast<double>(problem.rows());
+  const auto rows = static_cast<double>(problem.rows());
   const double share = is_of_one_row && !problem.op().couples_rows(problem)
                            ? std::min(std::max(kTile / static_cast<double>(problem.cols()), 1.0) / rows, 1.0)
                            : 1;

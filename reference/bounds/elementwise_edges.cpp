@@ -41,6 +41,23 @@ struct Brought {
   bool are_sure = true;  // each is an infinity or a zero
 };
 
+// Near a tie, a rounding may go either way.
+void allow_either_way(const Grid& grid, Run result, int64_t size, double* own) {
+  for (int64_t i = 0; i < size; ++i) {
+    const double value = result[kValue][i];
+    const double carried = result[kWorst][i];
+    const double reach = std::max(grid.round(value + carried) - value, value - grid.round(value - carried));
+    own[i] = is_finite(value) ? std::max(own[i], reach) : own[i];
+  }
+}
+
+// Multiplied out, (a - b) c has the terms a c and b c. Where they cancel, the error is at least their rounding, and so
+// tells whether they may be beyond the range.
+void allow_terms_to_overflow(double limit, Run result, int64_t size, double* own) {
+  for (int64_t i = 0; i < size; ++i)
+    own[i] = result[kWorst][i] > std::max(u * limit, std::abs(result[kValue][i])) ? kNaN : own[i];
+}
+
 }  // namespace
 
 // At a pole, and beyond the range of a type, sound kernels differ.
@@ -55,9 +72,10 @@ NORMCHECK_VECTORIZED void Elementwise::add_own_of_edges(const Operands& operands
                    ? kNaN
                    : own[i];
   }
-  const Grid grid = is_storing_ ? grid_->grid() : format("f32").grid();
+  const bool may_round = function_.name == "may_round";
+  const Grid grid = is_storing_ || may_round ? grid_->grid() : format("f32").grid();
   const double limit = rounds_ ? grid.highest * (1 + grid.epsilon / 4) : kInfinity;
-  const double share_of_error = grid.highest < 0x1p100 ? 1 : 0;
+  const auto share_of_error = static_cast<double>(grid.highest < 0x1p100);
   const double* values = result[kValue];
   const double* carried = result[kWorst];
   double* __restrict states = result[kState];
@@ -67,16 +85,11 @@ NORMCHECK_VECTORIZED void Elementwise::add_own_of_edges(const Operands& operands
     states[i] = is_beyond & is_mask ? kMayBeMinusInfinity : 0;
     own[i] = is_beyond & !is_mask ? kNaN : own[i];
   }
-  if (function_.name == "may_round") {  // near a tie it may go either way
-    const Grid narrow = grid_->grid();
-    for (int64_t i = 0; i < size; ++i) {
-      const double reach =
-          std::max(narrow.round(values[i] + carried[i]) - values[i], values[i] - narrow.round(values[i] - carried[i]));
-      own[i] = is_finite(values[i]) ? std::max(own[i], reach) : own[i];
-    }
-  }
+  if (may_round) allow_either_way(grid, result, size, own);
+  if (may_be_regrouped_) allow_terms_to_overflow(limit, result, size, own);
   // What the result is off by is rounded as well.
-  const double relative = !rounds_ ? 0 : is_storing_ ? grid.epsilon / 2 : 2 * u;
+  const double step = is_storing_ ? grid.epsilon / 2 : 2 * u;
+  const double relative = rounds_ ? step : 0;
   const double least = is_storing_ ? grid.least / 2 : 0;
   for (int64_t i = 0; i < size; ++i) {
     const double underflow = std::min(least, std::abs(values[i]) + carried[i]) - std::min(least, std::abs(values[i]));

@@ -80,7 +80,7 @@ Terms with_narrow_sums(const Terms& targets, const Mutation& mutation) {
       return kept(std::move(copy));
     }
     // Each addition may lose half a step of a sum that is at most that of the magnitudes.
-    const auto terms = static_cast<double>(old->operands[0]->size() / old->size());
+    const double terms = static_cast<double>(old->operands[0]->size()) / static_cast<double>(old->size());
     const Term share = literal(*old->graph, std::min(terms * mutation.order.type->grid().epsilon, 1.0), format("f32"));
     Node sizes = copy;
     sizes.operands[0] = applied("abs", {copy.operands[0]});

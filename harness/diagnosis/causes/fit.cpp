@@ -110,14 +110,21 @@ struct Candidate {
   int64_t contradictions = 0;
 };
 
+// The pattern of a mutation with noise costs less than its bounds do, so it is tried first.
+std::optional<Candidate> noisy_candidate(const Cause& cause, const Mutation& mutation, const std::deque<Probe>& probes,
+                                         const std::function<bool()>& add_probe) {
+  const Likeness likeness = likeness_on(mutation, probes, add_probe);
+  if (!likeness.reproduces() || !mutation_fits(mutation, probes, add_probe)) return std::nullopt;
+  return Candidate{&cause, &mutation, likeness};
+}
+
 // The first mutation that fits; or of imitations, the best.
 std::optional<Candidate> candidate_of(const Cause& cause, const std::deque<Probe>& probes,
                                       const std::function<bool()>& add_probe) {
   std::optional<Candidate> best;
   for (const Mutation& mutation : cause.mutations) {
-    if (mutation.noise) {  // its pattern costs less than its bounds do
-      const Likeness likeness = best ? Likeness() : likeness_on(mutation, probes, add_probe);
-      if (likeness.reproduces() && mutation_fits(mutation, probes, add_probe)) best = {&cause, &mutation, likeness};
+    if (mutation.noise) {
+      if (!best) best = noisy_candidate(cause, mutation, probes, add_probe);
       continue;
     }
     if (best && best->likeness.reproduces() && best->likeness.unexplained() < kNextToNothing / 10) break;
@@ -224,6 +231,10 @@ void weed_out(std::vector<Candidate>& candidates, const std::deque<Probe>& contr
   if (fewest == 0) std::erase_if(candidates, [](const Candidate& candidate) { return candidate.contradictions > 0; });
 }
 
+void add_slack(PredictedRow& predicted, double slack) {
+  for (double& error : predicted.error) error = error >= 0 ? 8 * error + slack : error;
+}
+
 }  // namespace
 
 Probe::Probe(const Case& subject, const KernelInfo& kernel, std::string_view output, const CallOptions& calling)
@@ -303,7 +314,7 @@ Verdict Probe::verdict_under(const Mutation& mutation, const Problem& problem, c
     was_predicted = true;
     PredictedRow predicted = predicted_by(mutation, row, expected, is_large ? margin : std::optional<double>());
     if (mutation.output) mutation.output(call, predicted);
-    for (double& error : predicted.error) error = slack && error >= 0 ? 8 * error + *slack : error;
+    if (slack) add_slack(predicted, *slack);
     const std::vector<double> reached = reached_in(predicted, expected, mutation);
     const BoundStatus status = joint(expected.status, BoundStatus::tainted);
     add_expected(judge, row,

@@ -46,7 +46,7 @@ TEST(SoundSpecimens, MayHandOnANaNOrAnOverflow) {
        {"rms_norm/f16/1x8/masked_start/y_type=e2m1x2", "softmax_backward/bf16/8x1003/masked_start/causal=true",
         "softmax_backward/f32/3x7/masked_start/causal=true/recompute=true",
         "norm_linear_backward/f32/3x100/codes=0/beta=false/dy=inf/eps=0.03/gamma=false/seed=0",
-        "layer_norm_backward/f32/1x255/codes=0/cast=f16/dy=huge/seed=823770",
+        "layer_norm_backward/f32/1x255/codes=0/cast=f16/dy=huge/seed=823770", "layer_norm/f32/2x1/huge/seed=0",
         "cross_entropy/f32/3x31/large/cast=f16/label_smoothing=1/reduction=none/seed=671225",
         "modulated_norm_backward/f16/2x65x8/masked=5/dy=tiny/norm=rms_norm/on=scale/weight_type=bf16/seed=629490",
         "layer_norm_backward/f16/2x31/huge/dy=huge/weight_type=f32/y_type=bf16/seed=0"}) {
@@ -120,7 +120,10 @@ TEST(CpuKernels, GiveTheSameBitsOnAnyNumberOfThreads) {
 TEST(CpuKernels, AreDecidedAtAMeanWhereTheDefaultContractIsNot) {
   const Case subject = Case::parse("layer_norm/f32/2x16384/offset=10000");
   for (const Result& result : results_of(subject, "cpu")) EXPECT_EQ(result.verdict, Verdict::pass) << result.impl;
-  EXPECT_EQ(results_of(subject, "specimens/sound/plain").back().verdict, Verdict::undecided);
+  const std::vector<Result> plain = results_of(subject, "specimens/sound/plain");
+  const auto y = std::ranges::find(plain, "y", &Result::output);
+  ASSERT_NE(y, plain.end());
+  EXPECT_EQ(y->verdict, Verdict::undecided);
 }
 
 TEST(CpuKernels, NameATargetOutOfRange) {
@@ -167,7 +170,7 @@ std::vector<Planted> planted_faults() {
       {"dropped_tail", "batch_norm/f32/3x2x5", {"y", "mean", "rstd", "running_mean_out", "running_var_out"}},
       {"dropped_tail", "batch_norm_backward/f32/3x2x5/recompute=true", {"dx", "dgamma"}},
       {"narrow_column_sums", "batch_norm_backward/bf16/64x2x64/dy=constant", {"dbeta"}},
-      {"wrong_constant", "l2_norm/f32/4x8/near_eps", {"y", "rstd"}},
+      {"eps_dropped", "l2_norm/f32/4x8/near_eps", {"y", "rstd"}},
       {"cut_gradient", "l2_norm_backward/f32/4x8", {"dx"}},
       {"dropped_tail", "gated_rms_norm/f32/4x13", {"y", "rstd"}},
       {"dropped_tail", "gated_rms_norm_backward/f32/4x13/recompute=true", {"dx", "dgate", "dgamma"}},
