@@ -55,6 +55,12 @@ TEST(SoundSpecimens, MayHandOnANaNOrAnOverflow) {
   }
 }
 
+TEST(SoundSpecimens, MayTakeTheGradientOfAZLossFromRoundedLogProbabilities) {
+  const Case subject = Case::parse("cross_entropy_backward/bf16/1x255/codes=0/cast=f32/z_loss=1/seed=0");
+  for (const Result& result : results_of(subject, "specimens/sound/stores_steps"))
+    EXPECT_EQ(result.verdict, Verdict::pass);
+}
+
 // A mean of 32768 with a spread of 16384 takes about one dloss in 44 beyond f16.
 TEST(SoundSpecimens, AndOurKernelsMayHandOnALossScaleThatOverflowed) {
   for (const std::string more : {"", "/ignored=0.5", "/label_smoothing=0.1/softcap=30/weight=true/z_loss=0.01"}) {
