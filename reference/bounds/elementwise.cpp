@@ -18,17 +18,14 @@ Elementwise::Elementwise(const Site& site)
     : site_(site),
       function_(*site.node.as<Call>().function),
       grid_(site.node.as<Call>().grid),
-      is_integer_(!is_float(*site.node.type) && function_.kind == Function::Kind::arithmetic),
-      is_storing_(function_.name == "stored") {
-  rounds_ = (function_.kind <= Function::Kind::real && !is_integer_) || is_storing_ || function_.name == "tf32" ||
-            function_.name == "slack" || function_.name == "may_round";
+      is_integer_(!is_float(*site.node.type) && function_.kind == Function::Kind::arithmetic) {
+  rounds_ = (function_.kind <= Function::Kind::real && !is_integer_) || function_.may_lose;
   if (function_.ulps != nullptr)
     more_ulps_ = static_cast<double>(site.contract.*function_.ulps - Contract().*function_.ulps);
   if (function_.arity != 2) return;
   const Facts& a = site.facts_of(site.node.operands[0]);
   const Facts& b = site.facts_of(site.node.operands[1]);
-  Term taken = site.node.operands[1];
-  while (is_move(taken)) taken = taken->operands[0];
+  const Term taken = before_moves(site.node.operands[1]);
   is_centring_ =
       function_.name == "sub" && taken->primitive == Primitive::sum && taken->as<Axes>().role == SumRole::centre;
   const bool has_constant = a.is_constant || b.is_constant;

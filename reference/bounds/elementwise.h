@@ -63,7 +63,6 @@ class Elementwise {
   const Format* grid_;
   bool rounds_;
   bool is_integer_;
-  bool is_storing_;
   bool may_meet_masks_ = false;
   bool may_be_regrouped_ = false;
   bool is_centring_ = false;  // it takes off a mean, and no sound way makes a number of that at an infinity

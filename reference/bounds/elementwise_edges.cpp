@@ -72,8 +72,9 @@ NORMCHECK_VECTORIZED void Elementwise::add_own_of_edges(const Operands& operands
                    ? kNaN
                    : own[i];
   }
-  const bool may_round = function_.name == "may_round";
-  const Grid grid = is_storing_ || may_round ? grid_->grid() : format("f32").grid();
+  static const Grid kOfF32 = format("f32").grid();
+  const Grid grid = function_.storing != Function::Storing::no ? grid_->grid() : kOfF32;
+  const bool is_stored = function_.storing == Function::Storing::any_multiple;
   const double limit = rounds_ ? grid.highest * (1 + grid.epsilon / 4) : kInfinity;
   const auto share_of_error = static_cast<double>(grid.highest < 0x1p100);
   const double* values = result[kValue];
@@ -85,12 +86,12 @@ NORMCHECK_VECTORIZED void Elementwise::add_own_of_edges(const Operands& operands
     states[i] = is_beyond & is_mask ? kMayBeMinusInfinity : 0;
     own[i] = is_beyond & !is_mask ? kNaN : own[i];
   }
-  if (may_round) allow_either_way(grid, result, size, own);
+  if (function_.storing == Function::Storing::the_value) allow_either_way(grid, result, size, own);
   if (may_be_regrouped_) allow_terms_to_overflow(limit, result, size, own);
   // What the result is off by is rounded as well.
-  const double step = is_storing_ ? grid.epsilon / 2 : 2 * u;
+  const double step = is_stored ? grid.epsilon / 2 : 2 * u;
   const double relative = rounds_ ? step : 0;
-  const double least = is_storing_ ? grid.least / 2 : 0;
+  const double least = is_stored ? grid.least / 2 : 0;
   for (int64_t i = 0; i < size; ++i) {
     const double underflow = std::min(least, std::abs(values[i]) + carried[i]) - std::min(least, std::abs(values[i]));
     own[i] += is_finite(values[i] + carried[i]) ? relative * carried[i] + underflow : 0;

@@ -187,8 +187,8 @@ NORMCHECK_VECTORIZED void Elementwise::add_own_noise(const double* first, const 
     own[i] += weight * std::max(rest[i], 0.0);
     keys[i] = std::abs(values[i]) + 0.618 * std::abs(first[i]) + own[i];
   }
-  is_storing_ ? add_noise_of_storing(result, size, own, *grid_, site_.node.index, place)
-              : add_noise(result, size, {own, keys.data()}, site_.node.index, place);
+  function_.storing != Function::Storing::no ? add_noise_of_storing(result, size, own, *grid_, site_.node.index, place)
+                                             : add_noise(result, size, {own, keys.data()}, site_.node.index, place);
 }
 
 void Elementwise::simulate(const Operands& operands, Run result, int64_t size, uint64_t place) const {

@@ -12,7 +12,7 @@ double most_cleared_in(const Terms& targets, const Contract& contract) {
   double coarsest =
       std::max({0x1p-17, 2 * u * static_cast<double>(contract.tanh_ulps), contract.winograd > 1 ? 0x1p-11 : 0});
   for (const Term node : needed_for(targets)) {
-    if (is_call_of(node, "stored") || is_call_of(node, "may_round"))
+    if (node->primitive == Primitive::function && node->as<Call>().function->storing != Function::Storing::no)
       coarsest = std::max(coarsest, node->as<Call>().grid->grid().epsilon);
     if (node->primitive != Primitive::product || node->as<Unit>().sum_bits == 0) continue;
     const auto [sum_bits, is_tf32] = node->as<Unit>();

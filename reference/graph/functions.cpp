@@ -125,6 +125,10 @@ Function with_ulps(Function function, int64_t Contract::*ulps) { return changed(
 Function wavy(Function function) { return changed(function, &Function::is_wavy, true); }
 Function hidden(Function function) { return changed(function, &Function::is_offered, false); }
 Function conditional(Function function) { return changed(function, &Function::has_condition, true); }
+Function losing(Function function) { return changed(function, &Function::may_lose, true); }
+Function storing(Function::Storing what, Function function) {
+  return hidden(losing(changed(function, &Function::storing, what)));
+}
 Function keeping_error(Function function) { return changed(function, &Function::keeps_error, true); }
 
 // An exponential is taken as exp2 of a log2(e).
@@ -319,12 +323,14 @@ std::vector<Function> choices() {
       // A kernel may compute it by another way than it does the rest, so that their errors need not cancel.
       hidden(identity("anew", "g")),
       // It may be rounded to the grid. That is relative to the value, since a kernel may round a multiple of it.
-      hidden(identity("stored", "g",
-                      [](At at) { return at.grid.epsilon / 2 * abs(at.y) + std::min(at.grid.least / 2, abs(at.y)); })),
+      storing(Function::Storing::any_multiple,
+              identity("stored", "g",
+                       [](At at) { return at.grid.epsilon / 2 * abs(at.y) + std::min(at.grid.least / 2, abs(at.y)); })),
       // The same where it is this very value that a kernel rounds, or does not.
-      hidden(identity("may_round", "g", [](At at) { return abs(at.grid.round(at.y) - at.y); })),
+      storing(Function::Storing::the_value,
+              identity("may_round", "g", [](At at) { return abs(at.grid.round(at.y) - at.y); })),
       // A matrix unit cuts or rounds it to 11 bits.
-      hidden(identity("tf32", "g", [](At at) { return 0x1p-10 * abs(at.y); })),
+      hidden(losing(identity("tf32", "g", [](At at) { return 0x1p-10 * abs(at.y); }))),
       imitating<8, false>("as_bf16", "as_bf16(g)"),
       imitating<11, true>("as_f16", "as_f16(g)"),
       imitating<8, false>("as_bf16_alone", "g"),
@@ -356,7 +362,7 @@ std::vector<Function> steps() {
           [](At at) { return at.y == 0.5 ? 0.5 : 0.0; }),
       // These are zero, but a kernel may be off there as far as it may be with a; or by all of a too.
       keeping_error(row("doubt", 1, Kind::step, zero, kSteady, kLosesNothing)),
-      keeping_error(row("slack", 1, Kind::step, zero, kSteady, [](At at) { return abs(at.a); })),
+      keeping_error(losing(row("slack", 1, Kind::step, zero, kSteady, [](At at) { return abs(at.a); }))),
       changed(codes, &Function::value, &encode),
       changed(hidden(step("wrap", 1, Kind::step, zero)), &Function::value, &wrap),
       // A NaN has many codes.

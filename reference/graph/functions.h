@@ -38,6 +38,9 @@ struct Function {
     test,        // the same, and it is true or false
   };
 
+  // What a kernel may round to the call's grid.
+  enum class Storing { no, the_value, any_multiple };
+
   // The first operand that is no condition.
   [[nodiscard]] size_t first_value() const { return has_condition ? 1 : 0; }
 
@@ -58,8 +61,10 @@ struct Function {
   bool is_on_bits = false;            // of integers
   bool keeps_error = false;           // of its operand, though not its value
   int64_t Contract::*ulps = nullptr;  // the field that says how accurate a kernel's own form of it is
-  bool is_imitation = false;          // it really rounds, and is for mutations alone
-  bool is_offered = true;             // by the language
+  Storing storing = Storing::no;
+  bool may_lose = false;      // it adds an error of its own, though it is no arithmetic
+  bool is_imitation = false;  // it really rounds, and is for mutations alone
+  bool is_offered = true;     // by the language
 };
 
 std::span<const Function> functions();

@@ -57,6 +57,11 @@ bool is_move(Term term) {
   return term->primitive == same || term->primitive == view || (term->primitive == place && !is_arithmetic(term));
 }
 
+Term before_moves(Term term) {
+  while (is_move(term)) term = term->operands[0];
+  return term;
+}
+
 bool only_selects(Term term) {
   using enum Primitive;
   if (term->primitive == function) return term->as<Call>().function->kind == Function::Kind::choice;

@@ -175,6 +175,8 @@ bool is_literal(Term term);
 bool is_call_of(Term term, std::string_view function);
 // Its elements are those of its one operand, or zeros, whatever their values.
 bool is_move(Term term);
+// What those elements are taken from; or the term itself.
+Term before_moves(Term term);
 // Each element of the result is one of an operand, its negative, or zero.
 bool only_selects(Term term);
 // It rounds, if it works on floats.

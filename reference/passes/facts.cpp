@@ -73,8 +73,8 @@ std::vector<Facts> facts_of(const Terms& nodes) {
     const auto all_are = [&](bool Facts::*fact) {
       return std::ranges::all_of(node->operands, [&](Term one) { return facts[one->index].*fact; });
     };
-    const bool rounds = (is_arithmetic(node) && is_float(*node->type)) || is_call_of(node, "stored") ||
-                        is_call_of(node, "tf32") || is_call_of(node, "may_round");
+    const bool rounds = (is_arithmetic(node) && is_float(*node->type)) ||
+                        (node->primitive == Primitive::function && node->as<Call>().function->may_lose);
     facts[node->index] = node->primitive == Primitive::input
                              ? Facts{.is_exact = true, .rows = node->size() / node->as<Source>().cols}
                          : node->primitive == Primitive::constant

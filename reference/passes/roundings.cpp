@@ -37,10 +37,8 @@ Unit unit_for(const Node& product, const Contract& contract) {
 }
 
 bool takes_off_maximum(Term node) {
-  if (!is_call_of(node, "sub") || !is_float(*node->type)) return false;
-  Term taken = node->operands[1];
-  while (is_move(taken)) taken = taken->operands[0];
-  return taken->primitive == Primitive::maximum;
+  return is_call_of(node, "sub") && is_float(*node->type) &&
+         before_moves(node->operands[1])->primitive == Primitive::maximum;
 }
 
 // Rounding keeps order, so it does not matter whether it comes before a move or a choice, or after.

@@ -61,6 +61,13 @@ TEST(SoundSpecimens, MayTakeTheGradientOfAZLossFromRoundedLogProbabilities) {
     EXPECT_EQ(result.verdict, Verdict::pass);
 }
 
+// The cap makes all log-probabilities nearly equal, so that they round the same way and their errors add up.
+TEST(SoundSpecimens, MayRoundManyLikeValuesTheSameWay) {
+  const Case subject = Case::parse("cross_entropy/f16/2x255/ties/cast=f32/label_smoothing=1/softcap=0.001/seed=0");
+  for (const Result& result : results_of(subject, "specimens/sound/stores_steps"))
+    EXPECT_EQ(result.verdict, Verdict::pass);
+}
+
 // A mean of 32768 with a spread of 16384 takes about one dloss in 44 beyond f16.
 TEST(SoundSpecimens, AndOurKernelsMayHandOnALossScaleThatOverflowed) {
   for (const std::string more : {"", "/ignored=0.5", "/label_smoothing=0.1/softcap=30/weight=true/z_loss=0.01"}) {

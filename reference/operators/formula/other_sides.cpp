@@ -9,10 +9,7 @@ namespace normcheck {
 namespace formula {
 namespace {
 
-bool is_order(Term choice) {
-  while (is_move(choice)) choice = choice->operands[0];
-  return choice->primitive == Primitive::order;
-}
+bool is_order(Term choice) { return before_moves(choice)->primitive == Primitive::order; }
 
 class SideFinder {
  public:
