@@ -1,6 +1,5 @@
 #include "harness/cases/formula_file.h"
 
-#include "reference/operators/formula/formulas.h"
 #include "support/files/text_file.h"
 #include "support/input_error.h"
 
@@ -10,15 +9,6 @@ bool is_formula_file(std::string_view name) { return lowercase(name).ends_with("
 
 const Operator& operator_or_formula(const std::string& name, const std::filesystem::path& folder) {
   return is_formula_file(name) ? add_formula(read_text_file(folder / name), folder / name) : find_operator(name);
-}
-
-std::vector<FormulaText> formulas_of(const std::vector<std::string>& ops) {
-  std::vector<FormulaText> formulas;
-  for (const Operator& op : operators()) {
-    if (!op.formula.empty() && contains(ops, op.name))
-      add_once(formulas, FormulaText(std::filesystem::path(op.formula_file).filename(), op.formula));
-  }
-  return formulas;
 }
 
 void add_formulas(const std::vector<FormulaText>& formulas) {

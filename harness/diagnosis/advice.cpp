@@ -31,7 +31,7 @@ bool has_same_tensors(const Problem& a, const Problem& b) {
 // The worst verdict on the same outputs, as the answer to the problem that the advice makes of the case.
 Verdict verdict_with(const Declaration& advice, const Trial& sample) {
   Answer answer = sample.answer;
-  if (!advice.text.contract.empty()) answer.contract = advice.contract;
+  if (advice.contract != Contract()) answer.contract = advice.contract;
   try {
     const Problem problem = sample.problem.with(advice.built_in);
     if (!has_same_tensors(problem, sample.problem)) return Verdict::fail;

@@ -136,10 +136,7 @@ class Diagnosis {
     DtypeResults& of_dtype = by_dtype_[{kernel, dtype}];
     if (result.absence == Absence::not_given && result.subject->problem().rows() > 0)
       of_dtype.unjudged.insert(result.output);
-    // A view whose other output is wrong, and excused, is no case that the kernel passes.
-    if (result.verdict == Verdict::unsupported ||
-        (!is_failure(result.verdict) && result.subject->problem().sets("view")))
-      return;
+    if (result.verdict == Verdict::unsupported) return;
     of_dtype.worst[result.subject] = std::max(of_dtype.worst[result.subject], result.verdict);
     of_dtype.by_output[result.output][result.subject] = result.verdict;
     if (!is_failure(result.verdict)) return;

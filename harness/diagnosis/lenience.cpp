@@ -36,7 +36,8 @@ bool fails_if_dense(const Result& result, bool keeps_rank, const KernelInfo& ker
 std::vector<std::string> excuse_views(std::vector<Result>& results, const std::vector<Backend>& backends,
                                       Prober& prober) {
   std::map<std::string, std::pair<std::vector<std::string>, std::string>> wrong;  // by kernel: the views, and a case
-  for (Result& result : results) {
+  std::map<std::pair<const Case*, std::string>, std::string> excuses;                // by case and kernel
+  for (const Result& result : results) {
     const Problem& problem = result.subject->problem();
     if (!is_failure(result.verdict) || !problem.sets("view")) continue;
     const KernelInfo& kernel = kernel_of(result, backends);
@@ -52,12 +53,13 @@ std::vector<std::string> excuse_views(std::vector<Result>& results, const std::v
       add_once(views, is_for_matrices ? "a 3-D tensor" : view_in_words(problem));
       if (example.empty()) example = result.subject->id();
     }
-    result = {result.subject,
-              result.impl,
-              result.output,
-              result.contract,
-              Verdict::unsupported,
-              is_by_view ? "wrong on a view that it does not declare" : "wrong on the same dense tensor too"};
+    excuses[{result.subject, result.impl}] =
+        is_by_view ? "wrong on a view that it does not declare" : "wrong on the same dense tensor too";
+  }
+  // The outputs that such a call got right show nothing either.
+  for (Result& result : results) {
+    if (const auto excuse = excuses.find({result.subject, result.impl}); excuse != excuses.end())
+      result = {result.subject, result.impl, result.output, result.contract, Verdict::unsupported, excuse->second};
   }
   std::vector<std::string> warnings;
   warnings.reserve(wrong.size());

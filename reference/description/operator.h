@@ -103,8 +103,7 @@ struct Operator {
   bool takes_masks = false;         // it takes logits, among which minus infinity is ordinary
   Shape usual_sizes = {128, 4096};  // of its first and its widest dimension, in models
 
-  std::string formula;  // the text of a user's file, which a run keeps. It is empty for a stock operator
-  std::string formula_file;
+  std::string formula;  // the text of its file
   std::shared_ptr<Recordings> recordings;      // null unless it leaves something to Python code. Both passes share it
   std::vector<std::string> overwrites;         // the inputs that its own code writes to
   Shape blocks;                                // the whole numbers in its lines that may be the size of a block

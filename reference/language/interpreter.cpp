@@ -2,6 +2,7 @@
 
 #include <mutex>
 #include <numbers>
+#include <unordered_map>
 
 #include "reference/graph/build.h"
 #include "reference/language/library.h"
@@ -183,35 +184,47 @@ Conditions::Conditions(const Options& options, const Settings& settings, const F
   }
 }
 
+std::optional<double> Conditions::number_of(const std::string& name) const {
+  if (const auto own = numbers_.find(name); own != numbers_.end()) return own->second;
+  if (const std::optional<Rounding> flag = contract.flag(name)) return flag->value_or(false) ? 1 : 0;
+  return contains(type_names(), name) ? std::optional(number_of_type(name)) : std::nullopt;
+}
+
 bool Conditions::hold(const Program& condition) const {
   if (condition.empty()) return true;
+  // Each case asks the same few questions, and a graph for each would take longer than a small case does.
+  constexpr size_t kMostKept = 1 << 14;
+  thread_local std::unordered_map<std::string, bool> answers;
+  std::string question;
+  for (const Instruction& one : condition) {
+    const std::array numbers = {one.kind == Code::name ? number_of(one.text).value_or(kNaN) : one.number,
+                                static_cast<double>(one.count), static_cast<double>(one.kind)};
+    question.append(one.text).append(1, ' ').append(reinterpret_cast<const char*>(&numbers), sizeof numbers);
+  }
+  if (const auto found = answers.find(question); found != answers.end()) return found->second;
+  if (answers.size() == kMostKept) answers.clear();
+
   Scope scope{{}, format("f32")};
   Names names;
-  const auto define = [&](const std::string& name, double number) {
-    names[name] = {literal(scope.graph, number, format("f32"))};
-  };
+  for (const auto& [name, number] : numbers_) names[name] = {literal(scope.graph, number, format("f32"))};
   for (const Instruction& one : condition) {
-    if (one.kind != Code::name) continue;
-    if (const auto own = numbers_.find(one.text); own != numbers_.end()) {
-      define(one.text, own->second);
-    } else if (const std::optional<Rounding> flag = contract.flag(one.text)) {
-      define(one.text, flag->value_or(false) ? 1 : 0);
-    } else if (contains(type_names(), one.text)) {
-      define(one.text, number_of_type(one.text));
-    } else {
-      for (const auto& [name, number] : numbers_) define(name, number);  // for the message
-    }
+    if (const std::optional<double> number = one.kind == Code::name ? number_of(one.text) : std::nullopt)
+      names[one.text] = {literal(scope.graph, *number, format("f32"))};
   }
-  return at("its condition", [&] { return value_of(scope, condition, names).number(); }) != 0;
+  const bool holds = at("its condition", [&] { return value_of(scope, condition, names).number(); }) != 0;
+  return answers[question] = holds;
 }
 
 void run(Scope& scope, const Program& program, Names& names, const Conditions& conditions, const std::string& file) {
   for (auto start = program.begin(); start != program.end();) {
     const auto last = std::ranges::find(start, program.end(), Code::assign, &Instruction::kind);
-    const auto holds = [&] { return conditions.hold(last->condition); };
-    if (last->condition.empty() ||
-        at(fmt::format("{}:{}:{}", file, last->condition[0].line, last->condition[0].column), holds))
-      Machine(scope, names, &file).run({start, last + 1});
+    bool holds = false;
+    try {
+      holds = conditions.hold(last->condition);
+    } catch (const InputError& error) {
+      reject("{}:{}:{}: {}", file, last->condition[0].line, last->condition[0].column, error.what());
+    }
+    if (holds) Machine(scope, names, &file).run({start, last + 1});
     start = last + 1;
   }
 }

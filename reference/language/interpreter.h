@@ -58,6 +58,8 @@ class Conditions {
   Contract contract;
 
  private:
+  [[nodiscard]] std::optional<double> number_of(const std::string& name) const;
+
   std::map<std::string, double, std::less<>> numbers_;
 };
 

@@ -42,7 +42,7 @@ std::string_view take_line(std::string_view& text) {
 class RecordParser {
  public:
   explicit RecordParser(char separator) {
-    csv_init(&parser_, kStrict);
+    csv_init(&parser_, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
     csv_set_delim(&parser_, separator);
     csv_set_blk_size(&parser_, 1 << 12);
   }
@@ -56,7 +56,8 @@ class RecordParser {
     ends_.clear();
     is_closed = false;
     for (lines = 0; !is_closed && !text.empty(); ++lines) {
-      if (!feed(take_line(text))) return false;
+      const std::string_view line = take_line(text);
+      if (csv_parse(&parser_, line.data(), line.size(), add_cell, close, this) < line.size()) return false;
     }
     if (!is_closed && csv_fini(&parser_, add_cell, nullptr, this) != 0) return false;
     cells.clear();
@@ -73,26 +74,12 @@ class RecordParser {
   bool is_closed = false;  // by a line end
 
  private:
-  // Strict mode also stops at a quote within a plain field, as in 5" wafer. People type those, and they hide nothing.
-  bool feed(std::string_view line) {
-    for (int mode = kStrict; !line.empty(); mode ^= CSV_STRICT) {
-      const size_t size = mode == kStrict ? line.size() : 1;
-      csv_set_opts(&parser_, mode);
-      const size_t taken = csv_parse(&parser_, line.data(), size, add_cell, close, this);
-      if (taken < size && (parser_.quoted != 0 || mode != kStrict)) return false;
-      line.remove_prefix(taken);
-    }
-    csv_set_opts(&parser_, kStrict);
-    return true;
-  }
-
   static void add_cell(void* data, size_t size, void* self) {
     auto& parser = *static_cast<RecordParser*>(self);
     parser.ends_.push_back(parser.texts_.append(static_cast<const char*>(data), size).size());
   }
   static void close(int /*line_end*/, void* self) { static_cast<RecordParser*>(self)->is_closed = true; }
 
-  static constexpr int kStrict = CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL;
   csv_parser parser_{};
   std::string texts_;
   std::vector<size_t> ends_;
@@ -153,7 +140,7 @@ void read_records(TextStream& stream, const CsvColumns& columns, const Header& h
   RecordParser parser(header.separator);
   std::vector<std::string_view>& cells = parser.cells;
   for (++line; stream.look_ahead(kLongestRecord); line += parser.lines) {
-    if (!parser.take(stream.text)) reject("a quote is out of place, or never closed");
+    if (!parser.take(stream.text)) reject(R"(a quote is out of place, or never closed; one within a field is written as in "5"" wafer")");
     if (!parser.is_closed && stream.look_ahead(1)) reject("the line is longer than {} MiB", kLongestRecord >> 20);
     if (is_blank(cells)) continue;
     if (cells.size() > width && !is_blank(std::span(cells).subspan(width)))

@@ -1,7 +1,6 @@
 #include "support/files/text_file.h"
 
 #include <dlfcn.h>
-#include <iconv.h>
 #include <link.h>
 #include <unistd.h>
 
@@ -11,25 +10,15 @@
 #include <fstream>
 
 #include "support/input_error.h"
+#include "support/lists.h"
 
 namespace normcheck {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Spreadsheets and Windows shells save text so.
-std::string from_utf16(std::string bytes) {
-  std::string text(2 * bytes.size(), '\0');
-  char* in = bytes.data();
-  char* out = text.data();
-  size_t in_left = bytes.size();
-  size_t out_left = text.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  const bool whole = iconv(converter, &in, &in_left, &out, &out_left) != static_cast<size_t>(-1);
-  iconv_close(converter);
-  if (!whole) reject("it starts as UTF-16, but does not go on so");
-  text.resize(text.size() - out_left);
-  return text;
+void require_text(std::string_view bytes) {
+  if (contains(bytes, '\0')) reject("it is not a text file in UTF-8; if it is UTF-16, save it again as UTF-8");
 }
 
 std::string with_plain_line_ends(std::string_view text) {
@@ -72,14 +61,10 @@ TextStream::TextStream(const fs::path& path, uintmax_t largest) : file_(path, st
   if (error || !file_) reject("cannot read it: {}", error ? error.message() : cause);
   if (size > largest) reject("it is larger than {} MiB", largest >> 20);
   left_ = size;
-  if (file_.peek() == 0xFF || file_.peek() == 0xFE) {
-    look_ahead(size);
-    text = buffer_ = from_utf16(std::move(buffer_));
-  }
   look_ahead(1 << 12);
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   if (text.starts_with("PK\3\4")) reject("it is a workbook or another zip file; save it as CSV");
-  if (text.find('\0') != std::string::npos) reject("it is not a text file");
+  require_text(text);
 }
 
 bool TextStream::look_ahead(size_t size) {
@@ -99,7 +84,7 @@ bool TextStream::look_ahead(size_t size) {
 std::string read_text(const fs::path& path, uintmax_t largest) {
   TextStream stream(path, largest);
   stream.look_ahead(fs::file_size(path));
-  if (stream.text.find('\0') != std::string::npos) reject("it is not a text file");
+  require_text(stream.text);
   return with_plain_line_ends(stream.text);
 }
 

@@ -129,7 +129,7 @@ def with_digests_as_numbers(rows):
 SAVED_AS = [
     (in_german, {"delimiter": ";", "encoding": "utf-8-sig"}),
     (in_german, {}),
-    (lambda rows: rows, {"delimiter": "\t", "encoding": "utf-16", "lineterminator": "\r"}),
+    (lambda rows: rows, {"delimiter": "\t", "lineterminator": "\r"}),
     (lambda rows: [["Baseline, May"], [], *rows[:5], [""] * 16, *rows[:4:-1], []], {"quoting": csv.QUOTE_ALL}),
     (lambda rows: [["remark", *row[::-1]] for row in rows], {}),
     (lambda rows: [[cell if cell == "'=mine" else cell.upper() for cell in row] for row in rows], {}),

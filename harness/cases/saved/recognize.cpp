@@ -120,7 +120,7 @@ Shape shape_in(const Operator& op, const Settings& settings, const std::vector<S
     if (found == nullptr || tensor.axes.empty()) continue;
     Shape sizes = folded(op, found->shape, tensor.axes);
     // Weights are often shaped for broadcasting, as C x 1 x 1.
-    for (size_t i = sizes.size(); i-- > 0 && sizes.size() > tensor.axes.size() && op.formula.empty();) {
+    for (size_t i = sizes.size(); i-- > 0 && sizes.size() > tensor.axes.size();) {
       if (sizes[i] == 1) sizes.erase(sizes.begin() + static_cast<ptrdiff_t>(i));
     }
     if (sizes.size() != tensor.axes.size())
@@ -169,7 +169,7 @@ Problem best_fit(const Operator& op, const std::string& dtype, const Shape& shap
   for (bool changed = true; changed;) {
     changed = false;
     for (const Option& option : op.options) {
-      const bool only_fills = !op.formula.empty() && !option.told_to_kernels && option.kind == Option::Kind::choice;
+      const bool only_fills = !option.told_to_kernels && option.kind == Option::Kind::choice;
       if (settled.contains(option.name) || option.is_layout || only_fills) continue;
       for (const std::string& value : values_to_try(option, outlines))
         changed = improves(option.name, value) || changed;
@@ -194,7 +194,8 @@ Problem recognize(const Operator& op, TensorFile& file, const Settings& given) {
   const SavedTensor& main = main_input(op, file.tensors);
   const Shape shape = shape_in(op, settled, file.tensors);
   // A formula may give each of its inputs a type of its own.
-  const std::string dtype = op.formula.empty() || contains(op.dtypes, main.type) ? main.type : op.dtypes.front();
+  const bool has_dtype = find_named(possible_tensors(op), main.name)->format->name == op.dtypes.front();
+  const std::string dtype = has_dtype || contains(op.dtypes, main.type) ? main.type : op.dtypes.front();
   Problem best = best_fit(op, dtype, shape, settled, outlines);
   // An option may give the main input another type, as with a saved f32 sum. The main output then shows the dtype.
   for (const Tensor& tensor : possible_tensors(op)) {

@@ -23,19 +23,21 @@ TEST(ShapeTable, ReadsWhatSpreadsheetsSave) {
   using namespace std::string_literals;
   for (const std::string& text : {
            "cols,eps\n768,1e-5"s,
-           "model,cols,eps\n5\" wafer, \"768\" ,1e-5"s,
+           "model,cols,eps\n\"5\"\" wafer\", \"768\" ,1e-5"s,
            "model,cols,eps\nA,768,1e-5\nTotal,768,\n"s,
            "\xEF\xBB\xBF\"COLS\",Eps\r\n768.0,0.00001\r\n,\r\n"s,
            "Our models, 2026\n\neps;note;cols\n1,00E-05;\"a;\nb\";768\n"s,
            "model\tcols\teps\r\t 768 \t1e-5\r"s,
-           "\xFF\xFE"s + "c\0o\0l\0s\0,\0e\0p\0s\0\n\0"s + "7\0006\0008\0,\0001\0e\0-\0005\0"s,
        }) {
     EXPECT_EQ(table_from(text), expected) << text;
   }
 }
 
 TEST(ShapeTable, NamesTheLineAndTheCause) {
-  const std::vector<std::pair<const char*, const char*>> mistakes = {
+  using namespace std::string_literals;
+  const std::vector<std::pair<std::string, const char*>> mistakes = {
+      {"\xFF\xFE"s + "c\0o\0l\0s\0\n\0"s, "if it is UTF-16, save it again as UTF-8"},
+      {"model,cols\n5\" wafer,768\n", ":2: a quote is out of place"},
       {"cols\n768\n\"4,096\"\n", ":3: cols: '4,096' may have"},
       {"cols,eps\n768,0.00\n", ":2: eps: '0.00' is not above zero"},
       {"cols,eps\n768,1,5e-5\n", ":2: there are more fields"},

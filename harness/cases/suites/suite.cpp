@@ -7,6 +7,7 @@
 #include "harness/cases/suites/formula_suite.h"
 #include "harness/cases/suites/saved_sweep.h"
 #include "harness/cases/suites/sweep.h"
+#include "reference/operators/formula/formulas.h"
 #include "support/files/text_file.h"
 #include "support/input_error.h"
 #include "support/text.h"
@@ -98,13 +99,10 @@ Suite load_suite(const std::string& name_or_path) { return load(locate(name_or_p
 
 void add_formula_cases(Suite& suite, const std::string& name_or_path, const std::vector<std::string>& ops) {
   if (!contains(stock_suites(), name_or_path)) return;
-  // By number, since recording a case adds operators for a while.
-  for (size_t i = 0; i < operators().size(); ++i) {  // NOLINT(modernize-loop-convert)
-    const Operator& op = operators()[i];
-    if (op.formula.empty() || !contains(ops, op.name)) continue;
-    const Narrowing narrowing = narrowing_for(op);
-    if (!narrowing.text.empty()) suite.domains[op.name] = narrowing.text;
-    add_new_cases(suite.cases, formula_cases(op, name_or_path, narrowing.settings));
+  for (const Operator* op : added_among(ops)) {
+    const Narrowing narrowing = narrowing_for(*op);
+    if (!narrowing.text.empty()) suite.domains[op->name] = narrowing.text;
+    add_new_cases(suite.cases, formula_cases(*op, name_or_path, narrowing.settings));
   }
 }
 

@@ -42,9 +42,7 @@ constexpr double kLarge = 1e6;  // below this much work, a sweep's copies cost l
 // The problem that some tensors pose. None of it may move, since the answer points into the rest.
 struct Posed {
   Posed(const Operator& op, const std::vector<BorrowedTensor>& given, const RunOptions& options)
-      : declared(declaration_for(
-            changed(options, &RunOptions::declared, DeclarationText{.contract = "default"}.with(options.declared)), op,
-            {})),
+      : declared(declaration_for(options, op, {})),
         problem(problem_in(op, given, declared)),
         tensors(op.tensors(problem)),
         answer(answer_in(given, tensors, declared.contract)),

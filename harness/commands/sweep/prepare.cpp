@@ -100,12 +100,10 @@ std::vector<std::string> formulas_to_sweep(RunOptions& options, const std::vecto
   const bool is_generated = !options.formula_files.empty() && contains(stock_suites(), options.subject);
   std::vector<std::string> of_kernels;
   for (const Backend& backend : backends) {
-    for (const KernelInfo& kernel : backend.kernels) {
-      const Operator& op = find_operator(kernel.op);
-      if (op.formula.empty()) continue;
-      add_once(of_kernels, op.name);
-      if (is_generated && contains(options.ops, op.forward)) add_once(options.ops, op.name);
-    }
+    for (const KernelInfo& kernel : backend.kernels) add_once(of_kernels, kernel.op);
+  }
+  for (const Operator* op : added_among(of_kernels)) {
+    if (is_generated && contains(options.ops, op->forward)) add_once(options.ops, op->name);
   }
   return options.ops.empty() ? of_kernels : options.ops;
 }
@@ -229,9 +227,10 @@ Sweep prepare(const RunOptions& given) {
     suite.every_kernel = suite.every_kernel || further.back().every_kernel;
   }
   RunOptions for_kernels = options;  // which may name the suite's formulas without their hashes
-  for (const Case& subject : suite.cases) {
-    if (options.ops.empty() && !subject.problem().op().formula.empty())
-      add_once(for_kernels.ops, subject.problem().op().name);
+  if (options.ops.empty()) {
+    std::vector<std::string> of_cases;
+    for (const Case& subject : suite.cases) add_once(of_cases, subject.problem().op().name);
+    for (const Operator* op : added_among(of_cases)) for_kernels.ops.push_back(op->name);
   }
   if (!is_case) backends = backends_of(for_kernels, suite.every_kernel);
   const std::vector<std::string> formulas = is_case ? options.ops : formulas_to_sweep(options, backends);

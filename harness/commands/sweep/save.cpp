@@ -248,10 +248,8 @@ Manifest manifest_of(const Sweep& sweep) {
   manifest.domains = sweep.domains;
   if (options.search > 0) manifest.files.emplace_back(kFoundSuite);
   for (const Case& subject : sweep.cases) add_once(manifest.ops, subject.problem().op().name);
-  for (const std::string& name : manifest.ops) {
-    const Operator& op = forward_pass(find_operator(name));
-    if (!op.formula.empty()) manifest.formulas[op.name] = formula_to_keep(sweep, op);
-  }
+  for (const Operator* op : added_among(manifest.ops))
+    manifest.formulas[forward_pass(*op).name] = formula_to_keep(sweep, forward_pass(*op));
   for (const Backend& one : sweep.backends) {
     manifest.backends[one.name] = {one.version, valid_utf8(one.unavailable), one.given_as, one.device,
                                    !one.kernels.empty() && one.kernels[0].device == NC_EMULATED};

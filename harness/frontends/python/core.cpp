@@ -73,16 +73,6 @@ Message check_kernels(const Message& call) {
   return reply_with(check(options_in(call, library)));
 }
 
-// Verdicts alone, for audits of many cases: each kernel is called once on each, and no failure is examined.
-Message survey_kernels(const Message& call) {
-  std::optional<LocalLibrary> library;
-  Sweep sweep = prepare(options_in(call, library));
-  for (KernelInfo& kernel : sweep.backends.front().kernels) kernel.runs_once = true;
-  run_sweep(sweep, false);
-  settle(sweep, 0);
-  return reply_with(save(sweep));
-}
-
 // The formulas that are added while it lives go with it. `match` makes one for each shape that it meets.
 class PassingFormulas {
  public:
@@ -155,6 +145,7 @@ Message described(const Operator& op) {
                                 {"is_usual", find_named(usual, tensor.name) != nullptr},
                                 {"feature", tensor.feature},
                                 {"is_boolean", tensor.is_boolean},
+                                {"holds_integers", tensor.format->is_integer()},
                                 {"gradient_of", tensor.gradient_of},
                                 {"view_of", tensor.view_of},
                                 {"aliases", tensor.aliases},
@@ -248,7 +239,7 @@ Message answer_python(const Message& call) {
       {"check", check_kernels},          {"infer", infer_kernels},           {"judge", judge_given},
       {"operator", describe_operator},   {"example_layer", example_layer},   {"save_tensors", save_tensors},
       {"save_files", save_files},        {"operators", list_operators},      {"find_choice", find_choice},
-      {"add_formula", add_formula_text}, {"save_text", save_text},           {"survey", survey_kernels},
+      {"add_formula", add_formula_text}, {"save_text", save_text},           
       {"commit", name_commit},           {"record_by", take_recorder},       {"draw", draw_passing},
       {"gradient", describe_gradient},   {"other_sides", find_other_sides},  {"judge_call", judge_one_call},
       {"name_pass", name_pass},          {"check_contract", check_contract}, {"begin_run", begin_run},

@@ -83,10 +83,10 @@ nc_kernel kernel_at(const nc_library& library, size_t index) {
   return grown<nc_kernel>(reinterpret_cast<const char*>(library.kernels) + index * size, size);
 }
 
-// A formula among `ops` takes the place of a stock operator with its name.
+// Of the operators with this name, one among `ops` comes first, and of those the latest.
 const Operator& operator_named(const std::string& name, const std::vector<std::string>& ops) {
-  for (const Operator& op : operators()) {
-    if (op.plain_name() == name && !op.formula.empty() && (contains(ops, op.name) || contains(ops, op.forward)))
+  for (const Operator& op : operators() | std::views::reverse) {
+    if (op.plain_name() == name && (contains(ops, op.name) || contains(ops, op.forward)))
       return op;
   }
   try {
@@ -105,7 +105,7 @@ KernelInfo describe_kernel(const Backend& backend, const nc_kernel& kernel, size
   }
   const std::string name = text_of(kernel.name);
   const Operator& op = operator_named(text_of(kernel.op), ops);
-  const DeclarationText declared{text_of(kernel.contract).empty() ? "default" : kernel.contract,
+  const DeclarationText declared{text_of(kernel.contract),
                                  text_of(kernel.where),
                                  text_of(kernel.options),
                                  text_of(kernel.types),

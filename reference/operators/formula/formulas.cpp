@@ -1,5 +1,7 @@
 #include "reference/operators/formula/formulas.h"
 
+#include <filesystem>
+
 #include "reference/operators/call_options.h"
 #include "reference/operators/codes/coded.h"
 #include "reference/operators/formula/fills.h"
@@ -95,6 +97,7 @@ Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, 
       .forks = std::bind_front(&Pass::forks_of, pass),
       .couples_rows = [pass](const Problem& problem) { return pass->structure_for(problem.settings()).couples_rows; },
       .tightenings = formula_tightenings,
+      .formula = formula->text,
       .work = [pass](const Problem& problem) { return pass->outline_of(problem).work; },
       .lines = formula,
       .has_form = std::bind_front(&Pass::has_form, pass)};
@@ -176,8 +179,6 @@ Operator users_pass(const std::shared_ptr<const Formula>& formula, Goal goal,
   op.recordings = recordings;
   op.overwrites = formula->overwrites;
   add_domain_options(op.options, *formula);
-  op.formula = formula->text;
-  op.formula_file = formula->file;
   op.check = [tensors = op.tensors](const Problem& problem) { tensors(problem); };  // not all sizes go together
   return op;
 }
@@ -214,6 +215,21 @@ const Operator& add_formula(const std::string& text, const std::string& file) {
   static std::mutex mutex;  // two runs may be read at once
   const std::scoped_lock lock(mutex);
   return formula::add(text, file);
+}
+
+std::vector<const Operator*> added_among(const std::vector<std::string>& ops) {
+  std::vector<const Operator*> added;
+  for (const Operator& op : operators()) {
+    if (op.name != op.plain_name() && contains(ops, op.name)) added.push_back(&op);
+  }
+  return added;
+}
+
+std::vector<FormulaText> formulas_of(const std::vector<std::string>& ops) {
+  std::vector<FormulaText> formulas;
+  for (const Operator* op : added_among(ops))
+    add_once(formulas, FormulaText(std::filesystem::path(op->lines->file).filename(), op->formula));
+  return formulas;
 }
 
 Operator lone_pass(const std::string& text, const std::string& file, bool is_backward) {

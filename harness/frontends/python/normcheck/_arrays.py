@@ -103,10 +103,10 @@ def on_host(value: Any) -> Any:
     return numpy.asarray(value, "float32" if type(value) in (int, float) else None)
 
 
-def describe(name: str, value: Any, for_formula: bool = False) -> tuple[dict[str, Any], Any]:
+def describe(name: str, value: Any, as_is: bool = False) -> tuple[dict[str, Any], Any]:
     """A dense copy on the host, as the core takes it, and what must be kept alive meanwhile.
 
-    A formula takes booleans and packed codes as bytes. To other operators, 16-bit integers are the bits of a float.
+    Taken as they are, booleans and packed codes are bytes. Otherwise 16-bit integers are the bits of a float.
     """
     if is_torch(value):
         require_values(name, value)
@@ -120,7 +120,7 @@ def describe(name: str, value: Any, for_formula: bool = False) -> tuple[dict[str
         dense = dense.astype(dense.dtype if dense.dtype.isnative else dense.dtype.newbyteorder(), order="C", copy=False)
         address, size = dense.ctypes.data, dense.nbytes
     stand_ins = (
-        dict.fromkeys(("bool", "e2m1x2"), "u8") if for_formula else dict.fromkeys(("i16", "u16"), "16-bit integers")
+        dict.fromkeys(("bool", "e2m1x2"), "u8") if as_is else dict.fromkeys(("i16", "u16"), "16-bit integers")
     )
     return {
         "name": name,

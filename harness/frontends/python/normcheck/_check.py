@@ -154,8 +154,9 @@ def judge(
             names = dict.fromkeys([*described.inputs, *described.outputs, *described.options])
             raise InputError(f"{op} has nothing named {name}; it has {', '.join(names)}")
         if value is not None and is_tensor:
+            holds_integers = (described.outputs | described.inputs)[name].holds_integers
             with outside_callers_modes():
-                tensors.append(describe(name, value, for_formula=bool(described.formula) and dtype is None))
+                tensors.append(describe(name, value, as_is=holds_integers and dtype is None))
         elif value is not None and described.options[name].kind == "flag" and getattr(value, "ndim", 0) > 0:
             options[name] = "true"  # such as beta in a backward pass, where only its presence counts
         elif value is not None and math.prod(getattr(value, "shape", ())) != 1:

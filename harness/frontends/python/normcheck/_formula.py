@@ -35,9 +35,9 @@ def formula(
 
         return formula_in(Path(function), name)
     if isinstance(function, str | os.PathLike):
+        if not os.fspath(function).lower().endswith(".toml"):
+            raise InputError(f"{function} is no formula's file, which ends in .toml; give an operator's name as op=")
         found = operator(os.fspath(function))
-        if not found.formula:
-            raise InputError(f"{function} is a stock operator; a formula's file ends in .toml")
         return Formula(found.name, found.formula)
     if isinstance(inputs, str):  # an input of that name
         described, inputs = described | {"inputs": inputs}, None

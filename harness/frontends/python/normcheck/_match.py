@@ -136,7 +136,7 @@ def match(
             if isinstance(function, Formula)
             else _parts_by_code(got, function, arguments, keywords, contract)
         )
-        tensors = {name: describe(name, value, for_formula=True) for name, value in given.items()}
+        tensors = {name: describe(name, value, as_is=True) for name, value in given.items()}
     order: dict[str, Any] = declaration_in({"contract": contract, "options": options})
     order["off_cpu"] = any(map(is_off_cpu, given.values()))
     if isinstance(function, Formula):  # whose text may leave its name to its file

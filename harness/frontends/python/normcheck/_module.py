@@ -61,9 +61,8 @@ def _with_parameters(layer: Any, op: Operator) -> Callable[..., Any]:
 
 def as_built(layer: Any, op: Operator) -> Kernel:
     """One module as a kernel. A norm layer is held to its own width, and to the options that it has as attributes."""
-    if op.formula:
+    if not op.is_layer:
         return Kernel(_with_parameters(layer, op), op.name, _class_of(layer))
-    _require_layer(op)
     values = {
         one.name: getattr(layer, name, None)
         for one in _settable(op)

@@ -18,6 +18,7 @@ class Tensor:
     is_main: bool
     is_saved: bool
     is_boolean: bool
+    holds_integers: bool  # under the default options
     is_weight: bool
     is_usual: bool  # it is there under the default options
     feature: str  # of an optional output

@@ -76,7 +76,7 @@ class CaseRecorder:
 
     def answer(self, case: dict[str, Any]) -> dict[str, Any]:
         if not case["tensors"]:
-            self._kept = [describe(name, one, for_formula=True) for name, one in made(self._declared, case).items()]
+            self._kept = [describe(name, one, as_is=True) for name, one in made(self._declared, case).items()]
             return {"tensors": [entry for entry, _ in self._kept]}
         defaults = self._declared.options
         options = {

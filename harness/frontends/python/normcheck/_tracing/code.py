@@ -104,7 +104,7 @@ def _finished(
 
 def disagreement(text: str, tensors: Mapping[str, Any]) -> str:
     """Why a formula does not give these outputs from these inputs. Empty if it does."""
-    described = [describe(name, one, for_formula=True) for name, one in tensors.items()]
+    described = [describe(name, one, as_is=True) for name, one in tensors.items()]
     try:
         reply = _core.call("judge", formula=text, tensors=[entry for entry, _ in described], only_verdicts=True)
     except InputError as error:
@@ -166,7 +166,7 @@ class Code:
         """Records the code `again` for each other way in which its near ties may go."""
         if not recording.assumed:
             return
-        described = [describe(name, one, for_formula=True) for name, one in inputs.items()]
+        described = [describe(name, one, as_is=True) for name, one in inputs.items()]
         text = file_of("recorded", {formula_type(self.dtype): trace})
         found = _core.call("other_sides", formula=text, contract=contract, tensors=[entry for entry, _ in described])
         keys = [recording.assumed[number] for number in sorted(recording.assumed)]

@@ -43,7 +43,7 @@ class Statement:
         return {gradient: name for name, gradient in _gradients_in(self.text).items()}
 
     def described(self) -> list[tuple[dict[str, Any], Any]]:
-        return [describe(name, one, for_formula=True) for name, one in (self.inputs | self.outputs).items()]
+        return [describe(name, one, as_is=True) for name, one in (self.inputs | self.outputs).items()]
 
     def rows(self, contract: str, most_work: float, seed: int = 0) -> list[dict[str, Any]]:
         has_long_numbers = _LONG_INTEGER.search(self.text) is not None
