@@ -1,17 +1,7 @@
-# Compiles the target's files folder by folder, each as one unit. That halves the build, most of which goes into
-# headers. The linter and the sanitizers, which are run on everything at once, take a whole target as one unit. File-local
-# names must therefore differ within a target.
-function(normcheck_build_by_folder target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  get_target_property(sources ${target} SOURCES)
-  foreach(source IN LISTS sources)
-    cmake_path(GET source PARENT_PATH folder)
-    if(NORMCHECK_LINT OR NORMCHECK_SANITIZE)
-      set(folder target)
-    endif()
-    string(MAKE_C_IDENTIFIER "in_${folder}" group)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
-  endforeach()
+# Compiles the target's files as one unit. That saves two thirds of the build, most of which goes into headers and their
+# templates. File-local names must therefore differ within a target.
+function(normcheck_build_as_one target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
 # Lets the target, and those that link it, include this folder's headers by their path from the project's root. The root
@@ -32,7 +22,7 @@ function(normcheck_layer name folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "_test[.]cpp$")
   add_library(normcheck_${name} STATIC ${sources})
-  normcheck_build_by_folder(normcheck_${name})
+  normcheck_build_as_one(normcheck_${name})
   normcheck_expose(normcheck_${name} ${folder})
   target_link_libraries(normcheck_${name} ${ARGN})
 endfunction()

@@ -28,6 +28,7 @@ install(TARGETS normcheck normcheck_check normcheck_header EXPORT normcheck
         DESTINATION ${home} INCLUDES DESTINATION ${prefix}include)
 install(DIRECTORY impls/include/ harness/frontends/c/include/ DESTINATION ${prefix}include)
 install(TARGETS specimens_backend DESTINATION ${home}/specimens)
+install(DIRECTORY impls/specimens/pytorch DESTINATION ${home}/specimens PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY suites DESTINATION ${home})
 install(DIRECTORY ${PROJECT_BINARY_DIR}/backends DESTINATION ${home} PATTERN "*.py" EXCLUDE)
 install(FILES impls/torch/kernels.py DESTINATION ${home}/backends RENAME torch.py)

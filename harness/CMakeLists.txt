@@ -10,6 +10,10 @@ normcheck_layer(run run PUBLIC normcheck_judge normcheck_header PRIVATE benchmar
 normcheck_layer(diagnosis diagnosis PUBLIC normcheck_run)
 normcheck_layer(results results PUBLIC normcheck_diagnosis PRIVATE Boost::headers)
 normcheck_layer(commands commands PUBLIC normcheck_results)
+# Nothing in these is hot. But not -O0: the linker takes the first copy of each template, such as std::string's, for all.
+foreach(layer IN ITEMS results commands)
+  target_compile_options(normcheck_${layer} PRIVATE -O1)
+endforeach()
 add_subdirectory(frontends)
 
 # The files of the HTML report become one string in the program.

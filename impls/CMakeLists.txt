@@ -12,7 +12,7 @@ function(normcheck_backend name)
   add_library(${name}_backend MODULE ${backend_UNPARSED_ARGUMENTS})
   target_link_libraries(${name}_backend PRIVATE impls_common)
   target_compile_definitions(${name}_backend PRIVATE NORMCHECK_VERSION="${PROJECT_VERSION}")
-  normcheck_build_by_folder(${name}_backend)
+  normcheck_build_as_one(${name}_backend)
   set_target_properties(${name}_backend PROPERTIES PREFIX "" OUTPUT_NAME ${name}
                                                    LIBRARY_OUTPUT_DIRECTORY ${backends_folder})
   if(NOT backend_ON_DEMAND)

@@ -84,7 +84,7 @@ bool parse_flag(std::string_view text) {
   return word == "true";
 }
 
-std::string spell(double value) {
+std::string to_text(double value) {
   if (value == 0) return "0";
   const bool plain = std::abs(value) >= 1e-3 && std::abs(value) < 1e15;
   std::array<char, 48> digits{};

@@ -34,6 +34,6 @@ int64_t parse_integer(std::string_view text, int64_t least, int64_t most);
 bool parse_flag(std::string_view text);
 
 // The shortest text that reads back as `value`: 100, 0.25, 1e-5, 1e17. Case ids hold it, so it never changes.
-std::string spell(double value);
+std::string to_text(double value);
 
 }  // namespace normcheck

@@ -14,16 +14,16 @@ TEST(CaseId, HasOneSpelling) {
 }
 
 TEST(CaseId, ReadsBackAsItselfAndIsSafeInAShell) {
-  EXPECT_TRUE(holds_for_any_case([](const Case& subject) {
-    RC_ASSERT(Case::parse(subject.id()).id() == subject.id());
-    RC_ASSERT(subject.id().find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789/=._-") == std::string::npos);
+  EXPECT_TRUE(holds_for_any_case([](const Case& test_case) {
+    RC_ASSERT(Case::parse(test_case.id()).id() == test_case.id());
+    RC_ASSERT(test_case.id().find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789/=._-") == std::string::npos);
   }));
 }
 
 TEST(CaseId, FlattensTheNormalizedDimensions) {
-  const Case subject = Case::parse("layer_norm/f32/2x3x4x5/dims=2");
-  EXPECT_EQ(subject.problem().rows(), 6);
-  EXPECT_EQ(subject.problem().cols(), 20);
+  const Case test_case = Case::parse("layer_norm/f32/2x3x4x5/dims=2");
+  EXPECT_EQ(test_case.problem().rows(), 6);
+  EXPECT_EQ(test_case.problem().cols(), 20);
 }
 
 TEST(CaseId, SaysWhatIsWrongWithIt) {
@@ -51,8 +51,8 @@ TEST(CaseId, SaysWhatIsWrongWithIt) {
 }
 
 TEST(CaseId, NeverFailsOtherwiseThanWithAnInputError) {
-  EXPECT_TRUE(holds_for_any_case([](const Case& subject) {
-    std::string id = subject.id();
+  EXPECT_TRUE(holds_for_any_case([](const Case& test_case) {
+    std::string id = test_case.id();
     id[*rc::gen::resize(100, rc::gen::inRange<size_t>(0, id.size()))] =
         *rc::gen::elementOf(std::string("/=x-.e09 \xFF"));
     try {

@@ -81,8 +81,7 @@ bool makes_sense_for_any(TextField field, const std::string& part, const std::ve
 
 std::string read_list(Declaration& declared, TextField field, const std::string& list, const Operator& op,
                       const std::vector<const Operator*>& others) {
-  if (field == &DeclarationText::contract)
-    return (declared.contract = Contract::parse(list)).text();
+  if (field == &DeclarationText::contract) return (declared.contract = Contract::parse(list)).text();
   std::vector<std::string> parts;
   for (const std::string& part : split(list, ',')) {
     try {

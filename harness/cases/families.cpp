@@ -145,6 +145,6 @@ InputKind InputKind::parse(std::string_view text) {
           })};
 }
 
-std::string InputKind::text() const { return std::string(family->name) + (family->level ? "=" + spell(level) : ""); }
+std::string InputKind::text() const { return std::string(family->name) + (family->level ? "=" + to_text(level) : ""); }
 
 }  // namespace normcheck

@@ -28,23 +28,23 @@ Problem Fitter::resized(const Problem& problem) const {
   return sizes == problem.sizes() ? problem : problem.resized(sizes, declared_.built_in);
 }
 
-Case Fitter::fit(const Case& subject) const {
+Case Fitter::fit(const Case& test_case) const {
   try {
-    Case fitted(resized(subject.problem()).with(declared_.built_in), subject.inputs(), subject.seed(),
-                subject.saved() ? subject.saved() : weights_);
-    return skip_reason(fitted).empty() ? fitted : subject;
+    Case fitted(resized(test_case.problem()).with(declared_.built_in), test_case.inputs(), test_case.seed(),
+                test_case.saved() ? test_case.saved() : weights_);
+    return skip_reason(fitted).empty() ? fitted : test_case;
   } catch (const InputError&) {
-    return subject;  // its options do not go with those built in, or its saved inputs with the domain
+    return test_case;  // its options do not go with those built in, or its saved inputs with the domain
   }
 }
 
-std::string Fitter::skip_reason(const Case& subject) const {
-  const Problem& problem = subject.problem();
+std::string Fitter::skip_reason(const Case& test_case) const {
+  const Problem& problem = test_case.problem();
   if (const auto missing = declared_.missing_features(problem); !missing.empty()) return undeclared(missing.front());
   if (is_idle()) return "";
-  if (weights_ && subject.saved() && subject.saved()->hash != weights_->hash) return "has weights of its own";
+  if (weights_ && test_case.saved() && test_case.saved()->hash != weights_->hash) return "has weights of its own";
   constexpr const char* kOutside = "outside its domain";
-  if (!declared_.domain.holds(subject) || (weights_ && !subject.saved())) return kOutside;
+  if (!declared_.domain.holds(test_case) || (weights_ && !test_case.saved())) return kOutside;
   try {
     return problem.with(declared_.built_in).settings() == problem.settings() ? "" : kOutside;
   } catch (const InputError&) {
@@ -79,8 +79,8 @@ std::vector<Case> Fitter::shapes_and_layouts(std::string_view dtype) const {
   for (const Shape& rows : {Shape{}, Shape{3}, Shape{2, 3}, Shape{2, 3, 4}}) {
     for (const char* layout : {"rows", "transposed", "stepped"}) {
       const Problem problem(op_, dtype, rows + Shape{plain.cols()}, plain.settings());
-      Case subject(problem.with({{"layout", layout}}), InputKind::parse("offset=3"), 1, weights_);
-      if (skip_reason(subject).empty()) cases.push_back(std::move(subject));
+      Case test_case(problem.with({{"layout", layout}}), InputKind::parse("offset=3"), 1, weights_);
+      if (skip_reason(test_case).empty()) cases.push_back(std::move(test_case));
     }
   }
   return cases;
@@ -97,8 +97,8 @@ std::vector<Case> Fitter::views(std::string_view dtype) const {
     try {
       Problem problem = fit({Problem::example(op_, dtype).resized(sizes), InputKind(), 1}).problem().with(settings);
       if (is_batched) problem = {op_, dtype, Shape{2} + problem.shape(), problem.settings()};
-      Case subject(problem, InputKind::parse("offset=3"), 1, weights_);
-      if (skip_reason(subject).empty()) cases.push_back(std::move(subject));
+      Case test_case(problem, InputKind::parse("offset=3"), 1, weights_);
+      if (skip_reason(test_case).empty()) cases.push_back(std::move(test_case));
     } catch (const InputError&) {
       return;  // a formula cannot have these sizes together
     }

@@ -13,9 +13,9 @@ class Fitter {
   // Whether it leaves every case as it is.
   [[nodiscard]] bool is_idle() const { return declared_.built_in.empty() && declared_.text.where.empty() && !weights_; }
   // A case that cannot be fitted, or that needs an undeclared feature, comes back as it is.
-  [[nodiscard]] Case fit(const Case& subject) const;
+  [[nodiscard]] Case fit(const Case& test_case) const;
   // Why the kernel must not be given the case; empty if it may.
-  [[nodiscard]] std::string skip_reason(const Case& subject) const;
+  [[nodiscard]] std::string skip_reason(const Case& test_case) const;
   // Plain cases at the largest size of each dimension in the domain, where it has such limits within reach; and in
   // the layouts and views that the kernel takes.
   [[nodiscard]] std::vector<Case> edges(std::string_view dtype) const;

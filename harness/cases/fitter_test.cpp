@@ -8,10 +8,10 @@ namespace normcheck {
 namespace {
 
 std::string fitted(const std::string& id, const DeclarationText& declared) {
-  const Case subject = Case::parse(id);
-  const Operator& op = subject.problem().op();
+  const Case test_case = Case::parse(id);
+  const Operator& op = test_case.problem().op();
   const Fitter fitter(op, Declaration::parse(declared, op), nullptr);
-  const Case result = fitter.fit(subject);
+  const Case result = fitter.fit(test_case);
   return fitter.skip_reason(result).empty() ? result.id() : fitter.skip_reason(result);
 }
 

@@ -65,8 +65,8 @@ class Generator::RowDraw : public Draw {
   RandomRow random_;
 };
 
-Generator::Generator(const Case& subject) : case_(subject), made_(made_inputs(subject)) {
-  for (const Tensor& tensor : subject.tensors()) {
+Generator::Generator(const Case& test_case) : case_(test_case), made_(made_inputs(test_case)) {
+  for (const Tensor& tensor : test_case.tensors()) {
     if (tensor.is_output) continue;
     inputs_.push_back({tensor.name, tensor, -1, std::vector<std::byte>(tensor.cols * tensor.format->bytes),
                        std::vector<double>(tensor.width())});

@@ -7,7 +7,7 @@ namespace normcheck {
 // Makes the inputs of a case, any row on its own. It holds one row of each.
 class Generator : public Inputs {
  public:
-  explicit Generator(const Case& subject);
+  explicit Generator(const Case& test_case);
 
   [[nodiscard]] bool has(std::string_view tensor) const override;
   std::span<const double> read(std::string_view tensor, int64_t row) override;

@@ -13,8 +13,8 @@ namespace normcheck {
 namespace {
 
 std::vector<double> row_of(const std::string& id, const char* tensor, int64_t row) {
-  const Case subject = Case::parse(id);
-  Generator generator(subject);
+  const Case test_case = Case::parse(id);
+  Generator generator(test_case);
   const auto values = generator.read(tensor, row);
   return {values.begin(), values.end()};
 }
@@ -35,10 +35,10 @@ TEST(Generator, KeepsTheInputsOfReleasedCases) {
   const auto digest_of = [&](const std::string& pattern, const std::string& parts) {
     Digest digest;
     for (const std::string& part : split(parts, ' ')) {
-      const Case subject = Case::parse(fmt::format(fmt::runtime(pattern), part));
-      Generator generator(subject);
-      Tensors tensors = subject.tensors();
-      if (const auto order = orders.find(subject.problem().op().name); order != orders.end()) {
+      const Case test_case = Case::parse(fmt::format(fmt::runtime(pattern), part));
+      Generator generator(test_case);
+      Tensors tensors = test_case.tensors();
+      if (const auto order = orders.find(test_case.problem().op().name); order != orders.end()) {
         const std::vector<std::string> names = split(order->second, ' ');
         std::ranges::stable_sort(tensors, {}, [&](const Tensor& one) { return std::ranges::find(names, one.name); });
       }
@@ -73,12 +73,12 @@ TEST(Generator, IsNearlyStandardNormalAndUncorrelated) {
 }
 
 TEST(Generator, MakesAnyRowAlone) {
-  EXPECT_TRUE(holds_for_any_case([](const Case& subject) {
-    Generator in_order(subject);
-    for (const Tensor& tensor : subject.tensors()) {
+  EXPECT_TRUE(holds_for_any_case([](const Case& test_case) {
+    Generator in_order(test_case);
+    for (const Tensor& tensor : test_case.tensors()) {
       if (tensor.is_output) continue;
       for (int64_t row = 0; row < tensor.rows; ++row) in_order.read(tensor.name, row);
-      Generator alone(subject);
+      Generator alone(test_case);
       RC_ASSERT(
           std::ranges::equal(alone.codes(tensor.name, tensor.rows - 1), in_order.codes(tensor.name, tensor.rows - 1)));
     }
@@ -86,8 +86,8 @@ TEST(Generator, MakesAnyRowAlone) {
 }
 
 TEST(Generator, SweepsEveryCode) {
-  const Case subject = Case::parse("quantize/f32/4x8/codes=2");
-  Generator generator(subject);
+  const Case test_case = Case::parse("quantize/f32/4x8/codes=2");
+  Generator generator(test_case);
   const auto codes = generator.codes("x", 3);
   EXPECT_EQ(codes[0], std::byte{2 * 32 + 3 * 8});
   EXPECT_EQ(codes[28], std::byte{3 * 32 - 1});

@@ -17,14 +17,14 @@ struct Served {
 
 std::map<const Recordings*, Served> recorders;
 
-Recordings::Entry entry_for(const Case& subject, bool wants_lines,
+Recordings::Entry entry_for(const Case& test_case, bool wants_lines,
                             const std::function<std::optional<std::string>()>& key) {
-  Recordings& recordings = *subject.problem().op().recordings;
+  Recordings& recordings = *test_case.problem().op().recordings;
   if (const std::optional<std::string> known = key()) return {*known, *recordings.find(*known)};
   const auto recorder = recorders.find(&recordings);
   if (recorder == recorders.end()) throw Unrecorded("that takes the formula's Python code");
   recorder->second.was_asked = true;
-  for (const Recordings::Entry& entry : recorder->second.record(subject, wants_lines)) recordings.add(entry);
+  for (const Recordings::Entry& entry : recorder->second.record(test_case, wants_lines)) recordings.add(entry);
   const std::string added = key().value();
   return {added, *recordings.find(added)};
 }
@@ -38,22 +38,22 @@ void record_by(const Operator& op, Recorder recorder) {
 
 bool has_recorder(const Operator& op) { return recorders.contains(op.recordings.get()); }
 
-std::vector<Recordings::Entry> recordings_for(const Case& subject, bool wants_lines) {
-  const Problem& problem = subject.problem();
+std::vector<Recordings::Entry> recordings_for(const Case& test_case, bool wants_lines) {
+  const Problem& problem = test_case.problem();
   const Recordings* recordings = problem.op().recordings.get();
   if (recordings == nullptr) return {};
   std::vector<Recordings::Entry> entries;
   const auto is_saved = [&](const std::string& name) {
-    return subject.saved() && find_named(subject.saved()->tensors, name) != nullptr;
+    return test_case.saved() && find_named(test_case.saved()->tensors, name) != nullptr;
   };
   if (!std::ranges::all_of(recordings->made_inputs, is_saved)) {
-    entries.push_back(entry_for(subject, false, [&, key = Recordings::key_of_inputs(problem, subject.seed())] {
+    entries.push_back(entry_for(test_case, false, [&, key = Recordings::key_of_inputs(problem, test_case.seed())] {
       return recordings->find(key) == nullptr ? std::nullopt : std::optional(key);
     }));
   }
   if (wants_lines && recordings->has_lines_of(problem)) {
-    Generator inputs(subject);
-    entries.push_back(entry_for(subject, true, [&] { return recordings->key_for(problem, inputs); }));
+    Generator inputs(test_case);
+    entries.push_back(entry_for(test_case, true, [&] { return recordings->key_for(problem, inputs); }));
   }
   return entries;
 }
@@ -63,10 +63,10 @@ void trim_recordings(const Operator& op) {
   if (op.recordings != nullptr && op.recordings->bytes() > kMostBytes) op.recordings->clear();
 }
 
-std::vector<SavedTensor> made_inputs(const Case& subject) {
+std::vector<SavedTensor> made_inputs(const Case& test_case) {
   std::vector<SavedTensor> made;
-  for (const Recordings::Entry& entry : recordings_for(subject, false)) {
-    const Tensors tensors = subject.tensors();
+  for (const Recordings::Entry& entry : recordings_for(test_case, false)) {
+    const Tensors tensors = test_case.tensors();
     for (const std::string& line : split(entry.second, '\n')) {
       const auto [name, digits] = split_setting(line);
       const Tensor& due = require_named(tensors, "input", name);
@@ -79,11 +79,11 @@ std::vector<SavedTensor> made_inputs(const Case& subject) {
   return made;
 }
 
-Recordings::Entry entry_of_inputs(const Case& subject, const std::vector<SavedTensor>& tensors) {
+Recordings::Entry entry_of_inputs(const Case& test_case, const std::vector<SavedTensor>& tensors) {
   std::vector<std::string> lines;
   lines.reserve(tensors.size());
   for (const SavedTensor& tensor : tensors) lines.push_back(tensor.name + "=" + boost::algorithm::hex(tensor.bytes));
-  return {Recordings::key_of_inputs(subject.problem(), subject.seed()), join(lines, "\n")};
+  return {Recordings::key_of_inputs(test_case.problem(), test_case.seed()), join(lines, "\n")};
 }
 
 std::string formula_with_recordings(const Operator& op, const Cases& cases, size_t needed) {

@@ -15,20 +15,20 @@ class Unrecorded : public InputError {
 
 // Gives the entries of a case's lines, or only that of its inputs. Throws Unrecorded, or any other InputError for code
 // that a formula cannot state.
-using Recorder = std::function<std::vector<Recordings::Entry>(const Case& subject, bool wants_lines)>;
+using Recorder = std::function<std::vector<Recordings::Entry>(const Case& test_case, bool wants_lines)>;
 
 // It serves both passes from now on, and what another has recorded is forgotten.
 void record_by(const Operator& op, Recorder recorder);
 bool has_recorder(const Operator& op);
 
 // All that the case needs, which is recorded now unless it has been. It throws what a recorder does.
-std::vector<Recordings::Entry> recordings_for(const Case& subject, bool wants_lines = true);
+std::vector<Recordings::Entry> recordings_for(const Case& test_case, bool wants_lines = true);
 // Those that have grown large are forgotten, and recorded or sent again when they are needed.
 void trim_recordings(const Operator& op);
 
 // The inputs that the code makes, from their entry and into one.
-std::vector<SavedTensor> made_inputs(const Case& subject);
-Recordings::Entry entry_of_inputs(const Case& subject, const std::vector<SavedTensor>& tensors);
+std::vector<SavedTensor> made_inputs(const Case& test_case);
+Recordings::Entry entry_of_inputs(const Case& test_case, const std::vector<SavedTensor>& tensors);
 
 // A formula's file with what these cases need: the first so many up to 128 MiB, and the others up to 32.
 std::string formula_with_recordings(const Operator& op, const Cases& cases, size_t needed);

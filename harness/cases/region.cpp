@@ -33,24 +33,24 @@ Condition parse_condition(const std::string& text, const Operator& op) {
   const Option& field = require_named(fields, "field", condition.field);
   const bool numeric = field.kind == Option::Kind::integer || field.kind == Option::Kind::number;
   if (!numeric && (by_order || condition.modulus != 0)) reject("{} is not a number", field.name);
-  for (std::string& value : condition.values) value = numeric ? spell(parse_number(value)) : field.canonical(value);
+  for (std::string& value : condition.values) value = numeric ? to_text(parse_number(value)) : field.canonical(value);
   return condition;
 }
 
 bool is_met(const Condition& condition, std::string actual) {
-  if (condition.modulus != 0) actual = spell(std::fmod(parse_number(actual), condition.modulus));
+  if (condition.modulus != 0) actual = to_text(std::fmod(parse_number(actual), condition.modulus));
   const std::string& relation = condition.relation;
   if (relation == "==" || relation == "!=") return contains(condition.values, actual) == (relation == "==");
   const double excess = parse_number(actual) - parse_number(condition.values[0]);
   return excess == 0 ? relation.ends_with('=') : (excess > 0) == relation.starts_with('>');
 }
 
-bool is_met(const Condition& condition, const Case& subject) {
-  const Problem& problem = subject.problem();
+bool is_met(const Condition& condition, const Case& test_case) {
+  const Problem& problem = test_case.problem();
   const std::string& field = condition.field;
   if (const std::optional<int64_t> size = problem.size(field)) return is_met(condition, std::to_string(*size));
   if (field == "dtype") return is_met(condition, std::string(problem.dtype().name));
-  if (field == "inputs") return is_met(condition, std::string(subject.inputs().family->name));
+  if (field == "inputs") return is_met(condition, std::string(test_case.inputs().family->name));
   if (problem.text(field) != kSameType) return is_met(condition, std::string(problem.text(field)));
   // A type that follows the dtype goes by both names.
   const bool is_named = contains(condition.values, kSameType) || contains(condition.values, problem.dtype().name);
@@ -59,7 +59,7 @@ bool is_met(const Condition& condition, const Case& subject) {
 
 bool admits(const Region& region, std::string_view field, int64_t size) {
   return size >= 0 && std::ranges::all_of(region.conditions, [&](const Condition& one) {
-           return one.field != field || is_met(one, spell(static_cast<double>(size)));
+           return one.field != field || is_met(one, to_text(static_cast<double>(size)));
          });
 }
 
@@ -81,8 +81,8 @@ Region& Region::add(std::string_view more, const Operator& op) {
   return *this;
 }
 
-bool Region::holds(const Case& subject) const {
-  return std::ranges::all_of(conditions, [&](const Condition& one) { return is_met(one, subject); });
+bool Region::holds(const Case& test_case) const {
+  return std::ranges::all_of(conditions, [&](const Condition& one) { return is_met(one, test_case); });
 }
 
 std::optional<int64_t> Region::nearest(std::string_view field, int64_t size) const {

@@ -18,7 +18,7 @@ struct Region {
   // Narrows it. Throws InputError.
   Region& add(std::string_view more, const Operator& op);
 
-  [[nodiscard]] bool holds(const Case& subject) const;
+  [[nodiscard]] bool holds(const Case& test_case) const;
   // The least size of a dimension, from `size` on, that meets the conditions; or else the largest that does.
   [[nodiscard]] std::optional<int64_t> nearest(std::string_view field, int64_t size) const;
   // The largest such size; none if there is no limit.

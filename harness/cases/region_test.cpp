@@ -8,9 +8,9 @@ namespace normcheck {
 namespace {
 
 TEST(Region, HoldsWhereAllItsConditionsDo) {
-  const Case subject = Case::parse("layer_norm/bf16/3x24/offset=10/pad=2");
+  const Case test_case = Case::parse("layer_norm/bf16/3x24/offset=10/pad=2");
   const auto holds = [&](const char* conditions) {
-    return Region().add(conditions, subject.problem().op()).holds(subject);
+    return Region().add(conditions, test_case.problem().op()).holds(test_case);
   };
   for (const char* conditions :
        {"", "cols%8==0, cols<=24", "rows>1,pad>0", "dtype==f16|bf16", "inputs!=nan", "eps==0.00001"}) {
@@ -27,8 +27,8 @@ TEST(Region, HoldsWhereAllItsConditionsDo) {
 
 TEST(Region, KnowsATypeThatFollowsTheDtypeByBothNames) {
   const auto holds = [](const char* id, const char* conditions) {
-    const Case subject = Case::parse(id);
-    return Region().add(conditions, subject.problem().op()).holds(subject);
+    const Case test_case = Case::parse(id);
+    return Region().add(conditions, test_case.problem().op()).holds(test_case);
   };
   EXPECT_TRUE(holds("layer_norm/f32/1x4", "weight_type==f32,weight_type==same,y_type!=bf16"));
   EXPECT_TRUE(holds("layer_norm/bf16/1x4/weight_type=f32", "weight_type==f32,weight_type!=same,y_type==f16|bf16"));

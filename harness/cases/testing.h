@@ -19,7 +19,7 @@ inline std::string any_value(const Option& option) {
   if (!option.choices.empty()) return one_of(option.choices);
   const std::vector<double> numbers = {1e-6, 0.001, 0.03, 0.3, 1, 2.5};
   const double value = option.kind == Option::Kind::integer ? one_of<double>({0, 1, 2, 3, 17}) : one_of(numbers);
-  return spell(std::clamp(value, option.least, option.most));
+  return to_text(std::clamp(value, option.least, option.most));
 }
 
 inline Case any_case(const Operator& op, std::string_view left_out) {
@@ -54,9 +54,9 @@ bool holds_for_any_case(Property property, std::string_view left_out = "") {
   return rc::check([&] {
     for (const Operator& op : operators()) {
       if (op.has_plain_lines && one_of<int>({0, 1, 2, 3}) != 0) continue;  // it has fewer options
-      const Case subject = any_case(op, left_out);
-      RC_LOG() << subject.id() << "\n";
-      property(subject);
+      const Case test_case = any_case(op, left_out);
+      RC_LOG() << test_case.id() << "\n";
+      property(test_case);
     }
   });
 }

@@ -68,10 +68,10 @@ void tell_parent(const Visit& visit, const std::function<void()>& code) {
 }
 
 // Rows that lie far apart take tens of GiB of addresses, and on a device as much memory. Not every machine has that.
-std::vector<Result> check_if_room(const Case& subject, const Request& request, const Watch& watch) {
-  const bool is_vast = std::max(subject.problem().integer("pad"), subject.problem().integer("out_pad")) > 1 << 24;
+std::vector<Result> check_if_room(const Case& test_case, const Request& request, const Watch& watch) {
+  const bool is_vast = std::max(test_case.problem().integer("pad"), test_case.problem().integer("out_pad")) > 1 << 24;
   try {
-    return check_case(subject, request.kernels,
+    return check_case(test_case, request.kernels,
                       {request.threads, watch, in_worker, request.compares, request.output, request.judges});
   } catch (const std::bad_alloc&) {
     if (!is_vast) throw;
@@ -80,18 +80,19 @@ std::vector<Result> check_if_room(const Case& subject, const Request& request, c
   }
   std::vector<Result> results;
   for (const KernelInfo& kernel : request.kernels) {
-    results = results + results_without_outputs(subject, kernel, Verdict::unsupported, "no room for rows so far apart");
+    results =
+        results + results_without_outputs(test_case, kernel, Verdict::unsupported, "no room for rows so far apart");
   }
   return results;
 }
 
 Reply judge_case(const Request& request, const Watch& watch) {
   trim_recordings(find_operator(request.kernels.front().op));
-  const Case subject = request.cases.front().parse();
+  const Case test_case = request.cases.front().parse();
   if (const std::string& reason = request.cases.front().unrecorded; !reason.empty()) {
     Reply reply;
     for (const KernelInfo& kernel : request.kernels)
-      reply.results = reply.results + results_without_outputs(subject, kernel, Verdict::unsupported, reason);
+      reply.results = reply.results + results_without_outputs(test_case, kernel, Verdict::unsupported, reason);
     return reply;
   }
   const Watch weighing = [&](const Visit& visit, const std::function<void()>& code) {
@@ -99,11 +100,11 @@ Reply judge_case(const Request& request, const Watch& watch) {
     watch(visit, code);
     hoards[request.kernels[visit.kernel].name] += memory_in_use() - before;
   };
-  Reply reply{.results = check_if_room(subject, request, in_worker ? weighing : watch)};
+  Reply reply{.results = check_if_room(test_case, request, in_worker ? weighing : watch)};
   add_hoards(reply);
   if (request.certify)
-    reply.reference_share =
-        certify_row(subject, readings(subject.problem(), request.kernels.front().declared.contract).back());
+    reply.reference_share = certify_row(
+        test_case, settled_contracts(test_case.problem(), request.kernels.front().declared.contract).back());
   return reply;
 }
 
@@ -124,9 +125,9 @@ Reply explain_cases(const Request& request, const Watch& watch) {
 
 Reply record_case(const Request& request) try {
   describe_library(request.path, request.ops);  // whose code makes the formula
-  const Case subject = request.cases.front().parse();
-  trim_recordings(subject.problem().op());
-  return {.recorded = {.recordings = recordings_for(subject, !request.output.empty())}};
+  const Case test_case = request.cases.front().parse();
+  trim_recordings(test_case.problem().op());
+  return {.recorded = {.recordings = recordings_for(test_case, !request.output.empty())}};
 } catch (const Unrecorded& error) {
   return {.recorded = {.unrecorded = std::string(error.what()).substr(Unrecorded::kStart.size())}};
 }
@@ -162,7 +163,7 @@ Reply answer_here(const Request& request) {
       throw DeviceError(fmt::format(
           "{} crashes on {}{}: {}. This process cannot use the device again; a run in workers, as with isolate=True, "
           "goes on after such a fault",
-          request.kernels[visit.kernel].name, visit.subject.id(),
+          request.kernels[visit.kernel].name, visit.test_case.id(),
           visit.config.empty() ? "" : " with the Triton config " + visit.config, error.what()));
     }
   });

@@ -124,7 +124,7 @@ constexpr std::string_view kGuessed = "eps";
 std::vector<std::string> eps_to_try(const Operator& op) {
   std::vector<std::string> settings = {""};
   if (find_named(op.options, kGuessed) == nullptr) return settings;
-  for (const std::string& value : split("1e-5 1e-6 1e-8 1e-12 1e-3 " + spell(0x1p-23), ' '))
+  for (const std::string& value : split("1e-5 1e-6 1e-8 1e-12 1e-3 " + to_text(0x1p-23), ' '))
     settings.push_back(fmt::format("{}={}", kGuessed, value));
   return settings;
 }
@@ -238,12 +238,12 @@ Advice find_advice(std::span<const Case> cases, std::span<const Case> further, c
   std::list<LoadedCase> loaded_cases;
   std::set<std::string> overwritten;
   std::set<std::string> accumulated;
-  for (const Case& subject : cases) {
-    LoadedCase& loaded = loaded_cases.emplace_back(subject, calling);
+  for (const Case& test_case : cases) {
+    LoadedCase& loaded = loaded_cases.emplace_back(test_case, calling);
     const CallRecord& record = loaded.run(kernel, 0);
     if (record.status != NC_OK) return {};
     overwritten.insert(record.modified.begin(), record.modified.end());
-    accumulated.merge(outputs_left_nan(subject.problem(), answer_of(loaded, record)));
+    accumulated.merge(outputs_left_nan(test_case.problem(), answer_of(loaded, record)));
   }
 
   const DeclarationText in_memory{.overwrites = list_of(overwritten), .accumulates = list_of(accumulated)};
@@ -252,7 +252,7 @@ Advice find_advice(std::span<const Case> cases, std::span<const Case> further, c
   const auto trial_of = [&](LoadedCase& loaded) -> std::optional<Trial> {
     const CallRecord& record = loaded.run(declared, 0);
     if (record.status != NC_OK) return std::nullopt;
-    return Trial{loaded.subject.problem(), answer_of(loaded, record)};
+    return Trial{loaded.test_case.problem(), answer_of(loaded, record)};
   };
   std::vector<Trial> samples;
   const auto add_sample = [&](LoadedCase& loaded) {
@@ -269,11 +269,11 @@ Advice find_advice(std::span<const Case> cases, std::span<const Case> further, c
     if (!in_values) break;
     advice.guess = in_memory.with(*in_values);
     if (advice.guess == DeclarationText()) break;
-    const Declaration reading = Declaration::parse(*in_values, find_operator(kernel.op));
-    const auto left = std::ranges::find_if(further, [&](const Case& subject) {
-      LoadedCase loaded(subject, calling);
+    const Declaration settled = Declaration::parse(*in_values, find_operator(kernel.op));
+    const auto left = std::ranges::find_if(further, [&](const Case& test_case) {
+      LoadedCase loaded(test_case, calling);
       const std::optional<Trial> trial = trial_of(loaded);
-      return !trial || is_failure(verdict_with(reading, *trial));
+      return !trial || is_failure(verdict_with(settled, *trial));
     });
     if (left == further.end()) return {advice.guess, advice.guess};
     if (!add_sample(loaded_cases.emplace_back(*left, calling))) break;

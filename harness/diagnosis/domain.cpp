@@ -10,7 +10,7 @@
 namespace normcheck {
 namespace {
 
-int64_t extent_of(const Case& subject, size_t dimension) { return subject.problem().sizes()[dimension]; }
+int64_t extent_of(const Case& test_case, size_t dimension) { return test_case.problem().sizes()[dimension]; }
 
 // Bisects between a size that runs and one that crashes, and gives the last that runs.
 int64_t last_that_runs(int64_t runs, int64_t crashes, size_t dimension, const Case& model, const KernelInfo& kernel,
@@ -36,7 +36,7 @@ std::optional<int64_t> exclude(std::vector<const Result*>& crashes, size_t dimen
                                const std::function<bool(int64_t)>& is_outside) {
   std::optional<int64_t> nearest;
   std::erase_if(crashes, [&](const Result* crash) {
-    const int64_t size = extent_of(*crash->subject, dimension);
+    const int64_t size = extent_of(*crash->test_case, dimension);
     if (is_outside(size) && (!nearest || std::abs(size - from) < std::abs(*nearest - from))) nearest = size;
     return is_outside(size);
   });
@@ -45,8 +45,8 @@ std::optional<int64_t> exclude(std::vector<const Result*>& crashes, size_t dimen
 
 std::set<int64_t> sizes_that_ran(const std::map<const Case*, Verdict>& tried, size_t dimension) {
   std::set<int64_t> ran;
-  for (const auto& [subject, verdict] : tried) {
-    if (verdict <= Verdict::fail) ran.insert(extent_of(*subject, dimension));
+  for (const auto& [test_case, verdict] : tried) {
+    if (verdict <= Verdict::fail) ran.insert(extent_of(*test_case, dimension));
   }
   return ran;
 }
@@ -74,7 +74,7 @@ std::string domain_without_crashes(const std::vector<const Result*>& crashes,
       if (!beyond) return;
       parts.push_back(
           fmt::format("{}{}{}", field, relation,
-                      last_that_runs(edge, *beyond, dimension, *crashes.front()->subject, limited, prober)));
+                      last_that_runs(edge, *beyond, dimension, *crashes.front()->test_case, limited, prober)));
     };
     add_limit(*ran.rbegin(), "<=", [&](int64_t size) { return size > *ran.rbegin(); });
     add_limit(*ran.begin(), ">=", [&](int64_t size) { return size < *ran.begin(); });

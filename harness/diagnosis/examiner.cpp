@@ -25,12 +25,12 @@ Cases telling_among(const Cases& failed, RegionFinder& regions) {
 // Any small error fits a loose cause, so the largest must fit too, and so must that of the most rows.
 Cases hardest_among(Results failed) {
   std::erase_if(failed, [](const Result* one) {
-    return one->subject->elements() > kMostProbed || one->subject->problem().cols() == 1;
+    return one->test_case->elements() > kMostProbed || one->test_case->problem().cols() == 1;
   });
   if (failed.empty()) return {};
   const auto finite_score = [](const Result* one) { return std::isfinite(one->score) ? one->score : 0; };
-  const auto rows = [](const Result* one) { return one->subject->problem().rows(); };
-  return {std::ranges::max(failed, {}, finite_score)->subject, std::ranges::max(failed, {}, rows)->subject};
+  const auto rows = [](const Result* one) { return one->test_case->problem().rows(); };
+  return {std::ranges::max(failed, {}, finite_score)->test_case, std::ranges::max(failed, {}, rows)->test_case};
 }
 
 template <class Belongs>
@@ -42,9 +42,9 @@ std::pair<Results, Results> parted(const Results& results, Belongs belongs) {
 
 }  // namespace
 
-Cases subjects_of(const Results& results) {
+Cases cases_of(const Results& results) {
   Cases cases(results.size());
-  std::ranges::transform(results, cases.begin(), &Result::subject);
+  std::ranges::transform(results, cases.begin(), &Result::test_case);
   return cases;
 }
 
@@ -65,28 +65,27 @@ std::vector<Case> Examiner::fresh_like(const Cases& probes) const {
 }
 
 Fault Examiner::examine(Results failed) {
-  const Cases subjects = subjects_of(failed);
-  const Cases telling = telling_among(subjects, regions_);
+  const Cases cases = cases_of(failed);
+  const Cases telling = telling_among(cases, regions_);
   // It must also fit where the kernel passes on like cases.
-  const Cases alike = of_like_size(regions_.find(subjects, passed_).passing_inside, subjects);
+  const Cases alike = of_like_size(regions_.find(cases, passed_).passing_inside, cases);
   Cases probes = probes_among(telling, 6) + probes_among(alike, 3);
   const std::vector<Case> fresh = fresh_like(probes_among(telling, 3));
-  for (const Case& subject : fresh) probes.push_back(&subject);
-  for (const Case* subject : hardest_among(failed)) add_once(probes, subject);
+  for (const Case& test_case : fresh) probes.push_back(&test_case);
+  for (const Case* test_case : hardest_among(failed)) add_once(probes, test_case);
   return {std::move(failed), prober_.explain(kernel_, output_, probes, controls_among(passed_))};
 }
 
 // It has a cause of its own, or a region that leaves out most of the other.
 bool Examiner::stands_apart(const Fault& one, const Fault& other) {
-  return !one.explained.favoured.empty() ||
-         !regions_.find(subjects_of(one.results), subjects_of(other.results)).text.empty();
+  return !one.explained.favoured.empty() || !regions_.find(cases_of(one.results), cases_of(other.results)).text.empty();
 }
 
 // One fault often gives NaN on some rows, so that alone does not make another.
 bool Examiner::belongs_to(const Fault& fault, const Fault& not_finite) {
   if (!not_finite.explained.favoured.empty()) return not_finite.explained.favoured == fault.explained.favoured;
   if (fault.explained.favoured.empty()) return false;
-  const Cases sample = probes_among(subjects_of(not_finite.results), kSample);
+  const Cases sample = probes_among(cases_of(not_finite.results), kSample);
   const std::vector<uint8_t> covered = prober_.covered_by(fault.explained.favoured.front(), kernel_, output_, sample);
   return are_most(covered);
 }
@@ -101,7 +100,7 @@ std::vector<Fault> Examiner::split(const Fault& whole) {
   if (owner == faults.end() && stands_apart(second, first)) return faults + std::vector{second};
   if (owner == faults.end()) owner = faults.begin();
   owner->results = owner->results + second.results;
-  std::ranges::sort(owner->results, is_smaller, &Result::subject);
+  std::ranges::sort(owner->results, is_smaller, &Result::test_case);
   return faults;
 }
 
@@ -109,20 +108,20 @@ std::vector<Fault> Examiner::split(const Fault& whole) {
 std::vector<Fault> Examiner::split_by_cause(const Fault& whole) {
   constexpr size_t kFewest = 3;
   Results probed = whole.results;
-  std::erase_if(probed, [](const Result* one) { return one->subject->elements() > kMostProbed; });
+  std::erase_if(probed, [](const Result* one) { return one->test_case->elements() > kMostProbed; });
   if (probed.size() < 2 * kFewest) return {whole};
   const Causes& table = causes_for(find_operator(kernel_.op));
   std::vector<std::string> tried;
-  for (const Case* seed : probes_among(telling_among(subjects_of(probed), regions_), 4)) {
+  for (const Case* seed : probes_among(telling_among(cases_of(probed), regions_), 4)) {
     const std::vector<std::string> names =
-        examine({*std::ranges::find(probed, seed, &Result::subject)}).explained.favoured;
+        examine({*std::ranges::find(probed, seed, &Result::test_case)}).explained.favoured;
     if (names.empty() || find_named(table, names.front())->loose || contains(tried, names.front())) continue;
     // It may fit only by chance, as where the answer is zero. A sample tells that for a small part of the cost.
-    const Cases sample = probes_among(subjects_of(probed), kSample);
+    const Cases sample = probes_among(cases_of(probed), kSample);
     const size_t in_sample =
         std::ranges::count(prober_.covered_by(tried.emplace_back(names.front()), kernel_, output_, sample), 1);
     if (8 * in_sample < sample.size()) continue;
-    const std::vector<uint8_t> covered = prober_.covered_by(names.front(), kernel_, output_, subjects_of(probed));
+    const std::vector<uint8_t> covered = prober_.covered_by(names.front(), kernel_, output_, cases_of(probed));
     const bool covers_most = are_most(covered);
     auto [explained, rest] = parted(whole.results, [&](const Result* one) {
       const auto place = std::ranges::find(probed, one);

@@ -8,7 +8,7 @@ namespace normcheck {
 
 using Results = std::vector<const Result*>;
 
-Cases subjects_of(const Results& results);
+Cases cases_of(const Results& results);
 
 // Wrong values that may well have one cause.
 struct Fault {

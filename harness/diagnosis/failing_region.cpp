@@ -14,16 +14,16 @@ struct RegionFinder::Condition {
   std::function<bool(const Case&)> holds;
 };
 
-const RegionFinder::Values& RegionFinder::values_of(const Case& subject) {
-  const auto [place, is_new] = values_.try_emplace(subject.id(), Values{0, 0});
-  if (!is_new || subject.problem().rows() == 0) return place->second;
-  const Tensors tensors = subject.tensors();
+const RegionFinder::Values& RegionFinder::values_of(const Case& test_case) {
+  const auto [place, is_new] = values_.try_emplace(test_case.id(), Values{0, 0});
+  if (!is_new || test_case.problem().rows() == 0) return place->second;
+  const Tensors tensors = test_case.tensors();
   const auto is_main = [](const Tensor& tensor) { return tensor.is_main && !tensor.is_output; };
-  Generator generator(subject);
+  Generator generator(test_case);
   const std::string& name = std::find_if(tensors.begin(), tensors.end(), is_main)->name;
   Values& values = place->second;
   constexpr int64_t kSampled = 1 << 20;  // elements
-  for (int64_t row = 0; row < subject.problem().rows() && row * subject.problem().cols() < kSampled; ++row) {
+  for (int64_t row = 0; row < test_case.problem().rows() && row * test_case.problem().cols() < kSampled; ++row) {
     double count = 0, sum = 0, squares = 0;
     for (const double value : generator.read(name, row)) {
       values.largest = std::max(values.largest, std::isnan(value) ? kInfinity : std::abs(value));
@@ -41,7 +41,7 @@ std::vector<RegionFinder::Condition> RegionFinder::common_to(const Cases& failed
   std::vector<Condition> conditions;
   const auto range_of = [&](const Measure& measure) {
     std::set<double> all;
-    for (const Case* subject : failed) all.insert(measure(*subject));
+    for (const Case* test_case : failed) all.insert(measure(*test_case));
     return std::pair(*all.begin(), *all.rbegin());
   };
   const Problem& first = failed.front()->problem();
@@ -72,11 +72,11 @@ std::vector<RegionFinder::Condition> RegionFinder::common_to(const Cases& failed
                             }});
     }
     if (least > 1)
-      conditions.push_back({fmt::format("{} at least {}", name, spell(least)),
+      conditions.push_back({fmt::format("{} at least {}", name, to_text(least)),
                             [least = least, measure](const Case& one) { return measure(one) >= least; }});
-    conditions.push_back({fmt::format("{} at most {}", name, spell(most)),
+    conditions.push_back({fmt::format("{} at most {}", name, to_text(most)),
                           [most = most, measure](const Case& one) { return measure(one) <= most; }});
-    conditions.push_back({fmt::format("{} exactly {}", name, spell(most)),
+    conditions.push_back({fmt::format("{} exactly {}", name, to_text(most)),
                           [most = most, measure](const Case& one) { return measure(one) == most; }});
   }
   const Measure largest = [this](const Case& one) { return values_of(one).largest; };

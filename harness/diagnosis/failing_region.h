@@ -15,7 +15,7 @@ class RegionFinder {
  public:
   // Conditions that all the failures meet, and that so many passing cases do not that it cannot be chance.
   FailingRegion find(const Cases& failed, Cases passed);
-  bool has_finite_values(const Case& subject) { return std::isfinite(values_of(subject).largest); }
+  bool has_finite_values(const Case& test_case) { return std::isfinite(values_of(test_case).largest); }
 
  private:
   struct Condition;
@@ -25,7 +25,7 @@ class RegionFinder {
     double offset;  // |mean| over the standard deviation
   };
 
-  const Values& values_of(const Case& subject);
+  const Values& values_of(const Case& test_case);
   std::vector<Condition> common_to(const Cases& failed);
 
   std::map<std::string, Values> values_;

@@ -43,8 +43,8 @@ struct DtypeResults {
 
 Cases with_verdict(const Verdicts& verdicts, Verdict wanted) {
   Cases cases;
-  for (const auto& [subject, verdict] : verdicts) {
-    if (verdict == wanted) cases.push_back(subject);
+  for (const auto& [test_case, verdict] : verdicts) {
+    if (verdict == wanted) cases.push_back(test_case);
   }
   return cases;
 }
@@ -77,10 +77,10 @@ bool have_one_cause(const Group& a, const Group& b) {
   if (key(a) != key(b)) return false;
   if (!a.likely_cause.empty() || !a.was_examined || a.symptom != cause::kWrongValue) return true;
   if (a.dtype != b.dtype) return a.output == b.output && a.part == b.part;
-  const Cases others = subjects_of(b.results);
+  const Cases others = cases_of(b.results);
   const std::set<const Case*> theirs(others.begin(), others.end());
   const size_t common =
-      std::ranges::count_if(a.results, [&](const Result* one) { return theirs.contains(one->subject); });
+      std::ranges::count_if(a.results, [&](const Result* one) { return theirs.contains(one->test_case); });
   return 2 * common >= std::min(a.results.size(), b.results.size());
 }
 
@@ -114,7 +114,7 @@ class Diagnosis {
     }
     for (Group& group : groups_) {
       std::sort(group.results.begin(), group.results.end(),
-                [](const Result* a, const Result* b) { return is_smaller(a->subject, b->subject); });
+                [](const Result* a, const Result* b) { return is_smaller(a->test_case, b->test_case); });
     }
   }
 
@@ -132,20 +132,20 @@ class Diagnosis {
 
  private:
   void add(const Result& result, const KernelInfo* kernel) {
-    const Format* dtype = &result.subject->problem().dtype();
+    const Format* dtype = &result.test_case->problem().dtype();
     DtypeResults& of_dtype = by_dtype_[{kernel, dtype}];
-    if (result.absence == Absence::not_given && result.subject->problem().rows() > 0)
+    if (result.absence == Absence::not_given && result.test_case->problem().rows() > 0)
       of_dtype.unjudged.insert(result.output);
     if (result.verdict == Verdict::unsupported) return;
-    of_dtype.worst[result.subject] = std::max(of_dtype.worst[result.subject], result.verdict);
-    of_dtype.by_output[result.output][result.subject] = result.verdict;
+    of_dtype.worst[result.test_case] = std::max(of_dtype.worst[result.test_case], result.verdict);
+    of_dtype.by_output[result.output][result.test_case] = result.verdict;
     if (!is_failure(result.verdict)) return;
-    if (result.cause == cause::kNotFinite) of_dtype.not_finite.insert(result.subject);
+    if (result.cause == cause::kNotFinite) of_dtype.not_finite.insert(result.test_case);
     const std::string_view output = result.verdict == Verdict::fail ? result.output : std::string_view();
     const auto [place, is_new] = places_.try_emplace({kernel, dtype, output, symptom_of(result)}, groups_.size());
     if (is_new) groups_.push_back({kernel, dtype, output, symptom_of(result)});
     Results& results = groups_[place->second].results;
-    if (results.empty() || results.back()->subject != result.subject) results.push_back(&result);
+    if (results.empty() || results.back()->test_case != result.test_case) results.push_back(&result);
   }
 
   // The further faults that it turns out to hold become groups of their own.
@@ -219,7 +219,7 @@ class Diagnosis {
   [[nodiscard]] bool is_only_a_sequel(const Group& group, const std::string& cause) const {
     const auto is_nan = [](const Result* one) { return one->cause == cause::kNotFinite; };
     const std::set<const Case*>& with_nan = by_dtype_.at({group.kernel, group.dtype}).not_finite;
-    const auto follows_nan = [&](const Result* one) { return !is_nan(one) && with_nan.contains(one->subject); };
+    const auto follows_nan = [&](const Result* one) { return !is_nan(one) && with_nan.contains(one->test_case); };
     return 2 * std::ranges::count_if(group.results, follows_nan) > std::ssize(group.results) &&
            std::ranges::none_of(groups_, [&](const Group& other) {
              return other.kernel == group.kernel && contains(other.explained.favoured, cause) &&
@@ -271,10 +271,10 @@ class Diagnosis {
     std::set<const Case*> tried;
     Results results;
     for (const Group* group : groups) {
-      if (is_smaller(group->results.front()->subject, lead->results.front()->subject)) lead = group;
+      if (is_smaller(group->results.front()->test_case, lead->results.front()->test_case)) lead = group;
       add_once(failure.dtypes, group->dtype->name);
       add_once(failure.outputs, group->output);
-      for (const Result* result : group->results) failed.insert(results.emplace_back(result)->subject);
+      for (const Result* result : group->results) failed.insert(results.emplace_back(result)->test_case);
       for (const auto& entry : by_dtype_[{group->kernel, group->dtype}].worst) tried.insert(entry.first);
     }
     failure.count = std::ssize(failed);
@@ -283,11 +283,11 @@ class Diagnosis {
     if (lead->was_examined) shrink_within(failure, *lead);
     if (failure.was_examined) failure.severity = severity_of(results, *lead->kernel, prober_);
     Cases passed;
-    for (const Case* subject : tried) {
-      if (by_dtype_[{lead->kernel, &subject->problem().dtype()}].worst[subject] == Verdict::pass)
-        passed.push_back(subject);
+    for (const Case* test_case : tried) {
+      if (by_dtype_[{lead->kernel, &test_case->problem().dtype()}].worst[test_case] == Verdict::pass)
+        passed.push_back(test_case);
     }
-    failed.insert(failure.smallest.subject);
+    failed.insert(failure.smallest.test_case);
     failure.region = regions_.find({failed.begin(), failed.end()}, passed).text;
     return failure;
   }
@@ -295,13 +295,13 @@ class Diagnosis {
   // Unless the smaller case fails for another reason.
   void shrink_within(Failure& failure, const Group& lead) {
     if (lead.kernel->runs_once || by_dtype_[{lead.kernel, lead.dtype}].worst.size() == 1) return;
-    auto [subject, result] = shrink(failure.smallest, *lead.kernel, prober_);
-    if (!subject) return;
-    const Cases both = probes_among(subjects_of(lead.results), 3) + Cases{subject.get()};
+    auto [test_case, result] = shrink(failure.smallest, *lead.kernel, prober_);
+    if (!test_case) return;
+    const Cases both = probes_among(cases_of(lead.results), 3) + Cases{test_case.get()};
     if (!failure.likely_cause.empty() &&
         !contains(prober_.explain(*lead.kernel, lead.output, both).fitting, failure.likely_cause))
       return;
-    failure.shrunk = std::move(subject);
+    failure.shrunk = std::move(test_case);
     failure.smallest = std::move(result);
   }
 

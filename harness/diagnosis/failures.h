@@ -7,7 +7,7 @@ namespace normcheck {
 // The results of one kernel and operator that fail for one cause.
 struct Failure {
   Result smallest;
-  std::shared_ptr<const Case> shrunk;  // its subject, where that is none of the suite's
+  std::shared_ptr<const Case> shrunk;  // its case, where that is none of the suite's
   std::vector<std::string> dtypes;
   std::vector<std::string> outputs;
   int64_t count = 0;  // cases

@@ -21,12 +21,12 @@ std::string view_in_words(const Problem& problem) {
 
 // On the same values, in dense rows or in a dense tensor of the same rank.
 bool fails_if_dense(const Result& result, bool keeps_rank, const KernelInfo& kernel, Prober& prober) {
-  const Case& subject = *result.subject;
-  const Problem& problem = subject.problem();
+  const Case& test_case = *result.test_case;
+  const Problem& problem = test_case.problem();
   Settings dense = {{"view", keeps_rank ? "whole" : "none"}};
   if (problem.text("view") == "broadcast" && problem.has("dy")) dense["dy"] = "constant";
   const std::vector<Result> results =
-      prober.judge(kernel, {problem.with(dense), subject.inputs(), subject.seed(), subject.saved()});
+      prober.judge(kernel, {problem.with(dense), test_case.inputs(), test_case.seed(), test_case.saved()});
   return std::ranges::any_of(results,
                              [&](const Result& one) { return one.output == result.output && is_failure(one.verdict); });
 }
@@ -36,9 +36,9 @@ bool fails_if_dense(const Result& result, bool keeps_rank, const KernelInfo& ker
 std::vector<std::string> excuse_views(std::vector<Result>& results, const std::vector<Backend>& backends,
                                       Prober& prober) {
   std::map<std::string, std::pair<std::vector<std::string>, std::string>> wrong;  // by kernel: the views, and a case
-  std::map<std::pair<const Case*, std::string>, std::string> excuses;                // by case and kernel
+  std::map<std::pair<const Case*, std::string>, std::string> excuses;             // by case and kernel
   for (const Result& result : results) {
-    const Problem& problem = result.subject->problem();
+    const Problem& problem = result.test_case->problem();
     if (!is_failure(result.verdict) || !problem.sets("view")) continue;
     const KernelInfo& kernel = kernel_of(result, backends);
     const Declaration& declared = kernel.declared;
@@ -51,15 +51,15 @@ std::vector<std::string> excuse_views(std::vector<Result>& results, const std::v
     if (is_by_view && is_users(kernel.name, backends)) {
       auto& [views, example] = wrong[kernel.name];
       add_once(views, is_for_matrices ? "a 3-D tensor" : view_in_words(problem));
-      if (example.empty()) example = result.subject->id();
+      if (example.empty()) example = result.test_case->id();
     }
-    excuses[{result.subject, result.impl}] =
+    excuses[{result.test_case, result.impl}] =
         is_by_view ? "wrong on a view that it does not declare" : "wrong on the same dense tensor too";
   }
   // The outputs that such a call got right show nothing either.
   for (Result& result : results) {
-    if (const auto excuse = excuses.find({result.subject, result.impl}); excuse != excuses.end())
-      result = {result.subject, result.impl, result.output, result.contract, Verdict::unsupported, excuse->second};
+    if (const auto excuse = excuses.find({result.test_case, result.impl}); excuse != excuses.end())
+      result = {result.test_case, result.impl, result.output, result.contract, Verdict::unsupported, excuse->second};
   }
   std::vector<std::string> warnings;
   warnings.reserve(wrong.size());
@@ -78,16 +78,16 @@ std::vector<std::string> lax_passes(const std::vector<Result>& results, const st
   // For each kernel and operator, the result that is most off where the logits lie far from 0.
   std::map<std::pair<std::string, const Operator*>, const Result*> suspects;
   for (const Result& result : results) {
-    const Case& subject = *result.subject;
-    if (result.verdict != Verdict::pass || result.max_ulp < 8 || !subject.problem().op().takes_masks ||
-        subject.inputs().family->name != "offset" || std::abs(subject.inputs().level) < kFarOffset)
+    const Case& test_case = *result.test_case;
+    if (result.verdict != Verdict::pass || result.max_ulp < 8 || !test_case.problem().op().takes_masks ||
+        test_case.inputs().family->name != "offset" || std::abs(test_case.inputs().level) < kFarOffset)
       continue;
-    const Result*& suspect = suspects[{result.impl, &subject.problem().op()}];
+    const Result*& suspect = suspects[{result.impl, &test_case.problem().op()}];
     if (suspect == nullptr || result.max_ulp > suspect->max_ulp) suspect = &result;
   }
   // A kernel that fails elsewhere may be off for the same cause.
   for (const Result& result : results) {
-    if (result.verdict == Verdict::fail) suspects.erase({result.impl, &result.subject->problem().op()});
+    if (result.verdict == Verdict::fail) suspects.erase({result.impl, &result.test_case->problem().op()});
   }
   std::map<std::string, std::string> warnings;  // by library
   for (const auto& [key, suspect] : suspects) {
@@ -95,13 +95,13 @@ std::vector<std::string> lax_passes(const std::vector<Result>& results, const st
     const std::string library = kernel.name.substr(0, kernel.name.find('/'));
     if (kernel.declared.contract.lse_formed || !is_users(kernel.name, backends) || warnings.contains(library)) continue;
     kernel.declared.contract.lse_formed = false;
-    for (const Result& strict : prober.judge(kernel, *suspect->subject)) {
+    for (const Result& strict : prober.judge(kernel, *suspect->test_case)) {
       if (strict.output != suspect->output || strict.verdict != Verdict::fail || strict.score < kFarOff) continue;
       warnings[library] = fmt::format(
           "{} passes only since the default contract lets it round max + log(sum): {} is off by {:.2g} in {}; if that "
           "is "
           "meant, declare: contract=\"lse_formed\"",
-          kernel.name, strict.output, strict.max_abs, suspect->subject->id());
+          kernel.name, strict.output, strict.max_abs, suspect->test_case->id());
     }
   }
   std::vector<std::string> texts;

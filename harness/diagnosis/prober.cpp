@@ -52,22 +52,22 @@ std::vector<uint8_t> Prober::covered_by(const std::string& cause, const KernelIn
   return covered;
 }
 
-Observations Prober::observe(const KernelInfo& kernel, const Case& subject) {
-  return ask({Request::Kind::observe}, kernel, {&subject}).reply.value_or(Reply()).observations;
+Observations Prober::observe(const KernelInfo& kernel, const Case& test_case) {
+  return ask({Request::Kind::observe}, kernel, {&test_case}).reply.value_or(Reply()).observations;
 }
 
-std::vector<Result> Prober::judge(const KernelInfo& kernel, const Case& subject, std::string_view weighed) {
-  if (!Fitter(subject.problem().op(), kernel.declared, share_inputs(kernel.weights)).skip_reason(subject).empty())
+std::vector<Result> Prober::judge(const KernelInfo& kernel, const Case& test_case, std::string_view weighed) {
+  if (!Fitter(test_case.problem().op(), kernel.declared, share_inputs(kernel.weights)).skip_reason(test_case).empty())
     return {};
-  Outcome outcome = ask({.kind = Request::Kind::judge, .output = std::string(weighed)}, kernel, {&subject});
+  Outcome outcome = ask({.kind = Request::Kind::judge, .output = std::string(weighed)}, kernel, {&test_case});
   return outcome.reply ? std::move(outcome.reply->results)
-                       : results_without_outputs(subject, kernel, outcome.verdict, outcome.cause);
+                       : results_without_outputs(test_case, kernel, outcome.verdict, outcome.cause);
 }
 
 const KernelInfo& kernel_of(const Result& result, const std::vector<Backend>& backends) {
   for (const Backend& backend : backends) {
     for (const KernelInfo& kernel : backend.kernels) {
-      if (kernel.name == result.impl && kernel.op == result.subject->problem().op().name) return kernel;
+      if (kernel.name == result.impl && kernel.op == result.test_case->problem().op().name) return kernel;
     }
   }
   throw std::logic_error("no kernel is named " + result.impl);

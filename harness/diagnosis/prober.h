@@ -15,9 +15,9 @@ class Prober {
   Explained explain(const KernelInfo& kernel, std::string_view output, const Cases& cases, const Cases& controls = {});
   std::vector<uint8_t> covered_by(const std::string& cause, const KernelInfo& kernel, std::string_view output,
                                   const Cases& cases);
-  Observations observe(const KernelInfo& kernel, const Case& subject);
-  // Their subject is not set. None if the kernel may not be given the case. That of `weighed` has its harm.
-  std::vector<Result> judge(const KernelInfo& kernel, const Case& subject, std::string_view weighed = "");
+  Observations observe(const KernelInfo& kernel, const Case& test_case);
+  // Their case is not set. None if the kernel may not be given the case. That of `weighed` has its harm.
+  std::vector<Result> judge(const KernelInfo& kernel, const Case& test_case, std::string_view weighed = "");
 
  private:
   Outcome ask(Request request, const KernelInfo& kernel, const Cases& cases);

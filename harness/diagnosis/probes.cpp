@@ -49,7 +49,7 @@ std::optional<Case> usual_case(const Case& model, const KernelInfo& kernel) try 
   Settings plain;
   for (const Option& option : op.options) {
     if (option.is_layout && problem.sets(option.name) && option.kind == Option::Kind::integer)
-      plain[option.name] = spell(std::min(problem.number(option.name), 64.0));
+      plain[option.name] = to_text(std::min(problem.number(option.name), 64.0));
   }
   // Of more than two dimensions, none is as long as a row.
   Shape sizes =
@@ -60,8 +60,8 @@ std::optional<Case> usual_case(const Case& model, const KernelInfo& kernel) try 
     *most /= 2;
     if (*most <= 8) most = &*std::ranges::max_element(sizes);
   }
-  const Case subject(problem.resized(sizes, plain), InputKind::parse(op.takes_masks ? "spread=3" : "normal"), 1);
-  return Fitter(op, kernel.declared, share_inputs(kernel.weights)).fit(subject);
+  const Case test_case(problem.resized(sizes, plain), InputKind::parse(op.takes_masks ? "spread=3" : "normal"), 1);
+  return Fitter(op, kernel.declared, share_inputs(kernel.weights)).fit(test_case);
 } catch (const InputError&) {
   return std::nullopt;  // a formula cannot have these sizes together
 }

@@ -17,7 +17,7 @@ class Shrinker {
       : result(failure),
         kernel_(kernel),
         prober_(prober),
-        fitter_(failure.subject->problem().op(), kernel.declared, share_inputs(kernel.weights)),
+        fitter_(failure.test_case->problem().op(), kernel.declared, share_inputs(kernel.weights)),
         // A crash costs a worker, and a hang the timeout.
         budget_(failure.verdict == Verdict::timeout ? 0
                 : !failure.digest.empty()           ? 80
@@ -40,7 +40,7 @@ class Shrinker {
   Result result;
 
  private:
-  [[nodiscard]] const Case& now() const { return *result.subject; }
+  [[nodiscard]] const Case& now() const { return *result.test_case; }
 
   // First the small sizes, where most faults show already; then by halving, for one that starts at some size.
   void lower(size_t dimension) {
@@ -77,7 +77,7 @@ class Shrinker {
       if (contains(cause::kOfValues, result.cause) && found.cause != result.cause) continue;
       best = std::move(other);
       result = std::move(found);
-      result.subject = best.get();
+      result.test_case = best.get();
       return true;
     }
     return false;

@@ -3,19 +3,17 @@ find_package(CLI11 REQUIRED)
 # normcheck_frontend(NAME FILES...)
 function(normcheck_frontend name)
   add_library(${name} OBJECT ${ARGN})
-  normcheck_build_by_folder(${name})
+  normcheck_build_as_one(${name})
   normcheck_expose(${name} .)
+  target_compile_options(${name} PRIVATE -O1)
   target_link_libraries(${name} PUBLIC normcheck_commands)
 endfunction()
 
 normcheck_frontend(normcheck_cli cli/commands.cpp cli/flags.cpp cli/history_commands.cpp cli/list.cpp cli/main.cpp)
 target_link_libraries(normcheck_cli PRIVATE CLI11::CLI11)
-# Nothing here is hot. But not -O0: the linker takes the first copy of each template, such as std::string's, for all.
-target_compile_options(normcheck_cli PRIVATE -O1)
 
 normcheck_frontend(normcheck_embedded c/check.cpp python/calls.cpp python/core.cpp python/recorder.cpp)
 target_include_directories(normcheck_embedded PRIVATE c/include)
-target_compile_options(normcheck_embedded PRIVATE -O1)
 
 # The program, and the same as a library for C, C++ and Python, in a folder with what they look for beside themselves.
 set(home ${PROJECT_BINARY_DIR})

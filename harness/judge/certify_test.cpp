@@ -9,10 +9,10 @@ namespace normcheck {
 namespace {
 
 TEST(FastReference, AgreesWithTheExactOneOnAnyCase) {
-  EXPECT_TRUE(holds_for_any_case([](const Case& subject) {
+  EXPECT_TRUE(holds_for_any_case([](const Case& test_case) {
     // The exact reference of a formula may need all its rows.
-    if (subject.elements() > 100) return;
-    RC_ASSERT(certify_row(subject, readings(subject.problem(), {}).back()) <= kReferenceShare);
+    if (test_case.elements() > 100) return;
+    RC_ASSERT(certify_row(test_case, settled_contracts(test_case.problem(), {}).back()) <= kReferenceShare);
   }));
 }
 

@@ -85,7 +85,7 @@ double allowed_for(const GainSums& sums, const std::vector<double>& simulated) {
 
 // Equal terms round alike, and small ones are absorbed, so sound errors need not cancel. Where they do not seem to, the
 // simulation says how far they may add up. It takes ever more elements, for as long as that may still decide.
-std::optional<Gain> undue_gain(const Problem& problem, const Contract& reading, Tiles& tiles, const Stored& output,
+std::optional<Gain> undue_gain(const Problem& problem, const Contract& settled, Tiles& tiles, const Stored& output,
                                const std::vector<Stored>& inputs) {
   if (output.tensor->coding || !output.tensor->format->has_nan()) return std::nullopt;
   StoredInputs stored(inputs);
@@ -96,7 +96,7 @@ std::optional<Gain> undue_gain(const Problem& problem, const Contract& reading, 
     return std::nullopt;
   // That margin is for the rare element that errs most, and would only blur an average.
   const std::unique_ptr<Reference> reference =
-      reference_for(problem, changed(reading, &Contract::takes_sums_as_simulated, true), stored);
+      reference_for(problem, changed(settled, &Contract::takes_sums_as_simulated, true), stored);
   const std::unique_ptr<TileReader> reader = reference->tiles()->reader(stored, 1);
   GainSums taken;
   std::vector<double> simulated;

@@ -16,8 +16,8 @@ struct Gain {
   double allowed;
 };
 
-// None unless the output has a gain that is more than allowed. The tiles are those of the problem under the reading.
-std::optional<Gain> undue_gain(const Problem& problem, const Contract& reading, Tiles& tiles, const Stored& output,
+// None unless the output has a gain that is more than allowed. The tiles are those of the problem under that contract.
+std::optional<Gain> undue_gain(const Problem& problem, const Contract& settled, Tiles& tiles, const Stored& output,
                                const std::vector<Stored>& inputs);
 
 }  // namespace normcheck

@@ -166,17 +166,17 @@ std::string Harm::text() const {
 
 Harm harm_of(const Problem& problem, const Answer& answer, const Result& result) {
   Weigher weigher(problem, answer, result);
-  const Contract reading = Contract::parse(result.reading);
+  const Contract settled = Contract::parse(result.settled);
   const auto cols = static_cast<size_t>(weigher.output.tensor->width());
   const auto add = [&](std::string_view of, int64_t row, const Expected& all) {
     if (of != result.output || all.status == BoundStatus::overflows) return;
-    with_start(weigher.output, row, all, problem, reading, [&](const Expected& expected) {
+    with_start(weigher.output, row, all, problem, settled, [&](const Expected& expected) {
       for (size_t first = 0; first < expected.value.size(); first += cols)
         weigher.add(row++, expected.part(first, cols));
     });
   };
   StoredInputs inputs(answer.tensors);
-  stream_reference(problem, reading, inputs, {{result.output}, result.verdict == Verdict::fail && !weigher.estimates},
+  stream_reference(problem, settled, inputs, {{result.output}, result.verdict == Verdict::fail && !weigher.estimates},
                    add);
   return weigher.harm();
 }

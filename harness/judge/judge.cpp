@@ -21,14 +21,14 @@ std::vector<OutputJudge> judges_of(const Answer& answer) {
   return judges;
 }
 
-// Some rows of all the answers that admit one reading.
+// Some rows of all the answers that admit one settled contract.
 class Stretch {
  public:
-  Stretch(const Problem& problem, const Contract& reading, const std::vector<const Answer*>& answers)
+  Stretch(const Problem& problem, const Contract& settled, const std::vector<const Answer*>& answers)
       : problem_(problem),
-        reading_(reading),
+        settled_(settled),
         inputs_(answers.front()->tensors),
-        reference_(reference_for(problem, reading, inputs_)) {
+        reference_(reference_for(problem, settled, inputs_)) {
     for (const Answer* answer : answers) judges.push_back(judges_of(*answer));
   }
 
@@ -61,8 +61,8 @@ class Stretch {
         if (judge->is_only_blunt() &&
             is_cancelled(*reference_->tiles(), judge->output(), first.tensors, first.noise, first.sample))
           judge->take_zero_for_answer();
-        if (!reading_.has_narrow_sums() || judge->verdict() == Verdict::fail) continue;
-        if (const auto gain = undue_gain(problem_, reading_, *reference_->tiles(), judge->output(), first.tensors))
+        if (!settled_.has_narrow_sums() || judge->verdict() == Verdict::fail) continue;
+        if (const auto gain = undue_gain(problem_, settled_, *reference_->tiles(), judge->output(), first.tensors))
           judge->fail_for(*gain);
       }
       done.push_back(tensor.name);
@@ -85,20 +85,20 @@ class Stretch {
   std::vector<std::vector<OutputJudge>> judges;  // of each answer
 
  private:
-  struct Doubts {
+  struct UnclearedRuns {
     OutputJudge* judge;
     std::vector<Uncleared> runs;
     std::vector<double> cleared;
   };
 
-  // A row, or what spans rows, is screened. Only where that leaves doubts is it given again, with its full bounds.
+  // A row, or what spans rows, is screened. Only where that does not clear it is it given again, with its full bounds.
   template <class Screen, class Simulate>
   void in_two_stages(int64_t row, Screen screen, Simulate simulate) {
-    std::vector<Doubts> all;
+    std::vector<UnclearedRuns> all;
     const auto first_of = [&](const OutputJudge& judge) { return row * judge.output().tensor->width(); };
     screen([&](std::string_view output, const Expected& plain) {
       for_judges_of(output, [&](OutputJudge& judge) {
-        with_start(judge.output(), row, plain, problem_, reading_, [&](const Expected& expected) {
+        with_start(judge.output(), row, plain, problem_, settled_, [&](const Expected& expected) {
           std::vector<Uncleared> runs;
           judge.screen(first_of(judge), changed(expected, &Expected::cleared, expected.error),
                        [&](Uncleared run) { runs.push_back(run); });
@@ -109,12 +109,12 @@ class Stretch {
     });
     if (all.empty()) return;
     Focus doubted;
-    for (const Doubts& one : all) add_once(doubted.outputs, one.judge->name);
+    for (const UnclearedRuns& one : all) add_once(doubted.outputs, one.judge->name);
     reference_->focus(doubted);
     simulate([&](std::string_view output, const Expected& plain) {
       for (const auto& [judge, runs, cleared] : all) {
         if (judge->name != output) continue;
-        with_start(judge->output(), row, plain, problem_, reading_,
+        with_start(judge->output(), row, plain, problem_, settled_,
                    [&, judge = judge, &runs = runs, &cleared = cleared](Expected full) {
                      full.cleared = cleared;
                      for (const Uncleared& run : runs)
@@ -135,7 +135,7 @@ class Stretch {
   }
 
   const Problem& problem_;
-  const Contract& reading_;
+  const Contract& settled_;
   StoredInputs inputs_;
   std::unique_ptr<Reference> reference_;
   std::vector<std::string> left_out_;
@@ -156,15 +156,15 @@ int64_t stretches_for(const Problem& problem, int threads) {
   return is_one ? 1 : most;
 }
 
-std::vector<std::vector<OutputJudge>> judge_reading(const Problem& problem, const Contract& reading,
-                                                    const std::vector<const Answer*>& answers, int threads) {
+std::vector<std::vector<OutputJudge>> judge_under(const Problem& problem, const Contract& settled,
+                                                  const std::vector<const Answer*>& answers, int threads) {
   std::deque<Stretch> stretches;
   const std::vector<std::string> done =
-      stretches.emplace_back(problem, reading, answers).judge_tiles(*answers.front(), threads);
+      stretches.emplace_back(problem, settled, answers).judge_tiles(*answers.front(), threads);
   if (!stretches[0].leave_out(done)) return std::move(stretches[0].judges);
   const int64_t unit = problem.rows() < Bluntness::kStretch ? 1 : Bluntness::kStretch;  // rows
   const int64_t count = std::min(stretches_for(problem, threads), std::max<int64_t>(problem.rows() / unit, 1));
-  for (int64_t i = 1; i < count; ++i) stretches.emplace_back(problem, reading, answers).leave_out(done);
+  for (int64_t i = 1; i < count; ++i) stretches.emplace_back(problem, settled, answers).leave_out(done);
   std::atomic<int64_t> next = 0;
   const auto start_of = [&](int64_t i) {
     return i == count ? problem.rows() : problem.rows() * i / count / unit * unit;
@@ -183,11 +183,11 @@ std::vector<std::vector<OutputJudge>> judge_reading(const Problem& problem, cons
 }
 
 // A contract with roundings left open is met if any way to settle them is.
-void keep_better(std::vector<Result>& best, const std::vector<OutputJudge>& judges, const Contract& reading) {
+void keep_better(std::vector<Result>& best, const std::vector<OutputJudge>& judges, const Contract& settled) {
   for (size_t i = 0; i < judges.size(); ++i) {
     Result result = judges[i].result();
     result.output = judges[i].name;
-    result.reading = reading.text();
+    result.settled = settled.text();
     if (i == best.size()) {
       best.push_back(std::move(result));
     } else if (std::tie(result.verdict, result.score) < std::tie(best[i].verdict, best[i].score)) {
@@ -224,11 +224,11 @@ bool is_too_large_to_simulate(const Problem& problem, int64_t rows) {
          2e6;
 }
 
-void stream_reference(const Problem& problem, const Contract& reading, Inputs& inputs, const Focus& focus,
+void stream_reference(const Problem& problem, const Contract& settled, Inputs& inputs, const Focus& focus,
                       const std::function<void(std::string_view output, int64_t row, const Expected&)>& use) {
   int64_t row = 0;
   const Sink sink = [&](std::string_view output, const Expected& expected) { use(output, row, expected); };
-  const std::unique_ptr<Reference> reference = reference_for(problem, reading, inputs);
+  const std::unique_ptr<Reference> reference = reference_for(problem, settled, inputs);
   reference->focus(focus);
   for (; row < problem.rows(); ++row) {
     throw_if_interrupted();
@@ -239,7 +239,7 @@ void stream_reference(const Problem& problem, const Contract& reading, Inputs& i
 }
 
 void with_start(const Stored& output, int64_t row, const Expected& expected, const Problem& problem,
-                const Contract& reading, const std::function<void(const Expected&)>& use) {
+                const Contract& settled, const std::function<void(const Expected&)>& use) {
   if (!output.accumulated) return use(expected);
   const Tensor& tensor = *output.tensor;
   std::vector<double> start;
@@ -247,7 +247,7 @@ void with_start(const Stored& output, int64_t row, const Expected& expected, con
   const Grid grid = tensor.format->grid();
   // The start may lead the sum, and so pass through every addition and make an exact count inexact; and its own
   // addition.
-  const double relative = column_sum_error(reading, tensor.extent == Tensor::Extent::shared ? problem.rows() : 0) + u;
+  const double relative = column_sum_error(settled, tensor.extent == Tensor::Extent::shared ? problem.rows() : 0) + u;
   std::vector<double> errors(start.size());
   std::vector<double> allowances(start.size());
   for (size_t i = 0; i < start.size(); ++i) {
@@ -262,8 +262,8 @@ void with_start(const Stored& output, int64_t row, const Expected& expected, con
 }
 
 void add_expected(OutputJudge& judge, int64_t row, const Expected& expected, const Problem& problem,
-                  const Contract& reading) {
-  with_start(judge.output(), row, expected, problem, reading, [&](const Expected& sum) { judge.add(row, sum); });
+                  const Contract& settled) {
+  with_start(judge.output(), row, expected, problem, settled, [&](const Expected& sum) { judge.add(row, sum); });
 }
 
 std::vector<std::vector<Result>> judge(const Problem& problem, const std::vector<Answer>& answers, int threads) {
@@ -276,18 +276,18 @@ std::vector<std::vector<Result>> judge(const Problem& problem, const std::vector
   std::vector<std::vector<Contract>> admitted;
   std::vector<Contract> distinct;
   for (const Answer& answer : answers) {
-    for (const Contract& reading : admitted.emplace_back(readings(problem, answer.contract))) {
-      if (!contains(distinct, reading)) distinct.push_back(reading);
+    for (const Contract& settled : admitted.emplace_back(settled_contracts(problem, answer.contract))) {
+      if (!contains(distinct, settled)) distinct.push_back(settled);
     }
   }
-  for (const Contract& reading : distinct) {
+  for (const Contract& settled : distinct) {
     std::vector<const Answer*> admitting;
     for (size_t i = 0; i < answers.size(); ++i) {
-      if (contains(admitted[i], reading)) admitting.push_back(&answers[i]);
+      if (contains(admitted[i], settled)) admitting.push_back(&answers[i]);
     }
-    const std::vector<std::vector<OutputJudge>> judges = judge_reading(problem, reading, admitting, threads);
+    const std::vector<std::vector<OutputJudge>> judges = judge_under(problem, settled, admitting, threads);
     for (size_t i = 0; i < admitting.size(); ++i)
-      keep_better(results[admitting[i] - answers.data()], judges[i], reading);
+      keep_better(results[admitting[i] - answers.data()], judges[i], settled);
   }
   for (size_t i = 0; i < answers.size(); ++i) {
     excuse_gains(problem, answers[i], results[i], threads);

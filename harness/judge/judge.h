@@ -24,14 +24,14 @@ bool is_too_large_to_simulate(const Problem& problem, int64_t rows = 0);
 Harm harm_of(const Problem& problem, const Answer& answer, const Result& result);
 
 // Runs the fast reference over all rows. A shared output comes whole, with 0 for the row.
-void stream_reference(const Problem& problem, const Contract& reading, Inputs& inputs, const Focus& focus,
+void stream_reference(const Problem& problem, const Contract& settled, Inputs& inputs, const Focus& focus,
                       const std::function<void(std::string_view output, int64_t row, const Expected&)>& use);
 
 // Adds what an accumulated output started with, and hands the row on.
 void with_start(const Stored& output, int64_t row, const Expected& expected, const Problem& problem,
-                const Contract& reading, const std::function<void(const Expected&)>& use);
+                const Contract& settled, const std::function<void(const Expected&)>& use);
 // The same, to the output's judge.
 void add_expected(OutputJudge& judge, int64_t row, const Expected& expected, const Problem& problem,
-                  const Contract& reading);
+                  const Contract& settled);
 
 }  // namespace normcheck

@@ -59,7 +59,7 @@ KnownFailure read_entry(const std::filesystem::path& file, const TomlNode& entry
                     "max_score", "bounds", "unlisted", "explained_by"});
   const TomlNode* unlisted = entry.find("unlisted");
   const TomlNode* bounds = entry.find("bounds");
-  const TomlNode* explanation = entry.find("explained_by");
+  const TomlNode* cause = entry.find("explained_by");
   const TomlNode* named_verdict = entry.find("verdict");
   const Verdict verdict = named_verdict != nullptr ? read_field(*named_verdict, read_verdict) : Verdict::fail;
   return {.file = file,
@@ -76,7 +76,7 @@ KnownFailure read_entry(const std::filesystem::path& file, const TomlNode& entry
           .max_score = verdict == Verdict::fail ? read_field(entry.require("max_score"), read_score) : kInfinity,
           .bounds = bounds == nullptr ? 1 : read_field(*bounds, read_version),
           .unlisted = unlisted != nullptr && read_field(*unlisted, parse_flag),
-          .explained_by = explanation != nullptr ? explanation->text() : ""};
+          .explained_by = cause != nullptr ? cause->text() : ""};
 }
 
 bool matches_any(const std::vector<std::string>& patterns, std::string_view text) {
@@ -84,16 +84,16 @@ bool matches_any(const std::vector<std::string>& patterns, std::string_view text
 }
 
 bool covers(const KnownFailure& record, const Origin& origin, const Result& result) {
-  return record.covers(*result.subject, result.output, result.impl) && matches_any(record.versions, origin.version) &&
+  return record.covers(*result.test_case, result.output, result.impl) && matches_any(record.versions, origin.version) &&
          (record.isa.empty() || std::ranges::any_of(origin.isa, std::bind_front(matches_any, record.isa)));
 }
 
 }  // namespace
 
-bool KnownFailure::covers(const Case& subject, std::string_view output, std::string_view kernel) const {
-  const auto region = regions.find(subject.problem().op().name);
-  return region != regions.end() && (cases.empty() || cases.contains(subject.id())) && contains(outputs, output) &&
-         matches(impl, kernel) && region->second.holds(subject);
+bool KnownFailure::covers(const Case& test_case, std::string_view output, std::string_view kernel) const {
+  const auto region = regions.find(test_case.problem().op().name);
+  return region != regions.end() && (cases.empty() || cases.contains(test_case.id())) && contains(outputs, output) &&
+         matches(impl, kernel) && region->second.holds(test_case);
 }
 
 bool KnownFailure::excuses(Verdict found, std::string_view cause, double score, int its_bounds) const {

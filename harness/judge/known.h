@@ -16,7 +16,7 @@ struct KnownFailure {
   [[nodiscard]] bool excuses(Verdict found, std::string_view cause, double score, int its_bounds) const;
   [[nodiscard]] bool is_outdated_by(int later_bounds) const { return bounds < later_bounds && max_score < kInfinity; }
   // By its case, output and kernel, whatever the library's version.
-  [[nodiscard]] bool covers(const Case& subject, std::string_view output, std::string_view kernel) const;
+  [[nodiscard]] bool covers(const Case& test_case, std::string_view output, std::string_view kernel) const;
 
   // Whether it is about this kernel, and names an output that the kernel has.
   [[nodiscard]] bool concerns(const std::string& kernel, const Operator& op) const;
@@ -35,7 +35,7 @@ struct KnownFailure {
   double max_score;
   int bounds;                // the version that the ceiling is for
   bool unlisted;             // it is for the cases that no record lists by id
-  std::string explained_by;  // if it names an explanation, it is only for the outputs that this predicts
+  std::string explained_by;  // if it names a cause, it is only for the outputs that this predicts
 
   bool is_stock = false;
   int64_t judged = 0;   // results in its region
@@ -56,7 +56,7 @@ std::vector<KnownFailure> read_known_failures(const std::filesystem::path& path)
 
 // Turns a failure that is no worse than recorded into `known`, and keeps the records' counts. The stock
 // records are for the stock back ends alone, whatever a user's is named.
-// `predicts` tells whether an explanation accounts for the result.
+// `predicts` tells whether a cause accounts for the result.
 void apply_known_failures(std::vector<KnownFailure>& records, const Origin& origin, Result& result,
                           const std::function<bool(const std::string&)>& predicts);
 

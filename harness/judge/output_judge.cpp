@@ -13,7 +13,7 @@ namespace normcheck {
 constexpr size_t kLongestRun = 256;
 
 struct OutputJudge::Survey {
-  bool all_pass;  // beyond doubt: no tie, NaN or infinity among them
+  bool all_pass;  // beyond run: no tie, NaN or infinity among them
   double score;
   double ulps;
   double distance;
@@ -126,11 +126,11 @@ void OutputJudge::screen(int64_t first, const Expected& expected, const std::fun
   seen_ += std::ssize(expected.value);
 }
 
-void OutputJudge::settle(const Uncleared& doubt, const std::function<Expected(std::span<const double> got)>& simulate) {
+void OutputJudge::settle(const Uncleared& run, const std::function<Expected(std::span<const double> got)>& simulate) {
   const int64_t cols = output_.tensor->width();
-  std::vector<double> got(doubt.size);
-  output_.load(doubt.first / cols, doubt.first % cols, got);
-  add_run(doubt.first / cols, doubt.first % cols, simulate(got));
+  std::vector<double> got(run.size);
+  output_.load(run.first / cols, run.first % cols, got);
+  add_run(run.first / cols, run.first % cols, simulate(got));
 }
 
 void OutputJudge::append(const OutputJudge& later) {

@@ -24,9 +24,9 @@ class OutputJudge {
   // With bounds that are final. A shared output comes whole, with 0 for `row`.
   void add(int64_t row, const Expected& expected);
   // In the place of that: takes in the elements from `first` on that the screen clears, and tells of the
-  // rest. Each doubt must then be settled by the full bounds, until one fails.
+  // rest. Each run must then be settled by the full bounds, until one fails.
   void screen(int64_t first, const Expected& expected, const std::function<void(Uncleared)>& note);
-  void settle(const Uncleared& doubt, const std::function<Expected(std::span<const double> got)>& simulate);
+  void settle(const Uncleared& run, const std::function<Expected(std::span<const double> got)>& simulate);
   // Starts from the worst that a judge of earlier elements has seen, which saves looking at most others.
   void follow(const OutputJudge& earlier) { std::tie(result_, blanks_) = std::tie(earlier.result_, earlier.blanks_); }
   // Takes in the judge of other elements.

@@ -45,7 +45,7 @@ struct Element {
 
 // What became of one output of one kernel on one case.
 struct Result {
-  const Case* subject = nullptr;
+  const Case* test_case = nullptr;
   std::string impl;
   std::string output;
   std::string contract;
@@ -57,7 +57,7 @@ struct Result {
   double decided = 0;   // the share of its elements that have a useful bound
   std::string digest;   // empty if the kernel gave no output, and then the figures mean nothing
   Element worst;        // the element with that score
-  std::string reading;  // the contract that it was judged under, with its open roundings settled
+  std::string settled;  // the contract that it was judged under, with its open roundings settled
   std::string note;
   std::string configs;  // of a kernel that tunes itself: a sentence on those that fail, or on how many were judged
   std::string traceback;

@@ -20,7 +20,7 @@ class TwoStages {
         tiles_(sample.among(tiles.count(name_))),
         count_(std::ssize(tiles_)),
         inputs_(inputs),
-        doubts_(count_ * judges.size()) {
+        uncleared_(count_ * judges.size()) {
     for (OutputJudge* judge : judges) {
       judge->sees_all = count_ == tiles.count(name_);
       blank_.push_back(*judge);
@@ -29,15 +29,15 @@ class TwoStages {
   }
 
   void screen() {
-    const auto note_doubts = [&](int64_t tile, TileReader& reader, std::vector<OutputJudge>& judges) {
+    const auto note_uncleared = [&](int64_t tile, TileReader& reader, std::vector<OutputJudge>& judges) {
       reader.screen(name_, tiles_[tile], [&](int64_t first, const Expected& expected) {
         for (size_t i = 0; i < judges.size(); ++i) {
-          Uncleared& worst = doubt(tile, i);
+          Uncleared& worst = uncleared(tile, i);
           judges[i].screen(first, expected, [&](Uncleared one) { worst = one.excess > worst.excess ? one : worst; });
         }
       });
     };
-    for (const std::vector<OutputJudge>& chunk : in_chunks(std::min(count_, kMostChunks), note_doubts)) {
+    for (const std::vector<OutputJudge>& chunk : in_chunks(std::min(count_, kMostChunks), note_uncleared)) {
       for (size_t i = 0; i < judges_.size(); ++i) judges_[i]->append(chunk[i]);
     }
   }
@@ -47,7 +47,7 @@ class TwoStages {
     constexpr size_t kTried = 4;
     std::vector<Uncleared> all;
     for (int64_t tile = 0; tile < count_; ++tile) {
-      if (doubt(tile, judge).size > 0) all.push_back(doubt(tile, judge));
+      if (uncleared(tile, judge).size > 0) all.push_back(uncleared(tile, judge));
     }
     std::ranges::stable_sort(all, std::greater(), &Uncleared::excess);
     for (const Uncleared& one : std::span(all).first(std::min(all.size(), kTried))) {
@@ -55,19 +55,19 @@ class TwoStages {
       settle(one, *readers_.front(), trial);
       if (trial.verdict() != Verdict::fail) continue;
       judges_[judge]->append(trial);
-      for (int64_t tile = 0; tile < count_; ++tile) doubt(tile, judge) = {};
+      for (int64_t tile = 0; tile < count_; ++tile) uncleared(tile, judge) = {};
       return;
     }
   }
 
   void simulate_the_rest() {
-    if (std::ranges::none_of(doubts_, &Uncleared::size)) return;
+    if (std::ranges::none_of(uncleared_, &Uncleared::size)) return;
     // Nothing after the first tile that fails counts.
     std::vector<std::atomic<int64_t>> last_tiles(judges_.size());
     for (std::atomic<int64_t>& last : last_tiles) last = count_;
-    const auto settle_doubts = [&](int64_t tile, TileReader& reader, std::vector<OutputJudge>& judges) {
+    const auto settle_uncleared = [&](int64_t tile, TileReader& reader, std::vector<OutputJudge>& judges) {
       for (size_t i = 0; i < judges.size(); ++i) {
-        if (doubt(tile, i).size == 0 || tile > last_tiles[i]) continue;
+        if (uncleared(tile, i).size == 0 || tile > last_tiles[i]) continue;
         settle_tile(tile, reader, judges[i], blank_[i]);
         for (int64_t last = count_; judges[i].verdict() == Verdict::fail && tile < last;)
           last_tiles[i].compare_exchange_strong(last, tile);
@@ -77,7 +77,7 @@ class TwoStages {
     const int64_t rows = judges_.front()->output().tensor->rows;
     const int64_t most =
         rows < Bluntness::kStretch ? kMostChunks : std::max<int64_t>(rows / (4 * Bluntness::kStretch), 1);
-    for (const std::vector<OutputJudge>& chunk : in_chunks(std::min({count_, kMostChunks, most}), settle_doubts)) {
+    for (const std::vector<OutputJudge>& chunk : in_chunks(std::min({count_, kMostChunks, most}), settle_uncleared)) {
       for (size_t i = 0; i < judges_.size(); ++i) {
         if (judges_[i]->verdict() != Verdict::fail) judges_[i]->append(chunk[i]);
       }
@@ -85,7 +85,7 @@ class TwoStages {
   }
 
  private:
-  Uncleared& doubt(int64_t tile, size_t judge) { return doubts_[tile * judges_.size() + judge]; }
+  Uncleared& uncleared(int64_t tile, size_t judge) { return uncleared_[tile * judges_.size() + judge]; }
 
   void settle(const Uncleared& one, TileReader& reader, OutputJudge& judge) const {
     judge.settle(one, [&](std::span<const double> got) { return reader.simulate(name_, one.first, got); });
@@ -120,7 +120,7 @@ class TwoStages {
   StoredInputs inputs_;
   std::vector<OutputJudge> blank_;
   std::vector<std::unique_ptr<TileReader>> readers_;
-  std::vector<Uncleared> doubts_;  // for each tile and judge, the worst
+  std::vector<Uncleared> uncleared_;  // for each tile and judge, the worst
 };
 
 }  // namespace

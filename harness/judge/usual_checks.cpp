@@ -98,12 +98,12 @@ void add_usual_alarms(const Problem& problem, const std::vector<Answer>& answers
     for (Result& result : own) result.alarms = ~0U;
   }
   // A small depth only saves the time for a bound that is not needed here.
-  for (const Contract& reading : readings(problem, Contract::parse("depth=1"))) {
+  for (const Contract& settled : settled_contracts(problem, Contract::parse("depth=1"))) {
     std::vector<std::vector<UsualJudge>> judges;
     judges.reserve(answers.size());
     for (const Answer& answer : answers) judges.push_back(usual_judges(problem, answer));
     StoredInputs inputs(answers.front().tensors);
-    stream_reference(problem, reading, inputs, {.needs_bounds = false},
+    stream_reference(problem, settled, inputs, {.needs_bounds = false},
                      [&](std::string_view output, int64_t row, const Expected& expected) {
                        for (std::vector<UsualJudge>& own : judges) {
                          if (UsualJudge* judge = find_named(own, output)) judge->add(row, expected.value);

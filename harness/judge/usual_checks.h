@@ -10,7 +10,7 @@ inline constexpr std::array<std::string_view, 4> kUsualChecks = {"assert_close",
                                                                  "kernelbench"};
 
 // Sets the alarms of what judge() gave for these answers. They compare with our reference, rounded to the output's
-// type, under whichever reading of the default contract suits the kernel, and take a NaN to equal a NaN.
+// type, with the open roundings settled as suits the kernel, and take a NaN to equal a NaN.
 void add_usual_alarms(const Problem& problem, const std::vector<Answer>& answers,
                       std::vector<std::vector<Result>>& results);
 

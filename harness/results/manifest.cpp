@@ -167,7 +167,7 @@ std::string Manifest::json(const std::string& conclusion, const std::vector<std:
          "\n";
 }
 
-std::string ListedFailure::subject() const {
+std::string ListedFailure::heading() const {
   return fmt::format("{} {}: {}", op, join(dtypes, ", "), join(outputs, ", "));
 }
 

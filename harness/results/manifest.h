@@ -23,7 +23,7 @@ struct ListedBackend {
 
 // The results of one kernel and operator that fail for one cause.
 struct ListedFailure {
-  [[nodiscard]] std::string subject() const;  // "layer_norm f32, bf16: y, rstd"
+  [[nodiscard]] std::string heading() const;  // "layer_norm f32, bf16: y, rstd"
   [[nodiscard]] std::string extent() const;   // "not finite, in 12 cases"
   // To sort by. Crashes and faults of memory come first, and wrong values that were not weighed last.
   [[nodiscard]] double weight() const;

@@ -102,22 +102,22 @@ class FieldReader {
   char mark_ = 0;
 };
 
-RowKey read_subject(FieldReader& in) {
+RowKey read_key(FieldReader& in) {
   const std::string_view id = in.given(in.rare_word());
   return {in.given(in.text()), in.given(in.word()), id, in.given(in.word()), in.size(), in.size()};
 }
 
 AccuracyRow read_accuracy(FieldReader& in) {
-  const AccuracyRow row{read_subject(in), in.given(in.word()), in.word(),   Verdict(in.choice(kVerdictNames)),
-                        in.figure(),      in.figure(),         in.figure(), in.text(),
-                        in.word(),        in.rare_word(),      in.text(),   in.figure(),
-                        in.figure() > 0,  in.figure()};
+  const AccuracyRow row{read_key(in),    in.given(in.word()), in.word(),   Verdict(in.choice(kVerdictNames)),
+                        in.figure(),     in.figure(),         in.figure(), in.text(),
+                        in.word(),       in.rare_word(),      in.text(),   in.figure(),
+                        in.figure() > 0, in.figure()};
   if (row.verdict == Verdict::pass && std::isnan(row.score)) reject("score is empty, though the verdict is pass");
   return row;
 }
 
 SpeedRow read_speed(FieldReader& in) {
-  SpeedRow row{read_subject(in), in.size(), in.choice(std::array<std::string_view, 2>{"warm", "cold"}) == 1};
+  SpeedRow row{read_key(in), in.size(), in.choice(std::array<std::string_view, 2>{"warm", "cold"}) == 1};
   row.ns = {in.time(), in.time(), in.time()};
   row.gb_per_s = in.figure();
   row.verdict = Verdict(in.choice(kVerdictNames));

@@ -31,8 +31,8 @@ void record_in_worker(const Backend& backend, const std::string& host, const Sel
     const Operator& op = find_operator(kernel.op);
     if (op.recordings == nullptr || host.empty() || has_recorder(op)) continue;
     record_by(op, [worker = std::make_shared<WorkerProcess>(), path = backend.path, host, selection](
-                      const Case& subject, bool wants_lines) {
-      const CaseText text{subject.id(), subject.saved() ? subject.saved()->tensors : std::vector<SavedTensor>()};
+                      const Case& test_case, bool wants_lines) {
+      const CaseText text{test_case.id(), test_case.saved() ? test_case.saved()->tensors : std::vector<SavedTensor>()};
       const Outcome outcome = worker->ask({.kind = Request::Kind::record,
                                            .cases = {text},
                                            .path = path,
@@ -40,7 +40,7 @@ void record_in_worker(const Backend& backend, const std::string& host, const Sel
                                            .host = host,
                                            .output = wants_lines ? "lines" : ""},
                                           selection.timeout);
-      if (!outcome.reply) reject("while {} was recorded: {}", subject.id(), outcome.cause);
+      if (!outcome.reply) reject("while {} was recorded: {}", test_case.id(), outcome.cause);
       if (!outcome.reply->recorded.unrecorded.empty()) throw Unrecorded(outcome.reply->recorded.unrecorded);
       return outcome.reply->recorded.recordings;
     });

@@ -45,10 +45,10 @@ Fingerprint fingerprint_of(const std::vector<Job>& jobs, const std::vector<Backe
                            const std::vector<KnownFailure>& known, const Limits& limits) {
   std::map<std::string, Hash> hashes;
   Hash& cases = hashes["cases"];
-  for (const Job& job : jobs) cases.add(job.timed ? job.subject->id() + " timed" : job.subject->id());
+  for (const Job& job : jobs) cases.add(job.timed ? job.test_case->id() + " timed" : job.test_case->id());
   hashes["build of normcheck"].add_file("/proc/self/exe");
   hashes["threads"].add(std::to_string(limits.threads));
-  hashes["timeout"].add(spell(limits.timeout));
+  hashes["timeout"].add(to_text(limits.timeout));
   for (const Backend& backend : backends) {
     if (backend.kernels.empty()) continue;
     add_build(hashes["build of " + backend.name], backend);

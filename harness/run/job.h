@@ -9,7 +9,7 @@ struct Job {
   // What a worker needs for it, apart from what the kernels take for themselves.
   [[nodiscard]] double bytes() const;
 
-  const Case* subject;
+  const Case* test_case;
   std::vector<const KernelInfo*> kernels;
   std::vector<std::string> skip_reasons;  // for each kernel, why it is not given the case; empty if it is
   bool timed = false;

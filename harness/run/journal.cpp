@@ -75,7 +75,7 @@ size_t Journal::read(const Fingerprint& fingerprint) {
 std::vector<Result> Journal::take_done(std::vector<Job>& jobs) {
   std::vector<Result> results;
   for (Job& job : jobs) {
-    const auto found = done_.find(job.subject->id());
+    const auto found = done_.find(job.test_case->id());
     if (found == done_.end()) continue;
     for (Result& result : found->second) {
       const auto kernel = std::ranges::find(job.kernels, result.impl, &KernelInfo::name);
@@ -83,7 +83,7 @@ std::vector<Result> Journal::take_done(std::vector<Job>& jobs) {
         job.skip_reasons.erase(job.skip_reasons.begin() + (kernel - job.kernels.begin()));
         job.kernels.erase(kernel);
       }
-      result.subject = job.subject;
+      result.test_case = job.test_case;
       results.push_back(std::move(result));
     }
   }
@@ -93,7 +93,7 @@ std::vector<Result> Journal::take_done(std::vector<Job>& jobs) {
 
 void Journal::add(const std::vector<Result>& results) {
   if (results.empty()) return;
-  append(results.front().subject->id() + "\n" + encode(Reply{.results = results}));
+  append(results.front().test_case->id() + "\n" + encode(Reply{.results = results}));
   has_results_ = true;
 }
 

@@ -19,21 +19,21 @@ struct FittedKernel {
 
 class Planner {
  public:
-  Job& job_for(const Case& subject) {
-    const auto [place, is_new] = places_.try_emplace(subject.id(), cases.size());
+  Job& job_for(const Case& test_case) {
+    const auto [place, is_new] = places_.try_emplace(test_case.id(), cases.size());
     if (is_new) {
-      cases.push_back(subject);
+      cases.push_back(test_case);
       jobs.emplace_back();
     }
     return jobs[place->second];
   }
 
-  void add(const Case& subject, const FittedKernel& fitted, bool timed) {
-    Job& job = job_for(subject);
+  void add(const Case& test_case, const FittedKernel& fitted, bool timed) {
+    Job& job = job_for(test_case);
     job.timed = job.timed || timed;
     if (contains(job.kernels, fitted.kernel)) return;
     job.kernels.push_back(fitted.kernel);
-    job.skip_reasons.push_back(fitted.fitter.skip_reason(subject));
+    job.skip_reasons.push_back(fitted.fitter.skip_reason(test_case));
   }
 
   std::vector<Case> cases;
@@ -62,17 +62,17 @@ std::vector<Job> plan_jobs(std::vector<Case>& cases, const std::vector<Backend>&
   Planner planner;
   for (size_t i = 0; i < cases.size(); ++i) {
     throw_if_interrupted();
-    const Case& subject = cases[i];
-    std::vector<FittedKernel>& of_op = by_op[&subject.problem().op()];
-    if (of_op.empty()) planner.job_for(subject);
+    const Case& test_case = cases[i];
+    std::vector<FittedKernel>& of_op = by_op[&test_case.problem().op()];
+    if (of_op.empty()) planner.job_for(test_case);
     for (FittedKernel& fitted : of_op) {
-      planner.add(fitted.fitter.is_idle() ? subject : fitted.fitter.fit(subject), fitted, i < timed);
-      if (!edges || !fitted.dtypes.insert(subject.problem().dtype().name).second) continue;
-      for (const Case& edge : fitted.fitter.edges(subject.problem().dtype().name)) planner.add(edge, fitted, false);
+      planner.add(fitted.fitter.is_idle() ? test_case : fitted.fitter.fit(test_case), fitted, i < timed);
+      if (!edges || !fitted.dtypes.insert(test_case.problem().dtype().name).second) continue;
+      for (const Case& edge : fitted.fitter.edges(test_case.problem().dtype().name)) planner.add(edge, fitted, false);
     }
   }
   cases = std::move(planner.cases);
-  for (size_t i = 0; i < cases.size(); ++i) planner.jobs[i].subject = &cases[i];
+  for (size_t i = 0; i < cases.size(); ++i) planner.jobs[i].test_case = &cases[i];
   std::erase_if(planner.jobs, [](const Job& job) { return job.kernels.empty(); });
   return std::move(planner.jobs);
 }

@@ -14,7 +14,7 @@ int64_t cost_of(const Job& job) {
   constexpr int64_t kCase = 20'000;
   constexpr int64_t kTiming = 20'000'000;
   int64_t elements = 0;
-  for (const Tensor& tensor : job.subject->tensors()) elements += tensor.rows * (tensor.cols + 16);
+  for (const Tensor& tensor : job.test_case->tensors()) elements += tensor.rows * (tensor.cols + 16);
   const int64_t kernels = std::ranges::count(job.skip_reasons, "");
   return 1 + (kernels == 0 ? 0 : kernels + 1) * (kCase + elements) +
          (job.timed ? kernels * (kTiming + 4 * elements) : 0);

@@ -123,7 +123,7 @@ Places turned(Places places, const Places& starts, int turn) {
   return places;
 }
 
-void note_doubts(const Line& line, const Places& places, const Places& starts, Run result) {
+void note_uncleared(const Line& line, const Places& places, const Places& starts, Run result) {
   for (size_t i = 0; i + 1 < starts.size(); ++i) {
     const auto [least, most] = std::minmax_element(places.begin() + starts[i], places.begin() + starts[i + 1]);
     for (int64_t rank = starts[i]; rank < std::min(starts[i + 1], line.results); ++rank) {
@@ -169,7 +169,7 @@ void take_order(const Line& line, Run result) {
   if (line.second.planes > 0 && !try_out(with_given(line, chosen))) chosen = places;
   std::copy_n(chosen.begin(), line.results, result[kValue]);
   if (line.stage != Stage::simulation) return;
-  if (ranking.turn < 0) note_doubts(line, places, starts, result);
+  if (ranking.turn < 0) note_uncleared(line, places, starts, result);
   settle_states(line, result);
   add_noise(result, line.results, {result[kWorst], result[kValue]}, line.site.node.index, line.place);
 }
@@ -188,14 +188,14 @@ void take_ranked(const Line& line, Run result) {
     ends[1].push_back(keys.high(i));
   }
   for (std::vector<double>& all : ends) std::ranges::partial_sort(all, all.begin() + line.results, std::greater());
-  std::vector<double> doubts(line.results);
+  std::vector<double> widths(line.results);
   for (int64_t rank = 0; rank < line.results; ++rank) {
     const double value = keys.value(static_cast<int64_t>(line.second[kValue][rank]));
     if (line.second.error_at(rank) > 0 && is_finite(value))
-      result[kWorst][rank] = doubts[rank] = std::max(value - ends[0][rank], ends[1][rank] - value);
+      result[kWorst][rank] = widths[rank] = std::max(value - ends[0][rank], ends[1][rank] - value);
   }
   settle_states(line, result);
-  add_noise(result, line.results, {doubts.data(), result[kValue]}, line.site.node.index, line.place);
+  add_noise(result, line.results, {widths.data(), result[kValue]}, line.site.node.index, line.place);
 }
 
 }  // namespace normcheck::formula

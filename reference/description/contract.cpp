@@ -85,8 +85,8 @@ Tightening depth_tightening() {
 
 Tightening batch_depth_tightening() { return {"batch_depth=64", "batch_depth=1024"}; }
 
-Tightening tightening_of(Rounding Contract::*fork) {
-  const Field& field = *std::ranges::find(kFields, decltype(Field::member)(fork), &Field::member);
+Tightening tightening_of(Rounding Contract::*rounding) {
+  const Field& field = *std::ranges::find(kFields, decltype(Field::member)(rounding), &Field::member);
   return {fmt::format("{}=false", field.name), fmt::format("{}=true", field.name)};
 }
 
@@ -130,18 +130,18 @@ std::string Contract::text() const {
   return parts.empty() ? "default" : join(parts, ",");
 }
 
-std::vector<Contract> Contract::readings(const Forks& forks) const {
-  std::vector<Contract> settled = {*this};
-  settled[0].repeatable = settled[0].batch_invariant = false;  // they have no part in a bound
-  for (const auto rounding : forks) {
+std::vector<Contract> Contract::settled(const OpenRoundings& open_roundings) const {
+  std::vector<Contract> all = {*this};
+  all[0].repeatable = all[0].batch_invariant = false;  // they have no part in a bound
+  for (const auto rounding : open_roundings) {
     if ((this->*rounding).has_value()) continue;
-    for (size_t i = 0, count = settled.size(); i < count; ++i) {
-      settled[i].*rounding = false;
-      settled.push_back(settled[i]);
-      settled.back().*rounding = true;
+    for (size_t i = 0, count = all.size(); i < count; ++i) {
+      all[i].*rounding = false;
+      all.push_back(all[i]);
+      all.back().*rounding = true;
     }
   }
-  return settled;
+  return all;
 }
 
 }  // namespace normcheck

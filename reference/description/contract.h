@@ -12,13 +12,13 @@ struct Contract;
 
 // A rounding that a kernel makes (true), does not make (false), or has said nothing about.
 using Rounding = std::optional<bool>;
-using Forks = std::vector<Rounding Contract::*>;
+using OpenRoundings = std::vector<Rounding Contract::*>;
 
 // The values that a field may be given, the tightest first: {"xhat_rounded=false", "xhat_rounded=true"}.
 using Tightening = std::vector<std::string>;
 Tightening depth_tightening();
 Tightening batch_depth_tightening();
-Tightening tightening_of(Rounding Contract::*fork);
+Tightening tightening_of(Rounding Contract::*rounding);
 
 // What a kernel promises about its arithmetic, which is f32. The defaults admit every common sound method.
 struct Contract {
@@ -30,8 +30,8 @@ struct Contract {
   // The fields that differ from the defaults, as parse() reads them.
   [[nodiscard]] std::string text() const;
 
-  // The contracts that settle each open rounding among `forks` one way or the other.
-  [[nodiscard]] std::vector<Contract> readings(const Forks& forks) const;
+  // The contracts that settle each open rounding among `open_roundings` one way or the other.
+  [[nodiscard]] std::vector<Contract> settled(const OpenRoundings& open_roundings) const;
 
   [[nodiscard]] bool has_narrow_sums() const { return split_k > 1 || atomics > 1; }
   // Of a field that is true or false. None if there is no such field.

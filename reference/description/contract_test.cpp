@@ -22,10 +22,10 @@ TEST(Contract, RejectsWhatItCannotRead) {
   }
 }
 
-TEST(Contract, HasAReadingForEachOpenChoice) {
-  const Forks forks = {&Contract::residual_rounded, &Contract::y_rounded};
-  EXPECT_EQ(Contract().readings(forks).size(), 4);
-  const std::vector<Contract> two = Contract::parse("y_rounded=false").readings(forks);
+TEST(Contract, SettlesEachOpenRoundingBothWays) {
+  const OpenRoundings open_roundings = {&Contract::residual_rounded, &Contract::y_rounded};
+  EXPECT_EQ(Contract().settled(open_roundings).size(), 4);
+  const std::vector<Contract> two = Contract::parse("y_rounded=false").settled(open_roundings);
   ASSERT_EQ(two.size(), 2);
   EXPECT_EQ(two[0].text(), "residual_rounded=false,y_rounded=false");
   EXPECT_EQ(two[1].text(), "residual_rounded=true,y_rounded=false");

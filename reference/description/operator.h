@@ -80,7 +80,7 @@ struct Operator {
   std::function<Tensors(const Problem&)> tensors;
   std::function<std::unique_ptr<Reference>(const Problem&, const Contract&, Inputs&, const Evaluation&)> make_reference;
   // The roundings that change this problem's answer, and that a contract may leave open.
-  std::function<Forks(const Problem&)> forks;
+  std::function<OpenRoundings(const Problem&)> open_roundings;
   // Throws InputError for options that do not go together.
   std::function<void(const Problem&)> check;
   // Raises sizes that do not go together. It may be empty.
@@ -89,7 +89,7 @@ struct Operator {
   std::function<int64_t(const std::string&, const Shape&)> size_of;
   // Whether the outputs of one row depend on the other rows.
   std::function<bool(const Problem&)> couples_rows;
-  // The fields of a contract that bear on this problem's bound, beside those of its forks.
+  // The fields of a contract that bear on this problem's bound, beside those of its open_roundings.
   std::function<std::vector<Tightening>(const Problem&)> tightenings;
 
   std::vector<std::string> by_position;  // the tensors and options of the usual call, as in (x, gamma, eps)
@@ -103,7 +103,7 @@ struct Operator {
   bool takes_masks = false;         // it takes logits, among which minus infinity is ordinary
   Shape usual_sizes = {128, 4096};  // of its first and its widest dimension, in models
 
-  std::string formula;  // the text of its file
+  std::string formula;                         // the text of its file
   std::shared_ptr<Recordings> recordings;      // null unless it leaves something to Python code. Both passes share it
   std::vector<std::string> overwrites;         // the inputs that its own code writes to
   Shape blocks;                                // the whole numbers in its lines that may be the size of a block
@@ -135,7 +135,7 @@ inline const std::vector<std::string> kSameOrFloatTypes = {std::string(kSameType
 inline constexpr int kBoundsVersion = 2;
 
 // Every contract without open choices that `contract` admits for this problem. Meeting one of them is enough.
-std::vector<Contract> readings(const Problem& problem, const Contract& contract);
+std::vector<Contract> settled_contracts(const Problem& problem, const Contract& contract);
 
 const std::deque<Operator>& operators();
 // Adds one to those, with the options that all have. Throws InputError if its name is taken.

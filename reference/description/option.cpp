@@ -10,7 +10,7 @@ Option Option::flag(std::string name, bool fallback) {
 }
 
 Option Option::number(std::string name, double fallback, double least, double most) {
-  return {.name = std::move(name), .kind = Kind::number, .fallback = spell(fallback), .least = least, .most = most};
+  return {.name = std::move(name), .kind = Kind::number, .fallback = to_text(fallback), .least = least, .most = most};
 }
 
 Option Option::integer(std::string name, double fallback, double least, double most) {
@@ -62,8 +62,8 @@ std::string Option::canonical(std::string_view value) const {
   }
   if (kind == Kind::number) {
     const double parsed = parse_number(value);
-    if (parsed < least || parsed > most) reject("{} is not between {} and {}", value, spell(least), spell(most));
-    return spell(parsed);
+    if (parsed < least || parsed > most) reject("{} is not between {} and {}", value, to_text(least), to_text(most));
+    return to_text(parsed);
   }
   if (!contains(choices, value)) reject_name("value", value, choices);
   return std::string(value);

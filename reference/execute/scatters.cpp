@@ -229,7 +229,7 @@ Block scatter_block(const Task& task) {
   Extents strides = bins.result.strides;
   const int64_t stride = std::exchange(strides[axis], 0);
   const Runs<3> runs(x.box.size, {&x.strides, &index.strides, &strides});
-  std::map<int64_t, Doubtful> doubts;  // by the start of a line
+  std::map<int64_t, Doubtful> doubtful_lines;  // by the start of a line
   const auto take = [&](Run term, Run named, int64_t line) {
     const double given = from_start(*named[kValue], length);
     const double doubt = given >= 0 ? named.error_at(0) : kNaN;
@@ -238,8 +238,8 @@ Block scatter_block(const Task& task) {
     if (is_here)
       task.node.primitive == Primitive::put ? bins.put(term, line + place * stride)
                                             : bins.add(term, line + place * stride);
-    if (task.stage != Stage::simulation || (doubt == 0 && !doubts.contains(line))) return;
-    Doubtful& doubtful = doubts[line];
+    if (task.stage != Stage::simulation || (doubt == 0 && !doubtful_lines.contains(line))) return;
+    Doubtful& doubtful = doubtful_lines[line];
     doubtful.may_leave = order == nullptr || (!takes_all && doubt != 0);
     if (doubt != 0) doubtful.add(term, doubt);
     if (doubt != 0 && is_here) doubtful.bins.push_back(line + place * stride);
@@ -252,7 +252,7 @@ Block scatter_block(const Task& task) {
       take(term, named, line);
     }
   });
-  for (const auto& [line, doubtful] : doubts) doubtful.widen(bins, line, stride, task.box.size[axis]);
+  for (const auto& [line, doubtful] : doubtful_lines) doubtful.widen(bins, line, stride, task.box.size[axis]);
   bins.finish();
   return bins.result;
 }

@@ -162,7 +162,7 @@ std::string spelling_of(const Program& program) {
   std::string all;
   for (const Instruction& one : program) {
     const bool is_number = one.kind <= Instruction::Kind::real;
-    all += fmt::format(" {}:{}:{}", static_cast<int>(one.kind), is_number ? spell(one.number) : one.text, one.count);
+    all += fmt::format(" {}:{}:{}", static_cast<int>(one.kind), is_number ? to_text(one.number) : one.text, one.count);
     if (!one.condition.empty()) all += " if" + spelling_of(one.condition);
   }
   return all + ";";
@@ -175,7 +175,7 @@ std::string hash_of(const Formula& formula) {
     all += fmt::format(" {}:{}:{}:{}:{}:{}", one.name, one.least, one.step, one.most, one.divisor, one.folds);
   for (const Option& one : formula.options)
     all += fmt::format(" {}={}:{}:{}:{}:{}:{}", one.name, one.fallback, static_cast<int>(one.kind),
-                       join(one.choices, ","), spell(one.least), spell(one.most), one.feature);
+                       join(one.choices, ","), to_text(one.least), to_text(one.most), one.feature);
   for (const auto& [name, condition] : formula.option_conditions) all += name + spelling_of(condition);
   for (const Input& input : formula.inputs) {
     all += fmt::format(" {}:{}:{}:{}", input.name, input.type == nullptr ? input.type_option : input.type->name,

@@ -93,8 +93,9 @@ std::vector<std::string> features() {
   return {names.begin(), names.end()};
 }
 
-std::vector<Contract> readings(const Problem& problem, const Contract& contract) {
-  return contract.readings(problem.op().forks != nullptr ? problem.op().forks(problem) : Forks());
+std::vector<Contract> settled_contracts(const Problem& problem, const Contract& contract) {
+  return contract.settled(problem.op().open_roundings != nullptr ? problem.op().open_roundings(problem)
+                                                                 : OpenRoundings());
 }
 
 }  // namespace normcheck

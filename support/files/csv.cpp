@@ -140,7 +140,8 @@ void read_records(TextStream& stream, const CsvColumns& columns, const Header& h
   RecordParser parser(header.separator);
   std::vector<std::string_view>& cells = parser.cells;
   for (++line; stream.look_ahead(kLongestRecord); line += parser.lines) {
-    if (!parser.take(stream.text)) reject(R"(a quote is out of place, or never closed; one within a field is written as in "5"" wafer")");
+    if (!parser.take(stream.text))
+      reject(R"(a quote is out of place, or never closed; one within a field is written as in "5"" wafer")");
     if (!parser.is_closed && stream.look_ahead(1)) reject("the line is longer than {} MiB", kLongestRecord >> 20);
     if (is_blank(cells)) continue;
     if (cells.size() > width && !is_blank(std::span(cells).subspan(width)))

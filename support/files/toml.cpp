@@ -61,7 +61,7 @@ class TomlConverter {
     } else if (const auto flag = from.value_exact<bool>()) {
       node.text_ = *flag ? "true" : "false";
     } else if (const auto number = from.value<double>()) {
-      node.text_ = spell(*number);
+      node.text_ = to_text(*number);
     } else {
       reject("{}: '{}' must be text, a number below 2^53, true or false", node.place, name);
     }

@@ -139,7 +139,7 @@ Settings settings_in(TensorFile& file, const Operator& op) {
     if (!is_option) return false;
     double value = 0;
     tensor.known_format().load(reinterpret_cast<const std::byte*>(tensor.bytes.data()), {&value, 1});
-    settings[tensor.name] = find_named(op.options, tensor.name)->kind != Option::Kind::flag ? spell(value)
+    settings[tensor.name] = find_named(op.options, tensor.name)->kind != Option::Kind::flag ? to_text(value)
                             : value != 0                                                    ? "true"
                                                                                             : "false";
     return true;

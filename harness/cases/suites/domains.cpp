@@ -89,11 +89,11 @@ class DomainSearch {
 
 }  // namespace
 
-std::optional<UndefinedStep> undefined_in(const Case& subject) try {
-  const Problem& problem = subject.problem();
+std::optional<UndefinedStep> undefined_in(const Case& test_case) try {
+  const Problem& problem = test_case.problem();
   if (!problem.op().undefined || problem.rows() == 0 || problem.op().work(problem) > kMostProbed) return std::nullopt;
-  recordings_for(subject);
-  Generator inputs(subject);
+  recordings_for(test_case);
+  Generator inputs(test_case);
   return problem.op().undefined(problem, inputs);
 } catch (const Unrecorded&) {
   return std::nullopt;
@@ -101,10 +101,10 @@ std::optional<UndefinedStep> undefined_in(const Case& subject) try {
 
 std::vector<std::string> masked_inputs(const Operator& op, const Settings& settings) try {
   if (!op.guards_masks) return {};
-  const Case subject(probe_for(op).with(settings), InputKind(), 1);
-  recordings_for(subject);
-  Generator inputs(subject);
-  return op.logits(subject.problem(), inputs);
+  const Case test_case(probe_for(op).with(settings), InputKind(), 1);
+  recordings_for(test_case);
+  Generator inputs(test_case);
+  return op.logits(test_case.problem(), inputs);
 } catch (const InputError&) {
   return {};  // the sweep tells of such a case
 }

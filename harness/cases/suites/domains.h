@@ -6,7 +6,7 @@
 namespace normcheck {
 
 // The step that leaves an output of this case undefined, if there is one and the case is not too large to look for it.
-std::optional<UndefinedStep> undefined_in(const Case& subject);
+std::optional<UndefinedStep> undefined_in(const Case& test_case);
 
 // The inputs among which minus infinity is ordinary.
 std::vector<std::string> masked_inputs(const Operator& op, const Settings& settings);

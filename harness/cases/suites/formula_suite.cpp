@@ -15,8 +15,8 @@ std::vector<std::string> other_values(const Option& option) {
   if (!option.told_to_kernels) return {};
   if (std::vector<std::string> values = option.values(); !values.empty()) return {values.begin() + 1, values.end()};
   const double usual = parse_number(option.fallback);
-  if (option.kind == Option::Kind::integer) return {spell(usual + 1), spell(usual * 8)};
-  return {spell(0.125 * (usual == 0 ? 1 : usual)), spell(10 * (usual == 0 ? 1 : usual))};
+  if (option.kind == Option::Kind::integer) return {to_text(usual + 1), to_text(usual * 8)};
+  return {to_text(0.125 * (usual == 0 ? 1 : usual)), to_text(10 * (usual == 0 ? 1 : usual))};
 }
 
 // Each kind of case gets its own share of the work, so that a costly formula still has some of each.
@@ -255,14 +255,14 @@ class FormulaSweep {
   }
 
   bool add(const Shape& sizes, const std::string& inputs, const Settings& settings) try {
-    Case subject(least_.resized(sizes, settings), InputKind::parse(inputs), seed_);
-    const double work = op_.work(subject.problem());
+    Case test_case(least_.resized(sizes, settings), InputKind::parse(inputs), seed_);
+    const double work = op_.work(test_case.problem());
     if (work > left_ / 3 && (work > left_ || work > 2 * op_.work(least_))) return false;
-    if (!ids_.insert(subject.id()).second) return true;
+    if (!ids_.insert(test_case.id()).second) return true;
     left_ -= work;
     for (size_t i = 0; i < sizes.size() && settings.size() == settings.count("dy"); ++i)
-      reached_[i].insert(subject.problem().shape()[i]);
-    cases_.push_back(std::move(subject));
+      reached_[i].insert(test_case.problem().shape()[i]);
+    cases_.push_back(std::move(test_case));
     return true;
   } catch (const InputError&) {
     return false;  // the formula cannot have these sizes together

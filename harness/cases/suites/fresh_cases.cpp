@@ -81,8 +81,8 @@ std::string FreshCases::value_for(const Option& option, const std::vector<std::s
   const double one = parse_number(value);
   const double other = parse_number(pick(seen));
   const double number = (one * other > 0 ? between(one, other) : one) * between(0.5, 2);
-  return spell(std::clamp(option.kind == Option::Kind::integer ? std::round(number) : in_three_digits(number),
-                          option.least, option.most));
+  return to_text(std::clamp(option.kind == Option::Kind::integer ? std::round(number) : in_three_digits(number),
+                            option.least, option.most));
 }
 
 // About so many of them.

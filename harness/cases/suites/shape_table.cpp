@@ -20,7 +20,7 @@ std::string read_extent(const std::string& text) { return std::to_string(read_si
 std::string read_eps(const std::string& text) {
   const double eps = read_decimal(text);
   if (eps <= 0) reject("'{}' is not above zero; a spreadsheet may have rounded it", text);
-  return spell(eps);
+  return to_text(eps);
 }
 
 std::string read_flag(const std::string& text) {

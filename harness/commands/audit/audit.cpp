@@ -9,11 +9,24 @@
 namespace normcheck {
 namespace {
 
-constexpr std::string_view kPlain = "specimens/sound/plain";
+// The specimens of one back end.
+struct SpecimenSet {
+  std::string name;
+  std::string source;  // as --impl takes it
+  std::string plain;   // the specimen that the usual checks must pass, where they are to have caught a fault
+  std::string suite;
+};
+
+std::vector<SpecimenSet> specimen_sets() {
+  const std::filesystem::path folder = program_folder() / "specimens";
+  return {{"specimens", folder / "specimens.so", "sound/plain", "quick"},
+          {"torch_specimens", fmt::format("python:{}:kernels", (folder / "pytorch/kernels.py").string()),
+           "sound/plain.torch", "jit"}};
+}
 
 std::string cause_named_by(const Failure& failure) {
   if (!failure.advice.sure.accumulates.empty()) return "adds_to_output";
-  const Causes& table = causes_for(failure.smallest.subject->problem().op());
+  const Causes& table = causes_for(failure.smallest.test_case->problem().op());
   if (const Cause* cause = find_named(table, failure.likely_cause); cause != nullptr && !cause->kind.empty())
     return cause->kind;
   if (failure.was_examined) return failure.likely_cause;
@@ -23,13 +36,13 @@ std::string cause_named_by(const Failure& failure) {
 }
 
 // The few large cases would take most of the time, so each comes in one round of eight.
-Suite reseeded(const Suite& suite, int64_t round) {
+Suite reseeded(const Sweep& sweep, int64_t round) {
   constexpr uint64_t kFirstFreshSeed = 1000;
-  Suite drawn{.name = suite.name};
-  for (size_t i = 0; i < suite.cases.size(); ++i) {
-    const Case& model = suite.cases[i];
+  Suite drawn{.name = sweep.suite};
+  for (size_t i = 0; i < sweep.cases.size(); ++i) {
+    const Case& model = sweep.cases[i];
     if (model.elements() > 1 << 14 && (i + round) % 8 != 0) continue;
-    drawn.cases.emplace_back(model.problem(), model.inputs(), kFirstFreshSeed + round * suite.cases.size() + i,
+    drawn.cases.emplace_back(model.problem(), model.inputs(), kFirstFreshSeed + round * sweep.cases.size() + i,
                              model.saved());
   }
   return drawn;
@@ -37,11 +50,11 @@ Suite reseeded(const Suite& suite, int64_t round) {
 
 class AuditTally {
  public:
-  void add(const Sweep& sweep) {
+  void add(const Sweep& sweep, const std::string& plain_name) {
     std::map<std::pair<const Case*, std::string_view>, uint32_t> plain;
     for (const Result& result : sweep.judged.results) {
-      if (result.impl != kPlain || result.verdict == Verdict::unsupported) continue;
-      plain[{result.subject, result.output}] = result.alarms;
+      if (result.impl != plain_name || result.verdict == Verdict::unsupported) continue;
+      plain[{result.test_case, result.output}] = result.alarms;
       ++audit_.verdicts;
       audit_.undecided += result.verdict == Verdict::undecided ? 1 : 0;
     }
@@ -49,35 +62,60 @@ class AuditTally {
     for (const Result& result : sweep.judged.results) {
       if (result.verdict == Verdict::unsupported) continue;
       AuditRow& row = row_for(result.impl);
-      row.is_judged = row.is_judged || is_failure(result.verdict) ||
-                      (result.verdict == Verdict::pass && result.has_compared && result.subject->problem().rows() > 0);
-      const uint32_t usual = result.alarms & ~(row.is_faulty ? plain[{result.subject, result.output}] : 0);
-      by_case[{&row, result.subject}] |= usual << 1 | (is_failure(result.verdict) ? 1 : 0);
+      row.is_judged =
+          row.is_judged || is_failure(result.verdict) ||
+          (result.verdict == Verdict::pass && result.has_compared && result.test_case->problem().rows() > 0);
+      const uint32_t usual = result.alarms & ~(row.is_faulty ? plain[{result.test_case, result.output}] : 0);
+      by_case[{&row, result.test_case}] |= usual << 1 | (is_failure(result.verdict) ? 1 : 0);
       if (result.score <= row.score || !is_decided(result.verdict)) continue;
       std::tie(row.worst_case, row.worst_output, row.score) =
-          std::tie(result.subject->id(), result.output, result.score);
+          std::tie(result.test_case->id(), result.output, result.score);
     }
     for (const auto& [key, bits] : by_case) count(*key.first, *key.second, bits);
     add_diagnoses(sweep.failures);
+  }
+
+  // One case shows least, so its advice is the likeliest to hide a fault.
+  void add_lone_cases(const Sweep& sweep, int64_t count) {
+    std::map<std::string_view, Cases> failed;
+    for (const Result& result : sweep.judged.results) {
+      if (result.verdict == Verdict::fail) add_once(failed[result.impl], result.test_case);
+    }
+    Prober prober(sweep.limits);
+    for (const auto& [impl, cases] : failed) {
+      for (int64_t i = 0, some = std::min(count, std::ssize(cases)); i < some; ++i) {
+        std::vector<Result> results;
+        std::ranges::copy_if(sweep.judged.results, std::back_inserter(results),
+                             [&, impl = impl, one = cases[i * cases.size() / some]](const Result& result) {
+                               return result.impl == impl && result.test_case == one;
+                             });
+        for (const Failure& failure : distinct_failures(results, sweep.backends, prober, SIZE_MAX)) add_advice(failure);
+      }
+    }
   }
 
   // A name that selected nothing with a case gets a row, which says so.
   Audit finish(const std::vector<std::string>& named) {
     for (const std::string& name : named) {
       const auto is_of_it = [&](const auto& entry) { return entry.first.starts_with(name.substr(0, name.find('*'))); };
-      if (name.starts_with("specimens/") && std::ranges::none_of(rows_, is_of_it)) row_for(name);
+      if (name.find('/') != std::string::npos && std::ranges::none_of(rows_, is_of_it)) row_for(name);
     }
     for (const auto& entry : rows_) audit_.rows.push_back(entry.second);
     return audit_;
   }
 
  private:
+  void add_advice(const Failure& failure) {
+    if (failure.advice.sure != DeclarationText())
+      add_once(row_for(failure.smallest.impl).advice, failure.advice.sure.as_keywords());
+  }
+
   void add_diagnoses(const std::vector<Failure>& failures) {
     std::map<std::pair<AuditRow*, std::string>, int64_t> cases_by_cause;
     for (const Failure& failure : failures) {
       AuditRow& row = row_for(failure.smallest.impl);
       cases_by_cause[{&row, cause_named_by(failure)}] += failure.count;
-      if (failure.advice.sure != DeclarationText()) add_once(row.advice, failure.advice.sure.as_keywords());
+      add_advice(failure);
     }
     std::multimap<int64_t, std::pair<AuditRow*, std::string>, std::greater<>> ranked;
     for (const auto& [key, cases] : cases_by_cause) ranked.emplace(cases, key);
@@ -96,8 +134,8 @@ class AuditTally {
     return row;
   }
 
-  static void count(AuditRow& row, const Case& subject, uint32_t bits) {
-    const bool is_randn = subject.inputs().text() == "normal" && !subject.problem().sets("dy");  // the option
+  static void count(AuditRow& row, const Case& test_case, uint32_t bits) {
+    const bool is_randn = test_case.inputs().text() == "normal" && !test_case.problem().sets("dy");  // the option
     ++row.cases;
     row.randn_cases += is_randn ? 1 : 0;
     for (size_t i = 0; i < row.on_ours.size(); ++i) {
@@ -110,6 +148,22 @@ class AuditTally {
   std::map<std::string, AuditRow> rows_;
 };
 
+void audit_set(Sweep whole, const SpecimenSet& set, const AuditOptions& how, AuditTally& tally) {
+  const auto add = [&](Sweep sweep) {
+    for (KernelInfo& kernel : sweep.backends.front().kernels) {
+      kernel.runs_once = how.seeds > 0;
+      kernel.may_be_on_gpu = !kernel.host.empty();  // so that TF32 may be offered too
+    }
+    sweep.limits.compares = how.seeds == 0;
+    run_sweep(sweep, true);
+    settle(sweep, SIZE_MAX);
+    tally.add(sweep, set.name + "/" + set.plain);
+    tally.add_lone_cases(sweep, how.alone);
+  };
+  if (how.seeds == 0) return add(std::move(whole));
+  for (int64_t round = 0; round < how.seeds; ++round) add(prepare(whole.options, reseeded(whole, round)));
+}
+
 }  // namespace
 
 bool AuditRow::is_ill_advised() const {
@@ -120,6 +174,7 @@ bool AuditRow::is_ill_advised() const {
       {"input_modified", {"overwrites="}},
       {"narrow_gradient", {"llama", "gradient_rounded"}},
       {"narrow_logp", {"logp_rounded"}},
+      {"narrow_operands", {"tf32"}},
       {"narrow_softcap", {"eager"}},
       {"narrow_step", {"eager"}},
       {"narrow_xhat", {"xhat_rounded"}},
@@ -146,20 +201,32 @@ bool Audit::is_clean() const {
   return !rows.empty() && 10 * named >= 9 * faults;
 }
 
-Audit audit(RunOptions options, int64_t seeds) {
-  if (options.impls.empty()) options.impls = {"specimens/sound", seeds == 0 ? "specimens/faulty" : "specimens/sound"};
-  options.impls.insert(options.impls.end(), {program_folder() / "specimens" / "specimens.so", std::string(kPlain)});
-  const Suite suite = suite_of(options);
+Audit audit(const RunOptions& options, const AuditOptions& how) {
+  const std::vector<SpecimenSet> sets = specimen_sets();
+  const auto set_of = [](const std::string& name) { return name.substr(0, name.find('/')); };
+  for (const std::string& name : options.impls)
+    at("--impl", [&] { require_named(sets, "set of specimens", set_of(name)); });
   AuditTally tally;
-  for (int64_t round = 0; round < std::max<int64_t>(seeds, 1); ++round) {
-    Sweep sweep = prepare(options, seeds == 0 ? suite : reseeded(suite, round));
-    for (KernelInfo& kernel : sweep.backends.front().kernels) kernel.runs_once = seeds > 0;
-    sweep.limits.compares = seeds == 0;
-    run_sweep(sweep, true);
-    settle(sweep, SIZE_MAX);
-    tally.add(sweep);
+  std::string left_out;
+  for (const SpecimenSet& set : sets) {
+    RunOptions its = options;
+    std::erase_if(its.impls, [&](const std::string& name) { return set_of(name) != set.name; });
+    if (its.impls.empty() && !options.impls.empty()) continue;
+    if (its.impls.empty() || its.impls == std::vector{set.name})
+      its.impls = {set.name + "/sound", set.name + (how.seeds == 0 ? "/faulty" : "/sound")};
+    its.impls.insert(its.impls.end(), {set.source, set.name + "/" + set.plain});
+    if (its.suite.empty()) its.suite = set.suite;
+    std::optional<Sweep> sweep;
+    try {
+      sweep.emplace(prepare(its));
+    } catch (const InputError& error) {
+      // PyTorch is no requirement, and a suite may be for the other set alone.
+      if (!options.impls.empty() || &set == sets.data()) throw;
+      left_out += fmt::format("LEFT OUT  {}: {}\n", set.name, error.what());
+    }
+    if (sweep) audit_set(std::move(*sweep), set, how, tally);
   }
-  return tally.finish(options.impls);
+  return changed(tally.finish(options.impls), &Audit::left_out, left_out);
 }
 
 }  // namespace normcheck

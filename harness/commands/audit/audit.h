@@ -40,10 +40,16 @@ struct Audit {
   std::vector<AuditRow> rows;
   int64_t verdicts = 0;  // of the plain specimen
   int64_t undecided = 0;
+  std::string left_out;  // which specimens, and why
 };
 
-// With `seeds`, only the sound specimens run, on the suite with each of that many fresh seeds. Throws InputError.
-Audit audit(RunOptions options, int64_t seeds);
+struct AuditOptions {
+  int64_t seeds = 0;  // if set, only the sound specimens run, on the suite with each of that many fresh seeds
+  int64_t alone = 0;  // so many failing cases of each fault are also diagnosed alone, as `match` has to
+};
+
+// With no suite named, each set of specimens has its own. Throws InputError.
+Audit audit(const RunOptions& options, const AuditOptions& how);
 
 std::string audit_csv(const Audit& audit);
 // A table in Markdown, and what went wrong.

@@ -80,7 +80,7 @@ std::string audit_summary(const Audit& audit) {
          fmt::format("\nUnder the default contract {} of {} verdicts are undecided ({:.1f}%).\n", audit.undecided,
                      audit.verdicts,
                      100.0 * static_cast<double>(audit.undecided) / static_cast<double>(audit.verdicts)) +
-         misses;
+         misses + audit.left_out;
 }
 
 }  // namespace normcheck

@@ -30,7 +30,7 @@ void make_absolute(RunOptions& options) {
     if (!contains(stock_suites(), suite) && std::filesystem::is_regular_file(suite))
       suite = std::filesystem::absolute(suite);
   };
-  anchor(options.subject);
+  anchor(options.suite);
   std::ranges::for_each(options.also_judged, anchor);
 }
 
@@ -224,7 +224,7 @@ class Bisection {
       if (reproducer_->symptom != Symptom::fail || failure.impl != reproducer_->impl ||
           !(id.starts_with(failure.op + "/") || id == lowercase(failure.smallest)))
         continue;
-      say("{}: {}\n", failure.subject(), failure.extent());
+      say("{}: {}\n", failure.heading(), failure.extent());
       for (const std::string& line : std::vector{failure.worst} + failure.diagnosis()) {
         if (!line.empty()) say("  {}\n", line);
       }

@@ -20,8 +20,8 @@ std::string last_lines(const std::string& text) {
 void narrow(std::vector<Job>& jobs, const Reproducer& reproducer) {
   for (Job& job : jobs) {
     const auto kernel = std::ranges::find(job.kernels, reproducer.impl, &KernelInfo::name);
-    const bool stays = kernel != job.kernels.end() && contains(reproducer.cases, job.subject->id());
-    job = stays ? Job{job.subject, {*kernel}, {job.skip_reasons[kernel - job.kernels.begin()]}, job.timed} : Job{};
+    const bool stays = kernel != job.kernels.end() && contains(reproducer.cases, job.test_case->id());
+    job = stays ? Job{job.test_case, {*kernel}, {job.skip_reasons[kernel - job.kernels.begin()]}, job.timed} : Job{};
   }
   std::erase_if(jobs, [](const Job& job) { return job.kernels.empty(); });
 }
@@ -53,11 +53,11 @@ void Sampler::check_options() const {
   if (!tests.empty() && options.times) reject("--pytest has no timings");
   if (!tests.empty()) return;
   // With several suites, a filter need not select from each.
-  if (!is_case_id(options.subject)) options.also_judged.empty() ? suite_of(options) : load_suite(options.subject);
+  if (!is_case_id(options.suite)) options.also_judged.empty() ? suite_of(options) : load_suite(options.suite);
   for (const std::string& suite : options.also_judged) {
     if (!is_case_id(suite)) load_suite(suite);
   }
-  if (is_case_id(options.subject) && options.subject.find("/saved=") == std::string::npos) Case::parse(options.subject);
+  if (is_case_id(options.suite) && options.suite.find("/saved=") == std::string::npos) Case::parse(options.suite);
   for (const std::string& file : options.known) read_known_failures(file);
   std::vector<const Operator*> ops;
   ops.reserve(options.ops.size());

@@ -51,11 +51,11 @@ bool shows(const Finding& finding, Symptom symptom) {
 
 std::optional<Finding> slight_loss(const SavedRun& good, const SavedRun& bad) {
   const Night first = night_of(good);
-  const std::map<Measure, Reading> before(first.readings.begin(), first.readings.end());
+  const std::map<Measure, Measurement> before(first.measurements.begin(), first.measurements.end());
   std::pair<double, Measure> most = {kLeastDrift, {}};
-  for (const auto& [measure, reading] : night_of(bad).readings) {
+  for (const auto& [measure, measurement] : night_of(bad).measurements) {
     if (!measure.is_time() && before.contains(measure))
-      most = std::max(most, {reading.value / before.at(measure).value, measure});
+      most = std::max(most, {measurement.value / before.at(measure).value, measure});
   }
   const Measure& of = most.second;
   std::multimap<double, std::string_view, std::greater<>> risen;

@@ -18,12 +18,13 @@ namespace {
 std::vector<Tightening> tightenings(const std::vector<Result>& results) {
   std::vector<Tightening> steps;
   for (const Result& result : results) {
-    const Problem& problem = result.subject->problem();
+    const Problem& problem = result.test_case->problem();
     const Operator& op = problem.op();
     if (result.verdict != Verdict::pass) continue;
     for (const Tightening& step : op.tightenings ? op.tightenings(problem) : std::vector<Tightening>())
       add_once(steps, step);
-    for (const auto fork : op.forks ? op.forks(problem) : Forks()) add_once(steps, tightening_of(fork));
+    for (const auto rounding : op.open_roundings ? op.open_roundings(problem) : OpenRoundings())
+      add_once(steps, tightening_of(rounding));
   }
   std::ranges::stable_sort(steps, {}, [](const Tightening& step) {
     return step == batch_depth_tightening() ? 2 : step == depth_tightening() ? 1 : 0;
@@ -57,7 +58,7 @@ class Tightener {
   std::string tightest(const std::vector<Case>& cases) {
     const Sweep base = judged(cases, {""}, false);
     std::map<std::pair<std::string, std::string>, double> scores;
-    for (const Result& result : base.judged.results) scores[{result.subject->id(), result.output}] = result.score;
+    for (const Result& result : base.judged.results) scores[{result.test_case->id(), result.output}] = result.score;
     std::string fields;
     for (const Tightening& alternatives : tightenings(base.judged.results)) {
       Tightening contracts;
@@ -67,8 +68,8 @@ class Tightener {
       std::set<std::string> missed;
       const Sweep sweep = judged(cases, contracts, true);
       for (const Result& result : sweep.judged.results) {
-        const double allowed = std::max(0.5, 1.05 * scores[{result.subject->id(), result.output}]);
-        const bool in_16_bits = result.subject->problem().dtype().bytes == 2;
+        const double allowed = std::max(0.5, 1.05 * scores[{result.test_case->id(), result.output}]);
+        const bool in_16_bits = result.test_case->problem().dtype().bytes == 2;
         if (is_failure(result.verdict) || (result.score > allowed && !in_16_bits)) missed.insert(result.impl);
       }
       const auto met = std::find_if(contracts.begin(), contracts.end(),
@@ -138,7 +139,7 @@ std::vector<Case> without_known_failures(std::vector<Case> cases, const std::vec
   settle(sweep, 0);
   std::set<std::string> excused;
   for (const Result& result : sweep.judged.results) {
-    if (result.verdict == Verdict::known) excused.insert(result.subject->id());
+    if (result.verdict == Verdict::known) excused.insert(result.test_case->id());
   }
   std::erase_if(sweep.cases, [&](const Case& one) { return excused.contains(one.id()); });
   return sweep.cases;

@@ -39,7 +39,7 @@ std::string last_line_of(const fs::path& log) {
 int judge_and_time(const NightlyOptions& options, const fs::path& out) {
   RunOptions run = options.run;
   if (!options.timed.empty()) {
-    run.also_judged.insert(run.also_judged.begin(), std::exchange(run.subject, options.timed));
+    run.also_judged.insert(run.also_judged.begin(), std::exchange(run.suite, options.timed));
     run.times = true;
   }
   read_formulas(run);
@@ -69,7 +69,7 @@ class Nightly {
       attempt("reading the run", [&] { run_ = read_latest_run(options_.out); });
     attempt("the search", [&] { search(); });
     if (!options_.also.empty()) {
-      const int status = run_in_view({"bash", "-c", options_.also, "also", options_.run.subject, options_.out});
+      const int status = run_in_view({"bash", "-c", options_.also, "also", options_.run.suite, options_.out});
       if (status != 0) note(std::min(status, kBadInput), "a further check failed: " + options_.also);
     }
     if (run_.manifest.exists) {
@@ -219,7 +219,7 @@ int nightly(NightlyOptions options) {
   const fs::path baseline = tidy(options.baseline.empty() ? "out/baseline" : options.baseline);
   check_usage(options, baseline);
   if (options.history.empty()) options.history = options.out / "history";
-  if (!options.search) options.search = options.run.subject == "nightly" ? kUsualSearch : 0;
+  if (!options.search) options.search = options.run.suite == "nightly" ? kUsualSearch : 0;
   if (!options.seed) options.seed = std::stoull(fmt::format("{:%Y%m%d}", fmt::gmtime(std::time(nullptr))));
   if (options.part == NightlyOptions::Part::shard) {
     options.run.shard = shard_of_this_job(options);

@@ -13,7 +13,7 @@ struct NightlyOptions {
 
   [[nodiscard]] std::filesystem::path shard_folders() const { return out / "slurm-shards"; }
 
-  RunOptions run;               // its subject is the suite that is judged
+  RunOptions run;               // its suite is the one that is judged
   std::string timed = "speed";  // empty for none
   std::optional<double> search;
   std::optional<uint64_t> seed;

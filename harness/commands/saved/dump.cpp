@@ -16,8 +16,8 @@ namespace {
 using IndexJson = nlohmann::ordered_json;
 
 // Writes the case's file, and gives its entry in the index.
-IndexJson dump_case(const Case& subject, const Declaration& declared, const std::filesystem::path& path) {
-  const Problem& problem = subject.problem();
+IndexJson dump_case(const Case& test_case, const Declaration& declared, const std::filesystem::path& path) {
+  const Problem& problem = test_case.problem();
   const bool keeps_rank = declared.keeps_rank(problem.op());
   const auto outline_of = [&](const Tensor& tensor) {
     return SavedTensor{tensor.name, std::string(tensor.format->name), keeps_rank ? tensor.shape : tensor.flat_shape()};
@@ -28,7 +28,7 @@ IndexJson dump_case(const Case& subject, const Declaration& declared, const std:
     return saved;
   };
   IndexJson entry = {
-      {"file", path.filename()}, {"case", subject.id()}, {"op", problem.op().name}, {"options", IndexJson::object()}};
+      {"file", path.filename()}, {"case", test_case.id()}, {"op", problem.op().name}, {"options", IndexJson::object()}};
   TensorFile file{.metadata = {{"op", problem.op().name}}};
   for (const Option& option : problem.op().options) {
     if (!option.told_to_kernels || (option.applies != nullptr && !option.applies(problem))) continue;
@@ -41,8 +41,8 @@ IndexJson dump_case(const Case& subject, const Declaration& declared, const std:
     entry[tensor.is_output ? "outputs" : "inputs"][tensor.name] = {{"dtype", tensor.format->name},
                                                                    {"shape", outline_of(tensor).shape}};
   };
-  const Tensors tensors = subject.tensors();
-  for (const Operand& input : make_inputs(subject, tensors)) {
+  const Tensors tensors = test_case.tensors();
+  for (const Operand& input : make_inputs(test_case, tensors)) {
     list(*input.stored().tensor);
     file.tensors.push_back(copy_of(input.stored()));
   }
@@ -56,7 +56,7 @@ IndexJson dump_case(const Case& subject, const Declaration& declared, const std:
   }
   write_tensors(path, file);
   // The user's program may change the file, and the id cannot make these again.
-  if (subject.saved()) write_tensors(saved_inputs_beside(path), {subject.saved()->tensors});
+  if (test_case.saved()) write_tensors(saved_inputs_beside(path), {test_case.saved()->tensors});
   return entry;
 }
 
@@ -75,15 +75,15 @@ Dumped dump(const RunOptions& options, const std::filesystem::path& folder, cons
   Suite suite = suite_of(options);
   std::vector<Case>& cases = suite.cases;
   std::vector<const Operator*> ops;
-  for (const Case& subject : cases) add_once(ops, &subject.problem().op());
+  for (const Case& test_case : cases) add_once(ops, &test_case.problem().op());
   std::vector<Backend> target(1);
   for (const Operator* op : ops)
     target[0].kernels.push_back({.name = "dump", .op = op->name, .declared = declaration_for(options, *op, ops)});
   // A case that is asked for by its id has all that it needs.
-  const bool alone = is_case_id(options.subject);
+  const bool alone = is_case_id(options.suite);
   std::vector<Job> jobs = plan_jobs(cases, target, 0, !alone);
   std::erase_if(jobs, [&](const Job& job) {
-    return !has_plain_layout(job.subject->problem()) || (!alone && !job.skip_reasons[0].empty());
+    return !has_plain_layout(job.test_case->problem()) || (!alone && !job.skip_reasons[0].empty());
   });
   if (jobs.empty()) reject("no case is left: files have no strides, and the rest needs more than is declared");
   for (const Job& job : jobs) require_room(job, 3 * job.bytes(), available_memory());
@@ -98,7 +98,7 @@ Dumped dump(const RunOptions& options, const std::filesystem::path& folder, cons
   Progress progress("writing");
   for (const Job& job : jobs) {
     const std::string name = fmt::format("{:05}{}", entries.size() + 1, ending);
-    entries.push_back(dump_case(*job.subject, job.kernels[0]->declared, folder / name).dump());
+    entries.push_back(dump_case(*job.test_case, job.kernels[0]->declared, folder / name).dump());
     progress(entries.size(), jobs.size());
   }
   std::vector<std::string> names;

@@ -94,7 +94,7 @@ std::optional<SavedRun> judged_in_place(const std::vector<BorrowedTensor>& given
     return std::nullopt;
 
   Sweep sweep{.options = options, .suite = "the given tensors"};
-  const Case& subject = sweep.cases.emplace_back(problem, InputKind(), 1, inputs.get());
+  const Case& test_case = sweep.cases.emplace_back(problem, InputKind(), 1, inputs.get());
   sweep.backends = {{.name = "saved", .kernels = {{.name = "saved", .op = op.name, .declared = declared}}}};
   for (const Tensor& tensor : tensors) {
     if (!tensor.is_output) continue;
@@ -104,7 +104,7 @@ std::optional<SavedRun> judged_in_place(const std::vector<BorrowedTensor>& given
                   .cause = fmt::format("{} {}", tensor.name, cause::kNotGiven),
                   .absence = Absence::not_given};
     if (found != judged.end()) result = *found;
-    std::tie(result.subject, result.impl, result.contract) = std::tuple(&subject, "saved", declared.text.contract);
+    std::tie(result.test_case, result.impl, result.contract) = std::tuple(&test_case, "saved", declared.text.contract);
     sweep.judged.results.push_back(std::move(result));
   }
   sweep.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -123,10 +123,10 @@ std::vector<AccuracyRow> judge_call(const Operator& op, const std::vector<Borrow
   if (!posed.answer) reject("its tensors are not those of {}", op.plain_name());
   posed.answer->sample = {std::min(most_work / posed.work, 1.0), options.seed};
   posed.answer->noise = kNoiseOfInputs;  // nobody has chosen these, so better ones cannot be asked for
-  const Case subject(posed.problem, InputKind(), 1);
+  const Case test_case(posed.problem, InputKind(), 1);
   std::vector<AccuracyRow> rows;
   for (Result& result : posed.judged()) {
-    std::tie(result.subject, result.contract) = std::tuple(&subject, posed.declared.text.contract);
+    std::tie(result.test_case, result.contract) = std::tuple(&test_case, posed.declared.text.contract);
     rows.push_back(row_of(result, texts));
   }
   return rows;

@@ -16,11 +16,11 @@ namespace {
 namespace fs = std::filesystem;
 
 struct SavedCases {
-  void add(Case subject, SavedKernels::Record record) {
+  void add(Case test_case, SavedKernels::Record record) {
     const std::string place = record.place;
-    const auto [other, is_new] = records.emplace(subject.id(), std::move(record));
+    const auto [other, is_new] = records.emplace(test_case.id(), std::move(record));
     if (!is_new) reject("{} and {} have the same inputs; judge them apart", other->second.place, place);
-    cases.push_back(std::move(subject));
+    cases.push_back(std::move(test_case));
   }
 
   std::vector<std::string> warnings;
@@ -69,8 +69,8 @@ void add_file(SavedCases& found, TensorFile file, const std::string& place, cons
   if (!ignored.empty())
     found.warnings.push_back(
         fmt::format("{} has tensors that were not judged: {}; see --names", place, valid_utf8(join(ignored, ", "))));
-  const Case subject(problem, InputKind(), 1, inputs_among(file.tensors, problem));
-  found.add(subject,
+  const Case test_case(problem, InputKind(), 1, inputs_among(file.tensors, problem));
+  found.add(test_case,
             {ignored.empty() ? place : fmt::format("{} (without its {}; see --names)", place, join(ignored, ", ")),
              [kept = std::make_shared<TensorFile>(std::move(file))] { return kept->tensors; }});
 }
@@ -94,10 +94,10 @@ bool add_dump(SavedCases& found, const fs::path& folder, const fs::path& only, c
     };
     const fs::path inputs = saved_inputs_beside(path);
     const SharedInputs saved = fs::exists(inputs) ? share_inputs(read_tensors(inputs).tensors) : nullptr;
-    Case subject = at((folder / kDumpIndex).string(), [&, &id = id] { return Case::parse(id, {saved}); });
-    if (!options.ops.empty() && !contains(options.ops, subject.problem().op().name)) continue;
-    if (!options.dtypes.empty() && !contains(options.dtypes, subject.problem().dtype().name)) continue;
-    found.add(std::move(subject), {path, read});
+    Case test_case = at((folder / kDumpIndex).string(), [&, &id = id] { return Case::parse(id, {saved}); });
+    if (!options.ops.empty() && !contains(options.ops, test_case.problem().op().name)) continue;
+    if (!options.dtypes.empty() && !contains(options.dtypes, test_case.problem().dtype().name)) continue;
+    found.add(std::move(test_case), {path, read});
   }
   if (found.cases.empty()) return false;
   if (!options.declared.options.empty() || !options.declared.where.empty()) {
@@ -170,14 +170,14 @@ SavedRun judge_cases(SavedCases found, const std::string& title, RunOptions opti
   for (KernelInfo& kernel : sweep.backends[0].kernels) kernel.runs_once = true;
   run_sweep(sweep, options.by_flags);
   for (Result& result : sweep.judged.results) {
-    const auto record = kernels.records.find(result.subject->id());
+    const auto record = kernels.records.find(result.test_case->id());
     if (record == kernels.records.end()) reject("{}: its tensors do not have the declared types", title);
     if (are_files) sweep.sources[record->first] = record->second.place;
     if (!record->second.missing.contains(result.output)) continue;
-    const Tensors tensors = result.subject->tensors();
+    const Tensors tensors = result.test_case->tensors();
     const std::string& feature = find_named(tensors, result.output)->feature;
     const bool is_due = are_files && (feature.empty() || contains(split(options.declared.supports, ','), feature));
-    result = {result.subject,
+    result = {result.test_case,
               result.impl,
               result.output,
               result.contract,

@@ -22,19 +22,19 @@ std::string field_name(const RunOptions& options, std::string_view name) {
 void filter(Suite& suite, const RunOptions& options) {
   const auto keep = [&](const std::string& field, const std::vector<std::string>& names, auto name_in) {
     for (const std::string& name : names) {
-      const auto has_it = [&](const Case& subject) { return name_in(subject) == name; };
+      const auto has_it = [&](const Case& test_case) { return name_in(test_case) == name; };
       if (std::none_of(suite.cases.begin(), suite.cases.end(), has_it))
         reject("{} {} selects no case of {}", field, name, suite.name);
     }
     if (!names.empty())
-      std::erase_if(suite.cases, [&](const Case& subject) { return !contains(names, name_in(subject)); });
+      std::erase_if(suite.cases, [&](const Case& test_case) { return !contains(names, name_in(test_case)); });
   };
   const std::string op = field_name(options, "op");
   const std::string dtype = field_name(options, "dtype");
   for (const std::string& name : options.ops) at(op, [&] { find_operator(name); });
   for (const std::string& name : options.dtypes) at(dtype, [&] { format(name); });
-  keep(op, options.ops, [](const Case& subject) -> std::string_view { return subject.problem().op().name; });
-  keep(dtype, options.dtypes, [](const Case& subject) { return subject.problem().dtype().name; });
+  keep(op, options.ops, [](const Case& test_case) -> std::string_view { return test_case.problem().op().name; });
+  keep(dtype, options.dtypes, [](const Case& test_case) { return test_case.problem().dtype().name; });
 }
 
 std::vector<KnownFailure> known_failures(const RunOptions& options) {
@@ -58,8 +58,8 @@ std::vector<KnownFailure> known_failures(const RunOptions& options) {
 
 std::vector<Backend> backends_of(const RunOptions& options, bool every_kernel) {
   if (!options.library.empty()) return {local_backend(options.library, options.ops)};
-  const bool names_op = options.ops.empty() && is_case_id(options.subject);
-  const std::vector<std::string> ops = names_op ? std::vector{split(options.subject, '/').front()} : options.ops;
+  const bool names_op = options.ops.empty() && is_case_id(options.suite);
+  const std::vector<std::string> ops = names_op ? std::vector{split(options.suite, '/').front()} : options.ops;
   std::vector<Backend> backends = select_backends({options.impls, ops, options.python, options.timeout, every_kernel});
   for (const Backend& backend : backends) {
     if (backend.broken && (options.fail_on.empty() || contains(options.fail_on, backend.name)))
@@ -83,21 +83,21 @@ void declare(const RunOptions& options, std::vector<Backend>& backends) {
 
 // A case of a forward pass stands for its gradient too, where that operator is asked for.
 void add_backward_case(Suite& suite, const RunOptions& options) {
-  const Case subject = suite.cases.front();
-  const Problem& problem = subject.problem();
+  const Case test_case = suite.cases.front();
+  const Problem& problem = test_case.problem();
   const Operator* backward = backward_pass(problem.op());
   if (backward == nullptr || !contains(options.ops, backward->name)) return;
   Settings settings = problem.settings();
   std::erase_if(settings, [&](const auto& setting) { return find_named(backward->options, setting.first) == nullptr; });
-  at(fmt::format("case '{}' has no gradient", subject.id()), [&] {
-    suite.cases.emplace_back(Problem(*backward, problem.dtype().name, problem.shape(), settings), subject.inputs(),
-                             subject.seed(), subject.saved());
+  at(fmt::format("case '{}' has no gradient", test_case.id()), [&] {
+    suite.cases.emplace_back(Problem(*backward, problem.dtype().name, problem.shape(), settings), test_case.inputs(),
+                             test_case.seed(), test_case.saved());
   });
 }
 
 // A formula that is given as a file stands for its gradient too, where a kernel has that.
 std::vector<std::string> formulas_to_sweep(RunOptions& options, const std::vector<Backend>& backends) {
-  const bool is_generated = !options.formula_files.empty() && contains(stock_suites(), options.subject);
+  const bool is_generated = !options.formula_files.empty() && contains(stock_suites(), options.suite);
   std::vector<std::string> of_kernels;
   for (const Backend& backend : backends) {
     for (const KernelInfo& kernel : backend.kernels) add_once(of_kernels, kernel.op);
@@ -139,7 +139,7 @@ void warn_of_idle_records(Sweep& sweep) {
           backend.kernels, [&](const KernelInfo& one) { return record.concerns(one.name, find_operator(one.op)); });
     };
     // Other operators than those of this run may well have their records in the file.
-    const auto is_swept = [&](const Job& job) { return record.regions.contains(job.subject->problem().op().name); };
+    const auto is_swept = [&](const Job& job) { return record.regions.contains(job.test_case->problem().op().name); };
     const bool is_set_aside = !sweep.options.ops.empty() && std::ranges::none_of(sweep.jobs, is_swept);
     if (record.is_stock || is_set_aside || std::ranges::any_of(sweep.backends, has_its_kernel)) continue;
     sweep.warnings.push_back(
@@ -198,13 +198,12 @@ Sweep assemble(const RunOptions& options, Suite suite, std::vector<Backend> back
 }  // namespace
 
 Suite suite_of(const RunOptions& options, std::vector<SharedInputs> at_hand) {
-  for (const Case& subject : options.from.empty() ? std::vector<Case>() : load_suite(options.from).cases)
-    at_hand.push_back(subject.saved());
-  Suite suite = is_case_id(options.subject)
-                    ? Suite{.name = "the case", .cases = {Case::parse(options.subject, at_hand)}}
-                    : load_suite(options.subject);
-  if (is_case_id(options.subject)) add_backward_case(suite, options);
-  add_formula_cases(suite, options.subject, options.ops);
+  for (const Case& test_case : options.from.empty() ? std::vector<Case>() : load_suite(options.from).cases)
+    at_hand.push_back(test_case.saved());
+  Suite suite = is_case_id(options.suite) ? Suite{.name = "the case", .cases = {Case::parse(options.suite, at_hand)}}
+                                          : load_suite(options.suite);
+  if (is_case_id(options.suite)) add_backward_case(suite, options);
+  add_formula_cases(suite, options.suite, options.ops);
   filter(suite, options);
   return suite;
 }
@@ -216,10 +215,10 @@ Declaration declaration_for(const RunOptions& options, const Operator& op, const
 Sweep prepare(const RunOptions& given) {
   RunOptions options = given;
   // A case id may name the weights of a kernel, and a suite may ask for every kernel.
-  const bool is_case = is_case_id(options.subject);
+  const bool is_case = is_case_id(options.suite);
   std::vector<Backend> backends = is_case ? backends_of(options, false) : std::vector<Backend>();
   const std::vector<SharedInputs> weights = weights_of(backends);
-  Suite suite = is_case ? suite_of(options, weights) : load_suite(options.subject);
+  Suite suite = is_case ? suite_of(options, weights) : load_suite(options.suite);
   for (const std::string& name : options.ops) at(field_name(options, "op"), [&] { find_operator(name); });
   std::vector<Suite> further;
   for (const std::string& name : options.also_judged) {
@@ -229,12 +228,12 @@ Sweep prepare(const RunOptions& given) {
   RunOptions for_kernels = options;  // which may name the suite's formulas without their hashes
   if (options.ops.empty()) {
     std::vector<std::string> of_cases;
-    for (const Case& subject : suite.cases) add_once(of_cases, subject.problem().op().name);
+    for (const Case& test_case : suite.cases) add_once(of_cases, test_case.problem().op().name);
     for (const Operator* op : added_among(of_cases)) for_kernels.ops.push_back(op->name);
   }
   if (!is_case) backends = backends_of(for_kernels, suite.every_kernel);
   const std::vector<std::string> formulas = is_case ? options.ops : formulas_to_sweep(options, backends);
-  add_formula_cases(suite, options.subject, formulas);
+  add_formula_cases(suite, options.suite, formulas);
   std::set<std::string> timed;
   for (size_t i = 0; options.times && i < suite.cases.size(); ++i) timed.insert(suite.cases[i].id());
   for (Suite& more : further) {
@@ -250,7 +249,7 @@ Sweep prepare(const RunOptions& given) {
   const size_t count =
       std::count_if(suite.cases.begin(), suite.cases.end(), [&](const Case& one) { return timed.contains(one.id()); });
   options.found.clear();
-  for (const Case& subject : found) options.found.push_back(subject.id());
+  for (const Case& test_case : found) options.found.push_back(test_case.id());
   return assemble(options, std::move(suite), std::move(backends), count, !is_case || !options.also_judged.empty());
 }
 

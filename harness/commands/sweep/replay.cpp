@@ -19,15 +19,16 @@ std::string first_values(std::span<const double> row) {
 }
 
 // The inputs are shown at the row that did worst.
-std::string describe_tensors(const Case& subject, int64_t row) {
-  Generator inputs(subject);
+std::string describe_tensors(const Case& test_case, int64_t row) {
+  Generator inputs(test_case);
   Table table;
-  for (const Tensor& tensor : subject.tensors()) {
+  for (const Tensor& tensor : test_case.tensors()) {
     if (tensor.is_output) continue;
     const int64_t shown = tensor.extent == Tensor::Extent::shared ? 0 : std::min(row, tensor.rows - 1);
-    table.push_back({tensor.name, std::string(tensor.format->name),
-                     shape_text(subject.problem().op().takes_any_rank ? Shape{tensor.rows, tensor.cols} : tensor.shape),
-                     shown < 0 ? "" : fmt::format("row {}: {}", shown, first_values(inputs.read(tensor.name, shown)))});
+    table.push_back(
+        {tensor.name, std::string(tensor.format->name),
+         shape_text(test_case.problem().op().takes_any_rank ? Shape{tensor.rows, tensor.cols} : tensor.shape),
+         shown < 0 ? "" : fmt::format("row {}: {}", shown, first_values(inputs.read(tensor.name, shown)))});
   }
   return aligned(table, 4, "  ");
 }
@@ -44,33 +45,33 @@ std::string describe_result(const Result& result) {
                             result.max_ulp)
               : fmt::format(", score {:.4g}\n", result.score);
   text += "    " + describe_worst(result) + "\n";
-  return Contract::parse(result.reading) == Contract::parse(result.contract).readings({}).front()
+  return Contract::parse(result.settled) == Contract::parse(result.contract).settled({}).front()
              ? text
-             : text + "    judged as " + result.reading + "\n";
+             : text + "    judged as " + result.settled + "\n";
 }
 
-std::vector<std::string> options_of(const Case& subject) {
+std::vector<std::string> options_of(const Case& test_case) {
   std::vector<std::string> options;
-  for (const Option& option : subject.problem().op().options) {
-    const bool applies = option.applies == nullptr || option.applies(subject.problem());
+  for (const Option& option : test_case.problem().op().options) {
+    const bool applies = option.applies == nullptr || option.applies(test_case.problem());
     if (option.told_to_kernels && applies)
-      options.push_back(fmt::format("{}={}", option.name, subject.problem().text(option.name)));
+      options.push_back(fmt::format("{}={}", option.name, test_case.problem().text(option.name)));
   }
   return options;
 }
 
-std::string explain_case(const Sweep& sweep, const SavedRun& run, const Case& subject) {
+std::string explain_case(const Sweep& sweep, const SavedRun& run, const Case& test_case) {
   std::vector<Result> results = sweep.judged.results;
-  std::erase_if(results, [&](const Result& result) { return result.subject != &subject; });
+  std::erase_if(results, [&](const Result& result) { return result.test_case != &test_case; });
   const auto worst = std::max_element(results.begin(), results.end(),
                                       [](const Result& a, const Result& b) { return a.score < b.score; });
-  const std::vector<std::string> options = options_of(subject);
-  std::string text = subject.id() + "\n";
-  if (subject.inputs_text() == subject.inputs().text())
-    text += fmt::format("  inputs: {}: {}\n", subject.inputs().text(), subject.inputs().family->meaning);
+  const std::vector<std::string> options = options_of(test_case);
+  std::string text = test_case.id() + "\n";
+  if (test_case.inputs_text() == test_case.inputs().text())
+    text += fmt::format("  inputs: {}: {}\n", test_case.inputs().text(), test_case.inputs().family->meaning);
   if (!options.empty()) text += "  options: " + join(options, " ") + "\n";
   if (results.empty() || !results.front().cause.starts_with(Unrecorded::kStart))
-    text += describe_tensors(subject, worst == results.end() ? 0 : std::max<int64_t>(worst->worst.row, 0));
+    text += describe_tensors(test_case, worst == results.end() ? 0 : std::max<int64_t>(worst->worst.row, 0));
 
   const std::string* impl = nullptr;
   for (const Result& result : results) {
@@ -94,7 +95,7 @@ std::string explain_case(const Sweep& sweep, const SavedRun& run, const Case& su
 // Kernels that fit the case to their declarations may each make another of it.
 std::string describe_replay(const Sweep& sweep, const SavedRun& run) {
   std::string text;
-  for (const Case& subject : sweep.cases) text += (text.empty() ? "" : "\n") + explain_case(sweep, run, subject);
+  for (const Case& test_case : sweep.cases) text += (text.empty() ? "" : "\n") + explain_case(sweep, run, test_case);
   for (const Backend& backend : sweep.backends) {
     if (!backend.unavailable.empty()) text += fmt::format("\n{} was not run: {}\n", backend.name, backend.unavailable);
   }
@@ -109,7 +110,7 @@ std::string describe_worst(const Result& result) {
   const bool single = !(element.low < element.high);
   // Where the operator names its dimensions, the index has one for each.
   Shape index = {element.row, element.col};
-  if (const Tensors tensors = result.subject->tensors(); !result.subject->problem().op().takes_any_rank) {
+  if (const Tensors tensors = result.test_case->tensors(); !result.test_case->problem().op().takes_any_rank) {
     const Tensor& output = *find_named(tensors, result.output);
     index = output.shape;
     for (int64_t rest = element.row * output.cols + element.col, i = std::ssize(index); i-- > 0;

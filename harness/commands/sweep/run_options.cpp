@@ -17,7 +17,7 @@ void read_formulas(RunOptions& options) {
     options.formula_files.push_back(name);
     formulas.push_back(name = operator_or_formula(name).name);
   }
-  const bool is_case = is_case_id(options.subject);
+  const bool is_case = is_case_id(options.suite);
   // The id says which pass it is of.
   if (is_case) std::erase_if(options.ops, [&](const std::string& name) { return contains(formulas, name); });
   for (std::string& name : options.ops) {
@@ -26,10 +26,10 @@ void read_formulas(RunOptions& options) {
     }
   }
   if (fs::is_directory(options.from)) read_run(std::exchange(options.from, ""));
-  const bool is_unknown = is_case && find_named(operators(), split(options.subject, '/').front()) == nullptr;
+  const bool is_unknown = is_case && find_named(operators(), split(options.suite, '/').front()) == nullptr;
   if (is_unknown && !options.formula_files.empty()) {
     reject("the case is of {}, and {} is another formula now; without --op, --from takes it from a run's folder",
-           split(options.subject, '/').front(), join(options.formula_files, " or "));
+           split(options.suite, '/').front(), join(options.formula_files, " or "));
   }
   if (is_unknown && options.by_flags && fs::exists("out/run.json")) read_run("out");
 }

@@ -7,8 +7,8 @@ namespace normcheck {
 
 // What a user asks for: on the command line, in Python or in a C++ test.
 struct RunOptions {
-  std::string subject = "quick";  // a suite, or a case id
-  std::string from;               // a suite that has the saved inputs of that case
+  std::string suite = "quick";  // or a case id
+  std::string from;             // a suite that has the saved inputs of that case
   std::vector<std::string> also_judged;
   bool times = false;
   double search = 0;  // seconds, after the suite

@@ -13,20 +13,20 @@
 namespace normcheck {
 namespace {
 
-RowKey row_key(const std::string& impl, const Case& subject, Texts& texts) {
-  const Problem& problem = subject.problem();
-  return {texts.share(impl),    problem.op().name, texts.share(subject.id()),
+RowKey row_key(const std::string& impl, const Case& test_case, Texts& texts) {
+  const Problem& problem = test_case.problem();
+  return {texts.share(impl),    problem.op().name, texts.share(test_case.id()),
           problem.dtype().name, problem.rows(),    problem.cols()};
 }
 
 SpeedRow row_of(const Timing& timing, int threads, Texts& texts) {
   const Figures& figures = timing.figures;
-  return {row_key(timing.impl, *timing.subject, texts),
+  return {row_key(timing.impl, *timing.test_case, texts),
           threads,
           timing.cold,
           figures.nanoseconds,
           figures.vs_copy,
-          static_cast<double>(bytes_moved(*timing.subject)) / figures.nanoseconds.median,
+          static_cast<double>(bytes_moved(*timing.test_case)) / figures.nanoseconds.median,
           figures.copy_nanoseconds,
           timing.verdict,
           texts.share(figures.note),
@@ -43,22 +43,22 @@ std::string replay_flags(const RunOptions& options) {
   }
   for (const std::string& file : options.formula_files) flags.push_back("--op " + shell_quoted(file));
   if (options.threads != 1) flags.push_back(fmt::format("--threads {}", options.threads));
-  if (options.timeout != RunOptions().timeout) flags.push_back("--timeout " + spell(options.timeout));
+  if (options.timeout != RunOptions().timeout) flags.push_back("--timeout " + to_text(options.timeout));
   return join(flags, " ");
 }
 
 ListedFailure listed(const Failure& failure, const Sweep& sweep, const SavedRun& run) {
   const Result& smallest = failure.smallest;
-  const Case& subject = *smallest.subject;
+  const Case& test_case = *smallest.test_case;
   const RunOptions& options = sweep.options;
   ListedFailure entry{.impl = smallest.impl,
-                      .op = subject.problem().op().name,
+                      .op = test_case.problem().op().name,
                       .dtypes = failure.dtypes,
                       .outputs = failure.outputs,
                       .verdict = std::string(name_of(smallest.verdict)),
                       .cause = smallest.cause,
                       .cases = failure.count,
-                      .smallest = subject.id(),
+                      .smallest = test_case.id(),
                       .region = failure.region,
                       .likely_cause = failure.likely_cause,
                       .advice = failure.advice.sure.as_keywords(),
@@ -69,14 +69,14 @@ ListedFailure listed(const Failure& failure, const Sweep& sweep, const SavedRun&
                       .configs = smallest.configs,
                       .traceback = smallest.traceback,
                       .severity = failure.severity};
-  if (sweep.sources.contains(subject.id())) {
-    entry.hint = "in " + sweep.sources.at(subject.id());
+  if (sweep.sources.contains(test_case.id())) {
+    entry.hint = "in " + sweep.sources.at(test_case.id());
   } else if (options.by_flags) {
-    entry.replay = run.replay_command(smallest.impl, subject.id());
-    if (subject.saved() && sweep.backend_of(smallest.impl).kernels.front().weights.empty())
-      entry.replay += " --from " + shell_quoted(is_case_id(options.subject) ? options.from : options.subject);
-  } else if (!subject.saved()) {
-    entry.hint = fmt::format("to run it alone: suite=\"{}\"", subject.id());
+    entry.replay = run.replay_command(smallest.impl, test_case.id());
+    if (test_case.saved() && sweep.backend_of(smallest.impl).kernels.front().weights.empty())
+      entry.replay += " --from " + shell_quoted(is_case_id(options.suite) ? options.from : options.suite);
+  } else if (!test_case.saved()) {
+    entry.hint = fmt::format("to run it alone: suite=\"{}\"", test_case.id());
   }
   return entry;
 }
@@ -124,8 +124,8 @@ void explain_gaps(const Sweep& sweep, const std::vector<Group>& groups, Manifest
   for (const Group& group : groups) {
     const std::string op(group.op);
     if (group.gaps.empty() || manifest.domains.contains(op)) continue;
-    const auto subject = std::ranges::find(sweep.cases, group.gaps.front().example->id, &Case::id);
-    if (const auto step = subject == sweep.cases.end() ? std::nullopt : undefined_in(*subject))
+    const auto test_case = std::ranges::find(sweep.cases, group.gaps.front().example->id, &Case::id);
+    if (const auto step = test_case == sweep.cases.end() ? std::nullopt : undefined_in(*test_case))
       manifest.domains[op] = step->text();
   }
 } catch (const Interrupted&) {
@@ -137,8 +137,8 @@ void count_undeclared(const Sweep& sweep, Manifest& manifest) {
   for (const Job& job : sweep.jobs) {
     for (const KernelInfo* kernel : job.kernels) {
       if (sweep.backend_of(kernel->name).is_stock()) continue;
-      const auto missing = kernel->declared.missing_features(job.subject->problem());
-      if (missing.size() == 1 && missing[0] != kViews && kernel->declared.domain.holds(*job.subject))
+      const auto missing = kernel->declared.missing_features(job.test_case->problem());
+      if (missing.size() == 1 && missing[0] != kViews && kernel->declared.domain.holds(*job.test_case))
         ++manifest.undeclared[kernel->name][missing[0]];
     }
   }
@@ -148,12 +148,12 @@ void count_refusals(const Sweep& sweep, Manifest& manifest) {
   const Result* last = nullptr;
   for (const Result& result : sweep.judged.results) {
     const bool was_called = result.verdict != Verdict::unsupported || result.absence == Absence::refused;
-    if (!was_called || (last != nullptr && last->subject == result.subject && last->impl == result.impl)) continue;
+    if (!was_called || (last != nullptr && last->test_case == result.test_case && last->impl == result.impl)) continue;
     last = &result;
     const Backend& backend = sweep.backend_of(result.impl);
     if (backend.is_stock()) continue;
     // To refuse a view is the right thing to do.
-    if (result.absence == Absence::refused && !result.subject->problem().sets("view"))
+    if (result.absence == Absence::refused && !result.test_case->problem().sets("view"))
       ++manifest.refused[result.impl][result.cause];
     if (result.digest.empty()) continue;
     const auto count = [&](const char* promise, Recheck outcome) {
@@ -180,19 +180,19 @@ void add_warnings_of_calls(const Sweep& sweep, Manifest& manifest) {
 // With what a replay of each failure needs.
 std::string formula_to_keep(const Sweep& sweep, const Operator& op) {
   if (op.recordings == nullptr || was_interrupted()) return op.formula;
-  const auto is_its = [&](const Case* subject) { return subject->problem().op().recordings == op.recordings; };
+  const auto is_its = [&](const Case* test_case) { return test_case->problem().op().recordings == op.recordings; };
   Cases cases;
-  for (const Failure& failure : sweep.failures) cases.push_back(failure.smallest.subject);
+  for (const Failure& failure : sweep.failures) cases.push_back(failure.smallest.test_case);
   Cases others;
   for (const Result& result : sweep.judged.results) {
-    if (is_failure(result.verdict) || result.verdict == Verdict::known) others.push_back(result.subject);
+    if (is_failure(result.verdict) || result.verdict == Verdict::known) others.push_back(result.test_case);
   }
   std::ranges::sort(others, {},
                     [](const Case* one) { return std::pair(one->problem().op().work(one->problem()), one->id()); });
   std::deque<Case> worst;
   for (const Failure& failure : sweep.failures) {
     const std::string& id = failure.severity.worst.id;
-    if (!id.empty()) cases.push_back(&worst.emplace_back(Case::parse(id, {failure.smallest.subject->saved()})));
+    if (!id.empty()) cases.push_back(&worst.emplace_back(Case::parse(id, {failure.smallest.test_case->saved()})));
   }
   for (Cases* some : {&cases, &others}) std::erase_if(*some, std::not_fn(is_its));
   return formula_with_recordings(op, cases + others, cases.size());
@@ -202,7 +202,7 @@ void warn_of_unrecorded(const Sweep& sweep, Manifest& manifest) {
   std::map<std::string, int64_t> reasons;
   std::set<const Case*> cases;
   for (const Result& result : sweep.judged.results) {
-    if (result.cause.starts_with(Unrecorded::kStart) && cases.insert(result.subject).second)
+    if (result.cause.starts_with(Unrecorded::kStart) && cases.insert(result.test_case).second)
       ++reasons[result.cause.substr(Unrecorded::kStart.size())];
   }
   if (!cases.empty())
@@ -244,10 +244,10 @@ Manifest manifest_of(const Sweep& sweep) {
                     .strict = options.strict,
                     .fail_on = options.fail_on,
                     .notices = sweep.warnings};
-  if (sweep.sources.empty() && options.by_flags) manifest.suites = std::vector{options.subject} + options.also_judged;
+  if (sweep.sources.empty() && options.by_flags) manifest.suites = std::vector{options.suite} + options.also_judged;
   manifest.domains = sweep.domains;
   if (options.search > 0) manifest.files.emplace_back(kFoundSuite);
-  for (const Case& subject : sweep.cases) add_once(manifest.ops, subject.problem().op().name);
+  for (const Case& test_case : sweep.cases) add_once(manifest.ops, test_case.problem().op().name);
   for (const Operator* op : added_among(manifest.ops))
     manifest.formulas[forward_pass(*op).name] = formula_to_keep(sweep, forward_pass(*op));
   for (const Backend& one : sweep.backends) {
@@ -280,10 +280,10 @@ AccuracyRow row_of(const Result& result, Texts& texts) {
   const bool measured = !result.digest.empty() && (result.verdict != Verdict::undecided || result.worst.row >= 0);
   const auto shown = [&](double value) { return measured ? value : kNoFigure; };
   const bool shows_nothing =
-      result.verdict == Verdict::pass && !result.has_compared && result.subject->problem().rows() > 0;
-  return {row_key(result.impl, *result.subject, texts),
+      result.verdict == Verdict::pass && !result.has_compared && result.test_case->problem().rows() > 0;
+  return {row_key(result.impl, *result.test_case, texts),
           texts.share(result.output),
-          texts.share(result.subject->inputs_text()),
+          texts.share(result.test_case->inputs_text()),
           result.verdict,
           shown(result.score),
           shown(result.max_ulp),
@@ -301,7 +301,7 @@ SavedRun save(const Sweep& sweep) {
   SavedRun run{.manifest = manifest_of(sweep), .texts = {std::make_shared<Texts>()}};
   run.accuracy.reserve(sweep.judged.results.size());
   std::set<std::string_view> drawn(sweep.options.found.begin(), sweep.options.found.end());
-  for (const Case& subject : sweep.drawn) drawn.insert(run.texts[0]->share(subject.id()));
+  for (const Case& test_case : sweep.drawn) drawn.insert(run.texts[0]->share(test_case.id()));
   for (const Result& result : sweep.judged.results) {
     AccuracyRow& row = run.accuracy.emplace_back(row_of(result, *run.texts[0]));
     row.is_drawn = drawn.contains(row.id);

@@ -26,9 +26,9 @@ struct Target {
 };
 
 bool can_be_varied(const Job& job, const KernelInfo& kernel) {
-  const Problem& problem = job.subject->problem();
+  const Problem& problem = job.test_case->problem();
   const bool is_vast = std::max(problem.integer("pad"), problem.integer("out_pad")) > 1 << 12;
-  return !is_vast && !problem.sets("view") && (!job.subject->saved() || !kernel.weights.empty());
+  return !is_vast && !problem.sets("view") && (!job.test_case->saved() || !kernel.weights.empty());
 }
 
 class Searcher : public JobSource {
@@ -37,11 +37,11 @@ class Searcher : public JobSource {
       : sweep_(sweep), known_(sweep.known), on_progress_(std::move(on_progress)) {
     std::map<std::string, Target> by_name;
     for (const Job& job : sweep.jobs) {
-      const Problem& problem = job.subject->problem();
+      const Problem& problem = job.test_case->problem();
       for (size_t i = 0; i < job.kernels.size(); ++i) {
         if (job.skip_reasons[i].empty() && can_be_varied(job, *job.kernels[i]))
           add_example(by_name[fmt::format("{}/{}", problem.op().name, problem.dtype().name)], *job.kernels[i],
-                      *job.subject);
+                      *job.test_case);
       }
     }
     for (auto& [name, target] : by_name) {
@@ -63,16 +63,16 @@ class Searcher : public JobSource {
     for (size_t turn = 0; turn < turns && (is_first || cost < kBatchCost) && !is_over() && !targets_.empty(); ++turn) {
       Target& target = targets_[turn_++ % targets_.size()];
       if (std::optional<Job> job = draw(target, is_first))
-        cost += cost_of(jobs.emplace_back(std::move(*job)).subject->problem());
+        cost += cost_of(jobs.emplace_back(std::move(*job)).test_case->problem());
     }
     return jobs;
   }
 
   void take(std::vector<Result> results) override {
     std::map<const Case*, std::vector<Result>> by_case;
-    for (Result& result : results) by_case[result.subject].push_back(std::move(result));
-    for (const auto& [subject, target] : batch_) {
-      if (by_case.contains(&subject)) learn(*target, subject, std::move(by_case[&subject]));
+    for (Result& result : results) by_case[result.test_case].push_back(std::move(result));
+    for (const auto& [test_case, target] : batch_) {
+      if (by_case.contains(&test_case)) learn(*target, test_case, std::move(by_case[&test_case]));
     }
     on_progress_(static_cast<size_t>(std::min(elapsed(), sweep_.options.search)),
                  static_cast<size_t>(std::ceil(sweep_.options.search)));
@@ -83,15 +83,15 @@ class Searcher : public JobSource {
  private:
   static constexpr int kMostFailures = 200;  // of a kernel; more would say nothing new
 
-  static void add_example(Target& target, const KernelInfo& kernel, const Case& subject) {
+  static void add_example(Target& target, const KernelInfo& kernel, const Case& test_case) {
     auto entrant = std::ranges::find(target.entrants, &kernel, &Target::Entrant::kernel);
     Target::Entrant& own =
         entrant != target.entrants.end()
             ? *entrant
             : target.entrants.emplace_back(Target::Entrant{
-                  &kernel, Fitter(subject.problem().op(), kernel.declared, share_inputs(kernel.weights))});
-    own.examples.push_back(&subject);
-    if (target.examples.empty() || target.examples.back() != &subject) target.examples.push_back(&subject);
+                  &kernel, Fitter(test_case.problem().op(), kernel.declared, share_inputs(kernel.weights))});
+    own.examples.push_back(&test_case);
+    if (target.examples.empty() || target.examples.back() != &test_case) target.examples.push_back(&test_case);
   }
 
   [[nodiscard]] double elapsed() const {
@@ -104,13 +104,13 @@ class Searcher : public JobSource {
     const bool climbs = !entrant.best.empty() && fresh.chance(0.25);
     for (int i = 0; i < kTries; ++i) {
       try {
-        Case subject = entrant.fitter.fit(
+        Case test_case = entrant.fitter.fit(
             climbs
                 ? fresh.near(
                       std::next(entrant.best.begin(), static_cast<ptrdiff_t>(fresh.below(entrant.best.size())))->second)
                 : fresh.far_from(*entrant.examples[fresh.below(entrant.examples.size())]));
-        if (is_cheap && i < kTries / 2 && subject.elements() > 1 << 12) continue;
-        if (entrant.fitter.skip_reason(subject).empty() && fresh.affords(subject.problem())) return subject;
+        if (is_cheap && i < kTries / 2 && test_case.elements() > 1 << 12) continue;
+        if (entrant.fitter.skip_reason(test_case).empty() && fresh.affords(test_case.problem())) return test_case;
       } catch (const InputError&) {
         continue;  // its parts do not go together
       }
@@ -125,15 +125,15 @@ class Searcher : public JobSource {
       if (entrant.failures < kMostFailures) left.push_back(&entrant);
     }
     if (left.empty() || !target.fresh) return std::nullopt;
-    std::optional<Case> subject = draw_for(*left[target.fresh->below(left.size())], *target.fresh, is_cheap);
-    if (!subject || contains(sweep_.options.found, subject->id())) return std::nullopt;
-    Job job{&batch_.emplace_back(std::move(*subject), &target).first};
+    std::optional<Case> test_case = draw_for(*left[target.fresh->below(left.size())], *target.fresh, is_cheap);
+    if (!test_case || contains(sweep_.options.found, test_case->id())) return std::nullopt;
+    Job job{&batch_.emplace_back(std::move(*test_case), &target).first};
     for (const Target::Entrant* entrant : left) {
-      if (entrant->fitter.skip_reason(*job.subject).empty()) job.kernels.push_back(entrant->kernel);
+      if (entrant->fitter.skip_reason(*job.test_case).empty()) job.kernels.push_back(entrant->kernel);
     }
     job.skip_reasons.resize(job.kernels.size());
-    return Job{job.subject, {job.kernels.front()}}.bytes() <= sweep_.limits.memory / 2 ? std::optional(job)
-                                                                                       : std::nullopt;
+    return Job{job.test_case, {job.kernels.front()}}.bytes() <= sweep_.limits.memory / 2 ? std::optional(job)
+                                                                                         : std::nullopt;
   }
 
   // In failures. A hang or a crash costs the search much more time than a wrong value.
@@ -144,7 +144,7 @@ class Searcher : public JobSource {
   }
 
   // Of a long search only what stands out is kept, after the first cases.
-  void learn(Target& target, const Case& subject, std::vector<Result> results) {
+  void learn(Target& target, const Case& test_case, std::vector<Result> results) {
     constexpr size_t kMostKept = 100'000;  // results
     constexpr size_t kBest = 8;
     bool stands_out = false;
@@ -162,14 +162,14 @@ class Searcher : public JobSource {
       entrant.failures += weight_of(worst);
       const bool leads =
           worst < Verdict::known && score > 0 && (entrant.best.size() < kBest || score > entrant.best.rbegin()->first);
-      if (leads) entrant.best.emplace(score, subject);
+      if (leads) entrant.best.emplace(score, test_case);
       if (entrant.best.size() > kBest) entrant.best.erase(std::prev(entrant.best.end()));
       stands_out = stands_out || leads || is_failure(worst);
     }
     ++sweep_.searched;
     if (!stands_out && sweep_.judged.results.size() >= kMostKept) return;
-    const Case& kept = sweep_.drawn.emplace_back(subject);
-    for (Result& result : results) sweep_.judged.results.emplace_back(std::move(result)).subject = &kept;
+    const Case& kept = sweep_.drawn.emplace_back(test_case);
+    for (Result& result : results) sweep_.judged.results.emplace_back(std::move(result)).test_case = &kept;
   }
 
   Sweep& sweep_;

@@ -43,10 +43,10 @@ void close_gaps(Sweep& sweep, bool with_hard_cases) {
   for (const AccuracyRow& row : run.accuracy) done.insert(row.id);
   std::vector<Job> jobs = sweep.jobs;
   std::erase_if(jobs, [&](const Job& job) {
-    const Problem& problem = job.subject->problem();
+    const Problem& problem = job.test_case->problem();
     return !open.contains({problem.op().name, problem.dtype().name}) ||
-           is_ordinary(job.subject->id(), job.subject->inputs_text()) == with_hard_cases ||
-           done.contains(job.subject->id());
+           is_ordinary(job.test_case->id(), job.test_case->inputs_text()) == with_hard_cases ||
+           done.contains(job.test_case->id());
   });
   if (sweep.options.shard) jobs = sweep.options.shard->share_of(std::move(jobs));
   add_results(sweep, jobs);
@@ -57,7 +57,7 @@ void close_gaps(Sweep& sweep, bool with_hard_cases) {
 std::vector<Job> found_jobs(const Sweep& sweep) {
   std::vector<Job> jobs = sweep.jobs;
   std::erase_if(jobs, [&](const Job& job) {
-    return !contains(sweep.options.found, job.subject->id()) || !contains(job.skip_reasons, "");
+    return !contains(sweep.options.found, job.test_case->id()) || !contains(job.skip_reasons, "");
   });
   return jobs;
 }
@@ -97,21 +97,20 @@ void settle(Sweep& sweep, size_t most_examined) {
     const Backend& backend = sweep.backend_of(result.impl);
     apply_known_failures(
         sweep.known, {backend.version, backend.isa, backend.is_stock()}, result, [&](const std::string& name) {
-          return prober.covered_by(name, kernel_of(result, sweep.backends), result.output, {result.subject}).front() !=
-                 0;
+          return prober.covered_by(name, kernel_of(result, sweep.backends), result.output, {result.test_case})
+                     .front() != 0;
         });
   }
   if (!sweep.timings.empty()) copy_verdicts(results, sweep.timings);
   // So that the failures depend on nothing but what they are of.
   std::ranges::sort(results, {}, [](const Result& one) {
-    const Problem& problem = one.subject->problem();
+    const Problem& problem = one.test_case->problem();
     return std::tuple<std::string_view, std::string_view, std::string_view, int64_t, int64_t, std::string_view,
                       std::string_view>(one.impl, problem.op().name, problem.dtype().name, problem.rows(),
-                                        problem.cols(), one.subject->id(), one.output);
+                                        problem.cols(), one.test_case->id(), one.output);
   });
   // A case that is asked for by its id keeps its verdict.
-  if (!is_case_id(sweep.options.subject))
-    sweep.warnings = sweep.warnings + excuse_views(results, sweep.backends, prober);
+  if (!is_case_id(sweep.options.suite)) sweep.warnings = sweep.warnings + excuse_views(results, sweep.backends, prober);
   // A failure that is on record may have gone unexcused.
   sweep.complete = sweep.complete && !was_interrupted();
   if (most_examined > 0) sweep.warnings = sweep.warnings + lax_passes(results, sweep.backends, prober);

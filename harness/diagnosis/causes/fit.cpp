@@ -85,7 +85,7 @@ bool mutation_fits(const Mutation& mutation, const std::deque<Probe>& probes, co
   int unsettled = 0;
   for (size_t i = 0; i < probes.size() || add_probe(); ++i) {
     const Probe& probe = probes[i];
-    if (probe.subject.problem().cols() < mutation.least_cols) continue;
+    if (probe.test_case.problem().cols() < mutation.least_cols) continue;
     const Verdict verdict = probe.verdict_under(mutation);
     if (verdict == Verdict::fail) return false;
     if (probe.failed) ++(verdict == Verdict::pass || mutation.may_leave_no_bound ? mended : unsettled);
@@ -181,7 +181,7 @@ std::vector<Candidate> candidates_for(const KernelInfo& kernel, const std::deque
   for (const Cause& cause : causes_for(find_operator(kernel.op))) {
     const Mutation& first = cause.mutations.front();
     const bool is_of_a_line = (first.lines || first.only_imitates) && !cause.has_a_count();
-    if (is_of_a_line && kernel.runs_once && is_too_large_to_simulate(probes.front().subject.problem()) &&
+    if (is_of_a_line && kernel.runs_once && is_too_large_to_simulate(probes.front().test_case.problem()) &&
         std::chrono::steady_clock::now() - start > kPatience)
       continue;
     // Imitations are many and come last, and none can do better than a change that leaves next to nothing.
@@ -237,14 +237,14 @@ void add_slack(PredictedRow& predicted, double slack) {
 
 }  // namespace
 
-Probe::Probe(const Case& subject, const KernelInfo& kernel, std::string_view output, const CallOptions& calling)
-    : subject(subject), loaded_(subject, calling) {
+Probe::Probe(const Case& test_case, const KernelInfo& kernel, std::string_view output, const CallOptions& calling)
+    : test_case(test_case), loaded_(test_case, calling) {
   const CallRecord& record = loaded_.run(kernel, 0);
   if (record.status != NC_OK) return;
   answer_ = loaded_.answer_of(record);
   output_ = find_named(answer_.tensors, output);
   if (output_ == nullptr) return;
-  const Problem& problem = subject.problem();
+  const Problem& problem = test_case.problem();
   const std::vector<Result> results = judge(problem, {answer_}).front();
   result_ = *std::ranges::find(results, output, &Result::output);
   failed = result_.verdict == Verdict::fail;
@@ -252,14 +252,14 @@ Probe::Probe(const Case& subject, const KernelInfo& kernel, std::string_view out
 }
 
 const ErrorPattern& Probe::pattern() const {
-  if (!pattern_) pattern_.emplace(subject.problem(), answer_, result_);
+  if (!pattern_) pattern_.emplace(test_case.problem(), answer_, result_);
   return *pattern_;
 }
 
 Verdict Probe::verdict_under(const Mutation& mutation) const {
   if (mutation.only_imitates)
     return !failed || pattern().likeness_to(mutation).unexplained() < 0.5 ? Verdict::pass : Verdict::fail;
-  const Problem& own = subject.problem();
+  const Problem& own = test_case.problem();
   const auto differs = [&](const auto& setting) {
     return own.has(setting.first) && own.text(setting.first) != setting.second;
   };
@@ -271,10 +271,10 @@ Verdict Probe::verdict_under(const Mutation& mutation) const {
   try {
     const Problem problem = own.with(mutation.options);
     if (!mutation.options.empty() && !fits_memory(problem, answer_.tensors)) return Verdict::fail;
-    for (const Contract& reading :
-         readings(problem, Contract::parse(answer_.contract.text() + "," + mutation.contract))) {
-      if (best == Verdict::pass || (failed && is_far_off(mutation, problem, reading))) continue;
-      best = std::min(best, verdict_under(mutation, problem, reading, window_));
+    for (const Contract& settled :
+         settled_contracts(problem, Contract::parse(answer_.contract.text() + "," + mutation.contract))) {
+      if (best == Verdict::pass || (failed && is_far_off(mutation, problem, settled))) continue;
+      best = std::min(best, verdict_under(mutation, problem, settled, window_));
     }
   } catch (const InputError&) {
     return Verdict::fail;  // its options do not go with the case's
@@ -283,16 +283,16 @@ Verdict Probe::verdict_under(const Mutation& mutation) const {
 }
 
 // Most mutations fail on the worst row already. The screen tells that of one which leaves a good part of the error.
-bool Probe::is_far_off(const Mutation& mutation, const Problem& problem, const Contract& reading) const {
+bool Probe::is_far_off(const Mutation& mutation, const Problem& problem, const Contract& settled) const {
   const bool is_shared = tensor().extent == Tensor::Extent::shared;
   const std::pair rows = is_shared ? window_ : std::pair(result_.worst.row, result_.worst.row + 1);
   const double error = std::abs(result_.worst.got - result_.worst.exact);
   if (error < kInfinity && mutation.contract.empty() && !mutation.may_leave_no_bound)
-    return verdict_under(mutation, problem, reading, rows, error / 4) == Verdict::fail;
-  return !is_shared && verdict_under(mutation, problem, reading, rows) == Verdict::fail;
+    return verdict_under(mutation, problem, settled, rows, error / 4) == Verdict::fail;
+  return !is_shared && verdict_under(mutation, problem, settled, rows) == Verdict::fail;
 }
 
-Verdict Probe::verdict_under(const Mutation& mutation, const Problem& problem, const Contract& reading,
+Verdict Probe::verdict_under(const Mutation& mutation, const Problem& problem, const Contract& settled,
                              std::pair<int64_t, int64_t> rows, std::optional<double> slack) const {
   const Recoded memory(answer_.tensors, problem);
   Tensor tensor = *find_named(memory.tensors, output_->name)->tensor;
@@ -300,7 +300,7 @@ Verdict Probe::verdict_under(const Mutation& mutation, const Problem& problem, c
   Stored output = *output_;
   output.tensor = &tensor;
   OutputJudge judge(output, memory.tensors);
-  const CallTensors call{subject.problem(), memory.tensors, output};
+  const CallTensors call{test_case.problem(), memory.tensors, output};
   AlteredInputs inputs(mutation, call);
   const bool is_shared = tensor.extent == Tensor::Extent::shared;
   const bool is_large =
@@ -324,10 +324,10 @@ Verdict Probe::verdict_under(const Mutation& mutation, const Problem& problem, c
                   status,
                   {},
                   std::span(reached).first(status == BoundStatus::tainted ? reached.size() : 0)},
-                 problem, reading);
+                 problem, settled);
   };
   const std::unique_ptr<Reference> reference =
-      reference_for(problem, reading, inputs, {.mutation = mutation.lines ? &*mutation.lines : nullptr});
+      reference_for(problem, settled, inputs, {.mutation = mutation.lines ? &*mutation.lines : nullptr});
   reference->focus(is_large ? Focus{{std::string(output.name)}, false, rows} : Focus{{std::string(output.name)}});
   for (; row < rows.second && judge.verdict() != Verdict::fail; ++row) reference->row(row, sink);
   row = 0;
@@ -367,11 +367,11 @@ std::vector<uint8_t> cases_covered(const std::string& cause, std::span<const Cas
   const Mutations& mutations = cause_named(find_operator(kernel.op), cause).mutations;
   std::vector<std::vector<uint8_t>> covered(mutations.size());
   std::vector<int64_t> counts(mutations.size());
-  for (const Case& subject : cases) {
+  for (const Case& test_case : cases) {
     // The small cases come first, and choose the mutations that the others are spent on.
     constexpr int64_t kSmall = 1 << 12;  // elements
-    const int64_t lead = subject.elements() > kSmall ? std::ranges::max(counts) : 0;
-    const Probe probe(subject, kernel, output, calling);
+    const int64_t lead = test_case.elements() > kSmall ? std::ranges::max(counts) : 0;
+    const Probe probe(test_case, kernel, output, calling);
     for (size_t i = 0; i < mutations.size(); ++i) {
       const bool is_tried = probe.has_output() && counts[i] >= lead;
       counts[i] += covered[i].emplace_back(is_tried && probe.verdict_under(mutations[i]) != Verdict::fail ? 1 : 0);

@@ -8,7 +8,7 @@ namespace normcheck {
 // One output of one call of a kernel, to test mutations against. The case and the kernel must outlive it.
 class Probe {
  public:
-  Probe(const Case& subject, const KernelInfo& kernel, std::string_view output, const CallOptions& calling);
+  Probe(const Case& test_case, const KernelInfo& kernel, std::string_view output, const CallOptions& calling);
 
   [[nodiscard]] bool has_output() const { return output_ != nullptr; }
   [[nodiscard]] const Tensor& tensor() const { return *output_->tensor; }
@@ -17,14 +17,14 @@ class Probe {
   [[nodiscard]] const ErrorPattern& pattern() const;
   [[nodiscard]] Verdict verdict_under(const Mutation& mutation) const;
 
-  const Case& subject;
+  const Case& test_case;
   bool failed = false;
 
  private:
   // With `slack`, by the screen alone, and with so much more room.
-  [[nodiscard]] Verdict verdict_under(const Mutation& mutation, const Problem& problem, const Contract& reading,
+  [[nodiscard]] Verdict verdict_under(const Mutation& mutation, const Problem& problem, const Contract& settled,
                                       std::pair<int64_t, int64_t> rows, std::optional<double> slack = {}) const;
-  [[nodiscard]] bool is_far_off(const Mutation& mutation, const Problem& problem, const Contract& reading) const;
+  [[nodiscard]] bool is_far_off(const Mutation& mutation, const Problem& problem, const Contract& settled) const;
 
   LoadedCase loaded_;
   Answer answer_;

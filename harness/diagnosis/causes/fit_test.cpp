@@ -54,13 +54,13 @@ TEST(Causes, CanAllBeTriedOnEveryOutputUnderEveryOption) {
   std::set<std::string_view> tried;
   for (const Operator& op : operators()) {
     if (op.has_plain_lines) continue;
-    for (const Case& subject : cases_with_every_option(op)) {
+    for (const Case& test_case : cases_with_every_option(op)) {
       const KernelInfo kernel = specimens_for(op, "specimens/sound/plain").at(0);
-      if (contains(kernel.declared.missing_features(subject.problem()), "scale_rule")) continue;
-      for (const Tensor& output : kernel.declared.outputs(subject.problem())) {
-        const Probe probe(subject, kernel, output.name, kInThisProcess);
+      if (contains(kernel.declared.missing_features(test_case.problem()), "scale_rule")) continue;
+      for (const Tensor& output : kernel.declared.outputs(test_case.problem())) {
+        const Probe probe(test_case, kernel, output.name, kInThisProcess);
         if (!probe.has_output()) continue;
-        EXPECT_NE(probe.verdict_under({}), Verdict::fail) << subject.id() << " " << output.name;
+        EXPECT_NE(probe.verdict_under({}), Verdict::fail) << test_case.id() << " " << output.name;
         for (const Cause& cause : causes()) {
           for (const Mutation& mutation : cause.mutations) std::ignore = probe.verdict_under(mutation);
           tried.insert(cause.name);
@@ -74,9 +74,9 @@ TEST(Causes, CanAllBeTriedOnEveryOutputUnderEveryOption) {
 TEST(Causes, OfFormulasCanAllBeTriedAndSomeDoNotFitASoundKernel) {
   for (const Operator& op : operators()) {
     if (!op.has_plain_lines) continue;
-    const Case subject(Problem::example(op, "f32").resized(Shape(op.dimensions.size(), 4)), InputKind(), 1);
+    const Case test_case(Problem::example(op, "f32").resized(Shape(op.dimensions.size(), 4)), InputKind(), 1);
     const KernelInfo kernel = specimens_for(op, "specimens/sound/plain").at(0);
-    const Probe probe(subject, kernel, kernel.declared.outputs(subject.problem()).front().name, kInThisProcess);
+    const Probe probe(test_case, kernel, kernel.declared.outputs(test_case.problem()).front().name, kInThisProcess);
     const auto fails = [&](const Cause& one) { return probe.verdict_under(one.mutations.front()) == Verdict::fail; };
     EXPECT_EQ(probe.verdict_under({}), Verdict::pass) << op.name;
     if (op.plain_name().starts_with("glu")) continue;  // it has no sum and no constant
@@ -89,16 +89,17 @@ TEST(Causes, CanBeSoughtForEveryFaultUnderEveryOption) {
   int explained = 0;
   for (const Operator& op : operators()) {
     if (op.has_plain_lines) continue;
-    for (const Case& subject : cases_with_every_option(op)) {
+    for (const Case& test_case : cases_with_every_option(op)) {
       for (const KernelInfo& kernel : specimens_for(op, "specimens/faulty/")) {
-        if (!kernel.declared.missing_features(subject.problem()).empty()) continue;
-        LoadedCase loaded(subject, kInThisProcess);
+        if (!kernel.declared.missing_features(test_case.problem()).empty()) continue;
+        LoadedCase loaded(test_case, kInThisProcess);
         loaded.run(kernel, 0);
         const std::vector<Result> results = loaded.results().front();
         const auto failed = std::ranges::find(results, Verdict::fail, &Result::verdict);
         if (failed == results.end()) continue;
         ++failures;
-        explained += fitting_causes({&subject, 1}, {}, kernel, failed->output, kInThisProcess).fitting.empty() ? 0 : 1;
+        explained +=
+            fitting_causes({&test_case, 1}, {}, kernel, failed->output, kInThisProcess).fitting.empty() ? 0 : 1;
       }
     }
   }

@@ -50,14 +50,14 @@ ErrorPattern::ErrorPattern(const Problem& problem, const Answer& answer, const R
       answer(answer),
       output(*find_named(answer.tensors, result.output)),
       result_(result),
-      reading_(Contract::parse(result.reading)),
+      settled_(Contract::parse(result.settled)),
       rows_(is_wide
                 ? rows_around(result, problem, *output.tensor, std::max<int64_t>((1 << 14) / output.tensor->width(), 1))
                 : window_around(result, problem, *output.tensor, 1 << 13)) {
   const Tensor& tensor = *output.tensor;
   if (tensor.coding || output.accumulated) return;
   const Grid grid = tensor.format->grid();
-  stream(nullptr, reading_, [&](const Expected& expected) {
+  stream(nullptr, settled_, [&](const Expected& expected) {
     for (size_t i = 0; i < expected.value.size(); ++i) {
       const double bound = expected.error[i] + (expected.allowance.empty() ? 0 : expected.allowance[i]);
       const bool counts = expected.status == BoundStatus::decided && bound >= 0 && std::isfinite(expected.value[i]);
@@ -86,7 +86,7 @@ void ErrorPattern::stream(const formula::Mutation* mutation, const Contract& con
 
 std::vector<double> ErrorPattern::values_of(const formula::Mutation& mutation, const std::string& fields) const try {
   std::vector<double> values;
-  stream(&mutation, Contract::parse(reading_.text() + "," + fields),
+  stream(&mutation, Contract::parse(settled_.text() + "," + fields),
          [&](const Expected& expected) { values.insert(values.end(), expected.value.begin(), expected.value.end()); });
   return values;
 } catch (const InputError&) {
@@ -97,7 +97,7 @@ const std::vector<double>& ErrorPattern::bounds_under(const std::string& fields)
   const auto [entry, is_new] = bounds_.try_emplace(fields);
   std::vector<double>& bounds = entry->second;
   if (!is_new) return bounds;
-  stream(nullptr, Contract::parse(reading_.text() + "," + fields),
+  stream(nullptr, Contract::parse(settled_.text() + "," + fields),
          [&](const Expected& expected) { bounds.insert(bounds.end(), expected.error.begin(), expected.error.end()); });
   return bounds;
 }

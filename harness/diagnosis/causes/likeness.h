@@ -54,7 +54,7 @@ class ErrorPattern {
               const std::function<void(const Expected&)>& use) const;
 
   Result result_;
-  Contract reading_;
+  Contract settled_;
   mutable std::unique_ptr<ErrorPattern> wide_;  // noise takes more elements to tell than an imitation does
   std::pair<int64_t, int64_t> rows_;
   mutable std::map<std::string, std::vector<double>> bounds_;

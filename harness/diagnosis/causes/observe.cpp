@@ -66,14 +66,14 @@ RowStatistics implied_by(const CallTensors& call, const PredictedRow& due, const
 
 // One for each row.
 std::vector<Sample> samples_of(const Probe& probe) {
-  const Problem problem = probe.subject.problem().with({{"stats", "true"}});
+  const Problem problem = probe.test_case.problem().with({{"stats", "true"}});
   const std::vector<Stored>& tensors = probe.answer().tensors;
   const CallTensors call{problem, tensors, *find_named(tensors, "y")};
   std::vector rows(problem.rows(), Sample{static_cast<double>(problem.cols()), problem.number("eps")});
   std::vector<PredictedRow> due;
   StoredInputs inputs(tensors);
-  stream_reference(problem, readings(problem, probe.answer().contract).front(), inputs, {.needs_bounds = false},
-                   [&](std::string_view output, int64_t row, const Expected& expected) {
+  stream_reference(problem, settled_contracts(problem, probe.answer().contract).front(), inputs,
+                   {.needs_bounds = false}, [&](std::string_view output, int64_t row, const Expected& expected) {
                      if (output == "mean") rows[row].mean = expected.value[0];
                      if (output == "rstd") rows[row].rstd = expected.value[0];
                      if (output == "y") due.push_back({row, {expected.value.begin(), expected.value.end()}});
@@ -128,7 +128,7 @@ class Observer {
     double given = 0;
     for (int half_octaves = 0; half_octaves < (problem_.dtype().name == "f16" ? 42 : 90); ++half_octaves) {
       for (const Sample& one :
-           samples({2, 512}, "spread=" + spell(std::exp2(-half_octaves / 2.0)), {{"eps", "0.0003"}})) {
+           samples({2, 512}, "spread=" + to_text(std::exp2(-half_octaves / 2.0)), {{"eps", "0.0003"}})) {
         given = one.eps;
         const double root = 1 / one.implied.rstd;
         const double spread = std::sqrt(variance_of(one));
@@ -147,7 +147,7 @@ class Observer {
       const bool is_built_in = kernel_.declared.built_in.contains("eps");
       return fmt::format("{}, {}",
                          !is_given     ? fmt::format("always {:.2g}", eps)
-                         : is_built_in ? spell(given)
+                         : is_built_in ? to_text(given)
                                        : "the one given",
                          kPlaces[i]);
     }
@@ -194,9 +194,9 @@ class Observer {
 
   // With the kernel's own statistics, so that a fault of those does not hide the order.
   std::string rounding() {
-    const std::optional<Case> subject = case_for({16, 1024}, "normal", {});
-    if (!subject) return kUnknown;
-    const Probe probe(*subject, kernel_, "y", calling_);
+    const std::optional<Case> test_case = case_for({16, 1024}, "normal", {});
+    if (!test_case) return kUnknown;
+    const Probe probe(*test_case, kernel_, "y", calling_);
     if (!probe.has_output()) return kUnknown;
     constexpr std::array kOrders = {"once, at the end", "xhat is rounded before the product with gamma, as in Llama",
                                     "xhat and its product with gamma are each rounded"};
@@ -216,16 +216,16 @@ class Observer {
  private:
   [[nodiscard]] std::optional<Case> case_for(const Shape& shape, const std::string& inputs,
                                              const Settings& settings) const {
-    Case subject =
+    Case test_case =
         fitter_.fit({Problem(problem_.op(), problem_.dtype().name, shape, settings), InputKind::parse(inputs), 1});
-    return fitter_.skip_reason(subject).empty() ? std::optional(std::move(subject)) : std::nullopt;
+    return fitter_.skip_reason(test_case).empty() ? std::optional(std::move(test_case)) : std::nullopt;
   }
 
   [[nodiscard]] std::vector<Sample> samples(const Shape& shape, const std::string& inputs,
                                             const Settings& settings = {}) const {
-    const std::optional<Case> subject = case_for(shape, inputs, settings);
-    if (!subject) return {};
-    const Probe probe(*subject, kernel_, "y", calling_);
+    const std::optional<Case> test_case = case_for(shape, inputs, settings);
+    if (!test_case) return {};
+    const Probe probe(*test_case, kernel_, "y", calling_);
     return probe.has_output() ? samples_of(probe) : std::vector<Sample>();
   }
 

@@ -109,7 +109,7 @@ void without_sum_of_dy(const CallTensors& call, PredictedRow& predicted) {
 Mutation changing(const std::string& option, double (*change)(double value, double classes)) {
   const auto fit = [=](const ErrorPattern& pattern) {
     return with_option(option,
-                       spell(change(pattern.problem.number(option), static_cast<double>(pattern.problem.cols()))));
+                       to_text(change(pattern.problem.number(option), static_cast<double>(pattern.problem.cols()))));
   };
   return {.fit = fit, .conditions = {[=](const Problem& problem, std::string_view) { return problem.sets(option); }}};
 }

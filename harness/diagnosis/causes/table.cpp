@@ -38,7 +38,7 @@ const Causes& causes_for(const Operator& op) {
 const Cause& cause_named(const Operator& op, std::string_view name) {
   const Causes& table = causes_for(op);
   const auto found = std::ranges::find(table, name, &Cause::text);
-  return found != table.end() ? *found : require_named(table, "explanation", name);
+  return found != table.end() ? *found : require_named(table, "cause", name);
 }
 
 bool suits(const Cause& cause, bool may_be_gpu) { return may_be_gpu || cause.remedy.contract != "tf32"; }

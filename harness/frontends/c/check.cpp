@@ -20,7 +20,7 @@ SavedRun check_library(const nc_library* table, const nc_request& request) {
                      .dtypes = list(request.dtypes),
                      .strict = request.strict != 0,
                      .needs_both_passes = true};
-  if (request.suite != nullptr) options.subject = request.suite;
+  if (request.suite != nullptr) options.suite = request.suite;
   if (request.known != nullptr) options.known = {request.known};
   read_formulas(options);
   SavedRun run = check(options);

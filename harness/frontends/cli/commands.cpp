@@ -29,8 +29,7 @@ int search_command(Arguments& arguments) {
 }
 
 int replay_command(Arguments& arguments) {
-  if (!is_case_id(arguments.options.subject))
-    Case::parse(arguments.options.subject);  // which says what is wrong with it
+  if (!is_case_id(arguments.options.suite)) Case::parse(arguments.options.suite);  // which says what is wrong with it
   Sweep sweep = prepare(arguments.options);
   defer_interrupts();
   run_sweep(sweep, false);
@@ -57,7 +56,7 @@ int dump_command(Arguments& arguments) {
 int judge_command(Arguments& arguments) {
   RunFolder folder(arguments.out);
   defer_interrupts();
-  return save_and_print(judge_files(arguments.options.subject, arguments.names, arguments.options), folder,
+  return save_and_print(judge_files(arguments.options.suite, arguments.names, arguments.options), folder,
                         arguments.out);
 }
 
@@ -73,7 +72,7 @@ int infer_command(Arguments& arguments) {
 
 int audit_command(Arguments& arguments) {
   require_writable_folder(arguments.out);
-  const Audit result = audit(arguments.options, arguments.seeds);
+  const Audit result = audit(arguments.options, arguments.audit);
   write_files(arguments.out, {{"audit.csv", audit_csv(result)}});
   say("{}\n{}. Wrote audit.csv to {}\n", audit_summary(result), result.is_clean() ? "PASSED" : "FAILED", arguments.out);
   return result.is_clean() ? kPassed : kFailed;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/commands/audit/audit.h"
 #include "harness/commands/bisect/bisect.h"
 #include "harness/commands/nightly/nightly.h"
 #include "harness/commands/sweep/into_folder.h"
@@ -22,7 +23,7 @@ struct Arguments {
   std::string out = "out";
   std::string names;
   std::string format = "safetensors";
-  int64_t seeds = 0;
+  AuditOptions audit;
   Search search;
   NightlyOptions nightly;
   bool resumes = false;

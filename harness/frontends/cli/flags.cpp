@@ -98,8 +98,8 @@ void require_filled(CLI::App& command, std::initializer_list<const char*> names)
 
 void add_sweep_flags(CLI::App& command, const std::string& suite, Arguments& arguments) {
   RunOptions& options = arguments.options;
-  command.preparse_callback([&options, suite](size_t) { options.subject = suite; });
-  command.add_option("suite", options.subject, "A stock suite, a TOML file or a case id (" + suite + ")");
+  command.preparse_callback([&options, suite](size_t) { options.suite = suite; });
+  command.add_option("suite", options.suite, "A stock suite, a TOML file or a case id (" + suite + ")");
   add_kernel_flags(command, options);
   add_filters(command, options);
   add_out_flag(command, arguments);
@@ -127,9 +127,8 @@ void add_search_flags(CLI::App& command, Arguments& arguments) {
 void add_bisect_flags(CLI::App& command, Arguments& arguments) {
   RunOptions& options = arguments.options;
   Search& search = arguments.search;
-  command.preparse_callback([&](size_t) { options.subject.clear(); });
-  command.add_option("suite", options.subject,
-                     "A stock suite, a TOML file or a case id (quick; speed for --for speed)");
+  command.preparse_callback([&](size_t) { options.suite.clear(); });
+  command.add_option("suite", options.suite, "A stock suite, a TOML file or a case id (quick; speed for --for speed)");
   CLI::Option* good = command.add_option("--good", search.good, "A commit without the change")->type_name("REV");
   CLI::Option* bad = command.add_option("--bad", search.bad, "A later one with it")->type_name("REV");
   command.add_option("--build", search.build, "A shell command that builds the kernel")->type_name("CMD");
@@ -160,7 +159,7 @@ void add_nightly_flags(CLI::App& command, Arguments& arguments) {
   NightlyOptions& options = arguments.nightly;
   command.add_option("--build", options.build, "Builds the kernels first; if it fails, nothing is run")
       ->type_name("CMD");
-  command.add_option("--suite", arguments.options.subject, "What is judged (nightly)")->type_name("SUITE");
+  command.add_option("--suite", arguments.options.suite, "What is judged (nightly)")->type_name("SUITE");
   command.add_option("--timed", options.timed, "What is timed too (speed)")->type_name("SUITE");
   CLI::Option* no_timing = command.add_flag("--no-timing")->description("Time nothing");
   add_value(command, "--search", "S", "Search fresh cases for so long (60 with the suite nightly, and else 0)",
@@ -196,7 +195,7 @@ void add_nightly_flags(CLI::App& command, Arguments& arguments) {
     require_filled(command, {name});
   }
   command.preparse_callback(
-      [&](size_t) { std::tie(arguments.options.subject, arguments.out) = std::pair("nightly", "out/nightly"); });
+      [&](size_t) { std::tie(arguments.options.suite, arguments.out) = std::pair("nightly", "out/nightly"); });
   command.parse_complete_callback(
       [&options, no_timing] { options.timed = no_timing->count() > 0 ? "" : options.timed; });
 }
@@ -251,13 +250,13 @@ std::map<const CLI::App*, Command> add_commands(CLI::App& app, Arguments& argume
                    arguments);
 
   CLI::App& replay = add("replay", replay_command, "Run one case and explain it");
-  replay.add_option("case", options.subject, "Such as layer_norm/bf16/64x768/offset=100/seed=3")->required();
+  replay.add_option("case", options.suite, "Such as layer_norm/bf16/64x768/offset=100/seed=3")->required();
   add_kernel_flags(replay, options);
   add_strict_flag(replay, options);
   add_list(replay, "--op", "The file of the case's formula", options.ops);
 
   CLI::App& dump = add("dump", dump_command, "Write inputs as files, for hardware that normcheck cannot call");
-  dump.add_option("suite", options.subject, "A stock suite, a TOML file or a case id")->required();
+  dump.add_option("suite", options.suite, "A stock suite, a TOML file or a case id")->required();
   add_filters(dump, options);
   add_declaration(dump, options);
   add_out_flag(dump, arguments);
@@ -275,7 +274,7 @@ std::map<const CLI::App*, Command> add_commands(CLI::App& app, Arguments& argume
 
   CLI::App& judge = add("judge", judge_command, "Judge saved tensors");
   judge
-      .add_option("path", options.subject,
+      .add_option("path", options.suite,
                   "A .safetensors, .npz or .json file, a folder of them or of .npy files, or a dump")
       ->required();
   add_filters(judge, options);
@@ -291,19 +290,22 @@ std::map<const CLI::App*, Command> add_commands(CLI::App& app, Arguments& argume
 
   CLI::App& infer =
       add("infer", infer_command, "Find what a kernel really does, and the tightest contract that it meets");
-  infer.add_option("suite", options.subject, "The suite that the contract is confirmed on (quick)");
+  infer.add_option("suite", options.suite, "The suite that the contract is confirmed on (quick)");
   add_kernel_flags(infer, options);
   infer.get_option("--impl")->required();
   add_filters(infer, options);
   add_jobs_flag(infer, options);
 
   CLI::App& audit = add("audit", audit_command, "Measure the checker on the specimens, and write audit.csv");
-  audit.add_option("suite", options.subject, "The suite to measure (quick)");
+  audit.add_option("suite", options.suite, "The suite to measure (quick, and jit for the specimens in PyTorch)");
+  audit.preparse_callback([&](size_t) { options.suite.clear(); });
   audit.add_option("--impl", options.impls, "Only these specimens, as in specimens/faulty/n_minus_1")
       ->allow_extra_args(false)
       ->type_name("NAME");
   add_value(audit, "--seeds", "N", "Run the sound specimens alone, on the suite with N fresh seeds",
-            [&](const std::string& text) { arguments.seeds = parse_integer(text, 1, 1'000'000); });
+            [&](const std::string& text) { arguments.audit.seeds = parse_integer(text, 1, 1'000'000); });
+  add_value(audit, "--alone", "N", "Also diagnose N failing cases of each fault alone, to test the advice",
+            [&](const std::string& text) { arguments.audit.alone = parse_integer(text, 1, 1000); });
   add_out_flag(audit, arguments);
   add_jobs_flag(audit, options);
   CLI::App& compare = add("compare", compare_command, "Tell what got worse or better between two runs");

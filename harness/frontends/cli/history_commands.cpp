@@ -98,7 +98,7 @@ int bisect_command(Arguments& arguments) {
   RunOptions& options = arguments.options;
   const Search& search = arguments.search;
   options.times = search.symptom == Symptom::speed;
-  if (options.subject.empty()) options.subject = options.times ? "speed" : "quick";
+  if (options.suite.empty()) options.suite = options.times ? "speed" : "quick";
   // Cached bytecode goes by a file's size and second, which two commits may share.
   setenv("PYTHONDONTWRITEBYTECODE", "1", 1);
   defer_interrupts();

@@ -24,7 +24,7 @@ namespace {
 RunOptions options_in(const Message& call) {
   RunOptions options{.needs_both_passes = true};
   const auto take = [&](const std::string& key, auto& field) { field = call.value(key, field); };
-  take("suite", options.subject);
+  take("suite", options.suite);
   take("impls", options.impls);
   take("python", options.python);
   take("ops", options.ops);
@@ -190,9 +190,9 @@ Message list_operators(const Message& /*call*/) { return {{"names", names_of(ope
 
 // The choice of an option under which a case, with these types, has these outputs: "scaling=per_row". Empty if none.
 Message find_choice(const Message& call) {
-  const Case subject = Case::parse(call.at("id").get<std::string>());
-  const Operator& op = subject.problem().op();
-  const Problem typed = subject.problem().with(Declaration::parse(options_in(call).declared, op).built_in);
+  const Case test_case = Case::parse(call.at("id").get<std::string>());
+  const Operator& op = test_case.problem().op();
+  const Problem typed = test_case.problem().with(Declaration::parse(options_in(call).declared, op).built_in);
   const auto has_them = [given = tensors_in(call).tensors](const Tensors& tensors) {
     return std::ranges::all_of(given, [&](const SavedTensor& one) {
       const Tensor* due = find_named(tensors, one.name);
@@ -236,14 +236,13 @@ Message save_files(const Message& call) {
 
 Message answer_python(const Message& call) {
   const std::map<std::string, Message (*)(const Message&)> functions = {
-      {"check", check_kernels},          {"infer", infer_kernels},           {"judge", judge_given},
-      {"operator", describe_operator},   {"example_layer", example_layer},   {"save_tensors", save_tensors},
-      {"save_files", save_files},        {"operators", list_operators},      {"find_choice", find_choice},
-      {"add_formula", add_formula_text}, {"save_text", save_text},           
-      {"commit", name_commit},           {"record_by", take_recorder},       {"draw", draw_passing},
-      {"gradient", describe_gradient},   {"other_sides", find_other_sides},  {"judge_call", judge_one_call},
-      {"name_pass", name_pass},          {"check_contract", check_contract}, {"begin_run", begin_run},
-      {"conclude_calls", conclude_calls}};
+      {"check", check_kernels},           {"infer", infer_kernels},         {"judge", judge_given},
+      {"operator", describe_operator},    {"example_layer", example_layer}, {"save_tensors", save_tensors},
+      {"save_files", save_files},         {"operators", list_operators},    {"find_choice", find_choice},
+      {"add_formula", add_formula_text},  {"save_text", save_text},         {"commit", name_commit},
+      {"record_by", take_recorder},       {"draw", draw_passing},           {"gradient", describe_gradient},
+      {"other_sides", find_other_sides},  {"judge_call", judge_one_call},   {"name_pass", name_pass},
+      {"check_contract", check_contract}, {"begin_run", begin_run},         {"conclude_calls", conclude_calls}};
   const Embedding embedding;
   Message reply = functions.at(call.at("function"))(call);
   throw_if_interrupted();

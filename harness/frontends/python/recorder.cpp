@@ -9,10 +9,10 @@ namespace normcheck {
 namespace {
 
 // Those of the forward pass.
-std::vector<SavedTensor> inputs_of(const Case& subject) {
-  Generator generator(subject);
+std::vector<SavedTensor> inputs_of(const Case& test_case) {
+  Generator generator(test_case);
   std::vector<SavedTensor> inputs;
-  for (const Tensor& tensor : subject.tensors()) {
+  for (const Tensor& tensor : test_case.tensors()) {
     if (tensor.is_output || !tensor.gradient_of.empty()) continue;
     SavedTensor& input = inputs.emplace_back(SavedTensor{tensor.name, std::string(tensor.format->name), tensor.shape});
     for (int64_t row = 0; row < tensor.rows; ++row) {
@@ -24,10 +24,10 @@ std::vector<SavedTensor> inputs_of(const Case& subject) {
 }
 
 // It points into `inputs`.
-Message described(const Case& subject, const std::vector<SavedTensor>& inputs) {
-  const Problem& problem = subject.problem();
+Message described(const Case& test_case, const std::vector<SavedTensor>& inputs) {
+  const Problem& problem = test_case.problem();
   Message message = {
-      {"op", forward_pass(problem.op()).name}, {"dtype", problem.dtype().name}, {"seed", subject.seed()},
+      {"op", forward_pass(problem.op()).name}, {"dtype", problem.dtype().name}, {"seed", test_case.seed()},
       {"options", problem.settings()},         {"sizes", Message::object()},    {"tensors", Message::array()}};
   for (const Dimension& dimension : problem.op().dimensions)
     message["sizes"][dimension.name] = problem.size(dimension.name).value_or(0);
@@ -42,15 +42,15 @@ Message described(const Case& subject, const std::vector<SavedTensor>& inputs) {
 
 using Callback = const char* (*)(const char*);
 
-std::vector<Recordings::Entry> record_in_python(Callback callback, const Case& subject, bool wants_lines) {
-  const std::vector<SavedTensor> inputs = wants_lines ? inputs_of(subject) : std::vector<SavedTensor>();
-  const Message reply = Message::parse(callback(described(subject, inputs).dump().c_str()));
+std::vector<Recordings::Entry> record_in_python(Callback callback, const Case& test_case, bool wants_lines) {
+  const std::vector<SavedTensor> inputs = wants_lines ? inputs_of(test_case) : std::vector<SavedTensor>();
+  const Message reply = Message::parse(callback(described(test_case, inputs).dump().c_str()));
   throw_if_interrupted();
   if (reply.contains("unrecorded")) throw Unrecorded(reply.at("unrecorded").get<std::string>());
-  if (reply.contains("rejected")) reject("{}: {}", subject.id(), reply.at("rejected").get<std::string>());
-  if (!wants_lines) return {entry_of_inputs(subject, tensors_in(reply).tensors)};
-  Generator generator(subject);
-  return {{Recordings::key_of_lines(subject.problem(), generator, reply.at("reads_floats")), reply.at("text")}};
+  if (reply.contains("rejected")) reject("{}: {}", test_case.id(), reply.at("rejected").get<std::string>());
+  if (!wants_lines) return {entry_of_inputs(test_case, tensors_in(reply).tensors)};
+  Generator generator(test_case);
+  return {{Recordings::key_of_lines(test_case.problem(), generator, reply.at("reads_floats")), reply.at("text")}};
 }
 
 // Each tensor is one row.
@@ -96,10 +96,10 @@ Message draw_inputs(const Message& call) {
   const Operator& op = add_formula(call.at("formula"), "the traced formula");
   Shape sizes;
   for (const Dimension& dimension : op.dimensions) sizes.push_back(call.at("sizes").value(dimension.name, int64_t{1}));
-  const Case subject(Problem::example(op, call.at("dtype").get<std::string>()).resized(sizes), InputKind(),
-                     call.at("seed"));
-  inputs = inputs_of(subject);
-  return described(subject, inputs);
+  const Case test_case(Problem::example(op, call.at("dtype").get<std::string>()).resized(sizes), InputKind(),
+                       call.at("seed"));
+  inputs = inputs_of(test_case);
+  return described(test_case, inputs);
 }
 
 Message find_other_sides(const Message& call) {

@@ -130,7 +130,7 @@ class Comparer {
     for (const auto& entry : groups) {
       const Timings slower = judge.moved(entry.second, Trend::up);
       add_timings(Change::slower, slower, judge);
-      if (comparison_.judges_speed) add_doubts(entry.second, !slower.empty(), judge);
+      if (comparison_.judges_speed) add_undecided(entry.second, !slower.empty(), judge);
       add_timings(Change::faster, judge.moved(entry.second, Trend::down), judge);
     }
   }
@@ -184,7 +184,7 @@ class Comparer {
   }
 
   // One cold call is too noisy a thing to ask this of.
-  void add_doubts(Timings pairs, bool is_slower, const SpeedJudge& judge) {
+  void add_undecided(Timings pairs, bool is_slower, const SpeedJudge& judge) {
     constexpr double kMostHidden = 1.25;
     std::erase_if(pairs, [](const Pair<SpeedRow>& pair) { return pair.after->cold; });
     for (const Pair<SpeedRow>& pair : pairs) comparison_.visible.push_back(judge.least_visible(pair));

@@ -45,7 +45,7 @@ struct Comparison {
   // The smallest slowdown that could have been seen, as a sentence. Empty if no timings were compared.
   [[nodiscard]] std::string sensitivity() const;
   // "speed is not decided in 3 of 40 warm timings, ..."; empty if it is decided in all.
-  [[nodiscard]] std::string doubt() const;
+  [[nodiscard]] std::string caveat() const;
 
   std::vector<std::string> notes;  // how the runs differ apart from their results: machine, versions, suite
   std::vector<Finding> findings;   // in the order of Change

@@ -29,7 +29,7 @@ std::string Comparison::conclusion() const {
   }
   if (!is_whole) reasons.emplace_back("the new run is incomplete");
   return (reasons.empty() ? hidden.empty() ? "NO WORSE" : "NO WORSE in accuracy" : "WORSE: " + join(reasons, "; ")) +
-         (hidden.empty() ? "" : ". WARNING: " + doubt()) +
+         (hidden.empty() ? "" : ". WARNING: " + caveat()) +
          (judges_speed || timings == 0 ? "" : ". Speed was not judged, since the machines differ") +
          (new_timings == 0 ? "" : ". " + counted(new_timings, "timing") + " had nothing to be compared with");
 }
@@ -43,7 +43,7 @@ std::string Comparison::sensitivity() const {
                      usual == most ? "" : " in a typical warm timing, and " + most + " in the noisiest");
 }
 
-std::string Comparison::doubt() const {
+std::string Comparison::caveat() const {
   if (hidden.empty()) return "";
   return fmt::format("speed is not decided in {} of {}, where a slowdown of up to {:.0f}% could be hidden",
                      hidden.size(), counted(std::ssize(visible), "warm timing"), 100 * std::ranges::max(hidden) - 100);

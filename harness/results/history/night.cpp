@@ -10,7 +10,7 @@ namespace {
 
 class Means {
  public:
-  void add(const Measure& measure, std::string_view basis, const Reading& one) {
+  void add(const Measure& measure, std::string_view basis, const Measurement& one) {
     Sums& sums = sums_[measure];
     sums.logs = {sums.logs.value + std::log(one.value), sums.logs.vs_copy + std::log(one.vs_copy),
                  sums.logs.spread + one.spread, sums.logs.cases + one.cases, sums.logs.failures + one.failures};
@@ -18,7 +18,7 @@ class Means {
   }
 
   // A part that is all there is adds nothing.
-  void append_to(std::vector<std::pair<Measure, Reading>>& readings) const {
+  void append_to(std::vector<std::pair<Measure, Measurement>>& measurements) const {
     for (const auto& [measure, sums] : sums_) {
       Measure kept = measure;
       kept.part.clear();
@@ -26,14 +26,15 @@ class Means {
       kept.part = measure.part;
       kept.basis = sums.basis.text().substr(0, 6);
       const auto count = static_cast<double>(sums.logs.cases);
-      readings.emplace_back(kept, Reading{std::exp(sums.logs.value / count), std::exp(sums.logs.vs_copy / count),
-                                          sums.logs.spread / count, sums.logs.cases, sums.logs.failures});
+      measurements.emplace_back(kept,
+                                Measurement{std::exp(sums.logs.value / count), std::exp(sums.logs.vs_copy / count),
+                                            sums.logs.spread / count, sums.logs.cases, sums.logs.failures});
     }
   }
 
  private:
   struct Sums {
-    Reading logs{};
+    Measurement logs{};
     Digest basis;
   };
 
@@ -80,8 +81,8 @@ Night night_of(const SavedRun& run) {
   Means means;
   add_errors(run, means);
   add_times(run, means);
-  means.append_to(night.readings);
-  for (const auto& [measure, reading] : night.readings) {
+  means.append_to(night.measurements);
+  for (const auto& [measure, measurement] : night.measurements) {
     if (!night.flags.contains(measure.impl)) night.flags[measure.impl] = run.flags_for(measure.impl);
   }
   return night;

@@ -22,7 +22,7 @@ struct Measure {
 };
 
 // Geometric means over the cases.
-struct Reading {
+struct Measurement {
   double value;    // the score, or nanoseconds
   double vs_copy;  // 1 for a score
   double spread;   // the half width of a time's interval, as a logarithm
@@ -40,7 +40,7 @@ struct Night {
   std::string build;                         // the command, if it is known
   std::vector<std::string> suites;           // see Manifest
   std::map<std::string, std::string> flags;  // that run each kernel
-  std::vector<std::pair<Measure, Reading>> readings;
+  std::vector<std::pair<Measure, Measurement>> measurements;
 };
 
 Night night_of(const SavedRun& run);

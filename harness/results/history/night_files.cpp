@@ -45,10 +45,12 @@ Night parse_night(std::string_view text) try {
               root.at("flags")};
   for (const auto& [impl, rows] : root.at("readings").items()) {
     for (const nlohmann::json& row : rows) {
-      const Reading reading{row.at(5), row.at(6), row.at(7), row.at(8), row.size() > 9 ? row[9].get<int64_t>() : 0};
-      if (reading.value <= 0 || reading.vs_copy <= 0 || reading.cases < 1)
-        reject("a reading of {} is not above zero", impl);
-      night.readings.emplace_back(Measure{impl, row.at(0), row.at(1), row.at(2), row.at(3), row.at(4)}, reading);
+      const Measurement measurement{row.at(5), row.at(6), row.at(7), row.at(8),
+                                    row.size() > 9 ? row[9].get<int64_t>() : 0};
+      if (measurement.value <= 0 || measurement.vs_copy <= 0 || measurement.cases < 1)
+        reject("a measurement of {} is not above zero", impl);
+      night.measurements.emplace_back(Measure{impl, row.at(0), row.at(1), row.at(2), row.at(3), row.at(4)},
+                                      measurement);
     }
   }
   return night;
@@ -65,9 +67,9 @@ Night read_night(const fs::path& path) {
   return night;
 }
 
-// Without its readings.
+// Without its measurements.
 Night date_of(const fs::path& path) {
-  if (path.extension() == ".json") return changed(read_night(path), &Night::readings, {});
+  if (path.extension() == ".json") return changed(read_night(path), &Night::measurements, {});
   const Manifest manifest = fs::exists(path / "run.json") ? read_manifest(path / "run.json") : Manifest();
   return {path.string(), manifest.commit, manifest.finished, manifest.nanosecond};
 }
@@ -78,7 +80,7 @@ bool is_repeat(const Night& a, const Night& b) {
     return one.first == other.first && brief(one.second.value) == brief(other.second.value);
   };
   return a.time() == b.time() && a.commit == b.commit && (!a.finished.empty() || a.name == b.name) &&
-         std::ranges::equal(a.readings, b.readings, is_alike);
+         std::ranges::equal(a.measurements, b.measurements, is_alike);
 }
 
 struct Entry {
@@ -142,10 +144,11 @@ bool keep_night(const Night& night, const fs::path& folder) {
       continue;  // whoever reads the folder names it
     }
   }
-  nlohmann::ordered_json readings = nlohmann::ordered_json::object();
-  for (const auto& [of, reading] : night.readings) {
-    readings[of.impl].push_back({of.op, of.dtype, of.output, of.part, of.basis, brief(reading.value),
-                                 brief(reading.vs_copy), brief(reading.spread), reading.cases, reading.failures});
+  nlohmann::ordered_json measurements = nlohmann::ordered_json::object();
+  for (const auto& [of, measurement] : night.measurements) {
+    measurements[of.impl].push_back({of.op, of.dtype, of.output, of.part, of.basis, brief(measurement.value),
+                                     brief(measurement.vs_copy), brief(measurement.spread), measurement.cases,
+                                     measurement.failures});
   }
   const nlohmann::ordered_json root = {{"format_version", kNightFormatVersion},
                                        {"commit", night.commit},
@@ -154,7 +157,7 @@ bool keep_night(const Night& night, const fs::path& folder) {
                                        {"build", night.build},
                                        {"suites", night.suites},
                                        {"flags", night.flags},
-                                       {"readings", readings}};
+                                       {"readings", measurements}};
   write_files(folder, {{fmt::format("{}{:05}.json", kPrefix, last + 1),
                         root.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n"}});
   return true;

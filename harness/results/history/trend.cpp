@@ -14,16 +14,17 @@ constexpr size_t kMostNights = 400;
 // A time that one night alone has may be the machine's, unless it is off by this much.
 constexpr double kBeyondLuck = 1.5;
 
-std::vector<double> logarithms(const Series& series, double Reading::*figure) {
-  std::vector<double> logs(series.readings.size());
-  std::ranges::transform(series.readings, logs.begin(), [&](const Reading& one) { return std::log(one.*figure); });
+std::vector<double> logarithms(const Series& series, double Measurement::*figure) {
+  std::vector<double> logs(series.measurements.size());
+  std::ranges::transform(series.measurements, logs.begin(),
+                         [&](const Measurement& one) { return std::log(one.*figure); });
   return logs;
 }
 
 // A few nights cannot tell noise from change, so their own intervals limit it.
 double noise_of(const Series& series, const std::vector<double>& logs) {
   const bool is_time = series.measure.is_time();
-  const double most = logs.size() >= 8 ? HUGE_VAL : is_time ? std::max(series.readings.back().spread, 0.04) : 0.01;
+  const double most = logs.size() >= 8 ? HUGE_VAL : is_time ? std::max(series.measurements.back().spread, 0.04) : 0.01;
   return std::clamp(noise_in(logs), is_time ? 0.01 : 0.003, most);
 }
 
@@ -39,7 +40,7 @@ void drop_lucky_nights(std::vector<double>& logs, double noise) {
 // A reordered sum moves the mean error of n cases by about 1 / sqrt(n).
 double least_step(const Series& series) {
   if (series.measure.is_time()) return series.measure.part.empty() ? kLeastSlowdown : 2 * kLeastSlowdown - 1;
-  return 1 + std::max(0.2, 1 / std::sqrt(static_cast<double>(series.readings.back().cases)));
+  return 1 + std::max(0.2, 1 / std::sqrt(static_cast<double>(series.measurements.back().cases)));
 }
 
 // Whether other figures of the same nights have gone at least half as far, between its neighbouring moves.
@@ -54,8 +55,8 @@ bool is_borne_out(const std::vector<Move>& moves, size_t index, const std::vecto
 
 // A time must move both in itself and against the copy. The steadier of the two is fitted.
 Levels levels_of(const Series& series) {
-  std::vector<double> logs = logarithms(series, &Reading::value);
-  std::vector<double> others = logarithms(series, &Reading::vs_copy);
+  std::vector<double> logs = logarithms(series, &Measurement::value);
+  std::vector<double> others = logarithms(series, &Measurement::vs_copy);
   const bool is_time = series.measure.is_time();
   if (is_time && noise_in(others) < noise_in(logs)) std::swap(logs, others);
   const double noise = noise_of(series, logs);
@@ -141,10 +142,10 @@ History read_history(const std::vector<std::string>& paths, const SavedRun* base
   History history{.damaged = found.damaged};
   std::map<Measure, Series> series;
   for (Night& night : found.nights) {
-    for (const auto& [measure, reading] : std::exchange(night.readings, {})) {
+    for (const auto& [measure, measurement] : std::exchange(night.measurements, {})) {
       Series& one = series.try_emplace(measure, Series{measure}).first->second;
       one.nights.push_back(history.nights.size());
-      one.readings.push_back(reading);
+      one.measurements.push_back(measurement);
     }
     history.nights.push_back(std::move(night));
   }

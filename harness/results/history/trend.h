@@ -9,8 +9,8 @@ namespace normcheck {
 
 struct Series {
   Measure measure;
-  std::vector<size_t> nights;  // that have a reading of it
-  std::vector<Reading> readings;
+  std::vector<size_t> nights;  // that have a measurement of it
+  std::vector<Measurement> measurements;
 };
 
 // A step or a drift.
@@ -31,7 +31,7 @@ struct History {
   [[nodiscard]] bool is_worse() const;
   [[nodiscard]] std::string conclusion() const;
 
-  [[nodiscard]] std::string subject_of(const Shift& shift) const;  // "mine rms_norm f32, time"
+  [[nodiscard]] std::string heading_of(const Shift& shift) const;  // "mine rms_norm f32, time"
   // "a step up by a factor of 2.1 between the commits ..."
   [[nodiscard]] std::string describe(const Shift& shift) const;
   // Empty unless it is for the worse, and between two commits.
@@ -40,7 +40,7 @@ struct History {
   // All of it, for a terminal.
   [[nodiscard]] std::string text() const;
 
-  std::vector<Night> nights;  // without their readings
+  std::vector<Night> nights;  // without their measurements
   std::vector<Series> series;
   std::vector<Shift> shifts;         // those for the worse first
   std::vector<std::string> damaged;  // see Nights

@@ -32,7 +32,7 @@ std::string History::conclusion() const {
   return reasons.empty() ? "NO WORSE than at its best" : "WORSE than at its best: " + join(reasons, "; ");
 }
 
-std::string History::subject_of(const Shift& shift) const {
+std::string History::heading_of(const Shift& shift) const {
   const Measure& of = series[shift.series].measure;
   return fmt::format("{} {} {}, {}{}", of.impl, of.op, of.dtype, of.is_time() ? "time" : "error of " + of.output,
                      of.part.empty() ? "" : " at " + of.part);
@@ -72,7 +72,7 @@ std::string History::bisect_command(const Shift& shift) const {
   cases.push_back(fmt::format("--op {} --dtype {}", shell_quoted(of.op), shell_quoted(of.dtype)));
   if (of.is_time() && !of.part.empty()) cases = {shell_quoted(of.part)};
   const auto failures_in = [&, &one = series[shift.series]](size_t index) {
-    return one.readings[std::ranges::find(one.nights, index) - one.nights.begin()].failures;
+    return one.measurements[std::ranges::find(one.nights, index) - one.nights.begin()].failures;
   };
   const char* symptom = of.is_time()                                      ? "speed"
                         : failures_in(shift.to) > failures_in(shift.from) ? "fail"
@@ -92,7 +92,7 @@ std::string History::text() const {
   for (const std::string& reason : damaged) text += fmt::format("WARN  passed over {}\n", reason);
   for (const Shift& shift : shifts) {
     const char* mark = shift.is_worse ? "WORSE " : shift.factor < 1 ? "better" : "noted ";
-    text += fmt::format("\n{} {}\n  {}\n", mark, subject_of(shift), describe(shift));
+    text += fmt::format("\n{} {}\n  {}\n", mark, heading_of(shift), describe(shift));
     if (const std::string command = bisect_command(shift); !command.empty()) text += fmt::format("  {}\n", command);
   }
   return fmt::format("{}\n{}\n", text, conclusion());

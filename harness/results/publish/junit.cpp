@@ -50,7 +50,7 @@ std::vector<std::string> failure_lines(const Group& group, const std::vector<con
       lines.emplace_back("and more; accuracy.csv has all");
       break;
     }
-    lines.push_back(fmt::format("{}: {}: {}", failure->verdict, failure->subject(), failure->extent()));
+    lines.push_back(fmt::format("{}: {}: {}", failure->verdict, failure->heading(), failure->extent()));
     lines = lines + details_of(*failure);
   }
   return lines;
@@ -94,13 +94,13 @@ std::vector<Test> tests_of_comparison(const Report& report) {
   std::vector<Test> tests = {{"no worse", comparison.is_worse() ? Outcome::failed : Outcome::passed,
                               comparison.conclusion(), comparison.notes}};
   if (!comparison.judges_speed) tests.push_back({"no slower", Outcome::skipped, comparison.conclusion()});
-  if (!comparison.hidden.empty()) tests.push_back({"no slower", Outcome::skipped, comparison.doubt()});
+  if (!comparison.hidden.empty()) tests.push_back({"no slower", Outcome::skipped, comparison.caveat()});
   for (const Finding& finding : comparison.findings) {
     if (!finding.is_worse || tests.size() > kMostFindings) continue;
     Test& test = tests.emplace_back(
         Test{fmt::format("{}: {} {} {}", name_of(finding.change), finding.impl, finding.op, finding.dtype),
              Outcome::failed, finding.figures});
-    test.lines.push_back(fmt::format("{}; cases: {}", subject_of(finding), finding.cases.size()));
+    test.lines.push_back(fmt::format("{}; cases: {}", heading_of(finding), finding.cases.size()));
     if (!finding.cases.empty()) test.lines.push_back(command_for(finding, report.run));
   }
   return tests;
@@ -113,7 +113,7 @@ std::vector<Test> tests_of_history(const Report& report) {
   if (!history.can_tell()) test.outcome = Outcome::skipped;
   for (const Shift& shift : history.shifts) {
     if (shift.is_worse)
-      test.lines = test.lines + std::vector{history.subject_of(shift) + ": " + history.describe(shift),
+      test.lines = test.lines + std::vector{history.heading_of(shift) + ": " + history.describe(shift),
                                             history.bisect_command(shift)};
   }
   std::vector<Test> tests = {test};
@@ -126,7 +126,7 @@ std::vector<Test> tests_of_search(const Report& report) {
   std::vector<Test> tests;
   tests.reserve(report.found.size());
   for (const ListedFailure& failure : report.found) {
-    tests.push_back({fmt::format("{}: {}", failure.impl, failure.subject()),
+    tests.push_back({fmt::format("{}: {}", failure.impl, failure.heading()),
                      failure.verdict == "finding" ? Outcome::skipped : Outcome::failed,
                      fmt::format("{}, such as {}", failure.extent(), failure.smallest), details_of(failure)});
   }

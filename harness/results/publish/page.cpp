@@ -134,18 +134,18 @@ Json groups_json(const Report& report) {
 }
 
 Json line_json(const SpeedLine& line) {
-  const SpeedRow& subject = line.subject();
+  const SpeedRow& first = line.first_row();
   const auto timing_json = [&](const auto& entry) {
     const SpeedRow& row = *entry.second;
     return Json::array({legible(row.impl), name_of(row.verdict), figure_json(row.ns.median), figure_json(row.gb_per_s),
                         figure_json(row.vs_copy.median), figure_json(row.copy_ns), legible(row.note)});
   };
-  return {{"op", legible(subject.op)},
-          {"dtype", legible(subject.dtype)},
+  return {{"op", legible(first.op)},
+          {"dtype", legible(first.dtype)},
           {"shape", legible(line.shape())},
           {"variant", legible(line.variant())},
-          {"threads", subject.threads},
-          {"cache", subject.cold ? "cold" : "warm"},
+          {"threads", first.threads},
+          {"cache", first.cold ? "cold" : "warm"},
           {"timings", array_of(line.timings, timing_json, kMostListed)}};
 }
 
@@ -159,7 +159,7 @@ Json speeds_json(const Report& report) {
 
 Json failure_json(const ListedFailure& failure) {
   return {{"impl", legible(failure.impl)},         {"verdict", legible(failure.verdict)},
-          {"subject", legible(failure.subject())}, {"extent", legible(failure.extent())},
+          {"heading", legible(failure.heading())}, {"extent", legible(failure.extent())},
           {"worst", legible(failure.worst)},       {"diagnosis", array_of(failure.diagnosis(), legible)},
           {"replay", legible(failure.replay)}};
 }
@@ -171,7 +171,7 @@ Json comparison_json(const Report& report) {
     return Json{{"change", name_of(finding.change)},
                 {"isWorse", finding.is_worse},
                 {"impl", legible(finding.impl)},
-                {"subject", legible(subject_of(finding))},
+                {"heading", legible(heading_of(finding))},
                 {"figures", legible(finding.figures)},
                 {"cases", finding.cases.size()},
                 {"replay", legible(command_for(finding, report.run))}};
@@ -203,7 +203,7 @@ Json history_json(const Report& report) {
                          : shift.gives_back ? "given back"
                          : shift.is_drift   ? "drift"
                                             : "step"},
-                {"subject", legible(history.subject_of(shift))},
+                {"heading", legible(history.heading_of(shift))},
                 {"text", legible(history.describe(shift))},
                 {"bisect", legible(history.bisect_command(shift))}};
   };
@@ -212,14 +212,14 @@ Json history_json(const Report& report) {
     if (history.series[i].measure.part.empty()) add_once(shown, i);
   }
   const auto series_json = [&](size_t index) {
-    const auto& [of, nights, readings] = history.series[index];
+    const auto& [of, nights, measurements] = history.series[index];
     return Json{{"impl", legible(of.impl)},
                 {"op", legible(of.op)},
                 {"dtype", legible(of.dtype)},
                 {"output", legible(of.output)},
                 {"isWhole", of.part.empty()},
                 {"nights", nights},
-                {"values", array_of(readings, [](const Reading& one) { return figure_json(one.value); })}};
+                {"values", array_of(measurements, [](const Measurement& one) { return figure_json(one.value); })}};
   };
   return {
       {"conclusion", legible(history.conclusion())},

@@ -61,7 +61,7 @@ std::string mean_cell(std::span<const SpeedLine> lines, std::string_view kernel,
 
 // They share an operator, a state of the cache and a number of threads.
 std::string markdown_table(std::span<const SpeedLine> lines, bool has_versus) {
-  const SpeedRow& first = lines.front().subject();
+  const SpeedRow& first = lines.front().first_row();
   const std::set<std::string_view> kernels = kernels_in(lines);
   std::vector<std::string> names = {"case", "copy"};
   std::vector<std::string> means = {"*geometric mean*", ""};
@@ -119,7 +119,7 @@ std::string performance_markdown(const Report& report) {
   auto start = report.speeds.begin();
   for (int64_t room = kMostTimings; start != report.speeds.end() && room > 0;) {
     auto end = start;
-    while (end != report.speeds.end() && room > 0 && table_of(end->subject()) == table_of(start->subject()))
+    while (end != report.speeds.end() && room > 0 && table_of(end->first_row()) == table_of(start->first_row()))
       room -= std::ssize(end++->timings);
     text += markdown_table({start, end}, !report.versus.empty());
     start = end;
@@ -137,7 +137,7 @@ std::string performance_csv(const Report& report) {
   }
   std::string text = csv_line(cells);
   for (const SpeedLine& line : report.speeds) {
-    const SpeedRow& row = line.subject();
+    const SpeedRow& row = line.first_row();
     cells = {legible(row.op),           legible(row.id),          legible(row.dtype),
              std::to_string(row.rows),  std::to_string(row.cols), std::to_string(row.threads),
              row.cold ? "cold" : "warm"};

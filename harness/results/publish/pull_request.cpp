@@ -8,7 +8,7 @@ namespace {
 
 std::string finding_row(const Finding& finding) {
   return table_row({fmt::format("{0}{1}{0}", finding.is_worse ? "**" : "", name_of(finding.change)),
-                    as_markdown(finding.impl), as_markdown(subject_of(finding)), as_markdown(finding.figures),
+                    as_markdown(finding.impl), as_markdown(heading_of(finding)), as_markdown(finding.figures),
                     finding.cases.empty() ? "" : as_markdown(finding.cases.front()),
                     std::to_string(finding.cases.size())});
 }

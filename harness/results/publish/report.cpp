@@ -74,7 +74,7 @@ void add_search(Report& report, const SavedRun& search) {
   });
 }
 
-std::string subject_of(const Finding& finding) {
+std::string heading_of(const Finding& finding) {
   return fmt::format("{} {}{}{}", finding.op, finding.dtype, finding.outputs.empty() ? "" : ": ",
                      join(finding.outputs, ", "));
 }

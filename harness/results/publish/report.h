@@ -37,7 +37,7 @@ Report publish(const SavedRun& run, const SavedRun* baseline, const std::string&
 void add_search(Report& report, const SavedRun& search);
 
 inline constexpr std::string_view kNothingCompared = "There is no baseline, so nothing was compared.";
-std::string subject_of(const Finding& finding);  // "layer_norm f32: y, rstd"
+std::string heading_of(const Finding& finding);  // "layer_norm f32: y, rstd"
 // What shows a finding again: a replay, or for one of speed a benchmark. Empty if it has no case.
 std::string command_for(const Finding& finding, const SavedRun& run);
 

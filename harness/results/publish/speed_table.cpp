@@ -20,19 +20,19 @@ void require_timed(const SavedRun& run, const std::string& impl) {
 }  // namespace
 
 std::string SpeedLine::variant() const {
-  std::vector<std::string> parts = split(subject().id, '/');
+  std::vector<std::string> parts = split(first_row().id, '/');
   parts.erase(parts.begin(), parts.begin() + std::min(kShapePart + 1, std::ssize(parts)));
   std::erase_if(parts, [](const std::string& part) { return part == "normal" || part == "seed=1"; });
   return join(parts, ", ");
 }
 
 std::string SpeedLine::shape() const {
-  const std::vector<std::string> parts = split(subject().id, '/');
-  return std::ssize(parts) > kShapePart ? parts[kShapePart] : std::string(subject().id);
+  const std::vector<std::string> parts = split(first_row().id, '/');
+  return std::ssize(parts) > kShapePart ? parts[kShapePart] : std::string(first_row().id);
 }
 
 std::string SpeedLine::title() const {
-  return fmt::format("{} {}{}{}", subject().dtype, shape(), variant().empty() ? "" : ", ", variant());
+  return fmt::format("{} {}{}{}", first_row().dtype, shape(), variant().empty() ? "" : ", ", variant());
 }
 
 double SpeedLine::speed_up(const SpeedRow& timing) const {

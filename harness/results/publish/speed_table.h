@@ -8,7 +8,7 @@
 namespace normcheck {
 
 struct SpeedLine {
-  [[nodiscard]] const SpeedRow& subject() const { return *timings.begin()->second; }
+  [[nodiscard]] const SpeedRow& first_row() const { return *timings.begin()->second; }
   // What the id says beside the operator, dtype, shape and defaults: "residual=true, stats=false".
   [[nodiscard]] std::string variant() const;
   [[nodiscard]] std::string shape() const;

@@ -49,7 +49,7 @@ std::string history_section(const Report& report) {
          first_of(history.shifts, 10, [&](const Shift& shift) {
            const std::string command = history.bisect_command(shift);
            return fmt::format("\n{0}{1}{0}: {2}\n{3}", shift.is_worse ? "**" : "",
-                              as_markdown(history.subject_of(shift)), as_markdown(history.describe(shift)),
+                              as_markdown(history.heading_of(shift)), as_markdown(history.describe(shift)),
                               command.empty() ? "" : "\n    " + legible(command) + "\n");
          });
 }
@@ -57,7 +57,7 @@ std::string history_section(const Report& report) {
 std::string failure_paragraph(const ListedFailure& failure) {
   std::string text =
       fmt::format("\n### {}: {}, {}\n\nCause: {}", as_markdown(failure.verdict), as_markdown(failure.impl),
-                  as_markdown(failure.subject()), as_markdown(failure.extent()));
+                  as_markdown(failure.heading()), as_markdown(failure.extent()));
   if (!failure.worst.empty()) text += "<br>" + as_markdown(failure.worst);
   for (const std::string& line : failure.diagnosis()) text += "<br>" + as_markdown(line);
   return text + (failure.replay.empty() ? "\n" : fmt::format("\n\n    {}\n", legible(failure.replay)));

@@ -49,15 +49,15 @@ struct Stability {
 
 class RepeatedCalls {
  public:
-  RepeatedCalls(const Case& subject, const CallOptions& calling)
-      : loaded(subject, calling), problem_(subject.problem()), calling_(calling) {}
+  RepeatedCalls(const Case& test_case, const CallOptions& calling)
+      : loaded(test_case, calling), problem_(test_case.problem()), calling_(calling) {}
 
   Stability run(const KernelInfo& kernel, size_t index) {
     constexpr int64_t kMostRepeated = 1 << 21;  // elements, with a row counted as 32 more
     const CallRecord& first = loaded.run(kernel, index);
     if (first.status != NC_OK || kernel.runs_once || kernel.device == NC_EMULATED) return {};
     Stability stability;
-    if (loaded.subject.elements() + 32 * problem_.rows() <= kMostRepeated) {
+    if (loaded.test_case.elements() + 32 * problem_.rows() <= kMostRepeated) {
       const CallRecord& second = loaded.run_with(kernel, index, first.call.config(), false);
       stability.repeated = outcome_of(second);
       stability.unsteady = differing(first, second, 0, true);
@@ -66,7 +66,7 @@ class RepeatedCalls {
       loaded.forget_last();
     }
     for (const auto& [start, size] : parts_for(kernel)) {
-      const Case part(problem_.with_batch(size), loaded.subject.inputs(), loaded.subject.seed());
+      const Case part(problem_.with_batch(size), loaded.test_case.inputs(), loaded.test_case.seed());
       const int64_t first_row = start * (problem_.rows() / problem_.sizes().front());
       LoadedCase inputs(part, calling_, &loaded, first_row);
       const CallRecord& alone = inputs.run_with(kernel, index, first.call.config());
@@ -121,15 +121,15 @@ void add_note(Result& result, std::string_view note, bool breaks_promise) {
 
 }  // namespace
 
-std::vector<Result> check_case(const Case& subject, const std::vector<KernelInfo>& kernels,
+std::vector<Result> check_case(const Case& test_case, const std::vector<KernelInfo>& kernels,
                                const CallOptions& calling) {
-  RepeatedCalls calls(subject, calling);
+  RepeatedCalls calls(test_case, calling);
   std::vector<Stability> stabilities;
   stabilities.reserve(kernels.size());
   for (const KernelInfo& kernel : kernels) stabilities.push_back(calls.run(kernel, stabilities.size()));
 
   std::vector<std::vector<Result>> judged = calls.loaded.results();
-  const bool in_place = subject.problem().sets("in_place");
+  const bool in_place = test_case.problem().sets("in_place");
   std::vector<Result> results;
   auto next = judged.begin();
   for (const Stability& stability : stabilities) {

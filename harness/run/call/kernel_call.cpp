@@ -16,14 +16,14 @@ std::vector<const T*> null_ended_list(const std::vector<T>& items) {
 
 }  // namespace
 
-KernelCall::KernelCall(const KernelInfo& info, const Case& subject, const std::vector<Operand>& inputs, int threads,
+KernelCall::KernelCall(const KernelInfo& info, const Case& test_case, const std::vector<Operand>& inputs, int threads,
                        bool may_be_in_place)
     : kernel_(load_kernel(info)),
       device_(device_for(info.device)),
-      keeps_rank_(info.declared.keeps_rank(subject.problem().op()) || subject.problem().sets("layout") ||
-                  subject.problem().sets("view")),
-      output_tensors_(info.declared.outputs(subject.problem())) {
-  const Problem& problem = subject.problem();
+      keeps_rank_(info.declared.keeps_rank(test_case.problem().op()) || test_case.problem().sets("layout") ||
+                  test_case.problem().sets("view")),
+      output_tensors_(info.declared.outputs(test_case.problem())) {
+  const Problem& problem = test_case.problem();
   for (const Operand& input : inputs) add_tensor(input, problem);
   outputs_.reserve(output_tensors_.size());
   for (const Tensor& tensor : output_tensors_) {
@@ -56,7 +56,7 @@ KernelCall::KernelCall(const KernelInfo& info, const Case& subject, const std::v
                                   .context = kernel_.context,
                                   .message = message_.data(),
                                   .message_size = message_.size(),
-                                  .id = subject.id().c_str()};
+                                  .id = test_case.id().c_str()};
 }
 
 // The views used here and above are all of whole strings, so they end in a null.

@@ -26,7 +26,7 @@ struct PythonCall : nc_call {
 // A kernel with its arguments and its own outputs.
 class KernelCall {
  public:
-  KernelCall(const KernelInfo& info, const Case& subject, const std::vector<Operand>& inputs, int threads,
+  KernelCall(const KernelInfo& info, const Case& test_case, const std::vector<Operand>& inputs, int threads,
              bool may_be_in_place = true);
   KernelCall(const KernelCall&) = delete;
   KernelCall& operator=(const KernelCall&) = delete;

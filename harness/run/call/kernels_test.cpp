@@ -13,32 +13,32 @@
 namespace normcheck {
 namespace {
 
-std::vector<KernelInfo> kernels_for(const Case& subject, const std::string& prefix) {
+std::vector<KernelInfo> kernels_for(const Case& test_case, const std::string& prefix) {
   static const std::vector<KernelInfo> all = describe_library(program_folder() / "backends/cpu.so").kernels +
                                              describe_library(program_folder() / "specimens/specimens.so").kernels;
   std::vector<KernelInfo> kernels;
   std::copy_if(all.begin(), all.end(), std::back_inserter(kernels), [&](const KernelInfo& kernel) {
-    return kernel.op == subject.problem().op().name && kernel.name.starts_with(prefix);
+    return kernel.op == test_case.problem().op().name && kernel.name.starts_with(prefix);
   });
   return kernels;
 }
 
-std::vector<Result> results_of(const Case& subject, const std::string& prefix, int threads = 1) {
-  return check_case(subject, kernels_for(subject, prefix),
+std::vector<Result> results_of(const Case& test_case, const std::string& prefix, int threads = 1) {
+  return check_case(test_case, kernels_for(test_case, prefix),
                     {threads, [](const Visit&, const std::function<void()>& code) { code(); }});
 }
 
-void assert_no_alarm(const Case& subject, const std::string& prefix) {
-  const std::vector<Result> results = results_of(subject, prefix);
+void assert_no_alarm(const Case& test_case, const std::string& prefix) {
+  const std::vector<Result> results = results_of(test_case, prefix);
   RC_ASSERT(!results.empty());
   for (const Result& result : results) {
     if (is_failure(result.verdict))
-      RC_FAIL(fmt::format("{} {} {}: {}", result.impl, subject.id(), result.output, result.cause));
+      RC_FAIL(fmt::format("{} {} {}: {}", result.impl, test_case.id(), result.output, result.cause));
   }
 }
 
 TEST(SoundSpecimens, RaiseNoFalseAlarm) {
-  EXPECT_TRUE(holds_for_any_case([](const Case& subject) { assert_no_alarm(subject, "specimens/sound/"); }));
+  EXPECT_TRUE(holds_for_any_case([](const Case& test_case) { assert_no_alarm(test_case, "specimens/sound/"); }));
 }
 
 TEST(SoundSpecimens, MayHandOnANaNOrAnOverflow) {
@@ -56,33 +56,33 @@ TEST(SoundSpecimens, MayHandOnANaNOrAnOverflow) {
 }
 
 TEST(SoundSpecimens, MayTakeTheGradientOfAZLossFromRoundedLogProbabilities) {
-  const Case subject = Case::parse("cross_entropy_backward/bf16/1x255/codes=0/cast=f32/z_loss=1/seed=0");
-  for (const Result& result : results_of(subject, "specimens/sound/stores_steps"))
+  const Case test_case = Case::parse("cross_entropy_backward/bf16/1x255/codes=0/cast=f32/z_loss=1/seed=0");
+  for (const Result& result : results_of(test_case, "specimens/sound/stores_steps"))
     EXPECT_EQ(result.verdict, Verdict::pass);
 }
 
 // The cap makes all log-probabilities nearly equal, so that they round the same way and their errors add up.
 TEST(SoundSpecimens, MayRoundManyLikeValuesTheSameWay) {
-  const Case subject = Case::parse("cross_entropy/f16/2x255/ties/cast=f32/label_smoothing=1/softcap=0.001/seed=0");
-  for (const Result& result : results_of(subject, "specimens/sound/stores_steps"))
+  const Case test_case = Case::parse("cross_entropy/f16/2x255/ties/cast=f32/label_smoothing=1/softcap=0.001/seed=0");
+  for (const Result& result : results_of(test_case, "specimens/sound/stores_steps"))
     EXPECT_EQ(result.verdict, Verdict::pass);
 }
 
 // A mean of 32768 with a spread of 16384 takes about one dloss in 44 beyond f16.
 TEST(SoundSpecimens, AndOurKernelsMayHandOnALossScaleThatOverflowed) {
   for (const std::string more : {"", "/ignored=0.5", "/label_smoothing=0.1/softcap=30/weight=true/z_loss=0.01"}) {
-    const Case subject = Case::parse("cross_entropy_backward/f16/600x5/dloss=32768/reduction=none" + more);
-    for (const Result& result : results_of(subject, "specimens/sound/") + results_of(subject, "cpu"))
-      EXPECT_FALSE(is_failure(result.verdict)) << subject.id() << " " << result.impl;
+    const Case test_case = Case::parse("cross_entropy_backward/f16/600x5/dloss=32768/reduction=none" + more);
+    for (const Result& result : results_of(test_case, "specimens/sound/") + results_of(test_case, "cpu"))
+      EXPECT_FALSE(is_failure(result.verdict)) << test_case.id() << " " << result.impl;
   }
 }
 
 TEST(SoundSpecimens, GetTheSavedSumAloneWhenAnAddendIsFrozen) {
   for (const char* id : {"rms_norm_backward/bf16/3x64/frozen=main/residual=true",
                          "layer_norm_backward/f32/3x64/frozen=rest/residual=true"}) {
-    const Case subject = Case::parse(id);
-    for (const Tensor& tensor : subject.tensors()) EXPECT_TRUE(tensor.name != "x" && tensor.name != "residual") << id;
-    const std::vector<Result> results = results_of(subject, "specimens/sound/plain");
+    const Case test_case = Case::parse(id);
+    for (const Tensor& tensor : test_case.tensors()) EXPECT_TRUE(tensor.name != "x" && tensor.name != "residual") << id;
+    const std::vector<Result> results = results_of(test_case, "specimens/sound/plain");
     ASSERT_FALSE(results.empty());
     for (const Result& result : results) EXPECT_EQ(result.verdict, Verdict::pass) << id << " " << result.output;
   }
@@ -90,13 +90,13 @@ TEST(SoundSpecimens, GetTheSavedSumAloneWhenAnAddendIsFrozen) {
 
 TEST(CpuKernels, PassOnEveryTarget) {
   // They always give every gradient.
-  EXPECT_TRUE(holds_for_any_case([](const Case& subject) { assert_no_alarm(subject, "cpu"); }, "frozen"));
+  EXPECT_TRUE(holds_for_any_case([](const Case& test_case) { assert_no_alarm(test_case, "cpu"); }, "frozen"));
 }
 
 TEST(CpuKernels, HandOnANaNThatIsMasked) {
   for (const std::string recompute : {"false", "true"}) {
-    const Case subject = Case::parse("softmax_backward/f32/3x255/normal/causal=true/dy=nan/recompute=" + recompute);
-    for (const Result& result : results_of(subject, "cpu")) EXPECT_FALSE(is_failure(result.verdict)) << result.impl;
+    const Case test_case = Case::parse("softmax_backward/f32/3x255/normal/causal=true/dy=nan/recompute=" + recompute);
+    for (const Result& result : results_of(test_case, "cpu")) EXPECT_FALSE(is_failure(result.verdict)) << result.impl;
   }
 }
 
@@ -120,9 +120,9 @@ TEST(CpuKernels, GiveTheSameBitsOnAnyNumberOfThreads) {
         "cross_entropy/f32/700x300", "rms_norm/f32/700x300/scaling=per_block/y_type=e4m3",
         "quantize/f32/700x301/scaling=nvfp4/y_type=e2m1x2", "norm_linear/f32/1200x20/features=140",
         "norm_linear_backward/f32/1200x20/features=140"}) {
-    const Case subject = Case::parse(id);
-    const std::vector<Result> alone = results_of(subject, "cpu");
-    const std::vector<Result> shared = results_of(subject, "cpu", 3);
+    const Case test_case = Case::parse(id);
+    const std::vector<Result> alone = results_of(test_case, "cpu");
+    const std::vector<Result> shared = results_of(test_case, "cpu", 3);
     for (size_t i = 0; i < alone.size(); ++i) {
       EXPECT_EQ(shared[i].verdict, Verdict::pass) << id << " " << shared[i].impl;
       EXPECT_EQ(shared[i].digest, alone[i].digest) << id << " " << shared[i].impl;
@@ -131,21 +131,21 @@ TEST(CpuKernels, GiveTheSameBitsOnAnyNumberOfThreads) {
 }
 
 TEST(CpuKernels, AreDecidedAtAMeanWhereTheDefaultContractIsNot) {
-  const Case subject = Case::parse("layer_norm/f32/2x16384/offset=10000");
-  for (const Result& result : results_of(subject, "cpu")) EXPECT_EQ(result.verdict, Verdict::pass) << result.impl;
-  const std::vector<Result> plain = results_of(subject, "specimens/sound/plain");
+  const Case test_case = Case::parse("layer_norm/f32/2x16384/offset=10000");
+  for (const Result& result : results_of(test_case, "cpu")) EXPECT_EQ(result.verdict, Verdict::pass) << result.impl;
+  const std::vector<Result> plain = results_of(test_case, "specimens/sound/plain");
   const auto y = std::ranges::find(plain, "y", &Result::output);
   ASSERT_NE(y, plain.end());
   EXPECT_EQ(y->verdict, Verdict::undecided);
 }
 
 TEST(CpuKernels, NameATargetOutOfRange) {
-  const Case subject = Case::parse("cross_entropy/f32/3x5");
-  const Tensors tensors = subject.tensors();
-  const std::vector<Operand> inputs = make_inputs(subject, tensors);
+  const Case test_case = Case::parse("cross_entropy/f32/3x5");
+  const Tensors tensors = test_case.tensors();
+  const std::vector<Operand> inputs = make_inputs(test_case, tensors);
   const int64_t stray = 5;
   std::memcpy(inputs[1].stored().at(2), &stray, sizeof stray);
-  KernelCall call(kernels_for(subject, "cpu").front(), subject, inputs, 1);
+  KernelCall call(kernels_for(test_case, "cpu").front(), test_case, inputs, 1);
   ASSERT_EQ(call.prepare(), NC_OK);
   EXPECT_EQ(call.run(), NC_ERROR);
   EXPECT_EQ(call.message(), "target[2] is 5, but the classes are 0 to 4");
@@ -227,13 +227,13 @@ std::vector<Planted> planted_faults() {
 
 TEST(PlantedFaults, FailWhereThePlainKernelPasses) {
   for (const Planted& planted : planted_faults()) {
-    const Case subject = Case::parse(planted.id);
+    const Case test_case = Case::parse(planted.id);
     std::vector<std::string> failed;
-    for (const Result& result : results_of(subject, "specimens/faulty/" + planted.fault)) {
+    for (const Result& result : results_of(test_case, "specimens/faulty/" + planted.fault)) {
       if (result.verdict == Verdict::fail) failed.push_back(result.output);
     }
     EXPECT_THAT(failed, testing::IsSupersetOf(planted.outputs)) << planted.fault << " on " << planted.id;
-    for (const Result& result : results_of(subject, "specimens/sound/plain")) {
+    for (const Result& result : results_of(test_case, "specimens/sound/plain")) {
       EXPECT_TRUE(contains(planted.outputs, result.output) ? result.verdict == Verdict::pass
                                                            : !is_failure(result.verdict))
           << planted.id;
@@ -247,9 +247,9 @@ TEST(PlantedFaults, CoverEveryOutputOfEveryOperator) {
     for (const std::string& output : planted.outputs)
       covered.emplace(Case::parse(planted.id).problem().op().name, output);
   }
-  EXPECT_TRUE(holds_for_any_case([&](const Case& subject) {
-    for (const Tensor& tensor : subject.tensors())
-      RC_ASSERT(!tensor.is_output || covered.contains({subject.problem().op().name, tensor.name}));
+  EXPECT_TRUE(holds_for_any_case([&](const Case& test_case) {
+    for (const Tensor& tensor : test_case.tensors())
+      RC_ASSERT(!tensor.is_output || covered.contains({test_case.problem().op().name, tensor.name}));
   }));
 }
 

@@ -12,12 +12,12 @@ auto figures_of(const Result& one) {
 
 // The answer is the reference's own, rounded, with an error planted in a few rows.
 void expect_same_results(const std::string& id, double error) {
-  const Case subject = Case::parse(id);
-  const Problem& problem = subject.problem();
-  const Tensors tensors = subject.tensors();
-  const std::vector<Operand> inputs = make_inputs(subject, tensors);
+  const Case test_case = Case::parse(id);
+  const Problem& problem = test_case.problem();
+  const Tensors tensors = test_case.tensors();
+  const std::vector<Operand> inputs = make_inputs(test_case, tensors);
   const Operand y(*find_named(tensors, "y"), problem);
-  Answer answer{readings(problem, Contract()).front()};
+  Answer answer{settled_contracts(problem, Contract()).front()};
   for (const Operand& input : inputs) answer.tensors.push_back(input.stored());
   answer.tensors.push_back(y.stored());
 

@@ -86,8 +86,7 @@ nc_kernel kernel_at(const nc_library& library, size_t index) {
 // Of the operators with this name, one among `ops` comes first, and of those the latest.
 const Operator& operator_named(const std::string& name, const std::vector<std::string>& ops) {
   for (const Operator& op : operators() | std::views::reverse) {
-    if (op.plain_name() == name && (contains(ops, op.name) || contains(ops, op.forward)))
-      return op;
+    if (op.plain_name() == name && (contains(ops, op.name) || contains(ops, op.forward))) return op;
   }
   try {
     return find_operator(name);
@@ -105,12 +104,8 @@ KernelInfo describe_kernel(const Backend& backend, const nc_kernel& kernel, size
   }
   const std::string name = text_of(kernel.name);
   const Operator& op = operator_named(text_of(kernel.op), ops);
-  const DeclarationText declared{text_of(kernel.contract),
-                                 text_of(kernel.where),
-                                 text_of(kernel.options),
-                                 text_of(kernel.types),
-                                 text_of(kernel.supports),
-                                 text_of(kernel.overwrites),
+  const DeclarationText declared{text_of(kernel.contract),   text_of(kernel.where),    text_of(kernel.options),
+                                 text_of(kernel.types),      text_of(kernel.supports), text_of(kernel.overwrites),
                                  text_of(kernel.accumulates)};
   KernelInfo info{.name = name.empty() ? backend.name : backend.name + "/" + name,
                   .op = op.name,

@@ -20,16 +20,16 @@ void call_once(CallRecord& record) {
   record.changed_mode = mode.has_changed();
 }
 
-std::vector<Result> refusal(const Case& subject, const CallRecord& record) {
+std::vector<Result> refusal(const Case& test_case, const CallRecord& record) {
   const std::string message = record.call.message();
   const bool refuses = record.status == NC_UNSUPPORTED;
   std::vector<Result> results =
-      refuses
-          ? results_without_outputs(subject, record.kernel, Verdict::unsupported, message.empty() ? "refused" : message)
-          : results_without_outputs(subject, record.kernel, Verdict::crash,
-                                    "returned an error" + (message.empty() ? "" : ": " + message));
+      refuses ? results_without_outputs(test_case, record.kernel, Verdict::unsupported,
+                                        message.empty() ? "refused" : message)
+              : results_without_outputs(test_case, record.kernel, Verdict::crash,
+                                        "returned an error" + (message.empty() ? "" : ": " + message));
   const bool fails_to_import = record.status == kImportFailed && !record.kernel.host.empty();
-  const Tensors tensors = subject.tensors();
+  const Tensors tensors = test_case.tensors();
   for (Result& result : results) {
     if (!record.kernel.declared.owes(*find_named(tensors, result.output))) continue;
     result.absence = refuses ? Absence::refused : fails_to_import ? Absence::import_failed : Absence::none;
@@ -54,19 +54,19 @@ bool is_untouched(const Stored& output) {
 }
 
 // Adds what the values alone do not show, and a result for each output that the kernel was not asked for.
-std::vector<Result> complete(const Case& subject, const CallRecord& record, std::vector<Result> judged) {
+std::vector<Result> complete(const Case& test_case, const CallRecord& record, std::vector<Result> judged) {
   const KernelInfo& kernel = record.kernel;
   for (size_t i = 0; i < judged.size(); ++i) {
     const Operand& output = record.call.outputs()[i];
     Result& result = judged[i];
-    result.subject = &subject;
+    result.test_case = &test_case;
     result.impl = kernel.name;
     result.contract = kernel.declared.text.contract;
     result.digest = output.stored().digest();
     result.warning = record.call.warning();
     const std::string_view side_effect = side_effect_of(record, output);
     if (!kernel.declared.owes(*output.stored().tensor) && is_untouched(output.stored())) {
-      result = {&subject,        kernel.name,          result.output,
+      result = {&test_case,      kernel.name,          result.output,
                 result.contract, Verdict::unsupported, fmt::format("{} {}", result.output, cause::kNotGiven)};
       result.absence = Absence::not_given;
       continue;
@@ -77,9 +77,9 @@ std::vector<Result> complete(const Case& subject, const CallRecord& record, std:
     result.cause = side_effect;
     result.score = kInfinity;
   }
-  for (const Tensor& tensor : subject.tensors()) {
+  for (const Tensor& tensor : test_case.tensors()) {
     if (!tensor.is_output || kernel.declared.asks_for(tensor)) continue;
-    judged.push_back({&subject, kernel.name, tensor.name, kernel.declared.text.contract, Verdict::unsupported,
+    judged.push_back({&test_case, kernel.name, tensor.name, kernel.declared.text.contract, Verdict::unsupported,
                       undeclared(tensor.feature)});
   }
   return judged;
@@ -97,21 +97,21 @@ std::string traces_of(const CallRecord& record) {
 
 }  // namespace
 
-LoadedCase::LoadedCase(const Case& subject, CallOptions calling, const LoadedCase* whole, int64_t first_row)
-    : subject(subject),
+LoadedCase::LoadedCase(const Case& test_case, CallOptions calling, const LoadedCase* whole, int64_t first_row)
+    : test_case(test_case),
       calling_(std::move(calling)),
       whole_(whole),
       first_row_(first_row),
-      tensors_(subject.tensors()) {
+      tensors_(test_case.tensors()) {
   lay_inputs();
 }
 
 void LoadedCase::lay_inputs() {
-  const Problem& problem = subject.problem();
+  const Problem& problem = test_case.problem();
   inputs_.clear();
   if (whole_ == nullptr) {
     const Flush end = (problem.rows() + problem.cols()) % 3 == 0 ? Flush::start : Flush::end;
-    inputs_ = make_inputs(subject, tensors_, calling_.guards_inputs ? end : Flush::none);
+    inputs_ = make_inputs(test_case, tensors_, calling_.guards_inputs ? end : Flush::none);
     return;
   }
   for (const Tensor& tensor : tensors_) {
@@ -122,7 +122,8 @@ void LoadedCase::lay_inputs() {
 }
 
 CallRecord& LoadedCase::add_call(const KernelInfo& kernel, bool may_be_in_place) {
-  return *records_.emplace_back(new CallRecord{kernel, {kernel, subject, inputs_, calling_.threads, may_be_in_place}});
+  return *records_.emplace_back(
+      new CallRecord{kernel, {kernel, test_case, inputs_, calling_.threads, may_be_in_place}});
 }
 
 const CallRecord& LoadedCase::run(const KernelInfo& kernel, size_t index) {
@@ -162,7 +163,7 @@ CallRecord& LoadedCase::run_with(const KernelInfo& kernel, size_t index, const s
                                  bool may_be_in_place) {
   CallRecord& record = add_call(kernel, may_be_in_place);
   record.call.force(config);
-  calling_.watch({index, subject, config}, [&] { call_once(record); });
+  calling_.watch({index, test_case, config}, [&] { call_once(record); });
   bool spoilt = false;
   for (const Operand& input : inputs_) {
     const Stored& stored = input.stored();
@@ -189,11 +190,11 @@ std::vector<std::vector<Result>> LoadedCase::results_of(std::span<const std::uni
   for (const auto& record : records) {
     if (record->status == NC_OK) answers.push_back(answer_of(*record));
   }
-  std::vector<std::vector<Result>> judged = judge(subject.problem(), answers, calling_.judges);
-  if (calling_.compares) add_usual_alarms(subject.problem(), answers, judged);
+  std::vector<std::vector<Result>> judged = judge(test_case.problem(), answers, calling_.judges);
+  if (calling_.compares) add_usual_alarms(test_case.problem(), answers, judged);
   for (size_t i = 0; i < answers.size(); ++i) {
     for (Result& result : judged[i]) {
-      if (result.output == calling_.weighed) result.harm = harm_of(subject.problem(), answers[i], result);
+      if (result.output == calling_.weighed) result.harm = harm_of(test_case.problem(), answers[i], result);
     }
   }
 
@@ -201,20 +202,20 @@ std::vector<std::vector<Result>> LoadedCase::results_of(std::span<const std::uni
   results.reserve(records.size());
   auto next = judged.begin();
   for (const auto& record : records) {
-    results.push_back(record->status == NC_OK ? complete(subject, *record, std::move(*next++))
-                                              : refusal(subject, *record));
+    results.push_back(record->status == NC_OK ? complete(test_case, *record, std::move(*next++))
+                                              : refusal(test_case, *record));
     const bool fails = std::ranges::any_of(results.back(), is_failure, &Result::verdict);
     for (Result& result : results.back()) result.configs = is_failure(result.verdict) == fails ? record->configs : "";
   }
   return results;
 }
 
-std::vector<Result> results_without_outputs(const Case& subject, const KernelInfo& kernel, Verdict verdict,
+std::vector<Result> results_without_outputs(const Case& test_case, const KernelInfo& kernel, Verdict verdict,
                                             const std::string& cause) {
   std::vector<Result> results;
-  for (const Tensor& tensor : subject.tensors()) {
+  for (const Tensor& tensor : test_case.tensors()) {
     if (!tensor.is_output) continue;
-    results.push_back({&subject, kernel.name, tensor.name, kernel.declared.text.contract, verdict, cause});
+    results.push_back({&test_case, kernel.name, tensor.name, kernel.declared.text.contract, verdict, cause});
     if (verdict == Verdict::fail) results.back().score = kInfinity;
     if (kernel.declared.owes(tensor)) continue;
     results.back().verdict = Verdict::unsupported;

@@ -10,7 +10,7 @@ namespace normcheck {
 // A stay in the code of the request's kernel with this index.
 struct Visit {
   size_t kernel;
-  const Case& subject;
+  const Case& test_case;
   std::string config;
 };
 
@@ -42,7 +42,7 @@ struct CallRecord {
 class LoadedCase {
  public:
   // With `whole`, the inputs are the rows of that one's from `first_row` on. It must outlive this one.
-  LoadedCase(const Case& subject, CallOptions calling, const LoadedCase* whole = nullptr, int64_t first_row = 0);
+  LoadedCase(const Case& test_case, CallOptions calling, const LoadedCase* whole = nullptr, int64_t first_row = 0);
 
   // Lays out a call, for the caller to make. The kernel must outlive this.
   CallRecord& add_call(const KernelInfo& kernel, bool may_be_in_place = true);
@@ -57,7 +57,7 @@ class LoadedCase {
   // For each call, one for each output: first those that the kernel gave, in their order.
   [[nodiscard]] std::vector<std::vector<Result>> results() const;
 
-  const Case& subject;
+  const Case& test_case;
 
  private:
   void lay_inputs();
@@ -72,7 +72,7 @@ class LoadedCase {
 };
 
 // The results of a kernel that gave no outputs.
-std::vector<Result> results_without_outputs(const Case& subject, const KernelInfo& kernel, Verdict verdict,
+std::vector<Result> results_without_outputs(const Case& test_case, const KernelInfo& kernel, Verdict verdict,
                                             const std::string& cause);
 
 }  // namespace normcheck

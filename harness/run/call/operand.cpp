@@ -45,16 +45,16 @@ void Operand::copy_rows(const Stored& other, int64_t first) {
   for (int64_t row = 0; row < stored_.tensor->rows; ++row) lay_row(row, other.at(first + row));
 }
 
-std::vector<Operand> make_inputs(const Case& subject, const Tensors& tensors, Flush flush) {
+std::vector<Operand> make_inputs(const Case& test_case, const Tensors& tensors, Flush flush) {
   std::vector<Operand> inputs;
   int64_t rows = 0;
   for (const Tensor& tensor : tensors) {
     if (tensor.is_output) continue;
-    inputs.emplace_back(tensor, subject.problem(), false, flush);
+    inputs.emplace_back(tensor, test_case.problem(), false, flush);
     rows = std::max(rows, tensor.rows);
   }
   // Row by row across the tensors, since some are made from the same row of others.
-  Generator generator(subject);
+  Generator generator(test_case);
   for (int64_t row = 0; row < rows; ++row) {
     for (Operand& input : inputs) {
       const Stored& stored = input.stored();

@@ -35,6 +35,6 @@ class Operand {
 };
 
 // The inputs of a case, in memory. `tensors` must outlive them.
-std::vector<Operand> make_inputs(const Case& subject, const Tensors& tensors, Flush flush = Flush::none);
+std::vector<Operand> make_inputs(const Case& test_case, const Tensors& tensors, Flush flush = Flush::none);
 
 }  // namespace normcheck

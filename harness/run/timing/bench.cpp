@@ -66,7 +66,7 @@ struct TimingFailure {
 Verdicts worst_verdicts(const std::vector<Result>& results) {
   Verdicts verdicts;
   for (const Result& result : results) {
-    Verdict& worst = verdicts.try_emplace({result.subject, result.impl}, Verdict::unsupported).first->second;
+    Verdict& worst = verdicts.try_emplace({result.test_case, result.impl}, Verdict::unsupported).first->second;
     if (result.verdict == Verdict::unsupported) continue;
     worst = worst == Verdict::unsupported ? result.verdict : std::max(worst, result.verdict);
   }
@@ -77,25 +77,25 @@ class Bench {
  public:
   Bench(const Limits& limits, std::vector<Result>& results) : limits_(limits), verdicts_(worst_verdicts(results)) {
     for (Result& result : results) {
-      if (result.verdict != Verdict::unsupported) entries_[{result.subject, result.impl}].results.push_back(&result);
+      if (result.verdict != Verdict::unsupported) entries_[{result.test_case, result.impl}].results.push_back(&result);
     }
   }
 
   void make_pass(const Job& job) {
     while (const std::optional<TimingFailure> failure = take_turns(job)) {
-      Entry& entry = entries_[{job.subject, failure->impl}];
+      Entry& entry = entries_[{job.test_case, failure->impl}];
       entry.is_void = true;
       for (Result* result : entry.results)
-        *result = {job.subject,      result->impl,     result->output,
+        *result = {job.test_case,    result->impl,     result->output,
                    result->contract, failure->verdict, failure->cause + " while timed"};
     }
   }
 
-  Timing summarize(const Case& subject, const KernelInfo& kernel, bool cold) {
-    Timing timing{&subject, kernel.name, cold};
+  Timing summarize(const Case& test_case, const KernelInfo& kernel, bool cold) {
+    Timing timing{&test_case, kernel.name, cold};
     Figures& figures = timing.figures;
     if (kernel.device == NC_EMULATED) figures.note = "emulated, so not timed";
-    const Entry& entry = entries_[{&subject, kernel.name}];
+    const Entry& entry = entries_[{&test_case, kernel.name}];
     const Samples& samples = entry.samples[cold ? 1 : 0];
     if (entry.is_void || samples.rounds.empty()) return timing;
     figures = figures_of(samples.rounds, free_gauge_);
@@ -109,8 +109,8 @@ class Bench {
   Doubt doubt_of(const Job& job) {
     Doubt doubt;
     for (const KernelInfo* kernel : job.kernels) {
-      if (!can_time(*job.subject, *kernel)) continue;
-      const Figures warm = summarize(*job.subject, *kernel, false).figures;
+      if (!can_time(*job.test_case, *kernel)) continue;
+      const Figures warm = summarize(*job.test_case, *kernel, false).figures;
       for (const Estimate& one : {warm.nanoseconds, warm.vs_copy})
         doubt.looseness = std::fmax(doubt.looseness, one.high / one.low);
       doubt.is_core_shared |= warm.is_core_shared;
@@ -119,9 +119,9 @@ class Bench {
   }
 
  private:
-  [[nodiscard]] bool can_time(const Case& subject, const KernelInfo& kernel) {
-    const Verdict verdict = verdicts_.at({&subject, kernel.name});
-    const Entry& entry = entries_[{&subject, kernel.name}];
+  [[nodiscard]] bool can_time(const Case& test_case, const KernelInfo& kernel) {
+    const Verdict verdict = verdicts_.at({&test_case, kernel.name});
+    const Entry& entry = entries_[{&test_case, kernel.name}];
     return kernel.device != NC_EMULATED && verdict != Verdict::unsupported && verdict <= Verdict::fail &&
            !entry.is_void && entry.spent < 2 * kBudget;
   }
@@ -130,7 +130,7 @@ class Bench {
   std::vector<TimedBackend> backends_for(const Job& job) {
     std::vector<TimedBackend> backends;
     for (const KernelInfo* kernel : job.kernels) {
-      if (!can_time(*job.subject, *kernel)) continue;
+      if (!can_time(*job.test_case, *kernel)) continue;
       const KernelInfo* last = backends.empty() ? nullptr : &backends.back().kernels.back();
       if (last == nullptr || last->path != kernel->path || last->alias != kernel->alias ||
           last->device != kernel->device) {
@@ -162,10 +162,10 @@ class Bench {
   }
 
   // Nothing is timed yet, so all make their inputs at once.
-  std::optional<TimingFailure> set_up(const Case& subject, const std::vector<TimedBackend>& backends) {
+  std::optional<TimingFailure> set_up(const Case& test_case, const std::vector<TimedBackend>& backends) {
     std::vector<WorkerProcess*> busy;
     for (const TimedBackend& backend : backends) {
-      Request request{Request::Kind::set_up_timing, {CaseText::of(subject)}, backend.kernels, limits_.threads};
+      Request request{Request::Kind::set_up_timing, {CaseText::of(test_case)}, backend.kernels, limits_.threads};
       request.host = backend.kernels.front().host;
       busy.emplace_back(backend.worker.get())->submit(request, patience());
     }
@@ -180,23 +180,23 @@ class Bench {
   }
 
   // A kernel that passed when it was judged, and whose timed call is wrong, has no figure that means anything.
-  void take_verdict(const Case& subject, Result timed) {
-    Entry& entry = entries_[{&subject, timed.impl}];
+  void take_verdict(const Case& test_case, Result timed) {
+    Entry& entry = entries_[{&test_case, timed.impl}];
     for (Result* result : entry.results) {
       if (result->output != timed.output || is_failure(result->verdict) || !is_failure(timed.verdict)) continue;
       entry.is_void = true;
-      timed.subject = &subject;
+      timed.test_case = &test_case;
       timed.cause = timed.verdict == Verdict::fail ? cause::kWrongWhileTimed : timed.cause + " while timed";
       *result = timed;
     }
   }
 
-  std::optional<TimingFailure> measure(const Case& subject, const TimedBackend& backend, Request::Kind kind,
+  std::optional<TimingFailure> measure(const Case& test_case, const TimedBackend& backend, Request::Kind kind,
                                        const std::vector<size_t>& kernels) {
     if (kernels.empty()) return std::nullopt;
     Request request{.kind = kind, .host = backend.kernels.front().host, .to_time = kernels};
     for (const size_t i : kernels) {
-      for (const Result* result : entries_[{&subject, backend.kernels[i].name}].results)
+      for (const Result* result : entries_[{&test_case, backend.kernels[i].name}].results)
         request.digests.push_back(fmt::format("{} {} {}", result->impl, result->output, result->digest));
     }
     const Outcome outcome = backend.worker->ask(request, patience());
@@ -207,41 +207,41 @@ class Bench {
     for (size_t i = 0; i < kernels.size(); ++i) {
       const std::string& impl = backend.kernels[kernels[i]].name;
       if (std::isnan(laps[i].nanoseconds)) return TimingFailure{impl, Verdict::crash, "returned an error"};
-      Entry& entry = entries_[{&subject, impl}];
+      Entry& entry = entries_[{&test_case, impl}];
       entry.call = 1e-9 * laps[i].nanoseconds;
       entry.spent += (cold ? 1 : 2) * entry.call;
       Samples& samples = entry.samples[cold ? 1 : 0];
       samples.rounds.push_back({laps[i], laps.back()});
       for (const std::string& note : split(outcome.reply->notes[i], ';')) add_once(samples.notes, note);
     }
-    for (const Result& result : outcome.reply->results) take_verdict(subject, result);
+    for (const Result& result : outcome.reply->results) take_verdict(test_case, result);
     return std::nullopt;
   }
 
   // The last call of each kernel in a pass is judged.
-  std::optional<TimingFailure> measure_cold(const Case& subject, TimedBackend& backend, int round) {
+  std::optional<TimingFailure> measure_cold(const Case& test_case, TimedBackend& backend, int round) {
     std::array<std::vector<size_t>, 2> by_end;
     for (const size_t i : backend.open) {
       const double next_end =
-          3 * (round + 2) * entries_[{&subject, backend.kernels[i].name}].call;  // three calls a round
+          3 * (round + 2) * entries_[{&test_case, backend.kernels[i].name}].call;  // three calls a round
       by_end[round + 1 == kRoundsOfPass || next_end > kBudget / kPasses ? 1 : 0].push_back(i);
     }
     backend.open = by_end[0];
-    if (auto failure = measure(subject, backend, Request::Kind::time_cold, by_end[0])) return failure;
-    return measure(subject, backend, Request::Kind::time_cold_and_judge, by_end[1]);
+    if (auto failure = measure(test_case, backend, Request::Kind::time_cold, by_end[0])) return failure;
+    return measure(test_case, backend, Request::Kind::time_cold_and_judge, by_end[1]);
   }
 
   // The back ends take turns, so that a slow spell of the machine falls on all of them.
   std::optional<TimingFailure> take_turns(const Job& job) {
-    const Case& subject = *job.subject;
+    const Case& test_case = *job.test_case;
     std::vector<TimedBackend> backends = backends_for(job);
-    if (auto failure = set_up(subject, backends)) return failure;
+    if (auto failure = set_up(test_case, backends)) return failure;
     for (int round = 0; round < kRoundsOfPass; ++round) {
       for (const TimedBackend& backend : backends) {
-        if (auto failure = measure(subject, backend, Request::Kind::time_warm, backend.open)) return failure;
+        if (auto failure = measure(test_case, backend, Request::Kind::time_warm, backend.open)) return failure;
       }
       for (TimedBackend& backend : backends) {
-        if (auto failure = measure_cold(subject, backend, round)) return failure;
+        if (auto failure = measure_cold(test_case, backend, round)) return failure;
       }
     }
     return std::nullopt;
@@ -277,14 +277,14 @@ void tighten(Bench& bench, const std::vector<Job>& jobs, std::chrono::steady_clo
 
 void copy_verdicts(const std::vector<Result>& results, std::vector<Timing>& timings) {
   const Verdicts verdicts = worst_verdicts(results);
-  for (Timing& timing : timings) timing.verdict = verdicts.at({timing.subject, timing.impl});
+  for (Timing& timing : timings) timing.verdict = verdicts.at({timing.test_case, timing.impl});
 }
 
 double timing_bytes(const Job& job) {
   std::set<std::string> libraries;
   for (const KernelInfo* kernel : job.kernels) libraries.insert(kernel->alias + kernel->path);
   // Each process has the inputs, and both sides of a copy.
-  return (2.0 * static_cast<double>(libraries.size()) - 1) * static_cast<double>(bytes_moved(*job.subject));
+  return (2.0 * static_cast<double>(libraries.size()) - 1) * static_cast<double>(bytes_moved(*job.test_case));
 }
 
 std::vector<Timing> time_jobs(const std::vector<Job>& jobs, const Limits& limits, std::vector<Result>& results,
@@ -303,7 +303,7 @@ std::vector<Timing> time_jobs(const std::vector<Job>& jobs, const Limits& limits
   std::vector<Timing> timings;
   for (const Job& job : std::span(jobs).first(std::min(done, jobs.size()))) {
     for (const KernelInfo* kernel : job.kernels) {
-      for (const bool cold : {false, true}) timings.push_back(bench.summarize(*job.subject, *kernel, cold));
+      for (const bool cold : {false, true}) timings.push_back(bench.summarize(*job.test_case, *kernel, cold));
     }
   }
   return timings;

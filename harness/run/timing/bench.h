@@ -7,7 +7,7 @@ namespace normcheck {
 
 // One kernel on one case, with a warm or a cold cache.
 struct Timing {
-  const Case* subject;
+  const Case* test_case;
   std::string impl;
   bool cold;
   Figures figures;

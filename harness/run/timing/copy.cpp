@@ -7,9 +7,9 @@ namespace normcheck {
 // Less than this is copied sooner than a thread wakes.
 constexpr size_t kLeastPart = 256 << 10;
 
-int64_t bytes_moved(const Case& subject) {
+int64_t bytes_moved(const Case& test_case) {
   int64_t bytes = 0;
-  for (const Tensor& tensor : subject.tensors()) bytes += tensor.rows * tensor.cols * tensor.format->bytes;
+  for (const Tensor& tensor : test_case.tensors()) bytes += tensor.rows * tensor.cols * tensor.format->bytes;
   return bytes;
 }
 

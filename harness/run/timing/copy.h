@@ -10,7 +10,7 @@
 namespace normcheck {
 
 // What a kernel must read and write at the least: each of the case's tensors once.
-int64_t bytes_moved(const Case& subject);
+int64_t bytes_moved(const Case& test_case);
 
 // The yardstick: a memcpy that reads half of those bytes and writes the other half.
 class PlainCopy {

@@ -18,9 +18,9 @@ std::function<void()> make_copy(Device* device, int64_t bytes_moved, int threads
 
 }  // namespace
 
-TimedCase::TimedCase(Case subject, std::vector<KernelInfo> kernels, const CallOptions& calling)
+TimedCase::TimedCase(Case test_case, std::vector<KernelInfo> kernels, const CallOptions& calling)
     : device_(device_for(kernels.front().device)),
-      case_(std::move(subject)),
+      case_(std::move(test_case)),
       kernels_(std::move(kernels)),
       loaded_(case_, calling),
       copy_(make_copy(device_.get(), bytes_moved(case_), calling.threads)),

@@ -8,7 +8,7 @@ namespace normcheck {
 // In a worker: some kernels prepared on one case, and the copy that they are measured against.
 class TimedCase {
  public:
-  TimedCase(Case subject, std::vector<KernelInfo> kernels, const CallOptions& calling);
+  TimedCase(Case test_case, std::vector<KernelInfo> kernels, const CallOptions& calling);
 
   // One round: a lap for each of the request's kernels and then for the copy. NaN for a kernel that did not
   // answer NC_OK. If the request asks for it, the reply also judges what the last calls wrote.

@@ -35,7 +35,7 @@ auto fields(Harm& it) {
 }
 auto fields(Result& it) {
   return std::tie(it.impl, it.output, it.contract, it.verdict, it.cause, it.score, it.max_ulp, it.max_abs, it.digest,
-                  it.worst, it.reading, it.note, it.traceback, it.warning, it.has_compared, it.absence, it.repeated,
+                  it.worst, it.settled, it.note, it.traceback, it.warning, it.has_compared, it.absence, it.repeated,
                   it.run_alone, it.alarms, it.harm, it.decided, it.configs);
 }
 auto fields(Advice& it) { return std::tie(it.sure, it.guess); }
@@ -148,11 +148,11 @@ void KernelInfo::declare(const DeclarationText& more, const std::vector<const Op
     declared = Declaration::parse(declared.text.with(more), find_operator(op), others, prefix);
 }
 
-CaseText CaseText::of(const Case& subject) {
-  CaseText text{subject.id(), subject.saved() ? subject.saved()->tensors : std::vector<SavedTensor>()};
+CaseText CaseText::of(const Case& test_case) {
+  CaseText text{test_case.id(), test_case.saved() ? test_case.saved()->tensors : std::vector<SavedTensor>()};
   try {
-    trim_recordings(subject.problem().op());
-    text.recordings = recordings_for(subject);
+    trim_recordings(test_case.problem().op());
+    text.recordings = recordings_for(test_case);
   } catch (const Unrecorded& error) {
     text.unrecorded = error.what();
   }
@@ -160,9 +160,9 @@ CaseText CaseText::of(const Case& subject) {
 }
 
 Case CaseText::parse() const {
-  Case subject = Case::parse(id, {share_inputs(saved)});
-  for (const Recordings::Entry& entry : recordings) subject.problem().op().recordings->add(entry);
-  return subject;
+  Case test_case = Case::parse(id, {share_inputs(saved)});
+  for (const Recordings::Entry& entry : recordings) test_case.problem().op().recordings->add(entry);
+  return test_case;
 }
 
 std::string encode(const Reply& reply) { return packed(reply, 0); }

@@ -68,7 +68,7 @@ struct Backend {
 // A case as it travels.
 struct CaseText {
   // With its recordings. Throws InputError for code that a formula cannot state.
-  static CaseText of(const Case& subject);
+  static CaseText of(const Case& test_case);
   [[nodiscard]] Case parse() const;
 
   std::string id;

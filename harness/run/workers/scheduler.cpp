@@ -47,15 +47,15 @@ class Scheduler {
       : limits_(limits), on_results_(std::move(on_results)), slots_(limits.jobs) {}
 
   void add(const Job& job) {
-    const Case& subject = *job.subject;
+    const Case& test_case = *job.test_case;
     std::map<std::tuple<bool, std::string_view, std::string_view>, Job> able;  // by the worker that they need
     for (size_t i = 0; i < job.kernels.size(); ++i) {
       const KernelInfo& kernel = *job.kernels[i];
       if (job.skip_reasons[i].empty()) {
-        able.try_emplace({kernel.device == NC_CUDA, kernel.host, kernel.alias}, Job{&subject})
+        able.try_emplace({kernel.device == NC_CUDA, kernel.host, kernel.alias}, Job{&test_case})
             .first->second.kernels.push_back(&kernel);
       } else {
-        std::ranges::move(results_without_outputs(subject, kernel, Verdict::unsupported, job.skip_reasons[i]),
+        std::ranges::move(results_without_outputs(test_case, kernel, Verdict::unsupported, job.skip_reasons[i]),
                           std::back_inserter(judged_.results));
       }
     }
@@ -98,21 +98,21 @@ class Scheduler {
   void enqueue(const Job& job) {
     const double bytes = job.bytes();
     if (bytes > limits_.memory && job.kernels.size() > 1) {
-      for (const KernelInfo* kernel : job.kernels) enqueue({job.subject, {kernel}});
+      for (const KernelInfo* kernel : job.kernels) enqueue({job.test_case, {kernel}});
       return;
     }
     require_room(job, bytes, limits_.memory);
-    queue_for(job).push_back({job, bytes, is_sampled(*job.subject)});
+    queue_for(job).push_back({job, bytes, is_sampled(*job.test_case)});
   }
 
   // So that no run goes without a certified row, unless its rows are all very wide.
   void certify_narrowest() {
     Task* narrowest = nullptr;
     for (Task& task : queues_[queues_[0].empty() ? 1 : 0]) {
-      const Case& subject = *task.job.subject;
+      const Case& test_case = *task.job.test_case;
       const bool is_narrower =
-          narrowest == nullptr || subject.problem().cols() < narrowest->job.subject->problem().cols();
-      if (is_narrower && can_certify(subject)) narrowest = &task;
+          narrowest == nullptr || test_case.problem().cols() < narrowest->job.test_case->problem().cols();
+      if (is_narrower && can_certify(test_case)) narrowest = &task;
     }
     if (narrowest != nullptr) narrowest->certify = true;
   }
@@ -137,7 +137,7 @@ class Scheduler {
       const Task& task = slot.task.emplace(std::move(queue.front()));
       queue.pop_front();
       free -= task.bytes;
-      Request request{Request::Kind::judge, {CaseText::of(*task.job.subject)},           {}, limits_.threads,
+      Request request{Request::Kind::judge, {CaseText::of(*task.job.test_case)},         {}, limits_.threads,
                       task.certify,         limits_.gpus > 1 ? index % limits_.gpus : -1};
       for (const KernelInfo* kernel : task.job.kernels) request.kernels.push_back(*kernel);
       request.compares = limits_.compares;
@@ -171,10 +171,10 @@ class Scheduler {
   }
 
   std::vector<Result> results_of(const Task& task, Outcome outcome) {
-    const Case& subject = *task.job.subject;
+    const Case& test_case = *task.job.test_case;
     if (!outcome.reply) {
       std::vector<Result> results =
-          results_without_outputs(subject, *task.job.kernels[outcome.kernel], outcome.verdict, outcome.cause);
+          results_without_outputs(test_case, *task.job.kernels[outcome.kernel], outcome.verdict, outcome.cause);
       for (Result& result : results) {
         if (is_failure(result.verdict) && !outcome.config.empty())
           result.configs = "with the Triton config " + outcome.config;
@@ -183,7 +183,7 @@ class Scheduler {
     }
     judged_.certified_rows += outcome.reply->reference_share >= 0 ? 1 : 0;
     judged_.reference_share = std::max(judged_.reference_share, outcome.reply->reference_share);
-    for (Result& result : outcome.reply->results) result.subject = &subject;
+    for (Result& result : outcome.reply->results) result.test_case = &test_case;
     return std::move(outcome.reply->results);
   }
 
@@ -192,7 +192,7 @@ class Scheduler {
     const auto triage =
         std::make_shared<CrashTriage>(CrashTriage{death, task.job.kernels[death.kernel], task.job.kernels});
     std::erase(triage->others, triage->last_run);
-    const Job alone{task.job.subject, {triage->last_run}};
+    const Job alone{task.job.test_case, {triage->last_run}};
     if (!death.slow) return retry(alone, task.certify, triage);
     // It has had all the time that a retry would give it.
     Outcome same = death;
@@ -207,8 +207,8 @@ class Scheduler {
   void try_others(const Task& task) {
     CrashTriage& triage = *task.triage;
     if (triage.others.empty()) return;
-    if (triage.repeated) return retry({task.job.subject, triage.others}, task.certify, nullptr);
-    for (const KernelInfo* kernel : triage.others) retry({task.job.subject, {kernel}}, false, task.triage);
+    if (triage.repeated) return retry({task.job.test_case, triage.others}, task.certify, nullptr);
+    for (const KernelInfo* kernel : triage.others) retry({task.job.test_case, {kernel}}, false, task.triage);
     triage.open += triage.others.size();
   }
 
@@ -225,22 +225,22 @@ class Scheduler {
     keep(std::move(results));
     if (--triage.open > 0) return;
     keep(triage.repeated ? std::move(triage.last_runs_results)
-                         : results_without_outputs(*task.job.subject, *triage.last_run, triage.death.verdict,
+                         : results_without_outputs(*task.job.test_case, *triage.last_run, triage.death.verdict,
                                                    triage.death.cause + ", though not when tried again alone"));
   }
 
   // A kernel that hangs on every case would hold a run up for days. Its remaining cases say that they were not tried.
   void give_up_on(const Result& timeout) {
     constexpr size_t kMostTimeouts = 5;
-    const std::string& op = timeout.subject->problem().op().name;
+    const std::string& op = timeout.test_case->problem().op().name;
     std::set<const Case*>& cases = timeouts_[{timeout.impl, op}];
-    if (!cases.insert(timeout.subject).second || cases.size() != kMostTimeouts) return;
+    if (!cases.insert(timeout.test_case).second || cases.size() != kMostTimeouts) return;
     for (std::deque<Task>& queue : queues_) {
       for (Task& task : queue) {
         std::erase_if(task.job.kernels, [&](const KernelInfo* kernel) {
           if (task.triage || kernel->name != timeout.impl || kernel->op != op) return false;
           std::vector<Result> untried =
-              results_without_outputs(*task.job.subject, *kernel, Verdict::unsupported,
+              results_without_outputs(*task.job.test_case, *kernel, Verdict::unsupported,
                                       fmt::format("not tried after {} timeouts", kMostTimeouts));
           for (Result& result : untried) result.absence = Absence::refused;
           keep(std::move(untried));

@@ -155,7 +155,7 @@ std::pair<size_t, Outcome> WorkerProcess::wait_for_any(const std::vector<WorkerP
         return {i,
                 {{},
                  Verdict::timeout,
-                 fmt::format("no answer in {} s", spell(worker.allowed_)),
+                 fmt::format("no answer in {} s", to_text(worker.allowed_)),
                  worker.kernel_,
                  worker.allowed_ > worker.timeout_,
                  worker.config_}};

@@ -133,10 +133,10 @@ Operator with_codes(Operator op) {
     return has_scaled_output(problem) ? std::make_unique<Encoder>(std::move(values), problem, contract, inputs)
                                       : std::move(values);
   };
-  op.forks = [plain = op.forks](const Problem& problem) {
-    Forks forks = plain(problem);
-    if (has_scaled_output(problem) && problem.dtype().bytes == 2) add_once(forks, &Contract::y_rounded);
-    return forks;
+  op.open_roundings = [plain = op.open_roundings](const Problem& problem) {
+    OpenRoundings open_roundings = plain(problem);
+    if (has_scaled_output(problem) && problem.dtype().bytes == 2) add_once(open_roundings, &Contract::y_rounded);
+    return open_roundings;
   };
   op.couples_rows = [plain = op.couples_rows](const Problem& problem) {
     return plain(problem) || scales_by_all_rows(problem);

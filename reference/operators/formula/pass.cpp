@@ -220,13 +220,13 @@ std::shared_ptr<const Recording> Pass::recording_for(const Problem& problem, Inp
   return last_recording_.second;
 }
 
-Forks Pass::forks_of(const Problem& problem) const {
+OpenRoundings Pass::open_roundings_of(const Problem& problem) const {
   const Conditions conditions(formula_->options, problem.settings(), problem.dtype(), goal_ == Goal::backward);
-  Forks forks;
+  OpenRoundings open_roundings;
   for (const OpenRounding& one : formula_->roundings) {
-    if (conditions.hold(one.either)) forks.push_back(one.field);
+    if (conditions.hold(one.either)) open_roundings.push_back(one.field);
   }
-  return forks;
+  return open_roundings;
 }
 
 bool Pass::has_form(const Problem& problem, const std::string& pattern) {

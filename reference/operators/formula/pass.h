@@ -33,7 +33,7 @@ class Pass {
   Outline outline_of(const Problem& problem);
   std::unique_ptr<Reference> reference_for(const Problem& problem, const Contract& contract, Inputs& inputs,
                                            const Evaluation& how);
-  [[nodiscard]] Forks forks_of(const Problem& problem) const;
+  [[nodiscard]] OpenRoundings open_roundings_of(const Problem& problem) const;
   bool has_form(const Problem& problem, const std::string& pattern);
   std::optional<UndefinedStep> undefined_in(const Problem& problem, Inputs& inputs);
   std::vector<std::string> logits_in(const Problem& problem, Inputs& inputs);

@@ -34,7 +34,7 @@ Operator cast_of_file(const std::string& name) {
   Operator op = with_own_inputs(passes_of_file(name)).front();
   op.check = check_zero_points;
   op.tightenings = nullptr;
-  op.forks = nullptr;  // nothing is computed that could be stored on the way
+  op.open_roundings = nullptr;  // nothing is computed that could be stored on the way
   return op;
 }
 

@@ -119,9 +119,7 @@ def describe(name: str, value: Any, as_is: bool = False) -> tuple[dict[str, Any]
         dense = on_host(value)
         dense = dense.astype(dense.dtype if dense.dtype.isnative else dense.dtype.newbyteorder(), order="C", copy=False)
         address, size = dense.ctypes.data, dense.nbytes
-    stand_ins = (
-        dict.fromkeys(("bool", "e2m1x2"), "u8") if as_is else dict.fromkeys(("i16", "u16"), "16-bit integers")
-    )
+    stand_ins = dict.fromkeys(("bool", "e2m1x2"), "u8") if as_is else dict.fromkeys(("i16", "u16"), "16-bit integers")
     return {
         "name": name,
         "type": stand_ins.get(type_name(dense.dtype), type_name(dense.dtype)),

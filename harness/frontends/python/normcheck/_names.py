@@ -22,8 +22,8 @@ def _in_ascii(found: re.Match[str]) -> str:
 
 def formula_name(theirs: Any) -> str:
     """Of an argument, a dimension or a key of a dict: gamma for γ, inf_ for inf, and y0 for the key 0."""
-    spelt = f"y{theirs}" if isinstance(theirs, int) else unicodedata.normalize("NFKC", str(theirs))
-    name = identifier(re.sub(r"[^\x00-\x7f]", _in_ascii, spelt)) or "_"
+    text = f"y{theirs}" if isinstance(theirs, int) else unicodedata.normalize("NFKC", str(theirs))
+    name = identifier(re.sub(r"[^\x00-\x7f]", _in_ascii, text)) or "_"
     return f"{name}_" if _OF_THE_LANGUAGE.fullmatch(name) else name
 
 

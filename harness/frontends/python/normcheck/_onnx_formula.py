@@ -20,7 +20,7 @@ from normcheck._core import InputError
 from normcheck._names import free_name, identifier
 from normcheck._onnx_graph import NARROW, Graph, attribute, held_by
 from normcheck._onnx_known import array_of, known_results
-from normcheck._onnx_rules import RULES, Size, listed, product, spelt
+from normcheck._onnx_rules import RULES, Size, listed, product, to_formula
 from normcheck._operator import Formula, added, operator
 from normcheck._tracing.file import LARGEST_TABLE, Trace, file_of
 from normcheck._tracing.lines import Lines, table
@@ -104,7 +104,7 @@ class _Node:
         value = self._operands[operand]
         beside = any(one.dtype == value.dtype and one.known is None for one in self._operands.values())
         if beside and value.known is not None and not value.shape:
-            return spelt(value.known.item())
+            return to_formula(value.known.item())
         return self._writer.text(value)
 
     def __getattr__(self, name: str) -> Any:
@@ -211,7 +211,7 @@ class _Writer:
             "u8",
         )
         if not value.shape:
-            return f"{kind}({spelt(known.item())})"
+            return f"{kind}({to_formula(known.item())})"
         if has_room and known.size > self._largest_table and value.name not in self._tables:
             name = self._named(value.name)
             self.weights[name] = value

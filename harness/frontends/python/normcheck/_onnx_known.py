@@ -10,7 +10,7 @@ import numpy
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
-from normcheck._onnx_rules import RULES, SIGNS, product, spelt
+from normcheck._onnx_rules import RULES, SIGNS, product, to_formula
 
 _MOVES = ("Concat", "Expand", "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze")
 _ON_SIZES = {name: f"{{0}} {SIGNS[name]} {{1}}" for name in "Add Sub Mul And Or Equal Less Greater".split()}
@@ -49,7 +49,7 @@ def known_results(node: Any, opset: int, operands: Sequence[Any], dtype: Any, st
         (ones,) = _evaluated(node, opset, [numpy.ones(operands[0].shape, numpy.int64), *operands[1:]])
         return [numpy.full(ones.shape, product(operands[0]), object)] * (ones.size == 1)
     if (template := _ON_SIZES.get(kind)) and template.count("{") == len(operands):
-        apply = numpy.frompyfunc(lambda *sizes: step(template.format(*map(spelt, sizes))), len(operands), 1)
+        apply = numpy.frompyfunc(lambda *sizes: step(template.format(*map(to_formula, sizes))), len(operands), 1)
         return [array_of(apply(*(one.astype(object) for one in operands)))]
     return []
 

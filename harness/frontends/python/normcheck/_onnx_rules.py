@@ -35,16 +35,16 @@ class Node(Protocol):
 Rule = str | Callable[[Node], str | tuple[str, ...]]
 
 
-def spelt(number: Any) -> str:
+def to_formula(number: Any) -> str:
     return number if isinstance(number, str) else literal(number)
 
 
 def listed(numbers: Iterable[Any]) -> str:
-    return f"[{', '.join(map(spelt, numbers))}]"
+    return f"[{', '.join(map(to_formula, numbers))}]"
 
 
 def product(sizes: Iterable[Size]) -> str:
-    return f"({' * '.join(map(spelt, sizes)) or 1})"
+    return f"({' * '.join(map(to_formula, sizes)) or 1})"
 
 
 def _refuse_if(condition: Any, what: str) -> None:
@@ -104,7 +104,7 @@ def _folded(template: str) -> Callable[[Node], str]:
 def _power(n: Node, other: str) -> str:
     """Only a plain number is known to be whole, as the exponent of a negative base must be."""
     try:
-        (exponent,) = map(spelt, n.numbers(1) if len(n.sizes(1)) <= _rank(n) else ())
+        (exponent,) = map(to_formula, n.numbers(1) if len(n.sizes(1)) <= _rank(n) else ())
     except ValueError:
         return n.cast(f"{n[0]} ** {other}")
     return f"{n[0]} ** {exponent}" if n.is_float(0) else n.cast(f"{n[0]} ** {exponent}")
@@ -114,7 +114,7 @@ def _clip(n: Node) -> str:
     text = n[0]
     for operand, limit, function in ((1, n.min, "maximum"), (2, n.max, "minimum")):
         if n.has(operand) or limit is not None:
-            text = f"{function}({text}, {n[operand] if n.has(operand) else spelt(limit)})"
+            text = f"{function}({text}, {n[operand] if n.has(operand) else to_formula(limit)})"
     return text
 
 
@@ -187,7 +187,7 @@ def _softmax(function: str) -> Rule:
 def _standardized(n: Node, x: str, axes: str) -> tuple[str, str, str]:
     """In two passes, as the specification has it. The function bodies take E[x^2] - mean^2, which would excuse that."""
     h = n.step(f"f32({x})")
-    mean, factor = n.step(f"mean({h}, {axes})"), n.step(f"rsqrt(var({h}, {axes}) + {spelt(n.epsilon)})")
+    mean, factor = n.step(f"mean({h}, {axes})"), n.step(f"rsqrt(var({h}, {axes}) + {to_formula(n.epsilon)})")
     return n.cast(f"({h} - {mean}) * {factor}"), mean, factor
 
 
@@ -198,7 +198,10 @@ def _layer_norm(n: Node) -> tuple[str, ...]:
 
 def _rms_norm(n: Node) -> str:
     squares = f"mean(f32({n[0]}) ** 2, {_axes_from(n, -1 if n.axis is None else n.axis)})"
-    return n.cast(f"f32({n[0]}) * rsqrt({squares} + {spelt(1e-5 if n.epsilon is None else n.epsilon)})") + f" * {n[1]}"
+    return (
+        n.cast(f"f32({n[0]}) * rsqrt({squares} + {to_formula(1e-5 if n.epsilon is None else n.epsilon)})")
+        + f" * {n[1]}"
+    )
 
 
 def _group_norm(n: Node) -> str:
@@ -212,7 +215,7 @@ def _group_norm(n: Node) -> str:
 def _batch_norm(n: Node) -> str:
     _refuse_if(n.training_mode, "running statistics; export the model in eval mode")
     scale, bias, mean, variance = (f"f32({_along(n, i, min(1, _rank(n) - 1))})" for i in range(1, 5))
-    return n.cast(f"(f32({n[0]}) - {mean}) * rsqrt({variance} + {spelt(n.epsilon)}) * {scale} + {bias}")
+    return n.cast(f"(f32({n[0]}) - {mean}) * rsqrt({variance} + {to_formula(n.epsilon)}) * {scale} + {bias}")
 
 
 def _lp_norm(n: Node) -> str:
@@ -222,8 +225,8 @@ def _lp_norm(n: Node) -> str:
 
 def _gemm(n: Node) -> str:
     a, b = (f"transpose({n[i]})" if is_turned else n[i] for i, is_turned in enumerate((n.transA, n.transB)))
-    text = f"{a} @ {b}" + ("" if n.alpha == 1 else f" * {spelt(n.alpha)}")
-    return text + (f" + {n[2]}" + ("" if n.beta == 1 else f" * {spelt(n.beta)}") if n.has(2) and n.beta else "")
+    text = f"{a} @ {b}" + ("" if n.alpha == 1 else f" * {to_formula(n.alpha)}")
+    return text + (f" + {n[2]}" + ("" if n.beta == 1 else f" * {to_formula(n.beta)}") if n.has(2) and n.beta else "")
 
 
 def _einsum(n: Node) -> str:
@@ -356,12 +359,12 @@ def _expand(n: Node) -> str:
 
 
 def _filled(n: Node) -> str:
-    value = n.cast(spelt(0 if n.value is None else n.value.item()))
+    value = n.cast(to_formula(0 if n.value is None else n.value.item()))
     return n.sized(f"broadcast({value}, {listed(n.numbers(0))})", n.numbers(0))
 
 
 def _range(n: Node) -> str:
-    start, limit, delta = (spelt(*n.numbers(i)) for i in range(3))
+    start, limit, delta = (to_formula(*n.numbers(i)) for i in range(3))
     if (start, delta) == ("0", "1"):
         return f"arange({limit})"
     return n.cast(f"arange(ceil(({limit} - {start}) / {delta})) * {delta} + {start}")
@@ -372,7 +375,8 @@ def _slice(n: Node) -> str:
     axes, steps = n.numbers(3, "axes") or range(len(starts)), n.numbers(4) or [1] * len(starts)
     for axis, start, stop, step in zip(axes, starts, stops, steps, strict=True):
         ends = [
-            spelt(end if isinstance(end, str) or abs(end) < 1 << 44 else end * float("inf")) for end in (start, stop)
+            to_formula(end if isinstance(end, str) or abs(end) < 1 << 44 else end * float("inf"))
+            for end in (start, stop)
         ]
         if step < 0:  # the place i is -1 - i once the axis is turned round
             text, ends = f"flip({text}, {axis})", [f"-1 - {end}" for end in ends]
@@ -382,7 +386,7 @@ def _slice(n: Node) -> str:
 
 def _split(n: Node) -> tuple[str, ...]:
     sizes = n.numbers(1, "split") or [n.step(f"({n.sizes(0)[n.axis]} + {n.outputs - 1}) // {n.outputs}")] * n.outputs
-    ends = [" + ".join(map(spelt, sizes[:count])) or "0" for count in range(n.outputs + 1)]
+    ends = [" + ".join(map(to_formula, sizes[:count])) or "0" for count in range(n.outputs + 1)]
     return tuple(f"slice({n[0]}, {n.axis}, {start}, {stop})" for start, stop in zip(ends, ends[1:], strict=False))
 
 
@@ -433,7 +437,7 @@ def _pad(n: Node) -> str:
     for i, axis in enumerate(n.numbers(3) or range(_rank(n))):
         before[axis], after[axis] = amounts[i], amounts[len(amounts) // 2 + i]
     if n.mode == "constant":
-        return _padded(n[0], before, after, spelt(*n.numbers(2) or [n.value or 0]))
+        return _padded(n[0], before, after, to_formula(*n.numbers(2) or [n.value or 0]))
     place = {
         "edge": "clamp({i}, 0, {last})",
         "reflect": "{last} - abs({last} - abs({i}))",
@@ -443,7 +447,9 @@ def _pad(n: Node) -> str:
     cuts = [[min(one, 0) if isinstance(one, int) else 0 for one in side] for side in (before, after)]
     text = kept = n.step(_padded(n[0], cuts[0], cuts[1])) if any(map(any, cuts)) else n[0]
     for axis, size in enumerate(n.sizes(0)):
-        first, second = (spelt(0 if cut[axis] else side[axis]) for side, cut in zip((before, after), cuts, strict=True))
+        first, second = (
+            to_formula(0 if cut[axis] else side[axis]) for side, cut in zip((before, after), cuts, strict=True)
+        )
         size = size if kept == n[0] else f"size({kept}, {axis})"
         # A reflection needs more elements than it adds. The slice is empty for other sizes, and so rules them out.
         reach = f"maximum(maximum({first}, {second}), 0)"

@@ -41,9 +41,9 @@ class Signature:
         preset = getattr(kernel.function, "keywords", {})  # of a partial
         self._known = {*op.inputs, *op.outputs, *(name for name, option in op.options.items() if option.is_told)}
         theirs = {*self._signature.parameters, *preset}
-        spelt = {name: name if name in self._known else formula_name(name) for name in theirs}
+        texts = {name: name if name in self._known else formula_name(name) for name in theirs}
         # By the function's names.
-        self._ours = {name: ours for name, ours in spelt.items() if ours in self._known} | op.aliases_among(theirs)
+        self._ours = {name: ours for name, ours in texts.items() if ours in self._known} | op.aliases_among(theirs)
         self._preset = {self._ours[name]: value for name, value in preset.items() if name in self._ours}
         parameters = [one for one in self._signature.parameters.values() if one.name not in preset]
         named = [one.replace(name=self._ours[one.name]) for one in parameters if one.name in self._ours]

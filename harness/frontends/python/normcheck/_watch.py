@@ -65,7 +65,7 @@ class Watched:
         else:
             operators = Operators(self._judge, model, of_operators)
             self._watchers = [Modules(self._judge, model, None, ({}, of_classes), operators.name_of), operators]
-        self._subject = "model" if reference is not None else "operators"
+        self._impl = "model" if reference is not None else "operators"
         self._strict = strict
         self._seconds = 0.0
         self._is_cut_short = False
@@ -144,7 +144,7 @@ class Watched:
         failures: list[dict[str, Any]] = []
         for call in self.calls:
             op = call.op + "_backward" * (call.is_backward and "backward" not in call.op)
-            key = {"impl": self._subject, "op": op, "case": ids.next_for(f"{call.name}/{op}".strip("/"))}
+            key = {"impl": self._impl, "op": op, "case": ids.next_for(f"{call.name}/{op}".strip("/"))}
             rows += [row | key for row in call.rows]
             listed += [{"case": key["case"], "title": call._title}] if is_whole else []
             if is_whole and call.verdict == "fail":

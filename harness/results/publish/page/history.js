@@ -30,7 +30,7 @@ function nights() {
   const { conclusion, tone, nights, shifts, shiftCount, series, damaged } = run.history;
   const shift = one => [html("p", {}, badge(one.isWorse ? "fail" : "none", one.kind), ` ${one.text}`),
     one.isWorse && one.bisect && command(one.bisect)];
-  const ofSeries = ([index, own]) => html("article", {}, html("h3", {}, own[0].subject), folded(own, shift, 3),
+  const ofSeries = ([index, own]) => html("article", {}, html("h3", {}, own[0].heading), folded(own, shift, 3),
     nightsChart(`shifts-${index}`, "", !series[index].output, [series[index]], () => "var(--accent)",
       own.some(one => one.isWorse) ? own.filter(one => one.isWorse) : own));
   return section("history", [`Over ${counted(nights.length, "night")} `, badge(tone, conclusion.split(":")[0].toLowerCase())],

@@ -38,7 +38,7 @@ function comparison() {
   const { conclusion, isWorse, isInDoubt, sensitivity, baseline, results, timings, notes, findings, findingCount } = run.comparison;
   const finding = one => html("article", {},
     html("h3", {}, badge(one.isWorse ? "fail" : "none", one.change), ` ${one.impl} `,
-      html("span", { class: "soft" }, `${one.subject}, in ${counted(one.cases, "case")}`)),
+      html("span", { class: "soft" }, `${one.heading}, in ${counted(one.cases, "case")}`)),
     html("p", {}, one.figures), one.replay && command(one.replay));
   const outcome = isWorse ? badge("fail", "worse") : isInDoubt ? badge("undecided", "speed not decided") : badge("pass", "no worse");
   return section("comparison", ["Against the baseline ", outcome],
@@ -85,7 +85,7 @@ function matrix() {
 
 function failures(id, title, introduction, listed, count) {
   const failure = one => html("article", {},
-    html("h3", {}, badge(one.verdict === "finding" ? "known" : "fail", one.verdict), ` ${one.impl} `, html("span", { class: "soft" }, one.subject)),
+    html("h3", {}, badge(one.verdict === "finding" ? "known" : "fail", one.verdict), ` ${one.impl} `, html("span", { class: "soft" }, one.heading)),
     html("p", {}, one.extent), one.worst && html("p", { class: "worst" }, one.worst),
     one.diagnosis.map(line => html("p", {}, line)), one.replay && command(one.replay));
   return listed.length > 0 &&

@@ -112,7 +112,7 @@ class _Casting(TorchFunctionMode):
         if not torch._C._is_any_autocast_enabled() or func.__name__ == "__get__" or not _tensors((args, kwargs)):
             return func(*args, **kwargs)
         device, dtype = self._in_force()
-        if dtype is not None and func is torch.nn.functional.scaled_dot_product_attention:  # which is spelt out
+        if dtype is not None and func is torch.nn.functional.scaled_dot_product_attention:  # which is decomposed
             args, kwargs = tree_map_only(
                 torch.Tensor, lambda one: one.to(dtype) if one.dtype in _CAST else one, (args, kwargs)
             )

@@ -5,7 +5,7 @@ import string
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from normcheck._tracing.sizes import spelt
+from normcheck._tracing.sizes import to_formula
 
 
 class Writer(Protocol):
@@ -55,7 +55,7 @@ Rule = str | Callable[[Call], str | tuple[str, ...]]
 
 
 def shaped(text: str, like: Any, how: str = "reshape") -> str:
-    return f"{how}({text}, [{', '.join(map(spelt, like.shape))}])"
+    return f"{how}({text}, [{', '.join(map(to_formula, like.shape))}])"
 
 
 def as_result(call: Call, value: Any) -> str:

@@ -19,7 +19,7 @@ from normcheck._recorders import Unrecorded
 from normcheck._tracing.autocast import as_on
 from normcheck._tracing.file import Trace, file_of
 from normcheck._tracing.recording import NeedsExactValues, Recording
-from normcheck._tracing.sizes import Sizes, spelt
+from normcheck._tracing.sizes import Sizes, to_formula
 from normcheck._tracing.state import untouched
 from normcheck._tracing.symbolic import SymbolicTracer
 from normcheck._tracing.tracer import UNAVAILABLE, explained
@@ -96,7 +96,7 @@ def _finished(
     lines = tracer.lines.written(texts, taken | {*outputs})
     for line in (line for line in lines if UNAVAILABLE in line):
         raise InputError(f"{line.rpartition('# ')[2]}: a formula does not have a norm's saved statistics")
-    declared = [one.line([resolved(spelt(size)).replace(" ", "") for size in one.shape]) for one in inputs]
+    declared = [one.line([resolved(to_formula(size)).replace(" ", "") for size in one.shape]) for one in inputs]
     views = {name: base for name, tensor in outputs.items() if (base := tracer.input_behind(tensor))}
     conditions = sizes.conditions() if sizes else []
     return Trace(declared, conditions, outputs, list(map(resolved, lines)), result, views, updates, list(changed))

@@ -94,8 +94,8 @@ def from_example(function: Any, example: Sequence[Any]) -> Declared:
         filled = iter(given)
         return called(*[next(filled) if isinstance(one, torch.Tensor) else one for one in example], **options)
 
-    spelt = {size: str(size) for one in [*tensors.values(), *tensors_of(function)] for size in one.shape} | dimensions
-    limits = {a * b: f"{dimensions[a]}*{dimensions[b]}" for a, b in itertools.combinations(sizes, 2)} | spelt
+    texts = {size: str(size) for one in [*tensors.values(), *tensors_of(function)] for size in one.shape} | dimensions
+    limits = {a * b: f"{dimensions[a]}*{dimensions[b]}" for a, b in itertools.combinations(sizes, 2)} | texts
     device = device_of(one for one in tensors.values() if not one.is_cpu)
     code = Code(lambda *given: call(function, given, {}), (function, example), base, device)
     inputs = []
@@ -103,7 +103,7 @@ def from_example(function: Any, example: Sequence[Any]) -> Declared:
         has_integers = one.dtype in (torch.int64, torch.int32) and one.numel() > 0
         traits = _Integers(code, tensors, name, limits).domain() if has_integers else _traits_of(one)
         inputs.append(
-            Input(name, [spelt[size] for size in one.shape], None if one.dtype == base else one.dtype, traits)
+            Input(name, [texts[size] for size in one.shape], None if one.dtype == base else one.dtype, traits)
         )
     options = defaults_of(function, parameter_names(function, len(example)))
     return Declared(

@@ -6,24 +6,25 @@ from typing import Any
 import torch
 
 from normcheck._tracing.call import Call, Rule, as_result, shaped
-from normcheck._tracing.sizes import spelt
+from normcheck._tracing.sizes import to_formula
 
 
 def _range_of(c: Call) -> str:
-    stop = "inf" if c.end is None or (isinstance(c.end, int) and c.end >= 1 << 62) else spelt(c.end)
-    return f"{c.dim}, {spelt(0 if c.start is None else c.start)}, {stop}" + (
-        f", {spelt(c.step_)}" if c.step_ != 1 else ""
+    stop = "inf" if c.end is None or (isinstance(c.end, int) and c.end >= 1 << 62) else to_formula(c.end)
+    return f"{c.dim}, {to_formula(0 if c.start is None else c.start)}, {stop}" + (
+        f", {to_formula(c.step_)}" if c.step_ != 1 else ""
     )
 
 
 def _one_index(c: Call) -> str:
-    return f"{c.dim}, {spelt(c.index)}, {'inf' if spelt(c.index) == '(-1)' else spelt(c.index + 1)}"
+    return f"{c.dim}, {to_formula(c.index)}, {'inf' if to_formula(c.index) == '(-1)' else to_formula(c.index + 1)}"
 
 
 def _split(c: Call) -> tuple[str, ...]:
     ends = [sum(part.shape[c.dim] for part in c.results[:count]) for count in range(len(c.results) + 1)]
     return tuple(
-        c.fill(f"slice({{self}}, {{dim}}, {spelt(a)}, {spelt(b)})") for a, b in zip(ends, ends[1:], strict=False)
+        c.fill(f"slice({{self}}, {{dim}}, {to_formula(a)}, {to_formula(b)})")
+        for a, b in zip(ends, ends[1:], strict=False)
     )
 
 
@@ -44,8 +45,8 @@ def _gather(c: Call) -> str:
     if min(c.self.ndim, c.index.ndim) == 0:
         return c.fill("take(reshape({self}, [-1]), {index})")
     for axis, size in enumerate(c.index.shape):
-        if axis != c.dim % c.self.ndim and spelt(size) != spelt(c.self.shape[axis]):
-            text = f"slice({text}, {axis}, 0, {spelt(size)})"
+        if axis != c.dim % c.self.ndim and to_formula(size) != to_formula(c.self.shape[axis]):
+            text = f"slice({text}, {axis}, 0, {to_formula(size)})"
     return c.fill(f"gather({text}, {{index}}, {{dim}})")
 
 
@@ -64,7 +65,7 @@ class _Indexed:
             return
         self.place = "0"
         for axis in axes:
-            size, index = spelt(c.self.shape[axis]), c.text(c.indices[axis])
+            size, index = to_formula(c.self.shape[axis]), c.text(c.indices[axis])
             index = index if c.indices[axis].dtype == torch.int64 else f"i64({index})"
             self.place = c.step(f"{self.place} * {size} + {index} % {size}")
         joined = list(self.shape)
@@ -88,7 +89,11 @@ def _index_put(c: Call) -> str:
 def _corner(text: str, shape: Any, like: Any, but: int | None = None) -> str:
     """The first elements along each axis, as many as `like` has."""
     for axis, size in enumerate(like):
-        text = text if axis == but or spelt(size) == spelt(shape[axis]) else f"slice({text}, {axis}, 0, {spelt(size)})"
+        text = (
+            text
+            if axis == but or to_formula(size) == to_formula(shape[axis])
+            else f"slice({text}, {axis}, 0, {to_formula(size)})"
+        )
     return text
 
 

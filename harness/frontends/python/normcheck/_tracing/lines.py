@@ -85,12 +85,12 @@ class Lines:
                 user[operand] = step.place
         names = {mark: name for name, mark in reversed(outputs.items()) if mark in self._steps}
         fresh = (name for name in map("t{}".format, range(1, len(self._steps) + len(taken) + 2)) if name not in taken)
-        spelt: dict[str, str] = {}
+        texts: dict[str, str] = {}
 
         def operand_in(found: re.Match[str]) -> str:
             before, after = found.string[: found.start()], found.string[found.end() :]
             stands_alone = re.search(r"(^|[(\[]|, )$", before[-2:]) and re.match(r"$|[)\],]", after)
-            text = spelt[found[0]]
+            text = texts[found[0]]
             return text if stands_alone or _is_closed(text) else f"({text})"
 
         lines = []
@@ -99,9 +99,9 @@ class Lines:
                 continue
             text = _STEP.sub(operand_in, step.text)
             is_inlined = uses[mark] == 1 and user.get(mark) == step.place and len(text) <= _LONGEST_INLINED
-            spelt[mark] = text if is_inlined else names.get(mark) or next(fresh)
+            texts[mark] = text if is_inlined else names.get(mark) or next(fresh)
             if not is_inlined:
-                lines.append(f"{spelt[mark]} = {text}" + (f"  # {step.place}" if step.place else ""))
+                lines.append(f"{texts[mark]} = {text}" + (f"  # {step.place}" if step.place else ""))
         return lines + [
-            f"{name} = {spelt.get(mark, mark)}" for name, mark in outputs.items() if names.get(mark) != name
+            f"{name} = {texts.get(mark, mark)}" for name, mark in outputs.items() if names.get(mark) != name
         ]

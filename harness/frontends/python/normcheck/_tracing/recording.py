@@ -13,7 +13,16 @@ from normcheck._recorders import Unrecorded
 from normcheck._tracing.call import arguments_of, shaped
 from normcheck._tracing.lines import integers, table
 from normcheck._tracing.memory import Origin, Storage
-from normcheck._tracing.tracer import UNAVAILABLE, Lacking, SpeltOut, Tracer, has_mask, plain_name, rule_for, tensors_in
+from normcheck._tracing.tracer import (
+    UNAVAILABLE,
+    Decomposed,
+    Lacking,
+    Tracer,
+    has_mask,
+    plain_name,
+    rule_for,
+    tensors_in,
+)
 from normcheck._tracing.values import (
     ExactValues,
     Reading,
@@ -85,7 +94,7 @@ class Recording(Tracer):
 
     def run(self, function: Callable[..., Any], inputs: Mapping[str, Any]) -> tuple[Any, dict[str, Any], list[str]]:
         """Also gives the inputs that it has changed, and the names of those that it returns."""
-        with torch.inference_mode(False), torch.enable_grad(), self, Reading(self._read_foreign), SpeltOut():
+        with torch.inference_mode(False), torch.enable_grad(), self, Reading(self._read_foreign), Decomposed():
             result = function(*inputs.values())
         result = tree_map_only(torch.Tensor, self._own, result)
         # A module's own state counts only where there is no other result.

@@ -9,7 +9,7 @@ from normcheck._arrays import formula_type
 from normcheck._core import InputError
 from normcheck._tracing.call import Call, Rule, as_result, shaped
 from normcheck._tracing.indexing import INDEXING
-from normcheck._tracing.sizes import spelt
+from normcheck._tracing.sizes import to_formula
 
 
 def _filled(number: Callable[[Call], Any]) -> Rule:
@@ -56,7 +56,7 @@ def _product_of(c: Call) -> str:
 
 def _variance(c: Call) -> str:
     correction = c.correction if c.correction is not None else 0 if c.unbiased is False else 1
-    return _reduced(c, "var", c.text(c.self), f", correction={spelt(correction)}" if correction else "")
+    return _reduced(c, "var", c.text(c.self), f", correction={to_formula(correction)}" if correction else "")
 
 
 def _extreme(function: str) -> Rule:
@@ -115,16 +115,20 @@ def _solved(c: Call) -> str:
 
 
 def _arange(c: Call) -> str:
-    text = f"arange({spelt(c.out.shape[0])})"
-    text += "" if c.step_ in (None, 1) else f" * {spelt(c.step_)}"
-    text += "" if c.start is None or spelt(c.start) == "0" else f" + {spelt(c.start)}"
+    text = f"arange({to_formula(c.out.shape[0])})"
+    text += "" if c.step_ in (None, 1) else f" * {to_formula(c.step_)}"
+    text += "" if c.start is None or to_formula(c.start) == "0" else f" + {to_formula(c.start)}"
     return text if c.out.dtype == torch.int64 else c.cast(text, c.out.dtype)
 
 
 def _addmm(c: Call) -> str:
     product = c.fill("{mat1} @ {mat2}" if c.mat1 is not None else "{batch1} @ {batch2}")
-    product = product if c.alpha == 1 else f"({product}) * {spelt(c.alpha)}"
-    return product if c.beta == 0 else f"{product} + {c.text(c.self)}" + ("" if c.beta == 1 else f" * {spelt(c.beta)}")
+    product = product if c.alpha == 1 else f"({product}) * {to_formula(c.alpha)}"
+    return (
+        product
+        if c.beta == 0
+        else f"{product} + {c.text(c.self)}" + ("" if c.beta == 1 else f" * {to_formula(c.beta)}")
+    )
 
 
 def _convolution(c: Call) -> str:
@@ -233,7 +237,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("bitwise_left_shift", "__lshift__"), _on_bits("shift_left")),
     **dict.fromkeys(("bitwise_right_shift", "__rshift__"), _on_bits("shift_right")),
     "view.dtype": lambda c: f"bitcast({c.text(c.self)}, {formula_type(c.out.dtype)})",
-    "sort": _ordered("sort", "argsort", lambda c: f"{c.dim}, {spelt(c.descending)}, {spelt(bool(c.stable))}"),
+    "sort": _ordered("sort", "argsort", lambda c: f"{c.dim}, {to_formula(c.descending)}, {to_formula(bool(c.stable))}"),
     "topk": _ordered("topk", "argtopk", lambda _: "{k}, {dim}, {largest}, {sorted}"),
     "linalg_solve_triangular": _solved,
     "any": lambda c: _reduced(c, "max", c.fill("bool({self})")),

@@ -19,12 +19,12 @@ _CALLS = {"Max": "maximum", "Min": "minimum", "FloorToInt": "floor", "CeilToInt"
 _CALLS |= {"floor": "floor", "ceiling": "ceil", "OpaqueUnaryFn_sqrt": "sqrt", "ToFloat": "", "Identity": ""}
 
 
-def _spelt(expression: Any) -> str:
+def _to_formula(expression: Any) -> str:
     if expression.is_Symbol:
         return f"${expression}"
     if expression.is_Number:
         return str(expression) if expression.is_Integer else repr(float(expression))
-    kind, parts = type(expression).__name__, [_spelt(part) for part in expression.args]
+    kind, parts = type(expression).__name__, [_to_formula(part) for part in expression.args]
     if kind in _INFIX:
         return "(" + f" {_INFIX[kind]} ".join(f"({part})" if part[0] == "-" else part for part in parts) + ")"
     if kind in _CALLS and len(parts) <= 2:
@@ -32,10 +32,10 @@ def _spelt(expression: Any) -> str:
     raise InputError(f"a size is worked out with {kind}, which a formula does not have")
 
 
-def spelt(number: Any) -> str:
+def to_formula(number: Any) -> str:
     """A size, or any plain number. A symbol in it stands as $NAME until the trace has ended."""
     if isinstance(number, torch.SymInt | torch.SymFloat):
-        return _spelt(number.node.expr)
+        return _to_formula(number.node.expr)
     return literal(number)
 
 
@@ -63,13 +63,13 @@ class Sizes:
 
     def resolved(self, text: str) -> str:
         """With each symbol's name, or with what the code has tied it to."""
-        tied = {str(symbol): _spelt(self.environment.replace(symbol)) for symbol in self._examples}
+        tied = {str(symbol): _to_formula(self.environment.replace(symbol)) for symbol in self._examples}
         text = re.sub(r"\$(\w+)", lambda found: tied[found[1]], text)
         return re.sub(r"\$(\w+)", lambda found: self._names[found[1]], text)
 
     def is_free(self, name: str) -> bool:
         """The code has tied it neither to a number nor to another size."""
-        return self.resolved(spelt(self.named[name])) == name
+        return self.resolved(to_formula(self.named[name])) == name
 
     def unlike_examples(self, sizes: Mapping[str, int]) -> list[dict[str, int]]:
         """Sizes near these, at each of which a test of sizes that the code has made goes the other way."""

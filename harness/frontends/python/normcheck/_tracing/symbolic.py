@@ -13,14 +13,14 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from normcheck._core import InputError
 from normcheck._tracing.sizes import Sizes
-from normcheck._tracing.tracer import UNAVAILABLE, SpeltOut, Tracer, has_mask, rule_for
+from normcheck._tracing.tracer import UNAVAILABLE, Decomposed, Tracer, has_mask, rule_for
 
 _NEEDS_VALUES = {"_local_scalar_dense", "is_nonzero", "equal", "nonzero", "masked_select", "allclose", "item"}
 _PRODUCTS = {"matmul", "__matmul__", "linear", "scaled_dot_product_attention"}
 _OF_A_WRITE = 30  # steps that one into a slice counts as, since it goes over all of the tensor
 
 
-class _Functions(SpeltOut):
+class _Functions(Decomposed):
     def __init__(self, has_symbols: bool) -> None:
         super().__init__()
         self._has_symbols = has_symbols

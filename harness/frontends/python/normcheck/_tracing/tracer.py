@@ -22,7 +22,7 @@ from normcheck._tracing.file import LARGEST_TABLE
 from normcheck._tracing.lines import Lines, integers, table
 from normcheck._tracing.rewrites import SPELT_OUT, own_rewrite, rewrite_of
 from normcheck._tracing.rules import RULES
-from normcheck._tracing.sizes import spelt
+from normcheck._tracing.sizes import to_formula
 
 _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parents[1]), contextlib.__file__, "<frozen")
 _ADD_UP = {"sum", "prod", "cumsum", "cumprod", "mm", "bmm", "mv", "dot"}  # a formula does so in 64 bits
@@ -87,7 +87,7 @@ def has_mask(func: Any, args: Any) -> bool:
     return is_indexing and any(one.dtype in (torch.bool, torch.uint8) for one in tensors_in(args[1:2]))
 
 
-class SpeltOut(TorchFunctionMode):
+class Decomposed(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if kwargs and kwargs.get("training") and kwargs.get("p") and "dropout" in getattr(func, "__name__", ""):
             raise InputError(f"{func.__name__} is random; {INSTEAD_OF_CHANCE}")
@@ -115,7 +115,7 @@ class Tracer(TorchDispatchMode):
             return self.text_of_tensor(value)
         if isinstance(value, list | tuple):
             return f"[{', '.join(map(self.text, value))}]"
-        return self._options[value] if type(value) is float and value in self._options else spelt(value)
+        return self._options[value] if type(value) is float and value in self._options else to_formula(value)
 
     def step(self, text: str) -> str:
         return self.lines.add(text, self._place)

@@ -10,7 +10,7 @@ from normcheck._tracing.code import torch_type
 from normcheck._tracing.drawing import draw
 from normcheck._tracing.file import Trace
 from normcheck._tracing.signatures import NAME, Declared
-from normcheck._tracing.sizes import Sizes, spelt
+from normcheck._tracing.sizes import Sizes, to_formula
 from normcheck._tracing.symbolic import SymbolicTracer
 
 
@@ -36,7 +36,7 @@ def _trace(
     tracer.is_all_set = is_all_set
     trace = declared.code(dtype, stand_ins).traced(tracer, declared.shaped(named), sizes)
     # A dimension that has one size is written as that number, in the domains too.
-    spelling = {name: sizes.resolved(spelt(size)) if sizes else str(size) for name, size in named.items()}
+    spelling = {name: sizes.resolved(to_formula(size)) if sizes else str(size) for name, size in named.items()}
 
     def resolved(arguments: re.Match[str]) -> str:
         return NAME.sub(lambda one: spelling.get(one[0], one[0]), arguments[0])

@@ -185,7 +185,7 @@ class _Writer:
             if (point := survey.at(survey.base.sizes, dtype)) is None:
                 raise InputError(f"the formula raises in {dtype}; leave that out of dtypes")
             stand_ins = [
-                f"{name} = recorded([{', '.join(shapes[name])}], {_spelt_type(one.dtype, dtype)}, "
+                f"{name} = recorded([{', '.join(shapes[name])}], {_type_text(one.dtype, dtype)}, "
                 f"[{', '.join(one.name for one in declared.inputs if one.name in reached and name in reached)}])"
                 for name, one in point.outputs.items()
             ]
@@ -219,7 +219,7 @@ class _Writer:
         return self._recorded()
 
 
-def _spelt_type(own: Any, dtype: str) -> str:
+def _type_text(own: Any, dtype: str) -> str:
     return "dtype" if formula_type(own) == dtype != "f32" else formula_type(own)
 
 

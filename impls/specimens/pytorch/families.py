@@ -1,6 +1,7 @@
 """Formulas, each with sound kernels that are other algorithms, and faulty ones of the kinds met in the field.
 
-Unless it is `Unwidened`, a kernel gets its inputs in f32, and its result is rounded once; audit.py sees to both.
+Unless it is `Unwidened`, a kernel gets its inputs in f32, and its result is rounded once; kernels.py sees to both.
+A faulty one is named after its cause, with what tells it from others after a dot.
 """
 
 import dataclasses
@@ -15,7 +16,6 @@ from torch import Tensor
 
 Function = Callable[..., Any]
 EPS, SCALE, SMOOTHING, GROUPS, LOG2E = 1e-5, 0.3, 0.1, 2, math.log2(math.e)
-BACKWARD_IN_16_BITS = r"_backward-\w+/b?f16/"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,8 +27,8 @@ class Family:
     where: tuple[str, ...] = ()
     has_gradient: bool = True
     is_result_f32: bool = False
-    # A pattern for the ids of the cases on which PyTorch's own operator has a fault on record.
-    faulty_in_pytorch: str = "(?!)"
+    # PyTorch's own operator has a fault on record in 16 bits. These are the dtypes in which its forward pass has none.
+    sound_forward_in: tuple[str, ...] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,19 +39,6 @@ class Unwidened:
 
     def __call__(self, *inputs: Tensor) -> Any:
         return self.function(*inputs)
-
-
-def contracts_for(title: str, dtype: str, rows: int) -> list[str]:
-    """Those that name a planted habit, in a kernel that failed with up to so many rows.
-
-    To store a step in the dtype is eager. Counts are offered in powers of 4, so the first that covers the rows will do.
-    """
-    if title == "operands of 11 bits":
-        return ["tf32"]
-    step, _, stored = title.partition(" in ")
-    if step.endswith("summed") and stored == dtype:
-        return [f"atomics={4**power}" for power in range(1, 9) if 4 ** (power - 1) < rows]
-    return ["eager"] if stored == dtype and step not in ("sum", "accumulator") else []
 
 
 # Parts. Sums are over the last axis, and keep it.
@@ -185,27 +172,32 @@ SOUND_NORMS: dict[str, Function] = {
     "written gradient": with_gradient(standardized, standardized_gradient),
 }
 FAULTY_NORMS: dict[str, Function] = {
-    "n - 1": partial(standardized, moments=partial(two_pass, less=1)),
-    "mean of squares less square of mean": partial(standardized, moments=one_pass),
-    "dropped tail": partial(standardized, moments=partial(two_pass, add=without_tail)),
-    "eps outside the root": partial(standardized, root=eps_outside),
-    "other eps": partial(standardized, root=other_eps),
-    "gradient without the mean's term": with_gradient(standardized, standardized_gradient, has_mean=False),
+    "n_minus_1": partial(standardized, moments=partial(two_pass, less=1)),
+    "one_pass_variance": partial(standardized, moments=one_pass),
+    "dropped_tail": partial(standardized, moments=partial(two_pass, add=without_tail)),
+    "eps_outside_root": partial(standardized, root=eps_outside),
+    "wrong_constant.eps": partial(standardized, root=other_eps),
+    "mean_term": with_gradient(standardized, standardized_gradient, has_mean=False),
 }
 
 
 def norm_family(
-    formula: Function, kernel: Function, mixed: Function, on_record: str, inputs: dict[str, str], *where: str
+    formula: Function,
+    kernel: Function,
+    mixed: Function,
+    sound_forward_in: tuple[str, ...],
+    inputs: dict[str, str],
+    *where: str,
 ) -> Family:
     """The formula calls PyTorch's fused operator, and the kernel takes the way to standardize.
 
-    Beside 16-bit weights or none, PyTorch keeps the mean and rstd in 16 bits; see docs/library-faults.md. `mixed` is
+    Beside 16-bit weights or none, PyTorch keeps the mean and rstd in 16 bits; see reports/library-faults.md. `mixed` is
     the formula with f32 weights, and so has all its roundings but that fault.
     """
     sound: dict[str, Function] = {name: partial(kernel, norm=norm) for name, norm in SOUND_NORMS.items()}
     faulty: dict[str, Function] = {name: partial(kernel, norm=norm) for name, norm in FAULTY_NORMS.items()}
     sound |= {"fused": formula, "float64": in_f64(partial(kernel, norm=standardized)), "f32 weights": Unwidened(mixed)}
-    return Family(formula, inputs, sound, faulty, where, faulty_in_pytorch=on_record)
+    return Family(formula, inputs, sound, faulty, where, sound_forward_in=sound_forward_in)
 
 
 def with_f32_weights(formula: Function) -> Function:
@@ -389,9 +381,9 @@ def product_without_tail(a: Tensor, b: Tensor) -> Tensor:
 
 SOUND_PRODUCTS: dict[str, Function] = {"split depth": split_product, "reversed depth": reversed_product}
 FAULTY_PRODUCTS: dict[str, Function] = {
-    "operands of 11 bits": lambda a, b: f16(a) @ f16(b),
-    "accumulator in bf16": partial(split_product, keep=bf16),
-    "dropped tail": product_without_tail,
+    "narrow_operands": lambda a, b: f16(a) @ f16(b),
+    "narrow_accumulator": partial(split_product, keep=bf16),
+    "dropped_tail": product_without_tail,
 }
 
 
@@ -485,7 +477,7 @@ FAMILIES = {
         group_norm_silu,
         group_norm_kernel,
         with_f32_weights(group_norm_silu),
-        BACKWARD_IN_16_BITS,
+        ("bf16", "f16"),
         {"x": "batch channels length", "weight": "channels", "bias": "channels"},
         f"channels%{GROUPS}==0",
         "length>=2",
@@ -494,7 +486,7 @@ FAMILIES = {
         batch_norm,
         batch_norm_kernel,
         with_f32_weights(batch_norm),
-        "/b?f16/",
+        (),
         {"x": "rows cols", "weight": "cols", "bias": "cols"},
         "rows>=2",
     ),
@@ -502,7 +494,7 @@ FAMILIES = {
         ada_ln,
         ada_ln_kernel,
         ada_ln_with_f32_weight,
-        BACKWARD_IN_16_BITS,
+        ("bf16", "f16"),
         {"x": "batch tokens cols", "scale": "batch cols", "shift": "batch cols"},
     ),
     "masked_softmax": Family(
@@ -516,13 +508,13 @@ FAMILIES = {
             "float64": in_f64(softmax_kernel),
         },
         {
-            "no maximum taken off": partial(softmax_kernel, has_maximum=False),
-            "dropped tail": partial(softmax_kernel, add=without_tail),
-            "sum in bf16": partial(softmax_kernel, add=narrow_tree),
-            "scale rounded to f16": partial(softmax_kernel, scale=0.300048828125),
-            "online without rescaling": partial(online_softmax, rescales=False),
-            "gradient without the scale": with_gradient(softmax_kernel, softmax_gradient, scale=1),
-            "gradient drops its tail": with_gradient(softmax_kernel, softmax_gradient, add=without_tail),
+            "no_max_subtraction": partial(softmax_kernel, has_maximum=False),
+            "dropped_tail": partial(softmax_kernel, add=without_tail),
+            "narrow_row_sums": partial(softmax_kernel, add=narrow_tree),
+            "wrong_constant.scale_in_f16": partial(softmax_kernel, scale=0.300048828125),
+            "unknown.not_rescaled": partial(online_softmax, rescales=False),
+            "wrong_constant.gradient": with_gradient(softmax_kernel, softmax_gradient, scale=1),
+            "dropped_tail.gradient": with_gradient(softmax_kernel, softmax_gradient, add=without_tail),
         },
     ),
     "gated_rms_norm": Family(
@@ -536,12 +528,12 @@ FAMILIES = {
             "float64": in_f64(gated_kernel),
         },
         {
-            "other eps": partial(gated_kernel, root=other_eps),
-            "sum in bf16": partial(gated_kernel, add=narrow_tree),
-            "dropped tail": partial(gated_kernel, add=without_tail),
-            "rstd in f16": partial(gated_kernel, root=lambda squares: f16(inverse_root(squares))),
-            "gate after the norm": lambda x, z, weight: F.rms_norm(x, x.shape[-1:], weight, EPS) * F.silu(z),
-            "gate's gradient lacks a term": with_gradient(gated_kernel, gated_gradient, slope=torch.sigmoid),
+            "wrong_constant.eps": partial(gated_kernel, root=other_eps),
+            "narrow_row_sums": partial(gated_kernel, add=narrow_tree),
+            "dropped_tail": partial(gated_kernel, add=without_tail),
+            "narrow_statistics": partial(gated_kernel, root=lambda squares: f16(inverse_root(squares))),
+            "unknown.gate_after": lambda x, z, weight: F.rms_norm(x, x.shape[-1:], weight, EPS) * F.silu(z),
+            "cut_gradient": with_gradient(gated_kernel, gated_gradient, slope=torch.sigmoid),
         },
     ),
     "l2_norm": Family(
@@ -554,10 +546,10 @@ FAMILIES = {
             "float64": in_f64(l2_kernel),
         },
         {
-            "eps as a floor": lambda x: F.normalize(x, dim=-1, eps=EPS),
-            "eps outside the root": partial(l2_kernel, root=eps_outside),
-            "squares in f16": partial(l2_kernel, add=lambda squares: total(squares.half().float())),
-            "norm detached": partial(l2_kernel, add=lambda squares: total(squares).detach()),
+            "eps_as_floor": lambda x: F.normalize(x, dim=-1, eps=EPS),
+            "eps_outside_root": partial(l2_kernel, root=eps_outside),
+            "narrow_squares": partial(l2_kernel, add=lambda squares: total(squares.half().float())),
+            "cut_gradient": partial(l2_kernel, add=lambda squares: total(squares).detach()),
         },
     ),
     "swiglu": Family(
@@ -569,10 +561,10 @@ FAMILIES = {
             "float64": in_f64(swiglu),
         },
         {
-            "sigmoid in f16": lambda a, b: a * f16(torch.sigmoid(a)) * b,
-            "exp overflows": lambda a, b: a * (a.exp() / (1 + a.exp())) * b,
-            "operands swapped": lambda a, b: swiglu(b, a),
-            "gradient lacks a term": with_gradient(swiglu, swiglu_gradient, slope=torch.sigmoid),
+            "narrow_step": lambda a, b: a * f16(torch.sigmoid(a)) * b,
+            "unknown.exp_overflows": lambda a, b: a * (a.exp() / (1 + a.exp())) * b,
+            "unknown.swapped": lambda a, b: swiglu(b, a),
+            "cut_gradient": with_gradient(swiglu, swiglu_gradient, slope=torch.sigmoid),
         },
     ),
     "geglu": Family(
@@ -585,10 +577,10 @@ FAMILIES = {
             "float64": in_f64(geglu),
         },
         {
-            "tanh for erf": lambda a, b: F.gelu(a, approximate="tanh") * b,
-            "sigmoid for erf": lambda a, b: a * torch.sigmoid(1.702 * a) * b,
-            "constant of three digits": lambda a, b: 0.5 * a * (1 + torch.erf(a * 0.707)) * b,
-            "gradient lacks a term": with_gradient(geglu, geglu_gradient, density=0),
+            "other_gelu": lambda a, b: F.gelu(a, approximate="tanh") * b,
+            "unknown.sigmoid_for_erf": lambda a, b: a * torch.sigmoid(1.702 * a) * b,
+            "wrong_constant.three_digits": lambda a, b: 0.5 * a * (1 + torch.erf(a * 0.707)) * b,
+            "cut_gradient": with_gradient(geglu, geglu_gradient, density=0),
         },
     ),
     "rope": Family(
@@ -601,9 +593,9 @@ FAMILIES = {
             "float64": in_f64(rope_kernel),
         },
         {
-            "tables in bf16": partial(rope_kernel, table=bf16),
-            "angles in f16": lambda x, angle: rope_kernel(x, f16(angle)),
-            "gradient turns the same way": with_gradient(rope_kernel, lambda g, x, angle: (rope(g, angle), None)),
+            "narrow_step": partial(rope_kernel, table=bf16),
+            "narrow_input": lambda x, angle: rope_kernel(x, f16(angle)),
+            "rotation_not_undone": with_gradient(rope_kernel, lambda g, x, angle: (rope(g, angle), None)),
         },
     ),
     "cross_entropy": Family(
@@ -617,11 +609,11 @@ FAMILIES = {
             "float64": in_f64(loss_kernel),
         },
         {
-            "smoothing over n - 1": partial(loss_kernel, less=1),
-            "no maximum taken off": partial(loss_kernel, has_maximum=False),
-            "dropped tail": partial(loss_kernel, add=without_tail),
-            "online without rescaling": partial(online_loss, rescales=False),
-            "gradient without smoothing": with_gradient(loss_kernel, loss_gradient, smoothing=0),
+            "n_minus_1": partial(loss_kernel, less=1),
+            "no_max_subtraction": partial(loss_kernel, has_maximum=False),
+            "dropped_tail": partial(loss_kernel, add=without_tail),
+            "unknown.not_rescaled": partial(online_loss, rescales=False),
+            "smoothing_ignored": with_gradient(loss_kernel, loss_gradient, smoothing=0),
         },
         is_result_f32=True,
     ),
@@ -631,13 +623,13 @@ FAMILIES = {
         over(linear_kernel, SOUND_PRODUCTS)
         | {"written gradient": with_gradient(linear, linear_gradient), "float64": in_f64(linear)},
         over(linear_kernel, FAULTY_PRODUCTS)
-        | {"bias's gradient summed in bf16": with_gradient(linear, linear_gradient, add=narrow_tree)},
+        | {"narrow_column_sums": with_gradient(linear, linear_gradient, add=narrow_tree)},
     ),
     "mlp": Family(
         mlp,
         {"x": "rows cols", "up": "cols hidden", "down": "hidden cols"},
         over(mlp_kernel, SOUND_PRODUCTS) | {"float64": in_f64(mlp)},
-        over(mlp_kernel, FAULTY_PRODUCTS) | {"tanh for erf": partial(mlp_kernel, gelu="tanh")},
+        over(mlp_kernel, FAULTY_PRODUCTS) | {"other_gelu": partial(mlp_kernel, gelu="tanh")},
     ),
     "attention": Family(
         attention,
@@ -652,18 +644,18 @@ FAMILIES = {
         },
         over(attention_kernel, FAULTY_PRODUCTS)
         | {
-            "wrong scale": partial(attention_kernel, scale=SCALE * 1.01),
-            "flash without rescaling": lambda q, k, v: flash(q, k, v, rescales=False)[0],
-            "gradient without delta": with_gradient(attention_kernel, flash_gradient, has_delta=False),
+            "wrong_constant.scale": partial(attention_kernel, scale=SCALE * 1.01),
+            "unknown.not_rescaled": lambda q, k, v: flash(q, k, v, rescales=False)[0],
+            "cut_gradient": with_gradient(attention_kernel, flash_gradient, has_delta=False),
         },
     ),
     "convolution": Family(
         convolution,
         {"x": "batch channels length", "weight": "filters channels 3"},
         over(im2col, SOUND_PRODUCTS) | {"fused": convolution, "tap by tap": tap_by_tap, "float64": in_f64(im2col)},
-        over(im2col, FAULTY_PRODUCTS) | {"edges repeated": partial(im2col, edge="replicate")},
-        # With one channel, an infinity or a NaN reaches a place beyond its window.
-        faulty_in_pytorch=rf"{BACKWARD_IN_16_BITS}|/bf16/\d+x1x\w+/(inf|nan)\b",
+        over(im2col, FAULTY_PRODUCTS) | {"unknown.edges_repeated": partial(im2col, edge="replicate")},
+        # With one channel in bf16, an infinity or a NaN reaches a place beyond its window.
+        sound_forward_in=("f16",),
     ),
     "int8_rows": Family(
         int8_rows,
@@ -674,10 +666,10 @@ FAMILIES = {
             "float64": in_f64(int8_kernel),
         },
         {
-            "truncating cast": partial(int8_kernel, to_whole=torch.trunc),
-            "maximum without abs": partial(int8_kernel, size=same),
-            "scale over 128": partial(int8_kernel, top=128),
-            "quotient in bf16": partial(int8_kernel, divide=lambda x, scale: bf16(x / scale)),
+            "truncating_cast": partial(int8_kernel, to_whole=torch.trunc),
+            "amax_of_positives": partial(int8_kernel, size=same),
+            "wrong_constant.over_128": partial(int8_kernel, top=128),
+            "narrow_step": partial(int8_kernel, divide=lambda x, scale: bf16(x / scale)),
         },
         has_gradient=False,
     ),
