@@ -1,4 +1,4 @@
-"""torchao's own casts, beside the scale rules that bear its name. docs/library-faults.md has its faults on zeros."""
+"""torchao's own casts, beside the scale rules that bear its name. reports/library-faults.md has its faults on zeros."""
 
 import operator
 

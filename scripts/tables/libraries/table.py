@@ -37,7 +37,7 @@ No GPU took part. torchao's row-wise, MX and NVFP4 casts are plain PyTorch, and 
 
 Each kernel is checked in f32 and bf16. Norms, activations and losses run the suite `jit` with their gradients, cut to
 three rows or tokens. The casts run [a suite of their own](../scripts/tables/libraries/casts.toml). The counts are of
-outputs, over all cases. Each fault is [confirmed without normcheck](../docs/library-faults.md#triton-kernels), and is
+outputs, over all cases. Each fault is [confirmed without normcheck](library-faults.md#triton-kernels), and is
 [on record](../scripts/tables/libraries/known.toml) with its region, so that other failures still show.
 
 | Kernel | Judged as | Verdict | Passed | Failed | Undecided | Lines of glue |
