@@ -45,7 +45,9 @@ std::vector<std::string> names_of(const Table& table) {
 template <class Table>
 auto find_named(Table& table, std::string_view name) -> decltype(&*std::begin(table)) {
   for (auto& entry : table) {
-    if (entry.name == name) return &entry;
+    // The first letter spares most calls of memcmp, which a small case would spend a twentieth of its time in.
+    const std::string_view its = entry.name;
+    if (its.size() == name.size() && (name.empty() || its[0] == name[0]) && its == name) return &entry;
   }
   return nullptr;
 }

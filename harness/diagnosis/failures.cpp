@@ -235,27 +235,36 @@ class Diagnosis {
     });
   }
 
-  // Of those that fit, the one that accounts for most of all the kernel's failures. An exact one counts for more. A
-  // loose one must also fit in f32, which shows most.
+  // f32 shows most. A cause that does not fit the same failure there may fit in 16 bits by chance, unless it is exact
+  // and that failure has been told apart from others.
+  [[nodiscard]] bool is_belied_by_f32(const Group& group, const Cause& cause) const {
+    bool fails = false;
+    for (const Group& other : groups_) {
+      if (std::tie(other.kernel, other.output, other.symptom) != std::tie(group.kernel, group.output, group.symptom))
+        continue;
+      if (other.dtype == group.dtype && other.part > 0 && !cause.loose) return false;
+      if (other.dtype->bytes != 4 || !other.was_examined) continue;
+      if (contains(other.explained.fitting, cause.name)) return false;
+      fails = true;
+    }
+    return fails;
+  }
+
+  // Of those that fit, the one that accounts for most of all the kernel's failures. An exact one counts for more.
   [[nodiscard]] std::string chosen_for(const Group& group) const {
     constexpr double kLooseWeight = 0.5;
     const Operator& op = find_operator(group.kernel->op);
     std::string best;
     double most = 0;
     for (const std::string& name : group.explained.fitting) {
-      const bool loose = find_named(causes_for(op), name)->loose;
-      if (is_only_a_sequel(group, name)) continue;
+      const Cause& cause = *find_named(causes_for(op), name);
+      if (is_only_a_sequel(group, name) || is_belied_by_f32(group, cause)) continue;
       double support = 0;
       for (const Group& other : groups_) {
         // A variant is likely to have the faults of its kernel.
         if (!is_variant(group.kernel->name, other.kernel->name) || !other.was_examined) continue;
-        const bool is_twin =
-            std::tie(other.kernel, other.output, other.symptom) == std::tie(group.kernel, group.output, group.symptom);
-        if (contains(other.explained.favoured, name)) {
-          support += (loose ? kLooseWeight : 1) * static_cast<double>(other.results.size());
-        } else if (loose && is_twin && other.dtype->bytes == 4 && !contains(other.explained.fitting, name)) {
-          support = -kInfinity;
-        }
+        if (contains(other.explained.favoured, name))
+          support += (cause.loose ? kLooseWeight : 1) * static_cast<double>(other.results.size());
       }
       if (support > most) std::tie(best, most) = std::pair(name, support);
     }

@@ -77,8 +77,8 @@ class Machine {
     const bool is_here = scope_.mutates(Mutation::Kind::narrow);
     if (file_ == nullptr) return is_here && mutation.name == instruction.text ? mutation.narrowed(result) : result;
     const bool is_narrowed =
-        scope_.mutates(Mutation::Kind::throughout) ||
-        (is_here && mutation.name.empty() && (mutation.column == 0 || mutation.column == instruction.column));
+        scope_.mutates(Mutation::Kind::throughout) || (is_here && !is_move(result) && mutation.name.empty() &&
+                                                       (mutation.column == 0 || mutation.column == instruction.column));
     return mutation.as_stored(is_narrowed ? mutation.narrowed(result) : result);
   }
 

@@ -52,6 +52,17 @@ def test_its_run_is_a_baseline(normcheck):
     assert "released  " not in text  # as each change would start
 
 
+def test_a_run_under_the_contract_derived_still_opens(normcheck):
+    """The release after it had that field, for bounds that were derived from an operator's formula."""
+    table = normcheck.folder / "run/accuracy.csv"
+    assert ",default," in table.read_text()
+    table.write_text(table.read_text().replace(",default,", ",derived=true,"))
+    normcheck("merge", "run", "--out", "copy", status=1)
+    assert {row["contract"] for row in normcheck.rows("copy/accuracy.csv")} == {"derived=true"}
+    assert normcheck("report", "copy").startswith("FAILED. ")
+    assert "NO WORSE" in normcheck("compare", "run", "copy")
+
+
 def test_its_timings_are_compared(normcheck):
     timed = sum(row["ns"] != "" for row in normcheck.rows("run/speed.csv"))
     assert f"and {timed} timings" in normcheck("compare", "run", "run")

@@ -1,19 +1,14 @@
 """PyTorch code as the operator and the contract."""
 
 import importlib
-import random
 import re
-import sys
 
 import pytest
-from conftest import ROOT
 
 import normcheck
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
-sys.path.append(str(ROOT / "scripts/formula_audit"))
-audit = importlib.import_module("audit")
 pytestmark = pytest.mark.usefixtures("seeded_torch")
 
 
@@ -308,34 +303,3 @@ def test_a_norm_of_hugging_face_meets_its_own_source(model, name):
     report = normcheck.assert_correct(norm(96), op, dtypes="bf16", suite="jit", backward=True)
     assert len(outputs_with(report, "pass")) == 3  # the result, and the gradients of input and weight
     assert outputs_with(normcheck.check(norm(96, eps=1e-5), op, dtypes="f32", suite="jit"), "fail")
-
-
-@pytest.mark.parametrize(
-    ("name", "sound", "faulty"),
-    [
-        ("batch_norm", "Welford", "mean of squares less square of mean"),
-        ("cross_entropy", "online", "gradient without smoothing"),
-        ("attention", "flash, written gradient", "operands of 11 bits"),
-        ("int8_rows", "reciprocal", "truncating cast"),
-    ],
-)
-def test_another_algorithm_passes_and_a_fault_fails(name, sound, faulty):
-    family = audit.FAMILIES[name]
-    bodies = {"sound": family.sound[sound], "faulty": family.faulty[faulty]}
-    verdicts = {
-        (title, verdict)
-        for op in audit.passes_of(name)
-        for (title, _), verdict in audit.judged(name, op, bodies, "f32", "jit").items()
-    }
-    assert {("sound", "pass"), ("faulty", "fail")} <= verdicts
-    assert not {("sound", "fail"), ("sound", "crash"), ("faulty", "crash")} & verdicts
-
-
-def test_the_audit_tells_a_recorded_fault_of_pytorch_from_a_false_alarm(monkeypatch):
-    family, op = audit.FAMILIES["batch_norm"], audit.passes_of("batch_norm")[0]
-    cases = [audit.case_for(family, op, "bf16", random.Random(seed)) for seed in range(20)]
-    counts = audit.try_sound("batch_norm", op, "bf16", cases)
-    assert (counts["cases"], counts["pairs"], counts["alarms"]) == (20, 20 * (len(family.sound) + 1), 0)
-    assert counts["of PyTorch"] > 0 or not torch.__version__.startswith("2.10.")
-    monkeypatch.setitem(family.sound, "not sound", family.faulty["n - 1"])
-    assert audit.try_sound("batch_norm", op, "bf16", cases)["alarms"] > 0

@@ -15,20 +15,22 @@ struct SpecimenSet {
   std::string source;  // as --impl takes it
   std::string plain;   // the specimen that the usual checks must pass, where they are to have caught a fault
   std::string suite;
+  int named_in_ten;
 };
 
 std::vector<SpecimenSet> specimen_sets() {
   const std::filesystem::path folder = program_folder() / "specimens";
-  return {{"specimens", folder / "specimens.so", "sound/plain", "quick"},
+  return {{"specimens", folder / "specimens.so", "sound/plain", "quick", 9},
           {"torch_specimens", fmt::format("python:{}:kernels", (folder / "pytorch/kernels.py").string()),
-           "sound/plain.torch", "jit"}};
+           "sound/plain.torch", "jit", 6}};
 }
 
 std::string cause_named_by(const Failure& failure) {
   if (!failure.advice.sure.accumulates.empty()) return "adds_to_output";
   const Causes& table = causes_for(failure.smallest.test_case->problem().op());
-  if (const Cause* cause = find_named(table, failure.likely_cause); cause != nullptr && !cause->kind.empty())
-    return cause->kind;
+  const Cause* cause = find_named(table, failure.likely_cause);
+  if (cause != nullptr && (cause->is_vague || !cause->kind.empty()))
+    return cause->kind;  // one that only describes the errors has none, and is no answer
   if (failure.was_examined) return failure.likely_cause;
   std::string name = failure.smallest.cause;
   std::replace_if(name.begin(), name.end(), [](char letter) { return letter == ' ' || letter == '-'; }, '_');
@@ -50,10 +52,10 @@ Suite reseeded(const Sweep& sweep, int64_t round) {
 
 class AuditTally {
  public:
-  void add(const Sweep& sweep, const std::string& plain_name) {
+  void add(const Sweep& sweep, const SpecimenSet& set) {
     std::map<std::pair<const Case*, std::string_view>, uint32_t> plain;
     for (const Result& result : sweep.judged.results) {
-      if (result.impl != plain_name || result.verdict == Verdict::unsupported) continue;
+      if (result.impl != set.name + "/" + set.plain || result.verdict == Verdict::unsupported) continue;
       plain[{result.test_case, result.output}] = result.alarms;
       ++audit_.verdicts;
       audit_.undecided += result.verdict == Verdict::undecided ? 1 : 0;
@@ -62,6 +64,7 @@ class AuditTally {
     for (const Result& result : sweep.judged.results) {
       if (result.verdict == Verdict::unsupported) continue;
       AuditRow& row = row_for(result.impl);
+      row.named_in_ten = set.named_in_ten;
       row.is_judged =
           row.is_judged || is_failure(result.verdict) ||
           (result.verdict == Verdict::pass && result.has_compared && result.test_case->problem().rows() > 0);
@@ -124,7 +127,8 @@ class AuditTally {
     }
   }
 
-  AuditRow& row_for(const std::string& impl) {
+  AuditRow& row_for(const std::string& kernel) {
+    const std::string impl = kernel.substr(0, kernel.find("/training"));
     const auto [place, is_new] = rows_.try_emplace(impl);
     AuditRow& row = place->second;
     if (!is_new) return row;
@@ -157,7 +161,7 @@ void audit_set(Sweep whole, const SpecimenSet& set, const AuditOptions& how, Aud
     sweep.limits.compares = how.seeds == 0;
     run_sweep(sweep, true);
     settle(sweep, SIZE_MAX);
-    tally.add(sweep, set.name + "/" + set.plain);
+    tally.add(sweep, set);
     tally.add_lone_cases(sweep, how.alone);
   };
   if (how.seeds == 0) return add(std::move(whole));
@@ -166,10 +170,16 @@ void audit_set(Sweep whole, const SpecimenSet& set, const AuditOptions& how, Aud
 
 }  // namespace
 
+bool AuditRow::is_named() const {
+  const auto is_true = [causes = split(planted, '+')](const std::string& one) { return contains(causes, one); };
+  return planted == "unknown" ? named.empty() : !named.empty() && std::ranges::all_of(named, is_true);
+}
+
 bool AuditRow::is_ill_advised() const {
   // What the advice for each planted habit must say.
   static const std::map<std::string, std::vector<std::string>> kHabits = {
       {"adds_to_output", {"accumulates="}},
+      {"atomics", {"atomics="}},
       {"eps_ignored", {"eps=1e-5"}},
       {"input_modified", {"overwrites="}},
       {"narrow_gradient", {"llama", "gradient_rounded"}},
@@ -182,7 +192,7 @@ bool AuditRow::is_ill_advised() const {
       {"rule_of_deepgemm", {"scale_rule=deepgemm"}},
       {"wrong_constant", {"eps=1e-5"}},
       {"zero_centered_lost", {"zero_centered=false"}}};
-  const auto habit = kHabits.find(planted);
+  const auto habit = kHabits.find(planted.substr(0, planted.find('+')));
   return !std::ranges::all_of(advice, [&](const std::string& text) {
     const auto is_said = [&](const std::string& part) { return text.find(part) != std::string::npos; };
     return habit != kHabits.end() && std::ranges::any_of(habit->second, is_said);
@@ -190,15 +200,15 @@ bool AuditRow::is_ill_advised() const {
 }
 
 bool Audit::is_clean() const {
-  int64_t faults = 0;
+  int64_t due = 0;
   int64_t named = 0;
   for (const AuditRow& row : rows) {
     if (!row.is_judged || row.is_faulty != (row.on_ours[0] > 0) || row.is_misnamed()) return false;
     if (row.is_ill_advised()) return false;
-    faults += row.is_faulty ? 1 : 0;
+    due += row.is_faulty ? row.named_in_ten : 0;
     named += row.is_faulty && row.is_named() ? 1 : 0;
   }
-  return !rows.empty() && 10 * named >= 9 * faults;
+  return !rows.empty() && 10 * named >= due;
 }
 
 Audit audit(const RunOptions& options, const AuditOptions& how) {

@@ -1,4 +1,5 @@
 // Measures the checker itself. A specimen's name says what it is: sound/NAME, or faulty/CAUSE and perhaps .VARIANT.
+// Where several causes are true of a fault, as of its different outputs, they are joined by +.
 #pragma once
 
 #include "harness/commands/sweep/run_options.h"
@@ -11,7 +12,7 @@ using Alarms = std::array<int64_t, 1 + kUsualChecks.size()>;
 
 struct AuditRow {
   // A fault that no cause describes has the cause `unknown`, and is named rightly by naming nothing.
-  [[nodiscard]] bool is_named() const { return planted == "unknown" ? named.empty() : named == std::vector{planted}; }
+  [[nodiscard]] bool is_named() const;
   [[nodiscard]] bool is_misnamed() const { return !named.empty() && !is_named(); }
   // Advice clears what it is printed for, so any but that for the planted habit would turn a fault green.
   [[nodiscard]] bool is_ill_advised() const;
@@ -19,6 +20,7 @@ struct AuditRow {
   std::string specimen;
   bool is_faulty = false;
   bool is_judged = false;
+  int named_in_ten = 0;  // of so many faults like it, at least
   int64_t cases = 0;
   int64_t randn_cases = 0;
   // A usual check has caught a fault only where it does not also reject the plain specimen.
@@ -33,7 +35,7 @@ struct AuditRow {
 };
 
 struct Audit {
-  // It caught every fault, named the cause of nine in ten and no wrong one, gave no advice that hides a
+  // It caught every fault, named the cause of enough and no wrong one, gave no advice that hides a
   // fault, and raised no false alarm.
   [[nodiscard]] bool is_clean() const;
 

@@ -173,7 +173,8 @@ void keep_most_alike(std::vector<Candidate>& candidates) {
 }
 
 std::vector<Candidate> candidates_for(const KernelInfo& kernel, const std::deque<Probe>& probes,
-                                      const std::function<bool()>& add_probe) {
+                                      const std::function<bool()>& add_probe,
+                                      const std::function<const std::deque<Probe>&()>& controls) {
   std::vector<Candidate> candidates;
   // Someone waits for tensors in hand. The generic causes come last, and are few.
   constexpr std::chrono::milliseconds kPatience(2500);
@@ -193,6 +194,13 @@ std::vector<Candidate> candidates_for(const KernelInfo& kernel, const std::deque
     if (is_settled || !suits(cause, kernel.may_be_on_gpu)) continue;
     if (const std::optional<Candidate> candidate = candidate_of(cause, probes, add_probe))
       candidates.push_back(*candidate);
+  }
+  // Any change that spoils a result fits a NaN, so there it must also leave the cases that pass as they are.
+  if (std::ranges::none_of(probes, &Probe::fails_by_value)) {
+    std::erase_if(candidates, [&](const Candidate& one) {
+      return std::ranges::any_of(
+          controls(), [&](const Probe& control) { return control.verdict_under(*one.mutation) == Verdict::fail; });
+    });
   }
   keep_most_alike(candidates);
   // A widened bound shows nothing beside an imitation that has the very errors.
@@ -348,15 +356,18 @@ Explained fitting_causes(std::span<const Case> cases, std::span<const Case> cont
   std::deque<Probe> probes;
   const auto add_probe = [&] { return add_one_of(cases, probes); };
   if (!add_probe()) return {};
-  std::vector<Candidate> candidates = candidates_for(kernel, probes, add_probe);
+  std::deque<Probe> passing;
+  const auto all_controls = [&]() -> const std::deque<Probe>& {
+    while (!controls.empty()) add_one_of(controls, passing);
+    return passing;
+  };
+  std::vector<Candidate> candidates = candidates_for(kernel, probes, add_probe, all_controls);
   Explained explained;
   for (const Candidate& candidate : candidates) {
     explained.fitting.emplace_back(candidate.cause->name);
     if (!is_borne_out(candidate, probes)) explained.unproven.emplace_back(candidate.cause->name);
   }
-  std::deque<Probe> passing;
-  for (bool goes_on = candidates.size() > 1; goes_on;) goes_on = add_one_of(controls, passing);
-  if (candidates.size() > 1) weed_out(candidates, passing, is_thin(probes));
+  if (candidates.size() > 1) weed_out(candidates, all_controls(), is_thin(probes));
 
   for (const Candidate& candidate : candidates) explained.favoured.emplace_back(candidate.cause->name);
   return explained;

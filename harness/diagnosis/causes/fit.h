@@ -12,6 +12,7 @@ class Probe {
 
   [[nodiscard]] bool has_output() const { return output_ != nullptr; }
   [[nodiscard]] const Tensor& tensor() const { return *output_->tensor; }
+  [[nodiscard]] bool fails_by_value() const { return failed && result_.cause != cause::kNotFinite; }
   [[nodiscard]] const Answer& answer() const { return answer_; }
   // Both go by the rows of window_around.
   [[nodiscard]] const ErrorPattern& pattern() const;

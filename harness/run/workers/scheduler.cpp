@@ -10,6 +10,7 @@
 #include "harness/run/workers/worker_process.h"
 #include "support/input_error.h"
 #include "support/interrupt.h"
+#include "support/threads.h"
 
 namespace normcheck {
 namespace {
@@ -272,8 +273,16 @@ class Scheduler {
 Judged judge_jobs(const std::vector<Job>& jobs, const Limits& limits, const OnProgress& on_progress,
                   const OnResults& on_results) {
   Scheduler scheduler(limits, on_results);
-  // For a large suite even this takes seconds.
-  for (auto job = jobs.begin(); job != jobs.end() && !was_interrupted(); ++job) scheduler.add(*job);
+  // For a large suite even this takes seconds, most of them for each case's tensors. Its operator remembers so many.
+  constexpr size_t kAtOnce = 2048;
+  for (size_t first = 0; first < jobs.size() && !was_interrupted(); first += kAtOnce) {
+    const auto some = std::span(jobs).subspan(first, std::min(kAtOnce, jobs.size() - first));
+    const int64_t threads = std::clamp<int64_t>(std::ssize(some) / 64, 1, limits.cores);
+    on_threads(threads, [&](int64_t thread) {
+      for (size_t i = thread; i < some.size(); i += threads) static_cast<void>(some[i].test_case->tensors());
+    });
+    for (const Job& job : some) scheduler.add(job);
+  }
   return scheduler.run(on_progress);
 }
 

@@ -177,7 +177,7 @@ FAULTY_NORMS: dict[str, Function] = {
     "dropped_tail": partial(standardized, moments=partial(two_pass, add=without_tail)),
     "eps_outside_root": partial(standardized, root=eps_outside),
     "wrong_constant.eps": partial(standardized, root=other_eps),
-    "mean_term": with_gradient(standardized, standardized_gradient, has_mean=False),
+    "mean_term+cut_gradient": with_gradient(standardized, standardized_gradient, has_mean=False),
 }
 
 
@@ -381,8 +381,8 @@ def product_without_tail(a: Tensor, b: Tensor) -> Tensor:
 
 SOUND_PRODUCTS: dict[str, Function] = {"split depth": split_product, "reversed depth": reversed_product}
 FAULTY_PRODUCTS: dict[str, Function] = {
-    "narrow_operands": lambda a, b: f16(a) @ f16(b),
-    "narrow_accumulator": partial(split_product, keep=bf16),
+    "narrow_operands+narrow_input": lambda a, b: f16(a) @ f16(b),
+    "narrow_accumulator+narrow_step": partial(split_product, keep=bf16),
     "dropped_tail": product_without_tail,
 }
 
@@ -531,7 +531,7 @@ FAMILIES = {
             "wrong_constant.eps": partial(gated_kernel, root=other_eps),
             "narrow_row_sums": partial(gated_kernel, add=narrow_tree),
             "dropped_tail": partial(gated_kernel, add=without_tail),
-            "narrow_statistics": partial(gated_kernel, root=lambda squares: f16(inverse_root(squares))),
+            "narrow_step.rstd": partial(gated_kernel, root=lambda squares: f16(inverse_root(squares))),
             "unknown.gate_after": lambda x, z, weight: F.rms_norm(x, x.shape[-1:], weight, EPS) * F.silu(z),
             "cut_gradient": with_gradient(gated_kernel, gated_gradient, slope=torch.sigmoid),
         },
@@ -548,7 +548,7 @@ FAMILIES = {
         {
             "eps_as_floor": lambda x: F.normalize(x, dim=-1, eps=EPS),
             "eps_outside_root": partial(l2_kernel, root=eps_outside),
-            "narrow_squares": partial(l2_kernel, add=lambda squares: total(squares.half().float())),
+            "narrow_step.squares": partial(l2_kernel, add=lambda squares: total(squares.half().float())),
             "cut_gradient": partial(l2_kernel, add=lambda squares: total(squares).detach()),
         },
     ),
@@ -622,8 +622,7 @@ FAMILIES = {
         {"x": "rows depth", "weight": "cols depth", "bias": "cols"},
         over(linear_kernel, SOUND_PRODUCTS)
         | {"written gradient": with_gradient(linear, linear_gradient), "float64": in_f64(linear)},
-        over(linear_kernel, FAULTY_PRODUCTS)
-        | {"narrow_column_sums": with_gradient(linear, linear_gradient, add=narrow_tree)},
+        over(linear_kernel, FAULTY_PRODUCTS) | {"atomics": with_gradient(linear, linear_gradient, add=narrow_tree)},
     ),
     "mlp": Family(
         mlp,

@@ -169,9 +169,9 @@ const Pass::Structure& Pass::structure_for(Settings settings) {
 Pass::Outline Pass::outline_of(const Problem& problem) {
   constexpr size_t kMostKept = 4096;
   const auto key = std::tuple(&problem.dtype(), problem.shape(), problem.settings());
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (const auto found = outlines_.find(key); found != outlines_.end()) return found->second;
-  if (outlines_.size() == kMostKept) outlines_.clear();
+  lock.unlock();
   formula_->require_relations(setup_for(problem).sizes);
   const Instance instance(*formula_, setup_for(problem));
   if (instance.outputs.empty()) reject("it has no gradient under these options");
@@ -179,8 +179,11 @@ Pass::Outline Pass::outline_of(const Problem& problem) {
       formula_->is_recorded_under(problem.settings()) && !formula_->recorded.work.empty()
           ? formula_->value_at(formula_->recorded.work, problem.sizes()) * (goal_ == Goal::backward ? 3 : 1)
           : 0;
-  return outlines_[key] = {tensors_of(instance, problem, structure_for(problem.settings())),
-                           work_for(instance.targets(), problem.dtype()) + of_lines};
+  Outline outline{tensors_of(instance, problem, structure_for(problem.settings())),
+                  work_for(instance.targets(), problem.dtype()) + of_lines};
+  lock.lock();
+  if (outlines_.size() == kMostKept) outlines_.clear();
+  return outlines_[key] = std::move(outline);
 }
 
 std::unique_ptr<Reference> Pass::reference_for(const Problem& problem, const Contract& contract, Inputs& inputs,
