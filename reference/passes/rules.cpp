@@ -14,13 +14,14 @@ Term uncast(Term term) {
   return term;
 }
 
-// A pattern does not spell out casts, new axes or broadcasts.
+// A pattern does not write out casts, new axes or broadcasts.
 Term bare(Term term) {
   const auto is_broadcast = [](Term one) {
     return one->primitive == Primitive::view && one->size() >= one->operands[0]->size() &&
            (repeats(one->as<Window>()) || one->size() == one->operands[0]->size());
   };
-  while (term->primitive == Primitive::same || is_broadcast(term) || steers_gradients(term)) term = term->operands[0];
+  while (term->primitive == Primitive::same || is_broadcast(term) || steers_gradients(term) || is_call_of(term, "anew"))
+    term = term->operands[0];
   return term;
 }
 

@@ -68,6 +68,21 @@ TEST(SoundSpecimens, MayRoundManyLikeValuesTheSameWay) {
     EXPECT_EQ(result.verdict, Verdict::pass);
 }
 
+TEST(SoundSpecimens, MayTakeTheMeanOfAnotherSumThanTheyStored) {
+  for (const char* id :
+       {"layer_norm_backward/f16/8x1/outliers=1000/recompute=true/residual=true/seed=0",
+        "layer_norm_backward/bf16/8x1/spread=10/dy=constant/eps=2.5/recompute=true/residual=true/seed=0"}) {
+    for (const Result& result : results_of(Case::parse(id), "specimens/sound/saves_stored_sum"))
+      EXPECT_FALSE(is_failure(result.verdict)) << id << " " << result.output;
+  }
+}
+
+TEST(SoundSpecimens, MayHaveAnAmaxBelowWhatTheScreenClears) {
+  const Case test_case = Case::parse("layer_norm/bf16/2x64/outliers=10/gamma_zeros=0.03/y_type=e2m1/seed=421145");
+  for (const Result& result : results_of(test_case, "specimens/sound/stores_every_step"))
+    EXPECT_FALSE(is_failure(result.verdict)) << result.output;
+}
+
 // A mean of 32768 with a spread of 16384 takes about one dloss in 44 beyond f16.
 TEST(SoundSpecimens, AndOurKernelsMayHandOnALossScaleThatOverflowed) {
   for (const std::string more : {"", "/ignored=0.5", "/label_smoothing=0.1/softcap=30/weight=true/z_loss=0.01"}) {

@@ -100,6 +100,7 @@ BoundedScalar Quantizer::scale_code(const Amax& amax) const {
 
 void Quantizer::add(Bounded y, int64_t row, const Sink& sink) {
   inputs_.before_amax(row, {y.value.data(), y.value.data() + y.value.size()});
+  if (row == 0) amax_ = {};  // the rows come again with their full bounds, and the screen's must not linger
   const Grouping& groups = rule_.groups;
   const Eigen::Index width = y.value.size();
   const Eigen::Index step = groups.cols == 0 ? width : groups.cols;
