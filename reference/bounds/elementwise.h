@@ -37,6 +37,9 @@ class Elementwise {
   };
 
   [[nodiscard]] Arguments arguments_of(const Operands& operands, int64_t size) const;
+  [[nodiscard]] bool jumps() const {
+    return (function_.kind >= Function::Kind::step && !function_.keeps_error) || function_.has_condition;
+  }
   // What a contract allows beyond the usual accuracy, or takes off that.
   [[nodiscard]] double coarser_by(double value) const {
     return is_finite(value) ? 2 * more_ulps_ * u * std::abs(value) : 0;

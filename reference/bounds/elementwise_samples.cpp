@@ -9,12 +9,14 @@
 namespace normcheck::formula {
 namespace {
 
-void find_ends(Run x, double least, int64_t size, std::array<Scratch, 2>& ends) {
+void find_ends(Run x, const Facts& facts, int64_t size, std::array<Scratch, 2>& ends) {
+  const double least = std::max(facts.is_nonnegative ? facts.least : -kInfinity, facts.low);
+  const double most = facts.high;
   const double* values = x[kValue];
   const double* errors = x[kWorst];
   for (int64_t i = 0; i < size; ++i) {
     ends[0][i] = values[i] - errors[i] < least ? least : values[i] - errors[i];
-    ends[1][i] = values[i] + errors[i];
+    ends[1][i] = values[i] + errors[i] > most ? most : values[i] + errors[i];
   }
 }
 
@@ -60,6 +62,14 @@ NORMCHECK_VECTORIZED void add_noise_of_storing(Run result, int64_t size, const d
   }
 }
 
+// A jump has a direction, so that many of them add up. The first samples take each that is in doubt.
+void add_other_sides(const double* half_jumps, Run result, int64_t size) {
+  for (int sample = 0; sample < kOnTrueGrid; ++sample) {
+    double* deviations = result[kSample + sample];
+    for (int64_t i = 0; i < size; ++i) deviations[i] += is_finite(half_jumps[i]) ? 2 * half_jumps[i] : 0;
+  }
+}
+
 }  // namespace
 
 // Each function rises or falls with each operand, so it moves most at a corner of their intervals.
@@ -70,8 +80,7 @@ NORMCHECK_VECTORIZED void Elementwise::move_to_corners(const Operands& operands,
   size_t count = 0;
   for (size_t k = 0; k < function_.arity; ++k) {
     if (!operands[k].has_errors()) continue;
-    const Facts& facts = site_.facts_of(site_.node.operands[k]);
-    find_ends(operands[k], facts.is_nonnegative ? facts.least : -kInfinity, size, ends[k]);
+    find_ends(operands[k], site_.facts_of(site_.node.operands[k]), size, ends[k]);
     std::fill_n(moved.rises[k].begin(), size, 0.0);
     moving[count++] = k;
   }
@@ -146,6 +155,9 @@ NORMCHECK_VECTORIZED void Elementwise::carry_by_slopes(const Operands& operands,
     }
     carry_samples(operands[k], slopes.data(), result, size);
   }
+  // A condition in doubt takes one branch or the other, so that their errors do not cancel, as in where(x > 0, x, -x).
+  for (int64_t i = 0; i < size && function_.has_condition; ++i)
+    moved.worst[i] = operands[0].error_at(i) > 0 ? worst[i] : moved.worst[i];
 }
 
 // The square of an error has one sign, so that a sum does not average it out. Its tail is longer than an error's,
@@ -175,8 +187,7 @@ NORMCHECK_VECTORIZED void Elementwise::add_second_order(const Operands& operands
 NORMCHECK_VECTORIZED void Elementwise::add_own_noise(const double* first, const double* rest, double* own, Run result,
                                                      int64_t size, uint64_t place) const {
   // A jump happens in full. A bend is reached only at the very end of the operand's interval, and so counts less.
-  const bool jumps = (function_.kind >= Function::Kind::step && !function_.keeps_error) || function_.has_condition;
-  const double weight = jumps ? 1 : 0.35;
+  const double weight = jumps() ? 1 : 0.35;
   if (function_.name == "anew") {  // it gets as much noise again as it has
     root_mean_square(result, size, own);
     for (int64_t i = 0; i < size; ++i) own[i] *= std::numbers::sqrt3;
@@ -185,7 +196,7 @@ NORMCHECK_VECTORIZED void Elementwise::add_own_noise(const double* first, const 
   Scratch keys;
   for (int64_t i = 0; i < size; ++i) {
     own[i] += weight * std::max(rest[i], 0.0);
-    keys[i] = std::abs(values[i]) + 0.618 * std::abs(first[i]) + own[i];
+    keys[i] = std::copysign(std::abs(values[i]) + 0.618 * std::abs(first[i]) + own[i], values[i]);
   }
   function_.storing != Function::Storing::no ? add_noise_of_storing(result, size, own, *grid_, site_.node.index, place)
                                              : add_noise(result, size, {own, keys.data()}, site_.node.index, place);
@@ -197,7 +208,10 @@ void Elementwise::simulate(const Operands& operands, Run result, int64_t size, u
   linearize(operands, result[kValue], size, terms);
   move_to_corners(operands, result[kValue], size, moved);
   std::copy_n(moved.worst.begin(), size, result[kWorst]);
-  // No sample can stand for a jump to an infinity, as by a mask that is in doubt.
+  // No sample can stand for a jump to an infinity, as by a mask that is in doubt, or by a cast to codes that may
+  // overflow.
+  for (int64_t i = 0; i < size && function_.kind == Function::Kind::step; ++i)
+    result[kWorst][i] = moved.worst[i] == kInfinity ? kNaN : moved.worst[i];
   for (int64_t i = 0; i < size && function_.has_condition; ++i) {
     if (operands[0].error_at(i) > 0 && moved.worst[i] == kInfinity) result[kWorst][i] = kNaN;
   }
@@ -209,6 +223,7 @@ void Elementwise::simulate(const Operands& operands, Run result, int64_t size, u
     if (function_.kind == Function::Kind::real ||
         contains(std::array{"mul", "maximum", "minimum", "abs"}, function_.name))
       add_second_order(operands, moved.bends.data(), result, size);
+    if (jumps()) add_other_sides(moved.bends.data(), result, size);
     add_own_noise(operands[0].data, moved.worst.data(), terms.own.data(), result, size, place);
     tighten_by_samples(result, size);
   }

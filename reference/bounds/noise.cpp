@@ -24,7 +24,7 @@ NORMCHECK_VECTORIZED void add_run_of_noise(Run result, int64_t size, const Noise
     keys[i] = static_cast<uint32_t>(std::bit_cast<uint64_t>(noise.keys[i]) >> (37 - noise.bits));
     const uint32_t spread = (first + static_cast<uint32_t>(i)) * 0x9E37'79B9;
     places[i] = (spread ^ (spread >> 15)) * 0x85EB'CA6B;
-    sizes[i] = noise.sizes[i] < kInfinity ? noise.sizes[i] * 0x1p-31 : 0;
+    sizes[i] = noise.sizes[i] < kInfinity ? std::copysign(noise.sizes[i] * 0x1p-31, noise.keys[i]) : 0;
   }
   const auto scatter = static_cast<float>(noise.scatter);
   for (int sample = 0; sample < result.samples(); ++sample) {

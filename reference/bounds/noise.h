@@ -10,7 +10,7 @@ double chance(uint64_t seed, int sample, int use);
 
 struct Noise {
   const double* sizes;  // the most that each element may lose
-  const double* keys;   // equal ones err alike, as equal values really do
+  const double* keys;   // equal ones err alike, as equal values really do, and opposite ones oppositely
   int bits = 24;        // of the grid that the keys are rounded on
   // So much again follows the place instead, since a kernel may take another path for the tail of a row.
   double scatter = 0.5;

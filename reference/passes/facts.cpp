@@ -43,6 +43,20 @@ double least_of(Term node, const std::vector<Facts>& facts) {
   return is_normal ? kRounded * number_in(node) : 0;
 }
 
+void find_clamps(Term node, std::vector<Facts>& facts) {
+  Facts& own = facts[node->index];
+  const auto of = [&](size_t operand) -> const Facts& { return facts[node->operands[operand]->index]; };
+  if (node->primitive == Primitive::constant && node->size() == 1 && own.is_exact) {
+    own.low = own.high = number_in(node);
+  } else if (node->primitive == Primitive::same || node->primitive == Primitive::view) {
+    std::tie(own.low, own.high) = std::tie(of(0).low, of(0).high);
+  } else if (is_call_of(node, "maximum")) {
+    std::tie(own.low, own.high) = std::pair(std::max(of(0).low, of(1).low), std::max(of(0).high, of(1).high));
+  } else if (is_call_of(node, "minimum")) {
+    std::tie(own.low, own.high) = std::pair(std::min(of(0).low, of(1).low), std::min(of(0).high, of(1).high));
+  }
+}
+
 // What a kernel may do to a sum after its parts have met in memory, or to each part before.
 bool is_epilogue(Term node) {
   if (node->primitive == Primitive::view) return !repeats(node->as<Window>());
@@ -82,6 +96,7 @@ std::vector<Facts> facts_of(const Terms& nodes) {
                              : Facts{!rounds && all_are(&Facts::is_exact), all_are(&Facts::is_constant),
                                      gives_nonnegative(node, facts, all_are(&Facts::is_nonnegative))};
     if (facts[node->index].is_nonnegative) facts[node->index].least = least_of(node, facts);
+    find_clamps(node, facts);
     for (const Term one : node->operands)
       facts[node->index].rows = std::max(facts[node->index].rows, facts[one->index].rows);
   }

@@ -15,6 +15,9 @@ struct Facts {
   // These look ahead, through moves, choices, additions and products that are elementwise.
   const Format* stored_in = nullptr;  // its own 16-bit type, or else one that it is cast to
   bool is_result = false;             // it reaches a target so, and is not spread over a row on the way
+  // What a clamp keeps it between, whatever its error.
+  double low = -kInfinity;
+  double high = kInfinity;
 };
 
 // By the nodes' indices. Each node comes after its operands.

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "reference/description/rounding.h"
 #include "reference/graph/build.h"
 #include "reference/passes/facts.h"
 #include "reference/passes/rewrite.h"
@@ -41,6 +42,23 @@ bool takes_off_maximum(Term node) {
          before_moves(node->operands[1])->primitive == Primitive::maximum;
 }
 
+// The maximum that is taken off the exponents of log(sum(exp(x - max))); null for any other node.
+Term maximum_under(Term node) {
+  if (!is_call_of(node, "log")) return nullptr;
+  const Term sum = before_moves(node->operands[0]);
+  const Term terms = sum->primitive == Primitive::sum ? before_moves(sum->operands[0]) : sum;
+  if (terms == sum || !is_call_of(terms, "exp") || !takes_off_maximum(before_moves(terms->operands[0]))) return nullptr;
+  const Term maximum = before_moves(before_moves(terms->operands[0])->operands[1]);
+  return maximum->size() == node->size() ? maximum : nullptr;
+}
+
+// max + log(sum) may be rounded before it is taken off. That loses half an ulp of the maximum, or all of the logarithm.
+Term with_lse_formed(Term log, Term maximum) {
+  const Term size = applied("abs", {reshape(cast(maximum, *log->type), log->shape)});
+  const Term lost = applied("mul", {size, literal(*log->graph, u, format("f32"))});
+  return applied("overlay", {log, applied("slack", {applied("minimum", {lost, applied("abs", {log})})})});
+}
+
 // Rounding keeps order, so it does not matter whether it comes before a move or a choice, or after.
 Term before_last_rounding(Term output) {
   std::map<Term, Term> copies;
@@ -60,6 +78,7 @@ Term before_last_rounding(Term output) {
 
 Terms with_roundings(const Terms& outputs, const Terms& saved, const Contract& contract, const Format& dtype) {
   const std::vector<Facts> facts = facts_of(needed_for(outputs));
+  std::map<Term, Term> maxima;  // the new node of each
   Terms results = rewritten(outputs, [&](Term old, Node copy) {
     const bool is_saved = contains(saved, old) && is_16_bits(*old->type) && !facts[old->index].is_exact;
     const Format* storage = is_saved ? old->type : storage_of(copy, contract, dtype);
@@ -69,7 +88,10 @@ Terms with_roundings(const Terms& outputs, const Terms& saved, const Contract& c
     }
     // Such a kernel takes the maximum off as it is, and not as a part of something else.
     const bool is_plain = contract.lse_formed == false && takes_off_maximum(old);
-    const Term result = is_plain ? applied("plain_sub", copy.operands) : kept(std::move(copy));
+    Term result = is_plain ? applied("plain_sub", copy.operands) : kept(std::move(copy));
+    if (old->primitive == Primitive::maximum) maxima[old] = result;
+    if (const Term maximum = contract.lse_formed != false ? maximum_under(old) : nullptr)
+      result = with_lse_formed(result, maxima.at(maximum));
     return storage == nullptr ? result : marked("stored", result, storage);
   });
   std::ranges::transform(results, results.begin(), before_last_rounding);

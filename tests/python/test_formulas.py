@@ -303,3 +303,31 @@ def test_a_norm_of_hugging_face_meets_its_own_source(model, name):
     report = normcheck.assert_correct(norm(96), op, dtypes="bf16", suite="jit", backward=True)
     assert len(outputs_with(report, "pass")) == 3  # the result, and the gradients of input and weight
     assert outputs_with(normcheck.check(norm(96, eps=1e-5), op, dtypes="f32", suite="jit"), "fail")
+
+
+def test_a_cast_that_may_overflow_within_its_error_is_undecided():
+    """The difference may be off by thousands, so the cast may give any code, or leave the range of e4m3."""
+
+    def cast(a, b):
+        return ((a - b) * 1e9).sum(-1).to(torch.float8_e4m3fn).float()
+
+    a = torch.full((4, 2), 3.0)
+    assert {row["verdict"] for row in normcheck.match(torch.full((4,), 240.0), cast, a, a).rows} == {"undecided"}
+
+
+def test_the_errors_of_two_branches_do_not_cancel():
+    def size_of_sum(x):
+        total = (x - x.mean(-1, keepdim=True)).sum(-1)
+        return torch.where(total > 0, total, -total) + 1e-9
+
+    x = torch.randn(64, 1000)
+    assert "fail" not in {row["verdict"] for row in normcheck.match(size_of_sum(x), size_of_sum, x).rows}
+
+
+def test_choices_in_doubt_may_all_fall_the_other_way():
+    def count(x):
+        return torch.where(x * 0.1 > x / 10, 1.0, 0.0).sum(-1) + 1e5
+
+    x = torch.rand(4, 4000) + 1
+    assert "fail" not in {row["verdict"] for row in normcheck.match(torch.full((4,), 104000.0), count, x).rows}
+    assert "fail" not in {row["verdict"] for row in normcheck.match(torch.full((4,), 100000.0), count, x).rows}

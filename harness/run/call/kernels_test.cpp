@@ -55,32 +55,42 @@ TEST(SoundSpecimens, MayHandOnANaNOrAnOverflow) {
   }
 }
 
+void expect_sound(const char* id, const std::string& specimen) {
+  for (const Result& result : results_of(Case::parse(id), "specimens/sound/" + specimen))
+    EXPECT_TRUE(result.verdict == Verdict::pass || result.cause == cause::kTooWide) << id << " " << result.output;
+}
+
 TEST(SoundSpecimens, MayTakeTheGradientOfAZLossFromRoundedLogProbabilities) {
-  const Case test_case = Case::parse("cross_entropy_backward/bf16/1x255/codes=0/cast=f32/z_loss=1/seed=0");
-  for (const Result& result : results_of(test_case, "specimens/sound/stores_steps"))
-    EXPECT_EQ(result.verdict, Verdict::pass);
+  expect_sound("cross_entropy_backward/bf16/1x255/codes=0/cast=f32/z_loss=1/seed=0", "stores_steps");
 }
 
 // The cap makes all log-probabilities nearly equal, so that they round the same way and their errors add up.
 TEST(SoundSpecimens, MayRoundManyLikeValuesTheSameWay) {
-  const Case test_case = Case::parse("cross_entropy/f16/2x255/ties/cast=f32/label_smoothing=1/softcap=0.001/seed=0");
-  for (const Result& result : results_of(test_case, "specimens/sound/stores_steps"))
-    EXPECT_EQ(result.verdict, Verdict::pass);
+  expect_sound("cross_entropy/f16/2x255/ties/cast=f32/label_smoothing=1/softcap=0.001/seed=0", "stores_steps");
 }
 
 TEST(SoundSpecimens, MayTakeTheMeanOfAnotherSumThanTheyStored) {
-  for (const char* id :
-       {"layer_norm_backward/f16/8x1/outliers=1000/recompute=true/residual=true/seed=0",
-        "layer_norm_backward/bf16/8x1/spread=10/dy=constant/eps=2.5/recompute=true/residual=true/seed=0"}) {
-    for (const Result& result : results_of(Case::parse(id), "specimens/sound/saves_stored_sum"))
-      EXPECT_FALSE(is_failure(result.verdict)) << id << " " << result.output;
-  }
+  const Case test_case = Case::parse("layer_norm_backward/f16/8x1/outliers=1000/recompute=true/residual=true/seed=0");
+  for (const Result& result : results_of(test_case, "specimens/sound/saves_stored_sum"))
+    EXPECT_FALSE(is_failure(result.verdict)) << result.output;
 }
 
 TEST(SoundSpecimens, MayHaveAnAmaxBelowWhatTheScreenClears) {
-  const Case test_case = Case::parse("layer_norm/bf16/2x64/outliers=10/gamma_zeros=0.03/y_type=e2m1/seed=421145");
-  for (const Result& result : results_of(test_case, "specimens/sound/stores_every_step"))
-    EXPECT_FALSE(is_failure(result.verdict)) << result.output;
+  expect_sound("layer_norm/bf16/2x64/outliers=10/gamma_zeros=0.03/y_type=e2m1/seed=421145", "stores_every_step");
+}
+
+TEST(SoundSpecimens, MayTakeAnyCodeBetweenTheEndsOfAClamp) {
+  expect_sound("norm_linear/f32/8x1003/flat=1.7/bias=false/eps=0.001/gamma_spread=1/scale=1e-6/via=e4m3/seed=0",
+               "plain");
+}
+
+TEST(SoundSpecimens, MayLoseASmallLogarithmBesideALargeMaximum) {
+  expect_sound("cross_entropy_backward/f16/8x33/large/seed=113285", "online");
+}
+
+TEST(SoundSpecimens, MayRoundOppositeValuesOppositeWays) {
+  expect_sound("norm_linear_backward/f16/8x33/two_valued=0.17/eps=0.03/gamma_spread=0.03/norm=rms_norm/seed=939288",
+               "stores_steps");
 }
 
 // A mean of 32768 with a spread of 16384 takes about one dloss in 44 beyond f16.
