@@ -324,10 +324,10 @@ def test_the_errors_of_two_branches_do_not_cancel():
     assert "fail" not in {row["verdict"] for row in normcheck.match(size_of_sum(x), size_of_sum, x).rows}
 
 
-def test_choices_in_doubt_may_all_fall_the_other_way():
-    def count(x):
-        return torch.where(x * 0.1 > x / 10, 1.0, 0.0).sum(-1) + 1e5
+def test_choices_in_doubt_do_not_average_out():
+    def mean_of_choices(x):
+        stored = x.bfloat16().float()
+        return torch.where(stored > x, stored, -x).mean(-1) + 20
 
     x = torch.rand(4, 4000) + 1
-    assert "fail" not in {row["verdict"] for row in normcheck.match(torch.full((4,), 104000.0), count, x).rows}
-    assert "fail" not in {row["verdict"] for row in normcheck.match(torch.full((4,), 100000.0), count, x).rows}
+    assert normcheck.match(mean_of_choices(x), mean_of_choices, x).ok
