@@ -72,12 +72,14 @@ class Machine {
 
   // Eager code rounds what each of the user's own calls gives, and within one only a step that it has written out.
   Term result_of(const Instruction& instruction) {
+    const size_t first_new = scope_.graph.nodes().size();
     const Term result = call(scope_, instruction.text, pop(instruction.count));
+    const bool only_moves = before_moves(result)->index < first_new;
     const Mutation& mutation = scope_.mutation;
     const bool is_here = scope_.mutates(Mutation::Kind::narrow);
     if (file_ == nullptr) return is_here && mutation.name == instruction.text ? mutation.narrowed(result) : result;
     const bool is_narrowed =
-        scope_.mutates(Mutation::Kind::throughout) || (is_here && !is_move(result) && mutation.name.empty() &&
+        scope_.mutates(Mutation::Kind::throughout) || (is_here && !only_moves && mutation.name.empty() &&
                                                        (mutation.column == 0 || mutation.column == instruction.column));
     return mutation.as_stored(is_narrowed ? mutation.narrowed(result) : result);
   }

@@ -10,7 +10,7 @@ import normcheck
 
 pytest.importorskip("torch")
 sys.path.append(str(ROOT / "impls/specimens/pytorch"))
-KERNELS = importlib.import_module("kernels").kernels
+KERNELS = importlib.import_module("torch_specimens").kernels
 
 
 def checked(family, name, dtypes=("f32",)):

@@ -21,7 +21,7 @@ struct SpecimenSet {
 std::vector<SpecimenSet> specimen_sets() {
   const std::filesystem::path folder = program_folder() / "specimens";
   return {{"specimens", folder / "specimens.so", "sound/plain", "quick", 9},
-          {"torch_specimens", fmt::format("python:{}:kernels", (folder / "pytorch/kernels.py").string()),
+          {"torch_specimens", fmt::format("python:{}:kernels", (folder / "pytorch/torch_specimens.py").string()),
            "sound/plain.torch", "jit", 6}};
 }
 

@@ -198,8 +198,10 @@ std::vector<Candidate> candidates_for(const KernelInfo& kernel, const std::deque
   // Any change that spoils a result fits a NaN, so there it must also leave the cases that pass as they are.
   if (std::ranges::none_of(probes, &Probe::fails_by_value)) {
     std::erase_if(candidates, [&](const Candidate& one) {
-      return std::ranges::any_of(
-          controls(), [&](const Probe& control) { return control.verdict_under(*one.mutation) == Verdict::fail; });
+      std::vector<Verdict> verdicts;
+      for (const Probe& control : controls()) verdicts.push_back(control.verdict_under(*one.mutation));
+      return contains(verdicts, Verdict::fail) ||
+             2 * std::ranges::count(verdicts, Verdict::pass) < std::ssize(verdicts);
     });
   }
   keep_most_alike(candidates);
