@@ -3,4 +3,5 @@ set(backends_folder ${PROJECT_BINARY_DIR}/specimens)
 normcheck_backend(specimens
   activations.cpp casts.cpp grouped_norms.cpp library.cpp
   misbehaviour.cpp norms.cpp softmax.cpp specimens.cpp statistics.cpp steps.cpp)
+file(MAKE_DIRECTORY ${backends_folder})
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/pytorch ${backends_folder}/pytorch SYMBOLIC)
