@@ -1,6 +1,6 @@
 """Formulas, each with sound kernels that are other algorithms, and faulty ones of the kinds met in the field.
 
-Unless it is `Unwidened`, a kernel gets its inputs in f32, and its result is rounded once; torch_specimens.py sees to both.
+Unless it is `Unwidened`, a kernel gets its inputs in f32, and its result is rounded once.
 A faulty one is named after its cause, with what tells it from others after a dot.
 """
 
