@@ -69,6 +69,12 @@ void replace_contract(Advice& advice, const std::string& usual) {
   }
 }
 
+size_t cases_in_common(const Group& a, const Group& b) {
+  const Cases others = cases_of(b.results);
+  const std::set<const Case*> theirs(others.begin(), others.end());
+  return std::ranges::count_if(a.results, [&](const Result* one) { return theirs.contains(one->test_case); });
+}
+
 // Without a cause, two outputs have one fault only if they fail on much the same cases.
 bool have_one_cause(const Group& a, const Group& b) {
   const auto key = [](const Group& one) {
@@ -77,11 +83,7 @@ bool have_one_cause(const Group& a, const Group& b) {
   if (key(a) != key(b)) return false;
   if (!a.likely_cause.empty() || !a.was_examined || a.symptom != cause::kWrongValue) return true;
   if (a.dtype != b.dtype) return a.output == b.output && a.part == b.part;
-  const Cases others = cases_of(b.results);
-  const std::set<const Case*> theirs(others.begin(), others.end());
-  const size_t common =
-      std::ranges::count_if(a.results, [&](const Result* one) { return theirs.contains(one->test_case); });
-  return 2 * common >= std::min(a.results.size(), b.results.size());
+  return 2 * cases_in_common(a, b) >= std::min(a.results.size(), b.results.size());
 }
 
 std::vector<std::vector<const Group*>> by_cause(const std::vector<Group>& groups) {
@@ -124,6 +126,9 @@ class Diagnosis {
       examine(i);
     }
     for (Group& group : groups_) group.likely_cause = chosen_for(group);
+    for (Group& group : groups_) {
+      if (has_a_better_cause(group)) group.likely_cause.clear();
+    }
     for (const Group& group : groups_) withdraw_advice_that_hides(group);
     std::vector<Failure> all;
     for (const std::vector<const Group*>& groups : by_cause(groups_)) all.push_back(failure_of(groups));
@@ -269,6 +274,16 @@ class Diagnosis {
       if (support > most) std::tie(best, most) = std::pair(name, support);
     }
     return is_proven(*group.kernel, best) ? best : "";
+  }
+
+  // Its cause only gives the size of the errors, where an exact one accounts for another output of the same calls.
+  [[nodiscard]] bool has_a_better_cause(const Group& group) const {
+    const Causes& table = causes_for(find_operator(group.kernel->op));
+    const auto is_loose = [&](const Group& one) { return find_named(table, one.likely_cause)->loose; };
+    return !group.likely_cause.empty() && is_loose(group) && std::ranges::any_of(groups_, [&](const Group& other) {
+      return other.kernel == group.kernel && other.output != group.output && !other.likely_cause.empty() &&
+             !is_loose(other) && 2 * cases_in_common(group, other) > group.results.size();
+    });
   }
 
   Failure failure_of(const std::vector<const Group*>& groups) {

@@ -174,7 +174,7 @@ const std::vector<Specimen> kSpecimens = {
     {"faulty/eps_dropped.l2_norm", {eps_dropped}, " l2_norm "},
     {"faulty/cut_gradient.l2_norm", {variance_term_lost}, " l2_norm_backward "},
     {"faulty/wrong_constant.gated_eps", {eps_fixed}, " gated_rms_norm "},
-    {"faulty/narrow_column_sums.layers",
+    {"faulty/narrow_column_sums+atomics.layers",
      {dtype_column_sums},
      " gated_rms_norm_backward group_norm_backward batch_norm_backward modulated_norm_backward "},
     {"faulty/wrong_constant.modulation", {zero_centered_lost}, both_passes("modulated_norm")},

@@ -223,6 +223,11 @@ void Elementwise::simulate(const Operands& operands, Run result, int64_t size, u
     if (function_.kind == Function::Kind::real ||
         contains(std::array{"mul", "maximum", "minimum", "abs"}, function_.name))
       add_second_order(operands, moved.bends.data(), result, size);
+    // An operand that may lose all of itself may well end at the eps that guards a pole, and that is no rare bend.
+    for (int64_t i = 0; i < size && function_.pole >= 0; ++i) {
+      const Run x = operands[function_.pole];
+      if (x.error_at(i) >= std::abs(x[kValue][i])) terms.own[i] = result[kWorst][i];
+    }
     if (jumps()) add_other_sides(moved.bends.data(), result, size);
     add_own_noise(operands[0].data, moved.worst.data(), terms.own.data(), result, size, place);
     tighten_by_samples(result, size);

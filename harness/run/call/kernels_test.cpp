@@ -75,6 +75,12 @@ TEST(SoundSpecimens, MayTakeTheMeanOfAnotherSumThanTheyStored) {
     EXPECT_FALSE(is_failure(result.verdict)) << result.output;
 }
 
+TEST(SoundSpecimens, MayLoseAllOfAVarianceThatTheirMethodLeavesInDoubt) {
+  const Case test_case = Case::parse("layer_norm/f32/2x70001/spike_first=1000/seed=1");
+  for (const Result& result : results_of(test_case, "specimens/sound/shifted"))
+    EXPECT_FALSE(is_failure(result.verdict)) << result.output;
+}
+
 TEST(SoundSpecimens, MayHaveAnAmaxBelowWhatTheScreenClears) {
   expect_sound("layer_norm/bf16/2x64/outliers=10/gamma_zeros=0.03/y_type=e2m1/seed=421145", "stores_every_step");
 }
