@@ -279,7 +279,10 @@ class Diagnosis {
   // Its cause only gives the size of the errors, where an exact one accounts for another output of the same calls.
   [[nodiscard]] bool has_a_better_cause(const Group& group) const {
     const Causes& table = causes_for(find_operator(group.kernel->op));
-    const auto is_loose = [&](const Group& one) { return find_named(table, one.likely_cause)->loose; };
+    const auto is_loose = [&](const Group& one) {
+      const Cause& cause = *find_named(table, one.likely_cause);
+      return cause.loose && std::ranges::none_of(cause.mutations, &Mutation::is_habit);
+    };
     return !group.likely_cause.empty() && is_loose(group) && std::ranges::any_of(groups_, [&](const Group& other) {
       return other.kernel == group.kernel && other.output != group.output && !other.likely_cause.empty() &&
              !is_loose(other) && 2 * cases_in_common(group, other) > group.results.size();

@@ -174,7 +174,10 @@ NORMCHECK_VECTORIZED void Elementwise::add_second_order(const Operands& operands
   for (int64_t i = 0; i < size; ++i) {
     const double factor = has_both ? kWeight + 0 * (a[kWorst][i] + b[kWorst][i] + result[kValue][i])
                                    : kWeight * bends[i] / (x[kWorst][i] * x[kWorst][i]);
-    factors[i] = is_finite(factor) ? factor : 0;
+    // Where one factor is lost in its error and the other is not, this term could only cancel that of the first order.
+    const bool is_minor =
+        has_both && (a[kWorst][i] >= std::abs(a[kValue][i])) != (b[kWorst][i] >= std::abs(b[kValue][i]));
+    factors[i] = is_finite(factor) && !is_minor ? factor : 0;
   }
   for (int plane = kSample; plane < result.planes; ++plane) {
     double* __restrict to = result[plane];

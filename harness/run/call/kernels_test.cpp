@@ -76,9 +76,11 @@ TEST(SoundSpecimens, MayTakeTheMeanOfAnotherSumThanTheyStored) {
 }
 
 TEST(SoundSpecimens, MayLoseAllOfAVarianceThatTheirMethodLeavesInDoubt) {
-  const Case test_case = Case::parse("layer_norm/f32/2x70001/spike_first=1000/seed=1");
-  for (const Result& result : results_of(test_case, "specimens/sound/shifted"))
-    EXPECT_FALSE(is_failure(result.verdict)) << result.output;
+  for (const std::string& dtype : kFloatTypes) {
+    const Case test_case = Case::parse("layer_norm/" + dtype + "/2x70001/spike_first=1000/seed=1");
+    for (const Result& result : results_of(test_case, "specimens/sound/shifted"))
+      EXPECT_FALSE(is_failure(result.verdict)) << dtype << " " << result.output;
+  }
 }
 
 TEST(SoundSpecimens, MayHaveAnAmaxBelowWhatTheScreenClears) {
