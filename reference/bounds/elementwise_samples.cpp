@@ -62,6 +62,11 @@ NORMCHECK_VECTORIZED void add_noise_of_storing(Run result, int64_t size, const d
   }
 }
 
+// An operand that may lose all of itself may well end at the eps that guards a pole, and that is no rare bend.
+void admit_reaching_pole(Run x, Run result, int64_t size, double* noise) {
+  for (int64_t i = 0; i < size; ++i) noise[i] = x.error_at(i) >= std::abs(x[kValue][i]) ? result[kWorst][i] : noise[i];
+}
+
 // A jump has a direction, so that many of them add up. The first samples take each that is in doubt.
 void add_other_sides(const double* half_jumps, Run result, int64_t size) {
   for (int sample = 0; sample < kOnTrueGrid; ++sample) {
@@ -213,10 +218,10 @@ void Elementwise::simulate(const Operands& operands, Run result, int64_t size, u
   std::copy_n(moved.worst.begin(), size, result[kWorst]);
   // No sample can stand for a jump to an infinity, as by a mask that is in doubt, or by a cast to codes that may
   // overflow.
-  for (int64_t i = 0; i < size && function_.kind == Function::Kind::step; ++i)
-    result[kWorst][i] = moved.worst[i] == kInfinity ? kNaN : moved.worst[i];
-  for (int64_t i = 0; i < size && function_.has_condition; ++i) {
-    if (operands[0].error_at(i) > 0 && moved.worst[i] == kInfinity) result[kWorst][i] = kNaN;
+  for (int64_t i = 0; i < size && jumps(); ++i) {
+    const bool is_in_doubt =
+        function_.has_condition ? operands[0].error_at(i) > 0 : function_.kind == Function::Kind::step;
+    if (is_in_doubt && moved.worst[i] == kInfinity) result[kWorst][i] = kNaN;
   }
   add_own_of_edges(operands, result, size, terms.own.data());
   for (int64_t i = 0; i < size; ++i) result[kWorst][i] += terms.own[i];
@@ -226,11 +231,7 @@ void Elementwise::simulate(const Operands& operands, Run result, int64_t size, u
     if (function_.kind == Function::Kind::real ||
         contains(std::array{"mul", "maximum", "minimum", "abs"}, function_.name))
       add_second_order(operands, moved.bends.data(), result, size);
-    // An operand that may lose all of itself may well end at the eps that guards a pole, and that is no rare bend.
-    for (int64_t i = 0; i < size && function_.pole >= 0; ++i) {
-      const Run x = operands[function_.pole];
-      if (x.error_at(i) >= std::abs(x[kValue][i])) terms.own[i] = result[kWorst][i];
-    }
+    if (function_.pole >= 0) admit_reaching_pole(operands[function_.pole], result, size, terms.own.data());
     if (jumps()) add_other_sides(moved.bends.data(), result, size);
     add_own_noise(operands[0].data, moved.worst.data(), terms.own.data(), result, size, place);
     tighten_by_samples(result, size);
