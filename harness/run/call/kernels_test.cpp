@@ -57,7 +57,7 @@ TEST(SoundSpecimens, MayHandOnANaNOrAnOverflow) {
 
 void expect_sound(const char* id, const std::string& specimen) {
   for (const Result& result : results_of(Case::parse(id), "specimens/sound/" + specimen))
-    EXPECT_TRUE(result.verdict == Verdict::pass || result.cause == cause::kTooWide) << id << " " << result.output;
+    EXPECT_EQ(result.verdict, Verdict::pass) << id << " " << result.output;
 }
 
 TEST(SoundSpecimens, MayTakeTheGradientOfAZLossFromRoundedLogProbabilities) {
@@ -88,8 +88,10 @@ TEST(SoundSpecimens, MayHaveAnAmaxBelowWhatTheScreenClears) {
 }
 
 TEST(SoundSpecimens, MayTakeAnyCodeBetweenTheEndsOfAClamp) {
-  expect_sound("norm_linear/f32/8x1003/flat=1.7/bias=false/eps=0.001/gamma_spread=1/scale=1e-6/via=e4m3/seed=0",
-               "plain");
+  const Case test_case =
+      Case::parse("norm_linear/f32/8x1003/flat=1.7/bias=false/eps=0.001/gamma_spread=1/scale=1e-6/via=e4m3/seed=0");
+  for (const Result& result : results_of(test_case, "specimens/sound/plain"))
+    EXPECT_TRUE(result.verdict == Verdict::pass || result.cause == cause::kTooWide) << result.output;
 }
 
 TEST(SoundSpecimens, MayLoseASmallLogarithmBesideALargeMaximum) {
