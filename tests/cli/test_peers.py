@@ -53,7 +53,9 @@ def peer(request):
 def quick(peer, tmp_path_factory):
     """One run for all the tests of a back end. It must pass."""
     session = Session(tmp_path_factory.mktemp(peer))
-    assert "PASSED" in session.on_peers("run", "--impl", peer)
+    # No row of quick is long enough to show a sum that is taken one term at a time.
+    suite = session.write("suite.toml", 'include = ["quick"]\ncases = ["rms_norm/f16/9x1000003"]')
+    assert "PASSED" in session.on_peers("run", suite, "--impl", peer)
     return session
 
 
