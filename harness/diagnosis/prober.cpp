@@ -23,7 +23,11 @@ Outcome Prober::ask(Request request, const KernelInfo& kernel, const Cases& case
       request.controls -= is_control ? 1 : 0;
     }
     if (request.cases.empty()) return {Reply()};
-    return worker_.ask(request, limits_.timeout, limits_.dispatcher);
+    worker_.submit(request, limits_.timeout, limits_.dispatcher);
+    if (turn_ != nullptr) turn_->unlock();
+    const std::unique_ptr<std::unique_lock<std::mutex>, void (*)(std::unique_lock<std::mutex>*)> resume(
+        turn_, [](auto* turn) { turn->lock(); });
+    return WorkerProcess::wait_for_any({&worker_}).second;
   } catch (const InputError&) {
     return {Reply()};
   } catch (const Interrupted&) {

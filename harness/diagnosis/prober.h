@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "harness/run/workers/scheduler.h"
 #include "harness/run/workers/worker_process.h"
 
@@ -8,7 +10,8 @@ namespace normcheck {
 // Runs a kernel on further cases, to learn more of a result. An error only leaves that unsaid.
 class Prober {
  public:
-  explicit Prober(const Limits& limits) : limits_(limits) {}
+  // It gives up `turn` while it waits for its worker.
+  explicit Prober(const Limits& limits, std::unique_lock<std::mutex>* turn = nullptr) : limits_(limits), turn_(turn) {}
 
   // See find_advice, fitting_causes, cases_covered and observe.
   Advice advise(const KernelInfo& kernel, const Cases& cases, const Cases& further, std::vector<std::string> unjudged);
@@ -23,6 +26,7 @@ class Prober {
   Outcome ask(Request request, const KernelInfo& kernel, const Cases& cases);
 
   Limits limits_;
+  std::unique_lock<std::mutex>* turn_;
   WorkerProcess worker_;
 };
 

@@ -1,6 +1,6 @@
 #include "harness/commands/audit/audit.h"
 
-#include "harness/commands/sweep/sweep.h"
+#include "harness/commands/audit/diagnoses.h"
 #include "harness/diagnosis/causes/table.h"
 #include "support/files/text_file.h"
 #include "support/input_error.h"
@@ -75,25 +75,15 @@ class AuditTally {
           std::tie(result.test_case->id(), result.output, result.score);
     }
     for (const auto& [key, bits] : by_case) count(*key.first, *key.second, bits);
-    add_diagnoses(sweep.failures);
   }
 
-  // One case shows least, so its advice is the likeliest to hide a fault.
-  void add_lone_cases(const Sweep& sweep, int64_t count) {
-    std::map<std::string_view, Cases> failed;
-    for (const Result& result : sweep.judged.results) {
-      if (result.verdict == Verdict::fail) add_once(failed[result.impl], result.test_case);
-    }
-    Prober prober(sweep.limits);
-    for (const auto& [impl, cases] : failed) {
-      for (int64_t i = 0, some = std::min(count, std::ssize(cases)); i < some; ++i) {
-        std::vector<Result> results;
-        std::ranges::copy_if(sweep.judged.results, std::back_inserter(results),
-                             [&, impl = impl, one = cases[i * cases.size() / some]](const Result& result) {
-                               return result.impl == impl && result.test_case == one;
-                             });
-        for (const Failure& failure : distinct_failures(results, sweep.backends, prober, SIZE_MAX)) add_advice(failure);
-      }
+  // `alone` is as AuditOptions has it.
+  void diagnose(const Sweep& sweep, int64_t alone) {
+    const std::vector<Piece> pieces = pieces_of(sweep.judged.results, alone);
+    const std::vector<std::vector<Failure>> failures = failures_of(pieces, sweep);
+    for (size_t i = 0; i < pieces.size(); ++i) {
+      for (const Failure& failure : failures[i]) add_advice(failure);
+      if (pieces[i].is_whole) add_causes(failures[i]);
     }
   }
 
@@ -113,12 +103,11 @@ class AuditTally {
       add_once(row_for(failure.smallest.impl).advice, failure.advice.sure.as_keywords());
   }
 
-  void add_diagnoses(const std::vector<Failure>& failures) {
+  void add_causes(const std::vector<Failure>& failures) {
     std::map<std::pair<AuditRow*, std::string>, int64_t> cases_by_cause;
     for (const Failure& failure : failures) {
       AuditRow& row = row_for(failure.smallest.impl);
       cases_by_cause[{&row, cause_named_by(failure)}] += failure.count;
-      add_advice(failure);
     }
     std::multimap<int64_t, std::pair<AuditRow*, std::string>, std::greater<>> ranked;
     for (const auto& [key, cases] : cases_by_cause) ranked.emplace(cases, key);
@@ -128,7 +117,7 @@ class AuditTally {
   }
 
   AuditRow& row_for(const std::string& kernel) {
-    const std::string impl = kernel.substr(0, kernel.find("/training"));
+    const std::string impl = specimen_of(kernel);
     const auto [place, is_new] = rows_.try_emplace(impl);
     AuditRow& row = place->second;
     if (!is_new) return row;
@@ -160,9 +149,9 @@ void audit_set(Sweep whole, const SpecimenSet& set, const AuditOptions& how, Aud
     }
     sweep.limits.compares = how.seeds == 0;
     run_sweep(sweep, true);
-    settle(sweep, SIZE_MAX);
+    settle(sweep, 0);
     tally.add(sweep, set);
-    tally.add_lone_cases(sweep, how.alone);
+    tally.diagnose(sweep, how.alone);
   };
   if (how.seeds == 0) return add(std::move(whole));
   for (int64_t round = 0; round < how.seeds; ++round) add(prepare(whole.options, reseeded(whole, round)));
