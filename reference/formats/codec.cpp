@@ -102,6 +102,10 @@ NORMCHECK_VECTORIZED void load_f32(const std::byte* codes, std::span<double> val
   load_each<float>(codes, values, [](float value) { return value; });
 }
 
+NORMCHECK_VECTORIZED void load_bf16(const std::byte* codes, std::span<double> values) {
+  load_each<uint16_t>(codes, values, [](uint32_t code) { return std::bit_cast<float>(code << 16); });
+}
+
 // The value of every code of a format with at most 16 bits. All of them fit a float.
 const float* table_of(const Format& format) {
   thread_local std::vector<std::vector<float>> tables(formats().size());
@@ -152,6 +156,8 @@ void Format::load(const std::byte* codes, std::span<double> values) const {
     const float* table = table_of(*this);
     for (size_t i = 0; i < values.size(); ++i)
       values[i] = table[std::to_integer<int>(codes[i / 2] >> (i % 2 * 4)) & 15];
+  } else if (name == "bf16") {
+    load_bf16(codes, values);
   } else if (bytes <= 2) {
     const auto look_up = [table = table_of(*this)](size_t code) { return table[code]; };
     bytes == 1 ? load_each<uint8_t>(codes, values, look_up) : load_each<uint16_t>(codes, values, look_up);
