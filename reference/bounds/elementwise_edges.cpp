@@ -65,7 +65,7 @@ NORMCHECK_VECTORIZED void Elementwise::add_own_of_edges(const Operands& operands
                                                         double* __restrict own) const {
   if (function_.pole >= 0) {
     const Run x = operands[function_.pole];
-    const bool may_be_zero = site_.facts_of(site_.node.operands[function_.pole]).least == 0;
+    const bool may_be_zero = site_.facts_of(site_.node.operands[function_.pole]).low < kFlush;
     // At infinity, a step of Newton's method multiplies that by 0.
     for (int64_t i = 0; i < size; ++i)
       own[i] = (may_be_zero & (std::abs(x[kValue][i]) <= x.error_at(i))) | (std::abs(x[kValue][i]) == kInfinity)

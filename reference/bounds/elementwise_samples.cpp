@@ -10,7 +10,7 @@ namespace normcheck::formula {
 namespace {
 
 void find_ends(Run x, const Facts& facts, int64_t size, std::array<Scratch, 2>& ends) {
-  const double least = std::max(facts.is_nonnegative ? facts.least : -kInfinity, facts.low);
+  const double least = facts.low;
   const double most = facts.high;
   const double* values = x[kValue];
   const double* errors = x[kWorst];
@@ -216,13 +216,6 @@ void Elementwise::simulate(const Operands& operands, Run result, int64_t size, u
   linearize(operands, result[kValue], size, terms);
   move_to_corners(operands, result[kValue], size, moved);
   std::copy_n(moved.worst.begin(), size, result[kWorst]);
-  // No sample can stand for a jump to an infinity, as by a mask that is in doubt, or by a cast to codes that may
-  // overflow.
-  for (int64_t i = 0; i < size && jumps(); ++i) {
-    const bool is_in_doubt =
-        function_.has_condition ? operands[0].error_at(i) > 0 : function_.kind == Function::Kind::step;
-    if (is_in_doubt && moved.worst[i] == kInfinity) result[kWorst][i] = kNaN;
-  }
   add_own_of_edges(operands, result, size, terms.own.data());
   for (int64_t i = 0; i < size; ++i) result[kWorst][i] += terms.own[i];
   if (result.samples() > 0) {

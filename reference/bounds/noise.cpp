@@ -86,7 +86,9 @@ void tighten_by_samples(Run run, int64_t size) {
     const int64_t count = std::min(kRunLength, size - at);
     root_mean_square(run.from(at), count, spreads.data());
     double* worst = run[kWorst] + at;
-    for (int64_t i = 0; i < count; ++i) worst[i] = kReach * spreads[i] < worst[i] ? kReach * spreads[i] : worst[i];
+    // No sample can stand for a jump to an infinity, as by a mask that is in doubt or a code that may overflow.
+    for (int64_t i = 0; i < count; ++i)
+      worst[i] = (kReach * spreads[i] < worst[i]) & is_finite(worst[i]) ? kReach * spreads[i] : worst[i];
   }
 }
 

@@ -123,7 +123,7 @@ Places turned(Places places, const Places& starts, int turn) {
   return places;
 }
 
-void note_uncleared(const Line& line, const Places& places, const Places& starts, Run result) {
+void widen_over_ties(const Line& line, const Places& places, const Places& starts, Run result) {
   for (size_t i = 0; i + 1 < starts.size(); ++i) {
     const auto [least, most] = std::minmax_element(places.begin() + starts[i], places.begin() + starts[i + 1]);
     for (int64_t rank = starts[i]; rank < std::min(starts[i + 1], line.results); ++rank) {
@@ -169,7 +169,7 @@ void take_order(const Line& line, Run result) {
   if (line.second.planes > 0 && !try_out(with_given(line, chosen))) chosen = places;
   std::copy_n(chosen.begin(), line.results, result[kValue]);
   if (line.stage != Stage::simulation) return;
-  if (ranking.turn < 0) note_uncleared(line, places, starts, result);
+  if (ranking.turn < 0) widen_over_ties(line, places, starts, result);
   settle_states(line, result);
   add_noise(result, line.results, {result[kWorst], result[kValue]}, line.site.node.index, line.place);
 }

@@ -54,6 +54,11 @@ void SimulatedSum::consider_methods(Numbers terms, Numbers x, WorstOrder& worst)
     const double steps = row_sum_error(contract, std::ssize(terms)) / u;
     allowance_ += exp_error(contract) * (sizes * (rescales(sizes).min(steps) + 1)).sum();
   }
+  // The sum of g (x - mean) may be that of g x, less mean times that of g.
+  if (role == SumRole::covariance && moments_of(x).sizes < kNearOverflow) {
+    add_in_each_order(x, 0, spread_, worst);
+    is_plain_ = false;
+  }
   if (role != SumRole::centre && role != SumRole::variance) return;
   if (role == SumRole::centre) x = terms;
   const auto all = normcheck::view(x);

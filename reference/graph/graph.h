@@ -83,7 +83,7 @@ struct Ranking {
 inline constexpr int kTurns = 4;
 
 // Sums that kernels take in ways of their own.
-enum class SumRole { plain, centre, variance, exponentials };
+enum class SumRole { plain, centre, variance, covariance, exponentials };
 
 // Terms are added up in blocks in f32, the blocks of each part in a narrow type, and the parts in f32 again.
 struct NarrowOrder {

@@ -74,13 +74,13 @@ class Machine {
   Term result_of(const Instruction& instruction) {
     const size_t first_new = scope_.graph.nodes().size();
     const Term result = call(scope_, instruction.text, pop(instruction.count));
-    const bool only_moves = before_moves(result)->index < first_new;
     const Mutation& mutation = scope_.mutation;
     const bool is_here = scope_.mutates(Mutation::Kind::narrow);
     if (file_ == nullptr) return is_here && mutation.name == instruction.text ? mutation.narrowed(result) : result;
-    const bool is_narrowed =
-        scope_.mutates(Mutation::Kind::throughout) || (is_here && !only_moves && mutation.name.empty() &&
-                                                       (mutation.column == 0 || mutation.column == instruction.column));
+    const bool is_its_step = is_here && mutation.name.empty() &&
+                             (mutation.column == 0 || mutation.column == instruction.column) &&
+                             before_moves(result)->index >= first_new;  // it does more than move elements
+    const bool is_narrowed = is_its_step || scope_.mutates(Mutation::Kind::throughout);
     return mutation.as_stored(is_narrowed ? mutation.narrowed(result) : result);
   }
 

@@ -31,19 +31,20 @@ bool gives_nonnegative(Term node, const std::vector<Facts>& facts, bool all_are)
           contains(std::array{"add", "div", "pow", "minimum", "overlay", "stored", "tf32", "anew", "bit_or"}, name));
 }
 
-// As of a variance plus eps, which keeps a root from its pole.
+// Of what is not negative, as of a variance plus eps, which keeps a root from its pole.
 double least_of(Term node, const std::vector<Facts>& facts) {
   constexpr double kRounded = 1 - 0x1p-20;
-  const auto of = [&](size_t operand) { return facts[node->operands[operand]->index].least; };
-  if (node->primitive == Primitive::same || node->primitive == Primitive::view) return of(0);
+  const auto of = [&](size_t operand) {
+    const double low = facts[node->operands[operand]->index].low;
+    return low > 0x1p-100 ? low : 0;  // it may be flushed
+  };
   if (is_call_of(node, "add")) return kRounded * (of(0) + of(1));
   if (is_call_of(node, "sqrt")) return kRounded * std::sqrt(of(0));
-  const bool is_normal = node->primitive == Primitive::constant && node->size() == 1 && node->type->bytes == 4 &&
-                         is_float(*node->type) && number_in(node) > 0x1p-100;
-  return is_normal ? kRounded * number_in(node) : 0;
+  const bool is_number = node->primitive == Primitive::constant && node->size() == 1 && node->type->bytes == 4;
+  return is_number ? kRounded * number_in(node) : 0;
 }
 
-void find_clamps(Term node, std::vector<Facts>& facts) {
+void find_range(Term node, std::vector<Facts>& facts) {
   Facts& own = facts[node->index];
   const auto of = [&](size_t operand) -> const Facts& { return facts[node->operands[operand]->index]; };
   if (node->primitive == Primitive::constant && node->size() == 1 && own.is_exact) {
@@ -55,6 +56,7 @@ void find_clamps(Term node, std::vector<Facts>& facts) {
   } else if (is_call_of(node, "minimum")) {
     std::tie(own.low, own.high) = std::pair(std::min(of(0).low, of(1).low), std::min(of(0).high, of(1).high));
   }
+  if (own.is_nonnegative) own.low = std::max(own.low, least_of(node, facts));
 }
 
 // What a kernel may do to a sum after its parts have met in memory, or to each part before.
@@ -95,8 +97,7 @@ std::vector<Facts> facts_of(const Terms& nodes) {
                              ? facts_of_table(node)
                              : Facts{!rounds && all_are(&Facts::is_exact), all_are(&Facts::is_constant),
                                      gives_nonnegative(node, facts, all_are(&Facts::is_nonnegative))};
-    if (facts[node->index].is_nonnegative) facts[node->index].least = least_of(node, facts);
-    find_clamps(node, facts);
+    find_range(node, facts);
     for (const Term one : node->operands)
       facts[node->index].rows = std::max(facts[node->index].rows, facts[one->index].rows);
   }

@@ -11,11 +11,10 @@ struct Facts {
   bool is_nonnegative = false;  // whatever the roundings
   int64_t rows = 1;             // that the inputs behind it are stored in
 
-  double least = 0;  // that it can be, if it is not negative
   // These look ahead, through moves, choices, additions and products that are elementwise.
   const Format* stored_in = nullptr;  // its own 16-bit type, or else one that it is cast to
   bool is_result = false;             // it reaches a target so, and is not spread over a row on the way
-  // What a clamp keeps it between, whatever its error.
+  // What a clamp, a square or an eps keeps it between, whatever its error.
   double low = -kInfinity;
   double high = kInfinity;
 };

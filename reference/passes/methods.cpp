@@ -10,7 +10,7 @@
 namespace normcheck::formula {
 namespace {
 
-Term before_moves(Term term, Terms& moves) {
+Term source_of(Term term, Terms& moves) {
   const auto has_slack = [](Term one) { return is_call_of(one, "overlay") && is_call_of(one->operands[1], "slack"); };
   for (; is_move(term) || is_call_of(term, "anew") || has_slack(term); term = term->operands[0]) moves.push_back(term);
   return term;
@@ -20,11 +20,11 @@ Term before_moves(Term term, Terms& moves) {
 Term core_of(Term term, Terms& moves) {
   const auto is_number = [](Term one) {
     Terms unused;
-    return before_moves(one, unused)->primitive == Primitive::constant;
+    return source_of(one, unused)->primitive == Primitive::constant;
   };
-  for (term = before_moves(term, moves); is_call_of(term, "mul") || is_call_of(term, "div");) {
+  for (term = source_of(term, moves); is_call_of(term, "mul") || is_call_of(term, "div");) {
     if (std::ranges::none_of(term->operands, is_number)) break;
-    term = before_moves(term->operands[is_number(term->operands[0]) ? 1 : 0], moves);
+    term = source_of(term->operands[is_number(term->operands[0]) ? 1 : 0], moves);
   }
   return term;
 }
@@ -52,11 +52,27 @@ Term deviation_in(Term terms, Terms& moves) {
                                                                                                       : nullptr;
 }
 
+// Of terms that are (x - mean) times other factors, the same with the mean for the difference; else null.
+Term offsets_in(Term terms, int64_t means, int most_factors = 3) {
+  if (is_call_of(terms, "sub")) {
+    const Term mean = core_of(terms->operands[1]);
+    const bool is_centre = mean->primitive == Primitive::sum && mean->as<Axes>().role == SumRole::centre;
+    return is_centre && mean->size() == means ? terms->operands[1] : nullptr;
+  }
+  const bool is_product = is_call_of(terms, "mul") && most_factors > 0;
+  for (size_t i = 0; i < (is_product ? 2 : is_move(terms) || is_call_of(terms, "anew") ? 1 : 0); ++i) {
+    Node copy = *terms;
+    copy.operands[i] = offsets_in(terms->operands[i], means, most_factors - (is_product ? 1 : 0));
+    if (copy.operands[i] != nullptr) return kept(std::move(copy));
+  }
+  return nullptr;
+}
+
 // The product or the scatter that `term` is but for moves, made anew with the addend as its start; else null.
 Term started_with(Term addend, Term term) {
   if (is_call_of(core_of(addend), "doubt") || is_call_of(core_of(addend), "slack")) return nullptr;
   Terms moves;
-  Node product = *before_moves(term, moves);
+  Node product = *source_of(term, moves);
   const auto has_inverse = [](Term move) {
     return move->primitive != Primitive::place &&
            (move->primitive != Primitive::view || move->size() <= move->operands[0]->size());
@@ -108,6 +124,9 @@ Terms with_methods(const Terms& targets) {
         role = SumRole::centre;
       } else if (is_call_of(core_of(old->operands[0]), "exp")) {
         role = SumRole::exponentials;
+      } else if (const Term offsets = offsets_in(copy.operands[0], old->size())) {
+        role = SumRole::covariance;
+        copy.operands.push_back(offsets);
       }
     }
     for (size_t i = 2; is_call_of(old, "add") && is_float(*old->type) && i-- > 0;) {

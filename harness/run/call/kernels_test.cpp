@@ -83,6 +83,12 @@ TEST(SoundSpecimens, MayLoseAllOfAVarianceThatTheirMethodLeavesInDoubt) {
   }
 }
 
+TEST(SoundSpecimens, MayTakeOffTheMeanAfterTheSumOfAGradient) {
+  const Case test_case = Case::parse("batch_norm_backward/f32/8x8x65/offset=100/dy=constant/seed=1");
+  for (const Result& result : results_of(test_case, "specimens/sound/uncentred_gradient"))
+    EXPECT_FALSE(is_failure(result.verdict)) << result.output;
+}
+
 TEST(SoundSpecimens, MayHaveAnAmaxBelowWhatTheScreenClears) {
   expect_sound("layer_norm/bf16/2x64/outliers=10/gamma_zeros=0.03/y_type=e2m1/seed=421145", "stores_every_step");
 }
