@@ -1,5 +1,7 @@
 #include "harness/diagnosis/examiner.h"
 
+#include <bit>
+
 #include "harness/diagnosis/causes/table.h"
 #include "harness/diagnosis/probes.h"
 #include "harness/diagnosis/shrink.h"
@@ -64,7 +66,28 @@ std::vector<Case> Examiner::fresh_like(const Cases& probes) const {
   return cases;
 }
 
-Fault Examiner::examine(Results failed) {
+// At one width, some padding or some lost tail has the errors of any small gain. At a power of two, none has any.
+std::optional<Case> Examiner::failing_at_round_width(const Cases& failed) try {
+  const Case& model = *failed.front();
+  const auto has_its_width = [&](const Case* one) { return one->problem().cols() == model.problem().cols(); };
+  Shape sizes = model.problem().sizes();
+  if (kernel_.runs_once || model.saved() || sizes.empty() || !std::ranges::all_of(failed, has_its_width))
+    return std::nullopt;
+  sizes.back() = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(sizes.back())));
+  Case round(model.problem().resized(sizes), model.inputs(), model.seed());
+  const auto is_wrong = [&](const Result& one) { return one.output == output_ && one.cause == cause::kWrongValue; };
+  if (has_its_width(&round) || std::ranges::none_of(prober_.judge(kernel_, round), is_wrong)) return std::nullopt;
+  return round;
+} catch (const InputError&) {
+  return std::nullopt;  // a formula cannot have these sizes together
+}
+
+Fault Examiner::examine(const Results& failed) {
+  const std::optional<Case> round = failing_at_round_width(cases_of(failed));
+  return examine_part(failed, round ? Cases{&*round} : Cases());
+}
+
+Fault Examiner::examine_part(Results failed, const Cases& further) {
   const Cases cases = cases_of(failed);
   const Cases telling = telling_among(cases, regions_);
   // It must also fit where the kernel passes on like cases.
@@ -73,7 +96,7 @@ Fault Examiner::examine(Results failed) {
   const std::vector<Case> fresh = fresh_like(probes_among(telling, 3));
   for (const Case& test_case : fresh) probes.push_back(&test_case);
   for (const Case* test_case : hardest_among(failed)) add_once(probes, test_case);
-  return {std::move(failed), prober_.explain(kernel_, output_, probes, controls_among(passed_))};
+  return {std::move(failed), prober_.explain(kernel_, output_, probes + further, controls_among(passed_))};
 }
 
 // It has a cause of its own, or a region that leaves out most of the other.
@@ -93,8 +116,8 @@ bool Examiner::belongs_to(const Fault& fault, const Fault& not_finite) {
 std::vector<Fault> Examiner::split(const Fault& whole) {
   auto [finite, others] = parted(whole.results, [](const Result* one) { return one->cause == cause::kWrongValue; });
   if (finite.empty() || others.empty()) return split_by_cause(whole);
-  const Fault first = examine(std::move(finite));
-  const Fault second = examine(std::move(others));
+  const Fault first = examine_part(std::move(finite));
+  const Fault second = examine_part(std::move(others));
   std::vector<Fault> faults = first.explained.favoured.empty() ? split_by_cause(first) : std::vector{first};
   auto owner = std::ranges::find_if(faults, [&](const Fault& one) { return belongs_to(one, second); });
   if (owner == faults.end() && stands_apart(second, first)) return faults + std::vector{second};
@@ -114,7 +137,7 @@ std::vector<Fault> Examiner::split_by_cause(const Fault& whole) {
   std::vector<std::string> tried;
   for (const Case* seed : probes_among(telling_among(cases_of(probed), regions_), 4)) {
     const std::vector<std::string> names =
-        examine({*std::ranges::find(probed, seed, &Result::test_case)}).explained.favoured;
+        examine_part({*std::ranges::find(probed, seed, &Result::test_case)}).explained.favoured;
     if (names.empty() || find_named(table, names.front())->loose || contains(tried, names.front())) continue;
     // It may fit only by chance, as where the answer is zero. A sample tells that for a small part of the cost.
     const Cases sample = probes_among(cases_of(probed), kSample);
@@ -128,8 +151,8 @@ std::vector<Fault> Examiner::split_by_cause(const Fault& whole) {
       return place == probed.end() ? covers_most : covered[place - probed.begin()] != 0;
     });
     if (explained.size() < kFewest || rest.size() < kFewest) continue;
-    const Fault first = examine(std::move(explained));
-    const Fault second = examine(std::move(rest));
+    const Fault first = examine_part(std::move(explained));
+    const Fault second = examine_part(std::move(rest));
     if (contains(first.explained.favoured, names.front()) && !contains(second.explained.favoured, names.front()) &&
         stands_apart(second, first))
       return {first, second};

@@ -56,6 +56,19 @@ def test_one_cause_in_several_dtypes_and_outputs_is_one_failure(normcheck):
     assert "likely cause: the sums are divided by the padded width" in text
 
 
+@pytest.mark.parametrize(
+    ("divisor", "cause"),
+    [
+        ("(float)((cols + 255) / 256 * 256)", "padding_counted"),
+        ("((float)cols * 1.024F)", "every element is off by the same factor"),
+    ],
+)
+def test_padding_is_told_from_a_gain_that_is_the_same_at_the_only_width(normcheck, divisor, cause):
+    library = normcheck.library((RSTD, f"1 / sqrtf(squares / {divisor} + eps)"))
+    normcheck("run", normcheck.suite("rms_norm/f32/8x1000"), "--impl", library, status=1)
+    assert [failure["likely_cause"] for failure in normcheck.manifest()["failures"]] == [cause]
+
+
 def test_an_overflow_is_put_down_to_the_values(normcheck):
     _, (failure,) = failures(
         normcheck, ("x[i] * x[i]", "(x[i] * x[i] > 65504 && isfinite(x[i]) ? 65504 : x[i] * x[i])")
