@@ -67,6 +67,20 @@ void admit_reaching_pole(Run x, Run result, int64_t size, double* noise) {
   for (int64_t i = 0; i < size; ++i) noise[i] = x.error_at(i) >= std::abs(x[kValue][i]) ? result[kWorst][i] : noise[i];
 }
 
+bool is_sum_of_exponentials(Term term) {
+  term = before_moves(term);
+  if (is_call_of(term, "stored")) return is_sum_of_exponentials(term->operands[0]);
+  return term->primitive == Primitive::sum && term->as<Axes>().role == SumRole::exponentials;
+}
+
+// Exponentials are off by a factor, so an error that exceeds their sum does not bring it to 0. Only underflow does.
+void keep_from_log_of_zero(Run sum, Run result, int64_t size) {
+  for (int64_t i = 0; i < size; ++i) {
+    if (result[kWorst][i] == kInfinity && sum[kValue][i] >= 1 && sum.error_at(i) < 1 / kFlush)
+      result[kWorst][i] = result[kValue][i] - std::log(kFlush);
+  }
+}
+
 // A jump has a direction, so that many of them add up. The first samples take each that is in doubt.
 void add_other_sides(const double* half_jumps, Run result, int64_t size) {
   for (int sample = 0; sample < kOnTrueGrid; ++sample) {
@@ -216,6 +230,8 @@ void Elementwise::simulate(const Operands& operands, Run result, int64_t size, u
   linearize(operands, result[kValue], size, terms);
   move_to_corners(operands, result[kValue], size, moved);
   std::copy_n(moved.worst.begin(), size, result[kWorst]);
+  if (function_.name == "log" && is_sum_of_exponentials(site_.node.operands[0]))
+    keep_from_log_of_zero(operands[0], result, size);
   add_own_of_edges(operands, result, size, terms.own.data());
   for (int64_t i = 0; i < size; ++i) result[kWorst][i] += terms.own[i];
   if (result.samples() > 0) {
