@@ -60,7 +60,8 @@ Term offsets_in(Term terms, int64_t means, int most_factors = 3) {
     return is_centre && mean->size() == means ? terms->operands[1] : nullptr;
   }
   const bool is_product = is_call_of(terms, "mul") && most_factors > 0;
-  for (size_t i = 0; i < (is_product ? 2 : is_move(terms) || is_call_of(terms, "anew") ? 1 : 0); ++i) {
+  const size_t followed = is_product ? 2 : is_move(terms) || is_call_of(terms, "anew") ? 1 : 0;
+  for (size_t i = 0; i < followed; ++i) {
     Node copy = *terms;
     copy.operands[i] = offsets_in(terms->operands[i], means, most_factors - (is_product ? 1 : 0));
     if (copy.operands[i] != nullptr) return kept(std::move(copy));
