@@ -18,6 +18,9 @@ void find_ends(Run x, const Facts& facts, int64_t size, std::array<Scratch, 2>& 
     ends[0][i] = values[i] - errors[i] < least ? least : values[i] - errors[i];
     ends[1][i] = values[i] + errors[i] > most ? most : values[i] + errors[i];
   }
+  // Exponentials are off by a factor, so an error that exceeds their sum does not bring it to 0. Only underflow does.
+  for (int64_t i = 0; i < size && facts.sums_exponentials; ++i)
+    ends[0][i] = values[i] >= 1 && errors[i] < 1 / kFlush ? std::max(ends[0][i], kFlush) : ends[0][i];
 }
 
 NORMCHECK_VECTORIZED void note_distances(const double* there, const double* values, double* __restrict worst,
@@ -65,20 +68,6 @@ NORMCHECK_VECTORIZED void add_noise_of_storing(Run result, int64_t size, const d
 // An operand that may lose all of itself may well end at the eps that guards a pole, and that is no rare bend.
 void admit_reaching_pole(Run x, Run result, int64_t size, double* noise) {
   for (int64_t i = 0; i < size; ++i) noise[i] = x.error_at(i) >= std::abs(x[kValue][i]) ? result[kWorst][i] : noise[i];
-}
-
-bool is_sum_of_exponentials(Term term) {
-  term = before_moves(term);
-  if (is_call_of(term, "stored")) return is_sum_of_exponentials(term->operands[0]);
-  return term->primitive == Primitive::sum && term->as<Axes>().role == SumRole::exponentials;
-}
-
-// Exponentials are off by a factor, so an error that exceeds their sum does not bring it to 0. Only underflow does.
-void keep_from_log_of_zero(Run sum, Run result, int64_t size) {
-  for (int64_t i = 0; i < size; ++i) {
-    if (result[kWorst][i] == kInfinity && sum[kValue][i] >= 1 && sum.error_at(i) < 1 / kFlush)
-      result[kWorst][i] = result[kValue][i] - std::log(kFlush);
-  }
 }
 
 // A jump has a direction, so that many of them add up. The first samples take each that is in doubt.
@@ -230,8 +219,6 @@ void Elementwise::simulate(const Operands& operands, Run result, int64_t size, u
   linearize(operands, result[kValue], size, terms);
   move_to_corners(operands, result[kValue], size, moved);
   std::copy_n(moved.worst.begin(), size, result[kWorst]);
-  if (function_.name == "log" && is_sum_of_exponentials(site_.node.operands[0]))
-    keep_from_log_of_zero(operands[0], result, size);
   add_own_of_edges(operands, result, size, terms.own.data());
   for (int64_t i = 0; i < size; ++i) result[kWorst][i] += terms.own[i];
   if (result.samples() > 0) {

@@ -1,8 +1,8 @@
 #include "reference/passes/facts.h"
 
 #include <ranges>
-#include "reference/graph/build.h"
 
+#include "reference/graph/build.h"
 #include "reference/graph/functions.h"
 #include "support/lists.h"
 
@@ -57,6 +57,9 @@ void find_range(Term node, std::vector<Facts>& facts) {
     std::tie(own.low, own.high) = std::pair(std::min(of(0).low, of(1).low), std::min(of(0).high, of(1).high));
   }
   if (own.is_nonnegative) own.low = std::max(own.low, least_of(node, facts));
+  own.sums_exponentials = is_move(node) || is_call_of(node, "stored")
+                              ? of(0).sums_exponentials
+                              : node->primitive == Primitive::sum && node->as<Axes>().role == SumRole::exponentials;
 }
 
 // What a kernel may do to a sum after its parts have met in memory, or to each part before.

@@ -17,6 +17,7 @@ struct Facts {
   // What a clamp, a square or an eps keeps it between, whatever its error.
   double low = -kInfinity;
   double high = kInfinity;
+  bool sums_exponentials = false;  // it is such a sum, moved or stored
 };
 
 // By the nodes' indices. Each node comes after its operands.
