@@ -18,9 +18,12 @@ void find_ends(Run x, const Facts& facts, int64_t size, std::array<Scratch, 2>& 
     ends[0][i] = values[i] - errors[i] < least ? least : values[i] - errors[i];
     ends[1][i] = values[i] + errors[i] > most ? most : values[i] + errors[i];
   }
-  // Exponentials are off by a factor, so an error that exceeds their sum does not bring it to 0. Only underflow does.
-  for (int64_t i = 0; i < size && facts.sums_exponentials; ++i)
-    ends[0][i] = values[i] >= 1 && errors[i] < 1 / kFlush ? std::max(ends[0][i], kFlush) : ends[0][i];
+  // Exponentials are off by a factor, so their sum falls by no greater a factor than it rises, unless all underflow.
+  // The half is for the errors that are no factor, as of the small terms that are lost.
+  for (int64_t i = 0; i < size && facts.sums_exponentials; ++i) {
+    if (values[i] >= 1 && errors[i] < 1 / kFlush)
+      ends[0][i] = std::max(ends[0][i], values[i] / (1 + errors[i] / values[i]) / 2);
+  }
 }
 
 NORMCHECK_VECTORIZED void note_distances(const double* there, const double* values, double* __restrict worst,

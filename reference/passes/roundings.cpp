@@ -52,6 +52,17 @@ Term maximum_under(Term node) {
   return maximum->size() == node->size() ? maximum : nullptr;
 }
 
+// Each h = x - max of a log-softmax, h - log(sum(exp(h))). No factor follows it that a kernel could multiply out.
+Terms shifted_logits_among(const Terms& nodes) {
+  Terms shifted;
+  for (const Term node : nodes) {
+    if (is_call_of(node, "sub") && takes_off_maximum(node->operands[0]) &&
+        maximum_under(before_moves(node->operands[1])) == before_moves(node->operands[0]->operands[1]))
+      shifted.push_back(node->operands[0]);
+  }
+  return shifted;
+}
+
 // max + log(sum) may be rounded before it is taken off. That loses half an ulp of the maximum, or all of the logarithm.
 Term with_lse_formed(Term log, Term maximum) {
   const Term size = applied("abs", {reshape(cast(maximum, *log->type), log->shape)});
@@ -77,7 +88,9 @@ Term before_last_rounding(Term output) {
 }  // namespace
 
 Terms with_roundings(const Terms& outputs, const Terms& saved, const Contract& contract, const Format& dtype) {
-  const std::vector<Facts> facts = facts_of(needed_for(outputs));
+  const Terms nodes = needed_for(outputs);
+  const std::vector<Facts> facts = facts_of(nodes);
+  const Terms shifted_logits = shifted_logits_among(nodes);
   std::map<Term, Term> maxima;  // the new node of each
   Terms results = rewritten(outputs, [&](Term old, Node copy) {
     const bool is_saved = contains(saved, old) && is_16_bits(*old->type) && !facts[old->index].is_exact;
@@ -88,7 +101,9 @@ Terms with_roundings(const Terms& outputs, const Terms& saved, const Contract& c
     }
     // Such a kernel takes the maximum off as it is, and not as a part of something else.
     const bool is_plain = contract.lse_formed == false && takes_off_maximum(old);
-    Term result = is_plain ? applied("plain_sub", copy.operands) : kept(std::move(copy));
+    Term result = is_plain                        ? applied("plain_sub", copy.operands)
+                  : contains(shifted_logits, old) ? applied("scaled_sub", copy.operands)
+                                                  : kept(std::move(copy));
     if (old->primitive == Primitive::maximum) maxima[old] = result;
     if (const Term maximum = contract.lse_formed != false ? maximum_under(old) : nullptr)
       result = with_lse_formed(result, maxima.at(maximum));
