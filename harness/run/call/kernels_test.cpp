@@ -83,6 +83,12 @@ TEST(SoundSpecimens, MayLoseAllOfAVarianceThatTheirMethodLeavesInDoubt) {
   }
 }
 
+TEST(Kernels, AreDecidedWhereTheErrorOfASumOfExponentialsExceedsIt) {
+  const auto results = results_of(Case::parse("log_softmax/f32/5x33/offset=-1e7/seed=1"), "cpu/scalar");
+  ASSERT_EQ(results.size(), 1);
+  EXPECT_EQ(results[0].verdict, Verdict::pass);
+}
+
 TEST(SoundSpecimens, MayTakeOffTheMeanAfterTheSumOfAGradient) {
   const Case test_case = Case::parse("batch_norm_backward/f32/8x8x65/offset=100/dy=constant/seed=1");
   for (const Result& result : results_of(test_case, "specimens/sound/uncentred_gradient"))
