@@ -115,7 +115,7 @@ struct Operator {
   bool has_plain_lines = true;  // they are worth quoting in a cause, as those for many options and contracts are not
   // Whether its graph has a part of this form; see Mutation::Rule.
   std::function<bool(const Problem&, const std::string& pattern)> has_form;
-  // The step from which a NaN reaches an output, if there is one. Only a user's formula has this.
+  // The step from which a NaN reaches an output, if there is one. It may be empty.
   std::function<std::optional<UndefinedStep>(const Problem&, Inputs&)> undefined;
   std::function<std::vector<std::string>(const Problem&, Inputs&)> logits;  // the inputs that become exponents
   mutable std::map<std::string, Tensors, std::less<>> known_tensors;        // what possible_tensors has found, by dtype

@@ -235,11 +235,10 @@ std::vector<Function> rounding_functions() {
       hidden(row(
           "plain_sub", 2, Kind::arithmetic, [](auto a, auto b, auto) { return a - b; },
           [](At) { return Slopes{1, -1}; }, [](At at) { return 2 * u * abs(at.y); }, {"g", "-g"})),
-      // Each operand may be multiplied by log2(e) first.
+      // The first operand may be multiplied by log2(e) beforehand.
       hidden(row(
           "scaled_sub", 2, Kind::arithmetic, [](auto a, auto b, auto) { return a - b; },
-          [](At) { return Slopes{1, -1}; }, [](At at) { return u * (abs(at.a) + abs(at.b) + abs(at.y)); },
-          {"g", "-g"})),
+          [](At) { return Slopes{1, -1}; }, [](At at) { return u * (abs(at.a) + 2 * abs(at.y)); }, {"g", "-g"})),
       row(
           "mul", 2, Kind::arithmetic, [](auto a, auto b, auto) { return a * b; },
           [](At at) { return Slopes{at.b, at.a}; }, [](At at) { return 2 * u * abs(at.y); }, {"g * b", "g * a"}),

@@ -52,23 +52,13 @@ Term maximum_under(Term node) {
   return maximum->size() == node->size() ? maximum : nullptr;
 }
 
-// Each h = x - max of a log-softmax, h - log(sum(exp(h))). No factor follows it that a kernel could multiply out.
-Terms shifted_logits_among(const Terms& nodes) {
-  Terms shifted;
-  for (const Term node : nodes) {
-    if (is_call_of(node, "sub") && takes_off_maximum(node->operands[0]) &&
-        maximum_under(before_moves(node->operands[1])) == before_moves(node->operands[0]->operands[1]))
-      shifted.push_back(node->operands[0]);
-  }
-  return shifted;
+// h - log(sum(exp(h))), where h = x - max. No factor follows h that a kernel could multiply out.
+bool is_log_softmax(Term node) {
+  return is_call_of(node, "sub") && takes_off_maximum(node->operands[0]) &&
+         maximum_under(before_moves(node->operands[1])) == before_moves(node->operands[0]->operands[1]);
 }
 
-// max + log(sum) may be rounded before it is taken off. That loses half an ulp of the maximum, or all of the logarithm.
-Term with_lse_formed(Term log, Term maximum) {
-  const Term size = applied("abs", {reshape(cast(maximum, *log->type), log->shape)});
-  const Term lost = applied("mul", {size, literal(*log->graph, u, format("f32"))});
-  return applied("overlay", {log, applied("slack", {applied("minimum", {lost, applied("abs", {log})})})});
-}
+Term with_slack(Term term, Term loss) { return applied("overlay", {term, applied("slack", {loss})}); }
 
 // Rounding keeps order, so it does not matter whether it comes before a move or a choice, or after.
 Term before_last_rounding(Term output) {
@@ -85,30 +75,73 @@ Term before_last_rounding(Term output) {
   return is_float(*output->type) && output->type->bytes < 4 ? unrounded(unrounded, output) : output;
 }
 
-}  // namespace
+class Rounder {
+ public:
+  Rounder(const Terms& outputs, const Terms& saved, const Contract& contract, const Format& dtype)
+      : saved_(saved),
+        contract_(contract),
+        dtype_(dtype),
+        facts_(facts_of(needed_for(outputs))),
+        news_(outputs.front()->graph->nodes().size()) {}
 
-Terms with_roundings(const Terms& outputs, const Terms& saved, const Contract& contract, const Format& dtype) {
-  const Terms nodes = needed_for(outputs);
-  const std::vector<Facts> facts = facts_of(nodes);
-  const Terms shifted_logits = shifted_logits_among(nodes);
-  std::map<Term, Term> maxima;  // the new node of each
-  Terms results = rewritten(outputs, [&](Term old, Node copy) {
-    const bool is_saved = contains(saved, old) && is_16_bits(*old->type) && !facts[old->index].is_exact;
-    const Format* storage = is_saved ? old->type : storage_of(copy, contract, dtype);
+  Term operator()(Term old, const Node& copy) { return news_[old->index] = stored(old, copy, computed(old, copy)); }
+
+ private:
+  [[nodiscard]] Term computed(Term old, Node copy) const {
     if (copy.primitive == Primitive::product) {
-      const Unit unit = copy.attribute.emplace<Unit>(unit_for(*old, contract));
+      const Unit unit = copy.attribute.emplace<Unit>(unit_for(*old, contract_));
       for (size_t i = 0; i < 2 && unit.is_tf32; ++i) copy.operands[i] = marked("tf32", copy.operands[i]);
     }
     // Such a kernel takes the maximum off as it is, and not as a part of something else.
-    const bool is_plain = contract.lse_formed == false && takes_off_maximum(old);
-    Term result = is_plain                        ? applied("plain_sub", copy.operands)
-                  : contains(shifted_logits, old) ? applied("scaled_sub", copy.operands)
-                                                  : kept(std::move(copy));
-    if (old->primitive == Primitive::maximum) maxima[old] = result;
-    if (const Term maximum = contract.lse_formed != false ? maximum_under(old) : nullptr)
-      result = with_lse_formed(result, maxima.at(maximum));
+    if (contract_.lse_formed == false)
+      return takes_off_maximum(old) ? applied("plain_sub", copy.operands) : kept(std::move(copy));
+    if (is_log_softmax(old))
+      copy.operands = {shift(old->operands[0], "scaled_sub"), logarithm_of_softmax(old->operands[1])};
+    const Term result = kept(std::move(copy));
+    const Term maximum = maximum_under(old);
+    if (maximum == nullptr) return result;
+    // max + log(sum) may be rounded before it is taken off. That loses half an ulp of the maximum, or the logarithm.
+    return with_slack(result, applied("minimum", {roundings_of(maximum, 1, result), applied("abs", {result})}));
+  }
+
+  // A log-softmax feels at most three roundings of a logit's size: of max + log(sum), and of two products with log2(e).
+  // Counted at x - max, those of the products would come twice, once more through the sum. So x has one, and the
+  // logarithm has the others. Its steps are made again, since whatever else uses them needs their usual errors.
+  [[nodiscard]] Term logarithm_of_softmax(Term old) const {
+    if (takes_off_maximum(old)) return shift(old, "plain_sub");
+    Node copy = *old;
+    copy.operands = {logarithm_of_softmax(old->operands[0])};
+    const Term result = kept(copy);
+    const Term maximum = maximum_under(old);
+    return stored(old, copy, maximum == nullptr ? result : with_slack(result, roundings_of(maximum, 2, result)));
+  }
+
+  [[nodiscard]] Term shift(Term old, std::string_view function) const {
+    return stored(old, *old, applied(function, {news_[old->operands[0]->index], news_[old->operands[1]->index]}));
+  }
+
+  [[nodiscard]] Term roundings_of(Term maximum, double count, Term like) const {
+    const Term size = applied("abs", {reshape(cast(news_[maximum->index], *like->type), like->shape)});
+    return applied("mul", {size, literal(*like->graph, count * u, format("f32"))});
+  }
+
+  [[nodiscard]] Term stored(Term old, const Node& copy, Term result) const {
+    const bool is_saved = contains(saved_, old) && is_16_bits(*old->type) && !facts_[old->index].is_exact;
+    const Format* storage = is_saved ? old->type : storage_of(copy, contract_, dtype_);
     return storage == nullptr ? result : marked("stored", result, storage);
-  });
+  }
+
+  const Terms& saved_;
+  const Contract& contract_;
+  const Format& dtype_;
+  std::vector<Facts> facts_;
+  Terms news_;
+};
+
+}  // namespace
+
+Terms with_roundings(const Terms& outputs, const Terms& saved, const Contract& contract, const Format& dtype) {
+  Terms results = rewritten(outputs, Rounder(outputs, saved, contract, dtype));
   std::ranges::transform(results, results.begin(), before_last_rounding);
   return results;
 }

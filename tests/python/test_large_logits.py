@@ -47,14 +47,15 @@ def test_the_usual_ways_pass(kernel, cols, offset):
     assert normcheck.judge("log_softmax", x=x, y=kernel(x)).ok
 
 
+@pytest.mark.parametrize("cols", [2, 33, 4096])
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_they_pass_where_the_error_of_the_sum_exceeds_the_sum(kernel):
-    x = logits(-1e7, 512, 4096)
+def test_they_pass_where_a_rounding_of_the_maximum_is_half_a_logit(kernel, cols):
+    x = logits(-1e7, 512, cols)
     assert normcheck.judge("log_softmax", x=x, y=kernel(x)).ok
 
 
-def test_the_bound_is_five_roundings_of_the_maximum():
+def test_the_bound_is_three_roundings_of_the_maximum():
     x = logits(-3e4, 5, 33)
     rounding = 3e4 * 2**-24
-    assert normcheck.judge("log_softmax", x=x, y=x.log_softmax(-1) + 4.5 * rounding).ok
-    assert not normcheck.judge("log_softmax", x=x, y=x.log_softmax(-1) + 5.5 * rounding).ok
+    assert normcheck.judge("log_softmax", x=x, y=x.log_softmax(-1) + 2.9 * rounding).ok
+    assert not normcheck.judge("log_softmax", x=x, y=x.log_softmax(-1) + 3.1 * rounding).ok

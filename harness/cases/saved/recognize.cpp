@@ -101,7 +101,7 @@ Shape shape_with(const Operator& op, const std::map<std::string, int64_t>& axes,
   for (size_t i = 0; i < shape.size(); ++i) {
     if (axes.contains(op.dimensions[i].name)) shape[i] = axes.at(op.dimensions[i].name);
   }
-  for (size_t i = 0; i < shape.size() && op.size_of; ++i) {
+  for (size_t i = 0; i < shape.size(); ++i) {
     if (!axes.contains(op.dimensions[i].name)) solve_for(op, i, axes, shape);
   }
   return shape;

@@ -7,7 +7,6 @@
 #include "harness/cases/suites/formula_suite.h"
 #include "harness/cases/suites/saved_sweep.h"
 #include "harness/cases/suites/sweep.h"
-#include "reference/operators/formula/formulas.h"
 #include "support/files/text_file.h"
 #include "support/input_error.h"
 #include "support/text.h"
@@ -83,6 +82,17 @@ Suite load(const fs::path& path) {
   return suite;
 }
 
+std::set<std::string> operators_in_stock_suites() {
+  std::set<std::string> names;
+  for (const auto& file : fs::recursive_directory_iterator(program_folder() / "suites")) {
+    if (file.path().extension() != ".toml") continue;
+    for (const TomlNode& sweep : TomlNode::read(file.path()).items_of("sweep")) {
+      for (const std::string& name : sweep.texts_of("ops")) names.insert(name);
+    }
+  }
+  return names;
+}
+
 }  // namespace
 
 std::vector<std::string> stock_suites() {
@@ -97,12 +107,18 @@ std::vector<std::string> stock_suites() {
 
 Suite load_suite(const std::string& name_or_path) { return load(locate(name_or_path, "")); }
 
+bool is_in_a_stock_suite(const Operator& op) {
+  static const std::set<std::string> listed = operators_in_stock_suites();
+  return listed.contains(op.name);
+}
+
 void add_formula_cases(Suite& suite, const std::string& name_or_path, const std::vector<std::string>& ops) {
   if (!contains(stock_suites(), name_or_path)) return;
-  for (const Operator* op : added_among(ops)) {
-    const Narrowing narrowing = narrowing_for(*op);
-    if (!narrowing.text.empty()) suite.domains[op->name] = narrowing.text;
-    add_new_cases(suite.cases, formula_cases(*op, name_or_path, narrowing.settings));
+  for (const Operator& op : operators()) {
+    if (!contains(ops, op.name) || is_in_a_stock_suite(op)) continue;
+    const Narrowing narrowing = narrowing_for(op);
+    if (!narrowing.text.empty()) suite.domains[op.name] = narrowing.text;
+    add_new_cases(suite.cases, formula_cases(op, name_or_path, narrowing.settings));
   }
 }
 

@@ -20,7 +20,8 @@ std::vector<std::string> stock_suites();
 
 // A stock suite by its name, or a TOML file. Throws InputError.
 Suite load_suite(const std::string& name_or_path);
-// Adds what a stock suite stands for on those of the operators that are formulas.
+bool is_in_a_stock_suite(const Operator& op);
+// Adds what a stock suite stands for on those of the operators that none of them names.
 void add_formula_cases(Suite& suite, const std::string& name_or_path, const std::vector<std::string>& ops);
 
 // Whether text that may name a suite is meant as a case.

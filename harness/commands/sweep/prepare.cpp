@@ -97,13 +97,14 @@ void add_backward_case(Suite& suite, const RunOptions& options) {
 
 // A formula that is given as a file stands for its gradient too, where a kernel has that.
 std::vector<std::string> formulas_to_sweep(RunOptions& options, const std::vector<Backend>& backends) {
-  const bool is_generated = !options.formula_files.empty() && contains(stock_suites(), options.suite);
   std::vector<std::string> of_kernels;
   for (const Backend& backend : backends) {
     for (const KernelInfo& kernel : backend.kernels) add_once(of_kernels, kernel.op);
   }
-  for (const Operator* op : added_among(of_kernels)) {
-    if (is_generated && contains(options.ops, op->forward)) add_once(options.ops, op->name);
+  for (const auto& [file, name] : options.formula_files) {
+    const Operator* backward = backward_pass(find_operator(name));
+    if (backward != nullptr && contains(of_kernels, backward->name) && contains(stock_suites(), options.suite))
+      add_once(options.ops, backward->name);
   }
   return options.ops.empty() ? of_kernels : options.ops;
 }
@@ -227,9 +228,10 @@ Sweep prepare(const RunOptions& given) {
   }
   RunOptions for_kernels = options;  // which may name the suite's formulas without their hashes
   if (options.ops.empty()) {
-    std::vector<std::string> of_cases;
-    for (const Case& test_case : suite.cases) add_once(of_cases, test_case.problem().op().name);
-    for (const Operator* op : added_among(of_cases)) for_kernels.ops.push_back(op->name);
+    // A stock suite sweeps many operators, and so says nothing of what a kernel computes.
+    for (const Case& test_case : suite.cases) {
+      if (!is_in_a_stock_suite(test_case.problem().op())) add_once(for_kernels.ops, test_case.problem().op().name);
+    }
   }
   if (!is_case) backends = backends_of(for_kernels, suite.every_kernel);
   const std::vector<std::string> formulas = is_case ? options.ops : formulas_to_sweep(options, backends);

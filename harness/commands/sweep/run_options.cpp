@@ -1,5 +1,6 @@
 #include "harness/commands/sweep/run_options.h"
 
+#include <ranges>
 #include <utility>
 
 #include "harness/cases/formula_file.h"
@@ -14,8 +15,9 @@ void read_formulas(RunOptions& options) {
   std::vector<std::string> formulas;
   for (std::string& name : options.ops) {
     if (!is_formula_file(name)) continue;
-    options.formula_files.push_back(name);
-    formulas.push_back(name = operator_or_formula(name).name);
+    formulas.push_back(operator_or_formula(name).name);
+    options.formula_files[name] = formulas.back();
+    name = formulas.back();
   }
   const bool is_case = is_case_id(options.suite);
   // The id says which pass it is of.
@@ -29,7 +31,7 @@ void read_formulas(RunOptions& options) {
   const bool is_unknown = is_case && find_named(operators(), split(options.suite, '/').front()) == nullptr;
   if (is_unknown && !options.formula_files.empty()) {
     reject("the case is of {}, and {} is another formula now; without --op, --from takes it from a run's folder",
-           split(options.suite, '/').front(), join(options.formula_files, " or "));
+           split(options.suite, '/').front(), fmt::join(options.formula_files | std::views::keys, " or "));
   }
   if (is_unknown && options.by_flags && fs::exists("out/run.json")) read_run("out");
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "harness/cases/declaration.h"
 #include "harness/run/shard.h"
 
@@ -19,7 +21,7 @@ struct RunOptions {
   std::string library;  // the path of a LocalLibrary, in their place
   std::string python;
   std::vector<std::string> ops;
-  std::vector<std::string> formula_files;  // that `ops` had, before they gave way to their operators' names
+  std::map<std::string, std::string> formula_files;  // that `ops` had, and the operators' names that they gave way to
   std::vector<std::string> dtypes;
   std::vector<std::string> known;
   DeclarationText declared;

@@ -41,7 +41,7 @@ std::string replay_flags(const RunOptions& options) {
     const std::string& text = options.declared.*field.text;
     if (!text.empty()) flags.push_back(fmt::format("--{} {}", field.name, shell_quoted(text)));
   }
-  for (const std::string& file : options.formula_files) flags.push_back("--op " + shell_quoted(file));
+  for (const auto& [file, name] : options.formula_files) flags.push_back("--op " + shell_quoted(file));
   if (options.threads != 1) flags.push_back(fmt::format("--threads {}", options.threads));
   if (options.timeout != RunOptions().timeout) flags.push_back("--timeout " + to_text(options.timeout));
   return join(flags, " ");
@@ -248,8 +248,10 @@ Manifest manifest_of(const Sweep& sweep) {
   manifest.domains = sweep.domains;
   if (options.search > 0) manifest.files.emplace_back(kFoundSuite);
   for (const Case& test_case : sweep.cases) add_once(manifest.ops, test_case.problem().op().name);
-  for (const Operator* op : added_among(manifest.ops))
-    manifest.formulas[forward_pass(*op).name] = formula_to_keep(sweep, forward_pass(*op));
+  for (const std::string& name : manifest.ops) {
+    const Operator& forward = forward_pass(find_operator(name));
+    if (!formulas_of({name}).empty()) manifest.formulas[forward.name] = formula_to_keep(sweep, forward);
+  }
   for (const Backend& one : sweep.backends) {
     manifest.backends[one.name] = {one.version, valid_utf8(one.unavailable), one.given_as, one.device,
                                    !one.kernels.empty() && one.kernels[0].device == NC_EMULATED};

@@ -375,7 +375,7 @@ void mark_refusal(const std::vector<std::string>& words) {
 int parse_and_run(int argc, char** argv) {
   Arguments arguments;
   arguments.nightly.words = {argv + 1, argv + argc};
-  CLI::App app("Tells whether a normalization kernel is right, and how fast it is.", "normcheck");
+  CLI::App app("Tells whether a numerical kernel is right, why it is not, and how fast it is.", "normcheck");
   app.set_version_flag("--version", NORMCHECK_VERSION);
   app.require_subcommand(0, 1);
   const std::map<const CLI::App*, Command> commands = add_commands(app, arguments);

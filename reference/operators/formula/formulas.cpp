@@ -80,7 +80,7 @@ std::vector<Tightening> formula_tightenings(const Problem& problem) {
   return fields;
 }
 
-// The name of a user's formula ends in its hash. The suites of a stock one keep within its domain.
+// The name of a user's formula ends in its hash.
 Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, bool is_users) {
   const bool is_backward = goal == Goal::backward;
   const std::string ending = is_users ? "-" + formula->hash : "";
@@ -115,13 +115,11 @@ Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, 
   op.follows_answers = formula->mentions("argmax argmin argsort argtopk argmax_pool sort topk assume") ||
                        formula->recorded.has_lines || !formula->recorded.options.empty();
   if (!formula->relations.empty()) op.fitted = [formula](Shape sizes) { return formula->fitted(std::move(sizes)); };
-  if (is_users) {
-    op.size_of = [formula](const std::string& axis, const Shape& sizes) {
-      return static_cast<int64_t>(std::clamp(formula->value_at(parse_expression(axis), sizes), -0x1p62, 0x1p62));
-    };
-  }
-  if (is_users) op.undefined = std::bind_front(&Pass::undefined_in, pass);
-  if (is_users) op.logits = std::bind_front(&Pass::logits_in, pass);
+  op.size_of = [formula](const std::string& axis, const Shape& sizes) {
+    return static_cast<int64_t>(std::clamp(formula->value_at(parse_expression(axis), sizes), -0x1p62, 0x1p62));
+  };
+  op.undefined = std::bind_front(&Pass::undefined_in, pass);
+  op.logits = std::bind_front(&Pass::logits_in, pass);
   if (!is_backward && !formula->coded.empty()) return at(formula->file, [&] { return with_codes(std::move(op)); });
   return op;
 }
@@ -217,18 +215,12 @@ const Operator& add_formula(const std::string& text, const std::string& file) {
   return formula::add(text, file);
 }
 
-std::vector<const Operator*> added_among(const std::vector<std::string>& ops) {
-  std::vector<const Operator*> added;
-  for (const Operator& op : operators()) {
-    if (op.name != op.plain_name() && contains(ops, op.name)) added.push_back(&op);
-  }
-  return added;
-}
-
 std::vector<FormulaText> formulas_of(const std::vector<std::string>& ops) {
   std::vector<FormulaText> formulas;
-  for (const Operator* op : added_among(ops))
-    add_once(formulas, FormulaText(std::filesystem::path(op->lines->file).filename(), op->formula));
+  for (const Operator& op : operators()) {
+    if (op.name != op.plain_name() && contains(ops, op.name))
+      add_once(formulas, FormulaText(std::filesystem::path(op.lines->file).filename(), op.formula));
+  }
   return formulas;
 }
 

@@ -8,11 +8,9 @@ namespace normcheck {
 // Adds a formula and its gradient to the operators, unless they are there, and gives the forward pass. Its name ends in
 // a hash of the content. `file` is for messages. Throws InputError.
 const Operator& add_formula(const std::string& text, const std::string& file);
-// Those of `ops` that this process has added: no stock suite names them, and another process needs their files.
-std::vector<const Operator*> added_among(const std::vector<std::string>& ops);
 // A formula as it travels, and as a run stores it: its file's name, and its text.
 using FormulaText = std::pair<std::string, std::string>;
-// Of those, each once.
+// What another process has to read before it knows these operators.
 std::vector<FormulaText> formulas_of(const std::vector<std::string>& ops);
 
 // One of a formula's two passes, which the table of operators does not get.

@@ -67,6 +67,7 @@ std::vector<Operator> with_own_inputs(std::vector<Operator> passes) {
     }
     op.by_position.clear();
     op.saver = nullptr;
+    op.undefined = nullptr;
     op.is_layer = op.has_plain_lines = false;
   }
   return passes;

@@ -1,4 +1,4 @@
-"""Tells whether a normalization kernel is right: print(normcheck.check(my_rms_norm, op="rms_norm"))."""
+"""Tells whether a numerical kernel is right: print(normcheck.check(my_rms_norm, op="rms_norm"))."""
 
 from normcheck._capture import capture
 from normcheck._check import assert_correct, check, infer, judge

@@ -136,7 +136,7 @@ class _BuiltIn:
         (result,) = run([graph.output], feeds)
         # Exact, since the graph has at most widened it since.
         result = result.astype(_NUMPY_TYPES[graph.precision(graph.output)], copy=False)
-        if meaning.op == "cross_entropy":
+        if "target" in tensors:  # a loss, which has no rows of columns
             return result.reshape(-1)
         return numpy.moveaxis(result.reshape(main.shape), meaning.axes, last).reshape(rows, cols)
 
