@@ -239,6 +239,10 @@ std::vector<Function> rounding_functions() {
       hidden(row(
           "scaled_sub", 2, Kind::arithmetic, [](auto a, auto b, auto) { return a - b; },
           [](At) { return Slopes{1, -1}; }, [](At at) { return u * (abs(at.a) + 2 * abs(at.y)); }, {"g", "-g"})),
+      // A sum of exponentials, as it follows from its maximum b and a rounded lse = b + log(a).
+      hidden(row(
+          "from_lse", 2, Kind::arithmetic, [](auto a, auto, auto) { return a; }, [](At) { return Slopes{1, 0}; },
+          [](At at) { return 2 * u * abs(at.a * at.b); }, {"g", ""})),
       row(
           "mul", 2, Kind::arithmetic, [](auto a, auto b, auto) { return a * b; },
           [](At at) { return Slopes{at.b, at.a}; }, [](At at) { return 2 * u * abs(at.y); }, {"g * b", "g * a"}),

@@ -24,6 +24,7 @@ bool gives_nonnegative(Term node, const std::vector<Facts>& facts, bool all_are)
   const std::string_view name = node->as<Call>().function->name;
   const auto is = [&](size_t operand) { return facts[node->operands[operand]->index].is_nonnegative; };
   if (name == "mul") return all_are || node->operands[0] == node->operands[1];
+  if (name == "from_lse") return is(0);
   if (name == "maximum" || name == "bit_and") return is(0) || is(1);
   if (node->as<Call>().function->has_condition) return is(1) && is(2);
   return contains(std::array{"abs", "exp", "sqrt", "rsqrt", "sigmoid", "above"}, name) ||
@@ -57,7 +58,7 @@ void find_range(Term node, std::vector<Facts>& facts) {
     std::tie(own.low, own.high) = std::pair(std::min(of(0).low, of(1).low), std::min(of(0).high, of(1).high));
   }
   if (own.is_nonnegative) own.low = std::max(own.low, least_of(node, facts));
-  own.sums_exponentials = is_move(node) || is_call_of(node, "stored")
+  own.sums_exponentials = is_move(node) || is_call_of(node, "stored") || is_call_of(node, "from_lse")
                               ? of(0).sums_exponentials
                               : node->primitive == Primitive::sum && node->as<Axes>().role == SumRole::exponentials;
 }

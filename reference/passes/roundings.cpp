@@ -42,14 +42,18 @@ bool takes_off_maximum(Term node) {
          before_moves(node->operands[1])->primitive == Primitive::maximum;
 }
 
-// The maximum that is taken off the exponents of log(sum(exp(x - max))); null for any other node.
-Term maximum_under(Term node) {
-  if (!is_call_of(node, "log")) return nullptr;
-  const Term sum = before_moves(node->operands[0]);
+// The maximum that is taken off the exponents of sum(exp(x - max)); null for any other node.
+Term maximum_in(Term sum) {
   const Term terms = sum->primitive == Primitive::sum ? before_moves(sum->operands[0]) : sum;
   if (terms == sum || !is_call_of(terms, "exp") || !takes_off_maximum(before_moves(terms->operands[0]))) return nullptr;
   const Term maximum = before_moves(before_moves(terms->operands[0])->operands[1]);
-  return maximum->size() == node->size() ? maximum : nullptr;
+  return maximum->size() == sum->size() ? maximum : nullptr;
+}
+
+// The same for the logarithm of such a sum.
+Term maximum_under(Term node) {
+  const Term maximum = is_call_of(node, "log") ? maximum_in(before_moves(node->operands[0])) : nullptr;
+  return maximum != nullptr && maximum->size() == node->size() ? maximum : nullptr;
 }
 
 // h - log(sum(exp(h))), where h = x - max. No factor follows h that a kernel could multiply out.
@@ -97,6 +101,8 @@ class Rounder {
       return takes_off_maximum(old) ? applied("plain_sub", copy.operands) : kept(std::move(copy));
     if (is_log_softmax(old))
       copy.operands = {shift(old->operands[0], "scaled_sub"), logarithm_of_softmax(old->operands[1])};
+    if (is_call_of(old, "div") && maximum_in(before_moves(old->operands[1])) != nullptr)
+      copy.operands[1] = divisor_of_softmax(old->operands[1]);
     const Term result = kept(std::move(copy));
     const Term maximum = maximum_under(old);
     if (maximum == nullptr) return result;
@@ -116,13 +122,24 @@ class Rounder {
     return stored(old, copy, maximum == nullptr ? result : with_slack(result, roundings_of(maximum, 2, result)));
   }
 
+  // A kernel may take exp(x - lse) for the quotient, so that the roundings of the maximum do not cancel.
+  [[nodiscard]] Term divisor_of_softmax(Term old) const {
+    if (!is_move(old)) return applied("from_lse", {news_[old->index], like(maximum_in(old), old)});
+    Node copy = *old;
+    copy.operands = {divisor_of_softmax(old->operands[0])};
+    return stored(old, copy, kept(copy));
+  }
+
+  [[nodiscard]] Term like(Term old, Term other) const {
+    return reshape(cast(news_[old->index], *other->type), other->shape);
+  }
+
   [[nodiscard]] Term shift(Term old, std::string_view function) const {
     return stored(old, *old, applied(function, {news_[old->operands[0]->index], news_[old->operands[1]->index]}));
   }
 
-  [[nodiscard]] Term roundings_of(Term maximum, double count, Term like) const {
-    const Term size = applied("abs", {reshape(cast(news_[maximum->index], *like->type), like->shape)});
-    return applied("mul", {size, literal(*like->graph, count * u, format("f32"))});
+  [[nodiscard]] Term roundings_of(Term maximum, double count, Term log) const {
+    return applied("mul", {applied("abs", {like(maximum, log)}), literal(*log->graph, count * u, format("f32"))});
   }
 
   [[nodiscard]] Term stored(Term old, const Node& copy, Term result) const {

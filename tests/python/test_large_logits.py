@@ -47,11 +47,44 @@ def test_the_usual_ways_pass(kernel, cols, offset):
     assert normcheck.judge("log_softmax", x=x, y=kernel(x)).ok
 
 
-@pytest.mark.parametrize("cols", [2, 33, 4096])
+@pytest.mark.parametrize("cols", [33, 4096])
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_they_pass_where_a_rounding_of_the_maximum_is_half_a_logit(kernel, cols):
     x = logits(-1e7, 512, cols)
     assert normcheck.judge("log_softmax", x=x, y=kernel(x)).ok
+
+
+# The results are 0.94 on average, and three roundings come to 1.8. So zeros would pass for most, which is no evidence.
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_there_two_columns_are_undecided_until_the_contract_rules_those_roundings_out(kernel):
+    x = logits(-1e7, 512, 2)
+    (row,) = normcheck.judge("log_softmax", x=x, y=kernel(x)).rows
+    assert (row["verdict"], row["cause"]) == ("undecided", "bound too wide")
+    assert row["score"] <= 1
+    assert normcheck.judge("log_softmax", x=x, y=x.log_softmax(-1), contract="lse_formed=false").ok
+    assert normcheck.judge("log_softmax", x=x, y=kernel(x), contract="lse_formed=false").failures
+
+
+def attention(x, v):
+    return x.softmax(-1) @ v
+
+
+# One logit dominates, so that all errors of a quotient e / sum(e) would cancel.
+@pytest.mark.parametrize("offset", [100, 2**15 / LOG2E + 9, -(2**15) - 99])
+@pytest.mark.parametrize("cols", [2, 33, 1000])
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_softmax_may_be_their_exponential(kernel, cols, offset):
+    x = offset + 8 * logits(0, 512, cols)
+    v = logits(0, cols, 16)
+    p = kernel(x).exp()
+    assert normcheck.judge("softmax", x=x, y=p).ok
+    assert normcheck.match(p @ v, attention, x, v).ok
+
+
+def test_but_not_under_a_contract_that_rules_it_out():
+    x = 3e4 + 8 * logits(0, 512, 33)
+    assert normcheck.judge("softmax", x=x, y=forms_lse(x).exp(), contract="lse_formed=false").failures
+    assert normcheck.judge("softmax", x=x, y=x.softmax(-1), contract="lse_formed=false").ok
 
 
 def test_the_bound_is_three_roundings_of_the_maximum():
