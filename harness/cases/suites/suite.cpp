@@ -84,7 +84,8 @@ Suite load(const fs::path& path) {
 
 std::set<std::string> operators_in_stock_suites() {
   std::set<std::string> names;
-  for (const auto& file : fs::recursive_directory_iterator(program_folder() / "suites")) {
+  std::error_code none_there;
+  for (const auto& file : fs::recursive_directory_iterator(program_folder() / "suites", none_there)) {
     if (file.path().extension() != ".toml") continue;
     for (const TomlNode& sweep : TomlNode::read(file.path()).items_of("sweep")) {
       for (const std::string& name : sweep.texts_of("ops")) names.insert(name);
