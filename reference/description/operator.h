@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <list>
 #include <map>
 #include <memory>
 #include <string>
@@ -137,7 +137,8 @@ inline constexpr int kBoundsVersion = 2;
 // Every contract without open choices that `contract` admits for this problem. Meeting one of them is enough.
 std::vector<Contract> settled_contracts(const Problem& problem, const Contract& contract);
 
-const std::deque<Operator>& operators();
+// A list, since to record a case may add a formula while a loop goes over them.
+const std::list<Operator>& operators();
 // Adds one to those, with the options that all have. Throws InputError if its name is taken.
 const Operator& add_operator(Operator op);
 // Takes back those that were added after there were so many. Nothing may refer to them any more.

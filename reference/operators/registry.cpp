@@ -10,14 +10,14 @@
 namespace normcheck {
 namespace {
 
-const Operator& add_to(std::deque<Operator>& table, Operator op) {
+const Operator& add_to(std::list<Operator>& table, Operator op) {
   if (find_named(table, op.name) != nullptr) reject("there is an operator named {} already", op.name);
   return table.emplace_back(with_call_options(std::move(op)));
 }
 
-std::deque<Operator>& registry() {
-  static std::deque<Operator> table = [] {
-    std::deque<Operator> all;
+std::list<Operator>& registry() {
+  static std::list<Operator> table = [] {
+    std::list<Operator> all;
     for (Operator& op : stock_operators()) add_to(all, std::move(op));
     return all;
   }();
@@ -34,7 +34,7 @@ void take_in(Tensors& tensors, const Tensor& tensor) {
 
 }  // namespace
 
-const std::deque<Operator>& operators() { return registry(); }
+const std::list<Operator>& operators() { return registry(); }
 
 const Operator& add_operator(Operator op) { return add_to(registry(), std::move(op)); }
 

@@ -1,6 +1,8 @@
 // The steps from what a user asks for to a saved run. All of them may throw InputError.
 #pragma once
 
+#include <deque>
+
 #include "harness/cases/suites/suite.h"
 #include "harness/commands/sweep/run_options.h"
 #include "harness/diagnosis/failures.h"

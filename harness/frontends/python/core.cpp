@@ -1,6 +1,7 @@
 // What the Python package calls, through ctypes. It ships with that package, so this is no public interface.
 #include <csignal>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "harness/commands/dispatcher.h"
 #include "harness/commands/infer/infer.h"
@@ -80,7 +81,7 @@ class PassingFormulas {
   PassingFormulas(const PassingFormulas&) = delete;
   PassingFormulas& operator=(const PassingFormulas&) = delete;
   ~PassingFormulas() {
-    for (size_t i = count_; i < operators().size(); ++i) forget_causes(operators()[i]);
+    for (const Operator& op : operators() | std::views::drop(count_)) forget_causes(op);
     keep_operators(count_);
   }
 
