@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "reference/description/operator.h"
-#include "reference/operators/formula/formulas.h"
+#include "reference/operators/formula/testing.h"
 
 namespace normcheck {
 namespace {
@@ -15,7 +15,7 @@ TEST(Operators, MayBeAddedWhileALoopGoesOverThem) {
   for (const Operator& op : operators()) {
     EXPECT_EQ(&op, &find_operator(op.name));
     if (seen++ >= kAdded) continue;
-    add_formula(fmt::format("formula = 'y = x * {}'\n[inputs]\nx = 'rows cols'", seen), "scaled.toml");
+    formula::testing::formula_of(fmt::format("y = x * {}", seen), "x = 'rows cols'");
   }
   EXPECT_EQ(seen, operators().size());
   EXPECT_GE(seen, count + kAdded);
