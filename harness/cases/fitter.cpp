@@ -110,8 +110,10 @@ std::vector<Case> Fitter::views(std::string_view dtype) const {
   }
   if (op_.forward.empty()) return cases;
   add(5, {{"view", "broadcast"}});
-  if (const Setting more = split_setting(op_.unreduced); !more.key.empty())
-    add(5, {{"view", "broadcast"}, {more.key, more.value}});
+  // The incoming gradient of a reduced loss is a scalar, which has no strides.
+  const Option* reduction = find_named(op_.options, "reduction");
+  if (reduction != nullptr && reduction->fallback != "none" && contains(reduction->choices, "none"))
+    add(5, {{"view", "broadcast"}, {"reduction", "none"}});
   return cases;
 }
 

@@ -4,6 +4,7 @@
 #include <rapidcheck.h>
 
 #include "harness/cases/case.h"
+#include "reference/language/formula.h"
 #include "support/input_error.h"
 #include "support/text.h"
 
@@ -39,8 +40,8 @@ inline Case any_case(const Operator& op, std::string_view left_out) {
       // With more dimensions, any one but the first is the long one.
       sizes[sizes.size() == 2 ? 1 : one_of<size_t>({1, 2})] = sizes.size() == 2 ? cols : std::min<int64_t>(cols, 65);
       const std::string dtype = one_of(op.dtypes);
-      const Problem problem = !op.has_plain_lines ? Problem(op, dtype, sizes, settings)
-                                                  : Problem::example(op, dtype, settings).resized(sizes);
+      const Problem problem = !op.lines->quotes_lines ? Problem(op, dtype, sizes, settings)
+                                                      : Problem::example(op, dtype, settings).resized(sizes);
       return {problem, inputs, *rc::gen::resize(100, rc::gen::inRange<uint64_t>(0, 1000000))};
     } catch (const InputError&) {
       continue;  // options that do not go together
@@ -53,7 +54,7 @@ template <class Property>
 bool holds_for_any_case(Property property, std::string_view left_out = "") {
   return rc::check([&] {
     for (const Operator& op : operators()) {
-      if (op.has_plain_lines && one_of<int>({0, 1, 2, 3}) != 0) continue;  // it has fewer options
+      if (op.lines->quotes_lines && one_of<int>({0, 1, 2, 3}) != 0) continue;  // it has fewer options
       const Case test_case = any_case(op, left_out);
       RC_LOG() << test_case.id() << "\n";
       property(test_case);

@@ -5,6 +5,7 @@
 #include "harness/cases/fitter.h"
 #include "harness/cases/suites/fresh_cases.h"
 #include "harness/diagnosis/shrink.h"
+#include "reference/language/formula.h"
 #include "support/input_error.h"
 
 namespace normcheck {
@@ -51,9 +52,9 @@ std::optional<Case> usual_case(const Case& model, const KernelInfo& kernel) try 
     if (option.is_layout && problem.sets(option.name) && option.kind == Option::Kind::integer)
       plain[option.name] = to_text(std::min(problem.number(option.name), 64.0));
   }
+  const Shape matrix = op.lines->mentions("log_softmax") ? Shape{32, 32000} : Shape{128, 4096};  // a vocabulary is wide
   // Of more than two dimensions, none is as long as a row.
-  Shape sizes =
-      op.dimensions.size() <= 2 ? op.usual_sizes : Shape(op.dimensions.size(), op.dimensions.size() == 3 ? 128 : 32);
+  Shape sizes = op.dimensions.size() <= 2 ? matrix : Shape(op.dimensions.size(), op.dimensions.size() == 3 ? 128 : 32);
   sizes.erase(sizes.begin(), sizes.end() - std::ssize(op.dimensions));
   if (sizes.size() > 2) sizes.front() = 8;
   for (int64_t* most = &sizes.front(); cost_of(problem.resized(sizes, plain)) > kAffordable && *most > 1;) {

@@ -96,12 +96,9 @@ struct Operator {
   // Of a backward pass: the options under which it needs nothing that the forward pass saved, and what autograd rounds.
   std::string recomputing;
   std::string autograd_contract;
-  std::string unreduced;    // the setting under which its incoming gradient is no scalar, if it needs one
-  bool is_layer = false;    // models have it as a module whose parameters are its weights
-  bool is_centred = false;  // a norm that takes off the mean
+  bool is_layer = false;  // models have it as a module whose parameters are its weights
   bool takes_any_rank = false;
-  bool takes_masks = false;         // it takes logits, among which minus infinity is ordinary
-  Shape usual_sizes = {128, 4096};  // of its first and its widest dimension, in models
+  bool takes_masks = false;  // it takes logits, among which minus infinity is ordinary
 
   std::string formula;                         // the text of its file
   std::shared_ptr<Recordings> recordings;      // null unless it leaves something to Python code. Both passes share it
@@ -112,7 +109,6 @@ struct Operator {
   decltype(make_reference) saver;              // of a backward pass: its outputs are the saved inputs
   std::function<double(const Problem&)> work;  // about how many operations its reference takes
   std::shared_ptr<const formula::Formula> lines;
-  bool has_plain_lines = true;  // they are worth quoting in a cause, as those for many options and contracts are not
   // Whether its graph has a part of this form; see Mutation::Rule.
   std::function<bool(const Problem&, const std::string& pattern)> has_form;
   // The step from which a NaN reaches an output, if there is one. It may be empty.

@@ -125,6 +125,37 @@ void read_results(Formula& formula, const TomlNode& root, std::vector<std::strin
   });
 }
 
+void read_dtypes(Formula& formula, const TomlNode& root, const std::vector<std::string>& possible_dtypes) {
+  for_each_item(root, "dtypes", [&](const std::string& part) {
+    if (!contains(possible_dtypes, lowercase(part))) reject_name("dtype", part, possible_dtypes);
+    add_once(formula.dtypes, lowercase(part));
+  });
+  if (formula.dtypes.empty()) formula.dtypes = kFloatTypes;
+  for_each_item(root, "on_request", [&](const std::string& part) {
+    if (!contains(formula.dtypes, lowercase(part))) reject_name("dtype", part, formula.dtypes);
+    if (lowercase(part) == formula.dtypes.front()) reject("{} is the first dtype, which every sweep has", part);
+    add_once(formula.dtypes_on_request, lowercase(part));
+  });
+}
+
+void read_traits(Formula& formula, const TomlNode& root) {
+  const auto flag = [&](const std::string& key, bool fallback) {
+    const TomlNode* node = root.find(key);
+    return node == nullptr ? fallback : at(node->place, [&text = node->text()] { return parse_flag(text); });
+  };
+  formula.is_layer = flag("layer", false);
+  formula.quotes_lines = flag("quote_lines", true);
+  formula.takes_any_rank = flag("any_rank", false);
+  if (!formula.takes_any_rank) return;
+  const auto is_flat = [](const Input& input) {
+    return !contains(input.axes, "rows") || (input.axes.front() == "rows" && input.axes.size() <= 2);
+  };
+  if (join(formula.inputs.front().axes, " ") != "rows cols" || formula.dimensions.size() != 2 ||
+      formula.row_dimensions != 1 || !std::ranges::all_of(formula.inputs, is_flat))
+    reject("{}: any_rank needs a first input of \"rows cols\", no other dimension, and at most one size after rows",
+           root.require("any_rank").place);
+}
+
 void read_programs(Formula& formula, const TomlNode& statements) {
   if (statements.is_table()) {
     statements.allow_only(formula.dtypes);
@@ -188,7 +219,9 @@ std::string hash_of(const Formula& formula) {
   for (const Relation& one : formula.relations)
     all += fmt::format("{}{}{}", spelling_of(one.has), one.is_multiple, spelling_of(one.needs));
   for (const OpenRounding& one : formula.roundings) all += one.name + spelling_of(one.unsaid + one.either);
-  all += formula.coded + formula.recorded.hash;
+  all += formula.coded + formula.recorded.hash + join(formula.dtypes_on_request, ",");
+  all += fmt::format("{}{}{}", formula.takes_any_rank ? " any_rank" : "", formula.is_layer ? " layer" : "",
+                     formula.quotes_lines ? "" : " unquoted");
   return fmt::format("{:016x}", XXH3_64bits(all.data(), all.size())).substr(0, 10);
 }
 
@@ -208,8 +241,10 @@ Formula Formula::parse(const std::string& text, const std::string& file,
   root.name = "file";
   if (const TomlNode* inputs = root.find("inputs"); inputs != nullptr && root.find("formula") == nullptr)
     reject("{}: it needs 'formula', which must stand above [inputs] and [options]", file);
-  root.allow_only({"version", "name", "description", "dtypes", "where", "rows", "folds", "outputs", "saved", "formula",
-                   "inputs", "options", "roundings", "codes", "overwrites", "sides", "sides_cover", "recorded"});
+  root.allow_only({"version",    "name",     "description", "dtypes",     "where",       "rows",
+                   "folds",      "outputs",  "saved",       "formula",    "inputs",      "options",
+                   "roundings",  "codes",    "overwrites",  "sides",      "sides_cover", "recorded",
+                   "on_request", "any_rank", "layer",       "quote_lines"});
   Formula formula{
       .name = root.find("name") != nullptr ? root.find("name")->text() : std::filesystem::path(file).stem().string(),
       .file = file,
@@ -231,11 +266,8 @@ Formula Formula::parse(const std::string& text, const std::string& file,
   for_each_item(root, "overwrites", [&](const std::string& part) {
     formula.overwrites.push_back(require_named(formula.inputs, "input", part).name);
   });
-  for_each_item(root, "dtypes", [&](const std::string& part) {
-    if (!contains(possible_dtypes, lowercase(part))) reject_name("dtype", part, possible_dtypes);
-    add_once(formula.dtypes, lowercase(part));
-  });
-  if (formula.dtypes.empty()) formula.dtypes = kFloatTypes;
+  read_dtypes(formula, root, possible_dtypes);
+  read_traits(formula, root);
 
   read_programs(formula, root.require("formula"));
   read_results(formula, root, taken);

@@ -88,6 +88,10 @@ struct Formula {
   std::string file;
   std::string text;
   std::vector<std::string> dtypes;
+  std::vector<std::string> dtypes_on_request;
+  bool takes_any_rank = false;
+  bool is_layer = false;
+  bool quotes_lines = true;  // causes are sought line by line too
   std::vector<Dimension> dimensions;
   size_t row_dimensions = 0;  // so many lead the first input, and leave it a dimension more
   std::vector<Input> inputs;  // of several with one name, the first whose condition holds counts

@@ -53,7 +53,7 @@ std::vector<Case> cases_with_every_option(const Operator& op) {
 TEST(Causes, CanAllBeTriedOnEveryOutputUnderEveryOption) {
   std::set<std::string_view> tried;
   for (const Operator& op : operators()) {
-    if (op.has_plain_lines) continue;
+    if (op.lines->quotes_lines) continue;
     for (const Case& test_case : cases_with_every_option(op)) {
       const KernelInfo kernel = specimens_for(op, "specimens/sound/plain").at(0);
       if (contains(kernel.declared.missing_features(test_case.problem()), "scale_rule")) continue;
@@ -73,7 +73,7 @@ TEST(Causes, CanAllBeTriedOnEveryOutputUnderEveryOption) {
 
 TEST(Causes, OfFormulasCanAllBeTriedAndSomeDoNotFitASoundKernel) {
   for (const Operator& op : operators()) {
-    if (!op.has_plain_lines) continue;
+    if (!op.lines->quotes_lines) continue;
     const Case test_case(Problem::example(op, "f32").resized(Shape(op.dimensions.size(), 4)), InputKind(), 1);
     const KernelInfo kernel = specimens_for(op, "specimens/sound/plain").at(0);
     const Probe probe(test_case, kernel, kernel.declared.outputs(test_case.problem()).front().name, kInThisProcess);
@@ -88,7 +88,7 @@ TEST(Causes, CanBeSoughtForEveryFaultUnderEveryOption) {
   int failures = 0;
   int explained = 0;
   for (const Operator& op : operators()) {
-    if (op.has_plain_lines) continue;
+    if (op.lines->quotes_lines) continue;
     for (const Case& test_case : cases_with_every_option(op)) {
       for (const KernelInfo& kernel : specimens_for(op, "specimens/faulty/")) {
         if (!kernel.declared.missing_features(test_case.problem()).empty()) continue;

@@ -27,8 +27,21 @@ struct Sample {
   RowStatistics implied;  // those that the kernel has used; NaN where y is not finite
 };
 
+bool is_centred(const Problem& problem) { return contains(problem.op().lines->saved, "mean"); }
+
+// Whether y is gamma (x - mean) rstd + beta, as far as the names of a formula tell.
+bool is_norm_of_rows(const Problem& problem) {
+  const formula::Formula& formula = *problem.op().lines;
+  const auto is_known = [](const formula::Input& input) {
+    return input.name == "x" || input.name == "residual" || input.name == "gamma" || input.name == "beta";
+  };
+  return problem.op().is_layer && formula.takes_any_rank && problem.has("eps") && formula.outputs.front() == "y" &&
+         contains(formula.saved, "rstd") && std::ranges::all_of(formula.inputs, is_known);
+}
+
 // Weighted least squares for y - beta = gain (a xhat + b).
-RowStatistics implied_by(const CallTensors& call, const PredictedRow& due, const Sample& truth, bool is_centred) {
+RowStatistics implied_by(const CallTensors& call, const PredictedRow& due, const Sample& truth) {
+  const bool has_mean = is_centred(call.problem);
   const Tensor& tensor = *call.output.tensor;
   const Grid grid = tensor.format->grid();
   const std::vector<double> got = call.stored("y", due.row);
@@ -51,7 +64,7 @@ RowStatistics implied_by(const CallTensors& call, const PredictedRow& due, const
     ay += weight * by_a * excess;
     by += weight * gain[i] * excess;
   }
-  if (!is_centred) std::tie(ab, bb, by) = std::tuple(0, 1, 0);
+  if (!has_mean) std::tie(ab, bb, by) = std::tuple(0, 1, 0);
   const double determinant = aa * bb - ab * ab;
   if (!(determinant > 1e-6 * aa * bb)) return {truth.mean, truth.rstd};
   const double a = 1 + (ay * bb - by * ab) / determinant;
@@ -60,7 +73,7 @@ RowStatistics implied_by(const CallTensors& call, const PredictedRow& due, const
   constexpr double kDoubt = 1.5;
   const double rstd = a * truth.rstd;
   return {truth.mean - (b == 0 ? 0 : b / rstd), rstd,
-          is_centred ? kDoubt * std::sqrt(aa / determinant) / std::abs(rstd) : 0,
+          has_mean ? kDoubt * std::sqrt(aa / determinant) / std::abs(rstd) : 0,
           kDoubt * std::sqrt(bb / determinant) / std::abs(a)};
 }
 
@@ -80,7 +93,7 @@ std::vector<Sample> samples_of(const Probe& probe) {
                    });
   for (size_t row = 0; row < rows.size(); ++row) {
     rows[row].variance = std::max(std::pow(rows[row].rstd, -2) - rows[row].eps, 0.0);
-    rows[row].implied = implied_by(call, due[row], rows[row], problem.op().is_centred);
+    rows[row].implied = implied_by(call, due[row], rows[row]);
   }
   return rows;
 }
@@ -269,13 +282,13 @@ class Observer {
 }  // namespace
 
 Observations observe(const Problem& problem, const KernelInfo& kernel, const CallOptions& calling) {
-  if (!problem.op().is_layer || !problem.has(kRowDims)) return {};
+  if (!is_norm_of_rows(problem)) return {};
   Observer observer(problem, kernel, calling);
   // Each builds on those before it.
   Observations seen = {{"divisor", observer.divisor()}, {"eps", observer.eps()}};
   if (problem.dtype().bytes == 2) seen.emplace_back("rounding", observer.rounding());
   seen.emplace_back("statistics", observer.precision());
-  if (problem.op().is_centred) seen.emplace_back("variance", observer.cancellation());
+  if (is_centred(problem)) seen.emplace_back("variance", observer.cancellation());
   return seen;
 }
 

@@ -29,7 +29,7 @@ const Causes& causes() {
 }
 
 const Causes& causes_for(const Operator& op) {
-  if (!op.has_plain_lines) return causes();
+  if (!op.lines->quotes_lines) return causes();
   const auto [entry, is_new] = tables.try_emplace(&op);
   if (is_new) entry->second = causes_of_lines(*op.lines, !op.forward.empty()) + causes();
   return entry->second;

@@ -80,60 +80,6 @@ std::vector<Tightening> formula_tightenings(const Problem& problem) {
   return fields;
 }
 
-// The name of a user's formula ends in its hash.
-Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, bool is_users) {
-  const bool is_backward = goal == Goal::backward;
-  const std::string ending = is_users ? "-" + formula->hash : "";
-  const auto pass = std::make_shared<Pass>(formula, goal);
-  Operator op{
-      .name = formula->name + (is_backward ? "_backward" : "") + ending,
-      .forward = is_backward ? formula->name + ending : "",
-      .dtypes = formula->dtypes,
-      .dimensions = formula->dimensions,
-      .row_dimensions = formula->row_dimensions,
-      .options = options_of(formula, is_backward, is_users),
-      .tensors = [pass](const Problem& problem) { return pass->outline_of(problem).tensors; },
-      .make_reference = std::bind_front(&Pass::reference_for, pass),
-      .open_roundings = std::bind_front(&Pass::open_roundings_of, pass),
-      .couples_rows = [pass](const Problem& problem) { return pass->structure_for(problem.settings()).couples_rows; },
-      .tightenings = formula_tightenings,
-      .formula = formula->text,
-      .work = [pass](const Problem& problem) { return pass->outline_of(problem).work; },
-      .lines = formula,
-      .has_form = std::bind_front(&Pass::has_form, pass)};
-  for (const Input& input : formula->inputs) add_once(op.by_position, input.name);
-  for (const Option& option : formula->options) {
-    if (option.kind != Option::Kind::type) add_once(op.by_position, option.name);
-  }
-  if (is_backward && !formula->saved.empty()) {
-    op.recomputing = "recompute=true";
-    op.saver = std::bind_front(&Pass::reference_for, std::make_shared<Pass>(formula, Goal::saved));
-  }
-  op.takes_masks = formula->mentions("softmax log_softmax logsumexp");
-  op.guards_masks =
-      op.takes_masks || formula->mentions("inf") || (formula->mentions("exp") && formula->mentions("max maximum"));
-  op.follows_answers = formula->mentions("argmax argmin argsort argtopk argmax_pool sort topk assume") ||
-                       formula->recorded.has_lines || !formula->recorded.options.empty();
-  if (!formula->relations.empty()) op.fitted = [formula](Shape sizes) { return formula->fitted(std::move(sizes)); };
-  op.size_of = [formula](const std::string& axis, const Shape& sizes) {
-    return static_cast<int64_t>(std::clamp(formula->value_at(parse_expression(axis), sizes), -0x1p62, 0x1p62));
-  };
-  op.undefined = std::bind_front(&Pass::undefined_in, pass);
-  op.logits = std::bind_front(&Pass::logits_in, pass);
-  if (!is_backward && !formula->coded.empty()) return at(formula->file, [&] { return with_codes(std::move(op)); });
-  return op;
-}
-
-void add_domain_options(Options& options, const Formula& formula) {
-  for (const Input& input : formula.inputs) {
-    const std::string name = domain_option(input.name);
-    const bool is_real = input.type == nullptr || is_float(*input.type);
-    if (takes_families(input) && is_real && !contains(formula.recorded.inputs, input.name) &&
-        find_named(options, name) == nullptr)
-      options.push_back(Option::choice(name, kDomains).for_tensors());
-  }
-}
-
 void add_block(Shape& blocks, double number) {
   if (number >= 8 && number <= 4096 && number == std::floor(number)) add_once(blocks, static_cast<int64_t>(number));
 }
@@ -167,15 +113,74 @@ void describe_use(Dimension& dimension, const Input& input) {
   }
 }
 
-Operator users_pass(const std::shared_ptr<const Formula>& formula, Goal goal,
-                    const std::shared_ptr<Recordings>& recordings) {
-  Operator op = operator_for(formula, goal, true);
+// All that the harness asks about an operator follows from its file. The name of a user's formula ends in its hash.
+Operator operator_for(const std::shared_ptr<const Formula>& formula, Goal goal, bool is_users) {
+  const bool is_backward = goal == Goal::backward;
+  const std::string ending = is_users ? "-" + formula->hash : "";
+  const auto pass = std::make_shared<Pass>(formula, goal);
+  Operator op{
+      .name = formula->name + (is_backward ? "_backward" : "") + ending,
+      .forward = is_backward ? formula->name + ending : "",
+      .dtypes = formula->dtypes,
+      .dtypes_on_request = formula->dtypes_on_request,
+      .dimensions = formula->dimensions,
+      .row_dimensions = formula->row_dimensions,
+      .options = options_of(formula, is_backward, is_users),
+      .tensors = [pass](const Problem& problem) { return pass->outline_of(problem).tensors; },
+      .make_reference = std::bind_front(&Pass::reference_for, pass),
+      .open_roundings = std::bind_front(&Pass::open_roundings_of, pass),
+      .couples_rows = [pass](const Problem& problem) { return pass->structure_for(problem.settings()).couples_rows; },
+      .tightenings = formula_tightenings,
+      .formula = formula->text,
+      .work = [pass](const Problem& problem) { return pass->outline_of(problem).work; },
+      .lines = formula,
+      .has_form = std::bind_front(&Pass::has_form, pass)};
+  for (const Input& input : formula->inputs) add_once(op.by_position, input.name);
+  for (const Option& option : formula->options) {
+    if (option.kind != Option::Kind::type) add_once(op.by_position, option.name);
+  }
+  if (is_backward && !formula->saved.empty()) {
+    op.recomputing = "recompute=true";
+    op.saver = std::bind_front(&Pass::reference_for, std::make_shared<Pass>(formula, Goal::saved));
+  }
+  if (is_backward && formula->mentions("logp_rounded")) op.autograd_contract = "logp_rounded=true";
+  op.is_layer = formula->is_layer && !is_backward;
+  op.takes_any_rank = formula->takes_any_rank;
+  if (op.takes_any_rank && op.dimensions.front().least == 1) op.dimensions.front().least = 0;
+  op.overwrites = formula->overwrites;
   find_blocks(op, *formula);
   for (Dimension& dimension : op.dimensions) {
     for (const Input& input : formula->inputs) describe_use(dimension, input);
   }
+  op.takes_masks = formula->mentions("softmax log_softmax logsumexp");
+  op.guards_masks =
+      op.takes_masks || formula->mentions("inf") || (formula->mentions("exp") && formula->mentions("max maximum"));
+  op.follows_answers = formula->mentions("argmax argmin argsort argtopk argmax_pool sort topk assume") ||
+                       formula->recorded.has_lines || !formula->recorded.options.empty();
+  if (!formula->relations.empty()) op.fitted = [formula](Shape sizes) { return formula->fitted(std::move(sizes)); };
+  op.size_of = [formula](const std::string& axis, const Shape& sizes) {
+    return static_cast<int64_t>(std::clamp(formula->value_at(parse_expression(axis), sizes), -0x1p62, 0x1p62));
+  };
+  op.undefined = std::bind_front(&Pass::undefined_in, pass);
+  op.logits = std::bind_front(&Pass::logits_in, pass);
+  if (!is_backward && !formula->coded.empty()) return at(formula->file, [&] { return with_codes(std::move(op)); });
+  return op;
+}
+
+void add_domain_options(Options& options, const Formula& formula) {
+  for (const Input& input : formula.inputs) {
+    const std::string name = domain_option(input.name);
+    const bool is_real = input.type == nullptr || is_float(*input.type);
+    if (takes_families(input) && is_real && !contains(formula.recorded.inputs, input.name) &&
+        find_named(options, name) == nullptr)
+      options.push_back(Option::choice(name, kDomains).for_tensors());
+  }
+}
+
+Operator users_pass(const std::shared_ptr<const Formula>& formula, Goal goal,
+                    const std::shared_ptr<Recordings>& recordings) {
+  Operator op = operator_for(formula, goal, true);
   op.recordings = recordings;
-  op.overwrites = formula->overwrites;
   add_domain_options(op.options, *formula);
   op.check = [tensors = op.tensors](const Problem& problem) { tensors(problem); };  // not all sizes go together
   return op;

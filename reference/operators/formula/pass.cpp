@@ -157,7 +157,7 @@ const Pass::Structure& Pass::structure_for(Settings settings) {
   Structure structure{.with_rows = tensors_with_rows(*formula_, setup), .has_outputs = !instance.outputs.empty()};
   for (const Instance::Port& port : instance.inputs + instance.outputs + instance.saved) {
     const Shape& shape = port.term->shape;
-    if (!shape.empty() && shape.back() == setup.sizes.back()) structure.as_wide.insert(port.name);
+    if (!shape.empty() && shape.size() <= 2 && shape.back() == setup.sizes.back()) structure.as_wide.insert(port.name);
   }
   const bool is_plain =
       formula_->relations.empty() && formula_->recorded.options.empty() && !formula_->recorded.has_lines;

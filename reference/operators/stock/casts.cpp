@@ -52,7 +52,6 @@ Operator quantize() {
 
 Operator dequantize() {
   Operator op = cast_of_file("dequantize");
-  op.dtypes_on_request = code_types_on_request();
   op.options = Options{Option::type("y_type", kFloatTypes).of({"y"})} + given_scaling_options() +
                Options{zero_point_option("x_zero")};
   change_tensors(op, describe_dequantize);

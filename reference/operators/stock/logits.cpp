@@ -87,10 +87,8 @@ std::vector<Tightening> softmax_tightenings(const Problem& problem) {
 std::vector<Operator> taking_logits(std::vector<Operator> passes, void (*describe)(Tensors&, const Problem&)) {
   for (Operator& op : passes = with_own_inputs(std::move(passes))) {
     op.tightenings = softmax_tightenings;
-    op.usual_sizes = {32, 32000};
     change_tensors(op, describe);
   }
-  passes[1].autograd_contract = "logp_rounded=true";
   return passes;
 }
 
@@ -117,7 +115,6 @@ std::vector<Operator> cross_entropy_passes() {
   }
   passes[0].by_position = {"logits", "target"};
   *find_named(passes[1].options, "dy") = Option::number("dloss", 1, -32768, 32768).for_tensors();
-  passes[1].unreduced = "reduction=none";
   return passes;
 }
 

@@ -7,7 +7,8 @@ namespace normcheck {
 namespace {
 
 bool is_centred(const Problem& problem) {
-  return problem.has("norm") ? problem.text("norm") == "layer_norm" : problem.op().is_centred;
+  return problem.has("norm") ? problem.text("norm") == "layer_norm"
+                             : problem.op().name.find("layer_norm") != std::string::npos;
 }
 
 // These become inputs, so their bits must be the same on every machine.
@@ -116,7 +117,6 @@ std::vector<Operator> with_gamma(std::vector<Operator> passes, const Options& mo
   for (Operator& op : passes = with_own_inputs(std::move(passes))) {
     op.options = op.options + spreads + more;
     op.tightenings = norm_tightenings;
-    op.is_centred = op.name.find("layer_norm") != std::string::npos;
     change_tensors(op, describe_weights);
   }
   return passes;
@@ -147,8 +147,7 @@ std::vector<Operator> norm_passes(const std::string& name) {
     change_tensors(op, op.forward.empty() ? describe_forward : describe_backward);
   }
   find_named(passes[1].options, "y_type")->typed = {"y", "dy"};
-  passes[0].by_position = split(passes[0].is_centred ? "x,gamma,beta,eps" : "x,gamma,eps", ',');
-  passes[0].is_layer = true;
+  passes[0].by_position = split(name == "layer_norm" ? "x,gamma,beta,eps" : "x,gamma,eps", ',');
   return passes;
 }
 

@@ -48,11 +48,6 @@ std::vector<Operator> passes_of_file(const std::string& name, const std::map<std
   const FormulaFile& file = require_named(formula_files(), "file", name + ".toml");
   std::vector<Operator> passes = passes_of_stock_formula(file.text, file.name, stand_ins);
   for (Operator& op : passes) {
-    if (names_of(op.dimensions) == std::vector<std::string>{"rows", "cols"}) {
-      op.takes_any_rank = true;
-      op.dimensions.front().least = 0;
-    }
-    op.is_layer = op.forward.empty() && contains(op.by_position, "gamma");
     for (Option& option : op.options) option.aliases = other_names(option.name);
     change_tensors(op, add_other_names);
   }
@@ -68,7 +63,6 @@ std::vector<Operator> with_own_inputs(std::vector<Operator> passes) {
     op.by_position.clear();
     op.saver = nullptr;
     op.undefined = nullptr;
-    op.is_layer = op.has_plain_lines = false;
   }
   return passes;
 }

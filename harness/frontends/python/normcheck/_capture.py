@@ -16,7 +16,7 @@ from normcheck._check import judge
 from normcheck._core import InputError
 from normcheck._kernel import text_of
 from normcheck._module import roles_of
-from normcheck._operator import ROW_DIMS, operator, operator_names
+from normcheck._operator import operator
 
 
 def capture(model: Any, folder: str | os.PathLike[str], /, *arguments: Any, **keywords: Any) -> Path:
@@ -86,7 +86,7 @@ def _recognize(layer: Any, x: Any, again: Callable[[Any], Any]) -> tuple[str, di
     """The operator, weights and options under which the layer passes."""
     import torch
 
-    layers = [op for op in map(operator, operator_names()) if op.is_layer and ROW_DIMS in op.options]
+    layers = [operator("layer_norm"), operator("rms_norm")]
     weights = {role: layer.get_parameter(name) for role, name in roles_of(layer, layers[0]).items()}
     names = ("eps", *layers[0].options["eps"].aliases)
     eps = next((getattr(layer, name) for name in names if hasattr(layer, name)), 1e-5)

@@ -12,7 +12,7 @@ from normcheck._arrays import require_state
 from normcheck._core import InputError
 from normcheck._kernel import Fields, Kernel, declaration_in, of_function, texts_of, with_fields
 from normcheck._names import formula_name
-from normcheck._operator import ROW_DIMS, Operator, Option, operator, operator_names
+from normcheck._operator import ROW_DIMS, Op, Operator, Option, name_of, operator, operator_names
 from normcheck._signature import taking
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def as_built(layer: Any, op: Operator) -> Kernel:
     )
 
 
-def module(make: Callable[..., Any], op: str, **fields: Unpack[Fields]) -> Kernel:
+def module(make: Callable[..., Any], op: Op, **fields: Unpack[Fields]) -> Kernel:
     """A PyTorch norm layer as a kernel. `make(cols, eps)` builds it, and its parameters are filled in.
 
     `make` may take further options by name, as in make(num_groups, channels, eps). With the option residual built in,
@@ -86,7 +86,7 @@ def module(make: Callable[..., Any], op: str, **fields: Unpack[Fields]) -> Kerne
     """
     import torch
 
-    described = operator(op)
+    described = operator(name_of(op))
     _require_layer(described)
     if isinstance(make, torch.nn.Module):
         raise InputError("give a function that builds the module, as in lambda cols, eps: LayerNorm(cols, eps)")
@@ -97,7 +97,7 @@ def module(make: Callable[..., Any], op: str, **fields: Unpack[Fields]) -> Kerne
 
     # At a width and with options that it takes.
     declared = declaration_in(fields)
-    example = _core.call("example_layer", op=op, width=_width_of(described), **declared)
+    example = _core.call("example_layer", op=described.name, width=_width_of(described), **declared)
     probe = build(
         {one.name: one.value_of(example[one.name]) for one in _settable(described)} | {_WIDTH: example[_WIDTH]}
     )
@@ -107,7 +107,7 @@ def module(make: Callable[..., Any], op: str, **fields: Unpack[Fields]) -> Kerne
 def _require_layer(op: Operator) -> None:
     if not op.is_layer:
         layers = ", ".join(name for name in operator_names() if operator(name).is_layer)
-        raise InputError(f"a module is for one of {layers}; for {op.name}, call it from a function")
+        raise InputError(f"a module is for one of {layers}, or a formula with layer = true; for {op.name}, call it from a function")
 
 
 def _class_of(layer: Any) -> str:
