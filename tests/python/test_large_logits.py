@@ -31,7 +31,17 @@ def fuses_its_exponents(x):
     return x - (m + exponents.exp2().sum(-1, keepdim=True).log())
 
 
-KERNELS = [forms_lse, stays_in_base_2, sums_in_base_2, fuses_its_exponents]
+def takes_lse_back_from_base_2(x):
+    t = x * LOG2E
+    m = t.amax(-1, keepdim=True)
+    return x - (m + (t - m).exp2().sum(-1, keepdim=True).log2()) * math.log(2)
+
+
+def leaves_out_the_sum(x):
+    return x - x.amax(-1, keepdim=True)
+
+
+KERNELS = [forms_lse, stays_in_base_2, sums_in_base_2, fuses_its_exponents, takes_lse_back_from_base_2]
 
 
 def logits(offset, rows, cols):
@@ -54,7 +64,20 @@ def test_they_pass_where_a_rounding_of_the_maximum_is_half_a_logit(kernel, cols)
     assert normcheck.judge("log_softmax", x=x, y=kernel(x)).ok
 
 
-# The results are 0.94 on average, and three roundings come to 1.8. So zeros would pass for most, which is no evidence.
+@pytest.mark.parametrize("cols", [33, 4096])
+def test_there_a_kernel_without_the_sum_still_fails(cols):
+    x = logits(-1e7, 512, cols)
+    assert normcheck.judge("log_softmax", x=x, y=leaves_out_the_sum(x)).failures
+
+
+# The logarithm of that sum is at most log(2), and a sound kernel loses all of it. So a pass would say nothing.
+def test_there_two_columns_cannot_tell_that_kernel_from_a_sound_one():
+    x = logits(-1e7, 512, 2)
+    exact = x.double().log_softmax(-1)
+    assert (leaves_out_the_sum(x) - exact).abs().max() <= (fuses_its_exponents(x) - exact).abs().max()
+    assert not normcheck.judge("log_softmax", x=x, y=leaves_out_the_sum(x)).ok
+
+
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_there_two_columns_are_undecided_until_the_contract_rules_those_roundings_out(kernel):
     x = logits(-1e7, 512, 2)
