@@ -50,6 +50,27 @@ def test_a_layer_is_built_at_each_width(norm):
     assert check(normcheck.module(Halved, op=op)).failures
 
 
+class DynamicTanh(torch.nn.Module):
+    def __init__(self, cols):
+        super().__init__()
+        self.alpha, self.gain = torch.nn.Parameter(torch.ones(1)), torch.nn.Parameter(torch.ones(cols))
+
+    def forward(self, x):
+        return (self.alpha * x).tanh() * self.gain
+
+
+@pytest.mark.parametrize("keys", ["layer = true", "layer = true\nany_rank = true"])
+def test_a_layer_is_as_wide_as_the_weight_that_lies_along_x(tmp_path, keys):
+    op = tmp_path / "dynamic_tanh.toml"
+    op.write_text(
+        keys + '\nformula = "y = tanh(alpha * x) * gain"\ninputs = {x = "rows cols", alpha = "1", gain = "cols"}'
+    )
+    assert check(normcheck.module(DynamicTanh, op=op)).ok
+    built = check(DynamicTanh(48), op=op)
+    assert built.ok
+    assert {row["cols"] for row in built.rows if row["verdict"] == "pass"} == {48}
+
+
 def test_infer_observes_a_norm_of_rows(norm):
     op = norm("layer = true", "any_rank = true")
     found = normcheck.infer(lambda x, gamma, eps: rms_norm(x, gamma, 1e-5), op, dtypes=["f32"], suite="jit")

@@ -153,3 +153,28 @@ def test_a_dump_is_judged_once_its_outputs_are_added(command):
         numpy.savez(file.with_suffix(".out.npz"), **{name: value.detach() for name, value in found.items()})
     command("judge", "cases")
     assert {row["output"] for row in command.rows() if row["verdict"] == "pass"} == {"y", "dx", "dgamma", "dbeta"}
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda cols, group_size=None, eps=1e-6: nn.RMSNorm(group_size or cols, eps),
+        lambda cols, affine=False, eps=1e-6: nn.RMSNorm(cols, eps, not affine),
+        lambda cols, unit_offset=False: nn.RMSNorm(cols, 1 if unit_offset else 1e-5),
+        lambda cols, *, affine=True, eps=1e-6: nn.RMSNorm(cols, eps, affine),
+    ],
+)
+def test_eps_goes_to_its_own_parameter_and_others_keep_their_defaults(make):
+    assert passed(normcheck.check(normcheck.module(make, "rms_norm"), dtypes="f32", suite="jit"))
+
+
+@pytest.mark.parametrize(
+    ("make", "missing"),
+    [
+        (lambda cols, num_heads, eps=1e-6: nn.RMSNorm(cols // num_heads, eps), "num_heads"),
+        (lambda config: nn.RMSNorm(config.hidden_size), "hidden_size"),
+    ],
+)
+def test_what_a_module_needs_besides_is_named(make, missing):
+    with pytest.raises(normcheck.InputError, match=f"{missing}.*give a lambda"):
+        normcheck.module(make, "rms_norm")

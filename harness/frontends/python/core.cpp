@@ -13,6 +13,7 @@
 #include "harness/frontends/python/recorder.h"
 #include "harness/results/run_folder.h"
 #include "harness/run/call/library.h"
+#include "reference/language/formula.h"
 #include "reference/operators/formula/formulas.h"
 #include "support/files/text_file.h"
 #include "support/input_error.h"
@@ -124,6 +125,16 @@ Message check_contract(const Message& call) {
 
 Message name_commit(const Message& /*call*/) { return {{"commit", current_commit()}}; }
 
+// The inputs that are vectors along a dimension of the first input, each with that dimension.
+std::map<std::string, std::string> widths_of(const Operator& op) {
+  std::map<std::string, std::string> widths;
+  for (const formula::Input& input : op.lines->inputs) {
+    if (input.axes.size() == 1 && contains(op.lines->inputs.front().axes, input.axes[0]))
+      widths[input.name] = input.axes[0];
+  }
+  return widths;
+}
+
 // All that Python knows of an operator. See _operator.py.
 Message described(const Operator& op) {
   const Operator* backward = backward_pass(op);
@@ -134,6 +145,7 @@ Message described(const Operator& op) {
                    {"recomputing", op.recomputing},
                    {"autograd_contract", op.autograd_contract},
                    {"is_layer", op.is_layer},
+                   {"widths", widths_of(op)},
                    {"formula", op.formula},
                    {"overwrites", op.overwrites}};
   const Tensors usual = op.tensors(Problem::example(op, op.dtypes.front()));

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import copy
 import inspect
-import itertools
 from collections.abc import Callable, Mapping
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -28,7 +27,7 @@ def roles_of(layer: Any, op: Operator) -> dict[str, str]:
         short = name.rpartition(".")[2]
         role = op.aliases_among([short], shortest=1).get(short, short)
         if role not in op.inputs or not op.inputs[role].is_weight or role in roles:
-            raise InputError(f"the parameter {name} of {type(layer).__name__} is neither its one gain nor its one bias")
+            raise InputError(f"the parameter {name} of {type(layer).__name__} has no weight of its own in {op.name}")
         roles[role] = name
     return roles
 
@@ -72,7 +71,9 @@ def as_built(layer: Any, op: Operator) -> Kernel:
     options = {name: value for name, value in values.items() if isinstance(value, int | float)}
     require_state(layer)
     state = layer.state_dict()
-    where = [f"{_width_of(op)}=={state[name].numel()}" for name in roles_of(layer, op).values()][:1]
+    where = sorted(
+        {f"{op.widths[role]}=={state[name].numel()}" for role, name in roles_of(layer, op).items() if role in op.widths}
+    )
     return with_fields(
         _as_kernel(lambda _: copy.deepcopy(layer), [], layer, op, []), {"options": options, "where": where}
     )
@@ -90,24 +91,30 @@ def module(make: Callable[..., Any], op: Op, **fields: Unpack[Fields]) -> Kernel
     _require_layer(described)
     if isinstance(make, torch.nn.Module):
         raise InputError("give a function that builds the module, as in lambda cols, eps: LayerNorm(cols, eps)")
-    takes = _arguments_of(make, described)
+    by_position, by_name = _arguments_of(make, described)
+    takes = [*by_position, *by_name.values()]
 
     def build(values: Mapping[str, Any]) -> Any:
-        return make(*(values[name] for name in takes))
+        return make(*(values[name] for name in by_position), **{key: values[name] for key, name in by_name.items()})
 
     # At a width and with options that it takes.
     declared = declaration_in(fields)
     example = _core.call("example_layer", op=described.name, width=_width_of(described), **declared)
-    probe = build(
-        {one.name: one.value_of(example[one.name]) for one in _settable(described)} | {_WIDTH: example[_WIDTH]}
-    )
+    values = {one.name: one.value_of(example[one.name]) for one in _settable(described)} | {_WIDTH: example[_WIDTH]}
+    try:
+        probe = build(values)
+    except (TypeError, AttributeError) as error:  # it lacks an argument, or takes a config
+        given = ", ".join(takes)
+        raise InputError(f"the module cannot be built from ({given}): {error}; give a lambda that builds it") from error
     return with_fields(_as_kernel(build, takes, probe, described, texts_of(declared.get("options", ""))), fields)
 
 
 def _require_layer(op: Operator) -> None:
     if not op.is_layer:
         layers = ", ".join(name for name in operator_names() if operator(name).is_layer)
-        raise InputError(f"a module is for one of {layers}, or a formula with layer = true; for {op.name}, call it from a function")
+        raise InputError(
+            f"a module is for one of {layers}, or a formula with layer = true; for {op.name}, call it from a function"
+        )
 
 
 def _class_of(layer: Any) -> str:
@@ -116,7 +123,7 @@ def _class_of(layer: Any) -> str:
 
 def _width_of(op: Operator) -> str:
     """The dimension along which the weights lie."""
-    return next((one.axes[0] for one in op.inputs.values() if one.is_weight and one.axes), "cols")
+    return next(iter(op.widths.values()), "cols")
 
 
 def _settable(op: Operator) -> list[Option]:
@@ -124,32 +131,39 @@ def _settable(op: Operator) -> list[Option]:
     return [one for one in op.options.values() if one.is_told and one.name not in (*op.inputs, ROW_DIMS)]
 
 
-def _arguments_of(make: Callable[..., Any], op: Operator) -> list[str]:
-    """Options go to the parameters of their names, the width to the first other one, and else eps to the second."""
+def _arguments_of(make: Callable[..., Any], op: Operator) -> tuple[list[str], dict[str, str]]:
+    """What `make` gets by position, and what by name, after a parameter that keeps its default.
+
+    Options go to the parameters of their names, the width to the first other one, and else eps to the second.
+    """
     signature = inspect.signature(make)
     names = {name: one for one in _settable(op) for name in (one.name, *one.aliases)}
+    lacks_eps = "eps" in names and all(names.get(name) != names["eps"] for name in signature.parameters)
     takes: list[str] = []
-    for one in itertools.takewhile(lambda one: one.kind < one.KEYWORD_ONLY, signature.parameters.values()):
+    by_name: dict[str, str] = {}
+    has_skipped = False
+    for one in signature.parameters.values():
+        if one.kind == one.VAR_KEYWORD or one.name in getattr(make, "keywords", ()):  # a partial has settled those
+            continue
+        has_skipped |= one.kind == one.KEYWORD_ONLY
         option = names.get(one.name)
+        may_be_eps = lacks_eps and one.name != "bias" and not isinstance(one.default, int | str)
         if one.kind == one.VAR_POSITIONAL:
-            takes += [name for name in (_WIDTH, "eps") if name not in takes]
+            takes += [
+                name for name in (_WIDTH, "eps") if name in (_WIDTH, *names) and name not in takes and not has_skipped
+            ]
         elif option and (one.default is one.empty or not option.feature):
-            takes.append(option.name)
-        elif _WIDTH not in takes:
+            if has_skipped:
+                by_name[one.name] = option.name
+            else:
+                takes.append(option.name)
+        elif _WIDTH not in takes and not has_skipped:
             takes.append(_WIDTH)
-        elif takes == [_WIDTH] and one.name == "bias":
-            raise InputError(
-                "the module's second argument is its bias, not eps; give lambda cols: Module(cols, bias=...)"
-            )
-        elif takes == [_WIDTH]:
+        elif takes == [_WIDTH] and may_be_eps and not has_skipped:
             takes.append("eps")
         else:
-            break
-    try:
-        signature.bind(*takes)
-    except TypeError as error:
-        raise InputError(f"the module cannot be built from ({', '.join(takes)}): {error}") from None
-    return takes
+            has_skipped = True
+    return takes, by_name
 
 
 def _as_kernel(
@@ -161,15 +175,15 @@ def _as_kernel(
     roles = roles_of(probe, op)
     activations = [one for one in op.inputs.values() if not one.is_weight]
     given = [one.name for one in activations if one.is_usual or f"{one.name}=true" in built_in]
-    axes = op.inputs[op.main_input].axes
+    axes, width = op.inputs[op.main_input].axes, _width_of(op)
     # PyTorch's mode is no argument of a layer. One that is given as it is keeps its own.
     modes = ["training"] if takes and "training" in op.options else []
     built: dict[tuple[Any, ...], Any] = {}
 
     def run(**values: Any) -> Any:
         x = values[op.main_input]
-        widths = [values[role].numel() for role in roles]
-        values[_WIDTH] = widths[0] if widths else x.shape[axes.index(_width_of(op)) if axes else -1]
+        widths = [values[role].numel() for role in roles if op.widths.get(role) == width]
+        values[_WIDTH] = widths[0] if widths else x.shape[axes.index(width) if width in axes else -1]
         key = (*(values[name] for name in takes), x.dtype)
         if key not in built:
             built.clear()

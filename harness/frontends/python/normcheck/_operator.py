@@ -99,6 +99,12 @@ class Operator:
         self.overwrites: list[str] = described["overwrites"]
         tensors = [Tensor(**one) for one in described["tensors"]]
         self.inputs = {one.name: one for one in tensors if not one.is_output}
+        # The weights that show how wide a layer is, each with that dimension.
+        self.widths: dict[str, str] = {
+            name: axis
+            for name, axis in described["widths"].items()
+            if name in self.inputs and self.inputs[name].is_weight
+        }
         # In the order of a tuple: the main one, those that are due, and the optional ones.
         ranked = sorted(tensors, key=lambda one: (not one.is_main, bool(one.feature)))
         self.outputs = {one.name: one for one in ranked if one.is_output}
