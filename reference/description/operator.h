@@ -73,7 +73,7 @@ struct Operator {
   std::vector<std::string> dtypes;
   // Those among them that a sweep must name, and that go only to kernels whose `supports` lists them.
   std::vector<std::string> dtypes_on_request;
-  // A case's shape gives their sizes, in this order. An operator that names none takes any rank, as rows and cols.
+  // A case's shape gives their sizes, in this order. Under takes_any_rank it is folded into rows and cols.
   std::vector<Dimension> dimensions;
   size_t row_dimensions = 1;  // so many of the first count the rows, which the reference takes one at a time
   Options options;
