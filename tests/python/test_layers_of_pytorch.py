@@ -162,6 +162,7 @@ def test_a_dump_is_judged_once_its_outputs_are_added(command):
         lambda cols, affine=False, eps=1e-6: nn.RMSNorm(cols, eps, not affine),
         lambda cols, unit_offset=False: nn.RMSNorm(cols, 1 if unit_offset else 1e-5),
         lambda cols, *, affine=True, eps=1e-6: nn.RMSNorm(cols, eps, affine),
+        lambda *sizes, eps=1e-6: nn.RMSNorm(*sizes, eps=eps),
     ],
 )
 def test_eps_goes_to_its_own_parameter_and_others_keep_their_defaults(make):

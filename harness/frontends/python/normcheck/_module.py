@@ -146,20 +146,16 @@ def _arguments_of(make: Callable[..., Any], op: Operator) -> tuple[list[str], di
         if one.kind == one.VAR_KEYWORD or one.name in getattr(make, "keywords", ()):  # a partial has settled those
             continue
         has_skipped |= one.kind == one.KEYWORD_ONLY
-        option = names.get(one.name)
-        may_be_eps = lacks_eps and one.name != "bias" and not isinstance(one.default, int | str)
-        if one.kind == one.VAR_POSITIONAL:
-            takes += [
-                name for name in (_WIDTH, "eps") if name in (_WIDTH, *names) and name not in takes and not has_skipped
-            ]
-        elif option and (one.default is one.empty or not option.feature):
-            if has_skipped:
-                by_name[one.name] = option.name
-            else:
-                takes.append(option.name)
-        elif _WIDTH not in takes and not has_skipped:
+        is_option = one.name in names and (one.default is one.empty or not names[one.name].feature)
+        if has_skipped:
+            by_name |= {one.name: names[one.name].name} if is_option else {}
+        elif one.kind == one.VAR_POSITIONAL:
+            takes += [name for name in ([_WIDTH, "eps"] if lacks_eps else [_WIDTH]) if name not in takes]
+        elif is_option:
+            takes.append(names[one.name].name)
+        elif _WIDTH not in takes:
             takes.append(_WIDTH)
-        elif takes == [_WIDTH] and may_be_eps and not has_skipped:
+        elif takes == [_WIDTH] and lacks_eps and one.name != "bias" and not isinstance(one.default, int | str):
             takes.append("eps")
         else:
             has_skipped = True
