@@ -17,7 +17,7 @@ endforeach()
 add_subdirectory(frontends)
 
 # The files of the HTML report become one string in the program.
-foreach(file IN ITEMS page.html page.css dom.js chart.js sections.js history.js explorer.js depth.js)
+foreach(file IN ITEMS page.html page.css dom.js chart.js sections.js history.js explorer.js standings.js depth.js)
   string(MAKE_C_IDENTIFIER ${file} name)
   file(READ results/publish/page/${file} ${name})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS results/publish/page/${file})

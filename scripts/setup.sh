@@ -12,12 +12,11 @@ grep -qsx 'ID=ubuntu' /etc/os-release || test_packages+=(chromium)
 # Only CI installs these unasked, since they bring system services with them.
 # shellcheck disable=SC2034
 slurm_packages=(slurmctld slurmd slurm-client munge)
+# Some tests look for faults that ONNX Runtime 1.24 has.
 test_modules=(pytest numpy ml_dtypes cloudpickle safetensors markdown-it-py transformers onnxscript triton expecttest
-  hypothesis pytest-xdist tqdm torchao)
-# With --peers these come from conda-forge.
-framework_modules=(torch 'onnx==1.24.*' 'onnxruntime==1.24.*')
-peer_packages=('onednn=3.13=*omp*' 'onnxruntime-cpp=*=*cpu*' 'llama.cpp=*=cpu*' python=3.12 pytorch-cpu
-  'onnxruntime=*=*cpu*' onnx ml_dtypes)
+  hypothesis pytest-xdist tqdm torchao torch 'onnx==1.24.*' 'onnxruntime==1.24.*')
+# PyPI is ahead with PyTorch and ONNX Runtime. The latter's wheel has no headers, but serves those of earlier releases.
+peer_packages=('onednn=*=*omp*' 'onnxruntime-cpp=*=*cpu*' 'llama.cpp=*=cpu*')
 peers=
 
 die() {
@@ -63,29 +62,35 @@ from_conda_forge() {
   "$conda" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
 }
 
-install_peers() {
-  [[ -n $peers && $(cat "$peers/installed" 2>/dev/null) != "${peer_packages[*]}" ]] || return 0
+install_test_python() {
+  [[ $(cat .venv/installed 2>/dev/null) != "${test_modules[*]}" ]] || return 0
+  echo "Installing ${test_modules[*]} into $PWD/.venv" >&2
+  python3 -m venv --clear .venv
+  .venv/bin/python -m pip install --quiet --disable-pip-version-check "${test_modules[@]}" >&2
+  echo "${test_modules[*]}" >.venv/installed
+}
+
+# Their interpreter has the newest ONNX Runtime, and sees all else in .venv.
+fetch_peers() {
+  [[ $(cat "$peers/installed" 2>/dev/null) != "${peer_packages[*]}" ]] || return 0
   from_conda_forge "$peers" "${peer_packages[@]}"
+  python3 -m venv "$peers/python"
+  "$peers/python/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps onnxruntime >&2
+  local site=("$peers"/python/lib/python*/site-packages) name
+  echo "$PWD/.venv/${site[0]#"$peers/python/"}" >"${site[0]}/tests.pth"
+  rm "$peers"/lib/libonnxruntime*
+  for name in libonnxruntime.so{,.1}; do ln -s "${site[0]}"/onnxruntime/capi/libonnxruntime.so.* "$peers/lib/$name"; done
   echo "${peer_packages[*]}" >"$peers/installed"
 }
 
-test_environment() { if [[ -n $peers ]]; then echo "$peers/tests"; else echo "$PWD/.venv"; fi; }
-
-# Makes an interpreter there with what the tests import. With --peers it sees their packages too.
-install_test_python() {
-  local folder base=(python3 -m venv --clear) modules=("${test_modules[@]}")
-  folder=$(test_environment)
-  if [[ -n $peers ]]; then
-    base=("$peers/bin/python" -m venv --clear --system-site-packages)
-  else
-    modules+=("${framework_modules[@]}")
-  fi
-  [[ $(cat "$folder/installed" 2>/dev/null) != "${modules[*]}" ]] || return 0
-  echo "Installing ${modules[*]} into $folder" >&2
-  "${base[@]}" "$folder"
-  "$folder/bin/python" -m pip install --quiet --disable-pip-version-check "${modules[@]}" >&2
-  echo "${modules[*]}" >"$folder/installed"
+install_peers() {
+  [[ -n $peers ]] || return 0
+  install_packages python3-venv
+  fetch_peers
+  install_test_python
 }
+
+test_environment() { if [[ -n $peers ]]; then echo "$peers/python"; else echo "$PWD/.venv"; fi; }
 
 # configure FOLDER [CMAKE ARGUMENTS]
 configure() {

@@ -36,7 +36,7 @@ add_dependencies(program normcheck normcheck_check)
 if(NORMCHECK_PEERS)
   # conda's libraries need conda's libstdc++, and a process keeps the first one that it finds.
   set_target_properties(normcheck PROPERTIES BUILD_RPATH ${NORMCHECK_PEERS}/lib)
-  file(CREATE_LINK ${NORMCHECK_PEERS}/bin/python ${PROJECT_BINARY_DIR}/peers-python SYMBOLIC)
+  file(CREATE_LINK ${NORMCHECK_PEERS}/python/bin/python ${PROJECT_BINARY_DIR}/peers-python SYMBOLIC)
 else()
   file(REMOVE ${PROJECT_BINARY_DIR}/peers-python)
 endif()

@@ -29,7 +29,7 @@ nc_status prepare_with(MakeKernel make, const nc_call* call, void** state) {
 }
 
 Library::Library(const char* name, std::string version, std::vector<Entry> entries, nc_device device, const char* isa,
-                 std::string unavailable)
+                 std::string unavailable, const char* untimed)
     : version_(std::move(version)), unavailable_(std::move(unavailable)), entries_(std::move(entries)) {
   for (const Entry& entry : entries_) {
     kernels_.push_back({sizeof(nc_kernel), entry.op.c_str(), run, entry.prepare, release, entry.name.c_str(),
@@ -37,7 +37,7 @@ Library::Library(const char* name, std::string version, std::vector<Entry> entri
                         static_cast<int32_t>(entry.on_request), entry.where.c_str(), entry.options.c_str()});
   }
   table_ = {sizeof(nc_library), NC_ABI_VERSION,  name, version_.c_str(),
-            kernels_.data(),    kernels_.size(), isa,  unavailable_.empty() ? nullptr : unavailable_.c_str()};
+            kernels_.data(),    kernels_.size(), isa,  unavailable_.empty() ? nullptr : unavailable_.c_str(), untimed};
 }
 
 }  // namespace impls

@@ -45,7 +45,7 @@ struct Entry {
 class Library {
  public:
   Library(const char* name, std::string version, std::vector<Entry> entries, nc_device device = NC_CPU,
-          const char* isa = nullptr, std::string unavailable = "");
+          const char* isa = nullptr, std::string unavailable = "", const char* untimed = nullptr);
   Library(const Library&) = delete;
   Library& operator=(const Library&) = delete;
 

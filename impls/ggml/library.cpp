@@ -1,4 +1,4 @@
-// The table of the ggml back end. The build from conda has no AVX, so its times say little about ggml.
+// The table of the ggml back end.
 #include "ggml/graph.h"
 
 namespace impls::ggml {
@@ -30,10 +30,18 @@ std::vector<Entry> kernels() {
   };
 }
 
+// conda's build is one such, and its times say little about ggml.
+const char* why_untimed() {
+#ifdef __x86_64__
+  if (ggml_cpu_has_avx() == 0) return "built without AVX";
+#endif
+  return nullptr;
+}
+
 }  // namespace
 }  // namespace impls::ggml
 
 const nc_library* normcheck_library() {
-  static const impls::Library library("ggml", ggml_version(), impls::ggml::kernels());
+  static const impls::Library library("ggml", ggml_version(), impls::ggml::kernels(), NC_CPU, nullptr, "", impls::ggml::why_untimed());
   return library.table();
 }

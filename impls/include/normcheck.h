@@ -110,6 +110,8 @@ typedef struct nc_library {
   const char* isa;
   /* Why it cannot run on this machine, as when it was not built for this GPU; NULL if it can. */
   const char* unavailable;
+  /* Why its times would mislead, as when it was built without SIMD. It is then only judged. */
+  const char* untimed;
 } nc_library;
 
 /* The one function that a library defines. */

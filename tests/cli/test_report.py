@@ -209,6 +209,33 @@ def test_the_charts_show_the_figures(normcheck, browser, race):
     assert "3.2× speed-up" in browser.each("#timings small")
 
 
+def test_the_page_shows_where_a_kernel_leads_its_best_sound_rival(normcheck, browser):
+    times = {
+        "mine": (100, 100, 100, 100),
+        "mine/other": (1, 1),
+        "theirs": (400, 102, 50),
+        "third": (200, 900, 900),
+    }
+    speed = [timed(impl, 8 << i, ns) for impl, row in times.items() for i, ns in enumerate(row)]
+    speed.append(timed("wrong", 8, 1, "fail"))
+    out = save(normcheck.folder / "out", [judged(impl, 8) for impl in times], speed)
+    normcheck("report", "out")
+    browser.open(out / "report.html")
+    assert browser.each("#standings .row :is(b, .badge)") == [
+        "1.02× at the median",
+        "ahead in 1",
+        "level in 1",
+        "behind in 1",
+    ]
+    assert browser.each("#standings td:last-child") == ["0.5× theirs, f32 4x32"]
+    ((even, _),) = browser.centres("#standings .strip i")
+    (behind, _), _, (ahead, _) = browser.centres("#standings .strip button")
+    assert ahead - even == pytest.approx(even - behind, abs=1)
+    assert ahead > even
+    browser.click("#standings .strip .pass")
+    assert browser.each("#tip") == ["f32 4x8\n2×: 100 ns, and third 200 ns"]
+
+
 def test_accuracy_is_plotted_in_units_that_no_contract_changes(normcheck, browser):
     strict, lax = judged("strict", 8, score=0.8), judged("lax", 8, score=0.1)
     strict[ACCURACY.index("max_abs")], lax[ACCURACY.index("max_abs")] = 1.2e-6, 4.2e-6

@@ -132,7 +132,8 @@ Backend describe_library(const std::string& path, const std::vector<std::string>
     backend.kernels.push_back(
         at(fmt::format("kernel {}", i), [&] { return describe_kernel(backend, kernel_at(library, i), i, ops); }));
   }
-  for (const KernelInfo& kernel : backend.kernels) {
+  for (KernelInfo& kernel : backend.kernels) {
+    kernel.untimed = kernel.device == NC_EMULATED ? "emulated" : text_of(library.untimed);
     for (const FormulaText& formula : formulas_of({kernel.op})) add_once(backend.formulas, formula);
     const std::shared_ptr<Device> device = device_for(kernel.device);
     if (device != nullptr) std::tie(backend.device, backend.gpus) = std::pair(device->name(), device->count());

@@ -94,7 +94,7 @@ class Bench {
   Timing summarize(const Case& test_case, const KernelInfo& kernel, bool cold) {
     Timing timing{&test_case, kernel.name, cold};
     Figures& figures = timing.figures;
-    if (kernel.device == NC_EMULATED) figures.note = "emulated, so not timed";
+    if (!kernel.untimed.empty()) figures.note = kernel.untimed + ", so not timed";
     const Entry& entry = entries_[{&test_case, kernel.name}];
     const Samples& samples = entry.samples[cold ? 1 : 0];
     if (entry.is_void || samples.rounds.empty()) return timing;
@@ -122,7 +122,7 @@ class Bench {
   [[nodiscard]] bool can_time(const Case& test_case, const KernelInfo& kernel) {
     const Verdict verdict = verdicts_.at({&test_case, kernel.name});
     const Entry& entry = entries_[{&test_case, kernel.name}];
-    return kernel.device != NC_EMULATED && verdict != Verdict::unsupported && verdict <= Verdict::fail &&
+    return kernel.untimed.empty() && verdict != Verdict::unsupported && verdict <= Verdict::fail &&
            !entry.is_void && entry.spent < 2 * kBudget;
   }
 

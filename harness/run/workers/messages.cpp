@@ -24,7 +24,7 @@ auto fields(SavedTensor& it) { return std::tie(it.name, it.type, it.shape, it.by
 auto fields(CaseText& it) { return std::tie(it.id, it.saved, it.recordings, it.unrecorded); }
 auto fields(KernelInfo& it) {
   return std::tie(it.name, it.op, it.declared, it.weights, it.on_request, it.device, it.path, it.index, it.host,
-                  it.alias, it.runs_once, it.may_be_on_gpu);
+                  it.alias, it.runs_once, it.may_be_on_gpu, it.untimed);
 }
 auto fields(Backend& it) {
   return std::tie(it.name, it.version, it.path, it.unavailable, it.kernels, it.device, it.gpus, it.isa, it.formulas);

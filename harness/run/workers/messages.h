@@ -44,6 +44,7 @@ struct KernelInfo {
   std::string alias;       // of its library. Two builds may need other libraries of one name, so they share no process
   bool runs_once = false;  // since it only stands for outputs that are given
   bool may_be_on_gpu = false;  // or on any other device than the CPU
+  std::string untimed;         // why it is never timed, if so
 };
 
 struct Backend {

@@ -114,6 +114,7 @@ class Library(Structure):
         ("kernel_count", c_size_t),
         ("isa", c_char_p),
         ("unavailable", c_char_p),
+        ("untimed", c_char_p),
     ]
 
 
