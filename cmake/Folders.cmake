@@ -4,6 +4,11 @@ function(normcheck_build_as_one target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
+# Everywhere else products are never fused into sums. GCC does that only from -O2 on.
+function(normcheck_fuse_products file)
+  set_source_files_properties(${file} PROPERTIES COMPILE_OPTIONS "-ffp-contract=fast;-O3" SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
+
 # Lets the target, and those that link it, include this folder's headers by their path from the project's root. The root
 # itself is on no include path, so an include of a folder that is not linked does not compile.
 function(normcheck_expose target folder)

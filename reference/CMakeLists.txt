@@ -10,10 +10,6 @@ foreach(folder IN ITEMS formats exact description graph language passes bounds e
 endforeach()
 normcheck_layer(operators operators PUBLIC ${before} PRIVATE Eigen3::Eigen Boost::headers)
 
-# Everywhere else products are never fused into sums. GCC does that only from -O2 on.
-set_source_files_properties(execute/multiply.cpp PROPERTIES COMPILE_OPTIONS "-ffp-contract=fast;-O3"
-                                                            SKIP_UNITY_BUILD_INCLUSION ON)
-
 # The operators that are formulas become strings in the program.
 file(GLOB files CONFIGURE_DEPENDS operators/files/*.toml)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})

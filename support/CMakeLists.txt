@@ -6,3 +6,4 @@ find_library(CSV_LIBRARY csv REQUIRED)
 
 normcheck_layer(support . PUBLIC fmt::fmt nlohmann_json::nlohmann_json
                 PRIVATE tomlplusplus::tomlplusplus Boost::headers ${CSV_LIBRARY} ${CMAKE_DL_LIBS})
+normcheck_fuse_products(products/multiply.cpp)

@@ -8,9 +8,6 @@
 
 namespace impls::cpu {
 
-// So many elements fill whole cache lines, whatever their type.
-inline int64_t in_lines(int64_t count) { return (count + kCacheLine - 1) / kCacheLine * kCacheLine; }
-
 // A matrix of the kernel's own, with each row on a cache line.
 class Scratch {
  public:
@@ -58,6 +55,10 @@ class Destination {
 
 // The row after `row`, or at the end the same again.
 inline const void* next_row(const View& view, int64_t row) { return view.row(std::min(row + 1, view.rows - 1)); }
+
+inline View part_of(const View& view, int64_t first, int64_t rows) {
+  return {view.row(first), view.type, rows, view.cols, view.stride};
+}
 
 // One of the runs of `n` elements into which a tensor's rows divide, or nothing if there is no tensor.
 inline View run_of(const View& view, int64_t index, int64_t n) {

@@ -5,6 +5,7 @@
 #include "cpu/kernels.h"
 #include "cpu/norm_gradient.h"
 #include "cpu/product.h"
+#include "cpu/rows/fused.h"
 #include "cpu/team.h"
 
 namespace impls::cpu {
@@ -18,14 +19,6 @@ int64_t tiles_in(int64_t count) { return (count + kTile - 1) / kTile; }
 
 Block rows_of(const Scratch& scratch, int64_t first, int64_t count) {
   return {scratch[first], count, scratch.view.cols, scratch.view.stride};
-}
-
-const Products& products_for(const Routines& routines) {
-#ifdef __x86_64__
-  if (routines.extension == Extension::avx512) return kAvx512Products;
-  if (routines.extension == Extension::avx2) return kAvx2Products;
-#endif
-  return kPortableProducts;
 }
 
 // The rows that enter the product.
@@ -74,7 +67,6 @@ class Chain : public Kernel {
       : team_(call.threads, call.rows * call.cols * call["weight"].rows / 16),
         routines_(call.context<Routines>()),
         typed_(routines_[call.dtype]),
-        products_(products_for(routines_)),
         operand_(call, team_.size(), fused),
         rows_(call.rows),
         cols_(call.cols),
@@ -94,7 +86,6 @@ class Chain : public Kernel {
   Team team_;
   const Routines& routines_;
   const TypedRoutines& typed_;
-  const Products& products_;
   Operand operand_;
   int64_t rows_;
   int64_t cols_;
@@ -112,17 +103,19 @@ class Forward : public Chain {
         bias_(call["bias"]),
         y_(call["y"]),
         h_(kTile * team_.size(), cols_),
-        sums_(kTile * team_.size() + 1, features_) {}
+        sums_(kTile * team_.size() + 1, features_),
+        transposed_(rows_ < kFewestToTranspose ? 0 : cols_, features_) {}
 
   void run() override {
     const Block weight = start();
+    if (rows_ >= kFewestToTranspose) transpose(weight);
     const float* bias =
         bias_ ? as_floats(routines_, bias_.data, bias_.type, features_, sums_[sums_.view.rows - 1]) : nullptr;
     team_.for_each(tiles_in(rows_), [&](int worker, int64_t tile) {
       const int64_t own = kTile * worker;
       const int64_t count = std::min(kTile, rows_ - tile * kTile);
       for (int64_t i = 0; i < count; ++i) operand_.read(worker, tile * kTile + i, h_[own + i]);
-      products_.a_times_bt(rows_of(h_, own, count), weight, rows_of(sums_, own, count));
+      multiply(rows_of(h_, own, count), weight, rows_of(sums_, own, count));
       for (int64_t i = 0; i < count; ++i) {
         if (bias != nullptr) routines_[Type::f32].add(sums_[own + i], bias, features_, sums_[own + i]);
         typed_.narrow(sums_[own + i], features_, 1, y_[tile * kTile + i]);
@@ -131,10 +124,35 @@ class Forward : public Chain {
   }
 
  private:
+  static constexpr int64_t kFewestToTranspose = 16;  // rows
+
+  // A cache line of the result at a time.
+  void transpose(const Block& weight) {
+    constexpr int64_t kStrip = kCacheLine / sizeof(float);
+    team_.for_each((features_ + kStrip - 1) / kStrip, [&](int /*worker*/, int64_t strip) {
+      const int64_t end = std::min(features_, (strip + 1) * kStrip);
+      for (int64_t col = 0; col < cols_; ++col) {
+        float* to = transposed_[col];
+        for (int64_t row = strip * kStrip; row < end; ++row) to[row] = weight.data[row * weight.stride + col];
+      }
+    });
+  }
+
+  void multiply(const Block& h, const Block& weight, const Block& sums) const {
+    if (rows_ >= kFewestToTranspose) return set_product(routines_, h, rows_of(transposed_, 0, cols_), sums);
+    for (int64_t feature = 0; feature < features_; ++feature) {
+      for (int64_t row = 0; row < h.rows; ++row) {
+        sums.data[row * sums.stride + feature] = static_cast<float>(
+            routines_.fused[Type::f32].dot(h.data + row * h.stride, weight.data + feature * weight.stride, cols_));
+      }
+    }
+  }
+
   View bias_;
   Destination y_;
   Scratch h_;
   Scratch sums_;
+  Scratch transposed_;  // the weight
 };
 
 class Backward : public Chain {
@@ -182,7 +200,7 @@ class Backward : public Chain {
       typed_.widen(dy_.row(first + i), features_, dys_[tile * kTile + i]);
     }
     const Block dh = rows_of(dh_, std::min(rows_, kTile) * worker, count);
-    products_.a_times_b(rows_of(dys_, tile * kTile, count), weight, dh);
+    set_product(routines_, rows_of(dys_, tile * kTile, count), weight, dh);
     if (gradient_) return gradient_->add(worker, tile, first, {dh.data, Type::f32, count, cols_, dh.stride});
     for (int64_t i = 0; i < count; ++i)
       typed_.narrow(dh.data + i * dh.stride, cols_, 1, {stored_dh_.view.row(first + i)});
@@ -193,7 +211,7 @@ class Backward : public Chain {
     team_.for_each(tiles_in(features_), [&](int /*worker*/, int64_t tile) {
       const int64_t first = tile * kTile;
       const Block dy = {dys_[0] + first, count, std::min(kTile, features_ - first), dys_.view.stride};
-      products_.add_at_times_b(dy, rows_of(h_, 0, count), rows_of(weight_sums_, first, dy.cols));
+      add_product(routines_, dy.transposed(), rows_of(h_, 0, count), rows_of(weight_sums_, first, dy.cols));
       float* bias = bias_sums_[0] + first;
       for (int64_t i = 0; i < count; ++i) routines_[Type::f32].add(bias, dys_[i] + first, dy.cols, bias);
     });

@@ -1,21 +1,24 @@
 #include "cpu/product.h"
 
-#include <Eigen/Core>
+#include "support/products/multiply.h"
 
 namespace impls::cpu {
-namespace {
 
-auto map(const Block& block) {
-  using Matrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-  return Eigen::Map<Matrix, 0, Eigen::OuterStride<>>(block.data, block.rows, block.cols, {block.stride});
+void add_product(const Routines& routines, const Block& a, const Block& b, const Block& result) {
+  const auto all = normcheck::multipliers();
+  const auto multiplier = std::ranges::find_if(all.begin(), all.end() - 1, [&](const normcheck::Multiplier& one) {
+    return one.vector_bytes <= routines.vector_bytes;
+  });
+  for (int64_t k = 0; k < a.cols; k += normcheck::kPanelTerms) {
+    const int64_t terms = std::min(normcheck::kPanelTerms, a.cols - k);
+    multiplier->into_floats({a.data + k * a.step, b.data + k * b.stride, result.data, a.rows, terms, b.cols,
+                             result.stride, 1, b.stride, a.stride, a.step});
+  }
 }
 
-void a_times_b(Block a, Block b, Block result) { map(result).noalias() = map(a) * map(b); }
-void a_times_bt(Block a, Block b, Block result) { map(result).noalias() = map(a) * map(b).transpose(); }
-void add_at_times_b(Block a, Block b, Block result) { map(result).noalias() += map(a).transpose() * map(b); }
-
-}  // namespace
-
-const Products NORMCHECK_PRODUCTS = {a_times_b, a_times_bt, add_at_times_b};
+void set_product(const Routines& routines, const Block& a, const Block& b, const Block& result) {
+  for (int64_t row = 0; row < result.rows; ++row) std::fill_n(result.data + row * result.stride, result.cols, 0);
+  add_product(routines, a, b, result);
+}
 
 }  // namespace impls::cpu

@@ -1,27 +1,22 @@
 #pragma once
 
-#include <cstdint>
+#include "cpu/rows/routines.h"
 
 namespace impls::cpu {
 
-// A matrix of floats, row by row.
+// A matrix of floats.
 struct Block {
+  [[nodiscard]] Block transposed() const { return {data, cols, rows, step, stride}; }
+
   float* data;
   int64_t rows;
   int64_t cols;
   int64_t stride;
+  int64_t step = 1;  // along a row
 };
 
-// Matrix products on one thread, from Eigen.
-struct Products {
-  void (*a_times_b)(Block a, Block b, Block result);
-  void (*a_times_bt)(Block a, Block b, Block result);
-  void (*add_at_times_b)(Block a, Block b, Block result);
-};
-
-// Eigen picks its instructions when it is compiled, so product.cpp is compiled once for each of these.
-extern const Products kPortableProducts;
-extern const Products kAvx2Products;
-extern const Products kAvx512Products;
+// On one thread, in vectors no wider than those of the routines. Only `a` may be transposed.
+void add_product(const Routines& routines, const Block& a, const Block& b, const Block& result);
+void set_product(const Routines& routines, const Block& a, const Block& b, const Block& result);
 
 }  // namespace impls::cpu

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "reference/bounds/orders.h"
-#include "reference/execute/multiply.h"
+#include "support/products/multiply.h"
 #include "reference/graph/build.h"
 
 namespace normcheck::formula {

@@ -1,7 +1,7 @@
 // Matrix products, panel by panel.
 #include "reference/bounds/sums.h"
 #include "reference/exact/loops.h"
-#include "reference/execute/multiply.h"
+#include "support/products/multiply.h"
 #include "reference/execute/worker.h"
 #include "support/interrupt.h"
 

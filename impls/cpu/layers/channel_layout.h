@@ -65,7 +65,7 @@ class ChannelLayout {
   int64_t width;    // of the widest slab
 
  private:
-  static constexpr int64_t kTallestBlock = 28;  // the depth of a column's sum in f32
+  static constexpr int64_t kTallestBlock = 88;  // a column's sum in f32 then has a depth of at most 4 + 21 + 3
   static constexpr int64_t kLeastBlock = 2048;  // elements
   static constexpr int64_t kLeastPart = 16384;
 

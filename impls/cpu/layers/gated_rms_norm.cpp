@@ -43,15 +43,20 @@ class GatedNormForward : public GatedNorm {
   }
 
  private:
-  [[nodiscard]] GatedRow gated(int64_t row, int64_t col, size_t lead) const {
-    return {activation_, gate_.at(row, col), x_.at(row, col), lead};
-  }
-
   void gate_after(int64_t begin, int64_t end) const {
-    groups_.for_each(x_, begin, end, [&](int64_t row, int64_t col, float rstd) {
-      if (rstd_) saved(row, col) = rstd;
-      fused_.gate(gated(row, col, lead_of(2, groups_.size)), groups_.size, rstd, weights_.gain + col, y_.at(row, col));
-    });
+    // A long row of groups is taken a block's height at a time, so that it is read once.
+    const int64_t step = x_.cols == groups_.size ? end - begin : groups_.height;
+    for (int64_t row = begin; row < end; row += step) {
+      for (int64_t col = 0; col < x_.cols; col += groups_.size) {
+        const auto runs = [&](const View& view) {
+          return View{view.at(row, col), view.type, std::min(step, end - row), groups_.size, view.stride};
+        };
+        groups_.for_blocks(runs(x_), weights_.gain + col, runs(y_.view), y_.streams(), [&](const RmsBlock& block, int64_t first) {
+          for (int64_t i = 0; rstd_ && i < block.x.rows; ++i) saved(row + first + i, col) = block.rstds[i];
+          fused_.normalize_and_gate(block, activation_, part_of(runs(gate_), first, block.x.rows));
+        });
+      }
+    }
   }
 
   // Each group is written while the next is gated.
@@ -60,7 +65,8 @@ class GatedNormForward : public GatedNorm {
     Pending pending{.values = values, .y = {.stream = y_.streams()}};
     for (int64_t row = begin; row < end; ++row) {
       for (int64_t col = 0; col < x_.cols; col += n) {
-        const float rstd = groups_.rstd_of(fused_.gate_and_sum(gated(row, col, kLoadLead), n, pending));
+        const GatedRow gated{activation_, gate_.at(row, col), x_.at(row, col), kLoadLead};
+        const float rstd = groups_.rstd_of(fused_.gate_and_sum(gated, n, pending));
         if (rstd_) saved(row, col) = rstd;
         pending.factor = rstd;
         pending.gain = weights_.gain + col;
@@ -111,7 +117,7 @@ class GatedNormBackward : public GatedNorm {
       groups_.gradient(between, dy, rstd, gain, dgamma, dx);
       f32.gate_gradient({activation_, gate, x}, dx, n, {dgate}, {dx});
     } else {
-      const float rstd = rstd_ ? saved(row, col) : groups_.rstd_of(x, Type::f32);
+      const float rstd = rstd_ ? saved(row, col) : groups_.rstd_of(x);
       routines_[Type::f32].normalize(x, n, {{0, 0, rstd}, gain, nullptr, gate}, {between});
       f32.gate_gradient({activation_, gate, between, kLoadLead}, dy, n, {dgate}, {dx});
       groups_.gradient(x, dx, rstd, gain, dgamma, dx);

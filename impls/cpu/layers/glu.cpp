@@ -29,7 +29,7 @@ class Glu : public Layer {
     if (quantizer_) return quantizer_->run(in_floats);
     team_.for_each(gate_.rows, [&](int worker, int64_t row) {
       if (dy_) return fused_.gate_gradient(gated(row), dy_.row(row), cols, dgate_[row], dup_[row]);
-      if (y_.view.type == type_) return fused_.gate(gated(row), cols, 1, nullptr, y_[row]);
+      if (y_.view.type == type_) return fused_.gate(gated(row), cols, y_[row]);
       routines_[y_.view.type].narrow(in_floats(worker, row), cols, 1, y_[row]);
     });
   }

@@ -17,8 +17,7 @@ class QkNormRope : public Layer {
         cos_(call["cos"]),
         sin_(call["sin"]),
         interleaved_(call.flag("interleaved")),
-        ones_(heads_.size, 1),
-        floats_(kRowsEach * team_.size(), heads_.size) {
+        floats_((kSpare + heads_.height) * team_.size(), heads_.size) {
     const int64_t cols = call["q"].cols + call["k"].cols;
     if (call["dq_gamma"]) totals_.emplace(routines_, team_.size(), ColumnTotals::parts_for(call.rows), cols);
   }
@@ -52,9 +51,9 @@ class QkNormRope : public Layer {
     const float* gain = nullptr;
   };
 
-  // Each worker has these rows of floats.
-  enum { kCos, kSin, kX, kDy, kDx, kRowsEach };
-  [[nodiscard]] float* floats(int worker, int which) const { return floats_[kRowsEach * worker + which]; }
+  // Each worker has these rows of floats, with a spare one for each head of a block.
+  enum { kCos, kSin, kSpare };
+  [[nodiscard]] float* floats(int worker, int which) const { return floats_[(kSpare + heads_.height) * worker + which]; }
 
   // The gradient of a rotation is the rotation back, for which `direction` is -1.
   [[nodiscard]] Angles angles(int worker, int64_t token, float direction) const {
@@ -72,27 +71,26 @@ class QkNormRope : public Layer {
     return {cos, sin, interleaved_};
   }
 
+  [[nodiscard]] View heads_of(const View& view, int64_t token) const {
+    return {view.row(token), view.type, view.cols / heads_.size, heads_.size, heads_.size};
+  }
+
+  void for_blocks(const Side& side, int64_t token, auto use) const {
+    heads_.for_blocks(heads_of(side.x, token), side.gain, heads_of(side.out.view, token), side.out.streams(), use);
+  }
+
   void forward(int worker, int64_t token) const {
-    const int64_t n = heads_.size;
     const Angles turn = angles(worker, token, 1);
-    for (const Side& side : sides_) {
-      heads_.for_each(side.x, token, token + 1, [&](int64_t row, int64_t col, float rstd) {
-        fused_.rotate(side.x.at(row, col), n, rstd, side.gain, turn, lead_of(2, n), side.out.at(row, col));
-      });
-    }
+    for (const Side& side : sides_)
+      for_blocks(side, token, [&](const RmsBlock& block, int64_t /*head*/) { fused_.rotate(block, turn); });
   }
 
   void backward(int worker, int64_t token, float* sums) const {
-    const int64_t n = heads_.size;
     const Angles back = angles(worker, token, -1);
-    float* dx = floats(worker, kDx);
     for (const Side& side : sides_) {
-      heads_.for_each(side.x, token, token + 1, [&](int64_t row, int64_t col, float rstd) {
-        const float* dy = widened(side.dy.at(row, col), n, floats(worker, kDy));
-        routines_.fused[Type::f32].rotate(dy, n, 1, ones_.data(), back, kLoadLead, {dx});
-        const float* x = widened(side.x.at(row, col), n, floats(worker, kX));
-        heads_.gradient(x, dx, rstd, side.gain, sums + side.first + col, dx);
-        typed_.narrow(dx, n, 1, side.out.at(row, col));
+      for_blocks(side, token, [&](const RmsBlock& block, int64_t head) {
+        fused_.rotate_gradient(block, back, part_of(heads_of(side.dy, token), head, block.x.rows),
+                               sums + side.first + head * heads_.size, floats(worker, kSpare));
       });
     }
   }
@@ -102,7 +100,6 @@ class QkNormRope : public Layer {
   View cos_;
   View sin_;
   bool interleaved_;
-  std::vector<float> ones_;
   Scratch floats_;
   std::optional<ColumnTotals> totals_;  // in the backward pass
 };

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <utility>
-
+#include "cpu/memory.h"
 #include "cpu/rows/fused.h"
 
 namespace impls::cpu {
@@ -10,26 +9,31 @@ namespace impls::cpu {
 class RmsRuns {
  public:
   RmsRuns(const Routines& routines, int64_t size, double eps)
-      : size(size), routines_(routines), share_(1 / static_cast<double>(size)), eps_(eps) {}
+      : size(size),
+        height(std::clamp<int64_t>(kBlockElements / size, 1, RmsBlock::kTallest)),
+        routines_(routines),
+        share_(1 / static_cast<double>(size)),
+        eps_(eps) {}
 
   [[nodiscard]] float rstd_of(double squares) const {
     return static_cast<float>(1 / std::sqrt(squares * share_ + eps_));
   }
-  [[nodiscard]] float rstd_of(const void* x, Type type) const {
-    return rstd_of(routines_.fused[type].squares(x, size));
+  [[nodiscard]] float rstd_of(const float* x) const {
+    float rstd = 0;
+    routines_.fused[Type::f32].rstds({const_cast<float*>(x), Type::f32, 1, size}, eps_, &rstd);
+    return rstd;
   }
 
-  // Calls use(row, col, rstd) for each run in these rows of x. The next run's root is under way meanwhile.
+  // Calls use(block, first) for a few rows of `runs` at a time, from the row `first` on. `out` has as many.
   template <class Use>
-  void for_each(const View& x, int64_t begin, int64_t end, Use use) const {
-    float rstd = begin < end ? rstd_of(x.row(begin), x.type) : 0;
-    for (int64_t row = begin; row < end; ++row) {
-      for (int64_t col = 0; col < x.cols; col += size) {
-        const float next = col + size < x.cols ? rstd_of(x.at(row, col + size), x.type)
-                           : row + 1 < end     ? rstd_of(x.row(row + 1), x.type)
-                                               : 0;
-        use(row, col, std::exchange(rstd, next));
-      }
+  void for_blocks(const View& runs, const float* gain, const View& out, bool stream, Use use) const {
+    std::array<float, RmsBlock::kTallest> rstds;
+    const size_t lead = height * size * bytes_of(runs.type) + kLoadLead;
+    for (int64_t first = 0; first < runs.rows; first += height) {
+      const int64_t count = std::min(height, runs.rows - first);
+      const RmsBlock block{part_of(runs, first, count), rstds.data(), gain, part_of(out, first, count), stream, lead};
+      routines_.fused[runs.type].rstds(block.x, eps_, rstds.data());
+      use(block, first);
     }
   }
 
@@ -41,8 +45,11 @@ class RmsRuns {
   }
 
   int64_t size;
+  int64_t height;  // of a block
 
  private:
+  static constexpr int64_t kBlockElements = 1024;
+
   const Routines& routines_;
   double share_;
   double eps_;

@@ -11,6 +11,13 @@
 
 #include "cpu/rows/routines.h"
 
+#undef NORMCHECK_HAS_AVX512
+#define NORMCHECK_HAS_AVX512 (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3)
+// The targets above AVX3 have VNNI, and simd_targets offers them only where there are bf16 instructions too. Highway
+// 1.0 enables neither, so they are written in assembly.
+#undef NORMCHECK_HAS_BF16
+#define NORMCHECK_HAS_BF16 (HWY_ARCH_X86 && HWY_TARGET < HWY_AVX3)
+
 HWY_BEFORE_NAMESPACE();
 namespace impls::cpu::HWY_NAMESPACE {
 
@@ -72,6 +79,13 @@ HWY_INLINE VI to_minifloat(V value, bool saturate) {
 
 template <Type kType>
 HWY_INLINE V load_vector(const Raw<kType>* raw) {
+#if NORMCHECK_HAS_BF16
+  // One permutation does the work of a promotion and a shift.
+  if constexpr (kType == Type::bf16) {
+    const __m512i codes = _mm512_castsi256_si512(hn::LoadU(Tag<uint16_t>(), raw).raw);
+    return from_bits(VI{_mm512_maskz_permutexvar_epi16(0xAAAA'AAAA, hn::ShiftLeft<16>(hn::Iota(Ints(), 0)).raw, codes)});
+  }
+#endif
   if constexpr (kType == Type::f32) {
     return hn::LoadU(Floats(), raw);
   } else if constexpr (kType == Type::f16 && kHardwareF16) {
@@ -112,9 +126,35 @@ HWY_INLINE VI wide_codes(V value, Narrowing how) {
   }
 }
 
+#if NORMCHECK_HAS_BF16
+// The instructions that round to bf16 would flush these, so their vectors go the long way.
+HWY_INLINE __mmask16 subnormal(V value) { return _mm512_fpclass_ps_mask(value.raw, 0x20); }
+
+HWY_INLINE __m512i two_to_bf16(V low, V high) {
+  __m512i codes;
+  asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(codes) : "v"(low.raw), "v"(high.raw));
+  return codes;
+}
+
+HWY_INLINE VI add_byte_products(VI total, __m512i unsigned_bytes, __m512i signed_bytes) {
+  asm("vpdpbusd %2, %1, %0" : "+v"(total.raw) : "v"(unsigned_bytes), "v"(signed_bytes));
+  return total;
+}
+#endif
+
 template <Type kType>
 HWY_INLINE hn::Vec<Tag<Raw<kType>>> narrow_vector(V value, Narrowing how) {
   const Tag<Raw<kType>> raw;
+#if NORMCHECK_HAS_BF16
+  if constexpr (kType == Type::bf16) {
+    __m256i codes;
+    asm("vcvtneps2bf16 %1, %0" : "=v"(codes) : "v"(value.raw));
+    if (HWY_LIKELY(subnormal(value) == 0)) return {codes};
+  }
+#endif
+#if NORMCHECK_HAS_AVX512
+  if constexpr (kType == Type::bf16) return {_mm512_maskz_cvtepi32_epi16(0xFFFF, wide_codes<kType>(value, how).raw)};
+#endif
   if constexpr (kType == Type::f32) {
     return value;
   } else if constexpr (kType == Type::f16 && kHardwareF16) {
@@ -160,11 +200,18 @@ HWY_INLINE void store_four(V a, V b, V c, V d, Raw<kType>* to, const Output& y) 
       return put(Full{_mm256_permutevar8x32_epi32(bytes, order)}, full, to, y.stream);
     }
   }
-#elif HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+#elif NORMCHECK_HAS_AVX512
   // The same with quarters. It also fills whole cache lines, which streaming needs.
   if constexpr (kType != Type::f32 && kType != Type::f16) {
     const hn::Repartition<Raw<kType>, Floats> full;
     using Full = hn::Vec<decltype(full)>;
+#if NORMCHECK_HAS_BF16
+    if (kType == Type::bf16 && HWY_LIKELY(_kortestz_mask16_u8(_kor_mask16(subnormal(a), subnormal(b)),
+                                                              _kor_mask16(subnormal(c), subnormal(d))))) {
+      put(Full{two_to_bf16(a, b)}, full, to, y.stream);
+      return put(Full{two_to_bf16(c, d)}, full, to + 2 * lanes, y.stream);
+    }
+#endif
     const __m512i ab = _mm512_packs_epi32(wide_codes<kType>(a, y.narrowing).raw, wide_codes<kType>(b, y.narrowing).raw);
     const __m512i cd = _mm512_packs_epi32(wide_codes<kType>(c, y.narrowing).raw, wide_codes<kType>(d, y.narrowing).raw);
     if constexpr (kType == Type::bf16) {

@@ -14,6 +14,41 @@
 HWY_BEFORE_NAMESPACE();
 namespace impls::cpu::HWY_NAMESPACE {
 
+inline constexpr float kLeastExponent = -87.33F;  // below it, exp leaves the normal numbers
+
+#if NORMCHECK_HAS_AVX512
+
+// exp(x) is the result times 2^floor(k), within 2 ulp for |x| up to 89. Two vectors hold a table of 32 powers, which
+// leaves so little to the polynomial that the chain of steps is half as long as without.
+HWY_INLINE V exp_split(V x, V& k) {
+  alignas(64) static constexpr std::array<float, 32> kPowers = {  // 2^(i / 32)
+0x1.000000p+0F, 0x1.059B0Ep+0F, 0x1.0B5586p+0F, 0x1.11301Ep+0F, 0x1.172B84p+0F, 0x1.1D4874p+0F, 0x1.2387A6p+0F, 0x1.29E9E0p+0F, 0x1.306FE0p+0F, 0x1.371A74p+0F, 0x1.3DEA64p+0F, 0x1.44E086p+0F, 0x1.4BFDAEp+0F, 0x1.5342B6p+0F, 0x1.5AB07Ep+0F, 0x1.6247ECp+0F, 0x1.6A09E6p+0F, 0x1.71F75Ep+0F, 0x1.7A1148p+0F, 0x1.82589Ap+0F, 0x1.8ACE54p+0F, 0x1.93737Cp+0F, 0x1.9C4918p+0F, 0x1.A5503Cp+0F, 0x1.AE89FAp+0F, 0x1.B7F770p+0F, 0x1.C199BEp+0F, 0x1.CB720Ep+0F, 0x1.D5818Ep+0F, 0x1.DFC974p+0F, 0x1.EA4AFAp+0F, 0x1.F50766p+0F};
+  // x = k log(2) + r. The addition rounds k to a multiple of 1/32, and leaves that in the low bits.
+  constexpr float kShifter = 0x1.8p18F;
+  const V shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), splat(kShifter));
+  k = hn::Sub(shifted, splat(kShifter));
+  // The rounding of log(2) costs |x| / 20 units of 2^-24, where that of x itself may have cost |x|.
+  const V r = hn::NegMulAdd(k, splat(std::numbers::ln2_v<float>), x);
+  const V power{_mm512_permutex2var_ps(_mm512_load_ps(kPowers.data()), bits_of(shifted).raw, _mm512_load_ps(&kPowers[16]))};
+  // The minimax polynomial of degree 2 with p(0) = 1; it errs by 0.9 x 2^-24.
+  return hn::MulAdd(hn::Mul(power, r), hn::MulAdd(r, splat(0.5F), splat(1.0000147F)), power);
+}
+
+// exp(x) for x <= 0. Unlike Highway's it keeps NaN.
+HWY_INLINE V exp_up_to_one(V x) {
+  V k;
+  const V rest = exp_split(x, k);
+  return V{_mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x.raw, splat(kLeastExponent).raw, _CMP_NLT_UQ), rest.raw, k.raw)};
+}
+
+HWY_INLINE V one_plus_exp(V x) {
+  V k;
+  const V rest = exp_split(x, k);
+  return hn::Add(V{_mm512_maskz_scalef_ps(0xFFFF, rest.raw, k.raw)}, splat(1));
+}
+
+#else
+
 // exp(x) is the result times `power_of_two`, within 2 ulp, for x from -87.34 on. From 88.38 to 89 that power is
 // infinite.
 HWY_INLINE V exp_split(V x, V& power_of_two) {
@@ -34,14 +69,20 @@ HWY_INLINE V exp_split(V x, V& power_of_two) {
 HWY_INLINE V exp_up_to_one(V x) {
   V power_of_two;
   const V rest = exp_split(x, power_of_two);
-  return hn::IfThenZeroElse(hn::Lt(x, splat(-87.34F)), hn::Mul(rest, power_of_two));  // below 2^-126
+  return hn::IfThenZeroElse(hn::Lt(x, splat(kLeastExponent)), hn::Mul(rest, power_of_two));
 }
+
+HWY_INLINE V one_plus_exp(V x) {
+  V power_of_two;
+  const V rest = exp_split(x, power_of_two);
+  return hn::MulAdd(rest, power_of_two, splat(1));
+}
+
+#endif
 
 // x / (1 + exp(z)), where z is NaN only if x is.
 HWY_INLINE V over_one_plus_exp(V x, V z) {
-  V power_of_two;
-  const V rest = exp_split(hn::Min(hn::Max(z, splat(-87)), splat(88.7F)), power_of_two);
-  return hn::Div(x, hn::MulAdd(rest, power_of_two, splat(1)));
+  return hn::Div(x, one_plus_exp(hn::Min(hn::Max(z, splat(-87)), splat(88.9F))));
 }
 
 // exp(-|x|) cannot overflow, and gives the slope with no cancellation.
@@ -95,6 +136,14 @@ HWY_INLINE V activate(Activation kind, V x) {
     return over_one_plus_exp(x, hn::Mul(x, hn::MulAdd(hn::Mul(x, x), splat(-kCubic), splat(-kLinear))));
   V unused;
   return kind == Activation::gelu ? hn::Mul(x, normal_cdf(x, unused)) : sigmoid(x, unused);
+}
+
+// Calls use(kind). Where vectors are wide, so that a test in the loop would show, the kind is then a constant.
+HWY_INLINE auto with_activation(Activation kind, auto use) {
+  if constexpr (kHasAvx2) {
+    if (kind == Activation::silu) return use(std::integral_constant<Activation, Activation::silu>());
+  }
+  return use(kind);
 }
 
 }  // namespace impls::cpu::HWY_NAMESPACE

@@ -25,12 +25,24 @@ struct GatedRow {
   size_t lead;
 };
 
+// Runs that each have an rstd, as the rows of a matrix. Short ones come many to a call, so that their roots overlap.
+struct RmsBlock {
+  static constexpr int64_t kTallest = 16;
+
+  View x;
+  const float* rstds;
+  const float* gain;
+  View out;
+  bool stream;
+  size_t lead;
+};
+
 // A row of floats whose sum was needed first. A loop writes y = values factor gain, and leaves the next row in `values`
 // as it goes, so that computing overlaps with writing.
 struct Pending {
   float* values;
   float factor;
-  const float* gain;  // may be null
+  const float* gain;  // softmax has none
   Output y;           // if its data is null, nothing is due
 };
 
@@ -73,24 +85,30 @@ struct ChannelRoutines {
 
 struct FusedRoutines {
   double (*dot)(const void* a, const void* b, size_t n);
-  double (*squares)(const void* x, size_t n);
+  // 1 / sqrt(mean of squares + eps), for each of at most RmsBlock::kTallest rows.
+  void (*rstds)(const View& x, double eps, float* rstds);
 
   float (*maximum)(const MaskedRow& row, size_t n);
   // Leaves exp(row - max), and returns its sum.
   double (*exponentials)(const MaskedRow& row, size_t n, float max, const Pending& pending);
-  // dx = scale y (dy - dot)
+  // Leaves the same in `powers`, and returns its sum and that of its products with dy.
+  SumPair (*exponentials_and_dot)(const MaskedRow& row, size_t n, float max, const void* dy, float* powers);
+  // dx = scale y (dy - dot), where y has the type of dy, or is f32.
   void (*softmax_gradient)(const void* y, const void* dy, size_t n, float dot, float scale, size_t lead,
                            const Output& dx);
+  decltype(softmax_gradient) softmax_gradient_of_f32;
 
-  // y = x rstd gain activation(gate). Without a gain there is no rstd.
-  void (*gate)(const GatedRow& row, size_t n, float rstd, const float* gain, const Output& y);
+  void (*gate)(const GatedRow& row, size_t n, const Output& y);
+  // out = x rstd gain activation(gate)
+  void (*normalize_and_gate)(const RmsBlock& block, Activation activation, const View& gate);
   // Leaves the row, and returns the sum of its squares.
   double (*gate_and_sum)(const GatedRow& row, size_t n, const Pending& pending);
   void (*gate_gradient)(const GatedRow& row, const void* dy, size_t n, const Output& dgate, const Output& dx);
 
   // Turns each pair of x rstd gain.
-  void (*rotate)(const void* x, size_t n, float rstd, const float* gain, const Angles& angles, size_t lead,
-                 const Output& y);
+  void (*rotate)(const RmsBlock& block, const Angles& angles);
+  // Its gradient, given the angles back. Each row has a dgamma of its own to add to, and needs a spare row of floats.
+  void (*rotate_gradient)(const RmsBlock& block, const Angles& back, const View& dy, float* dgammas, float* spare);
 
   ChannelRoutines channels_in_rows;
   ChannelRoutines channels_in_columns;

@@ -14,6 +14,9 @@ inline constexpr int64_t kCacheLine = 64;
 inline constexpr size_t kLoadLead = 2048;
 inline constexpr size_t kStoreLead = 512;
 
+// So many elements fill whole cache lines, whatever their type.
+inline int64_t in_lines(int64_t count) { return (count + kCacheLine - 1) / kCacheLine * kCacheLine; }
+
 struct Output {
   void* data;
   Narrowing narrowing = {};
@@ -133,8 +136,6 @@ struct TypedRoutines {
 
 struct FusedTable;
 
-enum class Extension { other, avx2, avx512 };
-
 struct Routines {
   const TypedRoutines& operator[](Type type) const { return typed[static_cast<size_t>(type)]; }
 
@@ -145,7 +146,7 @@ struct Routines {
   void (*pack)(const uint8_t* codes, size_t n, uint8_t* pairs);
   void (*unpack)(const uint8_t* pairs, size_t n, uint8_t* codes);
   const FusedTable& fused;
-  Extension extension;
+  int vector_bytes;
 };
 
 struct Target {
@@ -188,7 +189,7 @@ constexpr TypedRoutines typed_routines() {
 }
 
 template <template <Type> class Loops>
-constexpr Routines routines_of(const FusedTable& fused, Extension extension = Extension::other) {
+constexpr Routines routines_of(const FusedTable& fused, int vector_bytes = 0) {
   return {{typed_routines<Loops, Type::f32>(), typed_routines<Loops, Type::bf16>(), typed_routines<Loops, Type::f16>(),
            typed_routines<Loops, Type::e4m3>(), typed_routines<Loops, Type::e5m2>(), typed_routines<Loops, Type::i8>(),
            typed_routines<Loops, Type::u8>(), typed_routines<Loops, Type::e4m3fnuz>(),
@@ -197,7 +198,7 @@ constexpr Routines routines_of(const FusedTable& fused, Extension extension = Ex
           Loops<Type::f32>::pack,
           Loops<Type::f32>::unpack,
           fused,
-          extension};
+          vector_bytes};
 }
 
 }  // namespace impls::cpu

@@ -72,6 +72,24 @@ struct Loops {
     const size_t lanes = hn::Lanes(shorts);
     std::array<int64_t, 2> sums{};
     size_t i = 0;
+#if NORMCHECK_HAS_BF16
+    // VNNI multiplies unsigned by signed bytes. Flipping the top bit makes one of the other, by adding or taking 128.
+    while (i + 64 <= n) {
+      constexpr bool kIsSigned = kType == Type::i8;
+      const auto dot = [](VI total, __m512i codes, __m512i other) HWY_ATTR {
+        return kIsSigned ? add_byte_products(total, other, codes) : add_byte_products(total, codes, other);
+      };
+      VI sum = splat_int(0), products = sum;
+      for (const size_t end = std::min(n, i + kBlock); i + 64 <= end; i += 64) {
+        const __m512i codes = _mm512_loadu_si512(x + i);
+        sum = dot(sum, codes, _mm512_set1_epi8(1));
+        products = dot(products, codes, _mm512_xor_si512(codes, _mm512_set1_epi8(-128)));
+      }
+      const int64_t total = hn::GetLane(hn::SumOfLanes(Ints(), sum));
+      sums[0] += total;
+      sums[1] += hn::GetLane(hn::SumOfLanes(Ints(), products)) + (kIsSigned ? -128 : 128) * total;
+    }
+#endif
     while (i + lanes <= n) {
       VI sum = splat_int(0), more_sum = sum, squares = sum, more_squares = sum;
       for (const size_t end = std::min(n, i + kBlock); i + lanes <= end; i += lanes) {
@@ -260,9 +278,7 @@ struct Loops {
 };
 
 const Routines* target_routines() {
-  static constexpr Routines kRoutines = routines_of<Loops>(kFused, !kHasAvx2                ? Extension::other
-                                                                   : HWY_TARGET == HWY_AVX2 ? Extension::avx2
-                                                                                            : Extension::avx512);
+  static constexpr Routines kRoutines = routines_of<Loops>(kFused, hn::MaxLanes(Floats()) * sizeof(float));
   return &kRoutines;
 }
 
@@ -284,6 +300,9 @@ HWY_EXPORT(target_routines);
 std::vector<Target> simd_targets() {
   std::vector<Target> targets;
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+#if HWY_ARCH_X86
+    if (target < HWY_AVX3 && !__builtin_cpu_supports("avx512bf16")) continue;
+#endif
     hwy::SetSupportedTargetsForTest(target);
     const Routines* routines = HWY_DYNAMIC_DISPATCH(target_routines)();
     std::string name = hwy::TargetName(target);

@@ -50,6 +50,7 @@ struct Whole {
   // Only as far as L2, which has room for more of them under way.
   template <Type kType>
   HWY_INLINE void fetch_far(const void* row) const {
+    if (turn * hn::Lanes(Floats()) * sizeof(Raw<kType>) % kCacheLine != 0) return;
     __builtin_prefetch(static_cast<const Raw<kType>*>(row) + index, 0, 2);
   }
 
@@ -139,6 +140,17 @@ HWY_INLINE Writer<kType, Value> writer(Output y, Value value) {
   return {from_start(y), value};
 }
 
+// Writes only if there is a place to write to.
+template <Type kType, class Value>
+struct OptionalWriter : Writer<kType, Value> {
+  HWY_INLINE void one(auto at) const {
+    if (this->y.data != nullptr) Writer<kType, Value>::one(at);
+  }
+  HWY_INLINE void four(Whole at) const {
+    if (this->y.data != nullptr) Writer<kType, Value>::four(at);
+  }
+};
+
 struct NoWriter {
   HWY_INLINE void one(auto /*at*/) const {}
   HWY_INLINE void four(Whole /*at*/) const {}
@@ -163,8 +175,9 @@ HWY_INLINE float total(V a, V b, V c, V d) {
 
 // Two sums at once; add(at, first, second) adds one vector's terms. Blocks are summed in f32 and joined in double, so
 // a term passes through at most 16 + 4 additions in its lane, 2 between accumulators and 6 across lanes.
-template <class Add, class AnyWriter = NoWriter>
-HWY_INLINE SumPair sum_pair(size_t n, Add add, AnyWriter meanwhile = {}) {
+// At each step, `before` and `after` may write a row. A store just before a load can delay it, so `after` is better.
+template <class Add, class After = NoWriter, class Before = NoWriter>
+HWY_INLINE SumPair sum_pair(size_t n, Add add, After after = {}, Before before = {}) {
   const size_t lanes = hn::Lanes(Floats());
   SumPair sums{};
   for (size_t i = 0; i < n;) {
@@ -172,32 +185,20 @@ HWY_INLINE SumPair sum_pair(size_t n, Add add, AnyWriter meanwhile = {}) {
     V a0 = splat(0), a1 = a0, a2 = a0, a3 = a0, b0 = a0, b1 = a0, b2 = a0, b3 = a0;
     for (; i + 4 * lanes <= end; i += 4 * lanes) {
       const Whole at{i};
+      before.four(at);
       add(at[0], a0, b0);
       add(at[1], a1, b1);
       add(at[2], a2, b2);
       add(at[3], a3, b3);
-      meanwhile.four(at);
+      after.four(at);
     }
     walk(i, end, [&](auto at) NORMCHECK_BODY {
+      before.one(at);
       add(at, a0, b0);
-      meanwhile.one(at);
+      after.one(at);
     });
     sums = {sums.first + total(a0, a1, a2, a3), sums.second + total(b0, b1, b2, b3)};
     i = end;
-  }
-  return sums;
-}
-
-// The same for a body that is too long to gain by unrolling. A term passes through at most 22 + 6 additions.
-template <class Add>
-HWY_INLINE SumPair sum_pair_rolled(size_t n, Add add) {
-  const size_t block = 22 * hn::Lanes(Floats());
-  SumPair sums{};
-  for (size_t i = 0; i < n; i += block) {
-    V a = splat(0), b = a;
-    walk(i, std::min(n, i + block), [&](auto at) NORMCHECK_BODY { add(at, a, b); });
-    sums = {sums.first + hn::GetLane(hn::SumOfLanes(Floats(), a)),
-            sums.second + hn::GetLane(hn::SumOfLanes(Floats(), b))};
   }
   return sums;
 }

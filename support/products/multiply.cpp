@@ -1,32 +1,34 @@
 // This file alone is compiled with products fused into sums.
-#include "reference/execute/multiply.h"
+#include "support/products/multiply.h"
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 #include <vector>
 
-namespace normcheck::formula {
+namespace normcheck {
 namespace {
 
 // A strip of b is three vectors wide. With kRows rows of a, the sums then fill the registers.
-template <class Scalar, int kBytes, int kRows>
+template <class Scalar, class Total, int kBytes, int kRows>
 struct Kernel {
   using Vector [[gnu::vector_size(kBytes)]] = Scalar;
   static constexpr int64_t kLanes = kBytes / sizeof(Scalar);
   static constexpr int64_t kWidth = 3 * kLanes;
 
   template <int kHeight, int kVectors>
-  [[gnu::always_inline]] static void add_tile(const Multiplication<Scalar>& work, const Vector* strip, int64_t row,
+  [[gnu::always_inline]] static void add_tile(const Multiplication<Scalar, Total>& work, const Vector* strip, int64_t row,
                                               int64_t col, int64_t width) {
     Vector sums[kHeight][kVectors] = {};  // NOLINT(modernize-avoid-c-arrays): std::array would drop the attribute
     const int64_t terms = work.terms;
-    const Scalar* a = work.a + row * terms;
-    for (int64_t k = 0; k < terms; ++k) {
+    const int64_t pitch = work.a_pitch;
+    const int64_t step = work.a_step;
+    const Scalar* a = work.a + row * pitch;
+    for (int64_t k = 0; k < terms; ++k, a += step) {
 #pragma GCC unroll 8
       for (int i = 0; i < kHeight; ++i) {
 #pragma GCC unroll 3
-        for (int j = 0; j < kVectors; ++j) sums[i][j] += a[i * terms + k] * strip[3 * k + j];
+        for (int j = 0; j < kVectors; ++j) sums[i][j] += a[i * pitch] * strip[3 * k + j];
       }
     }
     alignas(kBytes) std::array<std::array<Scalar, kVectors * kLanes>, kHeight> found;
@@ -35,18 +37,18 @@ struct Kernel {
 #pragma GCC unroll 3
       for (int j = 0; j < kVectors; ++j) std::memcpy(&found[i][j * kLanes], &sums[i][j], kBytes);
     }
-    const double scale = work.scale;
+    const Total scale = work.scale;
     for (int i = 0; i < kHeight; ++i) {
-      double* __restrict c = work.c + (row + i) * work.c_pitch + col;
+      Total* __restrict c = work.c + (row + i) * work.c_pitch + col;
       for (int64_t j = 0; j < width; ++j) c[j] += scale * found[i][j];
     }
   }
 
   template <int kVectors>
-  [[gnu::always_inline]] static void add_strip(const Multiplication<Scalar>& work, Vector* strip, int64_t col,
+  [[gnu::always_inline]] static void add_strip(const Multiplication<Scalar, Total>& work, Vector* strip, int64_t col,
                                                int64_t width) {
     for (int64_t k = 0; k < work.terms; ++k) {
-      const Scalar* from = work.b + k * work.cols + col;
+      const Scalar* from = work.b + k * work.b_pitch + col;
       if (width == kVectors * kLanes) {
         std::memcpy(&strip[3 * k], from, kVectors * kBytes);
       } else {
@@ -59,7 +61,7 @@ struct Kernel {
     for (; row < work.rows; ++row) add_tile<1, kVectors>(work, strip, row, col, width);
   }
 
-  [[gnu::always_inline]] static void run(const Multiplication<Scalar>& work) {
+  [[gnu::always_inline]] static void run(const Multiplication<Scalar, Total>& work) {
     Vector strip[3 * kPanelTerms];  // NOLINT(modernize-avoid-c-arrays)
     for (int64_t col = 0; col < work.cols; col += kWidth) {
       const int64_t width = std::min(kWidth, work.cols - col);
@@ -74,20 +76,20 @@ struct Kernel {
   }
 };
 
-template <class Scalar>
-void multiply_anywhere(const Multiplication<Scalar>& work) {
-  Kernel<Scalar, 16, 4>::run(work);
+template <class Scalar, class Total>
+void multiply_anywhere(const Multiplication<Scalar, Total>& work) {
+  Kernel<Scalar, Total, 16, 4>::run(work);
 }
 
 #ifdef __x86_64__
-template <class Scalar>
-[[gnu::target("avx2,fma")]] void multiply_in_avx2(const Multiplication<Scalar>& work) {
-  Kernel<Scalar, 32, 4>::run(work);
+template <class Scalar, class Total>
+[[gnu::target("avx2,fma")]] void multiply_in_avx2(const Multiplication<Scalar, Total>& work) {
+  Kernel<Scalar, Total, 32, 4>::run(work);
 }
 
-template <class Scalar>
-[[gnu::target("avx512f")]] void multiply_in_avx512(const Multiplication<Scalar>& work) {
-  Kernel<Scalar, 64, 8>::run(work);
+template <class Scalar, class Total>
+[[gnu::target("avx512f")]] void multiply_in_avx512(const Multiplication<Scalar, Total>& work) {
+  Kernel<Scalar, Total, 64, 8>::run(work);
 }
 #endif
 
@@ -97,14 +99,14 @@ std::span<const Multiplier> multipliers() {
   static const std::vector<Multiplier> all = [] {
     std::vector<Multiplier> found;
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512f")) found.push_back({multiply_in_avx512<double>, multiply_in_avx512<float>});
+    if (__builtin_cpu_supports("avx512f")) found.push_back({64, multiply_in_avx512, multiply_in_avx512, multiply_in_avx512});
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-      found.push_back({multiply_in_avx2<double>, multiply_in_avx2<float>});
+      found.push_back({32, multiply_in_avx2, multiply_in_avx2, multiply_in_avx2});
 #endif
-    if (found.empty()) found.push_back({multiply_anywhere<double>, multiply_anywhere<float>});
+    found.push_back({16, multiply_anywhere, multiply_anywhere, multiply_anywhere});
     return found;
   }();
   return all;
 }
 
-}  // namespace normcheck::formula
+}  // namespace normcheck
