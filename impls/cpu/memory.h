@@ -39,6 +39,8 @@ class Destination {
 
   [[nodiscard]] Output at(int64_t row, int64_t col) const { return {view.at(row, col), narrowing_, streams_}; }
   [[nodiscard]] bool streams() const { return streams_; }
+  // How far to fetch the inputs ahead. From the cache the processor does better alone, by up to a fifth.
+  [[nodiscard]] size_t lead(size_t bytes) const { return streams_ ? bytes : 0; }
 
   View view;
 

@@ -8,6 +8,7 @@ namespace impls::cpu {
 namespace {
 
 constexpr int64_t kTileBytes = 8192;
+constexpr int64_t kLowestTile = 4;
 constexpr int64_t kTallestTile = 16;
 
 class Norm : public Kernel {
@@ -65,12 +66,12 @@ class Norm : public Kernel {
     routine(x, normalizer_.cols, how, y);
   }
 
-  // Each tile of rows is summed while the one before it is written. Narrow rows come several to a tile, so that their
-  // roots and divisions overlap.
+  // Each tile of rows is summed while the one before it is written. The roots and divisions of a tile overlap, and
+  // its rows share the reading of the weights.
   void pipeline(int64_t begin, int64_t end) const {
     const TypedRoutines& typed = normalizer_.routines[x_.type];
     const int64_t height =
-        std::min(std::clamp<int64_t>(kTileBytes / (x_.cols * bytes_of(x_.type)), 1, kTallestTile), end - begin);
+        std::min(std::clamp<int64_t>(kTileBytes / (x_.cols * bytes_of(x_.type)), kLowestTile, kTallestTile), end - begin);
     std::array<Statistics, kTallestTile> statistics;
     std::array<SumPair, kTallestTile> sums;
     for (int64_t i = 0; i < height; ++i) statistics[i] = saved(normalizer_.statistics(x_.row(begin + i)), begin + i);

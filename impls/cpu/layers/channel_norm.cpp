@@ -49,7 +49,7 @@ class ChannelNorm : public Layer {
   };
 
   // Each worker has these rows, with a value for each channel of a slab.
-  enum { kMean, kRstd, kC1, kC2, kFirst, kSecond, kRowsEach };
+  enum { kMean, kRstd, kC1, kC2, kFactor, kFirst, kSecond, kRowsEach };
   [[nodiscard]] float* floats(int worker, int which) const { return floats_[kRowsEach * worker + which]; }
 
   static Call with_cols(Call call, int64_t cols) {
@@ -64,13 +64,15 @@ class ChannelNorm : public Layer {
                              weights_.beta != nullptr ? weights_.beta + job.channel : zeros_.data(),
                              floats(job.owner, kC1),
                              floats(job.owner, kC2),
+                             floats(job.owner, kFactor),
                              silu_};
     infers_ || (dy_ && rstd_) ? read_statistics(job) : take_statistics(job, how);
+    std::transform(how.rstd, how.rstd + job.width, how.gain, floats(job.owner, kFactor), std::multiplies());
     if (!dy_) return write(job, loops_.normalize, how, x_);
     take_gradient_sums(job, how);
     if (!infers_) return write(job, loops_.gradient, how, x_);
     // dx = dy rstd gain, whatever x may be.
-    write(job, loops_.normalize, {zeros_.data(), how.rstd, how.gain, zeros_.data(), how.c1, how.c2}, dy_);
+    write(job, loops_.normalize, {zeros_.data(), how.rstd, how.gain, zeros_.data(), how.c1, how.c2, how.factor}, dy_);
   }
 
   // Calls work(worker, part) for each.
@@ -82,7 +84,7 @@ class ChannelNorm : public Layer {
   void write(const Job& job, decltype(ChannelRoutines::normalize) loop, const ChannelWeights& how, const View& x) {
     // The next slab is fetched meanwhile, if L2 has room for it.
     const bool fetches_next = !infers_ && layout_.slab_elements() * bytes_of(type_) * (dy_ ? 2 : 1) <= kLargestFetched;
-    const size_t lead = fetches_next ? layout_.slab_step() * bytes_of(type_) : kLoadLead;
+    const size_t lead = out_.lead(fetches_next ? layout_.slab_step() * bytes_of(type_) : kLoadLead);
     for_parts(job, [&](int /*worker*/, int64_t part) {
       for (int64_t i = layout_.first_block(part), end = layout_.first_block(part + 1); i < end; ++i) {
         loop({layout_.block(x, job, i), layout_.block(dy_, job, i), layout_.block(out_.view, job, i), out_.streams(),
@@ -103,7 +105,7 @@ class ChannelNorm : public Layer {
       for (int64_t i = layout_.first_block(part), end = layout_.first_block(part + 1); i < end; ++i) {
         std::fill_n(first, job.width, 0);
         std::fill_n(second, job.width, 0);
-        loop({layout_.block(x_, job, i), layout_.block(dy_, job, i), {}, false, kLoadLead}, how, first, second);
+        loop({layout_.block(x_, job, i), layout_.block(dy_, job, i), {}, false, out_.lead(kLoadLead)}, how, first, second);
         for (int64_t c = 0; c < job.width; ++c) sums[c] += {first[c], second[c]};
       }
     });

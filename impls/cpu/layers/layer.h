@@ -21,9 +21,6 @@ class Layer : public Kernel {
     return as_floats(routines_, x, type_, n, spare);
   }
 
-  // How far to fetch ahead, so that `runs` runs of n elements have come before they are first read.
-  [[nodiscard]] size_t lead_of(int64_t runs, int64_t n) const { return runs * n * bytes_of(type_) + kLoadLead; }
-
   Team team_;
   const Routines& routines_;
   const TypedRoutines& typed_;

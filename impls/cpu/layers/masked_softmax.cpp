@@ -30,7 +30,7 @@ class MaskedSoftmax : public Layer {
   [[nodiscard]] int64_t visible(int64_t row) const { return causal_ ? row % x_.cols + 1 : x_.cols; }
 
   [[nodiscard]] size_t lead_from(const View& view, int64_t row) const {
-    return row + 1 < view.rows ? lead_of(1, view.stride) : 0;
+    return out_.lead(row + 1 < view.rows ? view.stride * bytes_of(type_) + kLoadLead : 0);
   }
 
   [[nodiscard]] MaskedRow logits(int64_t row) const {

@@ -28,7 +28,7 @@ class RmsRuns {
   template <class Use>
   void for_blocks(const View& runs, const float* gain, const View& out, bool stream, Use use) const {
     std::array<float, RmsBlock::kTallest> rstds;
-    const size_t lead = height * size * bytes_of(runs.type) + kLoadLead;
+    const size_t lead = stream ? height * size * bytes_of(runs.type) + kLoadLead : 0;
     for (int64_t first = 0; first < runs.rows; first += height) {
       const int64_t count = std::min(height, runs.rows - first);
       const RmsBlock block{part_of(runs, first, count), rstds.data(), gain, part_of(out, first, count), stream, lead};

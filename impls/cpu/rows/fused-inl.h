@@ -21,18 +21,14 @@ struct RowAccess {
     return static_cast<Raw<kType>*>(view.data) + row * view.stride;
   }
 
-  static HWY_INLINE void fetch_to_store(auto at, const Output& y) {
-    if (!y.stream) at.template fetch<kType>(static_cast<const char*>(y.data) + kStoreLead);
-  }
-
   static HWY_INLINE void store(auto at, V value, const Output& y) {
-    fetch_to_store(at, y);
+    at.template fetch_to_store<kType>(y);
     at.template store<kType>(value, y);
   }
 
   static HWY_INLINE void write_row(size_t n, const Output& y, auto value) {
     write<kType>(n, y, [=](auto at) NORMCHECK_BODY {
-      fetch_to_store(at, y);
+      at.template fetch_to_store<kType>(y);
       return value(at);
     });
   }
@@ -45,7 +41,7 @@ struct RowAccess {
   // The writer of a pending row. scaled(at, value) may apply its gain.
   static HWY_INLINE auto writer_of(const Pending& pending, auto scaled) {
     const auto value = [=, values = pending.values, factor = pending.factor, y = pending.y](auto at) NORMCHECK_BODY {
-      fetch_to_store(at, y);
+      at.template fetch_to_store<kType>(y);
       return scaled(at, hn::Mul(load_f32(at, values), splat(factor)));
     };
     return OptionalWriter<kType, decltype(value)>{{from_start(pending.y), value}};
@@ -281,7 +277,7 @@ struct ChannelLoops : RowAccess<kType> {
         }
       };
       return {row_of(block.x, i), row_of(block.dy, i), block.lead,  its(how.mean), its(how.rstd),
-              its(how.gain),      its(how.beta),       its(how.c1), its(how.c2)};
+              its(how.gain),      its(how.beta),       its(how.c1), its(how.c2), its(how.factor)};
     }
 
     static HWY_INLINE V get(auto /*at*/, float weight) { return splat(weight); }
@@ -292,7 +288,8 @@ struct ChannelLoops : RowAccess<kType> {
     [[nodiscard]] HWY_INLINE V affine(auto at, V xhat) const { return hn::MulAdd(xhat, get(at, gain), get(at, beta)); }
 
     [[nodiscard]] HWY_INLINE V y(auto at) const {
-      return kSilu ? activate(Activation::silu, affine(at, xhat(at))) : affine(at, xhat(at));
+      const V value = hn::MulAdd(deviation(at), get(at, factor), get(at, beta));
+      return kSilu ? activate(Activation::silu, value) : value;
     }
 
     [[nodiscard]] HWY_INLINE V g(auto at, V xhat) const {
@@ -306,7 +303,7 @@ struct ChannelLoops : RowAccess<kType> {
     const void* x;
     const void* dy;
     size_t lead;
-    Weight mean, rstd, gain, beta, c1, c2;
+    Weight mean, rstd, gain, beta, c1, c2, factor;
   };
 
   // Adds a and a b to the sums, where terms(line, at, b) gives a and sets b. The block and the weights are copies,

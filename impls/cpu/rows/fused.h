@@ -63,6 +63,7 @@ struct ChannelWeights {
   const float* beta;
   const float* c1;
   const float* c2;
+  const float* factor;  // rstd gain, for y
   bool silu;
 };
 

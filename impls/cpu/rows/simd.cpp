@@ -124,16 +124,23 @@ struct Loops {
   static void normalize_and_sum(const Tile& given, size_t n) {
     if (kShifts && given.beta == nullptr) return normalize_and_sum<false>(given, n);
     const Tile tile = given;  // which no store can change
-    for (size_t row = 0; row < tile.rows; ++row) {
-      const Normalizing how{tile.statistics[row], tile.gain, tile.beta};
-      const auto value = [=, x = tile.x_row(row)](auto at) NORMCHECK_BODY { return affine<kShifts>(at, x, how); };
-      const auto add = [later = tile.later_row(row), y = tile.y_row(row)](auto at, V& sum, V& squares) NORMCHECK_BODY {
-        at.template fetch<kType>(static_cast<const char*>(later) + kLoadLead);
-        if (!y.stream) at.template fetch<kType>(static_cast<const char*>(y.data) + kStoreLead);
-        add_powers(load(at, later), sum, squares);
-      };
-      const SumPair sums = sum_pair(n, add, writer<kType>(tile.y_row(row), value));
-      tile.later_sums[row] = {kShifts ? sums.first : 0, sums.second};
+    std::fill_n(tile.later_sums, tile.rows, SumPair{});
+    // A strip of columns at a time, so that its weights stay in the first cache however wide the rows are.
+    for (size_t start = 0; start < n; start += summed_in_floats()) {
+      const auto in_strip = [=](const void* row) { return static_cast<const Raw<kType>*>(row) + start; };
+      for (size_t row = 0; row < tile.rows; ++row) {
+        const Normalizing how{tile.statistics[row], tile.gain + start, kShifts ? tile.beta + start : nullptr};
+        Output y = tile.y_row(row);
+        y.data = static_cast<Raw<kType>*>(y.data) + start;
+        const auto value = [=, x = in_strip(tile.x_row(row))](auto at) NORMCHECK_BODY { return affine<kShifts>(at, x, how); };
+        const auto add = [later = in_strip(tile.later_row(row)), y](auto at, V& sum, V& squares) NORMCHECK_BODY {
+          at.template fetch<kType>(later + kLoadLead / sizeof *later);
+          at.template fetch_to_store<kType>(y);
+          add_powers(load(at, later), sum, squares);
+        };
+        const SumPair sums = sum_pair(std::min(n - start, summed_in_floats()), add, writer<kType>(y, value));
+        tile.later_sums[row] += {kShifts ? sums.first : 0, sums.second};
+      }
     }
   }
 
@@ -149,7 +156,7 @@ struct Loops {
 
   static SumPair gradient_sums(const GradientRow& row, size_t n, ColumnSums columns, const GradientRow* earlier) {
     const auto add = [row, columns](auto at, V& c1, V& c2) NORMCHECK_BODY {
-      at.template fetch<kType>(row.how.next);
+      at.template fetch_far<kType>(row.how.next);
       at.template fetch<kType>(static_cast<const char*>(row.dy) + kLoadLead);
       const V dy = load(at, row.dy);
       const V term = at.keep(hn::Mul(dy, xhat(at, row.x, row.how)));

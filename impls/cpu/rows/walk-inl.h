@@ -54,6 +54,12 @@ struct Whole {
     __builtin_prefetch(static_cast<const Raw<kType>*>(row) + index, 0, 2);
   }
 
+  // It gains on the EPYCs with AVX2, and costs up to 7% on those with AVX-512.
+  template <Type kType>
+  HWY_INLINE void fetch_to_store(const Output& y) const {
+    if (!NORMCHECK_HAS_AVX512 && !y.stream) fetch<kType>(static_cast<const char*>(y.data) + kStoreLead);
+  }
+
   static HWY_INLINE V keep(V value, float /*otherwise*/ = 0) { return value; }
 
   // In a step of four vectors, the one whose turn that is.
@@ -93,6 +99,8 @@ struct Tail {
 
   template <Type kType>
   HWY_INLINE void fetch(const void* /*row*/) const {}
+  template <Type kType>
+  HWY_INLINE void fetch_to_store(const Output& /*y*/) const {}
   template <Type kType>
   HWY_INLINE void fetch_far(const void* row) const {
     Whole{index}.fetch_far<kType>(row);
@@ -173,6 +181,8 @@ HWY_INLINE float total(V a, V b, V c, V d) {
   return hn::GetLane(hn::SumOfLanes(Floats(), hn::Add(hn::Add(a, b), hn::Add(c, d))));
 }
 
+HWY_INLINE size_t summed_in_floats() { return 64 * hn::Lanes(Floats()); }
+
 // Two sums at once; add(at, first, second) adds one vector's terms. Blocks are summed in f32 and joined in double, so
 // a term passes through at most 16 + 4 additions in its lane, 2 between accumulators and 6 across lanes.
 // At each step, `before` and `after` may write a row. A store just before a load can delay it, so `after` is better.
@@ -181,7 +191,7 @@ HWY_INLINE SumPair sum_pair(size_t n, Add add, After after = {}, Before before =
   const size_t lanes = hn::Lanes(Floats());
   SumPair sums{};
   for (size_t i = 0; i < n;) {
-    const size_t end = std::min(n, i + 64 * lanes);
+    const size_t end = std::min(n, i + summed_in_floats());
     V a0 = splat(0), a1 = a0, a2 = a0, a3 = a0, b0 = a0, b1 = a0, b2 = a0, b3 = a0;
     for (; i + 4 * lanes <= end; i += 4 * lanes) {
       const Whole at{i};
