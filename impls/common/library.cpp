@@ -36,8 +36,15 @@ Library::Library(const char* name, std::string version, std::vector<Entry> entri
                         entry.contract.c_str(), entry.supports.c_str(), entry.context, device,
                         static_cast<int32_t>(entry.on_request), entry.where.c_str(), entry.options.c_str()});
   }
-  table_ = {sizeof(nc_library), NC_ABI_VERSION,  name, version_.c_str(),
-            kernels_.data(),    kernels_.size(), isa,  unavailable_.empty() ? nullptr : unavailable_.c_str(), untimed};
+  table_ = {sizeof(nc_library),
+            NC_ABI_VERSION,
+            name,
+            version_.c_str(),
+            kernels_.data(),
+            kernels_.size(),
+            isa,
+            unavailable_.empty() ? nullptr : unavailable_.c_str(),
+            untimed};
 }
 
 }  // namespace impls

@@ -19,7 +19,8 @@ target_link_libraries(cpu_backend PRIVATE PkgConfig::Highway Threads::Threads)
 set_source_files_properties(rows/scalar.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
 set_source_files_properties(rows/fused.cpp rows/simd.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-target_compile_definitions(cpu_backend PRIVATE HWY_WANT_AVX3_DL)
+# Of the targets above AVX-512 one will do, and each takes long to compile.
+target_compile_definitions(cpu_backend PRIVATE HWY_WANT_AVX3_DL "HWY_DISABLED_TARGETS=(HWY_AVX3_DL-1)")
 
 # Matrix products are those that the reference uses.
 set(products ${PROJECT_SOURCE_DIR}/support/products)

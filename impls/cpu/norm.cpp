@@ -70,8 +70,8 @@ class Norm : public Kernel {
   // its rows share the reading of the weights.
   void pipeline(int64_t begin, int64_t end) const {
     const TypedRoutines& typed = normalizer_.routines[x_.type];
-    const int64_t height =
-        std::min(std::clamp<int64_t>(kTileBytes / (x_.cols * bytes_of(x_.type)), kLowestTile, kTallestTile), end - begin);
+    const int64_t height = std::min(
+        std::clamp<int64_t>(kTileBytes / (x_.cols * bytes_of(x_.type)), kLowestTile, kTallestTile), end - begin);
     std::array<Statistics, kTallestTile> statistics;
     std::array<SumPair, kTallestTile> sums;
     for (int64_t i = 0; i < height; ++i) statistics[i] = saved(normalizer_.statistics(x_.row(begin + i)), begin + i);

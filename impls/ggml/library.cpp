@@ -42,6 +42,7 @@ const char* why_untimed() {
 }  // namespace impls::ggml
 
 const nc_library* normcheck_library() {
-  static const impls::Library library("ggml", ggml_version(), impls::ggml::kernels(), NC_CPU, nullptr, "", impls::ggml::why_untimed());
+  static const impls::Library library("ggml", ggml_version(), impls::ggml::kernels(), NC_CPU, nullptr, "",
+                                      impls::ggml::why_untimed());
   return library.table();
 }

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "reference/bounds/orders.h"
-#include "support/products/multiply.h"
 #include "reference/graph/build.h"
+#include "support/products/multiply.h"
 
 namespace normcheck::formula {
 namespace {

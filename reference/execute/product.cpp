@@ -1,9 +1,9 @@
 // Matrix products, panel by panel.
 #include "reference/bounds/sums.h"
 #include "reference/exact/loops.h"
-#include "support/products/multiply.h"
 #include "reference/execute/worker.h"
 #include "support/interrupt.h"
+#include "support/products/multiply.h"
 
 namespace normcheck::formula {
 namespace {

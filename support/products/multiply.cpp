@@ -17,8 +17,8 @@ struct Kernel {
   static constexpr int64_t kWidth = 3 * kLanes;
 
   template <int kHeight, int kVectors>
-  [[gnu::always_inline]] static void add_tile(const Multiplication<Scalar, Total>& work, const Vector* strip, int64_t row,
-                                              int64_t col, int64_t width) {
+  [[gnu::always_inline]] static void add_tile(const Multiplication<Scalar, Total>& work, const Vector* strip,
+                                              int64_t row, int64_t col, int64_t width) {
     Vector sums[kHeight][kVectors] = {};  // NOLINT(modernize-avoid-c-arrays): std::array would drop the attribute
     const int64_t terms = work.terms;
     const int64_t pitch = work.a_pitch;
@@ -99,7 +99,8 @@ std::span<const Multiplier> multipliers() {
   static const std::vector<Multiplier> all = [] {
     std::vector<Multiplier> found;
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512f")) found.push_back({64, multiply_in_avx512, multiply_in_avx512, multiply_in_avx512});
+    if (__builtin_cpu_supports("avx512f"))
+      found.push_back({64, multiply_in_avx512, multiply_in_avx512, multiply_in_avx512});
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
       found.push_back({32, multiply_in_avx2, multiply_in_avx2, multiply_in_avx2});
 #endif

@@ -97,12 +97,10 @@ Message judge_given(const Message& call) {
     options.ops = {add_formula(call.at("formula"), call.value("file", "the traced formula")).name};
   if (call.value("backward", false)) options.ops = {backward_pass(find_operator(options.ops.front()))->name};
   const std::vector<BorrowedTensor> borrowed = borrowed_in(call);
-  // To ask git takes longer than most verdicts do.
-  const bool wants_verdicts = call.value("only_verdicts", false);
-  const std::optional<SavedRun> run = wants_verdicts
-                                          ? judge_in_place(borrowed, changed(options, &RunOptions::names_commit, false))
-                                      : call.contains("formula") ? std::nullopt
-                                                                 : pass_in_place(borrowed, options);
+  options.names_commit = false;  // to ask git takes longer than most verdicts do, so it waits until they are saved
+  const std::optional<SavedRun> run = call.value("only_verdicts", false) ? judge_in_place(borrowed, options)
+                                      : call.contains("formula")         ? std::nullopt
+                                                                         : pass_in_place(borrowed, options);
   Message reply = reply_with(run ? *run : judge_tensors(tensors_in(call), options));
   reply["has_causes"] = !run;
   return reply;

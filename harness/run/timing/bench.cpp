@@ -122,8 +122,8 @@ class Bench {
   [[nodiscard]] bool can_time(const Case& test_case, const KernelInfo& kernel) {
     const Verdict verdict = verdicts_.at({&test_case, kernel.name});
     const Entry& entry = entries_[{&test_case, kernel.name}];
-    return kernel.untimed.empty() && verdict != Verdict::unsupported && verdict <= Verdict::fail &&
-           !entry.is_void && entry.spent < 2 * kBudget;
+    return kernel.untimed.empty() && verdict != Verdict::unsupported && verdict <= Verdict::fail && !entry.is_void &&
+           entry.spent < 2 * kBudget;
   }
 
   // Neighbouring kernels of one library and device share a process.

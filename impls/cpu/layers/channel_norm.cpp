@@ -58,14 +58,11 @@ class ChannelNorm : public Layer {
   }
 
   void process(const Job& job) {
-    const ChannelWeights how{floats(job.owner, kMean),
-                             floats(job.owner, kRstd),
-                             weights_.gain + job.channel,
-                             weights_.beta != nullptr ? weights_.beta + job.channel : zeros_.data(),
-                             floats(job.owner, kC1),
-                             floats(job.owner, kC2),
-                             floats(job.owner, kFactor),
-                             silu_};
+    const ChannelWeights how{
+        floats(job.owner, kMean),    floats(job.owner, kRstd),
+        weights_.gain + job.channel, weights_.beta != nullptr ? weights_.beta + job.channel : zeros_.data(),
+        floats(job.owner, kC1),      floats(job.owner, kC2),
+        floats(job.owner, kFactor),  silu_};
     infers_ || (dy_ && rstd_) ? read_statistics(job) : take_statistics(job, how);
     std::transform(how.rstd, how.rstd + job.width, how.gain, floats(job.owner, kFactor), std::multiplies());
     if (!dy_) return write(job, loops_.normalize, how, x_);
@@ -105,7 +102,8 @@ class ChannelNorm : public Layer {
       for (int64_t i = layout_.first_block(part), end = layout_.first_block(part + 1); i < end; ++i) {
         std::fill_n(first, job.width, 0);
         std::fill_n(second, job.width, 0);
-        loop({layout_.block(x_, job, i), layout_.block(dy_, job, i), {}, false, out_.lead(kLoadLead)}, how, first, second);
+        loop({layout_.block(x_, job, i), layout_.block(dy_, job, i), {}, false, out_.lead(kLoadLead)}, how, first,
+             second);
         for (int64_t c = 0; c < job.width; ++c) sums[c] += {first[c], second[c]};
       }
     });

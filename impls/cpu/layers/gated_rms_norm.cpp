@@ -51,10 +51,12 @@ class GatedNormForward : public GatedNorm {
         const auto runs = [&](const View& view) {
           return View{view.at(row, col), view.type, std::min(step, end - row), groups_.size, view.stride};
         };
-        groups_.for_blocks(runs(x_), weights_.gain + col, runs(y_.view), y_.streams(), [&](const RmsBlock& block, int64_t first) {
-          for (int64_t i = 0; rstd_ && i < block.x.rows; ++i) saved(row + first + i, col) = block.rstds[i];
-          fused_.normalize_and_gate(block, activation_, part_of(runs(gate_), first, block.x.rows));
-        });
+        groups_.for_blocks(runs(x_), weights_.gain + col, runs(y_.view), y_.streams(),
+                           [&](const RmsBlock& block, int64_t first) {
+                             for (int64_t i = 0; rstd_ && i < block.x.rows; ++i)
+                               saved(row + first + i, col) = block.rstds[i];
+                             fused_.normalize_and_gate(block, activation_, part_of(runs(gate_), first, block.x.rows));
+                           });
       }
     }
   }

@@ -64,7 +64,8 @@ class MaskedSoftmax : public Layer {
       fused_.softmax_gradient(y_.row(row), dy_.row(row), n, dot, scale_, lead_from(dy_, row), out_[row]);
     } else {
       float* powers = powers_[worker];
-      const auto [sum, dot] = fused_.exponentials_and_dot(logits(row), n, fused_.maximum(logits(row), n), dy_.row(row), powers);
+      const auto [sum, dot] =
+          fused_.exponentials_and_dot(logits(row), n, fused_.maximum(logits(row), n), dy_.row(row), powers);
       const double masked = fused_.dot(zeros_.data(), dy_.at(row, n), x_.cols - n);
       fused_.softmax_gradient_of_f32(powers, dy_.row(row), n, static_cast<float>(dot / sum + masked),
                                      static_cast<float>(scale_ / sum), 0, out_[row]);

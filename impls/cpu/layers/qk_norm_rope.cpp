@@ -53,7 +53,9 @@ class QkNormRope : public Layer {
 
   // Each worker has these rows of floats, with a spare one for each head of a block.
   enum { kCos, kSin, kSpare };
-  [[nodiscard]] float* floats(int worker, int which) const { return floats_[(kSpare + heads_.height) * worker + which]; }
+  [[nodiscard]] float* floats(int worker, int which) const {
+    return floats_[(kSpare + heads_.height) * worker + which];
+  }
 
   // The gradient of a rotation is the rotation back, for which `direction` is -1.
   [[nodiscard]] Angles angles(int worker, int64_t token, float direction) const {

@@ -31,6 +31,8 @@ template <class T>
 using Tag = hn::Rebind<T, Floats>;
 
 inline constexpr bool kHasAvx2 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+// The other targets do without the copies of loops that only save time, since each takes long to compile.
+inline constexpr bool kIsTuned = kHasAvx2 || (HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_SCALAR);
 inline constexpr bool kHardwareF16 = HWY_ARCH_ARM_A64 || kHasAvx2;
 
 HWY_INLINE V splat(float value) { return hn::Set(Floats(), value); }
@@ -83,7 +85,8 @@ HWY_INLINE V load_vector(const Raw<kType>* raw) {
   // One permutation does the work of a promotion and a shift.
   if constexpr (kType == Type::bf16) {
     const __m512i codes = _mm512_castsi256_si512(hn::LoadU(Tag<uint16_t>(), raw).raw);
-    return from_bits(VI{_mm512_maskz_permutexvar_epi16(0xAAAA'AAAA, hn::ShiftLeft<16>(hn::Iota(Ints(), 0)).raw, codes)});
+    return from_bits(
+        VI{_mm512_maskz_permutexvar_epi16(0xAAAA'AAAA, hn::ShiftLeft<16>(hn::Iota(Ints(), 0)).raw, codes)});
   }
 #endif
   if constexpr (kType == Type::f32) {

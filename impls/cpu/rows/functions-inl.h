@@ -21,15 +21,21 @@ inline constexpr float kLeastExponent = -87.33F;  // below it, exp leaves the no
 // exp(x) is the result times 2^floor(k), within 2 ulp for |x| up to 89. Two vectors hold a table of 32 powers, which
 // leaves so little to the polynomial that the chain of steps is half as long as without.
 HWY_INLINE V exp_split(V x, V& k) {
-  alignas(64) static constexpr std::array<float, 32> kPowers = {  // 2^(i / 32)
-0x1.000000p+0F, 0x1.059B0Ep+0F, 0x1.0B5586p+0F, 0x1.11301Ep+0F, 0x1.172B84p+0F, 0x1.1D4874p+0F, 0x1.2387A6p+0F, 0x1.29E9E0p+0F, 0x1.306FE0p+0F, 0x1.371A74p+0F, 0x1.3DEA64p+0F, 0x1.44E086p+0F, 0x1.4BFDAEp+0F, 0x1.5342B6p+0F, 0x1.5AB07Ep+0F, 0x1.6247ECp+0F, 0x1.6A09E6p+0F, 0x1.71F75Ep+0F, 0x1.7A1148p+0F, 0x1.82589Ap+0F, 0x1.8ACE54p+0F, 0x1.93737Cp+0F, 0x1.9C4918p+0F, 0x1.A5503Cp+0F, 0x1.AE89FAp+0F, 0x1.B7F770p+0F, 0x1.C199BEp+0F, 0x1.CB720Ep+0F, 0x1.D5818Ep+0F, 0x1.DFC974p+0F, 0x1.EA4AFAp+0F, 0x1.F50766p+0F};
+  alignas(64) static constexpr std::array<float, 32> kPowers = {
+      // 2^(i / 32)
+      0x1.000000p+0F, 0x1.059B0Ep+0F, 0x1.0B5586p+0F, 0x1.11301Ep+0F, 0x1.172B84p+0F, 0x1.1D4874p+0F, 0x1.2387A6p+0F,
+      0x1.29E9E0p+0F, 0x1.306FE0p+0F, 0x1.371A74p+0F, 0x1.3DEA64p+0F, 0x1.44E086p+0F, 0x1.4BFDAEp+0F, 0x1.5342B6p+0F,
+      0x1.5AB07Ep+0F, 0x1.6247ECp+0F, 0x1.6A09E6p+0F, 0x1.71F75Ep+0F, 0x1.7A1148p+0F, 0x1.82589Ap+0F, 0x1.8ACE54p+0F,
+      0x1.93737Cp+0F, 0x1.9C4918p+0F, 0x1.A5503Cp+0F, 0x1.AE89FAp+0F, 0x1.B7F770p+0F, 0x1.C199BEp+0F, 0x1.CB720Ep+0F,
+      0x1.D5818Ep+0F, 0x1.DFC974p+0F, 0x1.EA4AFAp+0F, 0x1.F50766p+0F};
   // x = k log(2) + r. The addition rounds k to a multiple of 1/32, and leaves that in the low bits.
   constexpr float kShifter = 0x1.8p18F;
   const V shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), splat(kShifter));
   k = hn::Sub(shifted, splat(kShifter));
   // The rounding of log(2) costs |x| / 20 units of 2^-24, where that of x itself may have cost |x|.
   const V r = hn::NegMulAdd(k, splat(std::numbers::ln2_v<float>), x);
-  const V power{_mm512_permutex2var_ps(_mm512_load_ps(kPowers.data()), bits_of(shifted).raw, _mm512_load_ps(&kPowers[16]))};
+  const V power{
+      _mm512_permutex2var_ps(_mm512_load_ps(kPowers.data()), bits_of(shifted).raw, _mm512_load_ps(&kPowers[16]))};
   // The minimax polynomial of degree 2 with p(0) = 1; it errs by 0.9 x 2^-24.
   return hn::MulAdd(hn::Mul(power, r), hn::MulAdd(r, splat(0.5F), splat(1.0000147F)), power);
 }
@@ -138,9 +144,9 @@ HWY_INLINE V activate(Activation kind, V x) {
   return kind == Activation::gelu ? hn::Mul(x, normal_cdf(x, unused)) : sigmoid(x, unused);
 }
 
-// Calls use(kind). Where vectors are wide, so that a test in the loop would show, the kind is then a constant.
+// Calls use(kind). The usual kind is then a constant, so that no loop tests it.
 HWY_INLINE auto with_activation(Activation kind, auto use) {
-  if constexpr (kHasAvx2) {
+  if constexpr (kIsTuned) {
     if (kind == Activation::silu) return use(std::integral_constant<Activation, Activation::silu>());
   }
   return use(kind);

@@ -27,10 +27,14 @@ struct RowAccess {
   }
 
   static HWY_INLINE void write_row(size_t n, const Output& y, auto value) {
-    write<kType>(n, y, [=](auto at) NORMCHECK_BODY {
-      at.template fetch_to_store<kType>(y);
-      return value(at);
-    });
+    if constexpr (kIsTuned) {
+      write<kType>(n, y, [=](auto at) NORMCHECK_BODY {
+        at.template fetch_to_store<kType>(y);
+        return value(at);
+      });
+    } else {
+      walk(0, n, [=, y = from_start(y)](auto at) NORMCHECK_BODY { store(at, value(at), y); });
+    }
   }
 
   static HWY_INLINE V load_and_fetch(auto at, const void* row, size_t lead) {
@@ -81,7 +85,10 @@ struct SoftmaxLoops : RowAccess<kType> {
         return power;
       });
     };
-    return kHasAvx2 && row.mask == nullptr && row.scale == 1 ? with(std::true_type()) : with(std::false_type());
+    if constexpr (kIsTuned) {
+      if (row.mask == nullptr && row.scale == 1) return with(std::true_type());
+    }
+    return with(std::false_type());
   }
 
   static double exponentials(const MaskedRow& row, size_t n, float max, const Pending& pending) {
@@ -277,7 +284,7 @@ struct ChannelLoops : RowAccess<kType> {
         }
       };
       return {row_of(block.x, i), row_of(block.dy, i), block.lead,  its(how.mean), its(how.rstd),
-              its(how.gain),      its(how.beta),       its(how.c1), its(how.c2), its(how.factor)};
+              its(how.gain),      its(how.beta),       its(how.c1), its(how.c2),   its(how.factor)};
     }
 
     static HWY_INLINE V get(auto /*at*/, float weight) { return splat(weight); }

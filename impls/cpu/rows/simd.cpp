@@ -132,7 +132,8 @@ struct Loops {
         const Normalizing how{tile.statistics[row], tile.gain + start, kShifts ? tile.beta + start : nullptr};
         Output y = tile.y_row(row);
         y.data = static_cast<Raw<kType>*>(y.data) + start;
-        const auto value = [=, x = in_strip(tile.x_row(row))](auto at) NORMCHECK_BODY { return affine<kShifts>(at, x, how); };
+        const auto value = [=, x = in_strip(tile.x_row(row))](auto at)
+                               NORMCHECK_BODY { return affine<kShifts>(at, x, how); };
         const auto add = [later = in_strip(tile.later_row(row)), y](auto at, V& sum, V& squares) NORMCHECK_BODY {
           at.template fetch<kType>(later + kLoadLead / sizeof *later);
           at.template fetch_to_store<kType>(y);

@@ -67,12 +67,9 @@ class _Match(Report):
     def rows(self) -> list[dict[str, Any]]:  # type: ignore[override]
         return self._verdicts.rows
 
-    @functools.cached_property
+    @property
     def _files(self) -> dict[str, str]:  # type: ignore[override]
-        files = self._examined._files
-        manifest = json.loads(files["run.json"])
-        manifest["commit"] = manifest["commit"] or _core.call("commit")["commit"]
-        return files | {"run.json": json.dumps(manifest, indent=2, ensure_ascii=False) + "\n"}
+        return self._examined._files
 
     @functools.cached_property
     def _text(self) -> str:  # type: ignore[override]

@@ -73,7 +73,10 @@ class Report(_Printable):
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes the folder that the command would."""
-        _core.call("save_files", folder=os.fspath(folder), files=self._files)
+        manifest = json.loads(self._files["run.json"])
+        manifest["commit"] = manifest["commit"] or _core.call("commit")["commit"]
+        files = self._files | {"run.json": json.dumps(manifest, indent=2, ensure_ascii=False) + "\n"}
+        _core.call("save_files", folder=os.fspath(folder), files=files)
 
     def __bool__(self) -> bool:
         return self.ok
