@@ -50,7 +50,7 @@ if(NORMCHECK_SANITIZE STREQUAL "QUICK")
                       --param=asan-instrumentation-with-call-threshold=0)
 endif()
 
-# An RPATH, unlike a RUNPATH, lets the program that loads us have its say: conda's Python needs conda's libstdc++.
+# An RPATH, unlike a RUNPATH, lets the program that loads us have its say: a Python from conda needs conda's libstdc++.
 add_link_options(LINKER:--disable-new-dtags)
 
 include(cmake/Packages.cmake)

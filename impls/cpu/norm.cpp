@@ -8,7 +8,7 @@ namespace impls::cpu {
 namespace {
 
 constexpr int64_t kTileBytes = 8192;
-constexpr int64_t kLowestTile = 4;
+constexpr int64_t kSecondCache = 512 << 10;
 constexpr int64_t kTallestTile = 16;
 
 class Norm : public Kernel {
@@ -62,7 +62,7 @@ class Norm : public Kernel {
   void normalize(int worker, int64_t row, decltype(TypedRoutines::normalize) routine, Output y) const {
     const void* x = normalizer_.row(worker, row);
     Normalizing how = normalizer_.with(saved(normalizer_.statistics(x), row), row);
-    if (one_at_a_time_) how.next = x;
+    if (one_at_a_time_) how.next = nullptr;
     routine(x, normalizer_.cols, how, y);
   }
 
@@ -70,8 +70,9 @@ class Norm : public Kernel {
   // its rows share the reading of the weights.
   void pipeline(int64_t begin, int64_t end) const {
     const TypedRoutines& typed = normalizer_.routines[x_.type];
-    const int64_t height = std::min(
-        std::clamp<int64_t>(kTileBytes / (x_.cols * bytes_of(x_.type)), kLowestTile, kTallestTile), end - begin);
+    const int64_t row_bytes = x_.cols * bytes_of(x_.type);
+    const int64_t lowest = (end - begin) * row_bytes > kSecondCache ? 4 : 1;
+    const int64_t height = std::min(std::clamp<int64_t>(kTileBytes / row_bytes, lowest, kTallestTile), end - begin);
     std::array<Statistics, kTallestTile> statistics;
     std::array<SumPair, kTallestTile> sums;
     for (int64_t i = 0; i < height; ++i) statistics[i] = saved(normalizer_.statistics(x_.row(begin + i)), begin + i);

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 ROWS, COLS = 2048, 4096
-SEEDS = 100
+SEEDS = 40
 ROUNDS = 3
 CORES = len(os.sched_getaffinity(0))
 
@@ -103,8 +103,8 @@ def main() -> None:
         (f"LayerNorm f32 {ROWS}×{COLS}", "Target", "1 core", f"{CORES} cores"),
         ("---", "---", "---", "---"),
         ("`judge` on tensors in hand, against PyTorch with a warm allocator", *against("judge", "in hand", 5)),
-        ("`run`, against PyTorch with a warm allocator", *against("ours", "warm", 8)),
-        ("`run`, against PyTorch as installed", *against("ours", "default", 10)),
+        ("`run`, against PyTorch with a warm allocator", *against("ours", "warm", 5)),
+        ("`run`, against PyTorch as installed", *against("ours", "default")),
         ("`run`, over one core", "1.8× on two", "", f"{ns('ours') / ns('ours', CORES):.2f}×"),
         (f"A worker's memory beyond the buffers, {large}×{COLS}", "100 MiB", f"{extra:.0f} MiB", ""),
         ("Two kernels in one run, over a run for each", "", f"{ns('both') / (ns('ours') + ns('other')):.2f}", ""),

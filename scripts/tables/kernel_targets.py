@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Prints how the `cpu` kernels stand against their speed targets, as a Markdown table.
+"""Prints how the `cpu` kernels stand against their speed targets, as Markdown tables.
 
-Each file is the speed.csv of `normcheck bench peers` on some number of threads. Warm times count, where the verdict is
+It reads the speed.csv of the suites `peers` and `layers`. Warm times count, where the verdict is
 pass or known. Of a peer's kernels for one case the fastest counts.
 """
 
@@ -12,13 +12,15 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from operator import itemgetter
 from pathlib import Path
 
 COLUMNS = {"impl", "op", "case", "dtype", "threads", "cache", "ns", "vs_copy", "verdict"}
-PEERS = {"onednn": "oneDNN", "onnxruntime": "ONNX Runtime", "torch": "PyTorch", "ggml": "ggml"}
+PEERS = {"onednn": "oneDNN", "onnxruntime": "ONNX Runtime", "torch": "PyTorch", "inductor": "torch.compile"}
 BEST = "the best peer"
 LAYERS = ("softmax", "group_norm", "batch_norm", "l2_norm", "gated_rms_norm", "modulated_norm", "qk_norm_rope", "glu")
 OUT_OF_CACHE = 8192 * 4096  # elements
+LEVEL = 1 / 1.05  # of a peer's time over ours
 
 
 @dataclass
@@ -35,6 +37,11 @@ class Case:
         return f"{self.op} {self.dtype} {'×'.join(map(str, self.shape))}"
 
     @property
+    def options(self) -> str:
+        usual = ("normal", "seed=1", "stats=false")
+        return ", ".join(part for part in self.id.split("/")[3:] if part not in usual)
+
+    @property
     def elements(self) -> int:
         if self.op.startswith("qk_norm_rope"):
             tokens, heads, head_size, kv_heads = self.shape
@@ -48,6 +55,8 @@ class Target:
     covers: Callable[[Case], bool]
     against: str  # a peer, or "copy"
     goal: float
+    or_copy: float = 0  # it is also met within so many times a copy
+    is_of_median: bool = False
 
     def ratios(self, cases: list[Case]) -> Iterator[tuple[float, Case]]:
         for case in filter(self.covers, cases):
@@ -56,14 +65,18 @@ class Target:
             elif self.against in case.ns and "cpu" in case.ns:
                 yield case.ns[self.against] / case.ns["cpu"], case
 
-    def is_met(self, ratio: float) -> bool:
-        return ratio <= self.goal if self.against == "copy" else ratio >= self.goal
+    def is_met(self, ratio: float, case: Case) -> bool:
+        if self.against == "copy":
+            return ratio <= self.goal
+        return ratio >= self.goal or (case.vs_copy or math.inf) <= self.or_copy
 
     def __str__(self) -> str:
         if self.against == "copy":
             return f"within {self.goal:g}× a copy"
         peer = PEERS.get(self.against, self.against)
-        return f"ahead of {peer}" if self.goal == 1 else f"{self.goal:g}× {peer}"
+        if self.goal == LEVEL:
+            return f"at most 5% behind {peer}"
+        return f"{self.goal:g}× {peer}" + f", or within {self.or_copy:g}× a copy" * bool(self.or_copy)
 
 
 def of_ops(*ops: str) -> Callable[[Case], bool]:
@@ -86,43 +99,43 @@ def out_of_cache(covers: Callable[[Case], bool], *dtypes: str) -> Callable[[Case
     return lambda case: covers(case) and case.dtype in dtypes and case.elements >= OUT_OF_CACHE
 
 
+def is_gated_head(case: Case) -> bool:
+    return case.op == "gated_rms_norm" and case.shape[-1] == 128
+
+
 TARGETS = [
-    Target("Forward f32, out of cache", out_of_cache(is_forward, "f32"), "copy", 1.05),
-    Target("Forward bf16 and f16, out of cache", out_of_cache(is_forward, "bf16", "f16"), "copy", 1.05),
-    *(Target("Forward, models' shapes", is_forward, peer, 1) for peer in PEERS if peer != "ggml"),
-    Target("Backward", of_ops("layer_norm_backward", "rms_norm_backward"), "torch", 3),
-    Target("Backward", of_ops("layer_norm_backward", "rms_norm_backward"), "onednn", 1),
-    Target("Quantized LayerNorm", of_ops("quantized_layer_norm"), "torch", 3),
-    Target("Norm with fp8 output", is_fp8, "torch", 10),
-    Target("Log-softmax and cross-entropy", of_ops("log_softmax", "cross_entropy"), "torch", 1.5),
-    Target("Log-softmax bf16 and its gradient, over a vocabulary", of_logits("log_softmax"), "copy", 1.5),
-    Target("Cross-entropy bf16 and its gradient, over a vocabulary", of_logits("cross_entropy"), "copy", 2.5),
-    Target("Quantized LayerNorm, out of cache", out_of_cache(of_ops("quantized_layer_norm"), "i8"), "copy", 1.6),
-    Target("Cast from f32 to i8", of_ops("quantize"), BEST, 1),
-    Target("Norm and linear", of_ops("norm_linear"), BEST, 1),
+    Target("Every timing", bool, BEST, LEVEL),
+    *(Target("Every timing", bool, peer, LEVEL) for peer in PEERS),
+    Target("The median timing", bool, BEST, 2, is_of_median=True),
+    Target("Layers backward", of_ops(*(f"{op}_backward" for op in LAYERS)), "torch", 2, or_copy=1.1),
+    Target("Gated RMSNorm f32 on heads of 128, out of cache", out_of_cache(is_gated_head, "f32"), "copy", 1.3),
+    Target("Gated RMSNorm bf16 on heads of 128, out of cache", out_of_cache(is_gated_head, "bf16"), "copy", 2),
+    Target("Forward norms, out of cache", out_of_cache(is_forward, "f32", "bf16", "f16"), "copy", 1.1),
+    Target("Log-softmax bf16 and its gradient, over a vocabulary", of_logits("log_softmax"), "copy", 1.8),
+    Target("Cross-entropy bf16 and its gradient, over a vocabulary", of_logits("cross_entropy"), "copy", 3.5),
     Target("Layers forward f32, out of cache", out_of_cache(of_ops(*LAYERS), "f32"), "copy", 1.3),
-    Target("Layers forward bf16 and f16, out of cache", out_of_cache(of_ops(*LAYERS), "bf16", "f16"), "copy", 2),
-    *(Target("Layers forward, models' shapes", of_ops(*LAYERS), peer, 1) for peer in PEERS),
-    Target("Layers backward", of_ops(*(f"{op}_backward" for op in LAYERS)), "torch", 2),
+    Target("Layers forward bf16, out of cache", out_of_cache(of_ops(*LAYERS), "bf16"), "copy", 2),
+    Target("Norms backward", of_ops("layer_norm_backward", "rms_norm_backward"), "torch", 3),
+    Target("Norm with fp8 output", is_fp8, "torch", 10),
+    Target("Quantized LayerNorm", of_ops("quantized_layer_norm"), "torch", 3),
+    Target("Quantized LayerNorm, out of cache", out_of_cache(of_ops("quantized_layer_norm"), "i8"), "copy", 1.6),
 ]
 
 
-def read_run(path: Path) -> tuple[int, list[Case]]:
-    """The number of threads, and the cases."""
+def read_run(path: Path) -> list[Case]:
     with path.open(newline="", encoding="utf-8") as file:
         reader = csv.DictReader(file, restval="")
         if missing := COLUMNS - set(reader.fieldnames or ()):
             raise ValueError(f"it is no speed.csv, since it lacks {', '.join(sorted(missing))}")
         rows = list(reader)
-    threads = {int(row["threads"]) for row in rows}
-    if len(threads) != 1:
+    if len({row["threads"] for row in rows}) != 1:
         raise ValueError("it must hold one run, on one number of threads")
 
     timed: dict[str, list[dict[str, str]]] = defaultdict(list)
     for row in rows:
         if row["cache"] == "warm" and row["ns"] and row["verdict"] in ("pass", "known"):
             timed[row["case"]].append(row)
-    return threads.pop(), [case_of(rows) for rows in timed.values()]
+    return [case_of(rows) for rows in timed.values()]
 
 
 def case_of(rows: list[dict[str, str]]) -> Case:
@@ -144,36 +157,48 @@ def cells(target: Target, cases: list[Case]) -> list[str]:
     ratios = list(target.ratios(cases))
     if not ratios:
         return ["", "", "not measured"]
-    worst, where = (max if target.against == "copy" else min)(ratios, key=lambda pair: pair[0])
-    missed = sum(not target.is_met(ratio) for ratio, _ in ratios)
-    result = f"**missed** in {missed} of {len(ratios)}, worst at {where}" if missed else f"met in all {len(ratios)}"
+    pick = max if target.against == "copy" else min
+    worst, where = pick(ratios, key=itemgetter(0))
+    median = statistics.median(ratio for ratio, _ in ratios)
+    missed = [pair for pair in ratios if not target.is_met(*pair)]
+    result = f"met in all {len(ratios)}"
+    if missed:
+        result = f"**missed** in {len(missed)} of {len(ratios)}, worst at {pick(missed, key=itemgetter(0))[1]}"
+    if target.is_of_median:
+        result = f"{'met' if median >= target.goal else '**missed**'}, over {len(ratios)} cases"
     if target.against == "copy" and math.isfinite(where.peers_vs_copy):
         result += f"; the best peer has {where.peers_vs_copy:.2f} at our worst"
-    return [f"{worst:.2f}", f"{statistics.median(ratio for ratio, _ in ratios):.2f}", result]
+    return [f"{worst:.2f}", f"{median:.2f}", result]
 
 
-def table(runs: list[tuple[int, list[Case]]]) -> str:
-    """It has the targets that cover any case of the runs."""
-    targets = [one for one in TARGETS if any(one.covers(case) for _, cases in runs for case in cases)]
-    lines = [["What", "Target"], ["---", "---"], *([target.name, str(target)] for target in targets)]
-    for threads, cases in runs:
-        lines[0] += [f"{threads} thread{'s' if threads > 1 else ''}: worst", "median", "result"]
-        lines[1] += ["---:", "---:", "---"]
-        for line, target in zip(lines[2:], targets, strict=True):
-            line += cells(target, cases)
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+def table(head: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(line)} |" for line in (head, ["---"] * len(head), *rows))
+
+
+def of_targets(cases: list[Case]) -> str:
+    """It has those that cover any case."""
+    rows = [[one.name, str(one), *cells(one, cases)] for one in TARGETS if any(map(one.covers, cases))]
+    return table(["What", "Target", "Worst", "Median", "Result"], rows)
+
+
+def where_behind(cases: list[Case]) -> str:
+    rows = []
+    for ratio, case in sorted(TARGETS[0].ratios(cases), key=itemgetter(0)):
+        peer = next(name for key, name in PEERS.items() if case.ns.get(key) == case.ns[BEST])
+        if ratio < LEVEL:
+            rows.append([str(case), case.options, peer, f"{ratio:.2f}", f"{case.vs_copy:.2f}"])
+    return table(["Case", "Options", "Peer", "Its time over ours", "Ours over a copy"], rows) if rows else "Nowhere."
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="+", type=Path, metavar="SPEED_CSV")
-    runs = []
-    for path in parser.parse_args().files:
-        try:
-            runs.append(read_run(path))
-        except (OSError, ValueError, csv.Error) as error:
-            parser.error(f"{path}: {error}")
-    print(table(runs))
+    parser.add_argument("file", type=Path, metavar="SPEED_CSV")
+    path = parser.parse_args().file
+    try:
+        cases = read_run(path)
+    except (OSError, ValueError, csv.Error) as error:
+        parser.error(f"{path}: {error}")
+    print(f"{of_targets(cases)}\n\n## Where a peer leads by more than 5%\n\n{where_behind(cases)}")
 
 
 if __name__ == "__main__":

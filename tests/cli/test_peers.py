@@ -1,5 +1,6 @@
 """ONNX Runtime and ggml, which only a build with --peers has."""
 
+import ctypes
 from collections import Counter
 from fnmatch import fnmatch
 
@@ -79,3 +80,11 @@ def test_it_passes_on_two_threads_beside_the_other_back_ends(peer, normcheck):
     normcheck.on_peers("run", suite, "--threads", 2, "--impl", peer, "--impl", "cpu", "--impl", "onednn")
     passed = {row["case"] for row in normcheck.rows() if row["impl"].startswith(peer) and row["verdict"] == "pass"}
     assert len(passed) == 3
+
+
+def test_a_ggml_without_avx_is_judged_but_not_timed(normcheck):
+    if not (BUILD / "backends/ggml.so").exists() or ctypes.CDLL(BUILD / "backends/ggml.so").ggml_cpu_has_avx():
+        pytest.skip("needs a build with --peers, and a ggml without AVX")
+    normcheck.on_peers("bench", "rms_norm/f32/4x64/stats=false", "--impl", "ggml")
+    timings = {(row["verdict"], row["ns"], row["note"]) for row in normcheck.rows("out/speed.csv")}
+    assert timings == {("pass", "", "built without AVX, so not timed")}

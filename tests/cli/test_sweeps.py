@@ -33,6 +33,13 @@ def test_every_cpu_target_is_listed_and_passes_quick(normcheck):
     assert {row["impl"] for row in normcheck.rows() if row["verdict"] == "pass"} == listed
 
 
+def test_every_cpu_target_keeps_subnormal_results_in_bf16(normcheck):
+    """The bound lets them be flushed, as the instructions for bf16 would. 83 is four vectors, one, and a tail."""
+    normcheck("run", "glu/bf16/3x83/subnormal", "--impl", "cpu/*")
+    assert len({row["digest"] for row in normcheck.rows()}) == 1
+    assert all(float(row["max_ulp"]) <= 0.501 for row in normcheck.rows())
+
+
 # Large enough to be cut into several blocks, parts and slabs, with a ragged end to each.
 SHARED_OUT = [
     ("group_norm", "1x12x3001", "groups=2/channels_last=true/silu=true"),

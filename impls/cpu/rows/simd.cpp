@@ -115,7 +115,7 @@ struct Loops {
   static void normalize(const void* x, size_t n, Normalizing how, Output y) {
     if (kShifts && how.beta == nullptr) return normalize<kOut, false>(x, n, how, y);
     write<kOut>(n, y, [=](auto at) NORMCHECK_BODY {
-      at.template fetch<kType>(how.next);
+      if (how.next != nullptr) at.template fetch<kType>(how.next);
       return affine<kShifts>(at, x, how);
     });
   }
