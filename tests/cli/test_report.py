@@ -235,6 +235,12 @@ def test_the_page_shows_where_a_kernel_leads_its_best_sound_rival(normcheck, bro
     browser.click("#standings .strip .pass")
     assert browser.each("#tip") == ["f32 4x8\n2×: 100 ns, and third 200 ns"]
 
+    (out / "run.json").write_text(json.dumps({"format_version": 1, "backends": {"third": {"given_as": "./k.so"}}}))
+    for flags, first in (((), "third"), (("--versus", "theirs"), "theirs")):
+        normcheck("report", "out", *flags)
+        browser.open(out / "report.html")
+        assert browser.each("#kernel", "node.value") == [first]
+
 
 def test_accuracy_is_plotted_in_units_that_no_contract_changes(normcheck, browser):
     strict, lax = judged("strict", 8, score=0.8), judged("lax", 8, score=0.1)

@@ -49,6 +49,7 @@ Json kernels_json(const Report& report) {
     return Json{{"name", legible(kernel.impl)},
                 {"version", legible(kernel.version)},
                 {"flags", legible(report.run.flags_for(kernel.impl))},
+                {"isOwn", !report.run.listing_of(kernel.impl).given_as.empty()},
                 {"device", legible(report.run.listing_of(kernel.impl).device)}};
   });
 }

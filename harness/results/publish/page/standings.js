@@ -25,13 +25,14 @@ function standingRow([op, all]) {
       class: toneOfLead(lead), style: placeOfLead(lead), "aria-label": tip,
       onmousemove: event => showTip(event, tip), onmouseleave: event => showTip(event, ""),
       onclick: () => {
+        if (!run.groups.some(group => group.op === op)) return;
         choose(op, line.dtype, own.impl);
         document.getElementById("explorer").scrollIntoView();
       },
     });
   };
   const [{ line, rival, lead }] = all;
-  return html("tr", {}, html("th", { scope: "row" }, breakable(op)),
+  return html("tr", {}, html("th", { scope: "row" }, op),
     html("td", {}, badge(toneOfLead(medianLead(all)), `${brief(medianLead(all))}×`)),
     html("td", { class: "strip" }, html("div", {}, html("i", { style: placeOfLead(1) }), all.map(dot))),
     html("td", {}, badge(toneOfLead(lead), `${brief(lead)}×`), html("span", { class: "soft" }, ` ${rival.impl}, ${line.dtype} ${line.shape}`)));
@@ -59,7 +60,7 @@ function standings() {
       all.length ? table(["operator", "median", axis, "worst, and against whom"], byOp.map(standingRow))
         : soft("It shares no timed case with another library."));
   };
-  show(impls[0], settings[0]);
+  show(impls.find(impl => impl === run.versus) ?? impls.find(impl => kernels.get(impl)?.isOwn) ?? impls[0], settings[0]);
   return section("standings", "Speed against the best rival",
     soft("Each dot is a case: the time of the fastest kernel of another library, over this kernel's. " +
       "Within 5% is level, and kernels that fail do not count.",
