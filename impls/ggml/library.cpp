@@ -30,7 +30,7 @@ std::vector<Entry> kernels() {
   };
 }
 
-// conda's build is one such, and its times say little about ggml.
+// conda's build has no AVX, so its times would say little about ggml.
 const char* why_untimed() {
 #ifdef __x86_64__
   if (ggml_cpu_has_avx() == 0) return "built without AVX";
