@@ -18,11 +18,7 @@ class RmsRuns {
   [[nodiscard]] float rstd_of(double squares) const {
     return static_cast<float>(1 / std::sqrt(squares * share_ + eps_));
   }
-  [[nodiscard]] float rstd_of(const float* x) const {
-    float rstd = 0;
-    routines_.fused[Type::f32].rstds({const_cast<float*>(x), Type::f32, 1, size}, eps_, &rstd);
-    return rstd;
-  }
+  [[nodiscard]] float rstd_of(const float* x) const { return rstd_of(routines_.fused[Type::f32].dot(x, x, size)); }
 
   // Calls use(block, first) for a few rows of `runs` at a time, from the row `first` on. `out` has as many.
   template <class Use>

@@ -41,20 +41,24 @@ struct Whole {
     }
   }
 
+  // Vectors that share a cache line need only one fetch.
+  template <Type kType>
+  [[nodiscard]] HWY_INLINE bool is_first_in_line() const {
+    return turn * hn::Lanes(Floats()) * sizeof(Raw<kType>) % kCacheLine == 0;
+  }
+
   template <Type kType>
   HWY_INLINE void fetch(const void* row) const {
-    if (turn * hn::Lanes(Floats()) * sizeof(Raw<kType>) % kCacheLine != 0) return;
-    hwy::Prefetch(static_cast<const Raw<kType>*>(row) + index);
+    if (is_first_in_line<kType>()) hwy::Prefetch(static_cast<const Raw<kType>*>(row) + index);
   }
 
   // Only as far as L2, which has room for more of them under way.
   template <Type kType>
   HWY_INLINE void fetch_far(const void* row) const {
-    if (turn * hn::Lanes(Floats()) * sizeof(Raw<kType>) % kCacheLine != 0) return;
-    __builtin_prefetch(static_cast<const Raw<kType>*>(row) + index, 0, 2);
+    if (is_first_in_line<kType>()) __builtin_prefetch(static_cast<const Raw<kType>*>(row) + index, 0, 2);
   }
 
-  // It gains on the EPYCs with AVX2, and costs up to 7% on those with AVX-512.
+  // On an EPYC with AVX-512 it costs up to 7%.
   template <Type kType>
   HWY_INLINE void fetch_to_store(const Output& y) const {
     if (!NORMCHECK_HAS_AVX512 && !y.stream) fetch<kType>(static_cast<const char*>(y.data) + kStoreLead);

@@ -14,7 +14,7 @@ namespace impls::cpu::HWY_NAMESPACE {
 template <Type kType, bool kInColumns>
 struct ChannelLoops : RowAccess<kType> {
   using Access = RowAccess<kType>;
-  using Access::load_f32, Access::load_and_fetch, Access::row_of, Access::store, Access::write_row;
+  using Access::load_f32, Access::load_and_fetch, Access::row_of, Access::write_row;
 
   // One row of a block. A channel's weight is a number here, or else an array along the row.
   template <bool kSilu>
