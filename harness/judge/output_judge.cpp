@@ -76,7 +76,7 @@ struct OutputJudge::Run {
 
   size_t size;
   std::array<double, 3> in_codes;  // an error is times the first, plus the second times the value, plus the third
-  std::array<double, kLongestRun> got;
+  alignas(64) std::array<double, kLongestRun> got;
   std::array<double, kLongestRun> value;
   std::array<double, kLongestRun> error;
   std::array<double, kLongestRun> allowance;

@@ -39,7 +39,7 @@ Arguments Elementwise::arguments_of(const Operands& operands, int64_t size) cons
   return {{operands[0].data, operands[1].data, operands[2].data}, size, grid_};
 }
 
-void Elementwise::compute(const Operands& operands, Run result, int64_t size) const {
+void Elementwise::compute(const Operands& operands, const Run& result, int64_t size) const {
   function_.value(arguments_of(operands, size), result[kValue]);
 }
 
@@ -64,7 +64,7 @@ NORMCHECK_VECTORIZED void Elementwise::linearize(const Operands& operands, const
   }
 }
 
-void Elementwise::screen(const Operands& operands, Run result, int64_t size) const {
+void Elementwise::screen(const Operands& operands, const Run& result, int64_t size) const {
   const auto spreads_of = [&](size_t k) {
     const bool has_any = k < function_.arity && operands[k].has_errors();
     return has_any ? Spreads<const double>{operands[k][kWorst], operands[k][kVariance]} : Spreads<const double>{};

@@ -15,9 +15,9 @@ class Elementwise {
   // The result may be off though no operand is.
   [[nodiscard]] bool rounds() const { return rounds_; }
 
-  void compute(const Operands& operands, Run result, int64_t size) const;
+  void compute(const Operands& operands, const Run& result, int64_t size) const;
   // The values too.
-  void screen(const Operands& operands, Run result, int64_t size) const;
+  void screen(const Operands& operands, const Run& result, int64_t size) const;
   // These take a result that has its values. `place` tells the run from the node's others.
   void simulate(const Operands& operands, Run result, int64_t size, uint64_t place) const;
   // For operands with no errors: whether the result has none either.

@@ -36,54 +36,22 @@ Block Worker::evaluate(Term node, const Box& box) {
   return plan.kept(node) != nullptr ? from_kept(node, box) : run(node, box);
 }
 
-Worker::Program& Worker::program_for(Term root) {
-  Program& program = programs_[root];
-  if (!program.empty()) return program;
-  const Terms nodes = plan.made_with(root);
-  for (const Term node : nodes) {
-    Instruction& instruction = program.emplace_back(Instruction{node});
-    const size_t count = node == root || plan.kept(node) == nullptr ? operands_in(plan.stage, node) : 0;
-    for (const Term operand : std::span(node->operands).first(count))
-      instruction.operands.push_back(std::ranges::lower_bound(nodes, operand->index, {}, &Node::index) - nodes.begin());
-  }
-  return program;
-}
-
-void Worker::spread_needs(Program& program, const Box& box) const {
-  for (Instruction& instruction : program) instruction.box.reset();
-  program.back().box = box;
-  for (size_t place = program.size(); place-- > 0;) {
-    const Instruction& instruction = program[place];
-    if (!instruction.box || plan.folded(instruction.node) != nullptr) continue;
-    for (size_t i = 0; i < instruction.operands.size(); ++i) {
-      const Box need = need_of(instruction.node, i, *instruction.box);
-      if (need.volume() == 0 || streaming_of(plan.stage, instruction.node, i, *instruction.box, need)) continue;
-      Instruction& operand = program[instruction.operands[i]];
-      if (!operand.box) {
-        operand.box = need;
-        operand.last_use = place;
-      } else if (*operand.box != need && share_a_box(plan.stage, *operand.box, need)) {
-        operand.box = operand.box->joined(need);
-      }
-    }
-  }
-}
-
 Block Worker::run(Term root, const Box& box) {
-  Program& program = program_for(root);
-  spread_needs(program, box);
+  TileProgram& program = programs_[root];
+  if (program.empty()) program = tile_program(plan, root);
+  spread_needs(plan, program, box);
   for (size_t place = 0; place < program.size(); ++place) {
-    Instruction& instruction = program[place];
-    if (!instruction.box) continue;
+    TileStep& step = program[place];
+    if (!step.box || step.made_at != place) continue;
     throw_if_interrupted();
-    if (instruction.node != root && plan.kept(instruction.node) != nullptr) {
-      instruction.block = from_kept(instruction.node, *instruction.box);
+    if (step.node != root && plan.kept(step.node) != nullptr) {
+      step.block = from_kept(step.node, *step.box);
     } else {
       const Task task(*this, program, place);
-      instruction.block = perform(task);
-      if (plan.stage == Stage::exact) add_residuals(task, instruction.block);
+      step.block = perform(task);
+      if (plan.stage == Stage::exact) add_residuals(task, step.block);
     }
-    for (const size_t operand : instruction.operands) {
+    for (const size_t operand : step.releases) {
       if (program[operand].last_use == place) program[operand].block.memory.reset();
     }
   }
@@ -133,7 +101,7 @@ Block Worker::from_kept(Term node, const Box& box) {
   return kept.block.part(box);
 }
 
-Task::Task(Worker& worker, const Worker::Program& program, size_t place)
+Task::Task(Worker& worker, const TileProgram& program, size_t place)
     : node(*program[place].node),
       box(*program[place].box),
       plan(worker.plan),
@@ -146,8 +114,8 @@ Task::Task(Worker& worker, const Worker::Program& program, size_t place)
       place_(place) {}
 
 Block Task::operand(size_t index, const Box& part) const {
-  const Worker::Instruction& made = program_[program_[place_].operands[index]];
-  const bool has_it = made.box && made.last_use >= place_ && made.box->holds(part);
+  const TileStep& made = program_[program_[place_].operands[index]];
+  const bool has_it = made.box && made.last_use >= program_[place_].made_at && made.box->holds(part);
   return has_it ? made.block.part(part) : worker_.evaluate(made.node, part);
 }
 
@@ -172,6 +140,12 @@ Block Task::fold(int planes, const std::function<void(Run tile, int64_t size, Ru
     }
   });
   return reduced;
+}
+
+std::optional<Task> Task::link(size_t index) const {
+  const size_t place = program_[place_].operands[index];
+  if (program_[place].made_at == place) return std::nullopt;
+  return Task(worker_, program_, place);
 }
 
 bool Task::is_streamed(size_t index) const {

@@ -5,7 +5,7 @@
 
 #include "reference/description/tensor.h"
 #include "reference/execute/needs.h"
-#include "reference/execute/plan.h"
+#include "reference/execute/program.h"
 
 namespace normcheck::formula {
 
@@ -47,37 +47,26 @@ class Worker {
  private:
   friend class Task;
 
-  struct Instruction {
-    Term node;
-    std::vector<size_t> operands;  // their places in the program
-    // Of the box that is being made:
-    std::optional<Box> box;
-    size_t last_use = 0;
-    Block block;
-  };
-  // A node and all that is made along with it, compiled once.
-  using Program = std::vector<Instruction>;
-
-  Program& program_for(Term root);
-  void spread_needs(Program& program, const Box& box) const;
   Block run(Term root, const Box& box);
   void make_kept(Term node, std::span<const int64_t> tiles, bool waits);
   Block from_kept(Term node, const Box& box);
 
   int threads_;
   int depth_ = 0;  // of kept nodes that wait for others
-  std::unordered_map<Term, Program> programs_;
+  std::unordered_map<Term, TileProgram> programs_;
 };
 
 // One box of one node.
 class Task {
  public:
-  Task(Worker& worker, const Worker::Program& program, size_t place);
+  Task(Worker& worker, const TileProgram& program, size_t place);
 
   // A box of an operand. It is made now, unless it lies within what came with the tile.
   [[nodiscard]] Block operand(size_t index, const Box& part) const;
   [[nodiscard]] Block operand(size_t index) const { return operand(index, need_of(&node, index, box)); }
   [[nodiscard]] bool is_streamed(size_t index) const;
+  // The operand's own task, if it is a link. It then has no block.
+  [[nodiscard]] std::optional<Task> link(size_t index) const;
   // For a node that the plan folds: one element for each tile of its operand. They start as 0, and all threads reduce.
   [[nodiscard]] Block fold(int planes, const std::function<void(Run tile, int64_t size, Run element)>& reduce) const;
 
@@ -96,7 +85,7 @@ class Task {
 
  private:
   Worker& worker_;
-  const Worker::Program& program_;
+  const TileProgram& program_;
   size_t place_;
 };
 

@@ -159,6 +159,43 @@ TEST(FormulaBounds, HoldForTensorCoresUnderTheirContracts) {
   }
 }
 
+// A product loses up to 2u of its size, with a variance of a third of that squared. The screen clears four standard
+// deviations, to within 4%.
+void expect_screen_of_products(int steps, int64_t cols) {
+  std::string lines = "y = x\n";
+  for (int i = 0; i < steps; ++i) lines += i % 3 < 2 ? "y = y * across\n" : "y = where(x < 0, down, x) * y\n";
+  const Problem problem(formula_of(lines, "x = 'rows cols'\nacross = 'cols'\ndown = 'rows 1'"), "f32", {5, cols}, {});
+  std::mt19937 random(steps);
+  Numbers given = random_inputs(problem, random, 8);
+  for (size_t i = 0; i < given["x"].size(); i += 3) given["x"][i] *= -1;
+  const auto product_at = [&](int64_t row, int64_t col) {
+    const double x = given["x"][row * cols + col];
+    const double chosen = x < 0 ? given["down"][row] : x;
+    double y = x;
+    for (int i = 0; i < steps; ++i) y *= i % 3 < 2 ? given["across"][col] : chosen;
+    return y;
+  };
+  GivenInputs inputs(problem.op().tensors(problem), given);
+  const auto reference = reference_for(problem, Contract(), inputs);
+  reference->focus({.needs_bounds = false});
+  int64_t row = 0;
+  const Sink expect_row = [&](std::string_view /*output*/, const Expected& expected) {
+    for (int64_t col = 0; col < cols; ++col) {
+      const double y = product_at(row, col);
+      ASSERT_EQ(expected.value[col], y);
+      ASSERT_NEAR(expected.error[col] / (4 * std::sqrt(steps / 3.0) * 0x1p-23 * std::abs(y)), 1, 0.04);
+    }
+  };
+  for (; row < problem.rows(); ++row) reference->row(row, expect_row);
+}
+
+// Such steps are made together, run by run.
+TEST(FormulaBounds, OfTheScreenAddUpAlongAChainOfAnyLength) {
+  for (const int steps : {6, 7, 8, 9, 20}) {
+    for (const int64_t cols : {3, 256, 1003}) expect_screen_of_products(steps, cols);
+  }
+}
+
 TEST(FormulaBounds, AdmitTf32OnlyUnderItsContract) {
   const Problem problem(formula_of("y = a @ b", "a = 'rows cols'\nb = 'cols'"), "f32", {1, 64}, {});
   std::mt19937 random(1);
