@@ -120,7 +120,7 @@ class Diagnosis {
     }
   }
 
-  std::vector<Failure> failures(size_t most_examined) {
+  std::vector<Failure> failures(size_t most_examined, Findings findings) {
     for (size_t i = 0, end = std::min(groups_.size(), most_examined); i < end; ++i) {
       throw_if_interrupted();
       examine(i);
@@ -131,7 +131,7 @@ class Diagnosis {
     }
     for (const Group& group : groups_) withdraw_advice_that_hides(group);
     std::vector<Failure> all;
-    for (const std::vector<const Group*>& groups : by_cause(groups_)) all.push_back(failure_of(groups));
+    for (const std::vector<const Group*>& groups : by_cause(groups_)) all.push_back(failure_of(groups, findings));
     return all;
   }
 
@@ -289,7 +289,7 @@ class Diagnosis {
     });
   }
 
-  Failure failure_of(const std::vector<const Group*>& groups) {
+  Failure failure_of(const std::vector<const Group*>& groups, Findings findings) {
     const Group* lead = groups.front();
     Failure failure{.was_examined = lead->was_examined && lead->symptom == cause::kWrongValue,
                     .likely_cause = lead->likely_cause,
@@ -306,7 +306,7 @@ class Diagnosis {
     }
     failure.count = std::ssize(failed);
     failure.smallest = *lead->results.front();
-    if (!lead->was_examined && was_interrupted()) return failure;
+    if (findings == Findings::causes || (!lead->was_examined && was_interrupted())) return failure;
     if (lead->was_examined) shrink_within(failure, *lead);
     if (failure.was_examined) failure.severity = severity_of(results, *lead->kernel, prober_);
     Cases passed;
@@ -342,13 +342,13 @@ class Diagnosis {
 }  // namespace
 
 std::vector<Failure> distinct_failures(const std::vector<Result>& results, const std::vector<Backend>& backends,
-                                       Prober& prober, size_t most_examined) {
+                                       Prober& prober, size_t most_examined, Findings findings) {
   try {
-    std::vector<Failure> failures = Diagnosis(results, backends, prober).failures(most_examined);
+    std::vector<Failure> failures = Diagnosis(results, backends, prober).failures(most_examined, findings);
     throw_if_interrupted();
     return failures;
   } catch (const Interrupted&) {
-    return Diagnosis(results, backends, prober).failures(0);  // a cause that was half tested may be wrong
+    return Diagnosis(results, backends, prober).failures(0, findings);  // a cause that was half tested may be wrong
   }
 }
 

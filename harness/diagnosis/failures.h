@@ -18,9 +18,14 @@ struct Failure {
   Severity severity;
 };
 
+enum class Findings {
+  causes,  // and advice
+  all,     // with the smallest case, the severity and the region
+};
+
 // Runs kernels again to explain, weigh and shrink their failures, for at most so many pairs of a dtype and an output.
 // The results must be sorted. After an interrupt it only groups them.
 std::vector<Failure> distinct_failures(const std::vector<Result>& results, const std::vector<Backend>& backends,
-                                       Prober& prober, size_t most_examined);
+                                       Prober& prober, size_t most_examined, Findings findings = Findings::all);
 
 }  // namespace normcheck

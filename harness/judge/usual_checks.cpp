@@ -41,8 +41,13 @@ class UsualJudge {
     const double zero = tensor.coding ? tensor.coding->zero : 0;
     for (int64_t row = first_row; !values.empty(); ++row, values = values.subspan(tensor.width())) {
       tensor.format->load(output_.at(row), got_);
-      for (int64_t col = 0; col < tensor.width(); ++col) {
-        const double scale = scale_at(tensors_, tensor, row, col).value;
+      const int64_t block = tensor.coding && tensor.coding->block != 0 ? tensor.coding->block : tensor.width();
+      double scale = 1;
+      for (int64_t col = 0, next_block = 0, width = tensor.width(); col < width; ++col) {
+        if (col == next_block) {
+          scale = scale_at(tensors_, tensor, row, col).value;
+          next_block += block;
+        }
         const double value = values[col] / scale + zero;
         if ((std::isnan(value) || scale == 0) && !tensor.format->has_nan()) continue;
         compare(got_[col], grid.round(value));

@@ -34,7 +34,7 @@ std::vector<std::vector<Failure>> failures_of(const std::vector<Piece>& pieces, 
     for (size_t i = next++; i < pieces.size(); i = next++) {
       std::vector<Result> results;
       for (const Result* result : pieces[i].results) results.push_back(*result);
-      failures[i] = distinct_failures(results, sweep.backends, prober, SIZE_MAX);
+      failures[i] = distinct_failures(results, sweep.backends, prober, SIZE_MAX, Findings::causes);
     }
   });
   return failures;

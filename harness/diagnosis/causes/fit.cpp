@@ -241,6 +241,14 @@ void weed_out(std::vector<Candidate>& candidates, const std::deque<Probe>& contr
   if (fewest == 0) std::erase_if(candidates, [](const Candidate& candidate) { return candidate.contradictions > 0; });
 }
 
+// Without the other outputs, unless the verdict on this one may hang on them.
+Answer with_only(Answer answer, std::string_view output, const Problem& problem) {
+  const auto is_coded = [](const Stored& one) { return one.tensor->coding.has_value(); };
+  if (problem.op().follows_answers || std::ranges::any_of(answer.tensors, is_coded)) return answer;
+  std::erase_if(answer.tensors, [&](const Stored& one) { return one.tensor->is_output && one.name != output; });
+  return answer;
+}
+
 void add_slack(PredictedRow& predicted, double slack) {
   for (double& error : predicted.error) error = error >= 0 ? 8 * error + slack : error;
 }
@@ -255,7 +263,7 @@ Probe::Probe(const Case& test_case, const KernelInfo& kernel, std::string_view o
   output_ = find_named(answer_.tensors, output);
   if (output_ == nullptr) return;
   const Problem& problem = test_case.problem();
-  const std::vector<Result> results = judge(problem, {answer_}).front();
+  const std::vector<Result> results = judge(problem, {with_only(answer_, output, problem)}).front();
   result_ = *std::ranges::find(results, output, &Result::output);
   failed = result_.verdict == Verdict::fail;
   window_ = window_around(result_, problem, *output_->tensor, 1 << 16);

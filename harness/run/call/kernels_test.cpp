@@ -37,6 +37,20 @@ void assert_no_alarm(const Case& test_case, const std::string& prefix) {
   }
 }
 
+TEST(SameBits, AreJudgedUnderEachKernelsOwnContract) {
+  const Case test_case = Case::parse("layer_norm/bf16/8x256/stats=false");
+  const KernelInfo strict = kernels_for(test_case, "specimens/faulty/narrow_xhat").front();
+  KernelInfo lenient = strict;
+  lenient.declare({.contract = "xhat_rounded=true"});
+  const std::vector<Result> results = check_case(test_case, {strict, lenient, strict, lenient},
+                                                 {1, [](const Visit&, const std::function<void()>& code) { code(); }});
+  ASSERT_EQ(results.size(), 4);
+  for (size_t i = 0; i < results.size(); ++i) {
+    EXPECT_EQ(results[i].digest, results[0].digest);
+    EXPECT_EQ(results[i].verdict, i % 2 == 0 ? Verdict::fail : Verdict::pass);
+  }
+}
+
 TEST(SoundSpecimens, RaiseNoFalseAlarm) {
   EXPECT_TRUE(holds_for_any_case([](const Case& test_case) { assert_no_alarm(test_case, "specimens/sound/"); }));
 }

@@ -62,7 +62,6 @@ std::vector<Result> complete(const Case& test_case, const CallRecord& record, st
     result.test_case = &test_case;
     result.impl = kernel.name;
     result.contract = kernel.declared.text.contract;
-    result.digest = output.stored().digest();
     result.warning = record.call.warning();
     const std::string_view side_effect = side_effect_of(record, output);
     if (!kernel.declared.owes(*output.stored().tensor) && is_untouched(output.stored())) {
@@ -83,6 +82,22 @@ std::vector<Result> complete(const Case& test_case, const CallRecord& record, st
                       undeclared(tensor.feature)});
   }
   return judged;
+}
+
+std::vector<std::string> digests_of(const CallRecord& record) {
+  std::vector<std::string> digests;
+  for (const Operand& output : record.call.outputs()) digests.push_back(output.stored().digest());
+  return digests;
+}
+
+// All that the verdicts on a call's values hang on, beside the case.
+std::string what_is_judged(const CallRecord& record, const std::vector<std::string>& digests) {
+  std::string text = record.kernel.declared.contract.text();
+  for (size_t i = 0; i < digests.size(); ++i) {
+    const Stored& output = record.call.outputs()[i].stored();
+    text += fmt::format(" {} {} {} {}", output.name, output.tensor->format->name, output.accumulated, digests[i]);
+  }
+  return text;
 }
 
 using Standing = std::pair<Verdict, double>;  // with the score
@@ -186,23 +201,34 @@ Answer LoadedCase::answer_of(const CallRecord& record) const {
 std::vector<std::vector<Result>> LoadedCase::results() const { return results_of(records_); }
 
 std::vector<std::vector<Result>> LoadedCase::results_of(std::span<const std::unique_ptr<CallRecord>> records) const {
+  // Kernels often give the very same bits, and those are judged once.
+  std::map<std::string, size_t> places;  // among the answers
+  std::vector<size_t> place_of_record;
   std::vector<Answer> answers;
+  std::vector<std::vector<std::string>> digests_of_answer;
   for (const auto& record : records) {
-    if (record->status == NC_OK) answers.push_back(answer_of(*record));
+    if (record->status != NC_OK) continue;
+    const std::vector<std::string> digests = digests_of(*record);
+    const auto [place, is_new] = places.try_emplace(what_is_judged(*record, digests), answers.size());
+    place_of_record.push_back(place->second);
+    if (!is_new) continue;
+    answers.push_back(answer_of(*record));
+    digests_of_answer.push_back(digests);
   }
   std::vector<std::vector<Result>> judged = judge(test_case.problem(), answers, calling_.judges);
   if (calling_.compares) add_usual_alarms(test_case.problem(), answers, judged);
   for (size_t i = 0; i < answers.size(); ++i) {
     for (Result& result : judged[i]) {
+      result.digest = digests_of_answer[i][&result - judged[i].data()];
       if (result.output == calling_.weighed) result.harm = harm_of(test_case.problem(), answers[i], result);
     }
   }
 
   std::vector<std::vector<Result>> results;
   results.reserve(records.size());
-  auto next = judged.begin();
+  auto place = place_of_record.begin();
   for (const auto& record : records) {
-    results.push_back(record->status == NC_OK ? complete(test_case, *record, std::move(*next++))
+    results.push_back(record->status == NC_OK ? complete(test_case, *record, judged[*place++])
                                               : refusal(test_case, *record));
     const bool fails = std::ranges::any_of(results.back(), is_failure, &Result::verdict);
     for (Result& result : results.back()) result.configs = is_failure(result.verdict) == fails ? record->configs : "";
