@@ -59,8 +59,9 @@ HWY_INLINE V from_minifloat(VI raw) {
   return from_bits(hn::Or(magnitude, hn::ShiftLeft<31 - M::kSignBit>(hn::Xor(raw, code))));
 }
 
+// The code without its sign, of a value that is no NaN.
 template <Type kType>
-HWY_INLINE VI to_minifloat(V value, bool saturate) {
+HWY_INLINE VI magnitude_code(V value, bool saturate) {
   using M = Minifloat<kType>;
   constexpr int32_t kAll = 2 * M::kMagnitude + 1;
   const int32_t limit = ((saturate ? M::kHighest : M::kOverflow) << M::kDropped) + M::kRebias;
@@ -71,7 +72,13 @@ HWY_INLINE VI to_minifloat(V value, bool saturate) {
   constexpr int32_t kShifter =
       ((127 + M::kDropped) << 23) + (-(std::bit_cast<int32_t>(M::kLeastNormal) >> M::kDropped) & kAll);
   const VI significand = bits_of(hn::MulAdd(binade, from_bits(splat_int(kShifter)), magnitude));
-  const VI code = hn::And(hn::Add(significand, hn::ShiftRight<M::kDropped>(bits_of(binade))), splat_int(kAll));
+  return hn::And(hn::Add(significand, hn::ShiftRight<M::kDropped>(bits_of(binade))), splat_int(kAll));
+}
+
+template <Type kType>
+HWY_INLINE VI to_minifloat(V value, bool saturate) {
+  using M = Minifloat<kType>;
+  const VI code = magnitude_code<kType>(value, saturate);
   VI sign = hn::And(hn::ShiftRight<31>(bits_of(value)), splat_int(1 << M::kSignBit));
   if constexpr (is_fnuz(kType)) sign = hn::IfThenZeroElse(hn::Eq(code, splat_int(0)), sign);
   // fp4 has no NaN, so any code will do for one.
@@ -183,6 +190,36 @@ HWY_INLINE void store_vector(V value, Raw<kType>* to, const Output& y) {
   put(narrow_vector<kType>(value, y.narrowing), Tag<Raw<kType>>(), to, y.stream);
 }
 
+#if NORMCHECK_HAS_AVX512
+// The codes of four vectors, in the order that packing within quarters leaves them in.
+template <Type kType>
+HWY_INLINE __m512i packed_bytes(V a, V b, V c, V d, Narrowing how) {
+  const auto shorts = [](V low, V high, auto wide)
+                          HWY_ATTR { return _mm512_packs_epi32(wide(low).raw, wide(high).raw); };
+  if constexpr (is_integer(kType)) {
+    // The conversion gives the least integer for what is out of its range, so only the upper end needs a limit.
+    const auto whole = [](V value)
+                           HWY_ATTR { return VI{_mm512_maskz_cvtps_epi32(0xFFFF, hn::Min(splat(512), value).raw)}; };
+    const __m512i zero = _mm512_set1_epi16(static_cast<int16_t>(how.zero));
+    const __m512i ab = _mm512_adds_epi16(shorts(a, b, whole), zero);
+    const __m512i cd = _mm512_adds_epi16(shorts(c, d, whole), zero);
+    return kType == Type::i8 ? _mm512_packs_epi16(ab, cd) : _mm512_packus_epi16(ab, cd);
+  }
+  // Packing saturates, and so keeps a float's sign. So signs and NaNs are seen to once for all four.
+  if constexpr (kType == Type::e4m3 || kType == Type::e5m2) {
+    if (HWY_LIKELY(_kortestz_mask16_u8(_mm512_cmpunord_ps_mask(a.raw, b.raw), _mm512_cmpunord_ps_mask(c.raw, d.raw)))) {
+      const auto bytes = [&](auto wide)
+                             HWY_ATTR { return VI{_mm512_packs_epi16(shorts(a, b, wide), shorts(c, d, wide))}; };
+      const VI codes = bytes([&](V value) HWY_ATTR { return magnitude_code<kType>(value, how.saturate); });
+      const VI signs = bytes([](V value) HWY_ATTR { return bits_of(value); });
+      return hn::OrAnd(codes, signs, VI{_mm512_set1_epi8(-128)}).raw;
+    }
+  }
+  const auto codes = [&](V value) HWY_ATTR { return wide_codes<kType>(value, how); };
+  return _mm512_packus_epi16(shorts(a, b, codes), shorts(c, d, codes));
+}
+#endif
+
 template <Type kType>
 HWY_INLINE void store_four(V a, V b, V c, V d, Raw<kType>* to, const Output& y) {
   const size_t lanes = hn::Lanes(Floats());
@@ -205,27 +242,26 @@ HWY_INLINE void store_four(V a, V b, V c, V d, Raw<kType>* to, const Output& y) 
   }
 #elif NORMCHECK_HAS_AVX512
   // The same with quarters. It also fills whole cache lines, which streaming needs.
-  if constexpr (kType != Type::f32 && kType != Type::f16) {
-    const hn::Repartition<Raw<kType>, Floats> full;
-    using Full = hn::Vec<decltype(full)>;
+  const hn::Repartition<Raw<kType>, Floats> full;
+  using Full = hn::Vec<decltype(full)>;
+  if constexpr (kType == Type::bf16) {
 #if NORMCHECK_HAS_BF16
-    if (kType == Type::bf16 && HWY_LIKELY(_kortestz_mask16_u8(_kor_mask16(subnormal(a), subnormal(b)),
-                                                              _kor_mask16(subnormal(c), subnormal(d))))) {
+    if (HWY_LIKELY(
+            _kortestz_mask16_u8(_kor_mask16(subnormal(a), subnormal(b)), _kor_mask16(subnormal(c), subnormal(d))))) {
       put(Full{two_to_bf16(a, b)}, full, to, y.stream);
       return put(Full{two_to_bf16(c, d)}, full, to + 2 * lanes, y.stream);
     }
 #endif
-    const __m512i ab = _mm512_packs_epi32(wide_codes<kType>(a, y.narrowing).raw, wide_codes<kType>(b, y.narrowing).raw);
-    const __m512i cd = _mm512_packs_epi32(wide_codes<kType>(c, y.narrowing).raw, wide_codes<kType>(d, y.narrowing).raw);
-    if constexpr (kType == Type::bf16) {
-      const __m512i order = _mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7);
-      put(Full{_mm512_maskz_permutexvar_epi64(0xFF, order, ab)}, full, to, y.stream);
-      return put(Full{_mm512_maskz_permutexvar_epi64(0xFF, order, cd)}, full, to + 2 * lanes, y.stream);
-    } else {
-      const __m512i bytes = kType == Type::i8 ? _mm512_packs_epi16(ab, cd) : _mm512_packus_epi16(ab, cd);
-      const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
-      return put(Full{_mm512_maskz_permutexvar_epi32(0xFFFF, order, bytes)}, full, to, y.stream);
-    }
+    const auto two = [&](V low, V high) HWY_ATTR {
+      const __m512i codes = _mm512_packs_epi32(wide_codes<kType>(low, {}).raw, wide_codes<kType>(high, {}).raw);
+      return Full{_mm512_maskz_permutexvar_epi64(0xFF, _mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), codes)};
+    };
+    put(two(a, b), full, to, y.stream);
+    return put(two(c, d), full, to + 2 * lanes, y.stream);
+  } else if constexpr (bytes_of(kType) == 1) {
+    const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    const __m512i bytes = packed_bytes<kType>(a, b, c, d, y.narrowing);
+    return put(Full{_mm512_maskz_permutexvar_epi32(0xFFFF, order, bytes)}, full, to, y.stream);
   }
 #endif
   store_vector<kType>(a, to, y);

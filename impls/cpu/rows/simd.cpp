@@ -135,7 +135,7 @@ struct Loops {
         const auto value = [=, x = in_strip(tile.x_row(row))](auto at)
                                NORMCHECK_BODY { return affine<kShifts>(at, x, how); };
         const auto add = [later = in_strip(tile.later_row(row)), y](auto at, V& sum, V& squares) NORMCHECK_BODY {
-          at.template fetch<kType>(later + kLoadLead / sizeof *later);
+          if (y.stream || !NORMCHECK_HAS_AVX512) at.template fetch<kType>(later + kLoadLead / sizeof *later);
           at.template fetch_to_store<kType>(y);
           add_powers(load(at, later), sum, squares);
         };

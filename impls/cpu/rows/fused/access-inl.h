@@ -37,7 +37,7 @@ struct RowAccess {
   }
 
   static HWY_INLINE V load_and_fetch(auto at, const void* row, size_t lead) {
-    at.template fetch_far<kType>(static_cast<const char*>(row) + lead);
+    if (lead != 0) at.template fetch_far<kType>(static_cast<const char*>(row) + lead);
     return load(at, row);
   }
 

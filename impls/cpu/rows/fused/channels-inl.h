@@ -16,6 +16,8 @@ struct ChannelLoops : RowAccess<kType> {
   using Access = RowAccess<kType>;
   using Access::load_f32, Access::load_and_fetch, Access::row_of, Access::write_row;
 
+  static constexpr size_t kWidestInStrips = 256;
+
   // One row of a block. A channel's weight is a number here, or else an array along the row.
   template <bool kSilu>
   struct Line {
@@ -115,7 +117,29 @@ struct ChannelLoops : RowAccess<kType> {
     how.silu ? add_up<true>(block, how, first, second, terms) : add_up<false>(block, how, first, second, terms);
   }
 
+  // Short rows that lie in the cache. Four vectors' weights stay in registers while it goes down their columns.
+  static HWY_INLINE void normalize_in_strips(ChannelBlock block, ChannelWeights how) {
+    for (size_t col = 0, n = block.x.cols; col < n; col += 4 * hn::Lanes(Floats())) {
+      const Whole at{col};
+      const V m0 = load_f32(at[0], how.mean), f0 = load_f32(at[0], how.factor), b0 = load_f32(at[0], how.beta);
+      const V m1 = load_f32(at[1], how.mean), f1 = load_f32(at[1], how.factor), b1 = load_f32(at[1], how.beta);
+      const V m2 = load_f32(at[2], how.mean), f2 = load_f32(at[2], how.factor), b2 = load_f32(at[2], how.beta);
+      const V m3 = load_f32(at[3], how.mean), f3 = load_f32(at[3], how.factor), b3 = load_f32(at[3], how.beta);
+      for (int64_t i = 0; i < block.x.rows; ++i) {
+        const auto y = [x = row_of(block.x, i)](Whole place, V mean, V factor, V beta)
+                           NORMCHECK_BODY { return hn::MulAdd(hn::Sub(Access::load(place, x), mean), factor, beta); };
+        store_four<kType>(y(at[0], m0, f0, b0), y(at[1], m1, f1, b1), y(at[2], m2, f2, b2), y(at[3], m3, f3, b3),
+                          row_of(block.out, i) + col, {});
+      }
+    }
+  }
+
   static void normalize(const ChannelBlock& block, const ChannelWeights& how) {
+    if constexpr (kInColumns && kIsTuned) {
+      const size_t n = block.x.cols;
+      if (!how.silu && !block.stream && n <= kWidestInStrips && n % (4 * hn::Lanes(Floats())) == 0)
+        return normalize_in_strips(block, how);
+    }
     const auto y = [](const auto& line, auto at) NORMCHECK_BODY { return line.y(at); };
     how.silu ? write_all<true>(block, how, y) : write_all<false>(block, how, y);
   }
