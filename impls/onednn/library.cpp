@@ -41,6 +41,7 @@ std::vector<Entry> kernels() {
       {"batch_norm", prepare<batch_norm>, "", by_channel + "inference,biased,stats"},
       {"batch_norm_backward", prepare<batch_norm>, "", by_channel + "inference,biased"},
       {"glu", prepare<glu>, "", "misaligned,activation"},
+      {"glu", prepare<glu_in_steps>, "", "misaligned,activation", "steps", nullptr, true},
   };
 }
 

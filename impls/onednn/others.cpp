@@ -31,7 +31,7 @@ class Softmax : public Primitive {
   }
 };
 
-// An activation, with the product fused behind it.
+// An activation, with the product fused behind it if the call has `up`.
 class Glu : public Primitive {
  public:
   explicit Glu(const Call& call) : Primitive(call) {
@@ -42,11 +42,13 @@ class Glu : public Primitive {
     const auto how = activation == "silu"   ? dnnl::algorithm::eltwise_swish
                      : activation == "gelu" ? dnnl::algorithm::eltwise_gelu_erf
                                             : dnnl::algorithm::eltwise_gelu_tanh;
-    dnnl::post_ops product;
-    product.append_binary(dnnl::algorithm::binary_mul, matrix(call["up"]));
-    attributes_.set_post_ops(product);
+    if (const View up = call["up"]; up.cols > 0) {
+      dnnl::post_ops product;
+      product.append_binary(dnnl::algorithm::binary_mul, matrix(up));
+      attributes_.set_post_ops(product);
+      bind(DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1, matrix(up), up.data);
+    }
     bind(DNNL_ARG_SRC, matrix(gate), gate.data);
-    bind(DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1, matrix(call["up"]), call["up"].data);
     bind(DNNL_ARG_DST, matrix(y), y.data);
     create([&]() -> dnnl::eltwise_forward::primitive_desc {
       constexpr auto kKind = dnnl::prop_kind::forward_inference;
@@ -57,6 +59,33 @@ class Glu : public Primitive {
 #endif
     });
   }
+};
+
+// oneDNN has only its reference code for the fused form, which is a hundred times as slow as this.
+class GluInSteps : public Primitive {
+ public:
+  explicit GluInSteps(const Call& call) : Primitive(call), activation_(call.with("up", {})) {
+    const View up = call["up"];
+    const View y = call["y"];
+    bind(DNNL_ARG_SRC_0, matrix(y), y.data);
+    bind(DNNL_ARG_SRC_1, matrix(up), up.data);
+    bind(DNNL_ARG_DST, matrix(y), y.data);
+    create([&]() -> dnnl::binary::primitive_desc {
+#if ONEDNN_AT_LEAST(3, 0)
+      return {engine_, dnnl::algorithm::binary_mul, matrix(y), matrix(up), matrix(y)};
+#else
+      return {{dnnl::algorithm::binary_mul, matrix(y), matrix(up), matrix(y)}, engine_};
+#endif
+    });
+  }
+
+  void run() override {
+    activation_.run();
+    Primitive::run();
+  }
+
+ private:
+  Glu activation_;
 };
 
 class Reorder : public Primitive {
@@ -120,6 +149,7 @@ class NormThenProduct : public Kernel {
 std::unique_ptr<Kernel> softmax(const Call& call) { return std::make_unique<Softmax>(call, false); }
 std::unique_ptr<Kernel> log_softmax(const Call& call) { return std::make_unique<Softmax>(call, true); }
 std::unique_ptr<Kernel> glu(const Call& call) { return make<Glu>(call); }
+std::unique_ptr<Kernel> glu_in_steps(const Call& call) { return make<GluInSteps>(call); }
 std::unique_ptr<Kernel> reorder(const Call& call) { return make<Reorder>(call); }
 std::unique_ptr<Kernel> norm_linear(const Call& call) { return make<NormThenProduct>(call); }
 

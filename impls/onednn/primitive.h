@@ -58,6 +58,7 @@ std::unique_ptr<Kernel> batch_norm(const Call& call);
 std::unique_ptr<Kernel> softmax(const Call& call);
 std::unique_ptr<Kernel> log_softmax(const Call& call);
 std::unique_ptr<Kernel> glu(const Call& call);
+std::unique_ptr<Kernel> glu_in_steps(const Call& call);
 std::unique_ptr<Kernel> reorder(const Call& call);
 std::unique_ptr<Kernel> norm_linear(const Call& call);
 

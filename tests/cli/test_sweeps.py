@@ -76,6 +76,12 @@ def test_onednn_3_13_has_a_wrong_rms_norm_gradient(normcheck):
         pytest.skip(f"oneDNN {version} is neither the system's of Debian 12 nor the newest")
 
 
+def test_onednn_has_a_glu_in_two_steps(normcheck):
+    suite = normcheck.suite(*(f"glu/f32/5x72/activation={name}" for name in ("silu", "gelu", "gelu_tanh")))
+    normcheck.on_peers("run", suite, "--impl", "onednn/steps")
+    assert [(row["impl"], row["verdict"]) for row in normcheck.rows()] == [("onednn/steps", "pass")] * 3
+
+
 def test_a_failure_comes_with_a_command_that_shows_it_again(normcheck):
     wrong = normcheck.library(("(float)cols + eps)", "(float)cols) + eps"), name="lib it's mine.so")
     summary = normcheck("run", "--impl", wrong, "--op", "rms_norm", "--contract", "lanes=2", status=1)
