@@ -37,8 +37,7 @@ def compiled(name: str, op: str = "", variant: str = "", **fields: Any) -> normc
             raise NotImplementedError("not worth compiling")
         return fused(*arguments, **keywords)
 
-    version = torch.__version__.partition("+")[0]
-    return normcheck.kernel(call, op or name, name=f"inductor{variant}", version=version, **fields)
+    return EAGER["entry"](call, op or name, name=f"inductor{variant}", **fields)
 
 
 TRAINED = ("cross_entropy", "softmax", "group_norm", "l2_norm", "gated_rms_norm", "modulated_norm", "qk_norm_rope")

@@ -93,6 +93,18 @@ def test_a_library_that_names_no_instruction_set_has_those_of_the_machine(normch
     assert run_with_record(normcheck, library, "of_no_machine", status=1) == {"fail"}
 
 
+@pytest.mark.parametrize("seconds", [0, 1])
+def test_a_loose_timing_gets_further_passes_unless_there_is_no_time_for_them(normcheck, seconds):
+    # Each process that calls it adds a byte to the log, and in every other one it is five times as slow.
+    unsteady = first(
+        'static long nth; if (!nth) { FILE* log = fopen("processes", "a"); fputc(1, log); nth = ftell(log); '
+        "fclose(log); } poll(0, 0, nth % 2 ? 1 : 5);"
+    )
+    normcheck("bench", "rms_norm/f32/1x8", "--impl", normcheck.library(unsteady), "--tighten", seconds)
+    passes = (normcheck.folder / "processes").stat().st_size - 1  # one judges
+    assert passes > 3 if seconds else passes == 3
+
+
 def test_a_slow_kernel_is_timed_with_few_calls(normcheck):
     # A busy machine only makes the calls fewer. All nine rounds would take 27, and the judging a few.
     slow = first('FILE* log = fopen("calls", "a"); fputc(1, log); fclose(log); poll(0, 0, 200);')

@@ -13,7 +13,8 @@ struct RunOptions {
   std::string from;             // a suite that has the saved inputs of that case
   std::vector<std::string> also_judged;
   bool times = false;
-  double search = 0;  // seconds, after the suite
+  std::optional<double> tighten;  // as time_jobs takes it
+  double search = 0;              // seconds, after the suite
   uint64_t seed = 1;
   bool only_searches = false;      // the suite only shows it where to begin
   std::vector<std::string> found;  // the ids of cases that an earlier search failed on, which a search judges first
@@ -34,7 +35,7 @@ struct RunOptions {
   bool needs_both_passes = false;    // of those in `ops`, in each dtype that the kernel takes in either
   bool may_be_on_gpu = false;        // though the core calls it on the CPU, or is only given its outputs
   bool by_flags = false;             // it comes from the command line, so messages speak of flags
-  bool names_commit = true;
+  bool names_commit = true;          // which takes a call of git
 };
 
 // Reads the formulas that the options name, as files or through a saved run. Throws InputError.

@@ -83,8 +83,9 @@ void run_sweep(Sweep& sweep, bool shows_progress, Journal* journal) {
   if (sweep.options.times && !was_interrupted()) {
     std::vector<Job> timed;
     std::copy_if(sweep.jobs.begin(), sweep.jobs.end(), std::back_inserter(timed), std::mem_fn(&Job::timed));
-    sweep.timings = with_progress(
-        "timing", [&](const OnProgress& tell) { return time_jobs(timed, sweep.limits, sweep.judged.results, tell); });
+    sweep.timings = with_progress("timing", [&](const OnProgress& tell) {
+      return time_jobs(timed, sweep.limits, sweep.judged.results, sweep.options.tighten, tell);
+    });
   }
   sweep.complete = !was_interrupted();
   sweep.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

@@ -83,6 +83,11 @@ void add_judge_flag(CLI::App& command, RunOptions& options) {
       ->type_name("SUITE");
 }
 
+void add_tighten_flag(CLI::App& command, RunOptions& options) {
+  add_value(command, "--tighten", "S", "Seconds for further passes over loose timings (half the time so far)",
+            [&](const std::string& text) { options.tighten = parse_integer(text, 0, 10'000'000); });
+}
+
 void add_resume_flag(CLI::App& command, Arguments& arguments) {
   command.add_flag("--resume", arguments.resumes, "Go on with the unfinished run in the folder, if there is one");
 }
@@ -244,6 +249,7 @@ std::map<const CLI::App*, Command> add_commands(CLI::App& app, Arguments& argume
   CLI::App& bench = add("bench", bench_command, "Judge kernels, then time them, and write speed.csv too");
   add_sweep_flags(bench, "speed", arguments);
   add_judge_flag(bench, options);
+  add_tighten_flag(bench, options);
   for (CLI::App* command : {&run, &bench}) add_resume_flag(*command, arguments);
 
   add_search_flags(add("search", search_command, "Judge kernels on fresh cases, and write those that fail as a suite"),

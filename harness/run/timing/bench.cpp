@@ -23,7 +23,7 @@ constexpr int kRoundsOfPass = 3;  // the second and the eighth of nine samples m
 // time.
 constexpr double kTight = 1.08;
 constexpr int kMostPasses = 9;
-constexpr std::chrono::seconds kLeastPatience{10};
+constexpr double kLeastPatience = 10;
 
 // In seconds of calls, for one kernel on one case. A pass ends for it at a third of this, and all end at twice as much.
 constexpr double kBudget = 0.75;
@@ -256,8 +256,8 @@ class Bench {
 };
 
 // All the kernels of a case are timed again together, so that they still share the machine's spells.
-void tighten(Bench& bench, const std::vector<Job>& jobs, std::chrono::steady_clock::duration so_far) {
-  const auto deadline = std::chrono::steady_clock::now() + std::max<decltype(so_far)>(so_far / 2, kLeastPatience);
+void time_loose_cases(Bench& bench, const std::vector<Job>& jobs, double seconds) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
   for (int pass = kPasses;; ++pass) {
     std::multimap<double, const Job*, std::greater<>> loosest;
     for (const Job& job : jobs) {
@@ -288,7 +288,7 @@ double timing_bytes(const Job& job) {
 }
 
 std::vector<Timing> time_jobs(const std::vector<Job>& jobs, const Limits& limits, std::vector<Result>& results,
-                              const OnProgress& on_progress) {
+                              std::optional<double> tighten, const OnProgress& on_progress) {
   Bench bench(limits, results);
   size_t done = 0;
   const auto start = std::chrono::steady_clock::now();
@@ -297,7 +297,8 @@ std::vector<Timing> time_jobs(const std::vector<Job>& jobs, const Limits& limits
       bench.make_pass(jobs[done % jobs.size()]);
       on_progress(done + 1, kPasses * jobs.size());
     }
-    tighten(bench, jobs, std::chrono::steady_clock::now() - start);
+    const std::chrono::duration<double> so_far = std::chrono::steady_clock::now() - start;
+    time_loose_cases(bench, jobs, tighten.value_or(std::max(so_far.count() / 2, kLeastPatience)));
   } catch (const Interrupted&) {  // NOLINT(bugprone-empty-catch): the rounds so far still give figures
   }
   std::vector<Timing> timings;

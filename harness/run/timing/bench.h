@@ -18,9 +18,9 @@ struct Timing {
 double timing_bytes(const Job& job);
 
 // Times the kernels of jobs that have been judged. One that crashes, hangs or is wrong only now has that put in its
-// results.
+// results. Loose figures then get further passes, for `tighten` seconds or else half the time so far.
 std::vector<Timing> time_jobs(const std::vector<Job>& jobs, const Limits& limits, std::vector<Result>& results,
-                              const OnProgress& on_progress);
+                              std::optional<double> tighten, const OnProgress& on_progress);
 
 // Brings the timings' verdicts up to date with the results.
 void copy_verdicts(const std::vector<Result>& results, std::vector<Timing>& timings);

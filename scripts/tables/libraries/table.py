@@ -16,6 +16,8 @@ from unittest import mock
 
 import mend_triton
 import tomllib
+import triton.language as tl
+from triton.runtime import Autotuner
 
 import normcheck
 
@@ -35,6 +37,8 @@ INTRODUCTION = """# Kernels of Liger, FLA and torchao
 No GPU took part. torchao's row-wise, MX and NVFP4 casts are plain PyTorch, and all other kernels ran under Triton's
 [mended interpreter](../docs/check-python-kernels.md#check-triton-kernels-without-a-gpu).
 
+The interpreter ignores launch options, so configs that differ only in those count as one.
+
 Each kernel is checked in f32 and bf16. Norms, activations and losses run the suite `jit` with their gradients, cut to
 three rows or tokens. The casts run [a suite of their own](../scripts/tables/libraries/casts.toml). The counts are of
 outputs, over all cases. Each fault is [confirmed without normcheck](library-faults.md#triton-kernels), and is
@@ -45,10 +49,42 @@ outputs, over all cases. Each fault is [confirmed without normcheck](library-fau
 
 
 def hasten_interpreter() -> None:
-    """It patches the language anew for each call of a function such as tl.sum, which takes half its time."""
+    """Most of its time goes into work that it has done before."""
     interpreter = mend_triton.interpreter
+    # It patches the language anew for each call of a function such as tl.sum.
     interpreter._LangPatchScope.restore = lambda _: None
     interpreter._patch_lang = functools.cache(interpreter._patch_lang)
+
+    # It builds a table of types, and checks a block's shape, at every step.
+    numpy_type, make_block = interpreter._get_np_dtype, tl.block_type.__init__
+    types: dict[str, Any] = {}
+    blocks: dict[tuple[Any, ...], dict[str, Any]] = {}
+
+    def known_type(dtype: Any) -> Any:
+        if dtype.name not in types:
+            types[dtype.name] = numpy_type(dtype)
+        return types[dtype.name]
+
+    def known_block(block: Any, element: Any, shape: Any) -> None:
+        key = (element.name, *(getattr(size, "value", size) for size in shape))
+        if key not in blocks:
+            make_block(block, element, shape)
+            blocks[key] = dict(vars(block))
+        vars(block).update(blocks[key])
+
+    interpreter._get_np_dtype, tl.block_type.__init__ = known_type, known_block
+
+    # It drops launch options such as num_warps, so configs that differ only in those are one program.
+    prune = Autotuner.prune_configs
+
+    def distinct_configs(tuner: Any, kwargs: Any) -> list[Any]:
+        by_program: dict[str, Any] = {}
+        for config in prune(tuner, kwargs):
+            seen = {name: value for name, value in config.all_kwargs().items() if name in tuner.arg_names}
+            by_program.setdefault(repr((seen, config.pre_hook)), config)
+        return list(by_program.values()) if len(by_program) > 1 else prune(tuner, kwargs)[:2]  # it tunes among two
+
+    Autotuner.prune_configs = distinct_configs
 
 
 def check(name: str) -> normcheck.Report:
