@@ -258,7 +258,7 @@ def test_ctrl_c_ends_a_check(isolate):
 
 
 def test_other_threads_run_while_it_judges():
-    x = numpy.ones((4096, 1024), "float32")
+    x = numpy.ones((32768, 1024), "float32")
     worker = threading.Thread(target=normcheck.judge, args=["rms_norm"], kwargs={"x": x, "y": x.copy(), "eps": 0})
     worker.start()
     turns = 0
