@@ -162,3 +162,16 @@ def test_contenders_with_threads_are_halted_between_their_turns(normcheck):
     both = ["--impl", library("a", "b"), "--impl", library("b", "a")]
     normcheck("bench", "rms_norm/f32/1x8", *both, "--threads=2")
     assert "returned an error" in normcheck("bench", "rms_norm/f32/1x8", *both, status=1)
+
+
+def test_our_channel_norms_are_right_where_the_channels_fill_whole_vectors(normcheck):
+    """There they keep the weights in registers, and go down the columns."""
+    suite = """[[sweep]]
+ops = ["group_norm", "batch_norm", "batch_norm_backward"]
+shapes = ["5x64x1", "2x128x90", "2x256x3"]
+inputs = ["offset=3", "ramp", "subnormal"]
+options = { channels_last = true, training = [true, false], pad = [0, 3] }
+"""
+    normcheck("run", normcheck.write("suite.toml", suite), "--impl", "cpu", "--impl", "cpu/*")
+    passed = {row["op"] for row in normcheck.rows() if row["verdict"] == "pass"}
+    assert passed == {"group_norm", "batch_norm", "batch_norm_backward"}
